@@ -1,0 +1,1 @@
+"""The core: every rule about delivery, with no sockets and no wire formats."""

@@ -1,0 +1,26 @@
+"""Time and deferred work, which the core is given so that tests can drive it without sleeping."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+T = TypeVar("T")
+
+
+class Timer(Protocol):
+    def cancel(self) -> None: ...
+
+
+class Clock(Protocol):
+    def now(self) -> int:
+        """Unix milliseconds. Never goes back while the process lives."""
+
+    def soon(self, action: Callable[[], None]) -> None:
+        """Run an action after the current turn, in the order of asking."""
+
+    def after(self, delay_ms: int, action: Callable[[], None]) -> Timer:
+        """Run an action once `now()` has advanced by at least so much."""
+
+    def aside(self, work: Callable[[], T], done: Callable[[T], None]) -> None:
+        """Run slow work, which must not raise, off the core's thread; then `done` on it."""

@@ -1,0 +1,101 @@
+"""The one interface that every store implements.
+
+Every method is called on the core's thread. A `done` callback runs on that thread too, in a later
+turn, never inside the call. Reads see exactly the commits whose `done` has run, or more of those
+already handed over, but never part of one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import Enum
+from typing import NamedTuple, Protocol
+
+from broker.store.changes import Change, Entry
+
+Pairs = list[tuple[bytes, bytes]]
+
+
+class StoreError(Exception):
+    """The store cannot do what was asked. The text is one line that says where and what to do."""
+
+
+class Span(NamedTuple):
+    """A log's offsets, `[start, end)`, and the bytes of entry data that it holds."""
+
+    start: int
+    end: int
+    size: int
+
+
+class Usage(NamedTuple):
+    """Bytes that the store takes and could still take; `low` once publishers should be stopped."""
+
+    used: int
+    free: int
+    low: bool
+
+
+class Seek(Enum):
+    """What `Shard.find` looks for."""
+
+    ARRIVAL = "the first entry that arrived at or after a time"
+    PRODUCED = "the first entry whose producer time is at or after a time"
+    SIZE = "the first entry from which the rest of the log is at most so many bytes"
+
+
+class Shard(Protocol):
+    """The logs and keys of one namespace, or of the catalogue: the unit that a node owns."""
+
+    @property
+    def epoch(self) -> int:
+        """Rises whenever the shard changes hands between nodes; 0 where it never can."""
+
+    def logs(self) -> dict[int, Span]:
+        """Every log. May block: for loading only."""
+
+    def load(self, start: bytes, stop: bytes) -> Pairs:
+        """The keys in `[start, stop)`, in order. May block: for loading only."""
+
+    def size(self, log: int) -> int:
+        """The committed bytes of entry data in a log, 0 for an unknown one. Never blocks."""
+
+    def commit(self, changes: list[Change], done: Callable[[StoreError | None], None]) -> None:
+        """Apply the changes atomically and durably. A shard has one commit under way at most.
+
+        After an error the outcome is unknown: the caller closes the shard and opens it again.
+        """
+
+    def read(
+        self, log: int, offset: int, max_bytes: int, done: Callable[[list[Entry] | StoreError], None]
+    ) -> None:
+        """Entries in order, from the first that ends after `offset`.
+
+        The first comes whatever its size, so an empty list means that there is none.
+        """
+
+    def find(
+        self, log: int, seek: Seek, value: int, start: int, done: Callable[[int | StoreError], None]
+    ) -> None:
+        """The base of the entry that `seek` describes among those ending after `start`, or -1."""
+
+    def scan(
+        self, start: bytes, stop: bytes, limit: int, done: Callable[[Pairs | StoreError], None]
+    ) -> None:
+        """The first `limit` keys in `[start, stop)`, in order."""
+
+    def close(self) -> None:
+        """Let go of the shard. No callback of this object runs afterwards."""
+
+
+class Store(Protocol):
+    """A set of shards."""
+
+    def open(self, name: str) -> Shard:
+        """Open a shard, empty if it is new. May block. Raises `StoreError`."""
+
+    def usage(self) -> Usage:
+        """Never blocks; may be a moment old."""
+
+    def close(self) -> None:
+        """Finish the commits already handed over, then release everything. Blocks."""

@@ -1,0 +1,1 @@
+"""Wire adapters: bytes in, core calls, bytes out."""
