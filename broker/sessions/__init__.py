@@ -1,0 +1,1 @@
+"""Named subscribers that outlive their connections, with retained messages and wills."""
