@@ -44,7 +44,7 @@ class Change:
 
 
 class Append(Change):
-    """Add an entry at or past the log's end. The first change to name a log creates it.
+    """Add an entry at or past the log's end. The first Append or Trim of a log creates it.
 
     Appends of one commit that share one `data` object may be stored once.
     """

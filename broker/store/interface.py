@@ -11,7 +11,7 @@ from collections.abc import Callable
 from enum import Enum
 from typing import NamedTuple, Protocol
 
-from broker.store.changes import Change, Entry
+from broker.store.changes import Append, Change, Entry, Trim
 
 Pairs = list[tuple[bytes, bytes]]
 
@@ -43,6 +43,12 @@ class Seek(Enum):
     PRODUCED = "the first entry whose producer time is at or after a time"
     SIZE = "the first entry from which the rest of the log is at most so many bytes"
 
+    def accepts(self, value: int, arrival: int, produced: int, rest: int) -> bool:
+        """Whether an entry will do, given its times and the bytes from it to the log's end."""
+        if self is Seek.SIZE:
+            return rest <= value
+        return (arrival if self is Seek.ARRIVAL else produced) >= value
+
 
 class Shard(Protocol):
     """The logs and keys of one namespace, or of the catalogue: the unit that a node owns."""
@@ -67,7 +73,11 @@ class Shard(Protocol):
         """
 
     def read(
-        self, log: int, offset: int, max_bytes: int, done: Callable[[list[Entry] | StoreError], None]
+        self,
+        log: int,
+        offset: int,
+        max_bytes: int,
+        done: Callable[[list[Entry] | StoreError], None],
     ) -> None:
         """Entries in order, from the first that ends after `offset`.
 
@@ -99,3 +109,21 @@ class Store(Protocol):
 
     def close(self) -> None:
         """Finish the commits already handed over, then release everything. Blocks."""
+
+
+def overlap(changes: list[Change], end_of: Callable[[int], int]) -> StoreError | None:
+    """The error with which every store refuses a commit that would use an offset twice."""
+    ends: dict[int, int] = {}
+    for change in changes:
+        if isinstance(change, Append):
+            entry = change.entry
+            end = max(ends.get(change.log, 0), end_of(change.log))
+            if entry.base < end or entry.count < 1:
+                return StoreError(
+                    f"log {change.log} ends at offset {end}, "
+                    f"so it cannot take {entry.count} offsets from {entry.base}"
+                )
+            ends[change.log] = entry.base + entry.count
+        elif isinstance(change, Trim):
+            ends[change.log] = max(ends.get(change.log, 0), change.start)
+    return None
