@@ -1,0 +1,250 @@
+"""The configs a topic may have: Apache Kafka 4's, by the same names, and Triwire's own three."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from enum import Enum
+from types import MappingProxyType
+from typing import Final, NamedTuple
+
+from broker.errors import Invalid
+from broker.setting import HOUR, KB, MB, MINUTE
+from broker.settings import CoreSettings
+
+INT_MAX: Final = 2**31 - 1
+LONG_MAX: Final = 2**63 - 1
+UNLIMITED: Final = -1
+DAY: Final = 24 * HOUR
+INERT: Final = "Kept for Kafka's tools; it has no effect here."
+
+
+class Kind(Enum):
+    """A config's type. The values are Kafka's numbers for them."""
+
+    BOOLEAN = 1
+    STRING = 2
+    INT = 3
+    LONG = 5
+    DOUBLE = 6
+    LIST = 7
+
+
+class Option(NamedTuple):
+    """One config. A `default` of None is unset, unless it follows a `setting` of the node."""
+
+    name: str
+    kind: Kind
+    default: str | None
+    meaning: str = INERT
+    least: int = 0
+    most: int = LONG_MAX
+    choices: tuple[str, ...] = ()
+    setting: str | None = None
+
+    def default_for(self, settings: CoreSettings) -> str | None:
+        return str(getattr(settings, self.setting)) if self.setting else self.default
+
+    def checked(self, value: str) -> str:
+        """The value in its usual spelling. Raises `Invalid`."""
+        text = value.strip()
+        if self.kind is Kind.BOOLEAN:
+            return self._chosen(text.lower(), ("true", "false"))
+        if self.kind is Kind.STRING:
+            return self._chosen(text, self.choices)
+        if self.kind is Kind.LIST:
+            return ",".join(self._chosen(item, self.choices) for item in split_list(text))
+        return self._number(text)
+
+    def _chosen(self, text: str, choices: tuple[str, ...]) -> str:
+        if choices and text not in choices:
+            raise self._refusal(text, "it must be one of " + ", ".join(choices))
+        return text
+
+    def _number(self, text: str) -> str:
+        whole = self.kind is not Kind.DOUBLE
+        most = min(self.most, INT_MAX) if self.kind is Kind.INT else self.most
+        shape = r"[+-]?[0-9]{1,19}" if whole else r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE]-?[0-9]+)?"
+        if re.fullmatch(shape, text):
+            number = int(text) if whole else float(text)
+            if self.least <= number <= most:
+                return str(number)
+        noun = "a whole number" if whole else "a number"
+        raise self._refusal(text, f"it must be {noun} from {self.least} to {most}")
+
+    def _refusal(self, text: str, rule: str) -> Invalid:
+        return Invalid(f"Invalid value {text[:100]!r} for topic config {self.name}: {rule}")
+
+
+def split_list(text: str) -> list[str]:
+    """The items of a list config."""
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def _long(name: str, default: int, meaning: str = INERT, least: int = 0) -> Option:
+    return Option(name, Kind.LONG, str(default), meaning, least)
+
+
+def _int(name: str, default: int, meaning: str = INERT, least: int = 0) -> Option:
+    return Option(name, Kind.INT, str(default), meaning, least)
+
+
+def _level(codec: str, default: int, least: int, most: int) -> Option:
+    meaning = f"The level used when compression.type is {codec}."
+    return Option(f"compression.{codec}.level", Kind.INT, str(default), meaning, least, most)
+
+
+_TABLE: Final = (
+    Option(
+        "cleanup.policy",
+        Kind.LIST,
+        "delete",
+        "`delete` drops old records, `compact` keeps the last record of each key; or both.",
+        choices=("compact", "delete"),
+    ),
+    _level("gzip", -1, -1, 9),
+    _level("lz4", 9, 1, 17),
+    Option(
+        "compression.type",
+        Kind.STRING,
+        "producer",
+        "How produced batches are stored: as they came, or compressed anew.",
+        choices=("uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"),
+    ),
+    _level("zstd", 3, -131072, 22),
+    _long("delete.retention.ms", DAY, "How long compaction keeps a tombstone."),
+    Option(
+        "fifo",
+        Kind.STRING,
+        "partition",
+        "`global` makes one partition, which a shared group leases to one consumer at a time.",
+        choices=("partition", "global"),
+    ),
+    _long("file.delete.delay.ms", MINUTE),
+    _long("flush.messages", LONG_MAX, least=1),
+    _long("flush.ms", LONG_MAX),
+    Option("follower.replication.throttled.replicas", Kind.LIST, ""),
+    _int("index.interval.bytes", 4 * KB),
+    Option("leader.replication.throttled.replicas", Kind.LIST, ""),
+    _long("local.retention.bytes", -2, least=-2),
+    _long("local.retention.ms", -2, least=-2),
+    _long("max.compaction.lag.ms", LONG_MAX, "A record waits at most so long for compaction.", 1),
+    Option(
+        "max.message.bytes",
+        Kind.INT,
+        None,
+        "The largest record batch, as it is sent.",
+        setting="max_record_bytes",
+    ),
+    Option(
+        "mesh.subject",
+        Kind.STRING,
+        None,
+        "What produced records are published as on the mesh.",
+        choices=("topic", "topic+key", "none"),
+    ),
+    _long("message.timestamp.after.max.ms", HOUR, "How far ahead a record's timestamp may be."),
+    _long("message.timestamp.before.max.ms", LONG_MAX, "How old a record's timestamp may be."),
+    Option(
+        "message.timestamp.type",
+        Kind.STRING,
+        "CreateTime",
+        "Whether a record has its producer's time or the broker's.",
+        choices=("CreateTime", "LogAppendTime"),
+    ),
+    Option(
+        "min.cleanable.dirty.ratio",
+        Kind.DOUBLE,
+        "0.5",
+        "The share of a partition that must be new before it is compacted.",
+        most=1,
+    ),
+    _long("min.compaction.lag.ms", 0, "A record stays at least so long before compaction."),
+    _int("min.insync.replicas", 1, least=1),
+    Option("preallocate", Kind.BOOLEAN, "false"),
+    Option("remote.log.copy.disable", Kind.BOOLEAN, "false"),
+    Option("remote.log.delete.on.disable", Kind.BOOLEAN, "false"),
+    Option("remote.storage.enable", Kind.BOOLEAN, "false"),
+    _long("retention.bytes", UNLIMITED, "The bytes a partition keeps; -1 is all.", -LONG_MAX - 1),
+    Option(
+        "retention.ms",
+        Kind.LONG,
+        None,
+        "How long a record stays after it arrives; -1 is for ever.",
+        least=UNLIMITED,
+        setting="retention_ms",
+    ),
+    _int("segment.bytes", 1024 * MB, "Compaction spares the newest records, to this size.", 14),
+    _int("segment.index.bytes", 10 * MB, least=4),
+    _long("segment.jitter.ms", 0),
+    _long("segment.ms", 7 * DAY, "Compaction spares the newest records, to this age.", 1),
+    Option("subscriptions", Kind.LIST, None, "The patterns of the mesh that the topic captures."),
+    Option("unclean.leader.election.enable", Kind.BOOLEAN, "false"),
+)
+OPTIONS: Final[Mapping[str, Option]] = MappingProxyType({each.name: each for each in _TABLE})
+
+
+def option(name: str) -> Option:
+    """The config of that name. Raises `Invalid`."""
+    if name not in OPTIONS:
+        raise Invalid(f"Unknown topic config name: {name[:100]!r}")
+    return OPTIONS[name]
+
+
+class TopicConfig:
+    """A topic's overrides, checked, and what they come to. To change one, make another."""
+
+    def __init__(self, overrides: Mapping[str, str], settings: CoreSettings) -> None:
+        self._settings: Final = settings
+        self.overrides: Final = {
+            name: option(name).checked(value) for name, value in overrides.items()
+        }
+        if self.overrides.get("remote.storage.enable") == "true":
+            raise Invalid("remote.storage.enable cannot be true: there is no tiered storage")
+
+        policy = split_list(self._text("cleanup.policy"))
+        self.compact: Final = "compact" in policy
+        self.delete: Final = "delete" in policy
+        self.retention_ms: Final = self._number("retention.ms")
+        self.retention_bytes: Final = max(UNLIMITED, self._number("retention.bytes"))
+
+        self.delete_retention_ms: Final = self._number("delete.retention.ms")
+        self.min_dirty_ratio: Final = float(self._text("min.cleanable.dirty.ratio"))
+        self.min_compaction_lag_ms: Final = self._number("min.compaction.lag.ms")
+        self.max_compaction_lag_ms: Final = self._number("max.compaction.lag.ms")
+        self.segment_ms: Final = self._number("segment.ms")
+        self.segment_bytes: Final = self._number("segment.bytes")
+        if self.min_compaction_lag_ms > self.max_compaction_lag_ms:
+            raise Invalid(
+                f"min.compaction.lag.ms ({self.min_compaction_lag_ms}) is more than "
+                f"max.compaction.lag.ms ({self.max_compaction_lag_ms})"
+            )
+
+        self.max_message_bytes: Final = self._number("max.message.bytes")
+        self.compression: Final = self._text("compression.type")
+        level = f"compression.{self.compression}.level"
+        self.compression_level: Final = self._number(level) if level in OPTIONS else None
+        self.log_append_time: Final = self._text("message.timestamp.type") == "LogAppendTime"
+        self.timestamp_before_ms: Final = self._number("message.timestamp.before.max.ms")
+        self.timestamp_after_ms: Final = self._number("message.timestamp.after.max.ms")
+
+        patterns = self.overrides.get("subscriptions")
+        self.subscriptions: Final = None if patterns is None else tuple(split_list(patterns))
+        self.mesh_subject: Final = self.overrides.get("mesh.subject")
+        self.global_fifo: Final = self._text("fifo") == "global"
+
+    def value(self, name: str) -> str | None:
+        """The override of a config, or else its default."""
+        return self.overrides.get(name, option(name).default_for(self._settings))
+
+    def changed(self, changes: Mapping[str, str | None]) -> TopicConfig:
+        """These configs with some set, and those given as None back at their defaults."""
+        merged = {**self.overrides, **{option(name).name: changes[name] for name in changes}}
+        kept = {name: value for name, value in merged.items() if value is not None}
+        return TopicConfig(kept, self._settings)
+
+    def _text(self, name: str) -> str:
+        return self.value(name) or ""
+
+    def _number(self, name: str) -> int:
+        return int(self._text(name))
