@@ -1,0 +1,62 @@
+"""The fixtures that start a broker, and the option that puts a real peer in its place."""
+
+import importlib
+import uuid
+
+import pytest
+
+from compat.launched import Launched
+
+PEERS = ("kafka", "mosquitto", "rabbitmq")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--peer", choices=PEERS, help="run the `server` fixture as this real broker")
+    parser.addoption("--kills", type=int, default=3, help="rounds of SIGKILL in compat/crash")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("peer"):
+        own = [i for i in items if i.get_closest_marker("own") or "launch" in i.fixturenames]
+        config.hook.pytest_deselected(items=own)
+        items[:] = [item for item in items if item not in own]
+
+
+@pytest.fixture(scope="session")
+def shared_server(request, tmp_path_factory):
+    directory = tmp_path_factory.mktemp("server")
+    if peer := request.config.getoption("peer"):
+        with importlib.import_module(f"compat.peers.{peer}").start(directory) as running:
+            yield running
+    else:
+        with Launched(directory) as running:
+            yield running
+
+
+@pytest.fixture
+def server(shared_server):
+    """One broker for all the tests of a worker. Use names of your own on it."""
+    seen = len(shared_server.log())
+    yield shared_server
+    print(shared_server.log()[seen:], end="")  # pytest shows it if the test failed
+
+
+@pytest.fixture
+def launch(tmp_path_factory):
+    """Start a broker of the test's own: `launch(*flags, config="TOML", env={...})`."""
+    launched = []
+
+    def start(*flags, config=None, env=None):
+        launched.append(Launched(tmp_path_factory.mktemp("launched"), flags, config, env))
+        return launched[-1]
+
+    yield start
+    for broker in launched:
+        broker.kill()
+        print(broker.log(), end="")
+
+
+@pytest.fixture
+def name():
+    """A name that no other test uses, legal as a topic, queue, group or client id."""
+    return f"t{uuid.uuid4().hex[:12]}"

@@ -1,0 +1,31 @@
+"""Mosquitto 2.0 from conda-forge."""
+
+from contextlib import contextmanager
+from pathlib import Path
+
+from compat import toolchains
+from compat.peers.process import HOST, accepts, free_ports, running
+
+CONFIG = """\
+listener {port} {host}
+allow_anonymous true
+set_tcp_nodelay true
+# Past its default of 1,000 queued messages it drops, and a benchmark counts every one.
+max_queued_messages 100000
+"""
+
+
+def install() -> Path:
+    """Return the prefix, whose bin/ also has mosquitto_pub, mosquitto_sub and mosquitto_rr."""
+    return toolchains.conda("mosquitto", "mosquitto=2.0")
+
+
+@contextmanager
+def start(directory: Path):
+    (port,) = free_ports(1)
+    config = directory / "mosquitto.conf"
+    config.write_text(CONFIG.format(host=HOST, port=port))
+    command = [install() / "sbin" / "mosquitto", "-c", config]
+    log_file = directory / "mosquitto.log"
+    with running(command, log_file, lambda: accepts(port), mqtt_port=port) as peer:
+        yield peer

@@ -1,0 +1,51 @@
+"""RabbitMQ 4.2 from conda-forge, with Erlang's port mapper and distribution on loopback too."""
+
+import os
+from contextlib import contextmanager
+from pathlib import Path
+
+from compat import toolchains
+from compat.peers.process import HOST, accepts, free_ports, running
+
+CONFIG = """\
+listeners.tcp.1 = {host}:{port}
+distribution.listener.interface = {host}
+log.console = true
+log.console.level = warning
+log.file = false
+"""
+
+
+def install() -> Path:
+    return toolchains.conda("rabbitmq", "rabbitmq-server=4.2")
+
+
+@contextmanager
+def start(directory: Path):
+    prefix = install()
+    port, mapper_port, distribution_port = free_ports(3)
+    (directory / "rabbitmq.conf").write_text(CONFIG.format(host=HOST, port=port))
+    (directory / "enabled_plugins").write_text("[rabbitmq_consistent_hash_exchange].\n")
+    loopback = "-kernel inet_dist_use_interface {127,0,0,1} -start_epmd false"
+    env = {
+        "PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}",
+        "HOME": directory,
+        "ERL_EPMD_ADDRESS": HOST,
+        "ERL_EPMD_PORT": mapper_port,
+        "RABBITMQ_NODENAME": "rabbit@localhost",
+        "RABBITMQ_DIST_PORT": distribution_port,
+        "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": loopback,
+        "RABBITMQ_CONFIG_FILE": directory / "rabbitmq.conf",
+        "RABBITMQ_ENABLED_PLUGINS_FILE": directory / "enabled_plugins",
+        "RABBITMQ_MNESIA_BASE": directory / "data",
+        "RABBITMQ_LOG_BASE": directory / "log",
+    }
+    # Left to Erlang, the port mapper would become a daemon and outlive the broker.
+    mapper = [prefix / "bin" / "epmd"]
+    server = [prefix / "lib" / "rabbitmq" / "sbin" / "rabbitmq-server"]
+    addresses = {"amqp_port": port, "amqp_url": f"amqp://guest:guest@{HOST}:{port}/%2F"}
+    with (
+        running(mapper, directory / "epmd.log", lambda: accepts(mapper_port), env),
+        running(server, directory / "server.log", lambda: accepts(port), env, **addresses) as peer,
+    ):
+        yield peer

@@ -1,0 +1,3 @@
+"""Gives tests/ and compat/ the same server fixtures and options."""
+
+pytest_plugins = ["compat.fixtures"]

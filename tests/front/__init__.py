@@ -1,0 +1,1 @@
+"""The command line, settings, listeners and the API for users' tests."""
