@@ -1,0 +1,59 @@
+"""What the core refuses, and why. Each adapter maps these to its wire codes in one table."""
+
+from __future__ import annotations
+
+
+class BrokerError(Exception):
+    """A refused request, which changed nothing. The text is a sentence for the user.
+
+    `kind` and `name` say what the request was about ("queue", "orders"), where that is one thing.
+    """
+
+    def __init__(self, text: str, kind: str = "", name: str = "") -> None:
+        super().__init__(text)
+        self.kind = kind
+        self.name = name
+
+
+class Invalid(BrokerError):
+    """A name, pattern or value can never be right."""
+
+
+class TooLarge(Invalid):
+    """A message is over its size limit."""
+
+
+class NotFound(BrokerError):
+    """The thing named does not exist."""
+
+
+class Conflict(BrokerError):
+    """The request contradicts what exists: the name is taken, or the thing is not in that state."""
+
+
+class Locked(BrokerError):
+    """The thing belongs to another connection."""
+
+
+class Occupied(BrokerError):
+    """There is no room for one more consumer."""
+
+
+class Denied(BrokerError):
+    """The user has no right to do this."""
+
+
+class LoginFailed(BrokerError):
+    """The credentials are missing, wrong or expired."""
+
+
+class LimitReached(BrokerError):
+    """A quota or a stated limit is used up."""
+
+
+class Unavailable(BrokerError):
+    """The broker cannot serve now; trying again later may work."""
+
+
+def missing(kind: str, name: str) -> NotFound:
+    return NotFound(f"no {kind} {name!r}", kind, name)

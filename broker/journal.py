@@ -1,0 +1,172 @@
+"""Group commit: a shard's changes gather here, and go to the store one commit at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Final, TypeVar
+
+from broker.clock import Clock, Timer
+from broker.envelope import Envelope
+from broker.message import Terms
+from broker.store.changes import Change, Erase, Put
+from broker.store.interface import Pairs, Shard, StoreError
+
+T = TypeVar("T")
+Action = Callable[[], None]
+
+# Past this, publishers are no longer read until the open commit is durable.
+CONGESTED_BYTES: Final = 4 * 1024 * 1024
+# Progress that no reply waits for rides along with the next commit, or goes alone after this.
+UNHURRIED_MS: Final = 5
+
+
+class Journal:
+    """Commits are numbered from 1. All changes made in one turn of the loop share a commit."""
+
+    def __init__(self, shard: Shard, clock: Clock, failed: Callable[[StoreError], None]) -> None:
+        self.shard = shard
+        self.clock = clock
+        self.durable = 0  # the last commit known to be on disk
+        self.size = 0  # roughly, the bytes in the open commit
+        self.closed = False
+        self.shared: dict[tuple[Envelope, Terms], bytes] = {}
+        self._failed = failed
+        self._sealed = 0
+        self._changes: list[Change] = []
+        self._writers: list[Action] = []
+        self._reveals: list[Action] = []
+        self._open_waiters: list[Action] = []
+        self._sealed_waiters: list[Action] = []
+        self._wanted = False
+        self._timer: Timer | None = None
+
+    @property
+    def congested(self) -> bool:
+        return self.size > CONGESTED_BYTES
+
+    def change(self, change: Change) -> None:
+        self._changes.append(change)
+        self.hurry()
+
+    def put(self, key: bytes, value: bytes) -> None:
+        self.size += len(key) + len(value)
+        self.change(Put(key, value))
+
+    def delete(self, key: bytes) -> None:
+        self.change(Put(key, None))
+
+    def erase(self, keys: tuple[bytes, bytes]) -> None:
+        self.change(Erase(keys[0], keys[1]))
+
+    def before_commit(self, write: Action) -> None:
+        """Call `write` as the open commit is sealed, so that state changed often is put once.
+
+        This alone does not hurry the commit.
+        """
+        self._writers.append(write)
+        if self._timer is None and not self._wanted:
+            self._timer = self.clock.after(UNHURRIED_MS, self._overdue)
+
+    def on_commit(self, reveal: Action) -> None:
+        """Run `reveal` when the open commit is durable, ahead of the replies that wait for it."""
+        self._reveals.append(reveal)
+
+    def hurry(self) -> None:
+        """Send the open commit after this turn, or as soon as the one before it is done."""
+        if not self._wanted:
+            self._wanted = True
+            if self._sealed == self.durable:
+                self.clock.soon(self._seal)
+
+    def mark(self) -> int:
+        """The commit that everything changed so far depends on."""
+        if self._changes or self._writers:
+            self.hurry()
+            return self._sealed + 1
+        return self._sealed
+
+    def when_durable(self, action: Action) -> None:
+        """Run an action once everything changed so far is on disk, at once if it is already.
+
+        Waiting actions run in the order of asking. None runs after a failure.
+        """
+        self.when_marked(self.mark(), action)
+
+    def when_marked(self, mark: int, action: Action) -> None:
+        if self.closed:
+            return
+        if mark > self._sealed:
+            self._open_waiters.append(action)
+        elif mark > self.durable:
+            self._sealed_waiters.append(action)
+        else:
+            action()
+
+    def load(self, keys: tuple[bytes, bytes]) -> Pairs:
+        """Stored keys, for loading only: it may block."""
+        return self.shard.load(keys[0], keys[1])
+
+    def scan(self, start: bytes, stop: bytes, limit: int, done: Callable[[Pairs], None]) -> None:
+        """Fetch a page of committed keys."""
+        if not self.closed:
+            self.shard.scan(start, stop, limit, self.checked(done))
+
+    def checked(self, done: Callable[[T], None]) -> Callable[[T | StoreError], None]:
+        """A store callback that gives `done` a result, and fails the shard on an error."""
+
+        def answered(result: T | StoreError) -> None:
+            if isinstance(result, StoreError):
+                self._fail(result)
+            elif not self.closed:
+                done(result)
+
+        return answered
+
+    def close(self) -> None:
+        """Stop at once. What is not yet durable may be lost."""
+        if not self.closed:
+            self.closed = True
+            if self._timer is not None:
+                self._timer.cancel()
+            self.shard.close()
+
+    def _overdue(self) -> None:
+        self._timer = None
+        if self._writers:
+            self.hurry()
+
+    def _seal(self) -> None:
+        if self.closed or self._sealed != self.durable or not self._wanted:
+            return
+        while self._writers:
+            writers, self._writers = self._writers, []
+            for write in writers:
+                write()
+        changes, self._changes = self._changes, []
+        self._sealed_waiters = self._reveals + self._open_waiters
+        self._reveals, self._open_waiters = [], []
+        self._sealed += 1
+        self._wanted = False
+        self.size = 0
+        self.shared.clear()
+        if changes:
+            self.shard.commit(changes, self._committed)
+        else:
+            self._committed(None)
+
+    def _committed(self, error: StoreError | None) -> None:
+        if error is not None:
+            self._fail(error)
+            return
+        self.durable = self._sealed
+        waiters, self._sealed_waiters = self._sealed_waiters, []
+        if self._wanted:
+            self.clock.soon(self._seal)
+        for action in waiters:
+            if not self.closed:
+                action()
+
+    def _fail(self, error: StoreError) -> None:
+        if not self.closed:
+            self.close()
+            self._failed(error)

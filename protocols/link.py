@@ -1,0 +1,283 @@
+"""One socket, as every adapter wants it: whole reads in, joined writes out, and back-pressure."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Final, Protocol, cast
+
+from broker.delivery.consumer import Gate
+from broker.errors import BrokerError, LoginFailed, Unavailable
+
+if TYPE_CHECKING:
+    from broker.access.user import User
+    from broker.client import Client
+    from broker.clock import Timer
+    from broker.node import Node
+    from protocols.listener import Listener
+
+log = logging.getLogger("triwire.link")
+
+# Output is written early once this much has gathered, and deliveries stop while as much is unsent.
+WRITE_BYTES: Final = 256 * 1024
+# A client that lets this much of its own replies pile up is no longer read.
+UNREAD_REPLY_BYTES: Final = 4 * 1024 * 1024
+# How long a closing socket may take to accept its last bytes.
+LINGER_MS: Final = 10_000
+
+
+class Conversation(Protocol):
+    """An adapter's side of one connection."""
+
+    def receive(self, data: bytes) -> int:
+        """Handle the whole frames at the front of `data`, and say how many bytes they took.
+
+        The rest comes again with the next read. Setting `link.needed` to the size of the
+        unfinished frame saves being called before it is whole.
+        """
+
+    def dismiss(self, error: BrokerError) -> None:
+        """The broker is ending the connection: send the protocol's last words, if it has any."""
+
+    def closed(self) -> None:
+        """The connection has ended. Called once, while `link.client` is still connected."""
+
+
+class Outbox:
+    """The links that have output, to be written once the current read or turn is over."""
+
+    def __init__(self) -> None:
+        self.links: list[Link] = []
+        self.reading = False
+
+    def flush(self) -> None:
+        while self.links:
+            links, self.links = self.links, []
+            for link in links:
+                link.flush()
+
+
+_outbox: Final = Outbox()
+
+
+class Link(asyncio.Protocol):
+    def __init__(
+        self, node: Node, listener: Listener, converse: Callable[[Link], Conversation]
+    ) -> None:
+        self.node = node
+        self.listener = listener
+        self.gate = Gate()  # give it to this connection's consumers
+        self.client: Client | None = None
+        self.peer: tuple[str, int] = ("", 0)
+        self.local: tuple[str, int] = ("", 0)
+        self.needed = 0
+        self.now: int = node.clock.now()  # when the latest read began
+        self.closing = False
+        self._converse = converse
+        self._conversation: Conversation | None = None
+        self._transport: asyncio.Transport | None = None
+        self._timer: Timer | None = None
+        self._unread: list[bytes] = []
+        self._unread_size = 0
+        self._out: list[bytes] = []
+        self._out_size = 0
+        self._piled = 0
+        self._pauses: list[str] = []
+
+    def certificate_name(self) -> str | None:
+        """The common name of a verified client certificate."""
+        transport = self._transport
+        return None if transport is None else common_name(transport.get_extra_info("peercert"))
+
+    def advertised(self) -> tuple[str, int]:
+        listener = self.listener
+        return listener.advertised_host or self.local[0], listener.advertised_port or self.local[1]
+
+    def stranger(self) -> User:
+        """Who a client is that gives no credentials. Raises `LoginFailed` if it must give some."""
+        listener = self.listener
+        return self.node.logins.stranger(listener.anonymous_user, listener.require_login)
+
+    def admit(self, user: User, namespace: str | None, name: str) -> Client:
+        """Enter a namespace, by default the user's own. This ends the time limit on logging in."""
+        self.client = self.node.connect(
+            self.listener.protocol, self.peer, name, user, namespace, self.dismiss
+        )
+        self._set_timer(None)
+        return self.client
+
+    def silence_ms(self) -> int:
+        """For how long the client has sent nothing, while we were listening."""
+        return 0 if self._pauses else self.node.clock.now() - self.now
+
+    def send(self, data: bytes) -> None:
+        if not self._out:
+            if not _outbox.links and not _outbox.reading:
+                self.node.clock.soon(_outbox.flush)
+            _outbox.links.append(self)
+        self._out.append(data)
+        self._out_size += len(data)
+        if self._out_size > WRITE_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        out, size = self._out, self._out_size
+        if not out:
+            return
+        self._out, self._out_size = [], 0
+        transport = self._transport
+        if transport is None or transport.is_closing():
+            return
+        if not self.gate.open:
+            self._piled += size
+            if self._piled > UNREAD_REPLY_BYTES:
+                self.pause("unread replies")
+        transport.write(out[0] if len(out) == 1 else b"".join(out))
+
+    def pause(self, reason: str) -> None:
+        """Stop reading until `resume` is given every reason that this was."""
+        if reason not in self._pauses:
+            self._pauses.append(reason)
+            if len(self._pauses) == 1 and self._transport is not None and not self.closing:
+                self._transport.pause_reading()
+
+    def resume(self, reason: str) -> None:
+        """Read again; bytes that `receive` left are offered to it again in the next turn."""
+        if reason in self._pauses:
+            self._pauses.remove(reason)
+            if not self._pauses and self._transport is not None and not self.closing:
+                self.now = self.node.clock.now()
+                self._transport.resume_reading()
+                if self._unread:
+                    self.node.clock.soon(self._retry)
+
+    def dismiss(self, error: BrokerError) -> None:
+        """End the connection for a reason of the broker's."""
+        if not self.closing and self._conversation is not None:
+            self._conversation.dismiss(error)
+        self.close()
+
+    def close(self) -> None:
+        """End the conversation now, and the socket once what was sent has been written."""
+        if self.closing:
+            return
+        self.flush()
+        self.closing = True
+        self.gate.open = False
+        self._unread.clear()
+        if self._transport is not None:
+            self._transport.close()
+            self._set_timer(self.node.clock.after(LINGER_MS, self._transport.abort))
+        try:
+            if self._conversation is not None:
+                self._conversation.closed()
+        finally:
+            self._conversation = None
+            if self.client is not None:
+                self.client.close()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._transport.set_write_buffer_limits(WRITE_BYTES)
+        self.peer = _endpoint(transport.get_extra_info("peername"))
+        self.local = _endpoint(transport.get_extra_info("sockname"))
+        self.node.sockets += 1
+        if not self.peer[0] or not self.listener.allows(self.peer[0]):
+            self._turn_away("the listener does not allow its address")
+        elif self.node.sockets > self.node.settings.max_connections:
+            self._turn_away("the node has max_connections already")
+        else:
+            self._conversation = self._converse(self)
+            self._set_timer(self.node.clock.after(self.node.settings.login_timeout_ms, self._late))
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._transport = None
+        self.node.sockets -= 1
+        self._set_timer(None)
+        self.close()
+
+    def data_received(self, data: bytes) -> None:
+        self.now = self.node.clock.now()
+        if self._unread:
+            self._unread.append(data)
+            self._unread_size += len(data)
+            if self._unread_size >= self.needed:
+                self._retry()
+        else:
+            self._parse(data)
+
+    def pause_writing(self) -> None:
+        self.gate.open = False
+
+    def resume_writing(self) -> None:
+        self._piled = 0
+        self.resume("unread replies")
+        if not self.closing:
+            self.gate.open = True
+            self.node.clock.soon(self.gate.wake)
+
+    def _retry(self) -> None:
+        if self._unread:
+            unread, self._unread = self._unread, []
+            self._parse(b"".join(unread))
+
+    def _parse(self, data: bytes) -> None:
+        conversation = self._conversation
+        if conversation is None:
+            return
+        client = self.client
+        published = 0 if client is None else client.published
+        self.needed = 0
+        _outbox.reading = True
+        try:
+            used = conversation.receive(data)
+            if used < len(data) and not self.closing:
+                self._unread.append(data[used:])
+                self._unread_size = len(data) - used
+            if client is not None and client.published != published:
+                self._pace(client, client.published - published)
+        except Exception:
+            log.exception("%s client %s:%d: internal error", self.listener.protocol, *self.peer)
+            self.dismiss(
+                Unavailable("an internal error ended this connection; see the broker's log")
+            )
+        finally:
+            _outbox.reading = False
+            _outbox.flush()
+
+    def _pace(self, client: Client, published: int) -> None:
+        """Stop reading a publisher that outruns the disk or its namespace's quota."""
+        space = client.space
+        if space.journal.congested:
+            self.pause("commit")
+            space.journal.when_durable(lambda: self.resume("commit"))
+        wait_ms = space.quotas.charge(published)
+        if wait_ms:
+            self.pause("rate")
+            self.node.clock.after(wait_ms, lambda: self.resume("rate"))
+
+    def _late(self) -> None:
+        limit = self.node.settings.login_timeout_ms
+        self.dismiss(LoginFailed(f"no login within {limit} ms (login_timeout_ms)"))
+
+    def _turn_away(self, why: str) -> None:
+        log.warning("%s client %s:%d refused: %s", self.listener.protocol, *self.peer, why)
+        self.close()
+
+    def _set_timer(self, timer: Timer | None) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer = timer
+
+
+def common_name(certificate: dict[str, Any] | None) -> str | None:
+    for names in (certificate or {}).get("subject", ()):
+        for attribute, value in names:
+            if attribute == "commonName":
+                return str(value)
+    return None
+
+
+def _endpoint(address: tuple[Any, ...] | None) -> tuple[str, int]:
+    return ("", 0) if not address else (str(address[0]), int(address[1]))
