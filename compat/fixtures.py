@@ -12,6 +12,7 @@ PEERS = ("kafka", "mosquitto", "rabbitmq")
 
 def pytest_addoption(parser):
     parser.addoption("--peer", choices=PEERS, help="run the `server` fixture as this real broker")
+    parser.addoption("--server-python", help="run the Triwire that this interpreter has installed")
     parser.addoption("--kills", type=int, default=3, help="rounds of SIGKILL in compat/crash")
 
 
@@ -29,7 +30,7 @@ def shared_server(request, tmp_path_factory):
         with importlib.import_module(f"compat.peers.{peer}").start(directory) as running:
             yield running
     else:
-        with Launched(directory) as running:
+        with Launched(directory, python=request.config.getoption("server_python")) as running:
             yield running
 
 
@@ -42,12 +43,13 @@ def server(shared_server):
 
 
 @pytest.fixture
-def launch(tmp_path_factory):
+def launch(request, tmp_path_factory):
     """Start a broker of the test's own: `launch(*flags, config="TOML", env={...})`."""
+    python = request.config.getoption("server_python")
     launched = []
 
     def start(*flags, config=None, env=None):
-        launched.append(Launched(tmp_path_factory.mktemp("launched"), flags, config, env))
+        launched.append(Launched(tmp_path_factory.mktemp("launched"), flags, config, env, python))
         return launched[-1]
 
     yield start

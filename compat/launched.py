@@ -6,11 +6,12 @@ from triwire._process import PROTOCOLS, ServerProcess
 class Launched:
     """Has the attributes of `triwire.Broker`, and `listeners`, `pid` and `data_dir`."""
 
-    def __init__(self, directory, flags=(), config=None, env=None):
+    def __init__(self, directory, flags=(), config=None, env=None, python=None):
         self.data_dir = directory / "data"
         self.config_file = directory / "triwire.toml"
         self._log_file = directory / "server.log"
         self._env = env
+        self._python = python
         self._flags = [str(flag) for flag in flags]
         if not any(flag.startswith(("--memory", "--store", "--data-dir")) for flag in self._flags):
             self._flags.append(f"--data-dir={self.data_dir}")
@@ -21,7 +22,8 @@ class Launched:
 
     def _start(self, ports):
         port_flags = [f"--{protocol}-port={port}" for protocol, port in ports.items()]
-        self._process = ServerProcess([*port_flags, *self._flags], self._log_file, self._env)
+        flags = [*port_flags, *self._flags]
+        self._process = ServerProcess(flags, self._log_file, self._env, self._python)
         self.pid = self._process.pid
         self.listeners = self._process.listeners
         vars(self).update(vars(self._process.broker))

@@ -46,7 +46,7 @@ def run(**settings: object) -> Iterator[Broker]:
     """
     defaults: dict[str, object] = {f"{protocol}_port": 0 for protocol in PROTOCOLS}
     defaults["log_level"] = "warning"
-    if not settings.keys() & {"data_dir", "store"}:
+    if "data_dir" not in settings:
         defaults["memory"] = True
     flags = [_flag(name, value) for name, value in (defaults | settings).items()]
     with tempfile.TemporaryDirectory(prefix="triwire-") as scratch:
@@ -68,18 +68,26 @@ class ServerProcess:
     """A `triwire serve` child that is ready once constructed, and ends when its parent does."""
 
     def __init__(
-        self, flags: Sequence[str], log_file: Path, variables: Mapping[str, str] | None = None
+        self,
+        flags: Sequence[str],
+        log_file: Path,
+        variables: Mapping[str, str] | None = None,
+        python: str | None = None,
     ) -> None:
+        """`python` is an interpreter with a Triwire of its own; by default this copy is run."""
         self._log_file = log_file
+        command = [python or sys.executable, "-P", "-m", "triwire", "serve", "--stop-with-stdin"]
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("TRIWIRE_")}
+        inherited["PYTHONPATH"] = "" if python else _path_to_this_copy()
         with log_file.open("ab") as log:
             # -P keeps the working directory, with any broker.py in it, off the child's path.
             # The system closes the child's input however this process ends, SIGKILL included.
             self._child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "triwire", "serve", "--stop-with-stdin", *flags],
+                [*command, *flags],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                env=_child_environment() | dict(variables or {}),
+                env=inherited | dict(variables or {}),
             )
         self.pid = self._child.pid
         try:
@@ -136,11 +144,9 @@ class ServerProcess:
         return self._child.returncode
 
 
-def _child_environment() -> dict[str, str]:
-    """The caller's variables without Triwire's settings, and a path that finds this very copy."""
-    variables = {k: v for k, v in os.environ.items() if not k.startswith("TRIWIRE_")}
+def _path_to_this_copy() -> str:
+    path = os.environ.get("PYTHONPATH", "")
     # An installed copy is found anyway, and its directory must stay behind the standard library.
-    if str(HOME) not in (*site.getsitepackages(), site.getusersitepackages()):
-        paths = [str(HOME), variables.get("PYTHONPATH", "")]
-        variables["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-    return variables
+    if str(HOME) in (*site.getsitepackages(), site.getusersitepackages()):
+        return path
+    return os.pathsep.join(filter(None, [str(HOME), path]))

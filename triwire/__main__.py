@@ -1,0 +1,5 @@
+"""`python -m triwire` is the `triwire` command."""
+
+from triwire._cli import main
+
+main()

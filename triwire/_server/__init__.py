@@ -1,0 +1,1 @@
+"""The server process: its settings, and the wiring of store, core and adapters."""

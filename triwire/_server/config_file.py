@@ -1,0 +1,84 @@
+"""Reads the TOML file, however an editor saved it, into tables that know their own place."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+import tomllib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Final
+
+from triwire._server.keys import Key, SetupError, nearest
+
+QUOTING: Final = 'text, sizes and durations go in straight quotes, like "10MB"'
+
+
+@dataclass(frozen=True)
+class Table:
+    file: Path
+    entries: Mapping[str, Any]
+    path: tuple[str, ...] = ()
+
+    @property
+    def place(self) -> str:
+        names = [name if re.fullmatch(r"[\w-]+", name) else json.dumps(name) for name in self.path]
+        return f"{self.file} [{'.'.join(names)}]" if names else str(self.file)
+
+    def checked(self, known: Collection[str]) -> Table:
+        """The same table with keys in their usual spelling. Refuses one that is not known."""
+        entries: dict[str, Any] = {}
+        for written, value in self.entries.items():
+            name = written.lower().replace("-", "_")
+            if name not in known:
+                advice = f"did you mean {nearest(name, known)!r}?"
+                if isinstance(value, dict) and self.path:
+                    advice += " A name with dots in it goes in quotes."
+                raise SetupError(f"{self.place}: unknown key {written!r}; {advice}")
+            if name in entries:
+                raise SetupError(f"{self.place}: {name} is given twice; keep one")
+            entries[name] = value
+        return Table(self.file, entries, self.path)
+
+    def values(self, keys: Mapping[str, Key]) -> dict[str, Any]:
+        """Those of these settings that the table gives. Paths are relative to the file."""
+        values: dict[str, Any] = {}
+        for name, written in self.entries.items():
+            if name in keys:
+                value = keys[name].read(written, f"{self.place}: {name}")
+                if keys[name].is_path and value:
+                    value = str(self.file.parent / Path(str(value)).expanduser())
+                values[name] = value
+        return values
+
+    def named(self, key: str) -> dict[str, Table]:
+        """The tables `[key.NAME]`, by name."""
+        tables = self.entries.get(key, {})
+        if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
+            raise SetupError(f"{self.place}: write each of {key} as a table, [{key}.NAME]")
+        return {
+            name: Table(self.file, entries, (*self.path, key, name))
+            for name, entries in tables.items()
+        }
+
+
+def read_file(file: Path) -> Table:
+    try:
+        text = _decode(file.read_bytes())
+        return Table(file, tomllib.loads(re.sub(r"\r+\n?", "\n", text)))
+    except OSError as error:
+        raise SetupError(f"cannot read the config file {file}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise SetupError(f"{file}: line {line} is not UTF-8; save the file as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        unquoted = str(error).startswith(("Invalid value", "Expected newline"))
+        advice = f"; {QUOTING}" if unquoted else ""
+        raise SetupError(f"{file} is not valid TOML: {error}{advice}") from None
+
+
+def _decode(data: bytes) -> str:
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell writes
+    return data.decode("utf-16" if wide else "utf-8-sig")

@@ -1,0 +1,95 @@
+"""A declared setting as users meet it: its flag, its variable, and how its value is checked."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from broker.setting import Unit
+from triwire._server import spelling
+
+
+class SetupError(Exception):
+    """The server cannot start as it is set up. The text is one line that says what to do."""
+
+
+@dataclass(frozen=True)
+class Key:
+    name: str
+    annotation: str
+    default: object
+    meaning: str
+    unit: Unit
+    least: int
+    most: int | None
+    choices: tuple[str, ...]
+    secret: bool
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+    @property
+    def variable(self) -> str:
+        return "TRIWIRE_" + self.name.upper()
+
+    @property
+    def kind(self) -> str:
+        """`bool`, `int`, `float`, `str` or `tuple`."""
+        return self.annotation.removesuffix(" | None").partition("[")[0]
+
+    @property
+    def is_path(self) -> bool:
+        return self.name.endswith(("_dir", "_file"))
+
+    def read(self, value: object, place: str) -> object:
+        """Check and convert a value. `place` tells the user where they wrote it."""
+        try:
+            return self._convert(value)
+        except ValueError as expected:
+            given = "" if self.secret else f", not {value!r}"
+            raise SetupError(f"{place} must be {expected}{given}") from None
+
+    def _convert(self, value: object) -> object:
+        match self.kind:
+            case "bool":
+                return spelling.read_switch(value)
+            case "int":
+                return self._bounded(spelling.read_amount(value, self.unit))
+            case "float":
+                return self._bounded(spelling.read_fraction(value))
+            case "tuple":
+                return spelling.read_list(value)
+            case _ if self.choices:
+                return self._chosen(value)
+            case _:
+                return spelling.read_text(value)
+
+    def _bounded(self, number: float) -> float:
+        if number < self.least:
+            raise ValueError(f"at least {spelling.spell(self.least, self.unit)}")
+        if self.most is not None and number > self.most:
+            raise ValueError(f"at most {spelling.spell(self.most, self.unit)}")
+        return number
+
+    def _chosen(self, value: object) -> str:
+        for choice in self.choices:
+            if choice.lower() == str(value).strip().lower():
+                return choice
+        raise ValueError("one of " + ", ".join(self.choices))
+
+
+def keys_of(*sections: type[Any]) -> dict[str, Key]:
+    """The settings that these dataclasses declare."""
+    return {
+        field.name: Key(field.name, str(field.type), field.default, **field.metadata)
+        for section in sections
+        for field in dataclasses.fields(section)
+    }
+
+
+def nearest(name: str, known: Iterable[str], likeness: float = 0) -> str | None:
+    return next(iter(difflib.get_close_matches(name, list(known), 1, likeness)), None)

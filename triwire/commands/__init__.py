@@ -1,0 +1,10 @@
+"""The subcommands of `triwire`. Private as Python: only the command line is public."""
+
+from typing import Final
+
+# The command's name, then the module in this package and the click command in it.
+COMMANDS: Final[dict[str, str]] = {
+    # The server
+    # A data directory
+    # A running broker, over REST
+}
