@@ -1,0 +1,1 @@
+"""The Apache Kafka protocol: bytes in, core calls, bytes out."""

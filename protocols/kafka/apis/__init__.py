@@ -1,0 +1,1 @@
+"""The handlers, one module per family. Every module here is found and loaded by the registry."""

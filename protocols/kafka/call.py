@@ -1,0 +1,93 @@
+"""One request being served: who sent it, and the ways to answer it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Final, Generic, ParamSpec, TypeVar
+
+from protocols.kafka.codec import Struct
+
+if TYPE_CHECKING:
+    from broker.client import Client
+    from protocols.kafka.connection import Connection
+    from protocols.kafka.registry import Handler
+    from protocols.kafka.settings import KafkaSettings
+
+NODE_ID: Final = 1
+
+Response = TypeVar("Response", bound=Struct)
+P = ParamSpec("P")
+
+
+class Call(Generic[Response]):
+    """As in Apache Kafka, a connection's next request starts once this one has been answered.
+
+    Only the first answer counts, and none does after the connection has gone.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        handler: Handler,
+        version: int,
+        correlation: bytes,
+        client_id: str,
+        request: Any,
+    ) -> None:
+        self.connection = connection
+        self.handler = handler
+        self.version = version
+        self.correlation = correlation
+        self.client_id = client_id
+        self.request = request
+        self.answered = False
+        # Set by a handler that waits. It runs if the connection goes before the answer.
+        self.on_abandon: Callable[[], None] | None = None
+
+    @property
+    def client(self) -> Client:
+        return self.connection.client
+
+    @property
+    def settings(self) -> KafkaSettings:
+        return self.connection.settings
+
+    @property
+    def client_host(self) -> str:
+        return self.connection.link.peer[0]
+
+    @property
+    def address(self) -> tuple[str, int]:
+        """The host and port at which this client is told to reach the node."""
+        return self.connection.link.advertised()
+
+    def reply(self, response: Response) -> None:
+        """Answer once everything changed so far is durable."""
+        self.connection.answer(self, response, durable=True)
+
+    def reply_now(self, response: Response) -> None:
+        """Answer with something that depends on no open commit."""
+        self.connection.answer(self, response, durable=False)
+
+    def no_reply(self) -> None:
+        self.connection.answer(self, None, durable=False)
+
+    def fail(self, error: Exception) -> None:
+        """Answer with the handler's refusal, just as if it had raised the error."""
+        self.connection.fail(self, error)
+
+    def hang_up(self, why: str) -> None:
+        """Close the connection after the earlier answers, and log why."""
+        self.connection.hang_up(why)
+
+    def guarded(self, step: Callable[P, None]) -> Callable[P, None]:
+        """Wrap a callback so that it is skipped once answered, and what it raises fails the call."""
+
+        def run(*args: P.args, **kwargs: P.kwargs) -> None:
+            if not self.answered:
+                try:
+                    step(*args, **kwargs)
+                except Exception as error:
+                    self.fail(error)
+
+        return run

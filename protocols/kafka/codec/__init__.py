@@ -1,0 +1,35 @@
+"""Turns tables of fields and versions into readers and writers. It knows no API and no socket."""
+
+from protocols.kafka.codec.api import Api, decode, encode
+from protocols.kafka.codec.primitives import MalformedError
+from protocols.kafka.codec.table import (
+    NO_UUID,
+    Chunks,
+    Int8,
+    Int16,
+    Int32,
+    Int64,
+    Nullable,
+    Struct,
+    Tag,
+    Uint16,
+    Uuid,
+)
+
+__all__ = [
+    "NO_UUID",
+    "Api",
+    "Chunks",
+    "Int8",
+    "Int16",
+    "Int32",
+    "Int64",
+    "MalformedError",
+    "Nullable",
+    "Struct",
+    "Tag",
+    "Uint16",
+    "Uuid",
+    "decode",
+    "encode",
+]

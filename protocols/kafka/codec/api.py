@@ -1,0 +1,50 @@
+"""An API: its key, its two tables and the versions served. Also a table's value to and from bytes."""
+
+from __future__ import annotations
+
+import struct
+from typing import Generic, TypeVar, cast
+
+from protocols.kafka.codec.primitives import Budget, MalformedError
+from protocols.kafka.codec.readers import reader
+from protocols.kafka.codec.table import LAST_VERSION, Struct, version_range
+from protocols.kafka.codec.writers import writer
+
+S = TypeVar("S", bound=Struct)
+Request = TypeVar("Request", bound=Struct)
+Response = TypeVar("Response", bound=Struct)
+
+
+class Api(Generic[Request, Response]):
+    def __init__(
+        self,
+        key: int,
+        request: type[Request],
+        response: type[Response],
+        *,
+        versions: str,
+        flexible: int = LAST_VERSION,
+    ) -> None:
+        """`flexible` is the first version with compact lengths and tagged fields."""
+        self.key = key
+        self.name = request.__name__.removesuffix("Request")
+        self.request = request
+        self.response = response
+        self.versions = version_range(versions)
+        self.flexible = flexible
+
+
+def decode(table: type[S], data: bytes, version: int, flexible: bool = False, at: int = 0) -> S:
+    """Read a value. Bytes after it are ignored, as Apache Kafka ignores them."""
+    try:
+        return cast("S", reader(table, version, flexible)(data, at, Budget())[0])
+    except (IndexError, struct.error):
+        raise MalformedError(f"{table.__name__} v{version} is cut short") from None
+    except UnicodeDecodeError:
+        raise MalformedError(f"{table.__name__} v{version} has text that is not UTF-8") from None
+
+
+def encode(value: Struct, version: int, flexible: bool = False) -> bytes:
+    pieces: list[bytes] = []
+    writer(type(value), version, flexible)(value, pieces.append)
+    return b"".join(pieces)

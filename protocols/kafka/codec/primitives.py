@@ -1,0 +1,83 @@
+"""Lengths, varints and tagged sections: the parts that generated readers and writers call."""
+
+from __future__ import annotations
+
+from typing import Final
+
+# An element can cost one byte on the wire and a hundred in memory, so size alone bounds too little.
+MAX_ELEMENTS: Final = 500_000
+MAX_STRING: Final = 0x7FFF  # Kafka's own limit, in flexible versions too
+
+_ONE_BYTE: Final = [bytes([value]) for value in range(0x80)]
+
+
+class MalformedError(Exception):
+    """Bytes that are not the message they claim to be."""
+
+
+class Budget:
+    """How many more array elements and tagged fields one message may hold."""
+
+    def __init__(self) -> None:
+        self.left = MAX_ELEMENTS
+
+    def spend(self, count: int, bytes_left: int, field: str) -> None:
+        if count < 0 or count > bytes_left:
+            raise bad_length(field, count, bytes_left)
+        self.left -= count
+        if self.left < 0:
+            raise MalformedError(f"{field} takes the request past {MAX_ELEMENTS} elements")
+
+
+def bad_length(field: str, length: int, bytes_left: int) -> MalformedError:
+    if length == -1:
+        return MalformedError(f"{field} is null, which this version does not allow")
+    if length > bytes_left or length < 0:
+        return MalformedError(f"{field} has length {length} with {bytes_left} bytes left")
+    return MalformedError(f"{field} has length {length}, over the limit of {MAX_STRING}")
+
+
+def read_varint(data: bytes, at: int) -> tuple[int, int]:
+    """An unsigned varint of at most 32 bits, and the position after it."""
+    value = 0
+    for shift in range(0, 35, 7):
+        byte = data[at]
+        at += 1
+        value |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return value, at
+    raise MalformedError("a varint runs past five bytes")
+
+
+def varint(value: int) -> bytes:
+    if value < 0x80:
+        return _ONE_BYTE[value]
+    encoded = bytearray()
+    while value >= 0x80:
+        encoded.append(value & 0x7F | 0x80)
+        value >>= 7
+    encoded.append(value)
+    return bytes(encoded)
+
+
+def read_tags(data: bytes, at: int, budget: Budget) -> tuple[dict[int, bytes], int]:
+    """A tagged section as the bytes of each tag, and the position after it."""
+    count, at = read_varint(data, at)
+    budget.spend(count, len(data) - at, "a tagged section")
+    tags: dict[int, bytes] = {}
+    for _ in range(count):
+        tag, at = read_varint(data, at)
+        size, at = read_varint(data, at)
+        if size > len(data) - at:
+            raise bad_length(f"tagged field {tag}", size, len(data) - at)
+        tags[tag] = data[at : at + size]
+        at += size
+    return tags, at
+
+
+def tagged_section(tags: list[tuple[int, list[bytes]]]) -> bytes:
+    parts = [varint(len(tags))]
+    for tag, pieces in tags:
+        value = b"".join(pieces)
+        parts += (varint(tag), varint(len(value)), value)
+    return b"".join(parts)

@@ -1,0 +1,1 @@
+"""The field tables of the APIs served, one module per family."""
