@@ -73,7 +73,11 @@ class Option(NamedTuple):
         raise self._refusal(text, f"it must be {noun} from {self.least} to {most}")
 
     def _refusal(self, text: str, rule: str) -> Invalid:
-        return Invalid(f"Invalid value {text[:100]!r} for topic config {self.name}: {rule}")
+        return _invalid(f"Invalid value {text[:100]!r} for topic config {self.name}: {rule}")
+
+
+def _invalid(text: str) -> Invalid:
+    return Invalid(text, "config")
 
 
 def split_list(text: str) -> list[str]:
@@ -174,10 +178,10 @@ _TABLE: Final = (
         least=UNLIMITED,
         setting="retention_ms",
     ),
-    _int("segment.bytes", 1024 * MB, "Compaction spares the newest records, to this size.", 14),
+    _int("segment.bytes", 1024 * MB, "Compaction waits until so many bytes are new.", 14),
     _int("segment.index.bytes", 10 * MB, least=4),
     _long("segment.jitter.ms", 0),
-    _long("segment.ms", 7 * DAY, "Compaction spares the newest records, to this age.", 1),
+    _long("segment.ms", 7 * DAY, "Compaction waits at most so long for segment.bytes.", 1),
     Option("subscriptions", Kind.LIST, None, "The patterns of the mesh that the topic captures."),
     Option("unclean.leader.election.enable", Kind.BOOLEAN, "false"),
 )
@@ -187,7 +191,7 @@ OPTIONS: Final[Mapping[str, Option]] = MappingProxyType({each.name: each for eac
 def option(name: str) -> Option:
     """The config of that name. Raises `Invalid`."""
     if name not in OPTIONS:
-        raise Invalid(f"Unknown topic config name: {name[:100]!r}")
+        raise _invalid(f"Unknown topic config name: {name[:100]!r}")
     return OPTIONS[name]
 
 
@@ -200,7 +204,7 @@ class TopicConfig:
             name: option(name).checked(value) for name, value in overrides.items()
         }
         if self.overrides.get("remote.storage.enable") == "true":
-            raise Invalid("remote.storage.enable cannot be true: there is no tiered storage")
+            raise _invalid("remote.storage.enable cannot be true: there is no tiered storage")
 
         policy = split_list(self._text("cleanup.policy"))
         self.compact: Final = "compact" in policy
@@ -215,7 +219,7 @@ class TopicConfig:
         self.segment_ms: Final = self._number("segment.ms")
         self.segment_bytes: Final = self._number("segment.bytes")
         if self.min_compaction_lag_ms > self.max_compaction_lag_ms:
-            raise Invalid(
+            raise _invalid(
                 f"min.compaction.lag.ms ({self.min_compaction_lag_ms}) is more than "
                 f"max.compaction.lag.ms ({self.max_compaction_lag_ms})"
             )

@@ -1,0 +1,81 @@
+"""Lets work that takes many answers from the store be written straight down, with `await`.
+
+There is no event loop in this: an errand goes on from inside the callback that it waited for, and
+is simply dropped if its shard closes first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Coroutine, Generator
+from typing import Any, Final, Generic, TypeVar
+
+from broker.log import PAGE_BYTES, Log
+from broker.store.changes import Entry
+from broker.store.interface import Seek
+
+T = TypeVar("T")
+Errand = Coroutine[Any, Any, T]
+
+# A few milliseconds of work, even uncompiled.
+RECORDS_A_TURN: Final = 1000
+
+
+class Answer(Generic[T]):
+    """Awaits the value that `ask` gives to its callback, which must be in a later turn."""
+
+    def __init__(self, ask: Callable[[Callable[[T], None]], object]) -> None:
+        self.ask = ask
+
+    def __await__(self) -> Generator[Answer[T], T, T]:
+        return (yield self)
+
+
+def run(errand: Errand[T], done: Callable[[T], None]) -> None:
+    """Start an errand now. If it never waits, `done` has its result before this returns."""
+
+    def resume(value: object) -> None:
+        try:
+            answer: Answer[object] = errand.send(value)
+        except StopIteration as end:
+            result = end.value
+        else:
+            answer.ask(resume)
+            return
+        done(result)
+
+    resume(None)
+
+
+def page(log: Log, offset: int, max_bytes: int = PAGE_BYTES) -> Answer[list[Entry]]:
+    """Visible entries, from the one that holds or follows an offset; none if there is none."""
+    return Answer(lambda done: log.read(offset, max_bytes, lambda entries, _: done(entries)))
+
+
+def find(log: Log, seek: Seek, value: int, start: int) -> Answer[int]:
+    return Answer(lambda done: log.find(seek, value, start, done))
+
+
+class Pace:
+    """Counts an errand's records, so that it can let the loop serve its sockets in between."""
+
+    def __init__(self, log: Log) -> None:
+        self._journal = log.journal
+        self._count = 0
+
+    def due(self) -> bool:
+        self._count += 1
+        return self._count % RECORDS_A_TURN == 0
+
+    def pause(self) -> Answer[None]:
+        journal = self._journal
+        return Answer(
+            lambda done: journal.clock.soon(lambda: None if journal.closed else done(None))
+        )
+
+
+async def committed(log: Log) -> None:
+    """Wait until everything changed so far is on disk."""
+    journal = log.journal
+    mark = journal.mark()
+    if mark > journal.durable:
+        await Answer[None](lambda done: journal.when_marked(mark, lambda: done(None)))

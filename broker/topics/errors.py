@@ -1,0 +1,23 @@
+"""Refusals that only a topic's producers and readers meet, under the names Kafka has for them."""
+
+from broker.errors import Conflict
+
+
+class OffsetOutOfRange(Conflict):
+    """The offset is before the partition's start or past its end."""
+
+
+class OutOfOrderSequenceNumber(Conflict):
+    """A producer's batch is neither the next one nor a repeat of a recent one."""
+
+
+class InvalidProducerEpoch(Conflict):
+    """A batch comes from an earlier life of its producer."""
+
+
+class InvalidTxnState(Conflict):
+    """The request does not fit the producer's transaction, or its lack of one."""
+
+
+class PolicyViolation(Conflict):
+    """The topic's cleanup policy does not let records be deleted."""

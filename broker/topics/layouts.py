@@ -1,0 +1,47 @@
+"""Looks inside entries for what compaction and look-up by time need, whatever their encoding."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, Final, Generic, NamedTuple, Protocol, TypeVar
+
+from broker import codecs
+from broker.envelope import Item
+from broker.packing import pack_rows, unpack_rows
+from broker.store.changes import Entry
+
+Piece = TypeVar("Piece")
+
+
+class Record(NamedTuple, Generic[Piece]):
+    offset: int
+    timestamp: int
+    key: bytes | None
+    tombstone: bool
+    piece: Piece  # what its layout needs to store it again
+
+
+class Layout(Protocol[Piece]):
+    def records(self, entry: Entry) -> Iterator[Record[Piece]]:
+        """An entry's records in order, each read only when it is asked for."""
+
+    def rebuilt(self, entry: Entry, kept: list[Record[Piece]]) -> bytes:
+        """The entry's data with only some of its records, at their offsets and times."""
+
+
+class _Packed:
+    """Messages that came one by one. Their timestamp in a topic is their arrival."""
+
+    def records(self, entry: Entry) -> Iterator[Record[Item]]:
+        for item in unpack_rows(entry.data, entry.base):
+            message = item.message()
+            yield Record(
+                item.offset, item.envelope.arrival, message.key, message.body is None, item
+            )
+
+    def rebuilt(self, entry: Entry, kept: list[Record[Item]]) -> bytes:
+        return pack_rows([record.piece for record in kept], entry.base)
+
+
+layouts: Final[dict[int, Layout[Any]]] = {codecs.PACKED: _Packed()}
+"""By entry encoding. An adapter that stores batches of its own adds their layout."""

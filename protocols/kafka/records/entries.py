@@ -1,0 +1,75 @@
+"""Between a log's entries and Kafka's batches: what Fetch sends, and what the core reads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from broker import codecs, keys
+from broker.message import Message
+from broker.packing import CONTROL, unpack_rows
+from broker.store.changes import Entry
+from broker.topics.isolation import Marker
+from broker.topics.layouts import Record, layouts
+from protocols.kafka.records import compression
+from protocols.kafka.records.batch import LENGTH_END, LOG_APPEND_TIME, MAGIC_AT, PLACE, Batch
+from protocols.kafka.records.builder import BatchBuilder, marker_batch
+
+
+def wire_batch(entry: Entry, leader_epoch: int, append_time: bool = False) -> bytes:
+    """An entry as a record batch. `append_time` says that its topic goes by the broker's time."""
+    if entry.encoding == codecs.KAFKA_BATCH:
+        place = PLACE.pack(entry.base, len(entry.data) - LENGTH_END, leader_epoch)
+        return place + memoryview(entry.data)[MAGIC_AT:]
+    if entry.flags & CONTROL:
+        marker = keys.unpack(entry.data, Marker)
+        return marker_batch(
+            entry.base, entry.arrival, entry.producer, marker.epoch, marker.committed, leader_epoch
+        )
+    builder = BatchBuilder(entry.base)
+    if append_time:
+        builder.header.attributes = LOG_APPEND_TIME
+    for item in unpack_rows(entry.data, entry.base):
+        message = item.message()
+        builder.add(item.offset, item.envelope.arrival, message.key, message.body, message.headers)
+    builder.header.last_delta = entry.count - 1
+    return builder.finish(leader_epoch)
+
+
+def split(entry: Entry) -> list[tuple[int, Message]]:
+    """The records of a stored batch as neutral messages, each with its offset."""
+    batch = Batch(entry.data)
+    record = batch.walk()
+    messages: list[tuple[int, Message]] = []
+    while record.step():
+        message = Message(record.value(), record.key(), record.headers(), batch.timestamp(record))
+        messages.append((entry.base + record.offset_delta, message))
+    return messages
+
+
+class BatchLayout:
+    """A kept record's bytes are reused as they are, so its batch keeps its first timestamp."""
+
+    def records(self, entry: Entry) -> Iterator[Record[bytes]]:
+        batch = Batch(entry.data)
+        record = batch.walk()
+        while record.step():
+            yield Record(
+                entry.base + record.offset_delta,
+                batch.timestamp(record),
+                record.key(),
+                record.value_size < 0,
+                record.data[record.start : record.end],
+            )
+
+    def rebuilt(self, entry: Entry, kept: list[Record[bytes]]) -> bytes:
+        batch = Batch(entry.data)
+        batch.count = len(kept)
+        batch.max_timestamp = max(record.timestamp for record in kept)
+        plain = b"".join([record.piece for record in kept])
+        return batch.sealed(compression.compress(batch.codec, plain))
+
+
+def register() -> None:
+    """Teach the core to read stored batches."""
+    codecs.splitters[codecs.KAFKA_BATCH] = split
+    layouts[codecs.KAFKA_BATCH] = BatchLayout()

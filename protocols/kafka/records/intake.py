@@ -1,0 +1,135 @@
+"""Checks a produced batch against the format and its topic, and gives the batch to store."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from broker.errors import TooLarge
+from broker.topics.config import LONG_MAX, TopicConfig
+from protocols.kafka.records import compression
+from protocols.kafka.records.batch import (
+    CODEC_MASK,
+    CONTROL,
+    DELETE_HORIZON,
+    HEADER_SIZE,
+    LENGTH_END,
+    LOG_APPEND_TIME,
+    MAGIC,
+    MAGIC_AT,
+    NO_PRODUCER,
+    NO_TIMESTAMP,
+    PLACE,
+    TRANSACTIONAL,
+    Batch,
+    is_intact,
+)
+from protocols.kafka.records.errors import (
+    CorruptMessage,
+    InvalidRecord,
+    InvalidTimestamp,
+)
+from protocols.kafka.records.walk import RecordWalk
+
+_BROKERS_OWN: Final = CONTROL | DELETE_HORIZON
+
+
+def accept(data: bytes, config: TopicConfig, now: int, expanded_limit: int) -> Batch:
+    """The batch as it was sent, unless its timestamps or its compression have to change."""
+    _check_frame(data, config)
+    batch = Batch(data)
+    _check_header(batch)
+    records = batch.walk(expanded_limit)
+    first_record = records.end
+    newest = _check_records(batch, records, config, now)
+
+    codec = compression.BY_NAME.get(config.compression, batch.codec)
+    attributes = batch.attributes & ~(CODEC_MASK | LOG_APPEND_TIME) | codec
+    if config.log_append_time:
+        attributes |= LOG_APPEND_TIME
+        newest = now
+    if attributes == batch.attributes and newest == batch.max_timestamp:
+        return batch
+
+    if codec == batch.codec:
+        payload = data[HEADER_SIZE:]
+    else:
+        payload = compression.compress(codec, records.data[first_record:], config.compression_level)
+        _check_size(HEADER_SIZE + len(payload), config)
+    batch.attributes = attributes
+    batch.max_timestamp = newest  # Sarama leaves it at -1
+    batch.data = batch.sealed(payload)
+    return batch
+
+
+def _check_frame(data: bytes, config: TopicConfig) -> None:
+    if len(data) <= MAGIC_AT or data[MAGIC_AT] != MAGIC:
+        raise InvalidRecord(f"This version of Produce needs one record batch of magic {MAGIC}")
+    size: int = LENGTH_END + PLACE.unpack_from(data)[1]
+    if size < HEADER_SIZE:
+        raise CorruptMessage(f"A batch of {size} bytes is shorter than its header")
+    if size != len(data):
+        raise InvalidRecord(f"{len(data)} bytes came for a partition, but its batch has {size}")
+    _check_size(size, config)
+    if not is_intact(data):
+        raise CorruptMessage("The batch does not match its checksum")
+
+
+def _check_size(size: int, config: TopicConfig) -> None:
+    if size > config.max_message_bytes:
+        raise TooLarge(
+            f"The batch has {size} bytes, more than the topic's max.message.bytes "
+            f"of {config.max_message_bytes}"
+        )
+
+
+def _check_header(batch: Batch) -> None:
+    if batch.attributes & _BROKERS_OWN:
+        raise InvalidRecord("Only the broker writes control batches and delete horizons")
+    if batch.count < 1 or batch.count != batch.last_delta + 1:
+        raise InvalidRecord(
+            f"A batch of {batch.count} records has the last offset delta {batch.last_delta}"
+        )
+    if batch.producer > NO_PRODUCER:
+        if batch.sequence < 0 or batch.epoch < 0:
+            raise InvalidRecord(
+                f"Producer {batch.producer} sent epoch {batch.epoch} and sequence {batch.sequence}"
+            )
+    elif batch.attributes & TRANSACTIONAL:
+        raise InvalidRecord("A transactional batch has no producer id")
+
+
+def _check_records(batch: Batch, records: RecordWalk, config: TopicConfig, now: int) -> int:
+    """Check every record, and give the greatest timestamp."""
+    needs_key = config.compact
+    first = batch.first_timestamp
+    oldest = newest = NO_TIMESTAMP
+    count = 0
+    while count < batch.count and records.step():
+        if records.offset_delta != count:
+            raise InvalidRecord(f"Record {count} has the offset delta {records.offset_delta}")
+        if needs_key and records.key_size < 0:
+            raise InvalidRecord(f"Record {count} has no key, which a compacted topic needs")
+        timestamp = first + records.timestamp_delta
+        if timestamp > newest:
+            newest = timestamp
+        if timestamp != NO_TIMESTAMP and (oldest == NO_TIMESTAMP or timestamp < oldest):
+            oldest = timestamp
+        count += 1
+    if count != batch.count or records.step():
+        raise InvalidRecord(f"The batch does not hold the {batch.count} records that it states")
+    if oldest != NO_TIMESTAMP and not config.log_append_time:
+        _check_times(oldest, newest, config, now)
+    return newest
+
+
+def _check_times(oldest: int, newest: int, config: TopicConfig, now: int) -> None:
+    if newest > min(now + config.timestamp_after_ms, LONG_MAX):
+        raise InvalidTimestamp(
+            f"Timestamp {newest} is ahead of the broker's {now} by more than the topic's "
+            f"message.timestamp.after.max.ms of {config.timestamp_after_ms}"
+        )
+    if oldest < now - config.timestamp_before_ms:
+        raise InvalidTimestamp(
+            f"Timestamp {oldest} is behind the broker's {now} by more than the topic's "
+            f"message.timestamp.before.max.ms of {config.timestamp_before_ms}"
+        )
