@@ -1,0 +1,88 @@
+"""A checkpoint: the whole index as of one place in the commit log, as references to blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Final
+
+import msgspec
+
+from broker.store.local.blocks import Block
+from broker.store.local.frames import sealed, unsealed
+from broker.store.local.segments import COLD
+
+# Everything else is found through the checkpoint, so it is saved twice, as these blocks.
+COPIES: Final = (1, 2)
+
+
+class Record(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """Stored as an array of its fields."""
+
+
+class RowPage(Record, frozen=True):
+    """Consecutive rows of one log, and enough about them that most work need not read them."""
+
+    first: int
+    end: int
+    size: int
+    arrival: int  # the greatest
+    produced: int  # the greatest
+    shares: tuple[tuple[int, int], ...]  # each segment that the rows use, and their bytes in it
+    block: Block
+
+
+class LogRecord(Record, frozen=True):
+    start: int
+    end: int
+    pages: list[RowPage]
+
+
+class KeyPage(Record, frozen=True):
+    """The keys from `floor` to the next page's: those of `base`, changed by each delta in turn."""
+
+    floor: bytes
+    base: Block | None = None
+    deltas: tuple[Block, ...] = ()
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return (self.base, *self.deltas) if self.base else self.deltas
+
+
+class ShardRecord(Record, frozen=True):
+    logs: dict[int, LogRecord]
+    keys: list[KeyPage]
+
+
+class Checkpoint(Record, frozen=True):
+    mark: bytes
+    segment: int = 1
+    position: int = 0  # where replay starts; 0 while the segment need not exist
+    next_block: int = max(COPIES) + 1
+    shards: dict[str, ShardRecord] = {}
+
+    def logs(self) -> Iterator[tuple[str, int, LogRecord]]:
+        for name, shard in self.shards.items():
+            for log, record in shard.logs.items():
+                yield name, log, record
+
+    def is_past(self, segment: int) -> bool:
+        """Whether replay from here has no need of a segment."""
+        return segment < self.segment or bool(segment & COLD)
+
+    def live(self) -> dict[int, int]:
+        """The bytes in use in each segment that has any."""
+        live: dict[int, int] = {}
+        for _, _, record in self.logs():
+            for page in record.pages:
+                for segment, share in page.shares:
+                    live[segment] = live.get(segment, 0) + share
+        return live
+
+    def copies(self) -> dict[int, bytes]:
+        return dict.fromkeys(COPIES, sealed(msgspec.msgpack.encode(self)))
+
+
+def decode(copy: bytes) -> Checkpoint | None:
+    encoded = unsealed(copy)
+    return None if encoded is None else msgspec.msgpack.decode(encoded, type=Checkpoint)

@@ -1,0 +1,89 @@
+"""Appends frames to the newest segment, durably, and starts the next when that one is full."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Final
+
+from broker.setting import KB
+from broker.store.local import frames
+from broker.store.local.directory import SEGMENTS
+from broker.store.local.frames import Frame
+from broker.store.local.geometry import Geometry
+from broker.store.local.host import Mode
+from broker.store.local.segments import SEGMENT_HEADER, Segments
+from broker.store.local.steps import Commit
+
+# Past this size a frame's own bytes are most of its cost, and zeros ahead would double them.
+LARGEST_PADDED_FRAME: Final = 64 * KB
+# The padding starts here and grows with the segment, so that a new directory stays small.
+LEAST_PADDING: Final = 16 * KB
+
+
+class CommitLog:
+    """For one thread. Only the last frame written can be incomplete, whatever fails."""
+
+    def __init__(self, segments: Segments, geometry: Geometry, segment: int, end: int) -> None:
+        self._segments = segments
+        self._geometry = geometry
+        if not end:
+            segments.create(segment, 0)
+        self.segment = segment
+        self.end = self._size = end or SEGMENT_HEADER
+        self._file = segments.open(segment, Mode.SYNCHRONOUS)
+        self._ragged = False  # whether a failed write may have left bytes past the end
+        self._rolling = False  # whether the next segment may exist, which closes this one
+        try:
+            # A killed process may have left what was just replayed in the page cache only.
+            self._cut_tail()
+            segments.host.sync_directory(SEGMENTS)
+        except OSError:
+            self.close()
+            raise
+
+    def append(self, commits: list[Commit], pieces: list[bytes]) -> Frame:
+        if self._ragged:
+            self._cut_tail()
+        if self._rolling or self.end >= self._geometry.segment:
+            self.roll()
+        frame, parts = frames.build(self._segments.mark, self.segment, self.end, commits, pieces)
+        if frame.end > self._size:
+            self._size = frame.end + self._padding(frame)
+            self._segments.resize(self.segment, self._size)
+            parts.append(bytes(self._size - frame.end))
+        try:
+            self._file.write(self.end, b"".join(parts))
+        except OSError:
+            self._ragged = True
+            with suppress(OSError):
+                self._cut_tail()
+            raise
+        self.end = frame.end
+        return frame
+
+    def roll(self) -> None:
+        if self._ragged:
+            self._cut_tail()
+        self._rolling = True
+        self._segments.create(self.segment + 1, self.end)
+        full, self._file = self._file, self._segments.open(self.segment + 1, Mode.SYNCHRONOUS)
+        self.segment += 1
+        self.end = self._size = SEGMENT_HEADER
+        self._rolling = False
+        full.close()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _padding(self, frame: Frame) -> int:
+        if frame.end - frame.position > LARGEST_PADDED_FRAME:
+            return 0
+        room = max(0, self._geometry.segment - frame.end)
+        return min(max(frame.end, LEAST_PADDING), self._geometry.padding, room)
+
+    def _cut_tail(self) -> None:
+        self._file.truncate(self.end)
+        self._file.sync()
+        self._size = self.end
+        self._segments.resize(self.segment, self.end)
+        self._ragged = False

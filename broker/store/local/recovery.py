@@ -1,0 +1,122 @@
+"""Rebuilds the index after a stop or a crash: the last checkpoint, then the frames after it.
+
+Nothing here writes, but for the first checkpoint of a new directory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing
+
+from broker.store.local import checkpoint as checkpoints
+from broker.store.local.checkpoint import Checkpoint
+from broker.store.local.damage import DamageError, Report
+from broker.store.local.directory import INDEX_FILE, ROOT, SEGMENTS
+from broker.store.local.frames import MARK_LENGTH, Frame, FrameWalk
+from broker.store.local.host import Database, Host, Mode
+from broker.store.local.index import Index
+from broker.store.local.segments import COLD, SEGMENT_HEADER, Segments, sizes_in
+
+
+def open_database(host: Host) -> Database:
+    path = host.path(INDEX_FILE)
+    if not host.listing(ROOT).get(INDEX_FILE) and sizes_in(host):
+        raise DamageError(path, "it is missing or empty")
+    try:
+        return host.database(INDEX_FILE)
+    except OSError as error:
+        if error.errno is not None:
+            raise
+        raise DamageError(path, f"it cannot be opened ({error})") from None
+
+
+def last_checkpoint(host: Host, database: Database, report: Report) -> Checkpoint:
+    """`report` hears of a damaged copy; if no copy is whole, this raises."""
+    path = host.path(INDEX_FILE)
+    found: list[Checkpoint] = []
+    flaws: list[DamageError] = []
+    blank = True
+    for number in checkpoints.COPIES:
+        try:
+            copy = database.fetch([number]).get(number)
+        except OSError:
+            copy = b""
+        blank = blank and copy is None
+        if checkpoint := checkpoints.decode(copy or b""):
+            found.append(checkpoint)
+        else:
+            flaws.append(DamageError(path, f"copy {number} of the checkpoint is damaged"))
+    if blank and not sizes_in(host):
+        return _first_checkpoint(host, database)
+    if not found:
+        raise DamageError(path, "both copies of the checkpoint are damaged or missing")
+    for flaw in flaws:
+        report(flaw)
+    return found[0]
+
+
+def _first_checkpoint(host: Host, database: Database) -> Checkpoint:
+    # No byte of the mark is zero, so that no part of a written one looks unwritten.
+    checkpoint = Checkpoint(bytes(byte or 1 for byte in host.random(MARK_LENGTH)))
+    database.save(checkpoint.copies(), [])
+    return checkpoint
+
+
+def settle_directory(host: Host) -> None:
+    """Make the index file durable before any segment exists: segments without it are damage."""
+    host.make_directory(SEGMENTS)
+    host.sync_directory(ROOT)
+
+
+def replay(index: Index, checkpoint: Checkpoint, segments: Segments, report: Report) -> None:
+    """Bring an index that was loaded from the checkpoint to the end of the commit log."""
+    sizes = segments.sizes()
+    for segment in sorted(checkpoint.live().keys() - sizes.keys()):
+        if checkpoint.is_past(segment):
+            report(segments.damage(segment, "the file is missing"))
+    last = last_segment(segments)
+    if checkpoint.position:
+        last = max(last, checkpoint.segment)
+    for segment in range(checkpoint.segment, last + 1):
+        if segment not in sizes:
+            report(segments.damage(segment, "the file is missing"))
+            continue
+        start = max(SEGMENT_HEADER, checkpoint.position if segment == checkpoint.segment else 0)
+        index.segment, index.position = segment, start
+        for frame in frames_of(segments, segment, start, segment == last, report):
+            index.apply(frame)
+
+
+def last_segment(segments: Segments) -> int:
+    """The newest segment of the commit log, but for one whose creation did not finish."""
+    sizes = segments.sizes()
+    last = max((segment for segment in sizes if not segment & COLD), default=0)
+    if last and segments.previous_end(last) is None and _is_blank(segments, last, sizes[last]):
+        return last - 1
+    return last
+
+
+def _is_blank(segments: Segments, segment: int, size: int) -> bool:
+    with closing(segments.open(segment, Mode.READ)) as file:
+        return not file.read(SEGMENT_HEADER, size).strip(b"\0")
+
+
+def frames_of(
+    segments: Segments, segment: int, start: int, open_ended: bool, report: Report
+) -> Iterator[Frame]:
+    """The frames from `start` whose steps can be read. Only an open end may be torn."""
+    sizes = segments.sizes()
+    if segments.previous_end(segment) is None:
+        report(segments.damage(segment, "the header at byte 0 is damaged, or another store's"))
+    end = segments.previous_end(segment + 1) if not open_ended and segment + 1 in sizes else None
+    if sizes[segment] < max(start, end or 0):
+        report(segments.damage(segment, f"the file is cut short at byte {sizes[segment]}"))
+    with closing(segments.open(segment, Mode.READ)) as file:
+        stop = min(sizes[segment], end or sizes[segment])
+        for found in FrameWalk(file, segments.mark, segment, stop).frames(start):
+            if isinstance(found, Frame):
+                yield found
+            elif end or not found.torn:
+                report(segments.damage(segment, f"the frame at byte {found.position} is damaged"))
+                if found.frame:
+                    yield found.frame

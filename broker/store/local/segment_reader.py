@@ -1,0 +1,81 @@
+"""Fetches the data of entries from segments, in few system calls, and checks it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Final
+
+from fastcrc.crc32 import iscsi as crc32c
+
+from broker.setting import KB, MB
+from broker.store.local.damage import DamageError
+from broker.store.local.host import File, Mode
+from broker.store.local.rows import Row
+from broker.store.local.segments import Segments
+
+# Reading over a gap this wide costs less than another system call and its wait for the GIL.
+WIDEST_GAP: Final = 64 * KB
+LONGEST_EXTENT: Final = 2 * MB
+OPEN_FILES: Final = 16
+
+
+def extents(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    """Split rows, in their order, into runs that one read covers."""
+    run: list[Row] = []
+    reach = 0
+    for row in rows:
+        if run and not (
+            row.segment == run[0].segment
+            and run[-1].position <= row.position <= reach + WIDEST_GAP
+            and row.position - run[0].position < LONGEST_EXTENT
+        ):
+            yield run
+            run = []
+        run.append(row)
+        reach = row.position + row.length
+    if run:
+        yield run
+
+
+class SegmentReader:
+    """For one thread."""
+
+    def __init__(self, segments: Segments) -> None:
+        self._segments = segments
+        self._files: dict[int, File] = {}  # the least recently used first
+
+    def read(self, extent: list[Row]) -> Iterator[tuple[Row, bytes | DamageError]]:
+        """Neighbours that hold the same data get the same object."""
+        segment, start = extent[0].segment, extent[0].position
+        stop = max(row.position + row.length for row in extent)
+        try:
+            raw = self._file(segment).read(start, stop - start)
+        except FileNotFoundError:
+            raw = b""
+        place, data, checksum = (-1, 0), b"", 0
+        for row in extent:
+            if place != (row.position, row.length):
+                place = row.position, row.length
+                data = raw[row.position - start : row.position - start + row.length]
+                checksum = crc32c(data)
+            intact = checksum == row.checksum and len(data) == row.length
+            yield row, data if intact else self._damage(row)
+
+    def close(self) -> None:
+        """Close the files. A later read opens them again."""
+        while self._files:
+            self._files.popitem()[1].close()
+
+    def _file(self, segment: int) -> File:
+        file = self._files.pop(segment, None) or self._segments.open(segment, Mode.READ)
+        self._files[segment] = file
+        if len(self._files) > OPEN_FILES:
+            self._files.pop(next(iter(self._files))).close()
+        return file
+
+    def _damage(self, row: Row) -> DamageError:
+        return self._segments.damage(
+            row.segment,
+            f"the {row.length} bytes at byte {row.position} "
+            f"(offsets {row.base} to {row.end - 1}) are damaged",
+        )

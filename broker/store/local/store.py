@@ -1,0 +1,108 @@
+"""Opens a data directory, and joins the threads that serve it."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from broker.store.interface import Usage
+from broker.store.local import directory as layout
+from broker.store.local import recovery
+from broker.store.local.blocks import Blocks
+from broker.store.local.commit_log import CommitLog
+from broker.store.local.damage import failure, refuse
+from broker.store.local.geometry import Geometry
+from broker.store.local.host import Host, Job
+from broker.store.local.index import Index
+from broker.store.local.keeper import Keeper
+from broker.store.local.reader import Reader
+from broker.store.local.segments import Segments
+from broker.store.local.shard import LocalShard
+from broker.store.local.space import Space
+from broker.store.local.system import SystemHost
+from broker.store.local.writer import Writer
+from broker.store.settings import StoreSettings
+
+logger = logging.getLogger(__name__)
+
+
+class LocalStore:
+    """`post` runs an action on the core's thread, and may be called from any thread."""
+
+    def __init__(
+        self,
+        directory: Path | Host,
+        post: Callable[[Job], object],
+        settings: StoreSettings | None = None,
+        geometry: Geometry | None = None,
+    ) -> None:
+        host = SystemHost(directory) if isinstance(directory, Path) else directory
+        settings = settings or StoreSettings()
+        geometry = geometry or Geometry.of(settings)
+        try:
+            with ExitStack() as self._held:
+                segments = self._recover(host, geometry)
+                self._start(segments, post, settings, geometry)
+                self._held = self._held.pop_all()
+        except OSError as error:
+            raise failure("use the data directory", host.path(layout.ROOT), error) from error
+
+    def open(self, name: str) -> LocalShard:
+        self._writer.worker.drain()  # An earlier holder of the shard may have left a commit.
+        return LocalShard(name, self._index, self._writer, self._reader)
+
+    def usage(self) -> Usage:
+        return self._space.usage()
+
+    def close(self) -> None:
+        self._held.close()
+
+    def _recover(self, host: Host, geometry: Geometry) -> Segments:
+        host.make_directory(layout.ROOT)
+        self._held.callback(layout.lock(host).close)
+        if not layout.exists(host):
+            layout.write_format(host)
+        layout.verify_format(host, refuse)
+        database = recovery.open_database(host)
+        self._held.callback(database.close)
+        checkpoint = recovery.last_checkpoint(
+            host, database, lambda damage: logger.warning("%s; using the other", damage.finding)
+        )
+        recovery.settle_directory(host)
+        path = host.path(layout.INDEX_FILE)
+        blocks = Blocks(database, path, checkpoint.next_block, geometry.cache)
+        self._index = Index(blocks, geometry, checkpoint)
+        segments = Segments(host, checkpoint.mark)
+        recovery.replay(self._index, checkpoint, segments, refuse)
+        return segments
+
+    def _start(
+        self,
+        segments: Segments,
+        post: Callable[[Job], object],
+        settings: StoreSettings,
+        geometry: Geometry,
+    ) -> None:
+        """The threads stop in reverse: commits finish, then a last checkpoint, then reads."""
+        index = self._index
+        log = CommitLog(segments, geometry, index.segment, index.position)
+        self._held.callback(log.close)
+        self._space = Space(segments, settings, geometry.segment)
+        self._reader = Reader(index, segments, post)
+        self._held.callback(self._reader.close)
+        self._writer = Writer(
+            segments.host, log, index, self._space, geometry, post, lambda: keeper.ask()
+        )
+        keeper = Keeper(
+            index,
+            segments,
+            self._space,
+            geometry,
+            settings.checkpoint_interval,
+            self._reader.remove,
+            self._writer.roll,
+        )
+        self._held.callback(keeper.close)
+        self._held.callback(self._writer.worker.stop)

@@ -1,0 +1,160 @@
+"""The real machine: POSIX files and threads."""
+
+from __future__ import annotations
+
+import fcntl
+import logging
+import os
+import shutil
+import sys
+import threading
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Final
+
+from broker.store.local.host import TICK_MS, Job, Mode
+from broker.store.local.sqlite import SqliteDatabase
+
+logger = logging.getLogger(__name__)
+
+FLAGS: Final = {
+    Mode.READ: os.O_RDONLY,
+    Mode.WRITE: os.O_WRONLY | os.O_CREAT,
+    # One system call, and so one wait for the GIL, instead of a write and a sync.
+    Mode.SYNCHRONOUS: os.O_WRONLY | os.O_CREAT | os.O_DSYNC,
+}
+
+
+class SystemFile:
+    def __init__(self, path: Path, mode: Mode) -> None:
+        self.descriptor = os.open(path, FLAGS[mode], 0o600)
+        # On macOS, O_DSYNC and fsync stop at the drive's cache.
+        self._sync_writes = mode is Mode.SYNCHRONOUS and sys.platform == "darwin"
+
+    def read(self, position: int, length: int) -> bytes:
+        data = os.pread(self.descriptor, length, position)
+        while len(data) < length and (
+            more := os.pread(self.descriptor, length - len(data), position + len(data))
+        ):
+            data += more
+        return data
+
+    def write(self, position: int, data: bytes) -> None:
+        written = os.pwrite(self.descriptor, data, position)
+        while written < len(data):
+            written += os.pwrite(self.descriptor, data[written:], position + written)
+        if self._sync_writes:
+            self.sync()
+
+    def truncate(self, size: int) -> None:
+        os.ftruncate(self.descriptor, size)
+
+    def allocate(self, size: int) -> None:
+        if sys.platform == "darwin":
+            self.write(0, bytes(size))
+        else:
+            os.posix_fallocate(self.descriptor, 0, size)
+
+    def sync(self) -> None:
+        if sys.platform == "darwin":
+            fcntl.fcntl(self.descriptor, fcntl.F_FULLFSYNC)
+        else:
+            os.fsync(self.descriptor)
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+
+
+class ThreadWorker:
+    def __init__(self, name: str, tick: Job | None) -> None:
+        self._jobs: SimpleQueue[Job | None] = SimpleQueue()
+        self._tick = tick
+        self._next_tick = time.monotonic() + TICK_MS / 1000
+        self._thread = threading.Thread(target=self._run, name=f"store-{name}", daemon=True)
+        self._thread.start()
+
+    def submit(self, job: Job) -> None:
+        self._jobs.put(job)
+
+    def drain(self) -> None:
+        reached = threading.Event()
+        self._jobs.put(reached.set)
+        reached.wait()
+
+    def stop(self) -> None:
+        self._jobs.put(None)
+        self._thread.join()
+
+    def _run(self) -> None:
+        for job in iter(self._next if self._tick else self._jobs.get, None):
+            try:
+                job()
+            except Exception:
+                logger.exception("%s failed", self._thread.name)
+
+    def _next(self) -> Job | None:
+        wait = self._next_tick - time.monotonic()
+        if wait > 0:
+            with suppress(Empty):
+                return self._jobs.get(timeout=wait)
+        self._next_tick = time.monotonic() + TICK_MS / 1000
+        return self._tick
+
+
+class SystemHost:
+    def __init__(self, directory: Path) -> None:
+        self._root = directory
+
+    def path(self, name: str) -> str:
+        return str(self._root / name)
+
+    def listing(self, directory: str) -> dict[str, int]:
+        sizes: dict[str, int] = {}
+        with suppress(FileNotFoundError), os.scandir(self._root / directory) as entries:
+            for entry in entries:
+                with suppress(FileNotFoundError):
+                    sizes[entry.name] = entry.stat().st_size
+        return sizes
+
+    def make_directory(self, name: str) -> None:
+        path = (self._root / name).absolute()
+        for level in [*reversed(path.parents), path]:
+            if not level.is_dir():
+                level.mkdir(0o700 if level == path else 0o777, exist_ok=True)
+                self.sync_directory(str(level.parent))
+
+    def sync_directory(self, name: str) -> None:
+        with closing(self.open(name, Mode.READ)) as directory:
+            directory.sync()
+
+    def lock(self, directory: str) -> SystemFile | None:
+        held = self.open(directory, Mode.READ)
+        try:
+            fcntl.flock(held.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            held.close()
+            return None
+        return held
+
+    def open(self, name: str, mode: Mode) -> SystemFile:
+        return SystemFile(self._root / name, mode)
+
+    def rename(self, name: str, to: str) -> None:
+        (self._root / name).replace(self._root / to)
+
+    def remove(self, name: str) -> None:
+        (self._root / name).unlink(missing_ok=True)
+
+    def database(self, name: str) -> SqliteDatabase:
+        return SqliteDatabase(self._root / name)
+
+    def free(self) -> int:
+        return shutil.disk_usage(self._root).free
+
+    def random(self, length: int) -> bytes:
+        return os.urandom(length)
+
+    def worker(self, name: str, tick: Job | None = None) -> ThreadWorker:
+        return ThreadWorker(name, tick)
