@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Final
 
 from protocols.mqtt.codec.reasons import malformed
@@ -9,6 +10,13 @@ from protocols.mqtt.codec.reasons import malformed
 MAX_STRING: Final = 0xFFFF
 MAX_VARINT: Final = 0x0FFF_FFFF
 _BYTES: Final = [bytes([value]) for value in range(256)]
+
+# Control characters and non-characters. A receiver may hang up on them, and several clients do,
+# so passing one on would let a publisher disconnect its subscribers (MQTT 5, section 5.4.9).
+_PLANE_ENDS: Final = "".join([chr(plane << 16 | 0xFFFE | n) for plane in range(17) for n in (0, 1)])
+_DISALLOWED: Final = re.compile(
+    f"[\\0-\\x1f\\x7f-\\x9f\\ud800-\\udfff\\ufdd0-\\ufdef{_PLANE_ENDS}]"
+)
 
 
 class Reader:
@@ -68,9 +76,24 @@ def read_text(raw: bytes) -> str:
         text = raw.decode()
     except UnicodeDecodeError:
         raise malformed("a string is not well-formed UTF-8") from None
-    if "\0" in text:
-        raise malformed("a string holds U+0000")
+    found = None if text.isprintable() else _DISALLOWED.search(text)
+    if found is not None:
+        raise malformed(f"a string holds U+{ord(found[0]):04X}")
     return text
+
+
+def is_string(text: str) -> bool:
+    """Whether text from elsewhere can be sent as a string."""
+    return _DISALLOWED.search(text) is None and len(text.encode()) <= MAX_STRING
+
+
+def as_string(text: str) -> str:
+    """Text without the characters that a string may not hold."""
+    return _DISALLOWED.sub("", text)
+
+
+def is_topic(text: str) -> bool:
+    return text != "" and "+" not in text and "#" not in text and is_string(text)
 
 
 def byte(value: int) -> bytes:

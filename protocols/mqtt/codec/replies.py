@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from protocols.mqtt.codec.fields import MAX_VARINT, byte, packet, short
+from protocols.mqtt.codec.fields import MAX_VARINT, as_string, byte, packet, short
 from protocols.mqtt.codec.kinds import (
     CONNACK,
     DISCONNECT,
@@ -79,7 +79,7 @@ class Dialect:
     def _explained(self, kind: int, head: bytes, text: str, tail: bytes) -> bytes:
         """A packet with its Reason String, unless that would make it too large for the client."""
         if text:
-            legal = text[:_LONGEST_REASON].replace("\0", "").encode(errors="replace").decode()
+            legal = as_string(text[:_LONGEST_REASON])
             whole = packet(kind, head + with_length(write_property(REASON_STRING, legal)) + tail)
             if len(whole) <= self.max_packet:
                 return whole
