@@ -33,7 +33,7 @@ class Wire:
         self.socket.close()
 
     def call(self, api, request, version=None):
-        """Send a request, by default at the newest version in its table, and return the response."""
+        """Send a request, by default at its newest version, and return the response."""
         self.send(api, request, version)
         return self.receive()
 

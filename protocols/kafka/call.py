@@ -81,7 +81,7 @@ class Call(Generic[Response]):
         self.connection.hang_up(why)
 
     def guarded(self, step: Callable[P, None]) -> Callable[P, None]:
-        """Wrap a callback so that it is skipped once answered, and what it raises fails the call."""
+        """Wrap a callback: it is skipped once answered, and what it raises fails the call."""
 
         def run(*args: P.args, **kwargs: P.kwargs) -> None:
             if not self.answered:

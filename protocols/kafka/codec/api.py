@@ -1,4 +1,4 @@
-"""An API: its key, its two tables and the versions served. Also a table's value to and from bytes."""
+"""An API's key, tables and versions served; and a table's value to and from bytes."""
 
 from __future__ import annotations
 

@@ -40,7 +40,7 @@ class Source:
 
 
 def runs(fields: list[Field]) -> Iterator[list[Field]]:
-    """The untagged fields in order. Neighbours of fixed width come together, to be packed as one."""
+    """The untagged fields in order. Fixed-width neighbours come together, to be packed as one."""
     inline = [field for field in fields if field.present and field.tag is None]
     for fixed, run in groupby(inline, key=lambda field: field.shape.kind.fixed):
         if fixed:

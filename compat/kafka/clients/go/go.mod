@@ -1,0 +1,8 @@
+module rounds
+
+go 1.25
+
+require (
+	github.com/IBM/sarama v1.62.0
+	github.com/twmb/franz-go v1.22.3
+)
