@@ -1,0 +1,151 @@
+"""The configs that a group's name may have. They can be set before the group exists."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Final
+
+from msgspec import Struct
+
+from broker import keys
+from broker.errors import Invalid
+from broker.setting import HOUR, MINUTE, SECOND
+from broker.topics.config import Kind, Option
+
+if TYPE_CHECKING:
+    from broker.client import Client
+    from broker.namespace import Namespace
+
+SHARE_START: Final = "share.auto.offset.reset"
+SHARE_LOCK: Final = "share.record.lock.duration.ms"
+SHARE_DELIVERIES: Final = "share.delivery.count.limit"
+
+_KIND: Final = "group-config"
+_DURATION: Final = (
+    r"(?i)by_duration:P(?=.)(?:(\d{1,9})D)?"
+    r"(?:T(?=.)(?:(\d{1,9})H)?(?:(\d{1,9})M)?(?:(\d{1,9}(?:\.\d{1,9})?)S)?)?"
+)
+
+
+def _timing(kind: str) -> tuple[Option, Option]:
+    silence = f"A {kind} group's member is removed after so long without a heartbeat."
+    pace = f"How often a {kind} group's members are told to send a heartbeat."
+    return (
+        Option(f"{kind}.session.timeout.ms", Kind.INT, None, silence, SECOND, HOUR)._replace(
+            setting="group_session_timeout_ms"
+        ),
+        Option(f"{kind}.heartbeat.interval.ms", Kind.INT, None, pace, 50, HOUR)._replace(
+            setting="group_heartbeat_interval_ms"
+        ),
+    )
+
+
+OPTIONS: Final[Mapping[str, Option]] = {
+    option.name: option
+    for option in (
+        *_timing("consumer"),
+        *_timing("share"),
+        Option(
+            SHARE_START,
+            Kind.STRING,
+            "latest",
+            "Where a share group starts on a topic: earliest, latest or by_duration:PnDTnHnMnS.",
+        ),
+        Option(SHARE_LOCK, Kind.INT, "30000", "How long a member may hold a record.", SECOND, HOUR),
+        Option(SHARE_DELIVERIES, Kind.INT, "5", "Deliveries before a record is given up.", 1, 1000),
+        Option(
+            "share.isolation.level",
+            Kind.STRING,
+            "read_committed",
+            "Kept for Kafka's tools: a share group never gets aborted or undecided records.",
+            choices=("read_committed", "read_uncommitted"),
+        ),
+    )
+}
+
+
+class _Stored(Struct, tag="config/1"):
+    name: str
+    owner: str | None
+    values: dict[str, str]
+
+
+class GroupConfigs:
+    def __init__(self, space: Namespace) -> None:
+        self._space = space
+        self._stored: dict[str, _Stored] = {}
+
+    def load(self) -> None:
+        for _, value in self._space.journal.load(keys.under(_KIND)):
+            stored = keys.unpack(value, _Stored)
+            self._stored[stored.name] = stored
+
+    def value(self, group: str, name: str) -> str:
+        values = self._stored[group].values if group in self._stored else {}
+        return values.get(name) or OPTIONS[name].default_for(self._space.settings) or ""
+
+    def names(self, client: Client) -> list[str]:
+        """The groups that have configs of their own."""
+        return [name for name, stored in self._stored.items() if client.may_use(stored.owner, name)]
+
+    def overrides(self, client: Client, group: str) -> dict[str, str]:
+        self.check_use(client, group)
+        self._space.groups.get(client, group)
+        return dict(self._stored[group].values) if group in self._stored else {}
+
+    def check_use(self, client: Client, group: str) -> None:
+        """Configs hold a name for the user who set them, as a group would."""
+        if group in self._stored:
+            client.check_use(self._stored[group].owner, "group", group)
+
+    def configure(
+        self, client: Client, group: str, overrides: Mapping[str, str], *, dry_run: bool = False
+    ) -> None:
+        """Replace all of a group's own configs."""
+        if not group:
+            raise Invalid("a group's configs need the group's name")
+        self.overrides(client, group)
+        values = {name: _checked(name, value) for name, value in overrides.items()}
+        self._check_timing(values)
+        if dry_run:
+            return
+        if not values:
+            self.forget(group)
+            return
+        holder = self._space.groups.get(client, group) or self._stored.get(group)
+        self._stored[group] = _Stored(group, holder.owner if holder else client.name, values)
+        self._space.journal.put(keys.key(_KIND, group), keys.pack(self._stored[group]))
+
+    def forget(self, group: str) -> None:
+        if self._stored.pop(group, None):
+            self._space.journal.delete(keys.key(_KIND, group))
+
+    def _check_timing(self, values: Mapping[str, str]) -> None:
+        for session, heartbeat in map(_timing, ("consumer", "share")):
+            timeout, interval = (
+                int(values.get(option.name) or option.default_for(self._space.settings) or 0)
+                for option in (session, heartbeat)
+            )
+            if interval >= timeout:
+                text = f"{session.name} ({timeout}) must be more than {heartbeat.name} ({interval})"
+                raise Invalid(text, "config")
+
+
+def lookback_ms(start: str) -> int | None:
+    """How far back `by_duration:` and an ISO 8601 duration reach. None for any other text."""
+    found = re.fullmatch(_DURATION, start)
+    if found is None:
+        return None
+    units = zip(found.groups(), (24 * HOUR, HOUR, MINUTE, SECOND), strict=True)
+    return round(sum(float(count) * unit for count, unit in units if count))
+
+
+def _checked(name: str, value: str) -> str:
+    if name not in OPTIONS:
+        raise Invalid(f"there is no group config {name[:100]!r}", "config")
+    text = OPTIONS[name].checked(value)
+    if name == SHARE_START and text not in ("earliest", "latest") and lookback_ms(text) is None:
+        rule = "earliest, latest, or by_duration: and an ISO 8601 duration such as PT2H"
+        raise Invalid(f"{name} is {text[:100]!r}, but it must be {rule}", "config")
+    return text

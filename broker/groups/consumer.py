@@ -1,0 +1,161 @@
+"""Consumer groups (KIP-848): a partition has one reader, and moves only once that one lets go."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from broker.groups.assignors import ASSIGNORS, DEFAULT_ASSIGNOR, Wish
+from broker.groups.membership import Deadlines, Kind, State
+from broker.groups.records import Slot, Subscriber
+from broker.groups.refusals import (
+    UnreleasedInstanceId,
+    UnsupportedAssignor,
+)
+from broker.groups.regex import TopicRegex
+from broker.groups.subscribers import AWAY, JOINING, Beat, MayRead, Orders, Subscribers
+
+if TYPE_CHECKING:
+    from broker.namespace import Namespace
+
+
+class ConsumerMembership(Subscribers):
+    kind = Kind.CONSUMER
+    protocol_type = "consumer"
+
+    def __init__(self, space: Namespace, name: str) -> None:
+        super().__init__(space, name)
+        self._held: set[Slot] = set()  # assigned to a member, or not yet given back by it
+        self._revocations = Deadlines(space.clock, self._expel)
+        self._regexes: dict[str, TopicRegex] = {}
+
+    def restore_member(self, member: Subscriber) -> None:
+        super().restore_member(member)
+        if member.revoking:
+            self._revocations.set(member.id, member.rebalance_timeout)
+
+    @property
+    def state(self) -> State:
+        for member in self.members.values():
+            if member.epoch != self.epoch or member.assigned != member.target:
+                return State.RECONCILING
+        return super().state
+
+    @property
+    def assignor(self) -> str:
+        """The one that most members ask for."""
+        votes = Counter(member.assignor for member in self.members.values() if member.assignor)
+        return votes.most_common(1)[0][0] if votes else DEFAULT_ASSIGNOR
+
+    def heartbeat(self, beat: Beat, may_read: MayRead) -> Orders:
+        try:
+            return super().heartbeat(beat, may_read)
+        finally:
+            if beat.regex is not None:
+                self._drop_unused_regexes()
+
+    def topic_changed(self, topic: str) -> None:
+        for regex in self._regexes.values():
+            regex.consider([topic])
+        super().topic_changed(topic)
+
+    def close(self) -> None:
+        super().close()
+        self._revocations.clear()
+        for regex in self._regexes.values():
+            regex.close()
+
+    def _check_subscription(self, beat: Beat) -> None:
+        if beat.assignor is not None and beat.assignor not in ASSIGNORS:
+            text = f"there is no assignor {beat.assignor!r}; there are {', '.join(ASSIGNORS)}"
+            raise UnsupportedAssignor(text)
+        if beat.regex:
+            self._regex(beat.regex)
+
+    def _resolve(self, member: Subscriber, may_read: MayRead) -> frozenset[str]:
+        named = super()._resolve(member, may_read)
+        if not member.regex:
+            return named
+        regex = self._regex(member.regex)
+        # Until the matching is done, the member stays with what it has.
+        matched = regex.matched if regex.settled else member.topics
+        return named | {name for name in matched if name in self._space.topics and may_read(name)}
+
+    def _regex(self, pattern: str) -> TopicRegex:
+        if pattern not in self._regexes:
+            self._regexes[pattern] = TopicRegex(pattern, self._space.clock)
+            self._regexes[pattern].consider(topic.name for topic in self._space.topics)
+        return self._regexes[pattern]
+
+    def _drop_unused_regexes(self) -> None:
+        for pattern in self._regexes.keys() - {member.regex for member in self.members.values()}:
+            self._regexes.pop(pattern).close()
+
+    def _admit(self, beat: Beat) -> Subscriber:
+        holder = None if beat.instance_id is None else self._instances.get(beat.instance_id)
+        if holder is None or (holder.id == beat.member_id and holder.epoch != AWAY):
+            return super()._admit(beat)
+        if holder.epoch != AWAY or self.members.get(beat.member_id, holder) is not holder:
+            text = f"the instance id {beat.instance_id!r} is still in use by member {holder.id!r}"
+            raise UnreleasedInstanceId(text)
+        self._strike(holder)
+        heir = replace(holder, id=beat.member_id, epoch=self.epoch, previous_epoch=JOINING)
+        self._enrol(heir)
+        return heir
+
+    def _missed_an_answer(self, member: Subscriber, beat: Beat) -> bool:
+        harmless = beat.owned is not None and beat.owned <= member.assigned
+        return harmless and member.epoch != AWAY and super()._missed_an_answer(member, beat)
+
+    def _leave(self, member: Subscriber, epoch: int) -> None:
+        if epoch == AWAY and member.instance_id is not None:
+            member.epoch = AWAY
+            self._release(member)
+            self._ledger.save(member)
+        else:
+            self._expel(member.id)
+
+    def _expel(self, member_id: str) -> None:
+        super()._expel(member_id)
+        self._drop_unused_regexes()
+
+    def _divide(
+        self, members: list[Subscriber], ids: Mapping[str, bytes], sizes: Mapping[bytes, int]
+    ) -> list[set[Slot]]:
+        wishes = [
+            Wish(frozenset(ids[name] for name in member.topics if name in ids), member.target)
+            for member in members
+        ]
+        return ASSIGNORS[self.assignor](wishes, sizes)
+
+    def _reconcile(self, member: Subscriber, owned: frozenset[Slot] | None) -> None:
+        if not member.revoking:
+            member.revoking = member.assigned - member.target
+            member.assigned &= member.target
+        if member.revoking and (owned is None or owned & member.revoking):
+            if member.id not in self._revocations:
+                self._revocations.set(member.id, member.rebalance_timeout)
+        elif member.revoking:
+            self._release(member)
+            self._reconcile(member, owned)  # the target may have moved on meanwhile
+        else:
+            member.assigned |= member.target - self._held
+            self._held |= member.assigned
+            self._catch_up(member)
+
+    def _release(self, member: Subscriber) -> None:
+        self._held -= member.revoking
+        member.revoking = frozenset()
+        self._revocations.cancel(member.id)
+
+    def _enrol(self, member: Subscriber) -> None:
+        super()._enrol(member)
+        self._held |= member.assigned | member.revoking
+
+    def _strike(self, member: Subscriber) -> None:
+        super()._strike(member)
+        self._release(member)
+        self._held -= member.assigned

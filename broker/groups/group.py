@@ -1,0 +1,118 @@
+"""One group: its owner, its members and its offsets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
+
+from broker.errors import NotFound
+from broker.groups.classic import ClassicMembership
+from broker.groups.consumer import ConsumerMembership
+from broker.groups.membership import Kind, Membership, State
+from broker.groups.offsets import Offsets
+from broker.groups.records import (
+    Commit,
+    Epoch,
+    Generation,
+    Head,
+    Ledger,
+    Member,
+    Place,
+    Subscriber,
+)
+from broker.groups.refusals import GroupSubscribedToTopic, NonEmptyGroup
+from broker.groups.share import ShareMembership
+from broker.groups.subscribers import Subscribers
+
+if TYPE_CHECKING:
+    from broker.namespace import Namespace
+
+_SUBSCRIBERS: Final[dict[str, type[Subscribers]]] = {
+    Kind.CONSUMER: ConsumerMembership,
+    Kind.SHARE: ShareMembership,
+}
+
+
+class Lag(NamedTuple):
+    topic: str
+    partition: int
+    committed: int
+    end: int
+    lag: int
+
+
+class Group:
+    """A group that only keeps offsets is a classic one that nobody has joined."""
+
+    def __init__(self, space: Namespace, head: Head) -> None:
+        self.name = head.name
+        self.owner = head.owner
+        self.ledger = Ledger(space.journal, head.name)
+        self.offsets = Offsets(self.ledger)
+        self.membership: Membership[Any] = ClassicMembership(space, head.name)
+        self.membership.changed_at = 0
+        self._space = space
+
+    @property
+    def kind(self) -> Kind:
+        return self.membership.kind
+
+    @property
+    def state(self) -> State:
+        return self.membership.state
+
+    @property
+    def members(self) -> dict[str, Member]:
+        return self.membership.members
+
+    def restore(self, record: Generation | Epoch | Subscriber | Commit) -> None:
+        match record, self.membership:
+            case Commit(), _:
+                self.offsets.restore(record)
+            case Generation(), ClassicMembership():
+                self.membership.restore(record)
+            case Epoch(), _:
+                self.membership = _SUBSCRIBERS[record.kind](self._space, self.name)
+                self.membership.restore(record)
+            case Subscriber(), Subscribers():
+                self.membership.restore_member(record)
+
+    def check_empty(self) -> None:
+        if self.members:
+            text = f"group {self.name!r} has {len(self.members)} live member(s); stop them first"
+            raise NonEmptyGroup(text, "group", self.name)
+
+    def check_keeps_offsets(self) -> None:
+        if self.kind is Kind.SHARE:
+            text = f"group {self.name!r} is a share group, which commits no offsets"
+            raise NotFound(text, "group", self.name)
+
+    def delete_offsets(self, topic: str, partitions: Iterable[int]) -> None:
+        if topic in self.topics_in_use():
+            text = f"members of group {self.name!r} are reading topic {topic!r}"
+            raise GroupSubscribedToTopic(text, "group", self.name)
+        for partition in partitions:
+            self.offsets.delete((topic, partition))
+
+    def topics_in_use(self) -> frozenset[str]:
+        """What the members read. Refuses if they do not say, since it could be anything."""
+        topics = self.membership.topics()
+        if topics is None:
+            self.check_empty()
+        return topics or frozenset()
+
+    def lag(self, place: Place) -> Lag:
+        """What retention has already taken does not count."""
+        committed = self.offsets.committed[place].offset
+        log = self._space.topics.find(place[0]).partition(place[1]).log
+        return Lag(*place, committed, log.visible, max(0, log.visible - max(committed, log.start)))
+
+    def expire_offsets(self, before: int) -> None:
+        """Drop the offsets that nobody has committed, or been reading by, since a time."""
+        in_use = self.membership.topics()
+        if in_use is None or (not self.members and self.membership.changed_at > before):
+            return
+        for place, commit in list(self.offsets.committed.items()):
+            wanted = commit.topic in in_use or self.offsets.unstable(place)
+            if commit.at <= before and not wanted:
+                self.offsets.delete(place)

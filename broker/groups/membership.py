@@ -1,0 +1,148 @@
+"""What the three kinds of group membership have in common."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from enum import Enum, StrEnum
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+
+from broker.clock import Clock, Timer
+from broker.errors import Occupied
+from broker.groups.records import Ledger, Member
+from broker.groups.refusals import FencedInstanceId, GroupError, UnknownMemberId
+
+if TYPE_CHECKING:
+    from broker.namespace import Namespace
+
+M = TypeVar("M", bound=Member)
+
+
+class Kind(StrEnum):
+    CLASSIC = "classic"  # a leader among the members assigns, while all of them wait
+    CONSUMER = "consumer"  # the broker assigns, and partitions move one by one (KIP-848)
+    SHARE = "share"  # members read the same partitions and lease single messages (KIP-932)
+
+
+class State(Enum):
+    EMPTY = "Empty"
+    PREPARING = "PreparingRebalance"
+    COMPLETING = "CompletingRebalance"
+    RECONCILING = "Reconciling"
+    STABLE = "Stable"
+
+
+class Claim(NamedTuple):
+    """Who a request says it is from. The default is somebody outside the group."""
+
+    member_id: str = ""
+    generation: int = -1  # or the member's epoch
+    instance_id: str | None = None
+
+    @property
+    def outsider(self) -> bool:
+        return self.generation < 0 and not self.member_id and self.instance_id is None
+
+
+class Deadlines:
+    """At most one running timer for each name."""
+
+    def __init__(self, clock: Clock, missed: Callable[[str], None]) -> None:
+        self._clock = clock
+        self._missed = missed
+        self._timers: dict[str, Timer] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._timers
+
+    def __len__(self) -> int:
+        return len(self._timers)
+
+    def set(self, name: str, delay_ms: int) -> None:
+        def ring() -> None:
+            del self._timers[name]
+            self._missed(name)
+
+        self.cancel(name)
+        self._timers[name] = self._clock.after(delay_ms, ring)
+
+    def cancel(self, name: str) -> None:
+        if name in self._timers:
+            self._timers.pop(name).cancel()
+
+    def clear(self) -> None:
+        while self._timers:
+            self._timers.popitem()[1].cancel()
+
+
+class Membership(ABC, Generic[M]):
+    """The members of one group, and the protocol by which they come and go."""
+
+    kind: Kind
+    protocol_type: str
+
+    def __init__(self, space: Namespace, name: str) -> None:
+        self.name = name
+        self.members: dict[str, M] = {}
+        self.changed_at = space.clock.now()
+        self._space = space
+        self._ledger = Ledger(space.journal, name)
+        self._instances: dict[str, M] = {}
+        self._sessions = Deadlines(space.clock, self._expel)
+
+    @property
+    @abstractmethod
+    def state(self) -> State: ...
+
+    @property
+    def vacant(self) -> bool:
+        """Whether nobody is in the group or on the way in."""
+        return not self.members
+
+    @abstractmethod
+    def topics(self) -> frozenset[str] | None:
+        """What the members read, or None if they do not say."""
+
+    @abstractmethod
+    def check_commit(self, claim: Claim, *, transactional: bool) -> None:
+        """Refuse offsets from someone who may no longer have their partitions."""
+
+    def close(self) -> None:
+        self._sessions.clear()
+
+    @abstractmethod
+    def _expel(self, member_id: str) -> None:
+        """Remove a member and share out what it had."""
+
+    def member(self, member_id: str, instance_id: str | None = None) -> M:
+        """The member that a request names, unless it is gone or another has taken its place."""
+        found = self.members.get(member_id)
+        if instance_id is not None:
+            found = self._instances.get(instance_id)
+        if found is None:
+            who = member_id if instance_id is None else instance_id
+            raise UnknownMemberId(f"group {self.name!r} has no member {who!r}")
+        if found.id != member_id:
+            raise self._fenced(found)
+        return found
+
+    def _fenced(self, member: M) -> GroupError:
+        text = f"another consumer has joined with the instance id {member.instance_id!r}"
+        return FencedInstanceId(text)
+
+    def _check_room(self, arriving: int = 0) -> None:
+        limit = self._space.settings.group_max_size
+        if len(self.members) + arriving >= limit:
+            text = f"group {self.name!r} has its limit of {limit} members (group_max_size)"
+            raise Occupied(text)
+
+    def _enrol(self, member: M) -> None:
+        self.members[member.id] = member
+        if member.instance_id is not None:
+            self._instances[member.instance_id] = member
+
+    def _strike(self, member: M) -> None:
+        del self.members[member.id]
+        if member.instance_id is not None:
+            del self._instances[member.instance_id]
+        self._sessions.cancel(member.id)

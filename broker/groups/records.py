@@ -1,0 +1,139 @@
+"""What is stored about a group, and under which keys.
+
+A group's keys start with `group/` and its name. A value is one MessagePack map whose `type` names
+a record below; a changed layout takes a new `type`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Final
+
+import msgspec
+from msgspec import Struct
+
+from broker import keys
+from broker.journal import Journal
+
+Slot = tuple[bytes, int]  # a topic's id and a partition: a topic made again is another topic
+Place = tuple[str, int]  # a topic's name and a partition
+
+NO_PRODUCER: Final = -1
+
+_KIND: Final = "group"
+
+
+class Member(Struct, kw_only=True):
+    """What every kind of group knows about a member."""
+
+    id: str
+    client_id: str = ""
+    host: str = ""
+    instance_id: str | None = None  # set for a static member, which outlives its process
+
+
+class ClassicMember(Member, kw_only=True):
+    session_timeout: int
+    rebalance_timeout: int
+    protocols: dict[str, bytes]  # by preference; the bytes mean something only to the leader
+    topics: frozenset[str] | None  # None when the protocol does not tell
+    assignment: bytes = b""
+
+
+class Subscriber(Member, kw_only=True, tag="subscriber/1"):
+    """A member that the broker assigns partitions to."""
+
+    rack: str | None = None
+    epoch: int = 0
+    previous_epoch: int = 0
+    rebalance_timeout: int = 0
+    assignor: str | None = None
+    names: frozenset[str] = frozenset()
+    regex: str = ""
+    topics: frozenset[str] = frozenset()  # the names, and what the regex last matched
+    target: frozenset[Slot] = frozenset()
+    assigned: frozenset[Slot] = frozenset()
+    revoking: frozenset[Slot] = frozenset()
+
+
+class Head(Struct, tag="head/1"):
+    name: str
+    owner: str | None  # the user who made the group
+
+
+class Generation(Struct, tag="classic/1"):
+    """A classic group as its last finished rebalance left it."""
+
+    number: int
+    at: int
+    protocol_type: str
+    protocol: str | None
+    leader: str
+    members: list[ClassicMember]
+
+
+class Epoch(Struct, tag="epoch/1"):
+    """A consumer or share group. Each member has a record of its own."""
+
+    kind: str
+    number: int
+    at: int
+
+
+class Commit(Struct, frozen=True, tag="commit/1"):
+    """A committed offset, or one that waits for its producer's transaction."""
+
+    topic: str
+    partition: int
+    offset: int
+    leader_epoch: int = -1
+    metadata: str = ""
+    at: int = 0
+    producer: int = NO_PRODUCER
+    rank: int = 0  # orders the transactions that wait on one partition
+
+    @property
+    def place(self) -> Place:
+        return self.topic, self.partition
+
+
+Record = Head | Generation | Epoch | Subscriber | Commit
+
+
+class Ledger:
+    """Writes one group's records into the open commit."""
+
+    def __init__(self, journal: Journal, group: str) -> None:
+        self._journal = journal
+        self._group = group
+
+    def save(self, record: Record) -> None:
+        self._journal.put(self._key(record), keys.pack(record))
+
+    def delete(self, record: Record) -> None:
+        self._journal.delete(self._key(record))
+
+    def erase(self) -> None:
+        self._journal.erase(keys.under(_KIND, self._group))
+
+    def _key(self, record: Record) -> bytes:
+        """Sorted so that loading meets a group's head, then its state, then its members."""
+        parts: tuple[keys.Part, ...]
+        match record:
+            case Head():
+                parts = ("a",)
+            case Generation() | Epoch():
+                parts = ("e",)
+            case Subscriber():
+                parts = ("m", record.id)
+            case Commit(producer=producer) if producer != NO_PRODUCER:
+                parts = ("p", record.topic, record.partition, producer)
+            case Commit():
+                parts = ("o", record.topic, record.partition)
+        return keys.key(_KIND, self._group, *parts)
+
+
+def load_records(journal: Journal) -> Iterator[Record]:
+    """Every stored record, each after the head of its group."""
+    decoder: msgspec.msgpack.Decoder[Record] = msgspec.msgpack.Decoder(Record)
+    return (decoder.decode(value) for _, value in journal.load(keys.under(_KIND)))

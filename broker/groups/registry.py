@@ -1,0 +1,219 @@
+"""A namespace's groups by name: who may use which, and what kind each one is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Final, TypeVar
+
+from msgspec.structs import replace
+
+from broker.clock import Timer
+from broker.errors import BrokerError, Invalid, NotFound, missing
+from broker.groups.configs import GroupConfigs
+from broker.groups.group import Group, Lag
+from broker.groups.membership import Claim, Kind, Membership
+from broker.groups.records import NO_PRODUCER, Commit, Head, load_records
+from broker.groups.refusals import OffsetMetadataTooLarge
+from broker.groups.subscribers import Subscribers
+from broker.setting import MINUTE
+
+if TYPE_CHECKING:
+    from broker.client import Client
+    from broker.namespace import Namespace
+
+M = TypeVar("M", bound=Membership[Any])
+
+MAX_NAME_BYTES: Final = 32_767  # the longest string that every version of Kafka's protocol carries
+SWEEP_MS: Final = 10 * MINUTE
+
+
+class OffsetGroups:
+    def __init__(self, space: Namespace) -> None:
+        self.configs = GroupConfigs(space)
+        self._space = space
+        self._groups: dict[str, Group] = {}
+        self._transactions: dict[int, set[Group]] = {}  # by producer: where its offsets wait
+        self._sweeper: Timer | None = None
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._groups
+
+    def load(self) -> None:
+        self.configs.load()
+        for record in load_records(self._space.journal):
+            if isinstance(record, Head):
+                group = self._groups[record.name] = Group(self._space, record)
+                continue
+            group.restore(record)
+            if isinstance(record, Commit):
+                self._note_transaction(group, record)
+        self._sweep_later()
+
+    def close(self) -> None:
+        if self._sweeper is not None:
+            self._sweeper.cancel()
+        for group in self._groups.values():
+            group.membership.close()
+
+    def holds_offsets(self, name: str) -> bool:
+        """Whether the name is taken by a kind of group that a shared group cannot be."""
+        return name in self._groups and self._groups[name].kind is not Kind.SHARE
+
+    def topic_changed(self, topic: str) -> None:
+        """A topic has been made, or has more partitions."""
+        for group in self._groups.values():
+            if isinstance(group.membership, Subscribers):
+                group.membership.topic_changed(topic)
+
+    def forget_topic(self, topic: str) -> None:
+        """A topic has been deleted, and is already out of the namespace."""
+        for group in self._groups.values():
+            group.offsets.delete_topic(topic)
+        self.topic_changed(topic)
+
+    def visible(self, client: Client) -> list[Group]:
+        return [group for group in self._groups.values() if client.may_use(group.owner, group.name)]
+
+    def get(self, client: Client, name: str) -> Group | None:
+        group = self._groups.get(name)
+        if group is not None:
+            client.check_use(group.owner, "group", name)
+        return group
+
+    def find(self, client: Client, name: str) -> Group:
+        group = self.get(client, name)
+        if group is None:
+            raise missing("group", name)
+        return group
+
+    def membership(self, client: Client, name: str, kind: type[M]) -> M:
+        group = self.find(client, name)
+        if not isinstance(group.membership, kind):
+            raise _other_kind(name, group.kind, kind.kind)
+        return group.membership
+
+    @contextmanager
+    def entering(self, client: Client, name: str, kind: type[M]) -> Iterator[M]:
+        """A group to join, made if it is missing. A refusal inside the block undoes that.
+
+        While it has no members, a group changes between classic and consumer and keeps its offsets.
+        """
+        with self._opening(client, name, shared=kind.kind is Kind.SHARE) as (group, new):
+            before = group.membership
+            if not isinstance(before, kind):
+                if not new and (not before.vacant or Kind.SHARE in (before.kind, kind.kind)):
+                    raise _other_kind(name, before.kind, kind.kind)
+                group.membership = kind(self._space, name)
+            try:
+                yield self.membership(client, name, kind)
+            except BrokerError:
+                group.membership = before
+                raise
+
+    def commit(
+        self, client: Client, name: str, claim: Claim, commits: list[Commit]
+    ) -> list[BrokerError | None]:
+        """Store offsets; those with a producer wait for its transaction. Says how each fared."""
+        if claim.generation >= 0:
+            self.find(client, name)
+        transactional = any(commit.producer != NO_PRODUCER for commit in commits)
+        with self._opening(client, name, shared=False) as (group, _):
+            group.check_keeps_offsets()
+            group.membership.check_commit(claim, transactional=transactional)
+        now = self._space.clock.now()
+        outcomes: list[BrokerError | None] = []
+        for commit in commits:
+            try:
+                self._check_commit(client, commit)
+            except BrokerError as error:
+                outcomes.append(error)
+            else:
+                group.offsets.commit(replace(commit, at=now))
+                self._note_transaction(group, commit)
+                outcomes.append(None)
+        return outcomes
+
+    def end_transaction(self, producer_id: int, committed: bool) -> None:
+        """Apply or discard the offsets that wait for a producer's transaction."""
+        for group in self._transactions.pop(producer_id, ()):
+            if self._groups.get(group.name) is group:
+                group.offsets.end_transaction(producer_id, committed)
+
+    def lag(self, client: Client, name: str, topic: str | None = None) -> list[Lag]:
+        group = self.find(client, name)
+        places = sorted(place for place in group.offsets.committed if topic in (None, place[0]))
+        return [group.lag(place) for place in places if client.may_read_name(place[0])]
+
+    def reset(self, client: Client, name: str, topic: str, offsets: Mapping[int, int]) -> None:
+        """Move a group that has no members, which is made if it is missing."""
+        commits = [Commit(topic, partition, offset) for partition, offset in offsets.items()]
+        for commit in commits:
+            self._check_commit(client, commit)
+        if group := self.get(client, name):
+            group.check_empty()
+        self.commit(client, name, Claim(), commits)
+
+    def delete_offsets(self, client: Client, name: str, topic: str) -> None:
+        group = self.find(client, name)
+        client.check_read("topic", topic)
+        group.delete_offsets(topic, [index for of, index in group.offsets.places() if of == topic])
+
+    def delete(self, client: Client, name: str) -> None:
+        group = self.find(client, name)
+        group.check_empty()
+        self._remove(group)
+
+    @contextmanager
+    def _opening(self, client: Client, name: str, *, shared: bool) -> Iterator[tuple[Group, bool]]:
+        """A group and whether it is new. A new one is kept unless the block refuses."""
+        if group := self.get(client, name):
+            yield group, False
+            return
+        if not 0 < len(name.encode()) <= MAX_NAME_BYTES:
+            raise Invalid(f"a group's name must have 1 to {MAX_NAME_BYTES} bytes", "group")
+        self.configs.check_use(client, name)
+        if not shared and name in self._space.shared_groups:
+            raise _other_kind(name, Kind.SHARE, Kind.CONSUMER)
+        head = Head(name, client.name)
+        group = self._groups[name] = Group(self._space, head)
+        group.ledger.save(head)
+        try:
+            yield group, True
+        except BrokerError:
+            self._remove(group)
+            raise
+
+    def _remove(self, group: Group) -> None:
+        del self._groups[group.name]
+        group.membership.close()
+        group.ledger.erase()
+
+    def _check_commit(self, client: Client, commit: Commit) -> None:
+        client.check_read("topic", commit.topic)
+        self._space.topics.find(commit.topic).partition(commit.partition)
+        limit = self._space.settings.max_offset_metadata
+        if len(commit.metadata) > limit:
+            size = f"{len(commit.metadata)} characters, over the limit of {limit}"
+            raise OffsetMetadataTooLarge(f"the offset's metadata has {size} (max_offset_metadata)")
+
+    def _note_transaction(self, group: Group, commit: Commit) -> None:
+        if commit.producer != NO_PRODUCER:
+            self._transactions.setdefault(commit.producer, set()).add(group)
+
+    def _sweep_later(self) -> None:
+        period = min(SWEEP_MS, self._space.settings.offset_retention_ms)
+        self._sweeper = self._space.clock.after(period, self._sweep)
+
+    def _sweep(self) -> None:
+        before = self._space.clock.now() - self._space.settings.offset_retention_ms
+        for group in list(self._groups.values()):
+            group.expire_offsets(before)
+            in_use = group.offsets or group.name in self._space.shared_groups
+            if group.membership.vacant and not in_use:
+                self._remove(group)
+        self._sweep_later()
+
+
+def _other_kind(name: str, kind: Kind, wanted: Kind) -> NotFound:
+    return NotFound(f"group {name!r} is a {kind} group, not a {wanted} group", "group", name)

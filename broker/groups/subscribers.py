@@ -1,0 +1,185 @@
+"""Groups in which the broker assigns: members say what they read, and learn by heartbeats.
+
+The group's epoch rises whenever its members or their topics change. Each member then gets a new
+target, and its own epoch catches up once it has given back what is no longer in that.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Final, NamedTuple
+
+from msgspec.structs import replace
+
+from broker.groups.membership import Claim, Membership, State
+from broker.groups.records import Epoch, Slot, Subscriber
+from broker.groups.refusals import FencedMemberEpoch, IllegalGeneration, StaleMemberEpoch
+
+if TYPE_CHECKING:
+    from broker.namespace import Namespace
+
+# What a heartbeat may give in place of the member's epoch.
+JOINING: Final = 0
+LEAVING: Final = -1
+AWAY: Final = -2  # a static member leaves for now, and its partitions wait for it
+
+MayRead = Callable[[str], bool]
+
+
+class Beat(NamedTuple):
+    """A heartbeat. What is None has not changed since the last one."""
+
+    member_id: str
+    epoch: int
+    client_id: str = ""
+    host: str = ""
+    instance_id: str | None = None
+    rack: str | None = None
+    rebalance_timeout: int | None = None
+    names: frozenset[str] | None = None
+    regex: str | None = None
+    assignor: str | None = None
+    owned: frozenset[Slot] | None = None
+
+
+class Orders(NamedTuple):
+    """The answer to a heartbeat. The partitions are None if the member knows them."""
+
+    member_id: str
+    epoch: int
+    partitions: frozenset[Slot] | None = None
+
+
+_STATED: Final = ("client_id", "host", "rack", "rebalance_timeout", "names", "regex", "assignor")
+
+
+class Subscribers(Membership[Subscriber]):
+    def __init__(self, space: Namespace, name: str) -> None:
+        super().__init__(space, name)
+        self.epoch = 0
+
+    def restore(self, record: Epoch) -> None:
+        self.epoch, self.changed_at = record.number, record.at
+
+    def restore_member(self, member: Subscriber) -> None:
+        self._enrol(member)
+        self._touch(member)
+
+    @property
+    def state(self) -> State:
+        return State.STABLE if self.members else State.EMPTY
+
+    @property
+    def heartbeat_interval(self) -> int:
+        return self._config("heartbeat.interval.ms")
+
+    def topics(self) -> frozenset[str]:
+        return frozenset().union(*(member.topics for member in self.members.values()))
+
+    def topic_changed(self, topic: str) -> None:
+        """A topic has come or gone, or has more partitions."""
+        if any(topic in member.topics for member in self.members.values()):
+            self._advance()
+
+    def check_commit(self, claim: Claim, *, transactional: bool) -> None:
+        if (claim.generation < 0 and not self.members) or (claim.outsider and transactional):
+            return
+        member = self.member(claim.member_id)
+        if claim.generation != member.epoch:
+            text = f"the member's epoch is {member.epoch}, not {claim.generation}"
+            raise IllegalGeneration(text) if transactional else StaleMemberEpoch(text)
+
+    def heartbeat(self, beat: Beat, may_read: MayRead) -> Orders:
+        if beat.epoch < JOINING:
+            self._leave(self.member(beat.member_id, beat.instance_id), beat.epoch)
+            return Orders(beat.member_id, beat.epoch)
+        self._check_subscription(beat)
+        newcomer = beat.member_id not in self.members
+        member = self._admit(beat) if beat.epoch == JOINING else self._recognise(beat)
+        before = replace(member)
+        for field in _STATED:
+            if getattr(beat, field) is not None:
+                setattr(member, field, getattr(beat, field))
+        member.topics = self._resolve(member, may_read)
+        fresh = newcomer and member.epoch == JOINING
+        if fresh or (member.topics, member.assignor) != (before.topics, before.assignor):
+            self._advance()
+        self._reconcile(member, beat.owned)
+        if newcomer or member != before:
+            self._ledger.save(member)
+        self._touch(member)
+        # A member that repeats its subscription has had an error, and may have missed an answer.
+        unsure = beat.epoch != before.epoch or beat.epoch == JOINING or beat.names is not None
+        news = unsure or member.assigned != before.assigned
+        return Orders(member.id, member.epoch, member.assigned if news else None)
+
+    @abstractmethod
+    def _divide(
+        self, members: list[Subscriber], ids: Mapping[str, bytes], sizes: Mapping[bytes, int]
+    ) -> Iterable[Iterable[Slot]]:
+        """Each member's target, given the id and the partition count of the topics that exist."""
+
+    @abstractmethod
+    def _reconcile(self, member: Subscriber, owned: frozenset[Slot] | None) -> None:
+        """Move a member as far towards its target as it can go now."""
+
+    @abstractmethod
+    def _check_subscription(self, beat: Beat) -> None:
+        """Refuse a subscription that cannot be served, before anything changes."""
+
+    def _resolve(self, member: Subscriber, may_read: MayRead) -> frozenset[str]:
+        return frozenset(filter(may_read, member.names))
+
+    def _admit(self, beat: Beat) -> Subscriber:
+        if beat.member_id not in self.members:
+            self._check_room()
+            self._enrol(Subscriber(id=beat.member_id, instance_id=beat.instance_id))
+        return self.members[beat.member_id]
+
+    def _recognise(self, beat: Beat) -> Subscriber:
+        member = self.member(beat.member_id, beat.instance_id)
+        if beat.epoch != member.epoch and not self._missed_an_answer(member, beat):
+            text = f"the member's epoch is {member.epoch}, not {beat.epoch}; it must join again"
+            raise FencedMemberEpoch(text)
+        return member
+
+    def _missed_an_answer(self, member: Subscriber, beat: Beat) -> bool:
+        return beat.epoch == member.previous_epoch
+
+    def _leave(self, member: Subscriber, epoch: int) -> None:
+        self._expel(member.id)
+
+    def _expel(self, member_id: str) -> None:
+        self._strike(self.members[member_id])
+        self._advance()
+
+    def _strike(self, member: Subscriber) -> None:
+        super()._strike(member)
+        self._ledger.delete(member)
+
+    def _catch_up(self, member: Subscriber) -> None:
+        if member.epoch != self.epoch:
+            member.previous_epoch, member.epoch = member.epoch, self.epoch
+
+    def _advance(self) -> None:
+        """Begin an epoch, with a new target for every member."""
+        self.epoch += 1
+        self.changed_at = self._space.clock.now()
+        self._ledger.save(Epoch(self.kind.value, self.epoch, self.changed_at))
+        topics = [topic for topic in map(self._space.topics.get, self.topics()) if topic]
+        ids = {topic.name: topic.id for topic in topics}
+        sizes = {topic.id: len(topic.partitions) for topic in topics}
+        # A static member keeps its place in the order across restarts.
+        members = sorted(self.members.values(), key=lambda each: each.instance_id or each.id)
+        for member, slots in zip(members, self._divide(members, ids, sizes), strict=True):
+            target = frozenset(slots)
+            if target != member.target:
+                member.target = target
+                self._ledger.save(member)
+
+    def _touch(self, member: Subscriber) -> None:
+        self._sessions.set(member.id, self._config("session.timeout.ms"))
+
+    def _config(self, name: str) -> int:
+        return int(self._space.groups.configs.value(self.name, f"{self.kind}.{name}"))
