@@ -152,8 +152,9 @@ class ClassicMembership(Membership[ClassicMember]):
             member_id = self._instances[instance_id].id
         self._expel(self.member(member_id, instance_id).id)
 
-    def check_protocol(self, protocol_type: str | None, protocol: str | None) -> None:
+    def check_protocol(self, claim: Claim, protocol_type: str | None, protocol: str | None) -> None:
         """Refuse a member that believes in another protocol than the group's."""
+        self._current(claim)
         if protocol_type not in (None, self.protocol_type) or protocol not in (None, self.protocol):
             raise self._inconsistent()
 

@@ -16,9 +16,10 @@ from broker.groups.refusals import (
     UnsupportedAssignor,
 )
 from broker.groups.regex import TopicRegex
-from broker.groups.subscribers import AWAY, JOINING, Beat, MayRead, Orders, Subscribers
+from broker.groups.subscribers import AWAY, JOINING, Beat, Orders, Subscribers
 
 if TYPE_CHECKING:
+    from broker.client import Client
     from broker.namespace import Namespace
 
 
@@ -50,9 +51,9 @@ class ConsumerMembership(Subscribers):
         votes = Counter(member.assignor for member in self.members.values() if member.assignor)
         return votes.most_common(1)[0][0] if votes else DEFAULT_ASSIGNOR
 
-    def heartbeat(self, beat: Beat, may_read: MayRead) -> Orders:
+    def heartbeat(self, client: Client, beat: Beat) -> Orders:
         try:
-            return super().heartbeat(beat, may_read)
+            return super().heartbeat(client, beat)
         finally:
             if beat.regex is not None:
                 self._drop_unused_regexes()
@@ -75,14 +76,15 @@ class ConsumerMembership(Subscribers):
         if beat.regex:
             self._regex(beat.regex)
 
-    def _resolve(self, member: Subscriber, may_read: MayRead) -> frozenset[str]:
-        named = super()._resolve(member, may_read)
+    def _resolve(self, client: Client, member: Subscriber) -> frozenset[str]:
+        named = super()._resolve(client, member)
         if not member.regex:
             return named
         regex = self._regex(member.regex)
         # Until the matching is done, the member stays with what it has.
         matched = regex.matched if regex.settled else member.topics
-        return named | {name for name in matched if name in self._space.topics and may_read(name)}
+        existing = (name for name in matched if name in self._space.topics)
+        return named.union(filter(client.may_read_name, existing))
 
     def _regex(self, pattern: str) -> TopicRegex:
         if pattern not in self._regexes:

@@ -154,10 +154,17 @@ class OffsetGroups:
             group.check_empty()
         self.commit(client, name, Claim(), commits)
 
-    def delete_offsets(self, client: Client, name: str, topic: str) -> None:
+    def delete_offsets(
+        self, client: Client, name: str, topic: str, partitions: list[int] | None = None
+    ) -> None:
+        """Forget a group's place in some partitions of a topic, by default in all."""
         group = self.find(client, name)
         client.check_read("topic", topic)
-        group.delete_offsets(topic, [index for of, index in group.offsets.places() if of == topic])
+        found = self._space.topics.find(topic)
+        for partition in partitions or ():
+            found.partition(partition)
+        everything = range(len(found.partitions))
+        group.delete_offsets(topic, everything if partitions is None else partitions)
 
     def delete(self, client: Client, name: str) -> None:
         group = self.find(client, name)

@@ -16,6 +16,10 @@ class ShareMembership(Subscribers):
     kind = Kind.SHARE
     protocol_type = "share"
 
+    @property
+    def assignor(self) -> str:
+        return "simple"
+
     def _check_subscription(self, beat: Beat) -> None:
         if beat.epoch == 0 and not beat.names:
             raise Invalid("a member must name its topics when it joins")

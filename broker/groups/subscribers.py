@@ -7,7 +7,7 @@ target, and its own epoch catches up once it has given back what is no longer in
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Final, NamedTuple
 
 from msgspec.structs import replace
@@ -17,14 +17,13 @@ from broker.groups.records import Epoch, Slot, Subscriber
 from broker.groups.refusals import FencedMemberEpoch, IllegalGeneration, StaleMemberEpoch
 
 if TYPE_CHECKING:
+    from broker.client import Client
     from broker.namespace import Namespace
 
 # What a heartbeat may give in place of the member's epoch.
 JOINING: Final = 0
 LEAVING: Final = -1
 AWAY: Final = -2  # a static member leaves for now, and its partitions wait for it
-
-MayRead = Callable[[str], bool]
 
 
 class Beat(NamedTuple):
@@ -74,6 +73,10 @@ class Subscribers(Membership[Subscriber]):
     def heartbeat_interval(self) -> int:
         return self._config("heartbeat.interval.ms")
 
+    @property
+    @abstractmethod
+    def assignor(self) -> str: ...
+
     def topics(self) -> frozenset[str]:
         return frozenset().union(*(member.topics for member in self.members.values()))
 
@@ -90,10 +93,11 @@ class Subscribers(Membership[Subscriber]):
             text = f"the member's epoch is {member.epoch}, not {claim.generation}"
             raise IllegalGeneration(text) if transactional else StaleMemberEpoch(text)
 
-    def heartbeat(self, beat: Beat, may_read: MayRead) -> Orders:
+    def heartbeat(self, client: Client, beat: Beat) -> Orders:
         if beat.epoch < JOINING:
             self._leave(self.member(beat.member_id, beat.instance_id), beat.epoch)
             return Orders(beat.member_id, beat.epoch)
+        self._check_rights(client, beat)
         self._check_subscription(beat)
         newcomer = beat.member_id not in self.members
         member = self._admit(beat) if beat.epoch == JOINING else self._recognise(beat)
@@ -101,7 +105,7 @@ class Subscribers(Membership[Subscriber]):
         for field in _STATED:
             if getattr(beat, field) is not None:
                 setattr(member, field, getattr(beat, field))
-        member.topics = self._resolve(member, may_read)
+        member.topics = self._resolve(client, member)
         fresh = newcomer and member.epoch == JOINING
         if fresh or (member.topics, member.assignor) != (before.topics, before.assignor):
             self._advance()
@@ -128,8 +132,16 @@ class Subscribers(Membership[Subscriber]):
     def _check_subscription(self, beat: Beat) -> None:
         """Refuse a subscription that cannot be served, before anything changes."""
 
-    def _resolve(self, member: Subscriber, may_read: MayRead) -> frozenset[str]:
-        return frozenset(filter(may_read, member.names))
+    def _resolve(self, client: Client, member: Subscriber) -> frozenset[str]:
+        return member.names
+
+    def _check_rights(self, client: Client, beat: Beat) -> None:
+        """Done at every heartbeat, so that a member whose rights are revoked times out."""
+        names = beat.names
+        if names is None and beat.member_id in self.members:
+            names = self.members[beat.member_id].names
+        for name in names or ():
+            client.check_read("topic", name)
 
     def _admit(self, beat: Beat) -> Subscriber:
         if beat.member_id not in self.members:

@@ -1,0 +1,203 @@
+"""A group's offsets: OffsetCommit, TxnOffsetCommit, OffsetFetch and OffsetDelete."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby, repeat
+from typing import TYPE_CHECKING, Final
+
+from broker.errors import BrokerError
+from broker.groups.group import Group
+from broker.groups.membership import Claim, Kind
+from broker.groups.records import NO_PRODUCER, Commit
+from broker.groups.refusals import IllegalGeneration
+from protocols.kafka.call import Call
+from protocols.kafka.codes import Code
+from protocols.kafka.errors import code_for
+from protocols.kafka.registry import serves
+from protocols.kafka.schemas import commits as wire
+
+if TYPE_CHECKING:
+    from broker.client import Client
+
+_KNOWS_MISSING_GROUP_FROM: Final = 9  # OffsetCommit; earlier clients know ILLEGAL_GENERATION
+_JOINS_TRANSACTION_FROM: Final = 5  # TxnOffsetCommit; earlier clients send AddOffsetsToTxn first
+
+CommittedTopics = Sequence[wire.OffsetCommitTopic | wire.TxnOffsetCommitTopic]
+
+
+def _commit_refused(
+    request: wire.OffsetCommitRequest, code: Code, text: str
+) -> wire.OffsetCommitResponse:
+    return wire.OffsetCommitResponse(topics=_outcomes(request.topics, repeat(code)))
+
+
+@serves(wire.OFFSET_COMMIT, refuse=_commit_refused)
+def offset_commit(
+    call: Call[wire.OffsetCommitResponse], request: wire.OffsetCommitRequest
+) -> wire.OffsetCommitResponse:
+    generation = request.generation_id_or_member_epoch
+    claim = Claim(request.member_id, generation, request.group_instance_id)
+    if call.version < _KNOWS_MISSING_GROUP_FROM:
+        _check_generation_exists(call.client, request.group_id, claim)
+    topics = _commit(call.client, request.group_id, claim, request.topics, NO_PRODUCER)
+    return wire.OffsetCommitResponse(topics=topics)
+
+
+def _txn_commit_refused(
+    request: wire.TxnOffsetCommitRequest, code: Code, text: str
+) -> wire.TxnOffsetCommitResponse:
+    # No version of this API carries PRODUCER_FENCED.
+    code = Code.INVALID_PRODUCER_EPOCH if code is Code.PRODUCER_FENCED else code
+    return wire.TxnOffsetCommitResponse(topics=_outcomes(request.topics, repeat(code)))
+
+
+@serves(wire.TXN_OFFSET_COMMIT, refuse=_txn_commit_refused)
+def txn_offset_commit(
+    call: Call[wire.TxnOffsetCommitResponse], request: wire.TxnOffsetCommitRequest
+) -> wire.TxnOffsetCommitResponse:
+    client, group, producer = call.client, request.group_id, request.producer_id
+    implicit = call.version >= _JOINS_TRANSACTION_FROM
+    client.space.transactions.check_offsets(
+        client, request.transactional_id, producer, request.producer_epoch, group, implicit
+    )
+    claim = Claim(request.member_id, request.generation_id, request.group_instance_id)
+    _check_generation_exists(client, group, claim)
+    topics = _commit(client, group, claim, request.topics, producer)
+    return wire.TxnOffsetCommitResponse(topics=topics)
+
+
+def _fetch_refused(
+    request: wire.OffsetFetchRequest, code: Code, text: str
+) -> wire.OffsetFetchResponse:
+    """Before version 2 only the partitions can carry the code."""
+    topics = [_without_offsets(topic, code) for topic in request.topics or ()]
+    groups = [wire.FetchedGroup(group_id=each.group_id, error_code=code) for each in request.groups]
+    return wire.OffsetFetchResponse(topics=topics, error_code=code, groups=groups)
+
+
+@serves(wire.OFFSET_FETCH, refuse=_fetch_refused)
+def offset_fetch(
+    call: Call[wire.OffsetFetchResponse], request: wire.OffsetFetchRequest
+) -> wire.OffsetFetchResponse:
+    if call.version < 8:
+        wanted = wire.WantedGroup(group_id=request.group_id, topics=request.topics)
+        return wire.OffsetFetchResponse(topics=_fetch(call.client, wanted, request.require_stable))
+    groups = []
+    for wanted in request.groups:
+        groups.append(wire.FetchedGroup(group_id=wanted.group_id))
+        try:
+            groups[-1].topics = _fetch(call.client, wanted, request.require_stable)
+        except BrokerError as error:
+            groups[-1].error_code = code_for(error)
+    return wire.OffsetFetchResponse(groups=groups)
+
+
+@serves(wire.OFFSET_DELETE)
+def offset_delete(
+    call: Call[wire.OffsetDeleteResponse], request: wire.OffsetDeleteRequest
+) -> wire.OffsetDeleteResponse:
+    def delete(topic: str, partition: int) -> Code:
+        try:
+            groups.delete_offsets(call.client, request.group_id, topic, [partition])
+        except BrokerError as error:
+            return code_for(error)
+        return Code.NONE
+
+    groups = call.client.space.groups
+    groups.find(call.client, request.group_id).topics_in_use()
+    codes = (
+        delete(topic.name, each.partition_index)
+        for topic in request.topics
+        for each in topic.partitions
+    )
+    return wire.OffsetDeleteResponse(topics=_outcomes(request.topics, codes))
+
+
+def _check_generation_exists(client: Client, group: str, claim: Claim) -> None:
+    if claim.generation >= 0 and group not in client.space.groups:
+        raise IllegalGeneration(f"there is no group {group!r}")
+
+
+def _commit(
+    client: Client, group: str, claim: Claim, topics: CommittedTopics, producer: int
+) -> list[wire.TopicOutcome]:
+    commits = [
+        Commit(
+            topic.name,
+            each.partition_index,
+            each.committed_offset,
+            each.committed_leader_epoch,
+            each.committed_metadata or "",
+            producer=producer,
+        )
+        for topic in topics
+        for each in topic.partitions
+    ]
+    errors = client.space.groups.commit(client, group, claim, commits)
+    return _outcomes(topics, (Code.NONE if error is None else code_for(error) for error in errors))
+
+
+def _outcomes(
+    topics: CommittedTopics | list[wire.OffsetDeleteTopic], codes: Iterator[Code]
+) -> list[wire.TopicOutcome]:
+    """The request's partitions, each with the next code."""
+    return [
+        wire.TopicOutcome(
+            name=topic.name,
+            partitions=[
+                wire.PartitionOutcome(partition_index=each.partition_index, error_code=next(codes))
+                for each in topic.partitions
+            ],
+        )
+        for topic in topics
+    ]
+
+
+def _fetch(client: Client, wanted: wire.WantedGroup, stable: bool) -> list[wire.FetchedTopic]:
+    group = client.space.groups.get(client, wanted.group_id)
+    claim = Claim(wanted.member_id or "", wanted.member_epoch)
+    if group is not None and group.kind is Kind.CONSUMER and not claim.outsider:
+        group.membership.check_commit(claim, transactional=False)
+    topics = _every_topic(client, group) if wanted.topics is None else wanted.topics
+    fetched = []
+    for topic in topics:
+        if not client.may_read_name(topic.name):
+            fetched.append(_without_offsets(topic, Code.TOPIC_AUTHORIZATION_FAILED))
+        elif group is None:
+            fetched.append(_without_offsets(topic, Code.NONE))
+        else:
+            offsets = [_offset(group, topic.name, each, stable) for each in topic.partition_indexes]
+            fetched.append(wire.FetchedTopic(name=topic.name, partitions=offsets))
+    return fetched
+
+
+def _every_topic(client: Client, group: Group | None) -> list[wire.WantedTopic]:
+    committed = sorted(group.offsets.committed) if group else []
+    return [
+        wire.WantedTopic(name=topic, partition_indexes=[index for _, index in places])
+        for topic, places in groupby(committed, lambda place: place[0])
+        if client.may_read_name(topic)
+    ]
+
+
+def _offset(group: Group, topic: str, index: int, stable: bool) -> wire.FetchedOffset:
+    if stable and group.offsets.unstable((topic, index)):
+        return wire.FetchedOffset(partition_index=index, error_code=Code.UNSTABLE_OFFSET_COMMIT)
+    commit = group.offsets.committed.get((topic, index))
+    if commit is None:
+        return wire.FetchedOffset(partition_index=index)
+    return wire.FetchedOffset(
+        partition_index=index,
+        committed_offset=commit.offset,
+        committed_leader_epoch=commit.leader_epoch,
+        metadata=commit.metadata,
+    )
+
+
+def _without_offsets(topic: wire.WantedTopic, code: Code) -> wire.FetchedTopic:
+    partitions = [
+        wire.FetchedOffset(partition_index=index, error_code=code)
+        for index in topic.partition_indexes
+    ]
+    return wire.FetchedTopic(name=topic.name, partitions=partitions)

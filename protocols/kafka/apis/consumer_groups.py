@@ -1,0 +1,218 @@
+"""Heartbeats and descriptions of consumer groups (KIP-848) and share groups (KIP-932)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from itertools import groupby
+from typing import TYPE_CHECKING, Final, TypeVar
+from uuid import uuid4
+
+from broker.errors import BrokerError, Invalid
+from broker.groups.consumer import ConsumerMembership
+from broker.groups.records import Slot
+from broker.groups.share import ShareMembership
+from broker.groups.subscribers import AWAY, JOINING, Beat, Subscribers
+from protocols.kafka.apis.groups_admin import GROUP_OPERATIONS
+from protocols.kafka.call import Call
+from protocols.kafka.codes import Code
+from protocols.kafka.errors import code_for, reason
+from protocols.kafka.registry import serves
+from protocols.kafka.schemas import consumer_groups as wire
+
+if TYPE_CHECKING:
+    from broker.client import Client
+
+G = TypeVar("G", wire.ConsumerGroup, wire.ShareGroup)
+
+_CONSUMER_MEMBER: Final = 1  # as opposed to a classic member of a consumer group
+
+
+@serves(wire.CONSUMER_GROUP_HEARTBEAT)
+def consumer_group_heartbeat(
+    call: Call[wire.GroupHeartbeatResponse], request: wire.ConsumerGroupHeartbeatRequest
+) -> wire.GroupHeartbeatResponse:
+    if call.version == 0 and request.member_epoch == JOINING and not request.member_id:
+        request.member_id = str(uuid4())  # later versions bring their own
+    _check_complete(request)
+    held, timeout = request.topic_partitions, request.rebalance_timeout_ms
+    slots = ((topic.topic_id, index) for topic in held or () for index in topic.partitions)
+    beat = _beat(call, request)._replace(
+        instance_id=request.instance_id,
+        rebalance_timeout=None if timeout < 0 else timeout,
+        regex=request.subscribed_topic_regex,
+        assignor=request.server_assignor,
+        owned=None if held is None else frozenset(slots),
+    )
+    return _heartbeat(call.client, request.group_id, ConsumerMembership, beat)
+
+
+@serves(wire.SHARE_GROUP_HEARTBEAT)
+def share_group_heartbeat(
+    call: Call[wire.GroupHeartbeatResponse], request: wire.ShareGroupHeartbeatRequest
+) -> wire.GroupHeartbeatResponse:
+    return _heartbeat(call.client, request.group_id, ShareMembership, _beat(call, request))
+
+
+def _consumers_not_described(
+    request: wire.ConsumerGroupDescribeRequest, code: Code, text: str
+) -> wire.ConsumerGroupDescribeResponse:
+    return wire.ConsumerGroupDescribeResponse(
+        groups=_refused(wire.ConsumerGroup, request.group_ids, code, text)
+    )
+
+
+@serves(wire.CONSUMER_GROUP_DESCRIBE, refuse=_consumers_not_described)
+def consumer_group_describe(
+    call: Call[wire.ConsumerGroupDescribeResponse], request: wire.ConsumerGroupDescribeRequest
+) -> wire.ConsumerGroupDescribeResponse:
+    def describe(name: str) -> wire.ConsumerGroup:
+        group = call.client.space.groups.membership(call.client, name, ConsumerMembership)
+        described = _summary(call.client, wire.ConsumerGroup, group)
+        described.members = [
+            wire.ConsumerMember(
+                member_id=member.id,
+                instance_id=member.instance_id,
+                rack_id=member.rack,
+                member_epoch=member.epoch,
+                client_id=member.client_id,
+                client_host=f"/{member.host}",
+                subscribed_topic_names=sorted(member.names),
+                subscribed_topic_regex=member.regex,
+                assignment=_named(call.client, member.assigned),
+                target_assignment=_named(call.client, member.target),
+                member_type=_CONSUMER_MEMBER,
+            )
+            for member in group.members.values()
+        ]
+        return described
+
+    return wire.ConsumerGroupDescribeResponse(groups=_each(wire.ConsumerGroup, request, describe))
+
+
+def _shares_not_described(
+    request: wire.ShareGroupDescribeRequest, code: Code, text: str
+) -> wire.ShareGroupDescribeResponse:
+    return wire.ShareGroupDescribeResponse(
+        groups=_refused(wire.ShareGroup, request.group_ids, code, text)
+    )
+
+
+@serves(wire.SHARE_GROUP_DESCRIBE, refuse=_shares_not_described)
+def share_group_describe(
+    call: Call[wire.ShareGroupDescribeResponse], request: wire.ShareGroupDescribeRequest
+) -> wire.ShareGroupDescribeResponse:
+    def describe(name: str) -> wire.ShareGroup:
+        group = call.client.space.groups.membership(call.client, name, ShareMembership)
+        described = _summary(call.client, wire.ShareGroup, group)
+        described.members = [
+            wire.ShareMember(
+                member_id=member.id,
+                rack_id=member.rack,
+                member_epoch=member.epoch,
+                client_id=member.client_id,
+                client_host=f"/{member.host}",
+                subscribed_topic_names=sorted(member.names),
+                assignment=_named(call.client, member.assigned),
+            )
+            for member in group.members.values()
+        ]
+        return described
+
+    return wire.ShareGroupDescribeResponse(groups=_each(wire.ShareGroup, request, describe))
+
+
+def _check_complete(request: wire.ConsumerGroupHeartbeatRequest) -> None:
+    if request.member_epoch == AWAY and request.instance_id is None:
+        raise Invalid("only a member with an instance id can leave for a while")
+    if request.member_epoch != JOINING:
+        return
+    if request.rebalance_timeout_ms < 0:
+        raise Invalid("a member must give its rebalance timeout when it joins")
+    if request.topic_partitions != []:
+        raise Invalid("a member must list no partitions as its own when it joins")
+    if request.subscribed_topic_names is None and request.subscribed_topic_regex is None:
+        raise Invalid("a member must give topic names or a regular expression when it joins")
+
+
+def _beat(
+    call: Call[wire.GroupHeartbeatResponse],
+    request: wire.ConsumerGroupHeartbeatRequest | wire.ShareGroupHeartbeatRequest,
+) -> Beat:
+    if not request.group_id or not request.member_id:
+        raise Invalid("a heartbeat must have a group id and a member id")
+    if request.member_epoch < AWAY:
+        raise Invalid(f"{request.member_epoch} is not a member epoch")
+    names = request.subscribed_topic_names
+    return Beat(
+        request.member_id,
+        request.member_epoch,
+        call.client_id,
+        call.client_host,
+        rack=request.rack_id,
+        names=None if names is None else frozenset(names),
+    )
+
+
+def _heartbeat(
+    client: Client, name: str, kind: type[Subscribers], beat: Beat
+) -> wire.GroupHeartbeatResponse:
+    groups = client.space.groups
+    if beat.epoch != JOINING:
+        groups.membership(client, name, kind)  # only joining makes a group, or changes its kind
+    with groups.entering(client, name, kind) as group:
+        orders = group.heartbeat(client, beat)
+    response = wire.GroupHeartbeatResponse(
+        member_id=orders.member_id,
+        member_epoch=orders.epoch,
+        heartbeat_interval_ms=group.heartbeat_interval,
+    )
+    if orders.partitions is not None:
+        response.assignment = wire.Assignment(topic_partitions=_by_topic(orders.partitions))
+    return response
+
+
+def _each(
+    table: type[G], request: wire.ConsumerGroupDescribeRequest, describe: Callable[[str], G]
+) -> list[G]:
+    groups: list[G] = []
+    for name in dict.fromkeys(request.group_ids):
+        try:
+            groups.append(describe(name))
+        except BrokerError as error:
+            groups += _refused(table, [name], code_for(error), reason(error))
+        else:
+            if request.include_authorized_operations:
+                groups[-1].authorized_operations = GROUP_OPERATIONS
+    return groups
+
+
+def _refused(table: type[G], names: list[str], code: Code, text: str) -> list[G]:
+    return [table(error_code=code, error_message=text, group_id=name) for name in names]
+
+
+def _summary(client: Client, table: type[G], group: Subscribers) -> G:
+    for topic in group.topics():
+        client.check_read("topic", topic)  # the description would give its name away
+    return table(
+        group_id=group.name,
+        group_state=group.state.value,
+        group_epoch=group.epoch,
+        assignment_epoch=group.epoch,
+        assignor_name=group.assignor,
+    )
+
+
+def _by_topic(slots: Iterable[Slot]) -> list[wire.TopicPartitions]:
+    return [
+        wire.TopicPartitions(topic_id=topic_id, partitions=[index for _, index in run])
+        for topic_id, run in groupby(sorted(slots), lambda slot: slot[0])
+    ]
+
+
+def _named(client: Client, slots: Iterable[Slot]) -> wire.NamedAssignment:
+    named = [
+        wire.NamedPartitions(topic_id=topic.id, topic_name=topic.name, partitions=each.partitions)
+        for each in _by_topic(slots)
+        if (topic := client.space.topics.by_id.get(each.topic_id))
+    ]
+    return wire.NamedAssignment(topic_partitions=named)

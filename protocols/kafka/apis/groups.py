@@ -1,0 +1,177 @@
+"""FindCoordinator, and the classic group protocol: JoinGroup, SyncGroup, Heartbeat, LeaveGroup."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Final
+
+from broker.errors import BrokerError, Invalid, NotFound
+from broker.groups.classic import ClassicMembership, Joined
+from broker.groups.membership import Claim
+from broker.groups.records import ClassicMember
+from broker.groups.refusals import GroupError, InconsistentGroupProtocol, UnknownMemberId
+from protocols.kafka.call import NODE_ID, Call
+from protocols.kafka.codec import MalformedError, decode
+from protocols.kafka.codes import Code
+from protocols.kafka.errors import code_for
+from protocols.kafka.registry import serves
+from protocols.kafka.schemas import groups as wire
+
+if TYPE_CHECKING:
+    from broker.client import Client
+
+_COORDINATOR_TYPES: Final = (0, 1)  # of a group, of a transaction
+_INVITES_FROM: Final = 4  # the JoinGroup version from which a new member first asks for an id
+_SKIPS_ASSIGNMENT_FROM: Final = 9
+
+
+def _no_coordinator(
+    request: wire.FindCoordinatorRequest, code: Code, text: str
+) -> wire.FindCoordinatorResponse:
+    refused = [
+        wire.Coordinator(key=key, node_id=-1, port=-1, error_code=code, error_message=text)
+        for key in request.coordinator_keys
+    ]
+    return wire.FindCoordinatorResponse(
+        error_code=code, error_message=text, node_id=-1, port=-1, coordinators=refused
+    )
+
+
+@serves(wire.FIND_COORDINATOR, refuse=_no_coordinator)
+def find_coordinator(
+    call: Call[wire.FindCoordinatorResponse], request: wire.FindCoordinatorRequest
+) -> wire.FindCoordinatorResponse:
+    """A namespace has one owner, which coordinates everything in it."""
+    if request.key_type not in _COORDINATOR_TYPES:
+        raise Invalid(f"there is no coordinator of type {request.key_type}")
+    host, port = call.address
+    found = [
+        wire.Coordinator(key=key, node_id=NODE_ID, host=host, port=port)
+        for key in request.coordinator_keys
+    ]
+    return wire.FindCoordinatorResponse(node_id=NODE_ID, host=host, port=port, coordinators=found)
+
+
+def _not_joined(request: wire.JoinGroupRequest, code: Code, text: str) -> wire.JoinGroupResponse:
+    return wire.JoinGroupResponse(error_code=code, member_id=request.member_id)
+
+
+@serves(wire.JOIN_GROUP, refuse=_not_joined)
+def join_group(
+    call: Call[wire.JoinGroupResponse], request: wire.JoinGroupRequest
+) -> wire.JoinGroupResponse | None:
+    def answer(outcome: Joined | GroupError) -> None:
+        if isinstance(outcome, GroupError):
+            call.fail(outcome)
+        else:
+            call.reply(_joined(outcome, request.protocol_type, call.version))
+
+    timeout = request.rebalance_timeout_ms
+    applicant = ClassicMember(
+        id=request.member_id,
+        client_id=call.client_id,
+        host=call.client_host,
+        instance_id=request.group_instance_id,
+        session_timeout=request.session_timeout_ms,
+        rebalance_timeout=request.session_timeout_ms if timeout < 0 else timeout,
+        protocols={protocol.name: protocol.metadata for protocol in request.protocols},
+        topics=_subscription(request),
+    )
+    anonymous = not applicant.id and applicant.instance_id is None
+    try:
+        with call.client.space.groups.entering(
+            call.client, request.group_id, ClassicMembership
+        ) as group:
+            if anonymous and call.version >= _INVITES_FROM:
+                invited = group.invite(applicant, request.protocol_type)
+                return wire.JoinGroupResponse(error_code=Code.MEMBER_ID_REQUIRED, member_id=invited)
+            group.join(applicant, request.protocol_type, call.guarded(answer))
+    except NotFound as other_kind:
+        raise InconsistentGroupProtocol(str(other_kind)) from None
+    return None
+
+
+@serves(wire.SYNC_GROUP)
+def sync_group(call: Call[wire.SyncGroupResponse], request: wire.SyncGroupRequest) -> None:
+    def answer(outcome: bytes | GroupError) -> None:
+        if isinstance(outcome, GroupError):
+            call.fail(outcome)
+            return
+        call.reply(
+            wire.SyncGroupResponse(
+                protocol_type=group.protocol_type, protocol_name=group.protocol, assignment=outcome
+            )
+        )
+
+    group = _classic(call.client, request.group_id)
+    claim = Claim(request.member_id, request.generation_id, request.group_instance_id)
+    group.check_protocol(claim, request.protocol_type, request.protocol_name)
+    assignments = {each.member_id: each.assignment for each in request.assignments}
+    group.sync(claim, assignments, call.guarded(answer))
+
+
+@serves(wire.HEARTBEAT)
+def heartbeat(call: Call[wire.HeartbeatResponse], request: wire.HeartbeatRequest) -> None:
+    claim = Claim(request.member_id, request.generation_id, request.group_instance_id)
+    _classic(call.client, request.group_id).heartbeat(claim)
+    call.reply_now(wire.HeartbeatResponse())
+
+
+@serves(wire.LEAVE_GROUP)
+def leave_group(
+    call: Call[wire.LeaveGroupResponse], request: wire.LeaveGroupRequest
+) -> wire.LeaveGroupResponse:
+    group = _classic(call.client, request.group_id)
+    if call.version < 3:
+        group.leave(request.member_id, None)
+    outcomes = []
+    for member in request.members:
+        outcome = wire.MemberResponse(
+            member_id=member.member_id, group_instance_id=member.group_instance_id
+        )
+        try:
+            group.leave(member.member_id, member.group_instance_id)
+        except BrokerError as error:
+            outcome.error_code = code_for(error)
+        outcomes.append(outcome)
+    return wire.LeaveGroupResponse(members=outcomes)
+
+
+def _classic(client: Client, name: str) -> ClassicMembership:
+    """Classic clients know no code for a missing group, but join afresh on this one."""
+    try:
+        return client.space.groups.membership(client, name, ClassicMembership)
+    except NotFound as error:
+        raise UnknownMemberId(str(error)) from None
+
+
+def _subscription(request: wire.JoinGroupRequest) -> frozenset[str] | None:
+    """The topics in a consumer's metadata. Other protocols, such as Connect's, are opaque."""
+    if request.protocol_type == "consumer" and request.protocols:
+        with suppress(MalformedError):
+            metadata = request.protocols[0].metadata
+            return frozenset(decode(wire.ConsumerProtocolSubscription, metadata, 0, at=2).topics)
+    return None
+
+
+def _joined(joined: Joined, protocol_type: str, version: int) -> wire.JoinGroupResponse:
+    if joined.assigned and version < _SKIPS_ASSIGNMENT_FROM:
+        # This leader cannot be told to skip the assignment, so it is told that another leads.
+        joined = joined._replace(leader=f"former-{joined.leader}", members=[])
+    members = [
+        wire.JoinGroupResponseMember(
+            member_id=member.id,
+            group_instance_id=member.instance_id,
+            metadata=member.protocols[joined.protocol or ""],
+        )
+        for member in joined.members
+    ]
+    return wire.JoinGroupResponse(
+        generation_id=joined.generation,
+        protocol_type=protocol_type,
+        protocol_name=joined.protocol,
+        leader=joined.leader,
+        skip_assignment=joined.assigned,
+        member_id=joined.member_id,
+        members=members,
+    )
