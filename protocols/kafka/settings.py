@@ -15,9 +15,6 @@ class KafkaSettings:
     kafka_max_request_bytes: int = setting(
         100 * MB, "The largest Kafka request after login.", unit=Unit.BYTES, least=KB
     )
-    kafka_max_login_bytes: int = setting(
-        64 * KB, "The largest Kafka request before login.", unit=Unit.BYTES, least=KB
-    )
     kafka_max_decompressed_bytes: int = setting(
         64 * MB, "The most that a produced batch may expand to.", unit=Unit.BYTES, least=KB
     )

@@ -42,6 +42,35 @@ class DescribeLogDirsResponse(Struct):
     results: list[LogDir] = []
 
 
+class MovedTopic(Struct):
+    name: str
+    partitions: list[Int32]
+
+
+class TargetDir(Struct):
+    path: str
+    topics: list[MovedTopic]
+
+
+class AlterReplicaLogDirsRequest(Struct):
+    dirs: list[TargetDir]
+
+
+class PartitionMove(Struct):
+    partition_index: Int32
+    error_code: Int16
+
+
+class TopicMoves(Struct):
+    topic_name: str
+    partitions: list[PartitionMove]
+
+
+class AlterReplicaLogDirsResponse(Struct):
+    throttle_time_ms: Int32 = 0
+    results: list[TopicMoves]
+
+
 class ElectLeadersRequest(Struct):
     election_type: Annotated[Int8, "1+"] = 0
     topic_partitions: list[TopicPartitions] | None
@@ -65,14 +94,49 @@ class ElectLeadersResponse(Struct):
     replica_election_results: list[TopicElections] = []
 
 
-class WatchedTopic(Struct):
+class TargetReplicas(Struct):
+    partition_index: Int32
+    replicas: list[Int32] | None
+
+
+class ReassignedTopic(Struct):
+    name: str
+    partitions: list[TargetReplicas]
+
+
+class AlterPartitionReassignmentsRequest(Struct):
+    timeout_ms: Int32 = 60_000
+    allow_replication_factor_change: Annotated[bool, "1+"] = True
+    topics: list[ReassignedTopic]
+
+
+class PartitionReassignment(Struct):
+    partition_index: Int32
+    error_code: Int16
+    error_message: str | None
+
+
+class TopicReassignments(Struct):
+    name: str
+    partitions: list[PartitionReassignment]
+
+
+class AlterPartitionReassignmentsResponse(Struct):
+    throttle_time_ms: Int32 = 0
+    allow_replication_factor_change: Annotated[bool, "1+"] = True
+    error_code: Int16 = 0
+    error_message: str | None = None
+    responses: list[TopicReassignments] = []
+
+
+class IndexedTopic(Struct):
     name: str
     partition_indexes: list[Int32]
 
 
 class ListPartitionReassignmentsRequest(Struct):
     timeout_ms: Int32 = 60_000
-    topics: list[WatchedTopic] | None = None
+    topics: list[IndexedTopic] | None = None
 
 
 class MovingPartition(Struct):
@@ -94,10 +158,20 @@ class ListPartitionReassignmentsResponse(Struct):
     topics: list[MovingTopic] = []
 
 
+ALTER_REPLICA_LOG_DIRS = Api(
+    34, AlterReplicaLogDirsRequest, AlterReplicaLogDirsResponse, versions="0-2", flexible=2
+)
 DESCRIBE_LOG_DIRS = Api(
     35, DescribeLogDirsRequest, DescribeLogDirsResponse, versions="0-4", flexible=2
 )
 ELECT_LEADERS = Api(43, ElectLeadersRequest, ElectLeadersResponse, versions="0-2", flexible=2)
+ALTER_PARTITION_REASSIGNMENTS = Api(
+    45,
+    AlterPartitionReassignmentsRequest,
+    AlterPartitionReassignmentsResponse,
+    versions="0-1",
+    flexible=0,
+)
 LIST_PARTITION_REASSIGNMENTS = Api(
     46,
     ListPartitionReassignmentsRequest,

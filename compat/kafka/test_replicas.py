@@ -1,0 +1,103 @@
+"""What a single node answers about log directories, elections, reassignments and ACLs."""
+
+import pytest
+from kafka import KafkaAdminClient, TopicPartition, errors
+from kafka.admin import ACLFilter, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
+from kafka.structs import TopicPartitionReplica
+
+from compat.kafka.admin import create_topic
+from compat.kafka.clients.python import KafkaPython
+from protocols.kafka.codes import Code
+from protocols.kafka.schemas import acls, replicas
+
+
+@pytest.fixture
+def admin(server):
+    with KafkaAdminClient(bootstrap_servers=server.kafka) as client:
+        yield client
+
+
+def test_a_partitions_size_is_reported(server, wire, name):
+    create_topic(server.kafka, name, partitions=1)
+    KafkaPython().produce(server.kafka, name, "none", 0, 100)
+    wanted = replicas.TopicPartitions(topic=name, partitions=[0, 5])
+
+    response = wire.call(
+        replicas.DESCRIBE_LOG_DIRS, replicas.DescribeLogDirsRequest(topics=[wanted])
+    )
+
+    (topic,) = response.results[0].topics
+    (partition,) = topic.partitions
+    assert 10_000 < partition.partition_size < 20_000
+
+
+def test_a_partition_can_be_moved_only_to_the_directory_that_it_is_in(server, admin, name):
+    create_topic(server.kafka, name)
+    here = admin.describe_log_dirs()[0]["log_dirs"][0]["log_dir"]
+    stays, leaves = (TopicPartitionReplica(name, index, 1) for index in (0, 1))
+
+    results = admin.alter_replica_log_dirs({stays: here, leaves: "/elsewhere"})
+
+    assert results == {stays: errors.NoError, leaves: errors.LogDirNotFoundError}
+
+
+def test_a_partition_can_be_reassigned_only_to_the_node_that_has_it(server, wire, admin, name):
+    create_topic(server.kafka, name)
+    targets = {0: [1], 1: [2], 2: None, 3: [1]}
+    partitions = [
+        replicas.TargetReplicas(partition_index=i, replicas=r) for i, r in targets.items()
+    ]
+    request = replicas.AlterPartitionReassignmentsRequest(
+        topics=[replicas.ReassignedTopic(name=name, partitions=partitions)]
+    )
+
+    (topic,) = wire.call(replicas.ALTER_PARTITION_REASSIGNMENTS, request).responses
+
+    assert [it.error_code for it in topic.partitions] == [
+        Code.NONE,
+        Code.INVALID_REPLICA_ASSIGNMENT,
+        Code.NO_REASSIGNMENT_IN_PROGRESS,
+        Code.UNKNOWN_TOPIC_OR_PARTITION,
+    ]
+    assert admin.list_partition_reassignments([TopicPartition(name, 0)]) == {}
+
+
+def test_no_election_is_needed(server, wire, name):
+    create_topic(server.kafka, name, partitions=1)
+    wanted = replicas.TopicPartitions(topic=name, partitions=[0, 1])
+
+    response = wire.call(
+        replicas.ELECT_LEADERS, replicas.ElectLeadersRequest(topic_partitions=[wanted])
+    )
+
+    assert [it.error_code for it in response.replica_election_results[0].partition_result] == [
+        Code.ELECTION_NOT_NEEDED,
+        Code.UNKNOWN_TOPIC_OR_PARTITION,
+    ]
+
+
+def test_the_node_is_the_quorums_only_voter(admin):
+    (quorum,) = admin.describe_metadata_quorum()["topics"][0]["partitions"]
+
+    assert [voter["replica_id"] for voter in quorum["current_voters"]] == [quorum["leader_id"]]
+
+
+def test_acls_cannot_be_added_or_removed(wire):
+    rule = {"operation": 3, "permission_type": 3}
+    new = acls.NewAcl(resource_type=2, resource_name="t", principal="User:u", host="*", **rule)
+    old = acls.DescribeAclsRequest(resource_type_filter=2, **rule)
+
+    created = wire.call(acls.CREATE_ACLS, acls.CreateAclsRequest(creations=[new]))
+    deleted = wire.call(acls.DELETE_ACLS, acls.DeleteAclsRequest(filters=[old]))
+
+    results = [*created.results, *deleted.filter_results]
+    assert [it.error_code for it in results] == [Code.SECURITY_DISABLED] * 2
+
+
+@pytest.mark.own
+def test_listing_acls_is_refused_with_what_to_use_instead(admin):
+    pattern = ResourcePattern(ResourceType.TOPIC, "t")
+    wanted = ACLFilter(None, "*", ACLOperation.ANY, ACLPermissionType.ANY, pattern)
+
+    with pytest.raises(errors.SecurityDisabledError, match="read, write and manage patterns"):
+        admin.describe_acls(wanted)

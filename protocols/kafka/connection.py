@@ -1,0 +1,204 @@
+"""One Kafka connection: takes requests in order, runs their handlers, and answers in that order."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, Final, TypeVar, cast
+
+from broker.errors import BrokerError, LoginFailed
+from protocols.kafka import frames
+from protocols.kafka.call import Call
+from protocols.kafka.codec import MalformedError, Struct, decode
+from protocols.kafka.codes import Code
+from protocols.kafka.errors import code_for, reason
+from protocols.kafka.registry import Handler, handlers
+from protocols.replies import Replies
+
+if TYPE_CHECKING:
+    from broker.access.user import User
+    from broker.client import Client
+    from protocols.kafka.settings import KafkaSettings
+    from protocols.link import Link
+
+log = logging.getLogger("triwire.kafka")
+
+# No further request is taken while this much of the answers waits for a commit.
+MAX_HELD_BYTES: Final = 1024 * 1024
+BUSY: Final = "an earlier request"
+UNREAD: Final = "unread replies"  # the link lifts this pause itself, once the socket drains
+
+T = TypeVar("T")
+
+
+class Connection:
+    def __init__(self, link: Link, settings: KafkaSettings) -> None:
+        self.link = link
+        self.settings = settings
+        # After a version 0 SaslHandshake, frames are bare SASL tokens and go here.
+        self.take_token: Callable[[bytes], None] | None = None
+        self._handlers = handlers()
+        self._replies: Replies | None = None
+        self._call: Call[Any] | None = None
+        self._held_bytes = 0
+        self._ending = False
+        self._kept: dict[type, object] = {}
+        self._on_close: list[Callable[[], None]] = []
+
+    @property
+    def client(self) -> Client:
+        client = self.link.client
+        if client is None:
+            raise LoginFailed("the connection has not logged in")
+        return client
+
+    def admit(self, user: User, client_id: str) -> None:
+        self._replies = Replies(self.link.admit(user, None, client_id).space.journal)
+
+    def kept(self, kind: type[T]) -> T:
+        """This connection's one instance of a class, made on first use."""
+        if kind not in self._kept:
+            self._kept[kind] = kind()
+        return cast("T", self._kept[kind])
+
+    def on_close(self, action: Callable[[], None]) -> None:
+        self._on_close.append(action)
+
+    def receive(self, data: bytes) -> int:
+        at = 0
+        try:
+            while len(data) - at >= 4 and self._ready():
+                end = at + 4 + self._checked(frames.SIZE.unpack_from(data, at)[0])
+                if end > len(data):
+                    self.link.needed = end - at
+                    break
+                self._take(data[at + 4 : end])
+                at = end
+        except (MalformedError, BrokerError) as error:
+            self.hang_up(str(error))
+        return at
+
+    def answer(self, call: Call[Any], response: Struct | None, durable: bool) -> None:
+        if call.answered:
+            return
+        if response is not None:
+            api = call.handler.api
+            self._send(
+                frames.response_frame(api, call.version, call.correlation, response), durable
+            )
+        call.answered = True
+        self._call = None
+        self.link.resume(BUSY)
+
+    def fail(self, call: Call[Any], error: Exception) -> None:
+        if isinstance(error, BrokerError):
+            code, text = code_for(error), reason(error)
+        else:
+            name = call.handler.api.name
+            log.error("%s v%d from %r failed", name, call.version, call.client_id, exc_info=error)
+            code, text = Code.UNKNOWN_SERVER_ERROR, "an internal error; see the broker's log"
+        self.answer(call, call.handler.refuse(call.request, code, text), True)
+
+    def hang_up(self, why: str) -> None:
+        """Kafka has no frame that says why a connection ends, so the reason goes to the log."""
+        if self._ending:
+            return
+        log.warning("kafka client %s:%d dropped: %s", self.link.peer[0], self.link.peer[1], why)
+        self._ending = True
+        if self._replies is None:
+            self.link.close()
+        else:
+            self._replies.in_turn(self.link.close)
+
+    def dismiss(self, error: BrokerError) -> None:
+        log.info("kafka client %s:%d dismissed: %s", self.link.peer[0], self.link.peer[1], error)
+
+    def closed(self) -> None:
+        self._ending = True
+        if self._replies is not None:
+            self._replies.clear()
+        call, self._call = self._call, None
+        if call is not None:
+            call.answered = True
+            if call.on_abandon is not None:
+                call.on_abandon()
+        for action in self._on_close:
+            action()
+
+    def _ready(self) -> bool:
+        """Whether the next request may start.
+
+        Reading stops only once that request has come, so a client that waits quietly for a long
+        poll is still seen to disconnect.
+        """
+        if self._ending or self._call is not None or self._held_bytes > MAX_HELD_BYTES:
+            self.link.pause(BUSY)
+            return False
+        if not self.link.gate.open:
+            self.link.pause(UNREAD)
+            return False
+        return True
+
+    def _checked(self, size: int) -> int:
+        if self.link.client is None:
+            limit, setting = self.link.node.settings.max_login_bytes, "max_login_bytes"
+        else:
+            limit, setting = self.settings.kafka_max_request_bytes, "kafka_max_request_bytes"
+        if not 0 <= size <= limit:
+            raise MalformedError(f"a request of {size} bytes is outside 0 to {limit} ({setting})")
+        return size
+
+    def _take(self, frame: bytes) -> None:
+        if self.take_token is not None:
+            self.take_token(frame)
+            return
+        key, version, correlation, client_id, at = frames.request_header(frame)
+        handler = self._handlers.get(key)
+        if handler is None:
+            raise MalformedError(f"API key {key} is not served")
+        api = handler.api
+        if version not in api.versions:
+            self._refuse_version(handler, version, correlation)
+            return
+        if self.link.client is None and not handler.before_login:
+            self.admit(self.link.stranger(), client_id)
+        flexible = version >= api.flexible
+        body = frames.skip_header_tags(frame, at) if flexible else at
+        request = decode(api.request, frame, version, flexible, body)
+        self._run(Call(self, handler, version, correlation, client_id, request))
+
+    def _run(self, call: Call[Any]) -> None:
+        self._call = call
+        try:
+            response = call.handler.serve(call, call.request)
+            if response is not None:
+                self.answer(call, response, True)
+        except Exception as error:
+            self.fail(call, error)
+
+    def _refuse_version(self, handler: Handler, version: int, correlation: bytes) -> None:
+        """Only ApiVersions has a layout, its first, that a client of any version can read."""
+        api = handler.api
+        if api.key != frames.API_VERSIONS_KEY:
+            served = f"{api.versions[0]} to {api.versions[-1]}"
+            raise MalformedError(f"{api.name} is served at versions {served}, not {version}")
+        refusal = handler.refuse(None, Code.UNSUPPORTED_VERSION, "")
+        self._send(frames.response_frame(api, 0, correlation, refusal), False)
+
+    def _send(self, frame: bytes, durable: bool) -> None:
+        replies = self._replies
+        if replies is None or not (durable or replies.waiting):
+            self.link.send(frame)
+            return
+        self._held_bytes += len(frame)
+        if durable:
+            replies.when_durable(partial(self._release, frame))
+        else:
+            replies.in_turn(partial(self._release, frame))
+
+    def _release(self, frame: bytes) -> None:
+        self._held_bytes -= len(frame)
+        self.link.send(frame)
+        if self._call is None:
+            self.link.resume(BUSY)
