@@ -19,6 +19,7 @@ MQTT5: Final = 4
 # The encodings of an entry. These numbers are stored.
 PACKED: Final = 0
 KAFKA_BATCH: Final = 1
+MARKER: Final = 2
 
 encode_neutral: Final = msgspec.msgpack.Encoder().encode
 
@@ -26,6 +27,9 @@ decoders: Final[dict[int, Callable[[bytes], Message]]] = {
     NEUTRAL: msgspec.msgpack.Decoder(Message).decode
 }
 """By message encoding: the neutral form of a message."""
+
+key_readers: Final[dict[int, Callable[[bytes], bytes | None]]] = {}
+"""By message encoding, where that is cheaper than decoding: a message's key."""
 
 typed_fields: Final[dict[int, Callable[[bytes], Mapping[str, object]]]] = {}
 """By message encoding, where headers have types: the headers that exchanges match and hash.

@@ -35,6 +35,7 @@ class Address:
         self.key = key
         self.subject = key if exchange == MESH else swap(key)
         self.memo: object = None  # an adapter's spelling of this address, for its next delivery
+        self.subject_hash = -1  # once a topic has needed it
         self._dotted: Address | None = None
 
     def dotted(self) -> Address:
@@ -84,6 +85,10 @@ class Envelope:
         if handling.deaths:
             message = message.with_header(X_DEATH, deaths_as_json(handling.deaths))
         return message
+
+    def key(self) -> bytes | None:
+        reader = codecs.key_readers.get(self.encoding)
+        return self.message().key if reader is None else reader(self.data)
 
     def fields(self) -> Mapping[str, object]:
         """The headers by name, with their types where the encoding has any."""

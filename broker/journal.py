@@ -102,9 +102,18 @@ class Journal:
         else:
             action()
 
+    def soon(self, action: Action) -> None:
+        """Run an action after this turn, unless the shard has been closed by then."""
+        self.clock.soon(lambda: None if self.closed else action())
+
     def load(self, keys: tuple[bytes, bytes]) -> Pairs:
         """Stored keys, for loading only: it may block."""
         return self.shard.load(keys[0], keys[1])
+
+    def get(self, key: bytes) -> bytes | None:
+        """One stored key, for loading only."""
+        found = self.shard.load(key, key + b"\0")
+        return found[0][1] if found else None
 
     def scan(self, start: bytes, stop: bytes, limit: int, done: Callable[[Pairs], None]) -> None:
         """Fetch a page of committed keys."""

@@ -67,6 +67,11 @@ class Log:
     def size(self) -> int:
         return self.journal.shard.size(self.id)
 
+    @property
+    def writing(self) -> bool:
+        """Whether anything added is not yet visible."""
+        return bool(self._open or self._entries or self._sealed)
+
     def add(self, item: Item) -> None:
         """Write a message. Its offset is `end`, or more."""
         if not self._open:
@@ -145,6 +150,15 @@ class Log:
 
         if not self.journal.closed:
             self.journal.shard.read(self.id, offset, max_bytes, self.journal.checked(fetched))
+
+    def fetch(self, offset: int, max_bytes: int, done: Callable[[list[Entry], int], None]) -> None:
+        """As `read`, from the cache where that has the entries."""
+        entries = self.cached(offset, max_bytes)
+        if entries is None:
+            self.read(offset, max_bytes, done)
+        else:
+            end = entries[-1].end if entries else max(offset, self.visible)
+            self.journal.soon(lambda: done(entries, end))
 
     def find(self, seek: Seek, value: int, start: int, done: Callable[[int], None]) -> None:
         """As `Shard.find`: the base of the entry sought, or -1."""

@@ -37,6 +37,12 @@ class Pattern:
         kind, text = self.levels[0]
         return kind != LITERAL and not text and subject.startswith("$")
 
+    def subject(self) -> str | None:
+        """The one subject that it matches, if it has no wildcard."""
+        if any(kind != LITERAL for kind, _ in self.levels):
+            return None
+        return "/".join([text for _, text in self.levels])
+
     def matches(self, subject: str) -> bool:
         return not self.skips(subject) and self.overlaps(literal(subject))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from broker.setting import HOUR, KB, MB, SECOND, Unit, setting
+from broker.setting import HOUR, KB, MB, MINUTE, SECOND, Unit, setting
 
 BYTES = Unit.BYTES
 TIME = Unit.MILLISECONDS
@@ -32,6 +32,7 @@ class CoreSettings:
         unit=BYTES,
     )
     max_connections: int = setting(100_000, "Connections to this node.", least=1)
+    max_partitions: int = setting(100_000, "Partitions of one topic.", least=1, most=2**20)
     max_subscriptions: int = setting(
         100_000, "Subscriptions and bindings of one queue, topic, exchange or session.", least=1
     )
@@ -45,3 +46,28 @@ class CoreSettings:
     max_failed_logins: int = setting(
         20, "Failed logins a minute, per user name and address, before more are refused.", least=1
     )
+    secret_key: str = setting(
+        "",
+        "Mixed into tokens and signing secrets, so that a copy of the data cannot make them.",
+        secret=True,
+    )
+    group_min_session_timeout_ms: int = setting(
+        6 * SECOND, "The shortest session timeout that a group member may ask for.", unit=TIME
+    )
+    group_max_session_timeout_ms: int = setting(
+        30 * MINUTE, "The longest session timeout that a group member may ask for.", unit=TIME
+    )
+    group_session_timeout_ms: int = setting(
+        45 * SECOND, "The session timeout of members whom the broker assigns.", unit=TIME, least=1
+    )
+    group_heartbeat_interval_ms: int = setting(
+        SECOND, "The heartbeat interval of members whom the broker assigns.", unit=TIME, least=1
+    )
+    group_max_size: int = setting(10_000, "Members of one group.", least=1)
+    max_transaction_ms: int = setting(
+        15 * MINUTE, "The longest timeout that a Kafka transaction may ask for.", unit=TIME, least=1
+    )
+    offset_retention_ms: int = setting(
+        168 * HOUR, "How long an empty group keeps its offsets.", unit=TIME, least=1
+    )
+    max_offset_metadata: int = setting(4 * KB, "Characters of metadata in a committed offset.")

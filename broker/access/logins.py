@@ -1,0 +1,168 @@
+"""Every way of proving who one is. Failures are counted, and both they and successes are audited."""
+
+from __future__ import annotations
+
+import hmac
+import secrets
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Final, NamedTuple
+
+import msgspec
+
+from broker.access import passwords
+from broker.access.audit import audit
+from broker.access.passwords import Verifier
+from broker.access.user import User
+from broker.errors import LoginFailed
+from broker.setting import MINUTE
+
+if TYPE_CHECKING:
+    from broker.node import Node
+
+GUEST: Final = "guest"
+# However many names it tries, one address may fail only so many times `max_failed_logins`.
+NAMES_PER_ADDRESS: Final = 10
+_TOKEN_HEADER: Final = b'{"alg":"HS256","typ":"JWT"}'
+
+
+class Origin(NamedTuple):
+    protocol: str
+    host: str
+
+
+class Claims(msgspec.Struct):
+    sub: str
+    exp: int  # Unix seconds, as is `iat`
+    iat: int
+    stamp: str
+
+
+class Logins:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._users = node.users
+        self._minute = 0
+        self._failures: dict[tuple[str, str | None], int] = {}  # this minute's, by host and name
+        self._audited: set[tuple[Origin, str, str]] = set()
+        # A keyed digest of each user's last good password, so that a repeat needs no slow hash.
+        self._known: dict[str, bytes] = {}
+        self._pepper = secrets.token_bytes(32)
+
+    def stranger(self, anonymous_user: str | None = None, required: bool = False) -> User:
+        """Who a client is that gives no credentials."""
+        if self._users.open and not required:
+            return self._users.anonymous
+        user = None if required else self._users.by_name.get(anonymous_user or "")
+        if user is None:
+            raise LoginFailed("this broker needs a login")
+        return user
+
+    def password(
+        self, origin: Origin, name: str, password: bytes, done: Callable[[User | LoginFailed], None]
+    ) -> None:
+        """Calls `done` at once or later. While the broker is open, only guest/guest succeeds."""
+
+        def conclude(proved: bool) -> None:
+            account = self._users.accounts.get(name)
+            proved = proved and account is not None and account.verifiers.get("sha256") == verifier
+            if proved:
+                self._known[name] = digest
+            try:
+                user = self.conclude(origin, "password", name, proved)
+            except LoginFailed as error:
+                done(error)
+            else:
+                done(user)
+
+        if self._users.open and (name, password) == (GUEST, GUEST.encode()):
+            done(self._users.anonymous)
+            return
+        verifier = self.verifier(name, "sha256")
+        digest = hmac.digest(self._pepper, verifier.stored_key + password, "sha256")
+        if self._locked_out(origin, name) or self._users.open:
+            conclude(False)
+        elif hmac.compare_digest(self._known.get(name, b""), digest):
+            conclude(True)
+        else:
+            self._node.clock.aside(lambda: passwords.verify("sha256", verifier, password), conclude)
+
+    def verifier(self, name: str, digest: str) -> Verifier:
+        """For SCRAM. An unknown user gets a steady false one, so that names cannot be probed."""
+        account = self._users.accounts.get(name)
+        if account is not None and digest in account.verifiers:
+            return account.verifiers[digest]
+        false = self._users.secret(f"verifier {digest}", name)
+        key = hmac.digest(false, b"", digest)
+        return Verifier(false[:16], passwords.ITERATIONS, key, key)
+
+    def certificate(self, origin: Origin, common_name: str) -> User:
+        """The user whom a verified client certificate names."""
+        if self._users.open:
+            return self._users.anonymous
+        return self.conclude(origin, "certificate", common_name, True)
+
+    def signed(self, origin: Origin, access_key: str, verify: Callable[[str], bool]) -> User:
+        """The owner of an access key, if `verify` accepts the key's secret."""
+        accounts = self._users.accounts.values()
+        name = next((each.name for each in accounts if access_key in each.access_keys), "")
+        proved = verify(self._users.signing_secret(access_key))
+        return self.conclude(origin, "signature", name or access_key, proved and bool(name))
+
+    def issue_token(self, user: User, lifetime_ms: int) -> tuple[str, int]:
+        """A JSON Web Token, and when it expires in Unix milliseconds."""
+        now = self._node.clock.now()
+        expires = -(-(now + lifetime_ms) // 1000)
+        claims = Claims(user.name, expires, now // 1000, self._users.find(user.name).stamp)
+        signed = _base64(_TOKEN_HEADER) + b"." + _base64(msgspec.json.encode(claims))
+        audit("token issued", name=user.name, expires=expires)
+        return (signed + b"." + self._sign(signed)).decode(), expires * 1000
+
+    def token(self, origin: Origin, token: str) -> tuple[User, int]:
+        """The bearer of a token, and when it expires in Unix milliseconds."""
+        signed, _, signature = token.encode(errors="replace").rpartition(b".")
+        claims = Claims("", 0, 0, "")
+        if hmac.compare_digest(signature, self._sign(signed)):
+            payload = urlsafe_b64decode(signed.partition(b".")[2] + b"==")
+            claims = msgspec.json.decode(payload, type=Claims)
+        account = self._users.accounts.get(claims.sub)
+        current = account is not None and account.stamp == claims.stamp
+        proved = current and claims.exp * 1000 > self._node.clock.now()
+        return self.conclude(origin, "token", claims.sub, proved), claims.exp * 1000
+
+    def conclude(self, origin: Origin, method: str, name: str, proved: bool) -> User:
+        """The last step of every login: returns the user, or raises `LoginFailed`."""
+        name = name[:256]
+        if self._locked_out(origin, name):
+            limit = self._node.settings.max_failed_logins
+            raise LoginFailed(f"over {limit} failed logins this minute (max_failed_logins); wait")
+        user = self._users.by_name.get(name)
+        if user is None or not proved:
+            for counted in (origin.host, name), (origin.host, None):
+                self._failures[counted] = self._failures.get(counted, 0) + 1
+            audit("login failed", name=name, method=method, **origin._asdict())
+            raise LoginFailed(f"the {method} is wrong or has expired, or there is no such user")
+        # HTTP logs in with every request; once a minute says as much.
+        if (origin, method, name) not in self._audited:
+            self._audited.add((origin, method, name))
+            audit("login", name=name, method=method, **origin._asdict())
+        return user
+
+    def _locked_out(self, origin: Origin, name: str) -> bool:
+        now = self._node.clock.now()
+        if now - self._minute >= MINUTE:
+            self._minute = now
+            self._failures.clear()
+            self._audited.clear()
+        limit = self._node.settings.max_failed_logins
+        return (
+            self._failures.get((origin.host, name), 0) >= limit
+            or self._failures.get((origin.host, None), 0) >= limit * NAMES_PER_ADDRESS
+        )
+
+    def _sign(self, signed: bytes) -> bytes:
+        return _base64(hmac.digest(self._users.secret("token"), signed, "sha256"))
+
+
+def _base64(data: bytes) -> bytes:
+    return urlsafe_b64encode(data).rstrip(b"=")

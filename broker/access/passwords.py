@@ -1,0 +1,62 @@
+"""The rules for a password, and the salted hashes that are kept in its place."""
+
+from __future__ import annotations
+
+import hashlib
+import hmac
+import secrets
+from typing import Final
+
+import msgspec
+
+from broker.errors import Invalid
+
+# Each hash is a SCRAM verifier (RFC 5802), so that one record serves every way of logging in.
+DIGESTS: Final = ("sha256", "sha512")
+ITERATIONS: Final = 16_384  # the most that Apache Kafka allows, so that its clients accept it
+
+
+class Verifier(msgspec.Struct, frozen=True):
+    salt: bytes
+    iterations: int
+    stored_key: bytes
+    server_key: bytes
+
+
+def check_rules(user: str, password: str) -> None:
+    kinds = {
+        "lower" if c.islower() else "upper" if c.isupper() else "digit" if c.isdigit() else "special"
+        for c in password
+    }
+    rules = {
+        "have 8 to 32 characters": 8 <= len(password) <= 32,
+        "have at least three of lower case, upper case, digits and special characters": (
+            len(kinds) >= 3
+        ),
+        "not start with a hyphen": not password.startswith("-"),
+        "not be the user name, forwards or backwards": (
+            password.lower() not in (user.lower(), user.lower()[::-1])
+        ),
+    }
+    for rule, kept in rules.items():
+        if not kept:
+            raise Invalid(f"a password must {rule}", "setting", "password")
+
+
+def derive(digest: str, password: bytes, salt: bytes, iterations: int) -> Verifier:
+    """Slow on purpose: never call it on the loop."""
+    salted = hashlib.pbkdf2_hmac(digest, password, salt, iterations)
+    stored_key = hashlib.new(digest, hmac.digest(salted, b"Client Key", digest)).digest()
+    return Verifier(salt, iterations, stored_key, hmac.digest(salted, b"Server Key", digest))
+
+
+def hash_password(password: str) -> dict[str, Verifier]:
+    """Slow, as `derive` is."""
+    spelt = password.encode(errors="replace")
+    return {each: derive(each, spelt, secrets.token_bytes(16), ITERATIONS) for each in DIGESTS}
+
+
+def verify(digest: str, verifier: Verifier, password: bytes) -> bool:
+    """Slow, as `derive` is."""
+    offered = derive(digest, password, verifier.salt, verifier.iterations)
+    return hmac.compare_digest(offered.stored_key, verifier.stored_key)

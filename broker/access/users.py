@@ -1,0 +1,191 @@
+"""The users of a broker, kept in the catalogue."""
+
+from __future__ import annotations
+
+import hmac
+import secrets
+from base64 import urlsafe_b64encode
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Final
+
+import msgspec
+from msgspec.structs import replace
+
+from broker import keys
+from broker.access import passwords
+from broker.access.audit import audit
+from broker.access.passwords import Verifier
+from broker.access.user import Right, User
+from broker.errors import BrokerError, Invalid, missing
+from broker.names import check_name
+from broker.patterns import check_depth
+
+if TYPE_CHECKING:
+    from broker.node import Node
+
+KIND: Final = "user"
+CLOSED_KEY: Final = keys.key("closed")  # there since the first user was defined
+SEED_KEY: Final = keys.key("seed")
+MAX_PATTERNS: Final = 1000
+
+
+class UserDefinition(msgspec.Struct, frozen=True, omit_defaults=True):
+    admin: bool = False
+    namespace: str = "/"
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    manage: tuple[str, ...] = ()
+
+
+class Account(msgspec.Struct, frozen=True):
+    """A user's stored record."""
+
+    name: str
+    definition: UserDefinition
+    verifiers: dict[str, Verifier]  # by digest; empty for a user who has no password
+    stamp: str  # changes with the password, which ends the user's tokens
+    access_keys: tuple[str, ...] = ()
+
+
+class Users:
+    def __init__(self, node: Node) -> None:
+        self.open = True  # until a user is defined
+        self.anonymous = User("", admin=True)  # everyone, while the broker is open
+        self.nobody = User("")  # stands in for a user who has been deleted
+        self.by_name: dict[str, User] = {}
+        self.accounts: dict[str, Account] = {}
+        self._node = node
+        self._seed = b""
+
+    def load(self) -> None:
+        """Also brings the users up to date with a catalogue that has changed."""
+        journal = self._node.catalogue
+        self.open = journal.get(CLOSED_KEY) is None
+        self._seed = journal.get(SEED_KEY) or b""
+        if not self._seed:
+            self._seed = secrets.token_bytes(32)
+            journal.put(SEED_KEY, self._seed)
+        stored = [keys.unpack(value, Account) for _, value in journal.load(keys.under(KIND))]
+        for name in self.accounts.keys() - {account.name for account in stored}:
+            self._forget(name)
+        for account in stored:
+            self._adopt(account)
+
+    def find(self, name: str) -> Account:
+        if name not in self.accounts:
+            raise missing("user", name)
+        return self.accounts[name]
+
+    def check(self, name: str, definition: UserDefinition, password: str | None) -> None:
+        check_name("user", name)
+        if definition.namespace not in self._node.known:
+            text = f"there is no namespace {definition.namespace!r}"
+            raise Invalid(text, "setting", "namespace")
+        for right, patterns in _patterns(definition).items():
+            if len(patterns) > MAX_PATTERNS:
+                text = f"{right.value} has {len(patterns)} patterns; the limit is {MAX_PATTERNS}"
+                raise Invalid(text, "setting", right.value)
+            for pattern in patterns:
+                check_depth(pattern, self._node.settings.max_subject_levels)
+        if password is not None:
+            passwords.check_rules(name, password)
+
+    def put(
+        self,
+        by: User,
+        name: str,
+        definition: UserDefinition,
+        password: str | None,
+        done: Callable[[BrokerError | None], None],
+    ) -> None:
+        """Make or change a user; None keeps the password. `done` follows once that is durable.
+
+        A refusal is raised, or if things changed while the password was hashed, given to `done`.
+        """
+        self._node.require_admin(by)
+        self.check(name, definition, password)
+        before = self.accounts.get(name)
+
+        def hash_if_new() -> dict[str, Verifier] | None:
+            if password is None:
+                return None
+            old = before and before.verifiers.get("sha256")
+            if old and passwords.verify("sha256", old, password.encode(errors="replace")):
+                return None
+            return passwords.hash_password(password)
+
+        def store(verifiers: dict[str, Verifier] | None) -> None:
+            try:
+                self.check(name, definition, None)
+            except BrokerError as error:
+                done(error)
+                return
+            account = self.accounts.get(name) or Account(name, definition, {}, secrets.token_hex(8))
+            if verifiers is not None:
+                account = replace(account, verifiers=verifiers, stamp=secrets.token_hex(8))
+            self._save(replace(account, definition=definition))
+            audit("user set", name=name, by=by.name, password_changed=verifiers is not None)
+            self._node.after_catalogue(done)
+
+        self._node.clock.aside(hash_if_new, store)
+
+    def delete(self, by: User, name: str) -> None:
+        self._node.require_admin(by)
+        self.find(name)
+        self._node.catalogue.delete(keys.key(KIND, name))
+        self._forget(name)
+        audit("user deleted", name=name, by=by.name)
+        self._node.rights_changed()
+
+    def add_access_key(self, by: User, name: str) -> tuple[str, str]:
+        """A new access key and its secret, which is derived when needed and never stored."""
+        account = self._own(by, name)
+        access_key = "TW" + secrets.token_hex(9).upper()
+        self._save(replace(account, access_keys=(*account.access_keys, access_key)))
+        audit("access key added", name=name, by=by.name, access_key=access_key)
+        return access_key, self.signing_secret(access_key)
+
+    def delete_access_key(self, by: User, name: str, access_key: str) -> None:
+        account = self._own(by, name)
+        if access_key not in account.access_keys:
+            raise missing("access key", access_key)
+        kept = tuple(each for each in account.access_keys if each != access_key)
+        self._save(replace(account, access_keys=kept))
+        audit("access key deleted", name=name, by=by.name, access_key=access_key)
+
+    def signing_secret(self, access_key: str) -> str:
+        return urlsafe_b64encode(self.secret("signing", access_key)[:30]).decode()
+
+    def secret(self, purpose: str, subject: str = "") -> bytes:
+        """32 bytes that only a broker with this catalogue and this `secret_key` can work out."""
+        key = self._seed + self._node.settings.secret_key.encode()
+        return hmac.digest(key, f"{purpose}\0{subject}".encode(errors="replace"), "sha256")
+
+    def _own(self, by: User, name: str) -> Account:
+        if by.name != name:
+            self._node.require_admin(by)
+        return self.find(name)
+
+    def _save(self, account: Account) -> None:
+        journal = self._node.catalogue
+        journal.put(keys.key(KIND, account.name), keys.pack(account))
+        journal.put(CLOSED_KEY, b"1")
+        self.open = False
+        self._adopt(account)
+        self._node.rights_changed()
+
+    def _adopt(self, account: Account) -> None:
+        self.accounts[account.name] = account
+        user = self.by_name.setdefault(account.name, User(account.name))
+        user.admin, user.namespace = account.definition.admin, account.definition.namespace
+        user.grant(_patterns(account.definition))
+
+    def _forget(self, name: str) -> None:
+        del self.accounts[name]
+        user = self.by_name.pop(name)
+        user.admin = False
+        user.grant({})
+
+
+def _patterns(definition: UserDefinition) -> dict[Right, tuple[str, ...]]:
+    return {right: getattr(definition, right.value) for right in Right}

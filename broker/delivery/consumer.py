@@ -1,0 +1,139 @@
+"""A consumer, and the three things that can hold it back: its prefetch, its window, its socket."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import Enum
+from typing import TYPE_CHECKING, Final
+
+if TYPE_CHECKING:
+    from broker.client import Client
+    from broker.delivery.lease import Lease
+    from broker.delivery.source import Source
+    from broker.errors import BrokerError
+
+UNLIMITED: Final = 1 << 60
+
+
+class Acks(Enum):
+    """Which deliveries wait for an acknowledgement."""
+
+    ALL = "all"
+    NONE = "none"
+    BY_QOS = "those above QoS 0"
+
+
+class Gate:
+    """Stops the consumers that share it, while shut or while `limit` leases are out among them.
+
+    After opening it or raising its limit, call `wake`.
+    """
+
+    def __init__(self, limit: int = 0) -> None:
+        self.open = True
+        self.limit = limit  # 0 is no limit
+        self.used = 0
+        self.consumers: list[Consumer] = []
+
+    def wake(self) -> None:
+        for consumer in self.consumers:
+            consumer.wake()
+
+
+_ALWAYS_OPEN: Final = Gate()
+
+
+class Consumer:
+    """Set its attributes, then give it to `Source.attach` or `Source.take`.
+
+    With no `deliver` it only ever takes. After raising `prefetch` or clearing `paused`, call `wake`.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        name: str,
+        deliver: Callable[[Lease], None] | None = None,
+        gate: Gate = _ALWAYS_OPEN,
+    ) -> None:
+        self.client = client
+        self.name = name
+        self.deliver = deliver
+        self.gate = gate  # its connection's
+        self.window: Gate | None = None  # its channel's
+        self.acks = Acks.ALL
+        self.prefetch = 0  # 0 is no limit
+        self.paused = False
+        self.priority = 0
+        self.sole = False  # it refuses to share its source with any other consumer
+        self.ack_timeout_ms = 0  # for sources that set none
+        self.on_cancel: Callable[[BrokerError], None] | None = None
+        self.source: Source | None = None  # while attached
+        self.leases: dict[Lease, None] = {}
+        self.delivered = 0
+
+    def room(self) -> int:
+        """How many more deliveries it would accept now."""
+        if self.paused or not self.gate.open or self.deliver is None:
+            return 0
+        room = UNLIMITED
+        limited = self.acks is not Acks.NONE
+        if self.prefetch and limited:
+            room = self.prefetch - len(self.leases)
+        window = self.window
+        if window is not None:
+            if not window.open:
+                return 0
+            if window.limit and limited:
+                room = min(room, window.limit - window.used)
+        return room
+
+    def wake(self) -> None:
+        if self.source is not None:
+            self.source.wake()
+
+    def cancel(self) -> None:
+        """Deliver nothing more. The leases that it holds stay good."""
+        if self.source is not None:
+            self.source.detach(self)
+
+    def close(self) -> None:
+        """Cancel, and give back what it holds; each of those counts as a delivery."""
+        self.cancel()
+        for lease in list(self.leases):
+            lease.give_back()
+
+    def dismiss(self, error: BrokerError) -> None:
+        """Cancel for a reason of the broker's, and tell the adapter."""
+        self.cancel()
+        if self.on_cancel is not None:
+            self.on_cancel(error)
+
+    def join(self, source: Source) -> None:
+        self.source = source
+        self.client.consumers[self] = None
+        for gate in self._gates():
+            gate.consumers.append(self)
+
+    def leave(self) -> None:
+        self.source = None
+        del self.client.consumers[self]
+        for gate in self._gates():
+            gate.consumers.remove(self)
+
+    def hold(self, lease: Lease) -> None:
+        self.leases[lease] = None
+        if self.window is not None:
+            self.window.used += 1
+
+    def let_go(self, lease: Lease) -> None:
+        del self.leases[lease]
+        window = self.window
+        if window is not None:
+            window.used -= 1
+            if window.used + 1 == window.limit:
+                window.wake()
+
+    def _gates(self) -> list[Gate]:
+        gates = [] if self.gate is _ALWAYS_OPEN else [self.gate]
+        return gates if self.window is None else [*gates, self.window]

@@ -1,0 +1,75 @@
+"""What becomes of a dead message: a dead message queue, a dead-letter exchange, or nothing."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+from msgspec.structs import replace
+
+from broker.envelope import Address, Item
+from broker.message import PLAIN, Death, Handling
+
+if TYPE_CHECKING:
+    from broker.delivery.source import Source
+    from broker.routing.destination import Target
+
+# Why a message dies, in RabbitMQ's words.
+REJECTED: Final = "rejected"
+EXPIRED: Final = "expired"
+OVERFLOWED: Final = "maxlen"
+EXHAUSTED: Final = "delivery_limit"
+
+
+def bury(source: Source, item: Item, reason: str) -> None:
+    """Pass a message on in the commit that settles it. A full target takes it all the same."""
+    space, policy = source.space, source.policy
+    handling, address = item.envelope.handling, item.address()
+    wanted = handling.dmq_eligible or not policy.respect_dmq_eligible
+    if policy.dead_letter_exchange is None and not (policy.dead_message_queue and wanted):
+        space.discards[reason] += 1
+        return
+
+    now = space.clock.now()
+    handling = _after_death(handling, source.name, reason, address, now)
+    targets: list[Target]
+    if policy.dead_letter_exchange is None:
+        envelope = item.envelope.resent(now, address, handling)
+        targets = [(space.queues.dead_message_queue(policy.dead_message_queue or ""), PLAIN)]
+    else:
+        key = policy.dead_letter_key
+        if key is not None:
+            handling = replace(handling, copies=(), blind_copies=())
+        address = Address(policy.dead_letter_exchange, address.key if key is None else key)
+        envelope = item.envelope.resent(now, address, handling)
+        targets = space.router.targets_of(envelope, source.author)
+
+    circling = _circling(handling.deaths)
+    onward = [(target, terms) for target, terms in targets if target.name not in circling]
+    if not onward:
+        space.discards["dead_letter_cycle" if targets else "dead_letter_unroutable"] += 1
+        return
+    space.dead_lettered[reason] += 1
+    for target, terms in onward:
+        target.offer(envelope, terms, True)
+
+
+def _after_death(handling: Handling, queue: str, reason: str, at: Address, now: int) -> Handling:
+    death = Death(queue, reason, 1, now, at.exchange, (at.key, *handling.copies), handling.ttl_ms)
+    others: list[Death] = []
+    for earlier in handling.deaths:
+        if (earlier.queue, earlier.reason) == (queue, reason):
+            death = replace(earlier, count=earlier.count + 1)
+        else:
+            others.append(earlier)
+    first = handling.first_death or death
+    return replace(handling, ttl_ms=None, deaths=(death, *others), first_death=first)
+
+
+def _circling(deaths: tuple[Death, ...]) -> set[str]:
+    """The queues it has died in since a consumer last had a hand in it."""
+    queues: set[str] = set()
+    for death in deaths:
+        if death.reason in (REJECTED, EXHAUSTED):
+            break
+        queues.add(death.queue)
+    return queues

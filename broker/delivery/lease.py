@@ -1,0 +1,100 @@
+"""One attempt to deliver one message.
+
+    WAITING -> READY    its retry is due
+    READY   -> HELD     a consumer gets it
+    READY   -> ENDED    delivered with no acknowledgement wanted, dead, or purged
+    HELD    -> ENDED    acknowledged, rejected, or returned
+
+A returned message goes on under a new lease, WAITING or READY, so a late answer to the old one is
+recognised as stale.
+"""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import TYPE_CHECKING, Final
+
+from broker.codecs import NEUTRAL
+from broker.envelope import MESH, Address, Envelope, Item
+from broker.message import USUAL, Terms
+
+if TYPE_CHECKING:
+    from broker.delivery.consumer import Consumer
+    from broker.delivery.cursor import Cursor
+
+
+class Stage(Enum):
+    WAITING = "waiting"
+    READY = "ready"
+    HELD = "held"
+    ENDED = "ended"
+
+
+# The envelope of a lease that was recovered at start-up, until its page has been read.
+UNREAD: Final = Envelope(NEUTRAL, b"", 0, 0, 0, Address(MESH, ""), USUAL)
+
+
+class Lease(Item):
+    def __init__(
+        self, cursor: Cursor, offset: int, envelope: Envelope, terms: Terms, durable: bool
+    ) -> None:
+        self.offset = offset
+        self.envelope = envelope
+        self.terms = terms
+        self.cursor = cursor
+        self.durable = durable  # whether its progress is stored
+        self.size = envelope.size
+        self.stage = Stage.READY
+        self.consumer: Consumer | None = None  # who holds it, or whom its retry is kept for
+        self.deliveries = 0  # counting this one, once it is made
+        self.due = 0  # the end of its wait, or of its time to be acknowledged
+        self.note = 0
+
+    @property
+    def held(self) -> bool:
+        return self.stage is Stage.HELD
+
+    @property
+    def qos(self) -> int:
+        return min(self.envelope.qos, self.terms.qos)
+
+    @property
+    def redelivered(self) -> bool:
+        """Whether a consumer may have had it before, as after a crash any stored one may."""
+        return self.deliveries > 1 or self.offset < self.cursor.doubted
+
+    @property
+    def partition(self) -> int:
+        return self.cursor.index
+
+    def ack(self) -> bool:
+        """Each answer returns False, and does nothing, if the lease has ended."""
+        return self.cursor.source.ack(self)
+
+    def retry(self, delay_ms: int = -1) -> bool:
+        """NACK: deliver again, after the source's redelivery delay or the one given."""
+        return self.cursor.source.retry(self, delay_ms, True)
+
+    def reject(self) -> bool:
+        """NACK: the message is dead."""
+        return self.cursor.source.reject(self)
+
+    def give_back(self) -> bool:
+        """Its consumer has gone, or has run out of time."""
+        return self.cursor.source.retry(self, -1, False)
+
+    def renew(self) -> bool:
+        """Start its time to be acknowledged afresh."""
+        return self.cursor.source.renew(self)
+
+    def annotate(self, note: int) -> None:
+        """Keep a number with the message, through retries and restarts, until it is settled."""
+        self.note = note
+        if self.durable and self.held:
+            self.cursor.ledger.record(self)
+
+    def successor(self) -> Lease:
+        lease = Lease(self.cursor, self.offset, self.envelope, self.terms, self.durable)
+        lease.deliveries = self.deliveries
+        lease.note = self.note
+        return lease

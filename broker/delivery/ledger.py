@@ -1,0 +1,131 @@
+"""A cursor's stored progress: how far it has got, and what is still unsettled behind that point.
+
+Unsettled offsets are kept in blocks, so that a commit rewrites only the blocks that changed, and
+one stuck message costs one key however much is acknowledged after it.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left, insort
+from collections.abc import Callable
+from typing import Final
+
+from broker import keys
+from broker.delivery.lease import Lease, Stage
+from broker.journal import Journal
+
+KIND: Final = "cursor"
+BLOCK_BITS: Final = 8
+
+# Offset, size, deliveries, when its retry is due, note.
+Unsettled = tuple[int, int, int, int, int]
+
+
+class Ledger:
+    def __init__(self, journal: Journal, owner: int, index: int, stored: bool) -> None:
+        self.next = 0  # every offset below this is settled, or in a block
+        self.fresh = 0  # a queue's durable messages from `next` on
+        self.fresh_bytes = 0
+        self.unsettled = 0
+        self.on_settled: Callable[[int, int], None] | None = None  # hears of settled ranges
+        self._journal = journal
+        self._owner = owner
+        self._index = index
+        self._stored = stored
+        self._blocks: dict[int, dict[int, Lease]] = {}
+        self._numbers: list[int] = []  # of the blocks, in order
+        self._changed: dict[int, None] = {}
+        self._written: set[int] = set()
+        self._dirty = False
+
+    def load(self) -> list[Unsettled] | None:
+        """Restore the position and return the unsettled; None if nothing was ever stored."""
+        pairs = self._journal.load(keys.under(KIND, self._owner, self._index))
+        if not pairs:
+            return None
+        self.next, self.fresh, self.fresh_bytes = keys.unpack(pairs[0][1], tuple[int, int, int])
+        self._written = {keys.number_at(key) for key, _ in pairs[1:]}
+        return [row for _, value in pairs[1:] for row in keys.unpack(value, list[Unsettled])]
+
+    def floor(self) -> int:
+        """The first offset that is not settled."""
+        return min(self._blocks[self._numbers[0]]) if self._numbers else self.next
+
+    def get(self, offset: int) -> Lease | None:
+        block = self._blocks.get(offset >> BLOCK_BITS)
+        return None if block is None else block.get(offset)
+
+    def leases(self) -> list[Lease]:
+        return [lease for number in self._numbers for lease in self._blocks[number].values()]
+
+    def restore(self, lease: Lease) -> None:
+        number = lease.offset >> BLOCK_BITS
+        block = self._blocks.get(number)
+        if block is None:
+            block = {}
+            self._blocks[number] = block
+            insort(self._numbers, number)
+        before = len(block)
+        block[lease.offset] = lease
+        self.unsettled += len(block) - before
+
+    def record(self, lease: Lease) -> None:
+        self.restore(lease)
+        self._changed[lease.offset >> BLOCK_BITS] = None
+        self.touch()
+
+    def settle(self, offset: int) -> None:
+        number = offset >> BLOCK_BITS
+        block = self._blocks.get(number)
+        if block is not None and block.pop(offset, None) is not None:
+            self.unsettled -= 1
+            if not block:
+                del self._blocks[number]
+                self._numbers.pop(bisect_left(self._numbers, number))
+            self._changed[number] = None
+            self.touch()
+
+    def touch(self) -> None:
+        if not self._dirty:
+            self._dirty = True
+            self._journal.before_commit(self._write)
+
+    def close(self) -> None:
+        self._stored = False
+        self.on_settled = None
+
+    def _write(self) -> None:
+        self._dirty = False
+        changed, self._changed = self._changed, {}
+        if self._stored:
+            position = keys.pack((self.next, self.fresh, self.fresh_bytes))
+            self._journal.put(keys.key(KIND, self._owner, self._index), position)
+            for number in changed:
+                self._write_block(number)
+        if self.on_settled is not None:
+            self.on_settled(0, self.floor())
+            gaps = {bisect_left(self._numbers, n) for n in changed if n not in self._blocks}
+            for after in sorted(gaps - {0}):
+                self._report_gap(after, self.on_settled)
+
+    def _write_block(self, number: int) -> None:
+        key = keys.key(KIND, self._owner, self._index, number)
+        block = self._blocks.get(number)
+        if block is not None:
+            self._written.add(number)
+            self._journal.put(key, keys.pack([_row(lease) for lease in block.values()]))
+        elif number in self._written:
+            self._written.remove(number)
+            self._journal.delete(key)
+
+    def _report_gap(self, after: int, settled: Callable[[int, int], None]) -> None:
+        numbers = self._numbers
+        start = max(self._blocks[numbers[after - 1]]) + 1
+        stop = min(self._blocks[numbers[after]]) if after < len(numbers) else self.next
+        if start < stop:
+            settled(start, stop)
+
+
+def _row(lease: Lease) -> Unsettled:
+    due = lease.due if lease.stage is Stage.WAITING else 0
+    return lease.offset, lease.size, lease.deliveries, due, lease.note

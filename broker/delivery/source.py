@@ -1,0 +1,456 @@
+"""The rules of delivery: who gets a message, and what an ack, a NACK or silence does to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from heapq import heapify, heappop, heappush
+from typing import TYPE_CHECKING, Final
+
+from broker import keys
+from broker.access.user import Right
+from broker.alarm import Alarm
+from broker.delivery import ledger
+from broker.delivery.consumer import Acks, Consumer
+from broker.delivery.cursor import Cursor
+from broker.delivery.dead_letters import EXHAUSTED, EXPIRED, OVERFLOWED, REJECTED, bury
+from broker.delivery.delays import Delays
+from broker.delivery.lease import Lease, Stage
+from broker.delivery.policy import EXCLUSIVE, Policy
+from broker.envelope import Item
+from broker.errors import BrokerError, Occupied, missing
+from broker.message import USUAL
+from broker.routing.destination import Destination
+
+if TYPE_CHECKING:
+    from broker.client import Client
+    from broker.namespace import Namespace
+
+# One pass handles this many messages at most, so that other clients get their turn.
+PASS_MESSAGES: Final = 4096
+# Retries wait in memory. With this many waiting, nothing new is sent.
+MAX_WAITING: Final = 100_000
+
+
+class Source(Destination):
+    """Cursors and the consumers who share them: the base of queues and of readers of topics."""
+
+    def __init__(self, space: Namespace, kind: str, name: str, id: int, durable: bool) -> None:
+        super().__init__(kind, name, durable)
+        self.space = space
+        self.id = id
+        self.author = ""  # the user whose rights its dead letters travel under
+        self.policy = Policy()
+        self.cursors: list[Cursor] = []
+        self.consumers: list[Consumer] = []  # in order of arrival
+        self.ready = 0  # a reader of a topic counts only those that it has read so far
+        self.ready_bytes = 0
+        self.unacked = 0
+        self.waiting = 0  # for a retry
+        self.closed = False
+        self.exclusive = False
+        self.ordered = False  # nothing new is sent while a retry waits
+        self.retries = True  # whether a NACKed message comes again
+        self.ttl = -1
+        self.busy = False
+        self.delays: Delays | None = None
+        self.watchers: list[Callable[[], None]] = []
+        self._ack_timeout = 0
+        self._ranked = False
+        self._turn = 0
+        self._woken = False
+        self._promised: list[Lease] = []  # retries that are kept for the consumer that NACKed
+        self._deadlines: list[tuple[int, int, Lease]] = []
+        self._serial = 0
+        self._alarm: Alarm | None = None
+
+    def apply(self, policy: Policy) -> None:
+        self.policy = policy
+        self.exclusive = policy.access == EXCLUSIVE
+        self.ordered = self.exclusive
+        self.ttl = -1 if policy.ttl_ms is None else policy.ttl_ms
+        self._ack_timeout = policy.ack_timeout_ms or 0
+
+    @property
+    def delayed(self) -> int:
+        return 0 if self.delays is None else self.delays.count
+
+    def check_reader(self, client: Client) -> None:
+        self.require(client, Right.READ)
+
+    def attach(self, consumer: Consumer) -> None:
+        """Deliveries start in a later turn, or with the next publish."""
+        if self.closed:
+            raise missing(self.kind, self.name)
+        self.check_reader(consumer.client)
+        about = f"{self.kind} {self.name!r}"
+        if self.consumers and (consumer.sole or self.consumers[0].sole):
+            raise Occupied(f"{about} is in exclusive use", self.kind, self.name)
+        limit = self.policy.max_consumers
+        if limit is not None and len(self.consumers) >= limit:
+            text = f"{about} has {limit} consumers, which is its max_consumers"
+            raise Occupied(text, self.kind, self.name)
+        self.consumers.append(consumer)
+        self._ranked = self._ranked or consumer.priority != 0
+        consumer.join(self)
+        self.wake()
+
+    def detach(self, consumer: Consumer) -> None:
+        index = self.consumers.index(consumer)
+        self.consumers.pop(index)
+        if index < self._turn:
+            self._turn -= 1
+        consumer.leave()
+        self.wake()
+
+    def is_active(self, consumer: Consumer) -> bool:
+        """False for one that stands by."""
+        return not self.exclusive or consumer.source is None or consumer is self.consumers[0]
+
+    def watch(self, action: Callable[[], None]) -> None:
+        """Run an action once, at the next sign that `take` might give something new."""
+        self.watchers.append(action)
+
+    def stalled(self) -> bool:
+        """Whether there are messages that `take` cannot give until the store has answered."""
+        return any(cursor.stalled() for cursor in self.cursors)
+
+    def take(self, consumer: Consumer, count: int, cursor: Cursor | None = None) -> list[Lease]:
+        """Lease what is ready now, from one cursor or from all in order."""
+        taken: list[Lease] = []
+        if self.closed or not self.is_active(consumer):
+            return taken
+        for lease in list(self._promised):
+            if lease.consumer is consumer and len(taken) < count and cursor in (None, lease.cursor):
+                self._promised.remove(lease)
+                taken.append(self.lend(lease, consumer))
+        now = self.space.clock.now()
+        for each in self.cursors if cursor is None else [cursor]:
+            while len(taken) < count and not self._holding_back():
+                head = each.peek()
+                if head is None:
+                    break
+                each.pop(head)
+                fate = self._fate(head, now)
+                if fate:
+                    self._kill(head, fate)
+                else:
+                    taken.append(self.lend(head, consumer))
+            if each.stalled():
+                break
+        if taken:
+            self.wake()
+        return taken
+
+    def take_together(self, consumer: Consumer, count: int) -> list[Lease]:
+        """Lease what one answer to a pulling consumer may hold."""
+        return self.take(consumer, count)
+
+    def check_order(self, leases: list[Lease]) -> None:
+        """Raise `Conflict` if these may not be settled yet."""
+
+    def wake(self) -> None:
+        """Dispatch after this turn, once however often it is asked."""
+        if not self._woken:
+            self._woken = True
+            self.space.clock.soon(self.dispatch)
+
+    def dispatch(self) -> None:
+        if self.busy:
+            self.wake()
+            return
+        self._woken = False
+        if self.closed:
+            return
+        self.busy = True
+        try:
+            self._notify()
+            if self._promised:
+                self._keep_promises()
+            now = self.space.clock.now()
+            serving = not self._holding_back()
+            for cursor in self.cursors:
+                self._serve(cursor, now, serving)
+                serving = serving and not self.blocks_later(cursor)
+            self.dispatched()
+        finally:
+            self.busy = False
+
+    def blocks_later(self, cursor: Cursor) -> bool:
+        """Whether the cursors after this one must wait for it."""
+        return False
+
+    def dispatched(self) -> None:
+        """A pass is over."""
+
+    def overflowing(self) -> bool:
+        """Whether the head must be dropped to make room."""
+        return False
+
+    def pick(self) -> Consumer | None:
+        """The consumer whose turn it is, among those with room and of the highest priority."""
+        consumers = self.consumers
+        count = len(consumers)
+        if count == 1 or (count and self.exclusive):
+            return consumers[0] if consumers[0].room() > 0 else None
+        best: Consumer | None = None
+        turn = self._turn
+        for step in range(count):
+            consumer = consumers[(turn + step) % count]
+            if (best is None or consumer.priority > best.priority) and consumer.room() > 0:
+                best = consumer
+                self._turn = (turn + step) % count + 1
+                if not self._ranked:
+                    break
+        return best
+
+    def lend(self, lease: Lease, consumer: Consumer) -> Lease:
+        """Put a ready message, already out of its cursor, in a consumer's hands."""
+        self.unready(lease)
+        lease.deliveries += 1
+        consumer.delivered += 1
+        consumer.client.count_delivery(1, lease.size)
+        acks = consumer.acks
+        if acks is Acks.NONE or (acks is Acks.BY_QOS and lease.qos == 0):
+            self.settle(lease)
+            return lease
+        lease.stage = Stage.HELD
+        lease.consumer = consumer
+        consumer.hold(lease)
+        self.unacked += 1
+        if lease.durable:
+            lease.cursor.ledger.record(lease)
+        if self._ack_timeout or consumer.ack_timeout_ms:
+            self.renew(lease)
+        return lease
+
+    def hand(self, lease: Lease, consumer: Consumer) -> None:
+        self.lend(lease, consumer)
+        if consumer.deliver is not None:
+            consumer.deliver(lease)
+
+    def unready(self, lease: Lease) -> None:
+        self.ready -= 1
+        self.ready_bytes -= lease.size
+
+    def settle(self, lease: Lease) -> None:
+        lease.stage = Stage.ENDED
+        if lease.durable:
+            lease.cursor.ledger.settle(lease.offset)
+
+    def ack(self, lease: Lease) -> bool:
+        if not self._take_back(lease):
+            return False
+        self.settle(lease)
+        return True
+
+    def reject(self, lease: Lease) -> bool:
+        if not self.ack(lease):
+            return False
+        bury(self, lease, REJECTED)
+        return True
+
+    def retry(self, lease: Lease, delay_ms: int, nacked: bool) -> bool:
+        consumer, policy = lease.consumer, self.policy
+        if not self._take_back(lease):
+            return False
+        if nacked and not self.retries:
+            self.settle(lease)
+        elif policy.max_redeliveries is not None and lease.deliveries > policy.max_redeliveries:
+            self.settle(lease)
+            bury(self, lease, EXHAUSTED)
+        else:
+            again = lease.successor()
+            if nacked and policy.redeliver_to == "same":
+                again.consumer = consumer
+            if delay_ms < 0:
+                delay_ms = policy.retry_delay(lease.deliveries)
+            self.requeue(again, self.space.clock.now() + delay_ms if delay_ms else 0)
+            if again.durable:
+                again.cursor.ledger.record(again)
+                self.space.journal.hurry()
+        return True
+
+    def renew(self, lease: Lease) -> bool:
+        consumer = lease.consumer
+        if consumer is None or not lease.held:
+            return False
+        timeout = self._ack_timeout or consumer.ack_timeout_ms
+        if timeout:
+            self._schedule(lease, self.space.clock.now() + timeout)
+        return True
+
+    def requeue(self, lease: Lease, due: int) -> None:
+        """Make a message ready in its old place: now, or with a `due` time, then."""
+        if due:
+            lease.stage = Stage.WAITING
+            self.waiting += 1
+            self._schedule(lease, due)
+            return
+        lease.stage = Stage.READY
+        self.ready += 1
+        self.ready_bytes += lease.size
+        if lease.consumer is None:
+            lease.cursor.put_back(lease)
+        else:
+            self._promised.append(lease)
+        self.wake()
+
+    def held_back(self) -> Delays:
+        if self.delays is None:
+            self.delays = Delays(self.space, self.id, self.durable, self.release)
+        return self.delays
+
+    def release(self, item: Item, index: int) -> None:
+        """A message has served its `x-delay`."""
+
+    def forget_pending(self, cursor: Cursor) -> None:
+        """Settle a cursor's retries that wait for their time or their consumer."""
+        for lease in [each for each in self._promised if each.cursor is cursor]:
+            self._promised.remove(lease)
+            self.unready(lease)
+            self.settle(lease)
+        for _, _, lease in self._deadlines:
+            if lease.stage is Stage.WAITING and lease.cursor is cursor:
+                self.waiting -= 1
+                self.settle(lease)
+
+    def close(self, error: BrokerError) -> None:
+        """Stop for good, writing nothing."""
+        self.closed = True
+        for consumer in list(self.consumers):
+            consumer.dismiss(error)
+        for cursor in self.cursors:
+            cursor.close()
+        if self.delays is not None:
+            self.delays.close()
+        if self._alarm is not None:
+            self._alarm.cancel()
+        self._notify()
+
+    def erase(self) -> None:
+        """Close, and delete the stored progress."""
+        if self.delays is not None:
+            self.delays.clear()
+        if self.durable:
+            self.space.journal.erase(keys.under(ledger.KIND, self.id))
+        self.close(missing(self.kind, self.name))
+
+    def _notify(self) -> None:
+        if self.watchers:
+            watchers, self.watchers = self.watchers, []
+            for action in watchers:
+                action()
+
+    def _holding_back(self) -> bool:
+        if self.ordered:
+            return self.waiting > 0 or bool(self._promised)
+        return self.waiting >= MAX_WAITING
+
+    def _keep_promises(self) -> None:
+        promised, self._promised = self._promised, []
+        for lease in promised:
+            consumer = lease.consumer
+            if consumer is None or consumer.source is not self:
+                lease.consumer = None
+                lease.cursor.put_back(lease)
+            elif consumer.room() > 0:
+                self.hand(lease, consumer)
+            else:
+                self._promised.append(lease)
+
+    def _serve(self, cursor: Cursor, now: int, serving: bool) -> None:
+        """Deliver and bury from the head. A doomed newcomer still goes to a consumer with room."""
+        for _ in range(PASS_MESSAGES):
+            lease = cursor.peek()
+            if lease is None:
+                break
+            fate = self._fate(lease, now)
+            spared = not fate or (lease.offset >= cursor.seen and not lease.deliveries)
+            consumer = self.pick() if serving and spared else None
+            if consumer is not None:
+                cursor.pop(lease)
+                self.hand(lease, consumer)
+            elif fate:
+                cursor.pop(lease)
+                self._kill(lease, fate)
+            else:
+                if self._expiry(lease) > now:
+                    self._ring_by(self._expiry(lease))
+                break
+        else:
+            self.wake()
+            return
+        log = cursor.log
+        cursor.seen = max(cursor.seen, log.visible if log.writing else log.end)
+
+    def _expiry(self, lease: Lease) -> int:
+        envelope, ttl = lease.envelope, self.ttl
+        if envelope.handling is not USUAL:
+            own = envelope.handling.ttl_ms
+            if own is not None and (ttl < 0 or own < ttl):
+                ttl = own
+        return 0 if ttl < 0 else envelope.arrival + ttl
+
+    def _fate(self, lease: Lease, now: int) -> str:
+        """Why the message at the head must die, if it must."""
+        if lease.note:
+            return ""  # an exchange with its consumer is under way, and must be finished
+        if 0 < self._expiry(lease) <= now:
+            return EXPIRED
+        if self.overflowing():
+            return OVERFLOWED
+        if lease.deliveries:
+            limit = self.policy.max_redeliveries
+            if limit is not None and lease.deliveries > limit:
+                return EXHAUSTED
+        return ""
+
+    def _kill(self, lease: Lease, reason: str) -> None:
+        self.unready(lease)
+        self.settle(lease)
+        bury(self, lease, reason)
+
+    def _take_back(self, lease: Lease) -> bool:
+        consumer = lease.consumer
+        if lease.stage is not Stage.HELD or consumer is None:
+            return False
+        lease.stage = Stage.ENDED
+        consumer.let_go(lease)
+        self.unacked -= 1
+        self.wake()
+        return not self.closed
+
+    def _schedule(self, lease: Lease, due: int) -> None:
+        lease.due = due
+        deadlines = self._deadlines
+        if len(deadlines) > 2 * (self.unacked + self.waiting) + 64:
+            deadlines[:] = [entry for entry in deadlines if _counts(entry[0], entry[2])]
+            heapify(deadlines)
+        self._serial += 1
+        heappush(deadlines, (due, self._serial, lease))
+        self._ring_by(due)
+
+    def _ring_by(self, due: int) -> None:
+        if self._alarm is None:
+            self._alarm = Alarm(self.space.clock, self._ring)
+        self._alarm.by(due)
+
+    def _ring(self) -> None:
+        now, deadlines = self.space.clock.now(), self._deadlines
+        while deadlines and deadlines[0][0] <= now:
+            due, _, lease = heappop(deadlines)
+            if not _counts(due, lease):
+                continue
+            if lease.held:
+                lease.give_back()
+            else:
+                self.waiting -= 1
+                self.requeue(lease, 0)
+        if deadlines:
+            self._ring_by(deadlines[0][0])
+        self.dispatch()
+
+
+def _counts(due: int, lease: Lease) -> bool:
+    """Whether a deadline still stands."""
+    return lease.due == due and (lease.stage is Stage.HELD or lease.stage is Stage.WAITING)

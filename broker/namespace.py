@@ -1,0 +1,165 @@
+"""A namespace: one shard of the store, and everything that lives in it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Final
+
+from broker import keys
+from broker.access.user import User
+from broker.client import Client, Traffic
+from broker.delivery.delays import SCRATCH_KIND
+from broker.delivery.receivers import Receivers
+from broker.errors import BrokerError
+from broker.formats import check_format
+from broker.groups.registry import OffsetGroups
+from broker.journal import Journal
+from broker.log import Log
+from broker.queues.registry import Queues
+from broker.queues.streams import Streams
+from broker.quotas import Limits, Quotas
+from broker.routing.exchanges import Exchanges
+from broker.routing.mesh import PROTOCOLS
+from broker.routing.router import Router
+from broker.sessions.registry import Sessions
+from broker.shared_groups.registry import SharedGroups
+from broker.store.changes import DeleteLog
+from broker.store.interface import Shard, Span
+from broker.topics.registry import Topics
+
+if TYPE_CHECKING:
+    from broker.node import Node
+
+RUNNING_KEY: Final = keys.key("running")  # left behind by a crash
+IDS_KEY: Final = keys.key("ids")
+# Ids are reserved so many at a time, so that making a transient queue seldom needs a commit.
+ID_BLOCK: Final = 1 << 14
+# A log's id is its owner's, then so many bits for the partition or the priority.
+INDEX_BITS: Final = 20
+
+
+class Namespace:
+    def __init__(self, node: Node, name: str, shard: Shard, limits: Limits) -> None:
+        self.node = node
+        self.name = name
+        self.settings = node.settings
+        self.clock = node.clock
+        self.cache = node.cache
+        self.journal = Journal(shard, node.clock, lambda error: node.failed(self, error))
+        self.quotas = Quotas(name, limits, node.clock)
+        self.clients: dict[int, Client] = {}
+        self.refusal = ""  # why nothing more can be stored, if so
+        self.crashed = False
+        self.closing = False
+
+        self.traffic = {protocol: Traffic() for protocol in PROTOCOLS}
+        self.discards: Counter[str] = Counter()  # messages lost or skipped, by reason
+        self.dead_lettered: Counter[str] = Counter()
+        self.unrouted = 0
+
+        self._spans: dict[int, Span] = {}
+        self._next_id = self._reserved = 2
+        self.router = Router(self)
+        self.queues = Queues(self)
+        self.streams = Streams(self)
+        self.topics = Topics(self)
+        self.exchanges = Exchanges(self)
+        self.shared_groups = SharedGroups(self)
+        self.groups = OffsetGroups(self)
+        self.sessions = Sessions(self)
+        self.receivers = Receivers(self)
+
+    def load(self) -> None:
+        """Nothing is delivered or expired until a later turn, when all of it is there."""
+        journal = self.journal
+        check_format(journal, f"namespace {self.name!r}")
+        self.crashed = journal.get(RUNNING_KEY) is not None
+        journal.put(RUNNING_KEY, b"1")
+        journal.erase(keys.under(SCRATCH_KIND))
+        reserved = journal.get(IDS_KEY)
+        if reserved is not None:
+            self._next_id = self._reserved = keys.unpack(reserved, int)
+        self._spans = journal.shard.logs()
+        for id in self._spans:
+            if id >> INDEX_BITS & 1:
+                journal.change(DeleteLog(id))
+        self.queues.load()
+        self.sessions.load()
+        self.streams.load()
+        self.topics.load()
+        self.exchanges.load()
+        self.shared_groups.load()
+        self.groups.load()
+        self._spans = {}
+
+    def new_id(self, durable: bool) -> int:
+        """An id that is never used again. Odd ones own logs that end with the process."""
+        if self._next_id == self._reserved:
+            self._reserved += ID_BLOCK
+            self.journal.put(IDS_KEY, keys.pack(self._reserved))
+        self._next_id += 2
+        return self._next_id - 2 + (not durable)
+
+    def has_log(self, owner: int, index: int) -> bool:
+        """While loading: whether the store has this log."""
+        return (owner << INDEX_BITS | index) in self._spans
+
+    def open_log(self, owner: int, index: int, cached: bool) -> Log:
+        id = owner << INDEX_BITS | index
+        return Log(id, self.journal, self._spans.get(id), self.cache if cached else None)
+
+    def author(self, name: str) -> User:
+        """The user that a stored name stands for. What was made while open has every right."""
+        users = self.node.users
+        user = users.by_name.get(name) if name else users.anonymous
+        return user if user and (user.admin or user.namespace == self.name) else users.nobody
+
+    def caller(self, protocol: str, user: User) -> Client:
+        """A client with no connection, such as a REST request or a will."""
+        return Client(self, protocol, user)
+
+    def stored_bytes(self) -> int:
+        queues = self.queues.by_id.values()
+        return (
+            sum(partition.log.size for topic in self.topics for partition in topic.partitions)
+            + sum(cursor.log.size for queue in queues for cursor in queue.cursors)
+            + sum(queue.delays.size for queue in queues if queue.delays is not None)
+        )
+
+    def set_refusal(self, reason: str) -> None:
+        if reason != self.refusal:
+            self.refusal = reason
+            for client in list(self.clients.values()):
+                if client.on_refusal is not None:
+                    client.on_refusal()
+
+    def close(self, why: BrokerError, done: Callable[[], None]) -> None:
+        """Send every client away, and stop once what that changes is durable."""
+
+        def finish() -> None:
+            self.abandon(why)
+            done()
+
+        self._drop_clients(why)
+        self.journal.delete(RUNNING_KEY)
+        self.journal.when_durable(finish)
+
+    def abandon(self, why: BrokerError) -> None:
+        """Stop at once, writing nothing more."""
+        self.journal.close()
+        self._drop_clients(why)
+        self.receivers.close()
+        self.sessions.close()
+        self.groups.close()
+        self.shared_groups.close()
+        self.exchanges.close()
+        self.topics.close()
+        self.queues.close()
+
+    def _drop_clients(self, why: BrokerError) -> None:
+        self.closing = True
+        for client in list(self.clients.values()):
+            if client.drop is not None:
+                client.drop(why)
+            client.close()

@@ -1,0 +1,266 @@
+"""One running broker: its catalogue of users and namespaces, and the namespaces that it serves."""
+
+from __future__ import annotations
+
+import logging
+import secrets
+from collections.abc import Callable
+from typing import Final
+
+import msgspec
+
+from broker import keys
+from broker.access.audit import audit
+from broker.access.logins import Logins
+from broker.access.user import User
+from broker.access.users import Users
+from broker.alarm import Alarm
+from broker.client import Client
+from broker.clock import Clock
+from broker.errors import BrokerError, Conflict, Denied, Unavailable, missing
+from broker.formats import check_format
+from broker.journal import Journal
+from broker.log import Cache
+from broker.names import check_name
+from broker.namespace import Namespace
+from broker.quotas import Limits
+from broker.settings import CoreSettings
+from broker.store.changes import DeleteLog, Erase
+from broker.store.interface import Store, StoreError
+
+log = logging.getLogger("triwire.node")
+
+CATALOGUE: Final = "catalogue"
+DEFAULT_NAMESPACE: Final = "/"
+KIND: Final = "namespace"
+CLUSTER_KEY: Final = keys.key("cluster")
+# How often the disk and the storage quotas are looked at, and a failed shard is tried again.
+WATCH_MS: Final = 250
+
+
+class StoredNamespace(msgspec.Struct, frozen=True):
+    name: str
+    shard: str
+    limits: Limits
+
+
+class Node:
+    def __init__(self, settings: CoreSettings, clock: Clock, store: Store) -> None:
+        """Loads everything, blocking. Raises `StoreError`."""
+        self.settings = settings
+        self.clock = clock
+        self.store = store
+        self.cache = Cache(settings.cache_bytes)
+        self.started_at = clock.now()
+        self.sockets = 0
+        self.disk_low = False
+        self.closing = False
+        self.known: dict[str, StoredNamespace] = {}
+        self.namespaces: dict[str, Namespace] = {}  # those that are being served
+        self._connections = 0
+        self._catalogue_waiters: list[Callable[[BrokerError | None], None]] = []
+        self._alarm = Alarm(clock, self._watch)
+        self.users = Users(self)
+        self.logins = Logins(self)
+        self._load_catalogue()
+        for name in self.known:
+            self._serve(name)
+        self._watch()
+
+    @property
+    def ready(self) -> bool:
+        everything = len(self.namespaces) == len(self.known)
+        return everything and not self.catalogue.closed and not self.closing
+
+    def enter(self, user: User, name: str | None) -> Namespace:
+        """The namespace named, or the user's own, if the user may be in it."""
+        name = user.namespace if name is None else name
+        if not user.admin and name != user.namespace:
+            raise Denied(f"user {user.name!r} may not enter namespace {name!r}", KIND, name)
+        if name not in self.known:
+            raise missing(KIND, name)
+        if name not in self.namespaces or self.closing:
+            raise Unavailable(f"namespace {name!r} is not being served at present", KIND, name)
+        return self.namespaces[name]
+
+    def connect(
+        self,
+        protocol: str,
+        peer: tuple[str, int],
+        name: str,
+        user: User,
+        namespace: str | None,
+        drop: Callable[[BrokerError], None],
+    ) -> Client:
+        space = self.enter(user, namespace)
+        if not self.vouches_for(user):
+            raise Denied("the login is no longer valid")
+        space.quotas.check("max_connections", len(space.clients))
+        self._connections += 1
+        client = Client(space, protocol, user)
+        client.id, client.name, client.peer, client.drop = self._connections, name, peer, drop
+        space.clients[client.id] = client
+        return client
+
+    def vouches_for(self, user: User) -> bool:
+        """Whether a user who once logged in still exists."""
+        if user is self.users.anonymous:
+            return self.users.open
+        return self.users.by_name.get(user.name) is user
+
+    def require_admin(self, user: User) -> None:
+        if not user.admin:
+            raise Denied(f"user {user.name!r} is not an admin")
+        if self.catalogue.closed:
+            raise Unavailable("users and namespaces cannot be changed while the store is failing")
+
+    def rights_changed(self) -> None:
+        """Bring live connections into line with the users as they now are."""
+        for space in list(self.namespaces.values()):
+            space.router.changed()
+            for client in list(space.clients.values()):
+                user = client.user
+                if self.vouches_for(user) and (user.admin or user.namespace == space.name):
+                    client.recheck()
+                elif client.drop is not None:
+                    client.drop(Denied("the login is no longer valid"))
+
+    def put_namespace(self, by: User, name: str, limits: Limits) -> None:
+        """Make a namespace, or change its quotas. Follow it with `after_catalogue`."""
+        self.require_admin(by)
+        limits.check()
+        self._record(check_name(KIND, name), limits)
+        audit("namespace set", name=name, by=by.name)
+        if name in self.namespaces:
+            self.namespaces[name].quotas.limits = limits
+        self._watch()
+
+    def delete_namespace(self, by: User, name: str) -> None:
+        """Delete a namespace and all that is in it. Follow it with `after_catalogue`."""
+        self.require_admin(by)
+        space = self.enter(by, name)
+        residents = sorted(each.name for each in self.users.by_name.values() if each.namespace == name)
+        if name == DEFAULT_NAMESPACE:
+            raise Conflict("the default namespace cannot be deleted", KIND, name)
+        if residents:
+            raise Conflict(f"namespace {name!r} is home to user {residents[0]!r}", KIND, name)
+        shard = self.known.pop(name).shard
+        del self.namespaces[name]
+        self.catalogue.delete(keys.key(KIND, name))
+        audit("namespace deleted", name=name, by=by.name)
+        why = Unavailable(f"namespace {name!r} has been deleted")
+        space.close(why, lambda: self.catalogue.when_durable(lambda: self._wipe(shard)))
+
+    def after_catalogue(self, done: Callable[[BrokerError | None], None]) -> None:
+        """Call `done` once the changes to users and namespaces are durable, or have failed."""
+
+        def durable() -> None:
+            self._catalogue_waiters.remove(done)
+            done(None)
+
+        if self.catalogue.closed:
+            done(Unavailable("the change could not be stored"))
+        else:
+            self._catalogue_waiters.append(done)
+            self.catalogue.when_durable(durable)
+
+    def failed(self, space: Namespace, error: StoreError) -> None:
+        """A commit or a read has failed. What is in memory cannot be trusted, so it is reloaded."""
+        log.error("namespace %r stops, and will be reloaded: %s", space.name, error)
+        if self.namespaces.get(space.name) is space:
+            del self.namespaces[space.name]
+        space.abandon(Unavailable(f"the store failed: {error}"))
+        if self.closing:
+            self._closed(space.name)
+
+    def close(self, done: Callable[[], None]) -> None:
+        """Stop cleanly. Once `done` has been called, the store can be closed."""
+        self.closing = True
+        self._alarm.cancel()
+        self._done = done
+        self._unclosed = {None, *self.namespaces}
+        for space in list(self.namespaces.values()):
+            self._close_namespace(space)
+        self.after_catalogue(lambda _: self._closed(None))
+
+    def _close_namespace(self, space: Namespace) -> None:
+        space.close(Unavailable("the broker is shutting down"), lambda: self._closed(space.name))
+
+    def _closed(self, name: str | None) -> None:
+        if name in self._unclosed:
+            self._unclosed.remove(name)
+            if not self._unclosed:
+                self.catalogue.close()
+                self._done()
+
+    def _load_catalogue(self) -> None:
+        self.catalogue = Journal(self.store.open(CATALOGUE), self.clock, self._catalogue_failed)
+        check_format(self.catalogue, "the catalogue")
+        cluster_id = self.catalogue.get(CLUSTER_KEY)
+        if cluster_id is None:
+            cluster_id = secrets.token_urlsafe(16).encode()
+            self.catalogue.put(CLUSTER_KEY, cluster_id)
+        self.cluster_id = cluster_id.decode()
+        records = self.catalogue.load(keys.under(KIND))
+        stored = [keys.unpack(value, StoredNamespace) for _, value in records]
+        self.known = {each.name: each for each in stored}
+        if DEFAULT_NAMESPACE not in self.known:
+            self._record(DEFAULT_NAMESPACE, Limits())
+        self.users.load()
+
+    def _catalogue_failed(self, error: StoreError) -> None:
+        log.error("the catalogue will be reloaded: %s", error)
+        waiters, self._catalogue_waiters = self._catalogue_waiters, []
+        for done in waiters:
+            done(Unavailable(f"the change could not be stored: {error}"))
+
+    def _record(self, name: str, limits: Limits) -> None:
+        # A fresh shard each time, so that a namespace made again starts empty whatever happened.
+        shard = "default" if name == DEFAULT_NAMESPACE else f"namespace-{secrets.token_hex(8)}"
+        shard = self.known[name].shard if name in self.known else shard
+        self.known[name] = StoredNamespace(name, shard, limits)
+        self.catalogue.put(keys.key(KIND, name), keys.pack(self.known[name]))
+
+    def _serve(self, name: str) -> None:
+        stored = self.known[name]
+        space = Namespace(self, name, self.store.open(stored.shard), stored.limits)
+        try:
+            space.load()
+        except StoreError:
+            space.abandon(Unavailable("the namespace could not be loaded"))
+            raise
+        self.namespaces[name] = space
+
+    def _wipe(self, name: str) -> None:
+        shard = self.store.open(name)
+        changes = [Erase(b"", b"\xff"), *(DeleteLog(id) for id in shard.logs())]
+        shard.commit(changes, lambda _: shard.close())
+
+    def _watch(self) -> None:
+        self._alarm.at(self.clock.now() + WATCH_MS)
+        try:
+            self._recover()
+        except StoreError as error:
+            log.error("still cannot reload: %s", error)
+            self._alarm.at(self.clock.now() + 4 * WATCH_MS)
+        low = self.store.usage().low
+        if low != self.disk_low:
+            log.warning("the disk is low" if low else "the disk has room again")
+        self.disk_low = low
+        for space in list(self.namespaces.values()):
+            space.set_refusal(self._refusal(space))
+
+    def _recover(self) -> None:
+        if self.catalogue.closed:
+            self._load_catalogue()
+            self.rights_changed()
+            for name in self.namespaces.keys() - self.known.keys():
+                self.namespaces.pop(name).abandon(missing(KIND, name))
+        for name in self.known.keys() - self.namespaces.keys():
+            self._serve(name)
+
+    def _refusal(self, space: Namespace) -> str:
+        quota = space.quotas.limits.max_storage_bytes
+        if quota is not None and space.stored_bytes() >= quota:
+            return f"namespace {space.name!r} has reached its quota max_storage_bytes of {quota}"
+        return "the broker's disk is low" if self.disk_low else ""

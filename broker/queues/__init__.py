@@ -1,0 +1,1 @@
+"""Queues: a private log and a cursor, from which what is acknowledged is dropped."""

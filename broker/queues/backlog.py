@@ -1,0 +1,123 @@
+"""A queue's cursor, which owns its log: it keeps what fits in memory, and drops what is settled.
+
+A durable message is always written. Any other is written only when memory has no room for it.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+from broker.delivery.cursor import Cursor
+from broker.delivery.lease import Lease
+from broker.envelope import DURABLE, Envelope, Item
+from broker.log import Log
+from broker.message import Terms
+
+if TYPE_CHECKING:
+    from broker.delivery.source import Source
+
+# One queue's share of the cache: some thousands of small messages, a few socket reads' worth.
+AHEAD_BYTES: Final = 4 * 1024 * 1024
+
+
+class Backlog(Cursor):
+    def __init__(self, source: Source, priority: int, log: Log) -> None:
+        super().__init__(source, priority, log)
+        self.fresh = 0  # messages never delivered
+        self.fresh_bytes = 0
+        self._inherited = log.end  # below this, what is not durable is left from an earlier run
+        self.loaded = log.end
+        self.ledger.next = log.end
+        self.ledger.on_settled = self._give_up
+        log.on_visible = source.dispatch
+
+    def load(self) -> bool:
+        found = super().load()
+        self.log.end = max(self.log.end, self.ledger.next)
+        self.fresh, self.fresh_bytes = self.ledger.fresh, self.ledger.fresh_bytes
+        self.source.ready += self.fresh
+        self.source.ready_bytes += self.fresh_bytes
+        if self.log.start < self.ledger.floor():
+            self.ledger.touch()
+        return found
+
+    def fits(self, envelope: Envelope) -> bool:
+        """Whether a new message can wait in memory."""
+        if not self.fresh:
+            return self.cache.ready_bytes < self.cache.limit or len(envelope.data) < 1024
+        return (
+            self.loaded == self.log.end
+            and self.ahead_bytes < AHEAD_BYTES
+            and self.cache.ready_bytes < self.cache.limit
+        )
+
+    def pass_through(self, envelope: Envelope, terms: Terms) -> Lease:
+        """A lease for a message that goes straight to a consumer."""
+        offset = self.log.end
+        self.log.end = self.loaded = self.ledger.next = offset + 1
+        return Lease(self, offset, envelope, terms, False)
+
+    def add(self, envelope: Envelope, terms: Terms, durable: bool) -> None:
+        log = self.log
+        lease = Lease(self, log.end, envelope, terms, durable)
+        if not self.fresh:
+            self.loaded = self.ledger.next = log.end
+        fits = self.fits(envelope)
+        if fits:
+            self.keep(lease)
+            self.loaded = lease.offset + 1
+        if durable or not fits:
+            log.add(lease)
+        else:
+            log.end = lease.offset + 1
+        self._count(lease, 1)
+
+    def passed(self, lease: Lease) -> None:
+        self._count(lease, -1)
+        if lease.offset < self.log.visible or self.log.writing:
+            self.ledger.touch()
+
+    def accept(self, item: Item) -> None:
+        durable = self.source.durable and is_durable(item.envelope, item.terms)
+        if durable or item.offset >= self._inherited:
+            self.keep(Lease(self, item.offset, item.envelope, item.terms, durable))
+
+    def refill(self) -> None:
+        if not self.fresh:
+            return
+        if self.loaded < self.log.visible:
+            super().refill()
+            return
+        for item in self.log.unwritten():
+            if item.offset >= self.loaded:
+                self.accept(item)
+        self.loaded = self.log.end
+
+    def stalled(self) -> bool:
+        return super().stalled() or (self.fresh > 0 and self.peek() is None)
+
+    def purge(self) -> None:
+        self.source.ready -= self.fresh
+        self.source.ready_bytes -= self.fresh_bytes
+        self.fresh = self.fresh_bytes = self.ledger.fresh = self.ledger.fresh_bytes = 0
+        self.move(self.log.end)
+
+    def _count(self, lease: Lease, change: int) -> None:
+        self.fresh += change
+        self.fresh_bytes += change * lease.size
+        if lease.durable:
+            self.ledger.fresh += change
+            self.ledger.fresh_bytes += change * lease.size
+            self.ledger.touch()
+
+    def _give_up(self, start: int, stop: int) -> None:
+        if not self.log.stored and not self.log.writing:
+            return
+        if start:
+            self.log.drop(start, stop)
+        else:
+            self.log.trim(stop)
+
+
+def is_durable(envelope: Envelope, terms: Terms) -> bool:
+    return envelope.flags & DURABLE != 0 and terms.qos > 0

@@ -1,0 +1,211 @@
+"""A queue: its limits, its priorities, and how long it lives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from broker.access.user import Right
+from broker.alarm import Alarm
+from broker.delivery.consumer import UNLIMITED, Consumer
+from broker.delivery.cursor import Cursor
+from broker.delivery.dead_letters import OVERFLOWED, bury
+from broker.delivery.lease import Lease
+from broker.delivery.policy import DROP_HEAD, REJECT_PUBLISH_DLX, Policy
+from broker.delivery.source import Source
+from broker.envelope import Envelope, Item
+from broker.errors import BrokerError, Locked
+from broker.message import USUAL, Terms
+from broker.queues.backlog import Backlog, is_durable
+from broker.queues.definition import QueueDefinition
+from broker.routing.destination import QUEUE, REFUSED, ROUTED, STORED
+
+if TYPE_CHECKING:
+    from broker.client import Client
+    from broker.namespace import Namespace
+
+
+class Queue(Source):
+    def __init__(
+        self, space: Namespace, name: str, id: int, definition: QueueDefinition, durable: bool
+    ) -> None:
+        super().__init__(space, QUEUE, name, id, durable)
+        self.definition = definition
+        self.owner: Client | None = None  # the only connection that may use it
+        self.private = False  # it has no name that clients can use, and its maker checks rights
+        self.live_only = False  # QoS 0 messages are not kept while it has no consumer
+        self.published = 0
+        self._max_messages = UNLIMITED
+        self._max_bytes = UNLIMITED
+        self._limited = False
+        self._drops_head = False
+        self._room_waiters: list[Callable[[], None]] = []
+        self._disuse: Alarm | None = None
+        self._backlogs: dict[int, Backlog] = {}
+        self._lowest = self._backlog(0)
+        self.apply(definition.policy)
+
+    def apply(self, policy: Policy) -> None:
+        super().apply(policy)
+        self._max_messages = UNLIMITED if policy.max_messages is None else policy.max_messages
+        self._max_bytes = UNLIMITED if policy.max_bytes is None else policy.max_bytes
+        self._limited = policy.max_messages is not None or policy.max_bytes is not None
+        self._drops_head = self._limited and policy.overflow == DROP_HEAD
+        self.used()
+
+    def load(self) -> None:
+        self._lowest.load()
+        for priority in range(1, self.policy.max_priority + 1):
+            if self.space.has_log(self.id, priority):
+                self._backlog(priority).load()
+        self.held_back().load()
+        self.wake()
+
+    def require(self, client: Client, right: Right) -> None:
+        if self.private or client is self.owner:
+            return
+        client.require(right, QUEUE, self.name)
+        if self.owner is not None and not client.operator:
+            raise Locked(f"queue {self.name!r} belongs to another connection", QUEUE, self.name)
+
+    def offer(self, envelope: Envelope, terms: Terms, insist: bool) -> int:
+        if self.closed:
+            return 0
+        durable = self.durable and is_durable(envelope, terms)
+        usual = envelope.handling is USUAL
+        if usual and not (durable or self.ready or self.waiting or self.busy or self.watchers):
+            consumer = self.pick()
+            if consumer is not None:
+                self._count(envelope)
+                self.hand(self._lowest.pass_through(envelope, terms), consumer)
+                return ROUTED
+        if self.live_only and not self.consumers and not (envelope.qos and terms.qos):
+            return ROUTED
+        if not insist and (self._limited or self.space.refusal):
+            refusal = self._refuse(envelope, terms, durable)
+            if refusal:
+                return refusal
+        if not usual and envelope.handling.delay_ms > 0:
+            self.held_back().add(Item(0, envelope, terms))
+        else:
+            self._enqueue(envelope, terms, durable)
+        return ROUTED | STORED if durable else ROUTED
+
+    def release(self, item: Item, index: int) -> None:
+        durable = self.durable and is_durable(item.envelope, item.terms)
+        self._enqueue(item.envelope, item.terms, durable)
+
+    def is_full(self, size: int) -> bool:
+        """Whether its limits would make it refuse a message of this size."""
+        if not self._limited or self._drops_head or self.closed:
+            return False
+        count, total = self.ready + self.waiting + 1, self.ready_bytes + size
+        if self.delays is not None:
+            count, total = count + self.delays.count, total + self.delays.size
+        if count <= self._max_messages and total <= self._max_bytes:
+            return False
+        # Messages that wait only for the disk, with a consumer ready for each, take no room.
+        active = self.consumers[:1] if self.exclusive else self.consumers
+        room = sum(max(0, consumer.room()) for consumer in active)
+        return bool(self.waiting or self.delayed) or self.ready >= room
+
+    def when_room(self, action: Callable[[], None]) -> None:
+        """Run an action once, after the next pass over the queue or when it is deleted."""
+        self._room_waiters.append(action)
+
+    def overflowing(self) -> bool:
+        return self._drops_head and (
+            self.ready > self._max_messages or self.ready_bytes > self._max_bytes
+        )
+
+    def blocks_later(self, cursor: Cursor) -> bool:
+        return cursor is not self._lowest and (cursor.stalled() or cursor.peek() is not None)
+
+    def dispatched(self) -> None:
+        if self._room_waiters:
+            waiters, self._room_waiters = self._room_waiters, []
+            for action in waiters:
+                self.space.journal.soon(action)
+
+    def purge(self) -> int:
+        """Drop all but the unacknowledged, and say how many that was."""
+        count = self.ready + self.waiting + self.delayed
+        if self.delays is not None:
+            self.delays.clear()
+        for backlog in self._backlogs.values():
+            self.forget_pending(backlog)
+            backlog.purge()
+        self.space.discards["purged"] += count
+        self.wake()
+        return count
+
+    def take(self, consumer: Consumer, count: int, cursor: Cursor | None = None) -> list[Lease]:
+        self.used()
+        return super().take(consumer, count, cursor)
+
+    def detach(self, consumer: Consumer) -> None:
+        super().detach(consumer)
+        if not self.consumers and not self.closed and not self.space.closing:
+            if self.definition.auto_delete and consumer.deliver is not None:
+                self.space.queues.remove(self)
+            else:
+                self.used()
+
+    def used(self) -> None:
+        """Start afresh the time that it may go unused."""
+        expires = self.policy.expires_ms
+        if expires is not None:
+            self._disuse = self._disuse or Alarm(self.space.clock, self._expire)
+            self._disuse.at(self.space.clock.now() + expires)
+
+    def close(self, error: BrokerError) -> None:
+        super().close(error)
+        if self._disuse is not None:
+            self._disuse.cancel()
+
+    def erase(self) -> None:
+        super().erase()
+        for backlog in self._backlogs.values():
+            backlog.log.delete()
+        self.dispatched()
+
+    def _expire(self) -> None:
+        if not self.consumers and self.policy.expires_ms is not None:
+            self.space.queues.remove(self)
+
+    def _refuse(self, envelope: Envelope, terms: Terms, durable: bool) -> int:
+        if self.space.refusal and (durable or not self._lowest.fits(envelope)):
+            self.space.discards["storage_full"] += 1
+            return ROUTED | REFUSED
+        if not self.is_full(envelope.size):
+            return 0
+        self.space.discards["queue_full"] += 1
+        if self.policy.overflow == REJECT_PUBLISH_DLX:
+            bury(self, Item(0, envelope, terms), OVERFLOWED)
+        return ROUTED | REFUSED
+
+    def _count(self, envelope: Envelope) -> None:
+        self.published += 1
+        self.ready += 1
+        self.ready_bytes += envelope.size
+
+    def _enqueue(self, envelope: Envelope, terms: Terms, durable: bool) -> None:
+        backlog = self._lowest
+        if envelope.handling is not USUAL:
+            backlog = self._backlog(min(envelope.handling.priority, self.policy.max_priority))
+        backlog.add(envelope, terms, durable)
+        self._count(envelope)
+        if durable:
+            return  # its commit starts the next pass
+        if self.overflowing() or self.ttl == 0:
+            self.dispatch()
+        else:
+            self.wake()
+
+    def _backlog(self, priority: int) -> Backlog:
+        backlog = self._backlogs.get(priority)
+        if backlog is None:
+            backlog = Backlog(self, priority, self.space.open_log(self.id, priority, False))
+            self._backlogs[priority] = backlog
+            self.cursors = [self._backlogs[each] for each in sorted(self._backlogs, reverse=True)]
+        return backlog

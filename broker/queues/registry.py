@@ -1,0 +1,170 @@
+"""The queues of one namespace: making, finding, changing and deleting them."""
+
+from __future__ import annotations
+
+import secrets
+from typing import TYPE_CHECKING, Final
+
+from broker import keys
+from broker.access.user import Right
+from broker.delivery.policy import REJECT_PUBLISH, Policy
+from broker.envelope import DOTTED_MESH, MESH
+from broker.errors import Conflict, Invalid, Unavailable, missing
+from broker.names import check_name
+from broker.queues.definition import QueueDefinition, StoredQueue
+from broker.queues.queue import Queue
+from broker.routing.destination import EXCHANGE, QUEUE
+
+if TYPE_CHECKING:
+    from broker.client import Client
+    from broker.namespace import Namespace
+
+KIND: Final = "queue"
+GENERATED_PREFIX: Final = "amq.gen-"
+
+
+class Queues:
+    def __init__(self, space: Namespace) -> None:
+        self.space = space
+        self.by_name: dict[str, Queue] = {}
+        self.by_id: dict[int, Queue] = {}  # the private ones too
+
+    def load(self) -> None:
+        for _, value in self.space.journal.load(keys.under(KIND)):
+            stored = keys.unpack(value, StoredQueue)
+            queue = self._add(stored.name, stored.id, stored.definition, True)
+            queue.author = stored.author
+            self.by_name[queue.name] = queue
+            queue.load()
+
+    def close(self) -> None:
+        for queue in list(self.by_id.values()):
+            queue.close(Unavailable("the namespace is closing"))
+
+    def visible(self, client: Client) -> list[Queue]:
+        return [queue for name, queue in sorted(self.by_name.items()) if client.sees(name)]
+
+    def get(self, client: Client, name: str, right: Right | None) -> Queue:
+        """The queue, for a client with that right to it, or with None any right."""
+        queue = self.by_name.get(name)
+        right = right or client.some_right(name)
+        if queue is None:
+            client.require(right, QUEUE, name)
+            raise missing(QUEUE, name)
+        queue.require(client, right)
+        return queue
+
+    def create(
+        self, client: Client, name: str, definition: QueueDefinition, owned: bool = False
+    ) -> Queue:
+        """An empty name is made up here. An `owned` queue serves this client and ends with it."""
+        nobodys_business = owned and not name
+        name = check_name(QUEUE, name or GENERATED_PREFIX + secrets.token_urlsafe(16))
+        if not nobodys_business:
+            client.require(Right.MANAGE, QUEUE, name)
+        if name in self.by_name or name in self.space.streams:
+            raise Conflict(f"queue {name!r} exists", QUEUE, name)
+        self.check_policy(client, definition.policy, name)
+        self.space.quotas.check("max_queues", len(self.by_name) + self._lacks(definition.policy))
+        queue = self._declare(name, definition, definition.durable and not owned, client.user.name)
+        if owned:
+            queue.owner = client
+            client.queues.append(queue)
+        return queue
+
+    def update(self, client: Client, queue: Queue, definition: QueueDefinition) -> None:
+        """Change a queue's policy. Its durability and priorities are fixed."""
+        queue.require(client, Right.MANAGE)
+        old = queue.definition
+        if (definition.durable, definition.policy.max_priority) != (
+            old.durable,
+            old.policy.max_priority,
+        ):
+            text = f"the durability and priorities of queue {queue.name!r} cannot change"
+            raise Conflict(text, QUEUE, queue.name)
+        self.check_policy(client, definition.policy, queue.name)
+        queue.definition, queue.author = definition, client.user.name
+        queue.apply(definition.policy)
+        self._save(queue)
+        queue.wake()
+
+    def delete(
+        self, client: Client, name: str, if_unused: bool = False, if_empty: bool = False
+    ) -> int:
+        """Returns how many messages it held, besides the unacknowledged."""
+        queue = self.get(client, name, Right.MANAGE)
+        count = queue.ready + queue.waiting + queue.delayed
+        if if_unused and queue.consumers:
+            raise Conflict(f"queue {name!r} is in use", QUEUE, name)
+        if if_empty and count:
+            raise Conflict(f"queue {name!r} is not empty", QUEUE, name)
+        self.remove(queue)
+        return count
+
+    def private(self, name: str, policy: Policy, durable: bool, id: int | None = None) -> Queue:
+        """A queue that only its maker can reach. The maker stores its id, and gives it to load it."""
+        definition = QueueDefinition(policy, durable)
+        queue = self._add(name, id or self.space.new_id(durable), definition, durable)
+        queue.private = True
+        if id is not None:
+            queue.load()
+        return queue
+
+    def remove(self, queue: Queue) -> None:
+        """Delete a queue, named or private, with no questions."""
+        if self.by_id.pop(queue.id, None) is None:
+            return
+        self.space.discards["queue_deleted"] += queue.ready + queue.waiting + queue.delayed
+        if not queue.private:
+            del self.by_name[queue.name]
+            self.space.router.changed()
+            if queue.durable:
+                self.space.journal.delete(keys.key(KIND, queue.id))
+        if queue.owner is not None:
+            queue.owner.queues.remove(queue)
+        self.space.exchanges.unbind_all(queue)
+        queue.erase()
+
+    def dead_message_queue(self, name: str) -> Queue:
+        queue = self.by_name.get(name)
+        if queue is None:
+            queue = self._declare(name, QueueDefinition(Policy(overflow=REJECT_PUBLISH)), True, "")
+        return queue
+
+    def check_policy(self, client: Client, policy: Policy, queue: str | None) -> None:
+        """Refuse a wrong policy, or a dead-letter target that the client may not write to."""
+        policy.check()
+        target, exchange = policy.dead_message_queue, policy.dead_letter_exchange
+        if target is not None:
+            if check_name(QUEUE, target) == queue:
+                text = f"queue {queue!r} cannot be its own dead_message_queue"
+                raise Invalid(text, "setting", "dead_message_queue")
+            client.require(Right.WRITE, QUEUE, target)
+        elif exchange not in (None, "", MESH, DOTTED_MESH):
+            client.require(Right.WRITE, EXCHANGE, exchange or "")
+        elif exchange is not None and policy.dead_letter_key is not None:
+            self.space.router.check_writer(client.user, exchange, policy.dead_letter_key)
+
+    def _lacks(self, policy: Policy) -> bool:
+        """Whether the policy's dead message queue has yet to be made."""
+        target = policy.dead_message_queue
+        return target is not None and target not in self.by_name
+
+    def _declare(self, name: str, definition: QueueDefinition, durable: bool, author: str) -> Queue:
+        queue = self._add(name, self.space.new_id(durable), definition, durable)
+        queue.author = author
+        self.by_name[name] = queue
+        self.space.router.changed()
+        self._save(queue)
+        return queue
+
+    def _add(self, name: str, id: int, definition: QueueDefinition, durable: bool) -> Queue:
+        queue = self.by_id[id] = Queue(self.space, name, id, definition, durable)
+        return queue
+
+    def _save(self, queue: Queue) -> None:
+        if queue.durable:
+            stored = StoredQueue(queue.id, queue.name, queue.author, queue.definition)
+            self.space.journal.put(keys.key(KIND, queue.id), keys.pack(stored))
+        if queue.policy.dead_message_queue is not None:
+            self.dead_message_queue(queue.policy.dead_message_queue)

@@ -1,0 +1,1 @@
+"""Exchanges and the mesh: which destinations a message reaches."""

@@ -1,0 +1,187 @@
+"""The types of exchange. Each picks, from its bindings, those that a message follows."""
+
+from __future__ import annotations
+
+import math
+from hashlib import blake2b
+from typing import TYPE_CHECKING, Final
+
+import msgspec
+
+from broker.codecs import PROPERTY
+from broker.delivery.delays import Delays
+from broker.envelope import MESH, Envelope, Item
+from broker.errors import Invalid
+from broker.message import Terms
+from broker.patterns import Pattern, amqp_binding, literal, mesh_pattern, swap
+from broker.routing.binding import Binding
+from broker.routing.destination import EXCHANGE, REFUSED, ROUTED, STORED, Destination
+from broker.routing.exchange_definition import ExchangeDefinition
+from broker.routing.trie import Trie
+
+if TYPE_CHECKING:
+    from broker.namespace import Namespace
+
+# The target, the key and the arguments: what makes a binding the same as another.
+Identity = tuple[Destination, str, bytes]
+spell: Final = msgspec.msgpack.Encoder(order="sorted").encode
+
+
+class Exchange(Destination):
+    """Of itself a fanout exchange."""
+
+    def __init__(self, space: Namespace, name: str, id: int, definition: ExchangeDefinition) -> None:
+        super().__init__(EXCHANGE, name, definition.durable)
+        self.space = space
+        self.id = id
+        self.author = ""
+        self.definition = definition
+        self.outgoing: dict[Identity, Binding] = {}
+        self.reads_message = False  # whether more than the routing key decides
+        self.delays = Delays(space, id, self.durable, self._release) if definition.delayed else None
+
+    def pattern(self, key: str) -> Pattern:
+        """What a binding key means here. Raises `Invalid`."""
+        return literal(key)
+
+    def add(self, binding: Binding) -> None:
+        """Index a binding. Raises `Invalid` before it changes anything."""
+
+    def remove(self, binding: Binding) -> None:
+        """Undo `add`."""
+
+    def match(self, key: str, envelope: Envelope | None) -> list[Binding]:
+        return list(self.outgoing.values())
+
+    def offer(self, envelope: Envelope, terms: Terms, insist: bool) -> int:
+        """Hold a delayed message, to route it when it is due."""
+        if self.delays is None or (self.space.refusal and not insist):
+            return ROUTED | REFUSED
+        self.delays.add(Item(0, envelope, terms))
+        return ROUTED | STORED if self.durable and envelope.qos else ROUTED
+
+    def _release(self, item: Item, index: int) -> None:
+        self.space.router.forward(self, item)
+
+
+class DirectExchange(Exchange):
+    def __init__(self, space: Namespace, name: str, id: int, definition: ExchangeDefinition) -> None:
+        super().__init__(space, name, id, definition)
+        self._by_key: dict[str, dict[Binding, None]] = {}
+
+    def add(self, binding: Binding) -> None:
+        self._by_key.setdefault(binding.key, {})[binding] = None
+
+    def remove(self, binding: Binding) -> None:
+        del self._by_key[binding.key][binding]
+        if not self._by_key[binding.key]:
+            del self._by_key[binding.key]
+
+    def match(self, key: str, envelope: Envelope | None) -> list[Binding]:
+        bindings = self._by_key.get(key)
+        return [] if bindings is None else list(bindings)
+
+
+class TopicExchange(Exchange):
+    def __init__(self, space: Namespace, name: str, id: int, definition: ExchangeDefinition) -> None:
+        super().__init__(space, name, id, definition)
+        self.trie: Trie[Binding] = Trie()
+
+    def pattern(self, key: str) -> Pattern:
+        return amqp_binding(key)
+
+    def add(self, binding: Binding) -> None:
+        self.trie.add(binding.pattern.levels, binding)
+
+    def remove(self, binding: Binding) -> None:
+        self.trie.remove(binding.pattern.levels, binding)
+
+    def match(self, key: str, envelope: Envelope | None) -> list[Binding]:
+        return [binding for binding in self.trie.match(swap(key)) if key or binding.takes_empty_key()]
+
+
+class MeshExchange(TopicExchange):
+    """`amq.topic` or `amq.mesh`: two spellings of the mesh, whose trie they share."""
+
+    def __init__(self, space: Namespace, name: str, id: int, definition: ExchangeDefinition) -> None:
+        super().__init__(space, name, id, definition)
+        self.trie = space.router.mesh.trie
+
+    def pattern(self, key: str) -> Pattern:
+        return mesh_pattern(key) if self.name == MESH else amqp_binding(key)
+
+
+class HeadersExchange(Exchange):
+    def __init__(self, space: Namespace, name: str, id: int, definition: ExchangeDefinition) -> None:
+        super().__init__(space, name, id, definition)
+        self.reads_message = True
+        # Whether all must match, and each header's packed value; None asks only that it be there.
+        self._tests: dict[Binding, tuple[bool, dict[str, bytes | None]]] = {}
+
+    def add(self, binding: Binding) -> None:
+        arguments: dict[str, object] = {}
+        if binding.arguments:
+            arguments = msgspec.msgpack.decode(binding.arguments)
+        mode = arguments.pop("x-match", "all")
+        if mode not in ("all", "any", "all-with-x", "any-with-x"):
+            raise Invalid(f"x-match is {mode!r}; it must be all, any, all-with-x or any-with-x")
+        wanted: dict[str, bytes | None] = {
+            name: None if value is None else spell(value)
+            for name, value in arguments.items()
+            if str(mode).endswith("-with-x") or not name.startswith("x-")
+        }
+        self._tests[binding] = (str(mode).startswith("all"), wanted)
+
+    def remove(self, binding: Binding) -> None:
+        del self._tests[binding]
+
+    def match(self, key: str, envelope: Envelope | None) -> list[Binding]:
+        fields = {} if envelope is None else envelope.fields()
+        found: list[Binding] = []
+        for binding, (every, wanted) in self._tests.items():
+            hits = [
+                name in fields and (value is None or value == spell(fields[name]))
+                for name, value in wanted.items()
+            ]
+            if all(hits) if every else any(hits):
+                found.append(binding)
+        return found
+
+
+class HashExchange(Exchange):
+    """Rendezvous hashing: a binding's key is its weight, and only its own share moves with it."""
+
+    def __init__(self, space: Namespace, name: str, id: int, definition: ExchangeDefinition) -> None:
+        super().__init__(space, name, id, definition)
+        self._field = definition.hash_header
+        if definition.hash_property is not None:
+            self._field = PROPERTY + definition.hash_property
+        self.reads_message = self._field is not None
+
+    def pattern(self, key: str) -> Pattern:
+        if not (key.isascii() and key.isdigit() and int(key) > 0):
+            raise Invalid(f"the binding key {key!r} must be a weight: a whole number above 0")
+        return literal(key)
+
+    def match(self, key: str, envelope: Envelope | None) -> list[Binding]:
+        value: object = key
+        if self._field is not None:
+            value = None if envelope is None else envelope.fields().get(self._field)
+        best: list[Binding] = []
+        best_score = 0.0
+        for binding in self.outgoing.values():
+            digest = blake2b(spell((value, binding.target.name)), digest_size=6).digest()
+            draw = (int.from_bytes(digest, "big") + 0.5) / 2**48
+            score = -float(binding.key) / math.log(draw)
+            if score > best_score:
+                best, best_score = [binding], score
+        return best
+
+
+TYPES: Final[dict[str, type[Exchange]]] = {
+    "direct": DirectExchange,
+    "fanout": Exchange,
+    "topic": TopicExchange,
+    "headers": HeadersExchange,
+    "x-consistent-hash": HashExchange,
+}

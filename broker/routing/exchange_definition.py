@@ -1,0 +1,34 @@
+"""What exchanges and bindings are declared with. They are stored under these names."""
+
+from __future__ import annotations
+
+import msgspec
+
+
+class ExchangeDefinition(msgspec.Struct, frozen=True, omit_defaults=True):
+    type: str
+    durable: bool = True
+    auto_delete: bool = False  # deleted when its last binding goes
+    internal: bool = False  # only other exchanges may publish to it
+    alternate: str | None = None  # the exchange that gets what no binding matches
+    delayed: bool = False  # `x-delayed-message`: it holds a message, then routes it as `type`
+    hash_header: str | None = None
+    hash_property: str | None = None
+    arguments: bytes = b""  # the declaring adapter's own record, opaque here
+
+
+class StoredExchange(msgspec.Struct, frozen=True):
+    id: int
+    name: str
+    author: str
+    definition: ExchangeDefinition
+
+
+class StoredBinding(msgspec.Struct, frozen=True):
+    exchange: str
+    kind: str
+    target: str
+    key: str
+    arguments: bytes
+    author: str
+    protocol: str

@@ -1,0 +1,226 @@
+"""The exchanges of one namespace, and their bindings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Final
+
+from broker import keys
+from broker.access.user import Right
+from broker.envelope import DOTTED_MESH, MESH
+from broker.errors import Conflict, Denied, Invalid, missing
+from broker.names import check_name
+from broker.routing.binding import Binding
+from broker.routing.destination import EXCHANGE, QUEUE, Destination
+from broker.routing.exchange import TYPES, Exchange, MeshExchange, spell
+from broker.routing.exchange_definition import ExchangeDefinition, StoredBinding, StoredExchange
+
+if TYPE_CHECKING:
+    from broker.client import Client
+    from broker.namespace import Namespace
+
+KIND: Final = "exchange"
+BINDING_KIND: Final = "binding"
+RESERVED_PREFIX: Final = "amq."
+BUILT_IN: Final = {
+    "": "direct",
+    "amq.direct": "direct",
+    "amq.fanout": "fanout",
+    "amq.headers": "headers",
+    "amq.match": "headers",
+    DOTTED_MESH: "topic",
+    MESH: "topic",
+}
+
+
+class Exchanges:
+    def __init__(self, space: Namespace) -> None:
+        self.space = space
+        self.by_name: dict[str, Exchange] = {}
+        for name, type in BUILT_IN.items():
+            make = MeshExchange if type == "topic" else TYPES[type]
+            self.by_name[name] = make(space, name, 0, ExchangeDefinition(type))
+
+    def load(self) -> None:
+        """After the queues and topics, which bindings lead to."""
+        space = self.space
+        for _, value in space.journal.load(keys.under(KIND)):
+            delays = self._add(keys.unpack(value, StoredExchange)).delays
+            if delays is not None:
+                delays.load()
+        targets: dict[str, Mapping[str, Destination]] = {
+            QUEUE: space.queues.by_name,
+            EXCHANGE: self.by_name,
+        }
+        for key, value in space.journal.load(keys.under(BINDING_KIND)):
+            record = keys.unpack(value, StoredBinding)
+            exchange = self.by_name[record.exchange]
+            target = targets.get(record.kind, space.topics.by_name)[record.target]
+            binding = Binding(target, exchange.pattern(record.key), record.author, record.protocol)
+            binding.arguments, binding.id = record.arguments, keys.number_at(key)
+            self._link(exchange, binding)
+
+    def close(self) -> None:
+        for exchange in self.by_name.values():
+            if exchange.delays is not None:
+                exchange.delays.close()
+
+    def visible(self, client: Client) -> list[Exchange]:
+        named = sorted(self.by_name.items())
+        return [exchange for name, exchange in named if name in BUILT_IN or client.sees(name)]
+
+    def get(self, name: str) -> Exchange:
+        exchange = self.by_name.get(name)
+        if exchange is None:
+            raise missing(EXCHANGE, name)
+        return exchange
+
+    def create(self, client: Client, name: str, definition: ExchangeDefinition) -> Exchange:
+        self._check_changeable(client, name)
+        if name in self.by_name:
+            raise Conflict(f"exchange {name!r} exists", EXCHANGE, name)
+        if definition.type not in TYPES:
+            text = f"unknown exchange type {definition.type!r}; there are {', '.join(TYPES)}"
+            raise Invalid(text, "setting", "type")
+        if definition.alternate and definition.alternate not in (MESH, DOTTED_MESH):
+            client.require(Right.WRITE, EXCHANGE, definition.alternate)
+        id = self.space.new_id(definition.durable)
+        stored = StoredExchange(id, check_name(EXCHANGE, name), client.user.name, definition)
+        if definition.durable:
+            self.space.journal.put(keys.key(KIND, id), keys.pack(stored))
+        return self._add(stored)
+
+    def delete(self, client: Client, name: str, if_unused: bool = False) -> None:
+        self._check_changeable(client, name)
+        exchange = self.get(name)
+        if if_unused and exchange.outgoing:
+            raise Conflict(f"exchange {name!r} is in use", EXCHANGE, name)
+        self._remove(exchange)
+
+    def bind(
+        self,
+        client: Client,
+        source: str,
+        target: Destination,
+        key: str,
+        arguments: Mapping[str, object] | None = None,
+    ) -> None:
+        """Bind a queue, a stream's topic or an exchange. Binding twice changes nothing."""
+        exchange = self._bindable(client, source, target)
+        binding = Binding(target, exchange.pattern(key), client.user.name, client.protocol)
+        binding.arguments = spell(arguments) if arguments else b""
+        if (target, key, binding.arguments) in exchange.outgoing:
+            return
+        if isinstance(exchange, MeshExchange):
+            self.space.router.check_subscriber(client.user, binding.pattern)
+        self.space.router.check_room(len(target.bindings) + 1)
+        self._link(exchange, binding)
+        if exchange.durable and target.durable:
+            binding.id = self.space.new_id(True)
+            record = StoredBinding(
+                source,
+                target.kind,
+                target.name,
+                key,
+                binding.arguments,
+                binding.author,
+                binding.protocol,
+            )
+            self.space.journal.put(keys.key(BINDING_KIND, binding.id), keys.pack(record))
+
+    def unbind(
+        self,
+        client: Client,
+        source: str,
+        target: Destination,
+        key: str,
+        arguments: Mapping[str, object] | None = None,
+    ) -> None:
+        """Undo `bind`, if that was done."""
+        exchange = self._bindable(client, source, target)
+        binding = exchange.outgoing.get((target, key, spell(arguments) if arguments else b""))
+        if binding is not None:
+            self._unlink(binding)
+
+    def unbind_all(self, target: Destination) -> None:
+        """Remove every binding and subscription that leads to a destination."""
+        for binding in list(target.bindings):
+            self._unlink(binding)
+
+    def subscriptions(self, target: Destination) -> list[str]:
+        """A queue's patterns: the keys of its bindings to `amq.mesh`."""
+        mesh = self.by_name[MESH]
+        return list({binding.key: None for binding in target.bindings if binding.exchange is mesh})
+
+    def check_subscriptions(self, client: Client, patterns: Sequence[str]) -> None:
+        """Raise what `set_subscriptions` would for these patterns."""
+        self.space.router.check_room(len(patterns))
+        for text in patterns:
+            self.space.router.check_subscriber(client.user, self.by_name[MESH].pattern(text))
+
+    def set_subscriptions(self, client: Client, queue: Destination, patterns: Sequence[str]) -> None:
+        mesh, wanted = self._bindable(client, MESH, queue), set(patterns)
+        self.check_subscriptions(client, list(wanted - set(self.subscriptions(queue))))
+        for binding in list(queue.bindings):
+            if binding.exchange is mesh and binding.key not in wanted:
+                self._unlink(binding)
+        for text in patterns:
+            self.bind(client, MESH, queue, text)
+
+    def _check_changeable(self, client: Client, name: str) -> None:
+        if not name or name.startswith(RESERVED_PREFIX):
+            text = f"the default exchange and names that start with {RESERVED_PREFIX} are reserved"
+            raise Denied(text, EXCHANGE, name)
+        client.require(Right.MANAGE, EXCHANGE, name)
+
+    def _bindable(self, client: Client, source: str, target: Destination) -> Exchange:
+        if not source or not target.name:
+            raise Denied("the default exchange takes no bindings", EXCHANGE, "")
+        right = Right.WRITE if client.may(Right.WRITE, target.name) else Right.MANAGE
+        target.require(client, right)
+        exchange = self.get(source)
+        if not isinstance(exchange, MeshExchange):
+            client.require(Right.READ, EXCHANGE, source)
+        return exchange
+
+    def _add(self, stored: StoredExchange) -> Exchange:
+        make = TYPES[stored.definition.type]
+        exchange = make(self.space, stored.name, stored.id, stored.definition)
+        exchange.author = stored.author
+        self.by_name[exchange.name] = exchange
+        self.space.router.changed()
+        return exchange
+
+    def _remove(self, exchange: Exchange) -> None:
+        if self.by_name.pop(exchange.name, None) is None:
+            return
+        for binding in list(exchange.outgoing.values()):
+            self._unlink(binding)
+        self.unbind_all(exchange)
+        if exchange.delays is not None:
+            self.space.discards["exchange_deleted"] += exchange.delays.count
+            exchange.delays.clear()
+        if exchange.durable:
+            self.space.journal.delete(keys.key(KIND, exchange.id))
+        self.space.router.changed()
+
+    def _link(self, exchange: Exchange, binding: Binding) -> None:
+        exchange.add(binding)
+        binding.exchange = exchange
+        exchange.outgoing[binding.target, binding.key, binding.arguments] = binding
+        binding.target.bindings[binding] = None
+        self.space.router.changed()
+
+    def _unlink(self, binding: Binding) -> None:
+        exchange = binding.exchange
+        if exchange is None:
+            self.space.router.unsubscribe(binding)
+        elif binding in binding.target.bindings:
+            del binding.target.bindings[binding]
+            del exchange.outgoing[binding.target, binding.key, binding.arguments]
+            exchange.remove(binding)
+            self.space.router.changed()
+            if binding.id:
+                self.space.journal.delete(keys.key(BINDING_KIND, binding.id))
+            if exchange.definition.auto_delete and not exchange.outgoing:
+                self._remove(exchange)

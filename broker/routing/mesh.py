@@ -1,0 +1,75 @@
+"""The mesh: every protocol's subscriptions in one trie, and which of them a subject satisfies."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+from broker.access.user import Right
+from broker.message import Terms
+from broker.patterns import AMQP_SPELLING
+from broker.routing.binding import Binding
+from broker.routing.destination import TOPIC, Destination
+from broker.routing.trie import Trie
+
+if TYPE_CHECKING:
+    from broker.namespace import Namespace
+
+KAFKA: Final = "kafka"
+AMQP: Final = "amqp"
+MQTT: Final = "mqtt"
+HTTP: Final = "http"
+PROTOCOLS: Final = (KAFKA, AMQP, MQTT, HTTP)
+EVERY_PROTOCOL: Final = ""
+
+
+class Mesh:
+    def __init__(self, space: Namespace) -> None:
+        self._space = space
+        self.trie: Trie[Binding] = Trie()
+
+    def match(self, subject: str, protocol: str) -> list[Binding]:
+        """The subscriptions that want a subject published on a protocol, and may have it."""
+        found: list[Binding] = []
+        excluded: set[Destination] = set()
+        for binding in self.trie.match(subject):
+            if binding.pattern.excludes:
+                if not binding.pattern.skips(subject):
+                    excluded.add(binding.target)
+            elif self._admits(binding, subject, protocol):
+                found.append(binding)
+        if excluded:
+            return [binding for binding in found if binding.target not in excluded]
+        return found
+
+    def _admits(self, binding: Binding, subject: str, protocol: str) -> bool:
+        pattern = binding.pattern
+        if pattern.spelling == AMQP_SPELLING and protocol == AMQP:
+            # Between AMQP clients `amq.topic` is RabbitMQ's, where `$` is a plain character.
+            if not subject and not binding.takes_empty_key():
+                return False
+        elif pattern.skips(subject):
+            return False
+        if not self._space.settings.mesh and not _at_home(binding, protocol):
+            return False
+        return self._space.author(binding.author).may(Right.READ, subject)
+
+
+def _at_home(binding: Binding, protocol: str) -> bool:
+    # A topic's `subscriptions` are Kafka's way to subscribe, and REST's too.
+    if binding.target.kind == TOPIC and binding.exchange is None:
+        return protocol in (KAFKA, HTTP)
+    return binding.protocol in (protocol, EVERY_PROTOCOL)
+
+
+def merge(terms: Terms, other: Terms) -> Terms:
+    """The terms of the one copy that goes to a destination matched twice."""
+    if terms == other:
+        return terms
+    return Terms(
+        max(terms.qos, other.qos),
+        terms.retain or other.retain,
+        tuple(sorted({*terms.identifiers, *other.identifiers})),
+        terms.dotted or other.dotted,
+        terms.routed or other.routed,
+        terms.captured or other.captured,
+    )

@@ -1,0 +1,208 @@
+"""Publishing: who may, where it goes, and the caches that make that cheap."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+from broker.access.user import Right, User
+from broker.envelope import DOTTED_MESH, MESH, Address, Envelope, Item
+from broker.errors import Denied, LimitReached
+from broker.message import PLAIN, USUAL, Terms
+from broker.patterns import Pattern, check_depth, swap
+from broker.routing.binding import Binding
+from broker.routing.destination import EXCHANGE, QUEUE, Destination, Target
+from broker.routing.exchange import Exchange
+from broker.routing.mesh import AMQP, KAFKA, Mesh
+from broker.routing.search import Search
+
+if TYPE_CHECKING:
+    from broker.client import Client
+    from broker.namespace import Namespace
+
+# The cache starts afresh at either limit, which costs less than keeping it in order of use.
+CACHED_KEYS: Final = 16_384
+CACHED_WEIGHT: Final = 1_000_000  # targets, and characters of keys
+
+
+class Route:
+    """One client's way to publish with one key. Keep it: it renews itself when out of date."""
+
+    def __init__(self, client: Client, address: Address, sender: Destination | None) -> None:
+        self.client = client
+        self.address = address  # for the envelopes that go this way
+        self.sender = sender
+        self.version = -1
+        self.targets: list[Target] | None = None  # None where they vary by message
+
+
+class Router:
+    def __init__(self, space: Namespace) -> None:
+        self.space = space
+        self.mesh = Mesh(space)
+        self.version = 0
+        self._cache: dict[tuple[str, str, str], list[Target]] = {}
+        self._weight = 0
+
+    def changed(self) -> None:
+        """A binding, a destination or a permission is not what it was."""
+        self.version += 1
+        self._cache.clear()
+        self._weight = 0
+
+    def route(
+        self, client: Client, exchange: str, key: str, sender: Destination | None = None
+    ) -> Route:
+        """Raises `NotFound`, `Denied` or `Invalid`. `sender` is the publisher's own queue."""
+        route = Route(client, Address(exchange, key), sender)
+        self._renew(route)
+        return route
+
+    def publish(self, route: Route, envelope: Envelope) -> int:
+        """Returns the `ROUTED`, `STORED` and `REFUSED` bits. May raise as `route` does."""
+        if route.version != self.version:
+            self._renew(route)
+        targets = route.targets
+        handling = envelope.handling
+        if targets is None or (handling is not USUAL and (handling.copies or handling.blind_copies)):
+            targets = self._search_all(route, envelope)
+        route.client.count_publish(1, envelope.size)
+        outcome = 0
+        for target, terms in targets:
+            outcome |= target.offer(envelope, terms, False)
+        if not outcome:
+            self.space.unrouted += 1
+        return outcome
+
+    def targets_of(self, envelope: Envelope, author: str) -> list[Target]:
+        """Where a dead letter goes, as far as the rights of whoever named its exchange allow."""
+        address, user = envelope.address, self.space.author(author)
+        exchange = self.space.exchanges.by_name.get(address.exchange)
+        if exchange is None:
+            return []
+        search = Search(self.space, user, AMQP, None, envelope)
+        for key in _keys(envelope):
+            if user.may(Right.WRITE, _written(address.exchange, key)):
+                search.start(exchange, key)
+        return search.targets()
+
+    def forward(self, exchange: Exchange, item: Item) -> None:
+        """Route a message that an exchange has held back, under the rights of its maker."""
+        search = Search(self.space, self.space.author(exchange.author), AMQP, None, item.envelope)
+        for key in (item.address().key, *_keys(item.envelope)[1:]):
+            search.start(exchange, key, item.terms)
+        if not search.found:
+            self.space.unrouted += 1
+        for target, terms in search.targets():
+            target.offer(item.envelope, terms, True)
+
+    def listeners(self, envelope: Envelope) -> list[Target]:
+        """Where a record goes that was produced to a topic, whose subject is its address."""
+        user, subject = self.space.author(""), envelope.address.subject
+        targets = self._targets(user, KAFKA, MESH, subject, None)
+        if targets is None:
+            search = Search(self.space, user, KAFKA, None, envelope)
+            search.start(self.space.exchanges.get(MESH), subject)
+            targets = search.targets()
+        return targets
+
+    def explain(self, client: Client, subject: str, protocol: str) -> list[Binding]:
+        """Every binding that a message on a subject would follow, of those the client may see."""
+        check_depth(subject, self.space.settings.max_subject_levels)
+        search = Search(self.space, client.user, protocol, None, None)
+        search.start(self.space.exchanges.get(MESH), subject)
+        return [binding for binding in search.followed if client.sees(binding.target.name)]
+
+    def subscribe(
+        self,
+        target: Destination,
+        pattern: Pattern,
+        author: str,
+        protocol: str,
+        terms: Terms = PLAIN,
+        no_local: bool = False,
+    ) -> Binding:
+        """Add a subscription that its maker stores. A new one passes `check_subscriber` first."""
+        binding = Binding(target, pattern, author, protocol)
+        binding.terms, binding.no_local = terms, no_local
+        self.mesh.trie.add(pattern.levels, binding)
+        target.bindings[binding] = None
+        self.changed()
+        return binding
+
+    def unsubscribe(self, binding: Binding) -> None:
+        if binding in binding.target.bindings:
+            del binding.target.bindings[binding]
+            self.mesh.trie.remove(binding.pattern.levels, binding)
+            self.changed()
+
+    def check_subscriber(self, user: User, pattern: Pattern) -> None:
+        """Refuse a pattern that is too deep, or lies wholly outside what the user may read."""
+        check_depth(pattern.text, self.space.settings.max_subject_levels)
+        if not pattern.excludes and not user.overlaps(Right.READ, pattern):
+            text = f"user {user.name!r} may read nothing that {pattern.text!r} matches"
+            raise Denied(text, "subject", pattern.text)
+
+    def check_room(self, subscriptions: int) -> None:
+        """Refuse to give one destination so many."""
+        limit = self.space.settings.max_subscriptions
+        if subscriptions > limit:
+            raise LimitReached(f"{subscriptions} subscriptions are over {limit} (max_subscriptions)")
+
+    def check_writer(self, user: User, exchange: str, key: str) -> None:
+        if exchange in (MESH, DOTTED_MESH):
+            subject = _written(exchange, key)
+            check_depth(subject, self.space.settings.max_subject_levels)
+            user.require(Right.WRITE, "subject", subject, subject)
+        else:
+            kind, name = (EXCHANGE, exchange) if exchange else (QUEUE, key)
+            user.require(Right.WRITE, kind, name, swap(name))
+
+    def _renew(self, route: Route) -> None:
+        client, address = route.client, route.address
+        self.check_writer(client.user, address.exchange, address.key)
+        route.targets = self._targets(
+            client.user, client.protocol, address.exchange, address.key, route.sender
+        )
+        route.version = self.version
+
+    def _targets(
+        self, user: User, protocol: str, name: str, key: str, sender: Destination | None
+    ) -> list[Target] | None:
+        targets = self._cache.get((name, key, protocol))
+        if targets is not None:
+            return targets
+        exchange = self.space.exchanges.get(name)
+        if exchange.definition.internal:
+            raise Denied(f"cannot publish to internal exchange {name!r}", EXCHANGE, name)
+        search = Search(self.space, user, protocol, sender, None)
+        search.start(exchange, key)
+        if search.varies:
+            return None
+        targets = search.targets()
+        if not search.personal:
+            if len(self._cache) >= CACHED_KEYS or self._weight > CACHED_WEIGHT:
+                self._cache.clear()
+                self._weight = 0
+            self._cache[name, key, protocol] = targets
+            self._weight += len(targets) + len(key)
+        return targets
+
+    def _search_all(self, route: Route, envelope: Envelope) -> list[Target]:
+        client = route.client
+        exchange = self.space.exchanges.get(route.address.exchange)
+        search = Search(self.space, client.user, client.protocol, route.sender, envelope)
+        for key in _keys(envelope):
+            self.check_writer(client.user, exchange.name, key)
+            search.start(exchange, key)
+        return search.targets()
+
+
+def _keys(envelope: Envelope) -> tuple[str, ...]:
+    return (envelope.address.key, *envelope.handling.copies, *envelope.handling.blind_copies)
+
+
+def _written(exchange: str, key: str) -> str:
+    """The subject that a publisher needs the right to write."""
+    if exchange == MESH:
+        return key
+    return swap(key if exchange in ("", DOTTED_MESH) else exchange)

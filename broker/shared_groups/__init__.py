@@ -1,0 +1,1 @@
+"""Per-message delivery from topics: shared groups and stream consumers."""

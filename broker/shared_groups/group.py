@@ -1,0 +1,168 @@
+"""A shared group: one reader for all its consumers, or when broadcasting one for each."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Final
+
+import msgspec
+
+from broker import keys
+from broker.alarm import Alarm
+from broker.delivery.policy import Policy
+from broker.errors import BrokerError, Invalid
+from broker.names import check_name
+from broker.shared_groups.reader import TopicReader
+
+if TYPE_CHECKING:
+    from broker.topics.topic import Topic
+
+CLUSTERING: Final = "clustering"
+BROADCASTING: Final = "broadcasting"
+LISTENER_KIND: Final = "listener"
+
+
+class GroupDefinition(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Stored under these names."""
+
+    policy: Policy = Policy()
+    mode: str = CLUSTERING
+    start: str = "earliest"  # or latest
+    tags: str = "*"
+
+    def check(self) -> None:
+        for field, choices in ("mode", (CLUSTERING, BROADCASTING)), ("start", ("earliest", "latest")):
+            if getattr(self, field) not in choices:
+                text = f"{field} is {getattr(self, field)!r}; it must be {' or '.join(choices)}"
+                raise Invalid(text, "setting", field)
+        if "" in self.wanted_tags():
+            text = f"tags is {self.tags!r}; it must be * or tags joined by ||"
+            raise Invalid(text, "setting", "tags")
+
+    def wanted_tags(self) -> frozenset[str]:
+        """Empty for all."""
+        tags = frozenset(tag.strip() for tag in self.tags.split("||"))
+        return frozenset() if "*" in tags or not self.tags.strip() else tags
+
+
+class StoredGroup(msgspec.Struct, frozen=True):
+    id: int
+    topic: str
+    name: str
+    author: str
+    definition: GroupDefinition
+
+
+class Listener(msgspec.Struct):
+    """A named consumer of a broadcasting group."""
+
+    id: int
+    name: str
+    seen: int  # when it last asked
+
+
+class SharedGroup:
+    def __init__(self, topic: Topic, stored: StoredGroup) -> None:
+        self.topic = topic
+        self.id = stored.id
+        self.name = stored.name
+        self.author = stored.author
+        self.definition = stored.definition
+        self.readers: dict[str, TopicReader] = {}  # by listener; when clustering, one under ""
+        self._space = topic.space
+        self._listeners: dict[str, Listener] = {}
+        self._alarm = Alarm(topic.space.clock, self._forget_idle)
+        if not self.broadcasting:
+            self._add_reader("", self.id)
+
+    @property
+    def broadcasting(self) -> bool:
+        return self.definition.mode == BROADCASTING
+
+    @property
+    def backlog(self) -> int | None:
+        return None if self.broadcasting else self.readers[""].backlog
+
+    def load(self) -> None:
+        for _, value in self._space.journal.load(keys.under(LISTENER_KIND, self.id)):
+            listener = keys.unpack(value, Listener)
+            self._listeners[listener.name] = listener
+            self._add_reader(listener.name, listener.id)
+        for reader in self.readers.values():
+            reader.load()
+        self._watch_idle()
+
+    def reader(self, consumer: str = "") -> TopicReader:
+        """The source that a consumer receives from. A new listener starts at the end."""
+        if not self.broadcasting:
+            return self.readers[""]
+        if not consumer:
+            raise Invalid("a broadcasting group needs a consumer name", "setting", "consumer")
+        now = self._space.clock.now()
+        listener = self._listeners.get(consumer)
+        if listener is None:
+            listener = Listener(self._space.new_id(True), check_name("consumer", consumer), now)
+            self._listeners[consumer] = listener
+            self._add_reader(consumer, listener.id).reset(edge(self.topic, latest=True))
+            self._watch_idle()
+        listener.seen = now
+        self._space.journal.put(keys.key(LISTENER_KIND, self.id, consumer), keys.pack(listener))
+        return self.readers[consumer]
+
+    def redefine(self, definition: GroupDefinition, author: str) -> None:
+        refilter = definition.wanted_tags() != self.definition.wanted_tags()
+        self.definition, self.author = definition, author
+        for reader in self.readers.values():
+            self._configure(reader)
+            if refilter:
+                reader.reread()
+
+    def reset(self, offsets: Mapping[int, int]) -> None:
+        for index in offsets:
+            if not 0 <= index < len(self.topic.partitions):
+                raise Invalid(f"topic {self.topic.name!r} has no partition {index}", "setting", "to")
+        for reader in self.readers.values():
+            reader.reset(offsets)
+        self._space.journal.hurry()
+
+    def close(self, error: BrokerError) -> None:
+        self._alarm.cancel()
+        for reader in self.readers.values():
+            reader.close(error)
+
+    def erase(self) -> None:
+        self._alarm.cancel()
+        for reader in self.readers.values():
+            reader.erase()
+        if self.broadcasting:
+            self._space.journal.erase(keys.under(LISTENER_KIND, self.id))
+
+    def _add_reader(self, listener: str, id: int) -> TopicReader:
+        reader = self.readers[listener] = TopicReader(self.topic, self.name, id, True)
+        self._configure(reader)
+        return reader
+
+    def _configure(self, reader: TopicReader) -> None:
+        reader.author = self.author
+        reader.retries = not self.broadcasting
+        reader.tags = self.definition.wanted_tags()
+        reader.apply(self.definition.policy)
+
+    def _watch_idle(self) -> None:
+        retention = self.topic.config.retention_ms
+        if self._listeners and retention >= 0:
+            self._alarm.by(min(each.seen for each in self._listeners.values()) + retention)
+
+    def _forget_idle(self) -> None:
+        now, retention = self._space.clock.now(), self.topic.config.retention_ms
+        for listener in list(self._listeners.values()):
+            if 0 <= retention <= now - listener.seen:
+                del self._listeners[listener.name]
+                self.readers.pop(listener.name).erase()
+                self._space.journal.delete(keys.key(LISTENER_KIND, self.id, listener.name))
+        self._watch_idle()
+
+
+def edge(topic: Topic, latest: bool) -> dict[int, int]:
+    """The earliest or the latest offset of each partition."""
+    return {each.index: each.stable if latest else each.log.start for each in topic.partitions}

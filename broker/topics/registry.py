@@ -1,0 +1,146 @@
+"""The topics of one namespace: making, finding, changing and deleting them."""
+
+from __future__ import annotations
+
+import re
+import uuid
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Final
+
+import msgspec
+
+from broker import keys
+from broker.access.user import Right
+from broker.errors import Conflict, Invalid, missing
+from broker.routing import feed
+from broker.routing.destination import TOPIC
+from broker.topics.config import TopicConfig
+from broker.topics.topic import Topic
+
+if TYPE_CHECKING:
+    from broker.client import Client
+    from broker.namespace import Namespace
+
+KIND: Final = "topic"
+LEGAL_NAME: Final = re.compile(r"(?!\.\.?\Z)[A-Za-z0-9._-]{1,249}")
+
+
+class StoredTopic(msgspec.Struct, frozen=True):
+    id: int
+    uuid: bytes
+    name: str
+    author: str
+    partitions: int
+    config: dict[str, str]
+
+
+class Topics:
+    def __init__(self, space: Namespace) -> None:
+        self.space = space
+        self.by_name: dict[str, Topic] = {}
+        self.by_uuid: dict[bytes, Topic] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.by_name
+
+    def __iter__(self) -> Iterator[Topic]:
+        return iter(self.by_name.values())
+
+    def load(self) -> None:
+        """After the queues and sessions, for which feeds may keep positions."""
+        journal = self.space.journal
+        for _, value in journal.load(keys.under(KIND)):
+            self._add(keys.unpack(value, StoredTopic))
+        partitions = {each.log.id: each for topic in self for each in topic.partitions}
+        for key, value in journal.load(keys.under(feed.KIND)):
+            partitions[keys.number_at(key)].feed.restore(value)
+
+    def close(self) -> None:
+        """Stop every timer."""
+
+    def get(self, name: str) -> Topic | None:
+        return self.by_name.get(name)
+
+    def find(self, name: str) -> Topic:
+        if name not in self.by_name:
+            raise missing(TOPIC, name)
+        return self.by_name[name]
+
+    def open(self, client: Client, name: str, right: Right | None) -> Topic:
+        """The topic, for a client with that right to it, or with None any right."""
+        client.require(right or client.some_right(name), TOPIC, name)
+        return self.find(name)
+
+    def visible(self, client: Client) -> list[Topic]:
+        return [topic for name, topic in sorted(self.by_name.items()) if client.sees(name)]
+
+    def check_new(self, client: Client, name: str, count: int | None, config: TopicConfig) -> int:
+        """Raise what `create` would; otherwise return the number of partitions."""
+        if not LEGAL_NAME.fullmatch(name):
+            text = f"the topic name {name[:60]!r} must be 1 to 249 of A-Z a-z 0-9 . _ -"
+            raise Invalid(text, TOPIC, name)
+        client.require(Right.MANAGE, TOPIC, name)
+        if name in self.by_name:
+            raise Conflict(f"topic {name!r} exists", TOPIC, name)
+        if count is None:
+            count = 1 if config.global_fifo else self.space.settings.default_partitions
+        self._check(client, count, config, None)
+        self.space.quotas.check("max_topics", len(self.by_name))
+        return count
+
+    def create(self, client: Client, name: str, count: int | None, config: TopicConfig) -> Topic:
+        count = self.check_new(client, name, count, config)
+        id, author = self.space.new_id(True), client.user.name
+        topic = self._add(StoredTopic(id, uuid.uuid4().bytes, name, author, count, config.overrides))
+        self._save(topic)
+        return topic
+
+    def check_change(self, client: Client, topic: Topic, count: int, config: TopicConfig) -> None:
+        """Raise what `change` would."""
+        topic.require(client, Right.MANAGE)
+        if count < len(topic.partitions):
+            text = f"topic {topic.name!r} has {len(topic.partitions)} partitions and cannot lose any"
+            raise Invalid(text, "setting", "partitions")
+        self._check(client, count, config, topic.config)
+
+    def change(self, client: Client, topic: Topic, count: int, config: TopicConfig) -> None:
+        self.check_change(client, topic, count, config)
+        kept = config.subscriptions == topic.config.subscriptions
+        topic.configure(config, topic.author if kept else client.user.name)
+        topic.grow(count)
+        self._save(topic)
+
+    def delete(self, client: Client, name: str) -> None:
+        space, topic = self.space, self.open(client, name, Right.MANAGE)
+        del self.by_name[name], self.by_uuid[topic.uuid]
+        space.journal.delete(keys.key(KIND, topic.id))
+        space.exchanges.unbind_all(topic)
+        space.streams.forget_topic(topic)
+        space.shared_groups.forget_topic(topic)
+        space.groups.forget_topic(name)
+        for reader in list(topic.readers):
+            reader.erase()
+        for partition in topic.partitions:
+            partition.erase()
+
+    def _check(self, client: Client, count: int, new: TopicConfig, old: TopicConfig | None) -> None:
+        most = 1 if new.global_fifo else self.space.settings.max_partitions
+        if not 1 <= count <= most:
+            why = "as fifo is global" if new.global_fifo else "(max_partitions)"
+            text = f"partitions is {count}; it must be from 1 to {most} {why}"
+            raise Invalid(text, "setting", "partitions")
+        if new.subscriptions and (old is None or new.subscriptions != old.subscriptions):
+            self.space.exchanges.check_subscriptions(client, new.subscriptions)
+
+    def _add(self, stored: StoredTopic) -> Topic:
+        topic = Topic(self.space, stored.name, stored.id, stored.uuid)
+        topic.configure(TopicConfig(stored.config, self.space.settings), stored.author)
+        topic.grow(stored.partitions)
+        self.by_name[topic.name] = self.by_uuid[topic.uuid] = topic
+        return topic
+
+    def _save(self, topic: Topic) -> None:
+        count, config = len(topic.partitions), topic.config.overrides
+        stored = StoredTopic(topic.id, topic.uuid, topic.name, topic.author, count, config)
+        self.space.journal.put(keys.key(KIND, topic.id), keys.pack(stored))
+        self.space.groups.topic_changed(topic.name)

@@ -1,0 +1,107 @@
+"""A node on the memory store and a fake clock, with short ways to publish and consume."""
+
+from broker.delivery.consumer import Consumer
+from broker.delivery.policy import Policy
+from broker.envelope import DURABLE, MESH, wrap
+from broker.errors import Unavailable
+from broker.message import Message
+from broker.node import Node
+from broker.queues.definition import QueueDefinition
+from broker.settings import CoreSettings
+from broker.store.memory import MemoryStore
+from broker.topics.config import TopicConfig
+from tests.core.fake_clock import FakeClock
+
+
+class Inbox(list):
+    """The leases that one consumer has been given."""
+
+    consumer: Consumer
+
+    @property
+    def bodies(self):
+        return [lease.message().body.decode() for lease in self]
+
+
+class World:
+    def __init__(self, **settings):
+        self.settings = CoreSettings(**settings)
+        self.clock = FakeClock()
+        self.store = MemoryStore(self.clock.soon)
+        self._start()
+
+    def _start(self):
+        self.node = Node(self.settings, self.clock, self.store)
+        self.space = self.node.namespaces["/"]
+        self.client = self.space.caller("amqp", self.node.users.anonymous)
+        self.clock.run()
+
+    def restart(self):
+        stopped = []
+        self.node.close(lambda: stopped.append(True))
+        self.clock.run()
+        assert stopped
+        self.clock.forget()
+        self._start()
+
+    def crash(self):
+        """Lose whatever is not yet committed, and start again."""
+        self.node.catalogue.close()
+        for space in self.node.namespaces.values():
+            space.abandon(Unavailable("crash"))
+        self.clock.forget()
+        self._start()
+
+    def connect(self, protocol="amqp", user=None, namespace=None, drop=lambda error: None):
+        user = self.node.users.by_name[user] if user else self.node.users.anonymous
+        return self.node.connect(protocol, ("127.0.0.1", 1), "test", user, namespace, drop)
+
+    def queue(self, name="q", subscriptions=(), durable=True, **policy):
+        definition = QueueDefinition(Policy(**policy), durable)
+        queue = self.space.queues.create(self.client, name, definition)
+        self.space.exchanges.set_subscriptions(self.client, queue, subscriptions)
+        self.clock.run()
+        return queue
+
+    def topic(self, name="t", partitions=1, config=None):
+        config = TopicConfig(config or {}, self.settings)
+        topic = self.space.topics.create(self.client, name, partitions, config)
+        self.clock.run()
+        return topic
+
+    def offer(self, body, key="q", exchange="", *, headers=None, durable=True, **more):
+        """Publish, without letting the clock run."""
+        client = more.get("client", self.client)
+        route = client.space.router.route(client, exchange, key)
+        pairs = [(name, value.encode()) for name, value in (headers or {}).items()]
+        message = Message(body.encode(), more.get("record_key"), pairs)
+        envelope = wrap(message, route.address, self.clock.now(), DURABLE if durable else 0)
+        envelope.handling = more.get("handling", envelope.handling)
+        return client.space.router.publish(route, envelope)
+
+    def publish(self, *bodies, **how):
+        outcomes = [self.offer(body, **how) for body in bodies]
+        self.clock.run()
+        return outcomes
+
+    def broadcast(self, subject, *bodies, **how):
+        return self.publish(*bodies, key=subject, exchange=MESH, **how)
+
+    def consume(self, source="q", client=None, **attributes):
+        source = self.space.queues.by_name[source] if isinstance(source, str) else source
+        inbox = Inbox()
+        inbox.consumer = Consumer(client or self.client, "test", inbox.append)
+        for name, value in attributes.items():
+            setattr(inbox.consumer, name, value)
+        source.attach(inbox.consumer)
+        self.clock.run()
+        return inbox
+
+    def drain(self, source="q"):
+        """Acknowledge all that is ready, and return the bodies."""
+        inbox = self.consume(source)
+        inbox.consumer.cancel()
+        for lease in inbox:
+            lease.ack()
+        self.clock.run()
+        return inbox.bodies
