@@ -83,7 +83,9 @@ class Client:
 
     def check_use(self, owner: str, kind: str, name: str) -> None:
         if not self.may_use(owner, name):
-            text = f"{kind} {name!r} belongs to another user, and {self.user.name!r} may not manage it"
+            text = (
+                f"{kind} {name!r} belongs to another user, and {self.user.name!r} may not manage it"
+            )
             raise Denied(text, kind, name)
 
     def recheck(self) -> None:

@@ -139,7 +139,9 @@ class Node:
         """Delete a namespace and all that is in it. Follow it with `after_catalogue`."""
         self.require_admin(by)
         space = self.enter(by, name)
-        residents = sorted(each.name for each in self.users.by_name.values() if each.namespace == name)
+        residents = sorted(
+            each.name for each in self.users.by_name.values() if each.namespace == name
+        )
         if name == DEFAULT_NAMESPACE:
             raise Conflict("the default namespace cannot be deleted", KIND, name)
         if residents:

@@ -100,7 +100,13 @@ class Link(asyncio.Protocol):
         return self.node.logins.stranger(listener.anonymous_user, listener.require_login)
 
     def admit(self, user: User, namespace: str | None, name: str) -> Client:
-        """Enter a namespace, by default the user's own. This ends the time limit on logging in."""
+        """Enter a namespace, by default the user's own. This ends the time limit on logging in.
+
+        A second call replaces the first client.
+        """
+        if self.client is not None:
+            self.client.close()
+            self.client = None
         self.client = self.node.connect(
             self.listener.protocol, self.peer, name, user, namespace, self.dismiss
         )

@@ -25,7 +25,13 @@ class Verifier(msgspec.Struct, frozen=True):
 
 def check_rules(user: str, password: str) -> None:
     kinds = {
-        "lower" if c.islower() else "upper" if c.isupper() else "digit" if c.isdigit() else "special"
+        "lower"
+        if c.islower()
+        else "upper"
+        if c.isupper()
+        else "digit"
+        if c.isdigit()
+        else "special"
         for c in password
     }
     rules = {

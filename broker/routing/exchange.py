@@ -30,7 +30,9 @@ spell: Final = msgspec.msgpack.Encoder(order="sorted").encode
 class Exchange(Destination):
     """Of itself a fanout exchange."""
 
-    def __init__(self, space: Namespace, name: str, id: int, definition: ExchangeDefinition) -> None:
+    def __init__(
+        self, space: Namespace, name: str, id: int, definition: ExchangeDefinition
+    ) -> None:
         super().__init__(EXCHANGE, name, definition.durable)
         self.space = space
         self.id = id
@@ -65,7 +67,9 @@ class Exchange(Destination):
 
 
 class DirectExchange(Exchange):
-    def __init__(self, space: Namespace, name: str, id: int, definition: ExchangeDefinition) -> None:
+    def __init__(
+        self, space: Namespace, name: str, id: int, definition: ExchangeDefinition
+    ) -> None:
         super().__init__(space, name, id, definition)
         self._by_key: dict[str, dict[Binding, None]] = {}
 
@@ -83,7 +87,9 @@ class DirectExchange(Exchange):
 
 
 class TopicExchange(Exchange):
-    def __init__(self, space: Namespace, name: str, id: int, definition: ExchangeDefinition) -> None:
+    def __init__(
+        self, space: Namespace, name: str, id: int, definition: ExchangeDefinition
+    ) -> None:
         super().__init__(space, name, id, definition)
         self.trie: Trie[Binding] = Trie()
 
@@ -97,13 +103,17 @@ class TopicExchange(Exchange):
         self.trie.remove(binding.pattern.levels, binding)
 
     def match(self, key: str, envelope: Envelope | None) -> list[Binding]:
-        return [binding for binding in self.trie.match(swap(key)) if key or binding.takes_empty_key()]
+        return [
+            binding for binding in self.trie.match(swap(key)) if key or binding.takes_empty_key()
+        ]
 
 
 class MeshExchange(TopicExchange):
     """`amq.topic` or `amq.mesh`: two spellings of the mesh, whose trie they share."""
 
-    def __init__(self, space: Namespace, name: str, id: int, definition: ExchangeDefinition) -> None:
+    def __init__(
+        self, space: Namespace, name: str, id: int, definition: ExchangeDefinition
+    ) -> None:
         super().__init__(space, name, id, definition)
         self.trie = space.router.mesh.trie
 
@@ -112,7 +122,9 @@ class MeshExchange(TopicExchange):
 
 
 class HeadersExchange(Exchange):
-    def __init__(self, space: Namespace, name: str, id: int, definition: ExchangeDefinition) -> None:
+    def __init__(
+        self, space: Namespace, name: str, id: int, definition: ExchangeDefinition
+    ) -> None:
         super().__init__(space, name, id, definition)
         self.reads_message = True
         # Whether all must match, and each header's packed value; None asks only that it be there.
@@ -151,7 +163,9 @@ class HeadersExchange(Exchange):
 class HashExchange(Exchange):
     """Rendezvous hashing: a binding's key is its weight, and only its own share moves with it."""
 
-    def __init__(self, space: Namespace, name: str, id: int, definition: ExchangeDefinition) -> None:
+    def __init__(
+        self, space: Namespace, name: str, id: int, definition: ExchangeDefinition
+    ) -> None:
         super().__init__(space, name, id, definition)
         self._field = definition.hash_header
         if definition.hash_property is not None:

@@ -158,7 +158,9 @@ class Exchanges:
         for text in patterns:
             self.space.router.check_subscriber(client.user, self.by_name[MESH].pattern(text))
 
-    def set_subscriptions(self, client: Client, queue: Destination, patterns: Sequence[str]) -> None:
+    def set_subscriptions(
+        self, client: Client, queue: Destination, patterns: Sequence[str]
+    ) -> None:
         mesh, wanted = self._bindable(client, MESH, queue), set(patterns)
         self.check_subscriptions(client, list(wanted - set(self.subscriptions(queue))))
         for binding in list(queue.bindings):

@@ -183,5 +183,7 @@ class Feed:
         if self._lead is None:
             self._space.journal.delete(self._key)
         else:
-            behind = {queue.id: each.offset for queue, each in self._behind.items() if queue.durable}
+            behind = {
+                queue.id: each.offset for queue, each in self._behind.items() if queue.durable
+            }
             self._space.journal.put(self._key, keys.pack((self._lead.offset, behind)))

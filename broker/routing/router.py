@@ -63,7 +63,9 @@ class Router:
             self._renew(route)
         targets = route.targets
         handling = envelope.handling
-        if targets is None or (handling is not USUAL and (handling.copies or handling.blind_copies)):
+        if targets is None or (
+            handling is not USUAL and (handling.copies or handling.blind_copies)
+        ):
             targets = self._search_all(route, envelope)
         route.client.count_publish(1, envelope.size)
         outcome = 0
@@ -146,7 +148,9 @@ class Router:
         """Refuse to give one destination so many."""
         limit = self.space.settings.max_subscriptions
         if subscriptions > limit:
-            raise LimitReached(f"{subscriptions} subscriptions are over {limit} (max_subscriptions)")
+            raise LimitReached(
+                f"{subscriptions} subscriptions are over {limit} (max_subscriptions)"
+            )
 
     def check_writer(self, user: User, exchange: str, key: str) -> None:
         if exchange in (MESH, DOTTED_MESH):

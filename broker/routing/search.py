@@ -56,7 +56,9 @@ class Search:
                 if self._may_enter(onward, onward_key):
                     unvisited.append((onward, onward_key, onward_terms))
 
-    def _step(self, exchange: Exchange, key: str, terms: Terms) -> list[tuple[Exchange, str, Terms]]:
+    def _step(
+        self, exchange: Exchange, key: str, terms: Terms
+    ) -> list[tuple[Exchange, str, Terms]]:
         """Add the destinations that one exchange leads to; return the exchanges."""
         space, envelope = self._space, self._envelope
         if not exchange.name:

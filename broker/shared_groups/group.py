@@ -31,7 +31,10 @@ class GroupDefinition(msgspec.Struct, frozen=True, omit_defaults=True):
     tags: str = "*"
 
     def check(self) -> None:
-        for field, choices in ("mode", (CLUSTERING, BROADCASTING)), ("start", ("earliest", "latest")):
+        for field, choices in (
+            ("mode", (CLUSTERING, BROADCASTING)),
+            ("start", ("earliest", "latest")),
+        ):
             if getattr(self, field) not in choices:
                 text = f"{field} is {getattr(self, field)!r}; it must be {' or '.join(choices)}"
                 raise Invalid(text, "setting", field)
@@ -120,7 +123,9 @@ class SharedGroup:
     def reset(self, offsets: Mapping[int, int]) -> None:
         for index in offsets:
             if not 0 <= index < len(self.topic.partitions):
-                raise Invalid(f"topic {self.topic.name!r} has no partition {index}", "setting", "to")
+                raise Invalid(
+                    f"topic {self.topic.name!r} has no partition {index}", "setting", "to"
+                )
         for reader in self.readers.values():
             reader.reset(offsets)
         self._space.journal.hurry()

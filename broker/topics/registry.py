@@ -91,7 +91,9 @@ class Topics:
     def create(self, client: Client, name: str, count: int | None, config: TopicConfig) -> Topic:
         count = self.check_new(client, name, count, config)
         id, author = self.space.new_id(True), client.user.name
-        topic = self._add(StoredTopic(id, uuid.uuid4().bytes, name, author, count, config.overrides))
+        topic = self._add(
+            StoredTopic(id, uuid.uuid4().bytes, name, author, count, config.overrides)
+        )
         self._save(topic)
         return topic
 
@@ -99,7 +101,9 @@ class Topics:
         """Raise what `change` would."""
         topic.require(client, Right.MANAGE)
         if count < len(topic.partitions):
-            text = f"topic {topic.name!r} has {len(topic.partitions)} partitions and cannot lose any"
+            text = (
+                f"topic {topic.name!r} has {len(topic.partitions)} partitions and cannot lose any"
+            )
             raise Invalid(text, "setting", "partitions")
         self._check(client, count, config, topic.config)
 

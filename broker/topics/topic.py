@@ -54,7 +54,9 @@ class Topic(Destination):
             router.unsubscribe(binding)
         # Whoever may read the topic may read its own subject, so the default needs no author.
         author = "" if config.subscriptions is None else author
-        self._subscriptions = [router.subscribe(self, each, author, KAFKA) for each in self.patterns()]
+        self._subscriptions = [
+            router.subscribe(self, each, author, KAFKA) for each in self.patterns()
+        ]
         router.changed()
 
     def grow(self, count: int) -> None:
