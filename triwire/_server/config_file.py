@@ -9,9 +9,15 @@ import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, TypeVar
 
+import msgspec
+
+from broker.setting import HOUR, Unit
 from triwire._server.keys import Key, SetupError, nearest
+from triwire._server.spelling import read_amount
+
+Struct = TypeVar("Struct", bound=msgspec.Struct)
 
 QUOTING: Final = 'text, sizes and durations go in straight quotes, like "10MB"'
 
@@ -49,9 +55,28 @@ class Table:
             if name in keys:
                 value = keys[name].read(written, f"{self.place}: {name}")
                 if keys[name].is_path and value:
-                    value = str(self.file.parent / Path(str(value)).expanduser())
+                    value = str(self.beside(str(value)))
                 values[name] = value
         return values
+
+    def struct(self, kind: type[Struct], others: Collection[str] = ()) -> Struct:
+        """The table as one of the core's or REST's types. It may also have the keys in `others`."""
+        fields = kind.__struct_fields__
+        given = {}
+        for name, value in self.checked([*fields, *others]).entries.items():
+            if name in fields:
+                try:
+                    given[name] = _in_base_unit(name, value)
+                except ValueError as expected:
+                    fault = f"{name} must be {expected}, not {value!r}"
+                    raise SetupError(f"{self.place}: {fault}") from None
+        try:
+            return msgspec.convert(given, kind, strict=False)
+        except msgspec.ValidationError as error:
+            raise SetupError(f"{self.place}: {str(error).replace('$.', '')}") from None
+
+    def beside(self, path: str) -> Path:
+        return self.file.parent / Path(path).expanduser()
 
     def named(self, key: str) -> dict[str, Table]:
         """The tables `[key.NAME]`, by name."""
@@ -64,21 +89,33 @@ class Table:
         }
 
 
+def _in_base_unit(name: str, value: object) -> object:
+    """A field whose name ends in a unit may be written with any unit of that kind."""
+    if name.endswith("_bytes"):
+        return read_amount(value, Unit.BYTES)
+    if name.endswith("_ms"):
+        return read_amount(value, Unit.MILLISECONDS)
+    if name.endswith("_hours") and re.search("[a-zA-Z]", str(value)):
+        return read_amount(value, Unit.MILLISECONDS) / HOUR
+    return value
+
+
 def read_file(file: Path) -> Table:
     try:
-        text = _decode(file.read_bytes())
-        return Table(file, tomllib.loads(re.sub(r"\r+\n?", "\n", text)))
-    except OSError as error:
-        raise SetupError(f"cannot read the config file {file}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise SetupError(f"{file}: line {line} is not UTF-8; save the file as UTF-8") from None
+        return Table(file, tomllib.loads(read_text(file)))
     except tomllib.TOMLDecodeError as error:
         unquoted = str(error).startswith(("Invalid value", "Expected newline"))
         advice = f"; {QUOTING}" if unquoted else ""
         raise SetupError(f"{file} is not valid TOML: {error}{advice}") from None
 
 
-def _decode(data: bytes) -> str:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell writes
-    return data.decode("utf-16" if wide else "utf-8-sig")
+def read_text(file: Path) -> str:
+    try:
+        data = file.read_bytes()
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell writes
+        return re.sub(r"\r+\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig"))
+    except OSError as error:
+        raise SetupError(f"cannot read {file}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise SetupError(f"{file}: line {line} is not UTF-8; save the file as UTF-8") from None

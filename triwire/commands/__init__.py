@@ -5,6 +5,7 @@ from typing import Final
 # The command's name, then the module in this package and the click command in it.
 COMMANDS: Final[dict[str, str]] = {
     # The server
+    "serve": "serve:serve",
     # A data directory
     # A running broker, over REST
 }

@@ -1,0 +1,126 @@
+"""How flags, variables and the file become settings."""
+
+import dataclasses
+import re
+
+import pytest
+
+from broker.setting import HOUR, KB, MB, Unit
+from broker.settings import CoreSettings
+from triwire._server.config import Config
+from triwire._server.keys import SetupError
+from triwire._server.settings import KEYS, SECTIONS
+from triwire._server.spelling import read_amount, spell
+
+CLEAN = '# café\ndefault_partitions = 5\nretention_ms = "72h"\n'
+
+
+@pytest.fixture
+def configure(tmp_path):
+    def merge(text="", flags=None, **variables):
+        file = tmp_path / "triwire.toml"
+        file.write_bytes(text.encode() if isinstance(text, str) else text)
+        return Config(flags or {}, variables, file)
+
+    return merge
+
+
+def test_a_flag_beats_a_variable_which_beats_the_file(configure):
+    server = configure(
+        "kafka_port = 1\namqp_port = 1\nmqtt_port = 1",
+        {"kafka_port": "3"},
+        TRIWIRE_KAFKA_PORT="2",
+        TRIWIRE_AMQP_PORT="2",
+        TRIWIRE_MQTT_PORT="",
+    ).server
+
+    assert (server.kafka_port, server.amqp_port, server.mqtt_port) == (3, 2, 1)
+    assert server.http_port == 15672
+
+
+def test_the_stronger_choice_of_store_wins(configure):
+    assert configure('data_dir = "d"', {"memory": "on"}).server.memory
+    assert not configure("memory = true", {"data_dir": "d"}).server.memory
+
+
+def test_a_path_in_the_file_is_relative_to_the_file(configure, tmp_path):
+    assert configure('data_dir = "data"').server.data_dir == str(tmp_path / "data")
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("default_partitions = 5", 'Default-Partitions = "5"'),
+    ],
+    ids=["bom", "utf-16", "crlf", "cr", "respelt"],
+)
+def test_the_file_reads_the_same_however_it_was_saved(configure, saved):
+    expected = CoreSettings(default_partitions=5, retention_ms=72 * HOUR)
+
+    assert configure(saved).section(CoreSettings) == expected
+
+
+@pytest.mark.parametrize("written", [10 * MB, "10485760", "10MB", "10 MiB", "10m", " 10240 kb "])
+def test_sizes(written):
+    assert read_amount(written, Unit.BYTES) == 10 * KB * KB
+
+
+@pytest.mark.parametrize("written", [72 * HOUR, "72h", "72 Hours", "3d", "2d 24h", "71.5h30m"])
+def test_durations(written):
+    assert read_amount(written, Unit.MILLISECONDS) == 72 * HOUR
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("kafka_prot = 1", "unknown key 'kafka_prot'; did you mean 'kafka_port'?"),
+        ("[queue.orders]", "unknown key 'queue'; did you mean 'queues'?"),
+        ("kafka_port = 1\nkafka-port = 2", "kafka_port is given twice"),
+        ("kafka_port = 70000", "kafka_port must be at most 65535, not 70000"),
+        ("kafka_port = true", "kafka_port must be a whole number, not True"),
+        ("default_partitions = 0", "must be at least 1, not 0"),
+        ("default_partitions = 1.5", "must be a whole number, not 1.5"),
+        ('cache_bytes = "1,5 GB"', "must be a size, such as 4096 or 10MB, not '1,5 GB'"),
+        ('retention_ms = "3 MB"', "must be a duration"),
+        ('mesh = "maybe"', "must be on or off"),
+        ('disk_full = "drop"', "must be one of refuse, evict"),
+        ("\ncache_bytes = 10MB", "line 2, column 17); text, sizes and durations go in straight"),
+        (b"\n# caf\xe9", "line 2 is not UTF-8"),
+        ('memory = true\ndata_dir = "d"', "data_dir and memory contradict each other"),
+        ('[[listeners]]\nprotocol = "mqtt"', "write each of listeners as a table"),
+        ("[listeners.public]\nport = 1", "[listeners.public]: a new listener needs a protocol"),
+        ("[listeners.kafka]\nport = 1", "set its port with kafka_port"),
+        ('[listeners.mqtt]\ntls_key_file = "k"', "tls_key_file needs tls_cert_file too"),
+        ('[listeners.mqtt]\ntls_cert = "c"', "did you mean 'tls_cert_file'?"),
+    ],
+)
+def test_a_fault_in_the_file_is_named(configure, text, said):
+    with pytest.raises(SetupError, match=re.escape(said)):
+        configure(text)
+
+
+def test_a_secret_is_not_repeated_in_an_error(configure):
+    with pytest.raises(SetupError) as refusal:
+        configure('admin_password = ["Hunter-22"]')
+
+    assert "Hunter" not in str(refusal.value)
+
+
+def test_only_a_nearly_right_variable_gets_a_warning(configure):
+    config = configure(TRIWIRE_DATADIR="d", TRIWIRE_SERVICE_HOST="set by Kubernetes")
+
+    assert config.warnings == ["TRIWIRE_DATADIR is not a setting; did you mean TRIWIRE_DATA_DIR?"]
+
+
+def test_no_two_settings_share_a_name():
+    assert len(KEYS) == sum(len(dataclasses.fields(section)) for section in SECTIONS.values())
+
+
+def test_every_default_reads_back_as_it_is_shown():
+    defaults = {key: key.default for key in KEYS.values() if key.default is not None}
+
+    assert {key: key.read(spell(key.default, key.unit), key.name) for key in defaults} == defaults

@@ -1,0 +1,175 @@
+"""Starts the store, the node, the adapters and the listeners in turn, and stops them in reverse."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import logging
+import resource
+import signal
+import sys
+from collections.abc import Coroutine, Sequence
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import Any, Final
+
+from broker.node import Node
+from broker.settings import CoreSettings
+from broker.store.interface import Store, StoreError
+from broker.store.local import LocalStore
+from broker.store.memory import MemoryStore
+from broker.store.settings import StoreSettings
+from triwire import __version__
+from triwire._process import READY
+from triwire._server.adapters import start_adapters
+from triwire._server.clock import LoopClock
+from triwire._server.config import Config
+from triwire._server.declarations import declare
+from triwire._server.endpoint import Endpoint
+from triwire._server.keys import SetupError
+from triwire._server.logs import start_logging
+
+log = logging.getLogger("triwire")
+
+CERTIFICATE_WATCH_SECONDS: Final = 5
+# Messages make no cycles, so collecting at the default 700 new objects would find nothing.
+GC_THRESHOLDS: Final = (50_000, 20, 100)
+# A store thread that needs the GIL waits this long for a busy loop to give it up; 5 ms by default.
+SWITCH_SECONDS: Final = 0.001
+MOST_FILES: Final = 1 << 20
+
+
+def serve(config: Config, stop_with_stdin: bool) -> None:
+    """Serve until told to stop. Raises `SetupError` if it cannot start."""
+    _run(config, config.server.log_level, _serve(config, stop_with_stdin))
+
+
+def check(config: Config) -> None:
+    """Raise what `serve` would on an empty store, touching no port and no data."""
+    _run(config, "warning", _check(config))
+
+
+def _run(config: Config, log_level: str, main: Coroutine[Any, Any, None]) -> None:
+    start_logging(log_level, config.server.log_format)
+    for warning in config.warnings:
+        log.warning(warning)
+    try:
+        from uvloop import run
+    except ImportError:
+        from asyncio import run  # type: ignore[assignment]
+    try:
+        run(main)
+    except StoreError as error:
+        raise SetupError(str(error)) from None
+
+
+async def _check(config: Config) -> None:
+    _endpoints(config)
+    async with AsyncExitStack() as running:
+        await _start_node(config, MemoryStore(asyncio.get_running_loop().call_soon), running)
+
+
+async def _serve(config: Config, stop_with_stdin: bool) -> None:
+    endpoints = _endpoints(config)
+    _raise_file_limit()
+    async with AsyncExitStack() as running:
+        store = _open_store(config)
+        running.callback(store.close)
+        node = await _start_node(config, store, running)
+        _refuse_exposure(config, node, endpoints)
+        adapters = await start_adapters(config, node, running)
+        for endpoint in endpoints:
+            await endpoint.open(
+                adapters[endpoint.settings.protocol], node.settings.login_timeout_ms
+            )
+            running.callback(endpoint.close)
+        running.callback(asyncio.create_task(_keep_certificates_fresh(endpoints)).cancel)
+        stop = _stop_event(stop_with_stdin)
+        _tune_interpreter()
+        place = "memory" if config.server.memory else Path(config.server.data_dir).absolute()
+        log.info("Triwire %s is serving from %s", __version__, place)
+        print(READY + " ".join(f"{each.name}={each.address}" for each in endpoints), flush=True)
+        await stop.wait()
+    log.info("stopped")
+
+
+def _endpoints(config: Config) -> list[Endpoint]:
+    return [Endpoint(name, settings) for name, settings in config.listeners.items()]
+
+
+def _open_store(config: Config) -> Store:
+    loop = asyncio.get_running_loop()
+    if config.server.memory:
+        return MemoryStore(loop.call_soon)
+    directory = Path(config.server.data_dir).expanduser()
+    return LocalStore(directory, loop.call_soon_threadsafe, config.section(StoreSettings))
+
+
+async def _start_node(config: Config, store: Store, running: AsyncExitStack) -> Node:
+    clock = LoopClock(asyncio.get_running_loop())
+    running.callback(clock.close)
+    node = Node(config.section(CoreSettings), clock, store)
+    running.push_async_callback(_stop_node, node)
+    await declare(config, node)
+    return node
+
+
+async def _stop_node(node: Node) -> None:
+    stopped = asyncio.Event()
+    node.close(stopped.set)
+    await stopped.wait()
+
+
+def _refuse_exposure(config: Config, node: Node, endpoints: Sequence[Endpoint]) -> None:
+    exposed = [e for e in endpoints if not (e.on_loopback or e.settings.require_login)]
+    if exposed and node.users.open and not config.server.allow_anonymous:
+        raise SetupError(
+            f"no user is defined, so anyone who reaches {exposed[0].address} would be an admin; "
+            "set TRIWIRE_ADMIN_PASSWORD, or give --allow-anonymous"
+        )
+
+
+def _stop_event(stop_with_stdin: bool) -> asyncio.Event:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+
+    def input_closed() -> None:
+        loop.remove_reader(sys.stdin)
+        stop.set()
+
+    loop.add_signal_handler(signal.SIGTERM, stop.set)
+    loop.add_signal_handler(signal.SIGINT, stop.set)
+    if stop_with_stdin:
+        loop.add_reader(sys.stdin, input_closed)
+    return stop
+
+
+def _keep_certificates_fresh(endpoints: Sequence[Endpoint]) -> Coroutine[Any, Any, None]:
+    """Reload on SIGHUP, which is heard from this call on, and when a file has changed."""
+    asked = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, asked.set)
+
+    async def watch() -> None:
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(asked.wait(), CERTIFICATE_WATCH_SECONDS)
+            only_if_changed = not asked.is_set()
+            asked.clear()
+            for endpoint in endpoints:
+                await endpoint.reload_certificates(only_if_changed)
+
+    return watch()
+
+
+def _raise_file_limit() -> None:
+    """The usual soft limit, 1,024 files, would be the limit on connections."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = MOST_FILES if hard == resource.RLIM_INFINITY else hard
+    with suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def _tune_interpreter() -> None:
+    sys.setswitchinterval(SWITCH_SECONDS)
+    gc.freeze()
+    gc.set_threshold(*GC_THRESHOLDS)
+    gc.enable()

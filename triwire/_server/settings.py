@@ -1,0 +1,79 @@
+"""The settings of the server process and of a listener, and the list of all other settings."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Final
+
+from broker.setting import setting
+from broker.settings import CoreSettings
+from broker.store.settings import StoreSettings
+from protocols.kafka.settings import KafkaSettings
+from protocols.mqtt.settings import MqttSettings
+from triwire._process import PROTOCOLS
+from triwire._server.keys import keys_of
+
+LAST_PORT: Final = 65535
+
+
+@dataclass(frozen=True)
+class ServerSettings:
+    data_dir: str = setting("triwire-data", "Where messages and definitions are kept.")
+    memory: bool = setting(False, "Keep everything in memory, and lose it on exit.")
+    host: str = setting("127.0.0.1", "The address to listen on.")
+    advertised_host: str = setting(
+        "", "The name that Kafka clients are told to use. By default, the address they came to."
+    )
+    kafka_port: int = setting(9092, "The Kafka port. 0 takes a free one.", most=LAST_PORT)
+    amqp_port: int = setting(5672, "The AMQP port. 0 takes a free one.", most=LAST_PORT)
+    mqtt_port: int = setting(1883, "The MQTT port. 0 takes a free one.", most=LAST_PORT)
+    http_port: int = setting(15672, "The HTTP port. 0 takes a free one.", most=LAST_PORT)
+    allow_anonymous: bool = setting(False, "Listen beyond loopback although no user is defined.")
+    admin_user: str = setting("admin", "The name of the first admin.")
+    admin_password: str = setting(
+        "", "Create the first admin with this password, if that user is missing.", secret=True
+    )
+    log_level: str = setting(
+        "info", "The least severe events to log.", choices=("debug", "info", "warning", "error")
+    )
+    log_format: str = setting("text", "How log lines are written.", choices=("text", "json"))
+
+
+@dataclass(frozen=True)
+class ListenerSettings:
+    protocol: str = setting("", "What it speaks.", choices=PROTOCOLS)
+    enabled: bool = setting(True, "Whether it listens at all.")
+    host: str = setting("", "The address to listen on. By default, the server's `host`.")
+    port: int = setting(0, "The port. 0 takes a free one.", most=LAST_PORT)
+    advertised_host: str = setting(
+        "", "The name that Kafka clients are told. By default, the server's `advertised_host`."
+    )
+    advertised_port: int = setting(
+        0, "The port that Kafka clients are told. 0 is the port they came to.", most=LAST_PORT
+    )
+    allowed_cidrs: tuple[str, ...] = setting((), "The address ranges let in. By default, all.")
+    require_login: bool = setting(False, "Ask for a login even while no user is defined.")
+    anonymous_user: str = setting("", "The user that a client with no credentials acts as.")
+    tls_cert_file: str = setting("", "The certificate chain, in PEM. Giving it turns TLS on.")
+    tls_key_file: str = setting("", "The private key, in PEM, unless it is in `tls_cert_file`.")
+    tls_client_ca_file: str = setting(
+        "", "Authorities whose client certificates log in, as the user in the common name."
+    )
+    tls_require_client_cert: bool = setting(False, "Refuse a client that shows no certificate.")
+
+
+SECTIONS: Final = {
+    "Server": ServerSettings,
+    "Core": CoreSettings,
+    "Storage": StoreSettings,
+    "Kafka": KafkaSettings,
+    "MQTT": MqttSettings,
+}
+for _title in ("AMQP", "HTTP"):
+    with suppress(ModuleNotFoundError):
+        _module = import_module(f"protocols.{_title.lower()}.settings")
+        SECTIONS[_title] = getattr(_module, f"{_title.title()}Settings")
+KEYS: Final = keys_of(*SECTIONS.values())
+LISTENER_KEYS: Final = keys_of(ListenerSettings)

@@ -1,0 +1,75 @@
+"""`triwire serve`, with one flag for each declared setting."""
+
+from __future__ import annotations
+
+import gc
+import os
+from pathlib import Path
+from typing import Any, Final
+
+import click
+
+from broker.setting import Unit
+from triwire._server.config import Config
+from triwire._server.keys import Key, SetupError, keys_of
+from triwire._server.settings import KEYS, SECTIONS
+from triwire._server.spelling import spell
+
+PLACEHOLDERS: Final = {Unit.BYTES: "SIZE", Unit.MILLISECONDS: "TIME"}
+KIND_PLACEHOLDERS: Final = {"bool": "[on|off]", "int": "N", "float": "N", "tuple": "A,B"}
+
+
+def _option(key: Key) -> click.Option:
+    """Takes its value as text: `Config` reads it as it does a variable's or the file's."""
+    default = spell(key.default, key.unit)
+    bare: dict[str, Any] = {"is_flag": False, "flag_value": "on"} if key.kind == "bool" else {}
+    return click.Option(
+        [key.flag],
+        metavar="|".join(key.choices)
+        or PLACEHOLDERS.get(key.unit)
+        or KIND_PLACEHOLDERS.get(key.kind, "PATH" if key.is_path else "TEXT"),
+        help=key.meaning.replace("`", "") + (f" [{default}]" if default else ""),
+        **bare,
+    )
+
+
+class SectionedCommand(click.Command):
+    """Lists its flags under the headings of the settings reference."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        records = {param.name: param.get_help_record(ctx) for param in self.get_params(ctx)}
+        headings = {"Options": [name for name in records if name not in KEYS]}
+        headings |= {heading: list(keys_of(section)) for heading, section in SECTIONS.items()}
+        for heading, names in headings.items():
+            with formatter.section(heading):
+                formatter.write_dl([record for name in names if (record := records[name])])
+
+
+@click.command(cls=SectionedCommand, params=[_option(key) for key in KEYS.values()])
+@click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    envvar="TRIWIRE_CONFIG",
+    metavar="FILE",
+    help="A TOML file of settings, listeners, users, queues and topics.",
+)
+@click.option("--check", is_flag=True, help="Check the settings and the file, then exit.")
+@click.option("--stop-with-stdin", is_flag=True, hidden=True)
+def serve(config: Path | None, check: bool, stop_with_stdin: bool, **flags: str | None) -> None:
+    """Run the broker.
+
+    Each setting below is also a key in the config file (data_dir) and a variable
+    (TRIWIRE_DATA_DIR). A flag beats a variable, which beats the file.
+    """
+    gc.disable()  # nothing imported or loaded at start-up is garbage; the server turns it back on
+    from triwire._server import lifecycle  # --help has no need of the adapters
+
+    given = {name: value for name, value in flags.items() if value is not None}
+    try:
+        merged = Config(given, os.environ, config)
+        if check:
+            lifecycle.check(merged)
+        else:
+            lifecycle.serve(merged, stop_with_stdin)
+    except SetupError as error:
+        raise click.ClickException(str(error)) from None
