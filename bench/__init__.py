@@ -1,0 +1,1 @@
+"""Measures Triwire beside Apache Kafka, RabbitMQ and Mosquitto. Run it with `make bench`."""

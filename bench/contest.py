@@ -1,0 +1,60 @@
+"""Runs one scenario on several brokers in turns, so that a noisy moment falls on all of them."""
+
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from statistics import median
+
+from bench.contestants import PEERS, Contestant
+from bench.load import Send
+from bench.scenarios import Scenario
+
+LATENCY_SECONDS = 1
+
+
+@dataclass
+class Result:
+    """One broker in one scenario: a figure for each run, and the latencies of all."""
+
+    cpu_us: list[float] = field(default_factory=list)
+    per_second: list[float] = field(default_factory=list)
+    resident_bytes: int = 0
+    latencies: list[float] = field(default_factory=list)
+
+    def percentile_ms(self, percent: int) -> float | None:
+        ordered = sorted(self.latencies)
+        return ordered[len(ordered) * percent // 100] * 1000 if ordered else None
+
+
+def contest(
+    scenario: Scenario, contestants: Sequence[Contestant], runs: int, scale: float
+) -> dict[str, Result]:
+    load = scenario.load
+    count = max(1, round(load.count * scale))
+    results = {contestant.name: Result() for contestant in contestants}
+    with ExitStack() as sessions:
+        turns = [
+            (each, sessions.enter_context(load.generator(each.broker, load)), results[each.name])
+            for each in contestants
+        ]
+        for _, send, _ in turns:
+            send(count, load.rate)  # warms up caches and just-in-time compilers
+        for _ in range(runs):
+            for contestant, send, result in turns:
+                _measure(contestant, send, count, load.rate, result)
+        if not (load.rate or load.one_at_a_time or scenario.against):
+            half = median(results[PEERS[scenario.peer]].per_second) / 2
+            paced = min(count, 1 + round(half * LATENCY_SECONDS))
+            for _ in range(runs):
+                for _, send, result in turns:
+                    result.latencies += send(paced, half)
+    return results
+
+
+def _measure(contestant: Contestant, send: Send, count: int, rate: float, result: Result) -> None:
+    cpu, began = contestant.cpu_seconds(), time.perf_counter()
+    result.latencies += send(count, rate)
+    result.per_second.append(count / (time.perf_counter() - began))
+    result.cpu_us.append((contestant.cpu_seconds() - cpu) / count * 1e6)
+    result.resident_bytes = contestant.resident_bytes()

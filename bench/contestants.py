@@ -1,0 +1,62 @@
+"""Starts a broker on a scratch directory, and reads what its processes use. Linux only."""
+
+import importlib
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import psutil
+
+from compat import toolchains
+from compat.launched import Launched
+from triwire._process import PROTOCOLS
+
+OURS = "Triwire"
+PEERS = {"kafka": "Apache Kafka", "rabbitmq": "RabbitMQ", "mosquitto": "Mosquitto"}
+VARIANTS = {"interpreted": "Triwire, interpreted", "permissions": "Triwire, permissions on"}
+SETTLE_SECONDS = 1
+
+# Every client acts as a user who is no admin, so that each of its requests is checked.
+PERMISSIONS = """
+[users.load]
+password = "Bench-mark-1"
+read = ["load*", "load*/>"]
+write = ["load*", "load*/>"]
+manage = ["load*", "load*/>"]
+""" + "".join(f'[listeners.{protocol}]\nanonymous_user = "load"\n' for protocol in PROTOCOLS)
+
+
+class Contestant(ExitStack):
+    """`kind` is OURS, or a key of PEERS or VARIANTS. `compiled` is a Python with our wheel."""
+
+    def __init__(self, kind: str, compiled: str) -> None:
+        super().__init__()
+        self.name = (PEERS | VARIANTS).get(kind, OURS)
+        # The system's temporary directory may be in memory, where a sync costs nothing.
+        toolchains.CACHE.mkdir(exist_ok=True)
+        directory = Path(self.enter_context(tempfile.TemporaryDirectory(dir=toolchains.CACHE)))
+        if kind in PEERS:
+            peer = importlib.import_module(f"compat.peers.{kind}")
+            self.broker = self.enter_context(peer.start(directory))
+            self.ready_seconds = self.broker.ready_seconds
+        else:
+            config = PERMISSIONS if kind == "permissions" else None
+            python = None if kind == "interpreted" else compiled
+            began = time.monotonic()
+            self.broker = self.enter_context(Launched(directory, config=config, python=python))
+            self.ready_seconds = time.monotonic() - began
+        time.sleep(SETTLE_SECONDS)
+        root = psutil.Process(self.broker.pid)
+        self._processes = [root, *root.children(recursive=True)]
+        self.idle_bytes = self.resident_bytes()
+
+    def cpu_seconds(self) -> float:
+        """From each process's own clock, as clock_getcpuclockid names it: /proc counts in 10 ms."""
+        return sum(time.clock_gettime(~process.pid << 3 | 2) for process in self._living())
+
+    def resident_bytes(self) -> int:
+        return sum(process.memory_info().rss for process in self._living())
+
+    def _living(self) -> list[psutil.Process]:
+        return [process for process in self._processes if process.is_running()]
