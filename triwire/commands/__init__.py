@@ -7,5 +7,8 @@ COMMANDS: Final[dict[str, str]] = {
     # The server
     "serve": "serve:serve",
     # A data directory
+    "check": "storage:check",
+    "repair": "storage:repair",
+    "backup": "storage:backup",
     # A running broker, over REST
 }

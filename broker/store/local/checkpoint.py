@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterator
 from typing import Final
 
@@ -13,6 +14,7 @@ from broker.store.local.segments import COLD
 
 # Everything else is found through the checkpoint, so it is saved twice, as these blocks.
 COPIES: Final = (1, 2)
+SHARE: Final = struct.Struct("<IQ")
 
 
 class Record(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -27,8 +29,12 @@ class RowPage(Record, frozen=True):
     size: int
     arrival: int  # the greatest
     produced: int  # the greatest
-    shares: tuple[tuple[int, int], ...]  # each segment that the rows use, and their bytes in it
+    packed_shares: bytes
     block: Block
+
+    def shares(self) -> Iterator[tuple[int, int]]:
+        """Each segment that the rows use, and their bytes in it."""
+        return SHARE.iter_unpack(self.packed_shares)
 
 
 class LogRecord(Record, frozen=True):
@@ -75,7 +81,7 @@ class Checkpoint(Record, frozen=True):
         live: dict[int, int] = {}
         for _, _, record in self.logs():
             for page in record.pages:
-                for segment, share in page.shares:
+                for segment, share in page.shares():
                     live[segment] = live.get(segment, 0) + share
         return live
 

@@ -19,7 +19,7 @@ from broker.store.local.geometry import Geometry
 from broker.store.local.host import Mode
 from broker.store.local.index import Index
 from broker.store.local.rows import PLACE, Row, share_of
-from broker.store.local.segment_reader import SegmentReader, extents
+from broker.store.local.segment_reader import SegmentReader
 from broker.store.local.segments import COLD, SEGMENT_HEADER, Segments
 
 logger = logging.getLogger(__name__)
@@ -105,7 +105,7 @@ class Cleaner:
         budget = self._geometry.upkeep
         for shard, log, record in checkpoint.logs():
             for page in record.pages:
-                if any(segment in victims for segment, _ in page.shares):
+                if any(segment in victims for segment, _ in page.shares()):
                     yield shard, log, page
                     budget -= page.block.length
                     if budget <= 0:
@@ -123,9 +123,8 @@ class Cleaner:
         size = 0
         limit = min(WRITE_BYTES, self._geometry.segment)
         with closing(SegmentReader(self._segments)) as reader:
-            rows = (survivor.row for survivor in survivors)
-            found = (data for extent in extents(rows) for _, data in reader.read(extent))
-            for survivor, data in zip(survivors, found, strict=True):
+            found = reader.read_all(survivor.row for survivor in survivors)
+            for survivor, (_, data) in zip(survivors, found, strict=True):
                 if isinstance(data, DamageError):
                     logger.error("%s", data)
                     self._damaged.add(survivor.row.segment)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Final
 
 from broker.setting import KB
@@ -23,7 +23,9 @@ LEAST_PADDING: Final = 16 * KB
 class CommitLog:
     """For one thread. Only the last frame written can be incomplete, whatever fails."""
 
-    def __init__(self, segments: Segments, geometry: Geometry, segment: int, end: int) -> None:
+    def __init__(
+        self, segments: Segments, geometry: Geometry, segment: int, last_write: int, end: int
+    ) -> None:
         self._segments = segments
         self._geometry = geometry
         if not end:
@@ -34,7 +36,11 @@ class CommitLog:
         self._ragged = False  # whether a failed write may have left bytes past the end
         self._rolling = False  # whether the next segment may exist, which closes this one
         try:
-            # A killed process may have left what was just replayed in the page cache only.
+            # What was just replayed may be in the page cache only. If its sync failed, another
+            # sync would succeed and do nothing, so it is written again.
+            if last_write < end:
+                with closing(segments.open(segment, Mode.READ)) as file:
+                    self._file.write(last_write, file.read(last_write, end - last_write))
             self._cut_tail()
             segments.host.sync_directory(SEGMENTS)
         except OSError:

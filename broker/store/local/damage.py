@@ -8,7 +8,8 @@ from broker.store.interface import StoreError
 
 
 class DamageError(StoreError):
-    def __init__(self, path: str, what: str) -> None:
+    def __init__(self, path: str, what: str, *, hides_commits: bool = False) -> None:
+        self.hides_commits = hides_commits  # whether steps of commits may have been there
         self.finding = f"{path}: {what}"
         super().__init__(f"{self.finding}; restore a backup, or run `triwire repair`")
 

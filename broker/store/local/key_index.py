@@ -44,11 +44,25 @@ class KeyIndex:
         if low < high or len(covered) > 2:
             self._rewrite(covered.start, covered.stop, edges[:low] + edges[high:])
 
-    def between(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, bytes]]:
-        """The pairs in `[start, stop)`. The keys must not change during the walk."""
+    def between(self, start: bytes, stop: bytes, limit: int) -> Pairs:
+        """The first so many pairs in `[start, stop)`."""
+        found: Pairs = []
+        emptied: list[int] = []
         for at in self._covering(start, stop):
+            if len(found) >= limit:
+                break
             pairs = self._pairs(at)
-            yield from pairs[bisect_left(pairs, (start,)) : bisect_left(pairs, (stop,))]
+            found += pairs[bisect_left(pairs, (start,)) : bisect_left(pairs, (stop,))]
+            if not pairs:
+                emptied.append(at)
+        # Keys that are deleted in order would leave each scan more dead pages to walk through.
+        for at in reversed(emptied):
+            self._rewrite(at, at + 1, [])
+        return found[:limit]
+
+    def everything(self) -> Iterator[tuple[bytes, bytes]]:
+        for at in range(len(self._pages)):
+            yield from self._pairs(at)
 
     def fold(self, page: KeyPage) -> None:
         """Work a page's deltas into its base, unless it has been rewritten meanwhile."""

@@ -9,7 +9,7 @@ from typing import Final
 
 from broker.store.interface import Seek
 from broker.store.local.blocks import Block, Blocks
-from broker.store.local.checkpoint import LogRecord, RowPage
+from broker.store.local.checkpoint import SHARE, LogRecord, RowPage
 from broker.store.local.rows import (
     HEAD,
     OFFSETS_AND_LENGTH,
@@ -62,7 +62,7 @@ class OpenPage:
             self.size,
             max([row.arrival for row in rows]),
             max([row.produced for row in rows]),
-            tuple(shares.items()),
+            b"".join([SHARE.pack(*share) for share in shares.items()]),
             blocks.add(bytes(self.rows)),
         )
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Final, NamedTuple
+from collections.abc import Iterator
+from typing import Final
+
+import msgspec
 
 from broker.store.local.blocks import Block
-from broker.store.local.checkpoint import Checkpoint, RowPage
+from broker.store.local.checkpoint import Checkpoint, KeyPage, RowPage
 from broker.store.local.geometry import Geometry
 from broker.store.local.index import Index
 from broker.store.local.rows import ROW
@@ -16,56 +17,73 @@ from broker.store.local.rows import ROW
 SHORTEST_RUN: Final = 4
 
 
-class Merge(NamedTuple):
-    blocks: Sequence[Block]
-    perform: Callable[[], None]
+class Candidate(msgspec.Struct, gc=False):
+    """There may be one for each log, so they are kept out of the garbage collector's sight."""
 
-    @property
-    def cost(self) -> int:
-        return sum(block.length for block in self.blocks)
+    shard: str
+    count: int  # of blocks
+    cost: int  # their bytes
+
+
+class Fold(Candidate):
+    page: KeyPage
+
+    def blocks(self) -> list[Block]:
+        return list(self.page.blocks)
+
+    def perform(self, index: Index) -> None:
+        index.shards[self.shard].keys.fold(self.page)
+
+
+class Run(Candidate):
+    log: int
+    pages: list[RowPage]  # all of the log's
+    start: int
+
+    def blocks(self) -> list[Block]:
+        return [page.block for page in self.pages[self.start : self.start + self.count]]
+
+    def perform(self, index: Index) -> None:
+        if found := index.log(self.shard, self.log):
+            found.merge(self.pages[self.start : self.start + self.count])
 
 
 def merge_blocks(index: Index, checkpoint: Checkpoint, geometry: Geometry) -> None:
     """The merged blocks are saved by the next checkpoint."""
-    merges = sorted(_merges(index, checkpoint, geometry), key=lambda m: m.cost / len(m.blocks))
-    chosen: list[Merge] = []
+    chosen: list[Fold | Run] = []
     budget = geometry.upkeep
-    for merge in merges:
+    for candidate in sorted(_candidates(checkpoint, geometry), key=lambda c: c.cost / c.count):
         if budget <= 0:
             break
-        chosen.append(merge)
-        budget -= merge.cost
-    index.blocks.prefetch([block for merge in chosen for block in merge.blocks])
-    for merge in chosen:
+        chosen.append(candidate)
+        budget -= candidate.cost
+    index.blocks.prefetch([block for candidate in chosen for block in candidate.blocks()])
+    for candidate in chosen:
         with index:
-            merge.perform()
+            candidate.perform(index)
 
 
-def _merges(index: Index, checkpoint: Checkpoint, geometry: Geometry) -> Iterator[Merge]:
-    def merge_rows(shard: str, log: int, run: list[RowPage]) -> None:
-        if found := index.log(shard, log):
-            found.merge(run)
-
+def _candidates(checkpoint: Checkpoint, geometry: Geometry) -> Iterator[Fold | Run]:
     for name, shard in checkpoint.shards.items():
         for page in shard.keys:
             if page.deltas:
-                yield Merge(page.blocks, partial(index.shards[name].keys.fold, page))
+                yield Fold(name, len(page.blocks), sum(b.length for b in page.blocks), page)
     full = geometry.page_rows * ROW.size
     for name, log, record in checkpoint.logs():
         if len(record.pages) >= SHORTEST_RUN:
             # Tiny pages can join each other without the cost of rewriting a large neighbour.
-            for run in (*_runs(record.pages, full // 16), *_runs(record.pages, full)):
-                yield Merge([page.block for page in run], partial(merge_rows, name, log, run))
+            yield from _runs(name, log, record.pages, full // 16)
+            yield from _runs(name, log, record.pages, full)
 
 
-def _runs(pages: list[RowPage], capacity: int) -> Iterator[list[RowPage]]:
+def _runs(shard: str, log: int, pages: list[RowPage], capacity: int) -> Iterator[Run]:
     """Runs of neighbours that fit in one page."""
-    start = length = 0
+    start = cost = 0
     for at, page in enumerate(pages):
-        length += page.block.length
-        if length > capacity:
+        if cost + page.block.length > capacity:
             if at - start >= SHORTEST_RUN:
-                yield pages[start:at]
-            start, length = at, page.block.length
+                yield Run(shard, at - start, cost, log, pages, start)
+            start, cost = at, 0
+        cost += page.block.length
     if len(pages) - start >= SHORTEST_RUN:
-        yield pages[start:]
+        yield Run(shard, len(pages) - start, cost, log, pages, start)

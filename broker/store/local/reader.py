@@ -73,9 +73,9 @@ class Reader:
             found = self._index.log(shard, log)
             return found.find(seek, value, start) if found else -1
 
-    def keys(self, shard: str, start: bytes, stop: bytes, limit: int | None) -> Pairs:
+    def keys(self, shard: str, start: bytes, stop: bytes, limit: int) -> Pairs:
         with self._index:
-            return list(islice(self._index.shards[shard].keys.between(start, stop), limit))
+            return self._index.shards[shard].keys.between(start, stop, limit)
 
     def _rows(self, shard: str, log: int, offset: int, max_bytes: int) -> list[Row]:
         with self._index:

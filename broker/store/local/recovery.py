@@ -1,7 +1,4 @@
-"""Rebuilds the index after a stop or a crash: the last checkpoint, then the frames after it.
-
-Nothing here writes, but for the first checkpoint of a new directory.
-"""
+"""Rebuilds the index after a stop or a crash: the last checkpoint, then the frames after it."""
 
 from __future__ import annotations
 
@@ -47,7 +44,8 @@ def last_checkpoint(host: Host, database: Database, report: Report) -> Checkpoin
         else:
             flaws.append(DamageError(path, f"copy {number} of the checkpoint is damaged"))
     if blank and not sizes_in(host):
-        return _first_checkpoint(host, database)
+        # No byte of the mark is zero, so that no part of a written one looks unwritten.
+        return Checkpoint(bytes(byte or 1 for byte in host.random(MARK_LENGTH)))
     if not found:
         raise DamageError(path, "both copies of the checkpoint are damaged or missing")
     for flaw in flaws:
@@ -55,21 +53,20 @@ def last_checkpoint(host: Host, database: Database, report: Report) -> Checkpoin
     return found[0]
 
 
-def _first_checkpoint(host: Host, database: Database) -> Checkpoint:
-    # No byte of the mark is zero, so that no part of a written one looks unwritten.
-    checkpoint = Checkpoint(bytes(byte or 1 for byte in host.random(MARK_LENGTH)))
-    database.save(checkpoint.copies(), [])
-    return checkpoint
+def settle_directory(host: Host, database: Database, checkpoint: Checkpoint) -> None:
+    """Make a checkpoint durable before any segment exists: segments without one are damage."""
+    if not sizes_in(host):
+        database.save(checkpoint.copies(), [])
+        host.make_directory(SEGMENTS)
+        host.sync_directory(ROOT)
 
 
-def settle_directory(host: Host) -> None:
-    """Make the index file durable before any segment exists: segments without it are damage."""
-    host.make_directory(SEGMENTS)
-    host.sync_directory(ROOT)
+def replay(index: Index, checkpoint: Checkpoint, segments: Segments, report: Report) -> int:
+    """Bring an index that was loaded from the checkpoint to the end of the commit log.
 
-
-def replay(index: Index, checkpoint: Checkpoint, segments: Segments, report: Report) -> None:
-    """Bring an index that was loaded from the checkpoint to the end of the commit log."""
+    Returns where, in the last segment, the last write starts that no checkpoint covers.
+    """
+    last_write = 0
     sizes = segments.sizes()
     for segment in sorted(checkpoint.live().keys() - sizes.keys()):
         if checkpoint.is_past(segment):
@@ -79,12 +76,15 @@ def replay(index: Index, checkpoint: Checkpoint, segments: Segments, report: Rep
         last = max(last, checkpoint.segment)
     for segment in range(checkpoint.segment, last + 1):
         if segment not in sizes:
-            report(segments.damage(segment, "the file is missing"))
+            report(segments.damage(segment, "the file is missing", hides_commits=True))
             continue
         start = max(SEGMENT_HEADER, checkpoint.position if segment == checkpoint.segment else 0)
         index.segment, index.position = segment, start
+        last_write = start if start > SEGMENT_HEADER else 0
         for frame in frames_of(segments, segment, start, segment == last, report):
             index.apply(frame)
+            last_write = frame.position if frame.position > SEGMENT_HEADER else 0
+    return last_write
 
 
 def last_segment(segments: Segments) -> int:
@@ -101,22 +101,28 @@ def _is_blank(segments: Segments, segment: int, size: int) -> bool:
         return not file.read(SEGMENT_HEADER, size).strip(b"\0")
 
 
+def verify_header(segments: Segments, segment: int, report: Report) -> None:
+    if segments.previous_end(segment) is None:
+        report(segments.damage(segment, "the header at byte 0 is damaged, or another store's"))
+
+
 def frames_of(
     segments: Segments, segment: int, start: int, open_ended: bool, report: Report
 ) -> Iterator[Frame]:
     """The frames from `start` whose steps can be read. Only an open end may be torn."""
     sizes = segments.sizes()
-    if segments.previous_end(segment) is None:
-        report(segments.damage(segment, "the header at byte 0 is damaged, or another store's"))
+    verify_header(segments, segment, report)
     end = segments.previous_end(segment + 1) if not open_ended and segment + 1 in sizes else None
     if sizes[segment] < max(start, end or 0):
-        report(segments.damage(segment, f"the file is cut short at byte {sizes[segment]}"))
+        what = f"the file is cut short at byte {sizes[segment]}"
+        report(segments.damage(segment, what, hides_commits=True))
     with closing(segments.open(segment, Mode.READ)) as file:
         stop = min(sizes[segment], end or sizes[segment])
         for found in FrameWalk(file, segments.mark, segment, stop).frames(start):
             if isinstance(found, Frame):
                 yield found
             elif end or not found.torn:
-                report(segments.damage(segment, f"the frame at byte {found.position} is damaged"))
+                what = f"the frame at byte {found.position} is damaged"
+                report(segments.damage(segment, what, hides_commits=not found.frame))
                 if found.frame:
                     yield found.frame

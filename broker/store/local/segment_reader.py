@@ -61,6 +61,10 @@ class SegmentReader:
             intact = checksum == row.checksum and len(data) == row.length
             yield row, data if intact else self._damage(row)
 
+    def read_all(self, rows: Iterable[Row]) -> Iterator[tuple[Row, bytes | DamageError]]:
+        for extent in extents(rows):
+            yield from self.read(extent)
+
     def close(self) -> None:
         """Close the files. A later read opens them again."""
         while self._files:

@@ -71,8 +71,8 @@ class Segments:
     def path(self, segment: int) -> str:
         return self.host.path(name_of(segment))
 
-    def damage(self, segment: int, what: str) -> DamageError:
-        return DamageError(self.path(segment), what)
+    def damage(self, segment: int, what: str, *, hides_commits: bool = False) -> DamageError:
+        return DamageError(self.path(segment), what, hides_commits=hides_commits)
 
     def open(self, segment: int, mode: Mode) -> File:
         return self.host.open(name_of(segment), mode)

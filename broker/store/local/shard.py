@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
@@ -37,7 +38,7 @@ class LocalShard:
             }
 
     def load(self, start: bytes, stop: bytes) -> Pairs:
-        return self._reader.keys(self._name, start, stop, None)
+        return self._reader.keys(self._name, start, stop, sys.maxsize)
 
     def size(self, log: int) -> int:
         return self._state.sizes.get(log, 0)

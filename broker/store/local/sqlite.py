@@ -19,13 +19,15 @@ T = TypeVar("T")
 # Two parameters a block stay under the 999 that older builds of SQLite allow.
 BLOCKS_PER_STATEMENT: Final = 480
 
-OPENING: Final = """
+CREATION: Final = """
     PRAGMA auto_vacuum = FULL;
     PRAGMA journal_mode = WAL;
+    CREATE TABLE blocks (number INTEGER PRIMARY KEY, data BLOB NOT NULL);
+"""
+OPENING: Final = """
     PRAGMA journal_size_limit = 0;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
-    CREATE TABLE IF NOT EXISTS blocks (number INTEGER PRIMARY KEY, data BLOB NOT NULL);
 """
 
 
@@ -50,6 +52,8 @@ class SqliteDatabase:
         try:
             with self._translated():
                 self._saver.executescript(OPENING)
+                if not self._saver.execute("SELECT 1 FROM sqlite_master").fetchall():
+                    self._saver.executescript(CREATION)
         except OSError:
             self.close()
             raise

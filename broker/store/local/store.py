@@ -70,12 +70,16 @@ class LocalStore:
         checkpoint = recovery.last_checkpoint(
             host, database, lambda damage: logger.warning("%s; using the other", damage.finding)
         )
-        recovery.settle_directory(host)
+        recovery.settle_directory(host, database, checkpoint)
         path = host.path(layout.INDEX_FILE)
         blocks = Blocks(database, path, checkpoint.next_block, geometry.cache)
         self._index = Index(blocks, geometry, checkpoint)
         segments = Segments(host, checkpoint.mark)
-        recovery.replay(self._index, checkpoint, segments, refuse)
+        last_write = recovery.replay(self._index, checkpoint, segments, refuse)
+        self._log = CommitLog(
+            segments, geometry, self._index.segment, last_write, self._index.position
+        )
+        self._held.callback(self._log.close)
         return segments
 
     def _start(
@@ -87,13 +91,11 @@ class LocalStore:
     ) -> None:
         """The threads stop in reverse: commits finish, then a last checkpoint, then reads."""
         index = self._index
-        log = CommitLog(segments, geometry, index.segment, index.position)
-        self._held.callback(log.close)
         self._space = Space(segments, settings, geometry.segment)
         self._reader = Reader(index, segments, post)
         self._held.callback(self._reader.close)
         self._writer = Writer(
-            segments.host, log, index, self._space, geometry, post, lambda: keeper.ask()
+            segments.host, self._log, index, self._space, geometry, post, lambda: keeper.ask()
         )
         keeper = Keeper(
             index,

@@ -1,0 +1,96 @@
+"""Salvages a damaged data directory: what can be read goes into a new store, which is swapped in.
+
+The damaged files are moved aside, never changed or deleted.
+"""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from itertools import count
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Final
+
+from broker.setting import MB
+from broker.store.changes import Append, Change, Put
+from broker.store.interface import Shard, StoreError
+from broker.store.local import directory as layout
+from broker.store.local.host import Host, Job
+from broker.store.local.store import LocalStore
+from broker.store.local.survey import Findings, Survey, stopped
+
+# The new store is built under this name, and renamed to `layout.REPAIRED` once it is whole.
+BUILDING: Final = "repairing"
+COMMIT_BYTES: Final = 4 * MB
+CHANGE_BYTES: Final = 200  # what a change takes beyond its data, roughly
+
+
+def repair(directory: Path) -> tuple[Findings, Path | None]:
+    """What was found, and where the damaged files now are, if any were."""
+    with stopped(directory, "repair") as (host, _):
+        aside = _swap(directory, host) if (directory / layout.REPAIRED).exists() else None
+        with ExitStack() as held:
+            findings = Survey(host, held).complete()
+        if not findings.damage:
+            return findings, aside
+        with ExitStack() as held:
+            _rebuild(Survey(host, held), directory / BUILDING)
+        host.rename(BUILDING, layout.REPAIRED)
+        host.sync_directory(layout.ROOT)
+        return findings, _swap(directory, host)
+
+
+def _rebuild(survey: Survey, target: Path) -> None:
+    shutil.rmtree(target, ignore_errors=True)
+    posted: SimpleQueue[Job] = SimpleQueue()
+
+    def commit(shard: Shard, changes: list[Change]) -> None:
+        errors: list[StoreError | None] = []
+        shard.commit(changes, errors.append)
+        posted.get()()
+        if errors[0]:
+            raise errors[0]
+
+    try:
+        with closing(LocalStore(target, posted.put)) as store:
+            for name in survey.shards():
+                shard = store.open(name)
+                for changes in _commits(survey.contents(name)):
+                    commit(shard, changes)
+    except StoreError:
+        shutil.rmtree(target, ignore_errors=True)
+        raise
+
+
+def _commits(changes: Iterator[Change]) -> Iterator[list[Change]]:
+    commit: list[Change] = []
+    size = 0
+    for change in changes:
+        commit.append(change)
+        size += CHANGE_BYTES
+        if isinstance(change, Append):
+            size += len(change.entry.data)
+        elif isinstance(change, Put):
+            size += len(change.value or b"")
+        if size >= COMMIT_BYTES:
+            yield commit
+            commit, size = [], 0
+    yield commit
+
+
+def _swap(directory: Path, host: Host) -> Path:
+    """Can be done again after an interruption. No broker starts until it has finished."""
+    aside = next(name for n in count(1) if not (directory / (name := f"damaged-{n}")).exists())
+    host.make_directory(aside)
+    for name in (layout.INDEX_FILE, layout.SEGMENTS, layout.FORMAT_FILE):
+        if (directory / layout.REPAIRED / name).exists():
+            for old in sorted(directory.glob(f"{name}*")):
+                host.rename(old.name, f"{aside}/{old.name}")
+            host.sync_directory(aside)
+            host.rename(f"{layout.REPAIRED}/{name}", name)
+            host.sync_directory(layout.ROOT)
+    shutil.rmtree(directory / layout.REPAIRED)
+    host.sync_directory(layout.ROOT)
+    return directory / aside

@@ -1,0 +1,209 @@
+"""Reads all of a stopped data directory, noting what is damaged and keeping what is not."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Final
+
+from broker.store.changes import Append, Change, Drop, Entry, Put, Trim
+from broker.store.interface import StoreError
+from broker.store.local import directory as layout
+from broker.store.local import recovery
+from broker.store.local.blocks import Block, Blocks
+from broker.store.local.checkpoint import Checkpoint, KeyPage, LogRecord, ShardRecord
+from broker.store.local.damage import DamageError, failure
+from broker.store.local.geometry import Geometry
+from broker.store.local.host import Database, Host
+from broker.store.local.index import Index
+from broker.store.local.log_index import LogIndex
+from broker.store.local.segment_reader import SegmentReader
+from broker.store.local.segments import SEGMENT_HEADER, Segments, mark_in, sizes_in
+from broker.store.local.sqlite import SqliteDatabase
+from broker.store.local.system import SystemHost
+
+GEOMETRY: Final = Geometry()
+
+
+@dataclass
+class Findings:
+    damage: list[str] = field(default_factory=list)  # each names a file and a place
+    lost: list[str] = field(default_factory=list)  # each names what can no longer be read
+    logs: int = 0
+    entries: int = 0
+    entry_bytes: int = 0
+    keys: int = 0
+
+
+class Survey:
+    def __init__(self, host: Host, held: ExitStack) -> None:
+        self.findings = Findings()
+        self._path = host.path(layout.INDEX_FILE)
+        self._noted: set[str] = set()
+        layout.verify_format(host, self._note)
+        database, checkpoint = self._load(host, held)
+        self._blocks = Blocks(database, self._path, checkpoint.next_block, GEOMETRY.cache)
+        self._segments = Segments(host, checkpoint.mark)
+        self._reader = SegmentReader(self._segments)
+        held.callback(self._reader.close)
+        self._index = Index(self._blocks, GEOMETRY, self._readable(checkpoint))
+        recovery.replay(self._index, checkpoint, self._segments, self._note_lost_commits)
+        self._verify_segments(checkpoint)
+
+    def shards(self) -> list[str]:
+        return list(self._index.shards)
+
+    def contents(self, name: str) -> Iterator[Change]:
+        """The changes that would make an empty shard hold all that can be read of this one."""
+        shard = self._index.shards[name]
+        for key, value in shard.keys.everything():
+            self.findings.keys += 1
+            yield Put(key, value)
+        for log, index in shard.logs.items():
+            self.findings.logs += 1
+            yield from self._entries(name, log, index)
+
+    def complete(self) -> Findings:
+        for name in self.shards():
+            for _ in self.contents(name):
+                pass
+        return self.findings
+
+    def _note(self, damage: DamageError) -> None:
+        if damage.finding not in self._noted:
+            self._noted.add(damage.finding)
+            self.findings.damage.append(damage.finding)
+
+    def _note_lost_commits(self, damage: DamageError) -> None:
+        self._note(damage)
+        if damage.hides_commits:
+            self.findings.lost.append(f"the commits, if any, at: {damage.finding}")
+
+    def _load(self, host: Host, held: ExitStack) -> tuple[Database, Checkpoint]:
+        try:
+            database = recovery.open_database(host)
+            held.callback(database.close)
+            checkpoint = recovery.last_checkpoint(host, database, self._note)
+        except DamageError as damage:
+            self._note(damage)
+            empty = SqliteDatabase(Path(held.enter_context(TemporaryDirectory()), "empty"))
+            held.callback(empty.close)
+            return empty, self._before_everything(host, damage)
+        try:
+            flaws = database.flaws()
+        except OSError as error:
+            flaws = [str(error)]
+        for flaw in flaws:
+            self._note(DamageError(self._path, flaw))
+        return database, checkpoint
+
+    def _before_everything(self, host: Host, damage: DamageError) -> Checkpoint:
+        """Without an index, the commit log will do if none of it has been removed yet."""
+        numbers = sorted(sizes_in(host))
+        mark = next(filter(None, (mark_in(host, number) for number in numbers)), None)
+        if mark is None or numbers != list(range(1, len(numbers) + 1)):
+            raise StoreError(
+                f"{damage.finding}, and the commit log no longer goes back far enough "
+                "to rebuild it; restore a backup"
+            )
+        return Checkpoint(mark)
+
+    def _readable(self, checkpoint: Checkpoint) -> Checkpoint:
+        shards = {
+            name: ShardRecord(
+                {log: self._readable_log(name, log, record) for log, record in shard.logs.items()},
+                [self._readable_keys(name, page) for page in shard.keys],
+            )
+            for name, shard in checkpoint.shards.items()
+        }
+        return Checkpoint(
+            checkpoint.mark, checkpoint.segment, checkpoint.position, checkpoint.next_block, shards
+        )
+
+    def _readable_log(self, shard: str, log: int, record: LogRecord) -> LogRecord:
+        pages = [
+            page
+            for page in record.pages
+            if self._loads(page.block, _offsets(shard, log, page.first, page.end))
+        ]
+        return LogRecord(record.start, record.end, pages)
+
+    def _readable_keys(self, shard: str, page: KeyPage) -> KeyPage:
+        loss = f"shard {shard!r}: changes to one page of keys, from {page.floor!r} on"
+        return KeyPage(page.floor, None, tuple(b for b in page.blocks if self._loads(b, loss)))
+
+    def _loads(self, block: Block, loss: str) -> bool:
+        try:
+            self._blocks.load([block])
+        except DamageError as damage:
+            self._note(damage)
+            self.findings.lost.append(loss)
+            return False
+        return True
+
+    def _verify_segments(self, checkpoint: Checkpoint) -> None:
+        """Replay skips what the checkpoint covers, but damage there still tells of a bad disk."""
+        live = checkpoint.live()
+        last = recovery.last_segment(self._segments)
+        for segment in sorted(self._segments.sizes()):
+            if segment <= min(checkpoint.segment, last):
+                open_ended = segment == last
+                for _ in recovery.frames_of(
+                    self._segments, segment, SEGMENT_HEADER, open_ended, self._note
+                ):
+                    pass
+            elif segment in live:
+                recovery.verify_header(self._segments, segment, self._note)
+
+    def _entries(self, shard: str, log: int, index: LogIndex) -> Iterator[Change]:
+        end = 0
+        gone: list[list[int]] = []
+        extends = False
+        for row, data in self._reader.read_all(index.rows(0)):
+            if not isinstance(data, DamageError):
+                self.findings.entries += 1
+                self.findings.entry_bytes += len(data)
+                end, extends = row.end, False
+                yield Append(log, row.entry(data))
+            elif extends:
+                gone[-1][1] = row.end
+            else:
+                self._note(data)
+                gone.append([row.base, row.end])
+                extends = True
+        self.findings.lost += [_offsets(shard, log, start, stop) for start, stop in gone]
+        yield from _span(log, index, end)
+
+
+def _span(log: int, index: LogIndex, end: int) -> Iterator[Change]:
+    """Restore a log's start and end, so that no offset is used again."""
+    if max(end, index.start) < index.end:
+        yield Append(log, Entry(index.end - 1, 1, 0, 0, 0, 0, -1, b""))
+        yield Drop(log, index.end - 1, index.end)
+    yield Trim(log, index.start)
+
+
+def _offsets(shard: str, log: int, start: int, stop: int) -> str:
+    return f"shard {shard!r}: log {log}, offsets {start} to {stop - 1}"
+
+
+@contextmanager
+def stopped(directory: Path, doing: str) -> Iterator[tuple[Host, ExitStack]]:
+    """Lock an existing data directory. Raises `StoreError` for whatever fails meanwhile."""
+    host = SystemHost(directory)
+    try:
+        with ExitStack() as held:
+            layout.require(host)
+            held.callback(layout.lock(host).close)
+            yield host, held
+    except OSError as error:
+        raise failure(doing, str(directory), error) from error
+
+
+def check(directory: Path) -> Findings:
+    """Verify every checksum in a data directory that no broker is using."""
+    with stopped(directory, "check") as (host, held):
+        return Survey(host, held).complete()

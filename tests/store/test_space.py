@@ -1,0 +1,204 @@
+"""What the local store does with disk space and memory, on a simulated disk."""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+from broker.setting import KB, MB
+from broker.store.changes import Append, Put, Trim
+from broker.store.interface import StoreError
+from broker.store.local import LocalStore
+from broker.store.local.geometry import Geometry
+from broker.store.settings import StoreSettings
+from tests.simulation.disk import Disk
+from tests.simulation.machine import Machine, Sync
+from tests.store.driver import EVERY_KEY, Blocking, entry
+
+SEGMENT = 64 * KB
+SMALL = Geometry(segment=SEGMENT, padding=4 * KB, replay=16 * KB)
+
+
+class Bench:
+    """A local store whose threads run only when a call waits for them."""
+
+    def __init__(self, disk=None, geometry=SMALL, **settings):
+        self.disk = disk or Disk()
+        self.machine = Machine(self.disk, random.Random(1))
+        self.clock = self.machine.clock
+        settings = StoreSettings(**{"min_free_disk": 0} | settings)
+        self.store = LocalStore(self.machine, self.clock.soon, settings, geometry)
+        self.shard = Blocking(self, self.store.open("/"))
+
+    def call(self, method, *arguments):
+        results = []
+        method(*arguments, results.append)
+        self.clock.settle()
+        if isinstance(results[0], StoreError):
+            raise results[0]
+        return results[0]
+
+    def idle(self, seconds):
+        for _ in range(seconds):
+            self.clock.advance(1000)
+            self.clock.settle()
+
+    def fill(self):
+        """Append to log 1 until publishers should stop, and return the log's end."""
+        end = self.shard.raw.logs()[1].end if self.shard.raw.logs() else 0
+        while not self.store.usage().low:
+            self.shard.commit(Append(1, entry(end, bytes(5000))))
+            end += 1
+            self.idle(end % 10 == 0)
+        return end
+
+    def files(self, directory="segments"):
+        return self.machine.listing(directory)
+
+
+def test_fast_queue_traffic_in_a_slow_topic_settles_under_twice_the_live_data():
+    bench = Bench()
+    for offset in range(2000):
+        queued = Append(2, entry(offset, bytes(4000)))
+        bench.shard.commit(Append(1, entry(offset, b"%300d" % offset)), queued, Trim(2, offset))
+    bench.idle(31)
+
+    assert bench.disk.used() < 2 * 2000 * 300 + 4 * SEGMENT
+    assert [int(each.data) for each in bench.shard.entries(1)] == list(range(2000))
+
+
+def test_a_backlog_that_is_read_in_order_is_freed_without_copying():
+    bench = Bench()
+    for offset in range(300):
+        bench.shard.commit(Append(1, entry(offset, bytes(4000))))
+    for offset in range(0, 301, 5):
+        bench.shard.commit(Trim(1, offset))
+        bench.idle(30)
+
+    assert len(bench.files()) == 1
+    assert bench.machine.tally[Sync.COLD] == 0
+
+
+def test_a_body_sent_to_many_logs_is_stored_once_also_after_cleaning():
+    bench = Bench()
+    for offset in range(20):
+        body = b"%10000d" % offset
+        shared = [Append(log, entry(offset, body)) for log in range(1, 51)]
+        bench.shard.commit(*shared, Append(99, entry(offset, bytes(50_000))), Trim(99, offset + 1))
+    bench.idle(31)
+
+    assert bench.machine.tally[Sync.COLD] > 0
+    assert sum(bench.files().values()) < 20 * 10_000 + 4 * SEGMENT
+    assert [int(each.data) for each in bench.shard.entries(50)] == list(range(20))
+
+
+def test_commits_of_several_shards_share_one_write():
+    bench = Bench()
+    shards = [bench.store.open(name) for name in "abc"]
+    before, answers = bench.machine.tally[Sync.COMMIT], []
+
+    for shard in shards:
+        shard.commit([Put(b"k", b"v")], answers.append)
+    bench.clock.settle()
+
+    assert answers == [None] * 3
+    assert bench.machine.tally[Sync.COMMIT] == before + 1
+
+
+def test_slow_logs_do_not_gain_an_index_block_at_every_checkpoint():
+    bench = Bench(geometry=replace(SMALL, segment=MB, replay=1))
+    for offset in range(200):
+        bench.shard.commit(*(Append(log, entry(offset)) for log in range(10)), Put(b"k", b"v"))
+
+    assert bench.machine.tally[Sync.INDEX] >= 200
+    assert len(bench.disk.directories["."].entries["index.sqlite"].cached) < 60
+
+
+def test_keys_that_are_deleted_in_order_give_their_space_back():
+    bench = Bench()
+    keys = [b"due/%08d" % number for number in range(20_000)]
+    for some in (random.Random(1).sample(keys, len(keys))[at::20] for at in range(20)):
+        bench.shard.commit(*(Put(key, b"value") for key in some))
+    scanned = []
+    while page := bench.shard.scan(*EVERY_KEY, 1000):
+        scanned += [key for key, _ in page]
+        bench.shard.commit(*(Put(key, None) for key, _ in page))
+    bench.store.close()
+
+    assert scanned == keys
+    assert bench.files(".")["index.sqlite"] < 20 * KB
+
+
+@pytest.mark.parametrize(
+    ("capacity", "settings"),
+    [
+        (2 * MB, {"min_free_disk": MB}),
+        (MB + 40 * KB, {"min_free_disk": MB}),
+        (1 << 40, {"max_disk": MB}),
+    ],
+    ids=["free space", "less than a segment", "cap"],
+)
+def test_a_full_store_says_so_takes_acknowledgements_and_resumes_unaided(capacity, settings):
+    bench = Bench(Disk(capacity), **settings)
+    for _ in range(3):
+        end = bench.fill()
+        assert bench.disk.used() <= MB + 16 * KB
+
+        bench.shard.commit(Trim(1, end))
+        bench.idle(3)
+
+        assert not bench.store.usage().low
+
+
+def test_the_reserve_lets_acknowledgements_through_when_others_fill_the_disk():
+    bench = Bench(Disk(2 * MB), min_free_disk=MB)
+    end = bench.fill()
+    bench.disk.capacity = bench.disk.used()
+    bench.idle(1)
+
+    bench.shard.commit(Trim(1, end), Put(b"progress", bytes(8 * KB)))
+    bench.idle(3)
+
+    assert bench.disk.used() < 3 * SEGMENT
+
+
+def test_a_write_to_a_full_disk_fails_the_commit_and_later_ones_succeed():
+    bench = Bench(Disk(50 * KB))
+    bench.shard.commit(Append(1, entry(0, b"before")))
+
+    with pytest.raises(StoreError, match=r"cannot write to .*segments: No space left on device"):
+        bench.shard.commit(Append(1, entry(1, bytes(60 * KB))))
+    bench.shard.commit(Append(1, entry(1, b"after")))
+
+    bench.disk.cut_power(random.Random(1))
+    assert [each.data for each in Bench(bench.disk).shard.entries(1)] == [b"before", b"after"]
+
+
+def test_a_store_starts_on_a_full_disk_and_keeps_its_data():
+    bench = Bench()
+    bench.shard.commit(Append(1, entry(0, b"kept")))
+    bench.disk.capacity = 0
+
+    restarted = Bench(bench.disk, min_free_disk=MB)
+    restarted.idle(3)
+
+    assert restarted.store.usage().low
+    assert restarted.shard.read(1)[0].data == b"kept"
+
+
+def test_commits_and_reads_go_on_while_a_checkpoint_waits_for_a_slow_disk():
+    bench = Bench()
+    index = bench.disk.directories["."].entries["index.sqlite"]
+    bench.shard.commit(Append(1, entry(0)))
+    served, finish = [], index.sync
+
+    def slow_sync():
+        index.sync = finish
+        bench.shard.commit(Append(1, entry(1)))
+        served.extend(bench.shard.bases(1))
+        finish()
+
+    index.sync = slow_sync
+    bench.idle(30)
+
+    assert served == [0, 1]
