@@ -1,0 +1,59 @@
+"""The HTTP adapter. It loads aiohttp on first need, as that would double the start-up time."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from protocols.http.doorway import Doorway
+from protocols.http.origins import Origins
+
+if TYPE_CHECKING:
+    from broker.node import Node
+    from protocols.http.settings import HttpSettings
+    from protocols.http.site import Site
+    from protocols.listener import Listener
+
+
+class HttpAdapter:
+    def __init__(
+        self,
+        node: Node,
+        settings: HttpSettings,
+        websocket: Callable[[Listener], asyncio.Protocol] | None = None,
+    ) -> None:
+        """`websocket` makes the protocol that speaks over a WebSocket at `/mqtt`."""
+        self.node = node
+        self.settings = settings
+        self.websocket = websocket
+        self.origins = Origins(node, settings)
+        self.doorways: set[Doorway] = set()
+        self._site: asyncio.Task[Site] | None = None
+
+    def connection(self, listener: Listener) -> asyncio.Protocol:
+        return Doorway(self, listener)
+
+    def site(self) -> asyncio.Task[Site]:
+        """All that is more than a health probe."""
+        if self._site is None:
+            self._site = asyncio.create_task(self._load())
+        return self._site
+
+    async def start(self) -> None:
+        """There is nothing to do before the first request."""
+
+    async def stop(self) -> None:
+        """Answer the requests under way, and close every connection."""
+        if self._site is not None:
+            await (await self._site).close()
+        for doorway in list(self.doorways):
+            doorway.close()
+
+    async def _load(self) -> Site:
+        # On a thread, so that other clients are served meanwhile.
+        await asyncio.to_thread(importlib.import_module, "protocols.http.site")
+        from protocols.http.site import Site
+
+        return Site(self)

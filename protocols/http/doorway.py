@@ -1,0 +1,98 @@
+"""One HTTP socket: its admission, a quick answer to a health probe, and otherwise aiohttp."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from typing import TYPE_CHECKING, cast
+
+from protocols.http.probes import plain_answer, plain_probe
+
+if TYPE_CHECKING:
+    from protocols.http.adapter import HttpAdapter
+    from protocols.http.site import Site
+    from protocols.listener import Listener
+
+log = logging.getLogger("triwire.http")
+
+
+class Doorway(asyncio.Protocol):
+    def __init__(self, adapter: HttpAdapter, listener: Listener) -> None:
+        self.listener = listener
+        self.host = ""  # the peer's address
+        self._adapter = adapter
+        self._node = adapter.node
+        self._counted = False
+        self._early = b""  # what arrived before aiohttp was there
+        self._handler: asyncio.Protocol | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        node = self._node
+        self.transport = cast(asyncio.Transport, transport)
+        self.host = str((transport.get_extra_info("peername") or [""])[0])
+        self._deadline = node.clock.after(node.settings.login_timeout_ms, self.transport.abort)
+        self._adapter.doorways.add(self)
+        self._counted = True
+        node.sockets += 1
+        if not self.host or not self.listener.allows(self.host):
+            self._turn_away("the listener does not allow its address")
+        elif node.sockets > node.settings.max_connections:
+            self._turn_away("the node has max_connections already")
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._deadline.cancel()
+        self._adapter.doorways.discard(self)
+        self.uncount()
+        if self._handler is not None:
+            self._handler.connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        if self._handler is not None:
+            self._handler.data_received(data)
+        elif self._early:
+            self._early += data
+        elif not self.transport.is_closing() and not self._answer_probe(data):
+            self._early = data
+            self.transport.pause_reading()
+            self._adapter.site().add_done_callback(self._hand_over)
+
+    def pause_writing(self) -> None:
+        if self._handler is not None:
+            self._handler.pause_writing()
+
+    def resume_writing(self) -> None:
+        if self._handler is not None:
+            self._handler.resume_writing()
+
+    def asked(self) -> None:
+        """The head of a request has come. From now on aiohttp ends an idle connection."""
+        self._deadline.cancel()
+
+    def uncount(self) -> None:
+        """Stop counting towards `max_connections`, as when a WebSocket's link takes that over."""
+        self._node.sockets -= self._counted
+        self._counted = False
+
+    def close(self) -> None:
+        self.transport.close()
+
+    def _answer_probe(self, data: bytes) -> bool:
+        asked = plain_probe(data)
+        if asked is None or not self._adapter.origins.answers_to(self.listener, asked[1]):
+            return False
+        self.transport.write(plain_answer(self._node, asked[0]))
+        self.close()
+        return True
+
+    def _hand_over(self, site: asyncio.Task[Site]) -> None:
+        if site.cancelled() or self.transport.is_closing():
+            return
+        self._handler = site.result().handler()
+        self._handler.connection_made(self.transport)
+        early, self._early = self._early, b""
+        self.transport.resume_reading()
+        self._handler.data_received(early)
+
+    def _turn_away(self, why: str) -> None:
+        log.warning("http client %s refused: %s", self.host, why)
+        self.close()

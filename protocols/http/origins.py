@@ -1,0 +1,55 @@
+"""Keeps other sites' pages away from the broker, by the `Origin` and `Host` of their requests."""
+
+from __future__ import annotations
+
+import socket
+from ipaddress import ip_address
+from typing import TYPE_CHECKING
+
+from broker.errors import Denied
+
+if TYPE_CHECKING:
+    from broker.node import Node
+    from protocols.http.settings import HttpSettings
+    from protocols.listener import Listener
+
+
+class Origins:
+    def __init__(self, node: Node, settings: HttpSettings) -> None:
+        self._node = node
+        self._origins = {each.lower().rstrip("/") for each in settings.http_allowed_origins}
+        names = ("localhost", socket.gethostname(), *settings.http_allowed_hosts)
+        self._hosts = {name.lower() for name in names}
+
+    def check(self, listener: Listener, host: str, origin: str | None) -> None:
+        if not self.answers_to(listener, host):
+            raise Denied(f"an open broker does not answer to Host {host!r} (http_allowed_hosts)")
+        if origin is not None and not self.invites(origin) and not _same_site(origin, host):
+            raise Denied(f"pages of {origin!r} may not call this broker (http_allowed_origins)")
+
+    def invites(self, origin: str) -> bool:
+        return not self._origins.isdisjoint(("*", origin.lower()))
+
+    def answers_to(self, listener: Listener, host: str) -> bool:
+        """With no login in the way, a page could reach the broker by rebinding its own name."""
+        if not self._node.users.open or not host:
+            return True
+        name = host.lower() if host.endswith("]") else host.lower().rsplit(":", 1)[0]
+        known = not self._hosts.isdisjoint(("*", name))
+        return known or name == (listener.advertised_host or "").lower() or _is_address(name)
+
+
+def _same_site(origin: str, host: str) -> bool:
+    # The scheme is not compared: TLS may end at a proxy, and some MQTT clients always say https.
+    scheme, _, authority = origin.lower().partition("://")
+    usual_port = ":443" if scheme in ("https", "wss") else ":80"
+    same = authority.removesuffix(usual_port) == host.lower().removesuffix(usual_port)
+    return bool(authority) and same
+
+
+def _is_address(name: str) -> bool:
+    try:
+        ip_address(name.strip("[]"))
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,72 @@
+"""Refusals as RFC 9457 problem documents, and the status that each of the core's errors gets."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Final
+
+import msgspec
+
+from broker import errors
+from broker.errors import BrokerError, Invalid
+
+MEDIA_TYPE: Final = "application/problem+json"
+# An `Invalid` of this kind names the field at fault.
+FIELD: Final = "setting"
+
+_STATUSES: Final[dict[type, HTTPStatus]] = {
+    errors.TooLarge: HTTPStatus(413),
+    errors.Invalid: HTTPStatus.BAD_REQUEST,
+    errors.LoginFailed: HTTPStatus.UNAUTHORIZED,
+    errors.Denied: HTTPStatus.FORBIDDEN,
+    errors.NotFound: HTTPStatus.NOT_FOUND,
+    errors.Conflict: HTTPStatus.CONFLICT,
+    errors.Locked: HTTPStatus.CONFLICT,
+    errors.Occupied: HTTPStatus.CONFLICT,
+    errors.LimitReached: HTTPStatus.CONFLICT,
+    errors.Unavailable: HTTPStatus.SERVICE_UNAVAILABLE,
+    BrokerError: HTTPStatus.BAD_REQUEST,
+}
+
+
+class Problem(msgspec.Struct, omit_defaults=True):
+    """Why a request was refused. `field` is the path of the value at fault, where there is one."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    field: str | None = None
+    refused: list[int] | None = None  # the messages, by index, that some destination refused
+
+
+class Refusal(BrokerError):
+    """A refusal that is HTTP's own, and so has no error in the core."""
+
+    def __init__(
+        self,
+        status: HTTPStatus,
+        text: str,
+        headers: Mapping[str, str] | None = None,
+        refused: list[int] | None = None,
+    ) -> None:
+        super().__init__(text)
+        self.status = status
+        self.headers = headers or {}
+        self.refused = refused
+
+
+def invalid(field: str, text: str) -> Invalid:
+    return Invalid(text, FIELD, field)
+
+
+def problem_of(error: BrokerError) -> Problem:
+    refused = None
+    if isinstance(error, Refusal):
+        status, refused = error.status, error.refused
+    else:
+        status = next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES)
+    field = error.name if error.kind == FIELD else None
+    detail = str(error).encode(errors="backslashreplace").decode()
+    return Problem("about:blank", status.phrase, status.value, detail, field, refused)

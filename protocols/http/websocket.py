@@ -1,0 +1,132 @@
+"""MQTT over WebSocket: the frames of a WebSocket, dressed as the socket that a protocol expects."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Final
+
+from aiohttp import WSCloseCode, WSMsgType, web
+
+from broker.errors import Invalid
+from broker.routing.mesh import MQTT
+from broker.setting import KB, MB
+
+if TYPE_CHECKING:
+    from protocols.http.doorway import Doorway
+    from protocols.listener import Listener
+
+SUBPROTOCOLS: Final = ("mqtt", "mqttv3.1")
+# A frame may hold the largest payload, and this much for its topic and properties.
+FRAME_SLACK: Final = 1 * MB
+
+
+class Bridge(asyncio.Transport):
+    def __init__(
+        self, frames: web.WebSocketResponse, socket: asyncio.Transport, protocol: asyncio.Protocol
+    ) -> None:
+        super().__init__()
+        self._frames = frames
+        self._socket = socket
+        self._protocol = protocol
+        self._unsent: list[bytes] = []
+        self._unsent_bytes = 0
+        self._high_water = 64 * KB
+        self._full = False
+        self._closing = False
+        self._has_output = asyncio.Event()
+        self._may_read = asyncio.Event()
+        self._may_read.set()
+
+    async def run(self) -> None:
+        """Carry bytes both ways until either side has finished."""
+        self._protocol.connection_made(self)
+        directions = [asyncio.create_task(self._read()), asyncio.create_task(self._write())]
+        try:
+            await asyncio.wait(directions, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self._closing = True
+            for direction in directions:
+                direction.cancel()
+            self._protocol.connection_lost(None)
+
+    def get_extra_info(self, name: str, default: Any = None) -> Any:
+        return self._socket.get_extra_info(name, default)
+
+    def set_write_buffer_limits(self, high: int | None = None, low: int | None = None) -> None:
+        self._high_water = high or self._high_water
+
+    def get_write_buffer_size(self) -> int:
+        return self._unsent_bytes
+
+    def write(self, data: bytes | bytearray | memoryview) -> None:
+        if self._closing:
+            return
+        self._unsent.append(bytes(data))
+        self._unsent_bytes += len(data)
+        self._has_output.set()
+        if self._unsent_bytes > self._high_water and not self._full:
+            self._full = True
+            self._protocol.pause_writing()
+
+    def pause_reading(self) -> None:
+        self._may_read.clear()
+
+    def resume_reading(self) -> None:
+        self._may_read.set()
+
+    def is_closing(self) -> bool:
+        return self._closing
+
+    def close(self) -> None:
+        self._closing = True
+        self._has_output.set()
+
+    def abort(self) -> None:
+        self._closing = True
+        self._socket.abort()
+
+    async def _read(self) -> None:
+        # While this waits, aiohttp's own queue fills and it stops reading the socket.
+        while (frame := await self._frames.receive()).type is WSMsgType.BINARY:
+            await self._may_read.wait()
+            if not self._closing:
+                self._protocol.data_received(frame.data)
+        if frame.type is WSMsgType.TEXT:  # MQTT-6.0.0-1
+            await self._frames.close(code=WSCloseCode.UNSUPPORTED_DATA)
+
+    async def _write(self) -> None:
+        while self._unsent or not self._closing:
+            if not self._unsent:
+                self._has_output.clear()
+                await self._has_output.wait()
+                continue
+            data = b"".join(self._unsent)
+            self._unsent.clear()
+            try:
+                await self._frames.send_bytes(data)
+            except ConnectionError:
+                return
+            self._unsent_bytes -= len(data)
+            if self._full and self._unsent_bytes <= self._high_water // 4:
+                self._full = False
+                self._protocol.resume_writing()
+
+
+async def bridge(
+    request: web.BaseRequest,
+    doorway: Doorway,
+    connect: Callable[[Listener], asyncio.Protocol],
+    max_payload: int,
+) -> web.StreamResponse:
+    frames = web.WebSocketResponse(
+        protocols=SUBPROTOCOLS, compress=False, max_msg_size=max_payload + FRAME_SLACK, timeout=1
+    )
+    if not frames.can_prepare(request).ok:
+        raise Invalid("/mqtt takes only a WebSocket, with the subprotocol mqtt")
+    await frames.prepare(request)
+    doorway.uncount()
+    protocol = connect(replace(doorway.listener, protocol=MQTT))
+    await Bridge(frames, doorway.transport, protocol).run()
+    return frames
