@@ -66,17 +66,15 @@ def _run(config: Config, log_level: str, main: Coroutine[Any, Any, None]) -> Non
 async def _check(config: Config) -> None:
     _endpoints(config)
     async with AsyncExitStack() as running:
-        await _start_node(config, MemoryStore(asyncio.get_running_loop().call_soon), running)
+        await _start_node(config, running, in_memory=True)
 
 
 async def _serve(config: Config, stop_with_stdin: bool) -> None:
     endpoints = _endpoints(config)
     _raise_file_limit()
     async with AsyncExitStack() as running:
-        store = _open_store(config)
-        running.callback(store.close)
-        node = await _start_node(config, store, running)
-        _refuse_exposure(config, node, endpoints)
+        node = await _start_node(config, running, config.server.memory)
+        refuse_exposure(config, node, endpoints)
         adapters = await start_adapters(config, node, running)
         for endpoint in endpoints:
             await endpoint.open(
@@ -97,17 +95,17 @@ def _endpoints(config: Config) -> list[Endpoint]:
     return [Endpoint(name, settings) for name, settings in config.listeners.items()]
 
 
-def _open_store(config: Config) -> Store:
+async def _start_node(config: Config, running: AsyncExitStack, in_memory: bool) -> Node:
     loop = asyncio.get_running_loop()
-    if config.server.memory:
-        return MemoryStore(loop.call_soon)
-    directory = Path(config.server.data_dir).expanduser()
-    return LocalStore(directory, loop.call_soon_threadsafe, config.section(StoreSettings))
-
-
-async def _start_node(config: Config, store: Store, running: AsyncExitStack) -> Node:
-    clock = LoopClock(asyncio.get_running_loop())
+    clock = LoopClock(loop)
     running.callback(clock.close)
+    store: Store
+    if in_memory:
+        store = MemoryStore(clock.soon)
+    else:
+        directory = Path(config.server.data_dir).expanduser()
+        store = LocalStore(directory, loop.call_soon_threadsafe, config.section(StoreSettings))
+    running.callback(store.close)
     node = Node(config.section(CoreSettings), clock, store)
     running.push_async_callback(_stop_node, node)
     await declare(config, node)
@@ -120,7 +118,7 @@ async def _stop_node(node: Node) -> None:
     await stopped.wait()
 
 
-def _refuse_exposure(config: Config, node: Node, endpoints: Sequence[Endpoint]) -> None:
+def refuse_exposure(config: Config, node: Node, endpoints: Sequence[Endpoint]) -> None:
     exposed = [e for e in endpoints if not (e.on_loopback or e.settings.require_login)]
     if exposed and node.users.open and not config.server.allow_anonymous:
         raise SetupError(
