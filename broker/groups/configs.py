@@ -67,7 +67,7 @@ OPTIONS: Final[Mapping[str, Option]] = {
 
 class _Stored(Struct, tag="config/1"):
     name: str
-    owner: str | None
+    owner: str
     values: dict[str, str]
 
 
@@ -114,7 +114,7 @@ class GroupConfigs:
             self.forget(group)
             return
         holder = self._space.groups.get(client, group) or self._stored.get(group)
-        self._stored[group] = _Stored(group, holder.owner if holder else client.name, values)
+        self._stored[group] = _Stored(group, holder.owner if holder else client.user.name, values)
         self._space.journal.put(keys.key(_KIND, group), keys.pack(self._stored[group]))
 
     def forget(self, group: str) -> None:

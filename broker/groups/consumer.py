@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from broker.access.user import Right
 from broker.groups.assignors import ASSIGNORS, DEFAULT_ASSIGNOR, Wish
 from broker.groups.membership import Deadlines, Kind, State
 from broker.groups.records import Slot, Subscriber
@@ -84,7 +85,7 @@ class ConsumerMembership(Subscribers):
         # Until the matching is done, the member stays with what it has.
         matched = regex.matched if regex.settled else member.topics
         existing = (name for name in matched if name in self._space.topics)
-        return named.union(filter(client.may_read_name, existing))
+        return named.union(name for name in existing if client.may(Right.READ, name))
 
     def _regex(self, pattern: str) -> TopicRegex:
         if pattern not in self._regexes:

@@ -104,7 +104,7 @@ class Group:
     def lag(self, place: Place) -> Lag:
         """What retention has already taken does not count."""
         committed = self.offsets.committed[place].offset
-        log = self._space.topics.find(place[0]).partition(place[1]).log
+        log = self._space.topics.find(place[0]).partitions[place[1]].log
         return Lag(*place, committed, log.visible, max(0, log.visible - max(committed, log.start)))
 
     def expire_offsets(self, before: int) -> None:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import Enum, StrEnum
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from broker.clock import Clock, Timer
-from broker.errors import Occupied
+from broker.errors import Occupied, missing
 from broker.groups.records import Ledger, Member
 from broker.groups.refusals import FencedInstanceId, GroupError, UnknownMemberId
 
 if TYPE_CHECKING:
     from broker.namespace import Namespace
+    from broker.topics.topic import Topic
 
 M = TypeVar("M", bound=Member)
 
@@ -42,6 +43,12 @@ class Claim(NamedTuple):
     @property
     def outsider(self) -> bool:
         return self.generation < 0 and not self.member_id and self.instance_id is None
+
+
+def check_partitions(topic: Topic, indexes: Iterable[int]) -> None:
+    for index in indexes:
+        if not 0 <= index < len(topic.partitions):
+            raise missing("partition", f"{topic.name}-{index}")
 
 
 class Deadlines:

@@ -58,7 +58,7 @@ class Subscriber(Member, kw_only=True, tag="subscriber/1"):
 
 class Head(Struct, tag="head/1"):
     name: str
-    owner: str | None  # the user who made the group
+    owner: str  # the user who made the group
 
 
 class Generation(Struct, tag="classic/1"):

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, Final, TypeVar
 
 from msgspec.structs import replace
 
+from broker.access.user import Right
 from broker.clock import Timer
 from broker.errors import BrokerError, Invalid, NotFound, missing
 from broker.groups.configs import GroupConfigs
 from broker.groups.group import Group, Lag
-from broker.groups.membership import Claim, Kind, Membership
+from broker.groups.membership import Claim, Kind, Membership, check_partitions
 from broker.groups.records import NO_PRODUCER, Commit, Head, load_records
 from broker.groups.refusals import OffsetMetadataTooLarge
 from broker.groups.subscribers import Subscribers
@@ -143,7 +144,7 @@ class OffsetGroups:
     def lag(self, client: Client, name: str, topic: str | None = None) -> list[Lag]:
         group = self.find(client, name)
         places = sorted(place for place in group.offsets.committed if topic in (None, place[0]))
-        return [group.lag(place) for place in places if client.may_read_name(place[0])]
+        return [group.lag(place) for place in places if client.may(Right.READ, place[0])]
 
     def reset(self, client: Client, name: str, topic: str, offsets: Mapping[int, int]) -> None:
         """Move a group that has no members, which is made if it is missing."""
@@ -159,10 +160,9 @@ class OffsetGroups:
     ) -> None:
         """Forget a group's place in some partitions of a topic, by default in all."""
         group = self.find(client, name)
-        client.check_read("topic", topic)
+        client.require(Right.READ, "topic", topic)
         found = self._space.topics.find(topic)
-        for partition in partitions or ():
-            found.partition(partition)
+        check_partitions(found, partitions or ())
         everything = range(len(found.partitions))
         group.delete_offsets(topic, everything if partitions is None else partitions)
 
@@ -182,7 +182,7 @@ class OffsetGroups:
         self.configs.check_use(client, name)
         if not shared and name in self._space.shared_groups:
             raise _other_kind(name, Kind.SHARE, Kind.CONSUMER)
-        head = Head(name, client.name)
+        head = Head(name, client.user.name)
         group = self._groups[name] = Group(self._space, head)
         group.ledger.save(head)
         try:
@@ -197,8 +197,8 @@ class OffsetGroups:
         group.ledger.erase()
 
     def _check_commit(self, client: Client, commit: Commit) -> None:
-        client.check_read("topic", commit.topic)
-        self._space.topics.find(commit.topic).partition(commit.partition)
+        client.require(Right.READ, "topic", commit.topic)
+        check_partitions(self._space.topics.find(commit.topic), [commit.partition])
         limit = self._space.settings.max_offset_metadata
         if len(commit.metadata) > limit:
             size = f"{len(commit.metadata)} characters, over the limit of {limit}"

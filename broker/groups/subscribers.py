@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Final, NamedTuple
 
 from msgspec.structs import replace
 
+from broker.access.user import Right
 from broker.groups.membership import Claim, Membership, State
 from broker.groups.records import Epoch, Slot, Subscriber
 from broker.groups.refusals import FencedMemberEpoch, IllegalGeneration, StaleMemberEpoch
@@ -141,7 +142,7 @@ class Subscribers(Membership[Subscriber]):
         if names is None and beat.member_id in self.members:
             names = self.members[beat.member_id].names
         for name in names or ():
-            client.check_read("topic", name)
+            client.require(Right.READ, "topic", name)
 
     def _admit(self, beat: Beat) -> Subscriber:
         if beat.member_id not in self.members:
@@ -180,8 +181,8 @@ class Subscribers(Membership[Subscriber]):
         self.changed_at = self._space.clock.now()
         self._ledger.save(Epoch(self.kind.value, self.epoch, self.changed_at))
         topics = [topic for topic in map(self._space.topics.get, self.topics()) if topic]
-        ids = {topic.name: topic.id for topic in topics}
-        sizes = {topic.id: len(topic.partitions) for topic in topics}
+        ids = {topic.name: topic.uuid for topic in topics}
+        sizes = {topic.uuid: len(topic.partitions) for topic in topics}
         # A static member keeps its place in the order across restarts.
         members = sorted(self.members.values(), key=lambda each: each.instance_id or each.id)
         for member, slots in zip(members, self._divide(members, ids, sizes), strict=True):

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby, repeat
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
+from broker.access.user import Right
+from broker.client import Client
 from broker.errors import BrokerError
 from broker.groups.group import Group
 from broker.groups.membership import Claim, Kind
@@ -16,9 +18,6 @@ from protocols.kafka.codes import Code
 from protocols.kafka.errors import code_for
 from protocols.kafka.registry import serves
 from protocols.kafka.schemas import commits as wire
-
-if TYPE_CHECKING:
-    from broker.client import Client
 
 _KNOWS_MISSING_GROUP_FROM: Final = 9  # OffsetCommit; earlier clients know ILLEGAL_GENERATION
 _JOINS_TRANSACTION_FROM: Final = 5  # TxnOffsetCommit; earlier clients send AddOffsetsToTxn first
@@ -162,7 +161,7 @@ def _fetch(client: Client, wanted: wire.WantedGroup, stable: bool) -> list[wire.
     topics = _every_topic(client, group) if wanted.topics is None else wanted.topics
     fetched = []
     for topic in topics:
-        if not client.may_read_name(topic.name):
+        if not client.may(Right.READ, topic.name):
             fetched.append(_without_offsets(topic, Code.TOPIC_AUTHORIZATION_FAILED))
         elif group is None:
             fetched.append(_without_offsets(topic, Code.NONE))
@@ -177,7 +176,7 @@ def _every_topic(client: Client, group: Group | None) -> list[wire.WantedTopic]:
     return [
         wire.WantedTopic(name=topic, partition_indexes=[index for _, index in places])
         for topic, places in groupby(committed, lambda place: place[0])
-        if client.may_read_name(topic)
+        if client.may(Right.READ, topic)
     ]
 
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from itertools import groupby
-from typing import TYPE_CHECKING, Final, TypeVar
+from typing import Final, TypeVar
 from uuid import uuid4
 
+from broker.access.user import Right
+from broker.client import Client
 from broker.errors import BrokerError, Invalid
 from broker.groups.consumer import ConsumerMembership
 from broker.groups.records import Slot
@@ -18,9 +20,6 @@ from protocols.kafka.codes import Code
 from protocols.kafka.errors import code_for, reason
 from protocols.kafka.registry import serves
 from protocols.kafka.schemas import consumer_groups as wire
-
-if TYPE_CHECKING:
-    from broker.client import Client
 
 G = TypeVar("G", wire.ConsumerGroup, wire.ShareGroup)
 
@@ -192,7 +191,7 @@ def _refused(table: type[G], names: list[str], code: Code, text: str) -> list[G]
 
 def _summary(client: Client, table: type[G], group: Subscribers) -> G:
     for topic in group.topics():
-        client.check_read("topic", topic)  # the description would give its name away
+        client.require(Right.READ, "topic", topic)  # the description would give its name away
     return table(
         group_id=group.name,
         group_state=group.state.value,
@@ -211,8 +210,8 @@ def _by_topic(slots: Iterable[Slot]) -> list[wire.TopicPartitions]:
 
 def _named(client: Client, slots: Iterable[Slot]) -> wire.NamedAssignment:
     named = [
-        wire.NamedPartitions(topic_id=topic.id, topic_name=topic.name, partitions=each.partitions)
+        wire.NamedPartitions(topic_id=topic.uuid, topic_name=topic.name, partitions=each.partitions)
         for each in _by_topic(slots)
-        if (topic := client.space.topics.by_id.get(each.topic_id))
+        if (topic := client.space.topics.by_uuid.get(each.topic_id))
     ]
     return wire.NamedAssignment(topic_partitions=named)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
+from broker.client import Client
 from broker.errors import BrokerError, Invalid, NotFound
 from broker.groups.classic import ClassicMembership, Joined
 from broker.groups.membership import Claim
@@ -16,9 +17,6 @@ from protocols.kafka.codes import Code
 from protocols.kafka.errors import code_for
 from protocols.kafka.registry import serves
 from protocols.kafka.schemas import groups as wire
-
-if TYPE_CHECKING:
-    from broker.client import Client
 
 _COORDINATOR_TYPES: Final = (0, 1)  # of a group, of a transaction
 _INVITES_FROM: Final = 4  # the JoinGroup version from which a new member first asks for an id

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
+from broker.client import Client
 from broker.errors import BrokerError, NotFound
 from broker.groups.classic import ClassicMembership
 from broker.groups.membership import State
@@ -12,9 +13,6 @@ from protocols.kafka.codes import Code
 from protocols.kafka.errors import code_for, reason
 from protocols.kafka.registry import serves
 from protocols.kafka.schemas import group_admin as wire
-
-if TYPE_CHECKING:
-    from broker.client import Client
 
 # The bits of Kafka's operations READ, DELETE, DESCRIBE, DESCRIBE_CONFIGS and ALTER_CONFIGS: whoever
 # may use a group may do all of these.
