@@ -7,14 +7,17 @@ is simply dropped if its shard closes first.
 from __future__ import annotations
 
 from collections.abc import Callable, Coroutine, Generator
+from functools import partial
 from typing import Any, Final, Generic, TypeVar
 
+from broker.journal import Journal
 from broker.log import PAGE_BYTES, Log
 from broker.store.changes import Entry
 from broker.store.interface import Seek
 
 T = TypeVar("T")
 Errand = Coroutine[Any, Any, T]
+Step = Callable[[Any], None]
 
 # A few milliseconds of work, even uncompiled.
 RECORDS_A_TURN: Final = 1000
@@ -30,20 +33,27 @@ class Answer(Generic[T]):
         return (yield self)
 
 
-def run(errand: Errand[T], done: Callable[[T], None]) -> None:
-    """Start an errand now. If it never waits, `done` has its result before this returns."""
+def run(
+    errand: Errand[T], done: Callable[[T], None], guard: Callable[[Step], Step] = lambda step: step
+) -> None:
+    """Start an errand now. If it never waits, `done` has its result before this returns.
 
-    def resume(value: object) -> None:
-        try:
-            answer: Answer[object] = errand.send(value)
-        except StopIteration as end:
-            result = end.value
-        else:
-            answer.ask(resume)
-            return
-        done(result)
+    Each stretch between waits runs through `guard`, which may skip it or catch what it raises.
+    """
+    guard(partial(_resume, errand, done, guard))(None)
 
-    resume(None)
+
+def _resume(
+    errand: Errand[T], done: Callable[[T], None], guard: Callable[[Step], Step], value: object
+) -> None:
+    try:
+        answer: Answer[object] = errand.send(value)
+    except StopIteration as end:
+        result = end.value
+    else:
+        answer.ask(guard(partial(_resume, errand, done, guard)))
+        return
+    done(result)
 
 
 def page(log: Log, offset: int, max_bytes: int = PAGE_BYTES) -> Answer[list[Entry]]:
@@ -58,24 +68,21 @@ def find(log: Log, seek: Seek, value: int, start: int) -> Answer[int]:
 class Pace:
     """Counts an errand's records, so that it can let the loop serve its sockets in between."""
 
-    def __init__(self, log: Log) -> None:
-        self._journal = log.journal
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
         self._count = 0
 
-    def due(self) -> bool:
-        self._count += 1
-        return self._count % RECORDS_A_TURN == 0
+    def due(self, records: int = 1) -> bool:
+        self._count += records
+        return self._count >= RECORDS_A_TURN
 
     def pause(self) -> Answer[None]:
-        journal = self._journal
-        return Answer(
-            lambda done: journal.clock.soon(lambda: None if journal.closed else done(None))
-        )
+        self._count = 0
+        return Answer(lambda done: self._journal.soon(lambda: done(None)))
 
 
-async def committed(log: Log) -> None:
+async def committed(journal: Journal) -> None:
     """Wait until everything changed so far is on disk."""
-    journal = log.journal
     mark = journal.mark()
     if mark > journal.durable:
         await Answer[None](lambda done: journal.when_marked(mark, lambda: done(None)))

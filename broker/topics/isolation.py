@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_left
-from collections import deque
 from typing import Final
 
 import msgspec
@@ -13,7 +12,7 @@ from broker import codecs, keys
 from broker.log import Log
 from broker.packing import CONTROL, TRANSACTIONAL
 from broker.store.changes import Entry
-from broker.topics.producers import NO_OFFSET, Producers
+from broker.topics.producers import NO_OFFSET
 
 KEY: Final = "aborted"
 
@@ -38,19 +37,16 @@ class _Aborts:
 
 
 class Isolation:
-    def __init__(self, log: Log, producers: Producers) -> None:
+    def __init__(self, log: Log) -> None:
         self._log = log
-        self._open = {
-            producer_id: producer.transaction_start
-            for producer_id, producer in producers.by_id.items()
-            if producer.transaction_start != NO_OFFSET
-        }
+        self._open: dict[int, int] = {}  # first offsets, by producer
         # A transaction holds readers back until its marker is on disk: (marker, first offset).
-        self._ending: deque[tuple[int, int]] = deque()
+        self._ending: list[tuple[int, int]] = []
         self._aborts: dict[int, _Aborts] = {}
-        for key, value in log.journal.load(keys.under(KEY, log.id)) if log.stored else []:
-            producer, start = keys.unpack(value, tuple[int, int])
-            self._index(producer, start, keys.number_at(key))
+
+    def restore(self, marker: int, record: bytes) -> None:
+        producer, start = keys.unpack(record, tuple[int, int])
+        self._index(producer, start, marker)
 
     def stable(self) -> int:
         """The last stable offset: all below it is on disk, and committed or aborted."""
@@ -99,7 +95,7 @@ class Isolation:
 
     def _settle(self) -> None:
         while self._ending and self._ending[0][0] < self._log.visible:
-            self._ending.popleft()
+            del self._ending[0]
 
     def _index(self, producer: int, start: int, marker: int) -> None:
         aborts = self._aborts.setdefault(producer, _Aborts())

@@ -58,9 +58,7 @@ class Producers:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._changed: set[int] = set()
-        pairs = log.journal.load(keys.under(KEY, log.id)) if log.stored else []
-        loaded = [(keys.number_at(key), keys.unpack(value, Producer)) for key, value in pairs]
-        self.by_id = dict(sorted(loaded, key=lambda pair: pair[1].seen))
+        self.by_id: dict[int, Producer] = {}
 
     def repeated(self, origin: Origin, count: int) -> Written | None:
         """Where this batch went before, or None if it is the next one. Raises if it is neither."""
@@ -95,7 +93,7 @@ class Producers:
     def ended_transaction(self, producer_id: int, epoch: int, now: int) -> None:
         self._seen(producer_id, epoch, now).transaction_start = NO_OFFSET
 
-    def delete(self) -> None:
+    def erase(self) -> None:
         self._changed.clear()
         self._log.journal.erase(keys.under(KEY, self._log.id))
 

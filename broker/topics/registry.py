@@ -14,8 +14,12 @@ from broker.access.user import Right
 from broker.errors import Conflict, Invalid, missing
 from broker.routing import feed
 from broker.routing.destination import TOPIC
+from broker.topics import compaction, isolation, producers
 from broker.topics.config import TopicConfig
+from broker.topics.partition import Partition
 from broker.topics.topic import Topic
+from broker.topics.upkeep import Upkeep
+from broker.transactions.coordinator import Transactions
 
 if TYPE_CHECKING:
     from broker.client import Client
@@ -39,6 +43,9 @@ class Topics:
         self.space = space
         self.by_name: dict[str, Topic] = {}
         self.by_uuid: dict[bytes, Topic] = {}
+        self.by_log: dict[int, Partition] = {}
+        self.upkeep = Upkeep(space.journal)
+        self.transactions = Transactions(space)
 
     def __contains__(self, name: str) -> bool:
         return name in self.by_name
@@ -51,12 +58,20 @@ class Topics:
         journal = self.space.journal
         for _, value in journal.load(keys.under(KIND)):
             self._add(keys.unpack(value, StoredTopic))
-        partitions = {each.log.id: each for topic in self for each in topic.partitions}
         for key, value in journal.load(keys.under(feed.KIND)):
-            partitions[keys.number_at(key)].feed.restore(value)
+            self.by_log[keys.number_at(key)].feed.restore(value)
+        for key, value in journal.load(keys.under(compaction.KEY)):
+            self.by_log[keys.number_at(key)].compacted = keys.unpack(value, compaction.Progress)
+        for key, value in journal.load(keys.under(isolation.KEY)):
+            self.by_log[keys.number_at(key, 2)].isolation.restore(keys.number_at(key), value)
+        self._load_producers()
+        self.transactions.load()
 
     def close(self) -> None:
         """Stop every timer."""
+        self.transactions.close()
+        for partition in self.by_log.values():
+            self.upkeep.forget(partition)
 
     def get(self, name: str) -> Topic | None:
         return self.by_name.get(name)
@@ -111,7 +126,7 @@ class Topics:
         self.check_change(client, topic, count, config)
         kept = config.subscriptions == topic.config.subscriptions
         topic.configure(config, topic.author if kept else client.user.name)
-        topic.grow(count)
+        self._grow(topic, count)
         self._save(topic)
 
     def delete(self, client: Client, name: str) -> None:
@@ -125,6 +140,8 @@ class Topics:
         for reader in list(topic.readers):
             reader.erase()
         for partition in topic.partitions:
+            del self.by_log[partition.log.id]
+            self.upkeep.forget(partition)
             partition.erase()
 
     def _check(self, client: Client, count: int, new: TopicConfig, old: TopicConfig | None) -> None:
@@ -139,9 +156,24 @@ class Topics:
     def _add(self, stored: StoredTopic) -> Topic:
         topic = Topic(self.space, stored.name, stored.id, stored.uuid)
         topic.configure(TopicConfig(stored.config, self.space.settings), stored.author)
-        topic.grow(stored.partitions)
+        self._grow(topic, stored.partitions)
         self.by_name[topic.name] = self.by_uuid[topic.uuid] = topic
         return topic
+
+    def _grow(self, topic: Topic, count: int) -> None:
+        topic.grow(count)
+        for partition in topic.partitions:
+            self.by_log[partition.log.id] = partition
+            self.upkeep.review(partition)
+
+    def _load_producers(self) -> None:
+        pairs = self.space.journal.load(keys.under(producers.KEY))
+        states = [(key, keys.unpack(value, producers.Producer)) for key, value in pairs]
+        for key, state in sorted(states, key=lambda pair: pair[1].seen):
+            partition, producer = self.by_log[keys.number_at(key, 2)], keys.number_at(key)
+            partition.producers.by_id[producer] = state
+            if state.transaction_start != producers.NO_OFFSET:
+                partition.isolation.begin(producer, state.transaction_start)
 
     def _save(self, topic: Topic) -> None:
         count, config = len(topic.partitions), topic.config.overrides

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Final
 
+from broker.access.user import Right
 from broker.envelope import MESH, Address, Envelope
+from broker.errors import Invalid, NotFound, TooLarge
 from broker.message import PLAIN, Terms
 from broker.patterns import Pattern, literal, mesh_pattern, swap
 from broker.routing.binding import Binding
@@ -15,6 +17,7 @@ from broker.topics.murmur import murmur2
 from broker.topics.partition import Partition
 
 if TYPE_CHECKING:
+    from broker.client import Client
     from broker.namespace import Namespace
     from broker.shared_groups.reader import TopicReader
 
@@ -64,6 +67,11 @@ class Topic(Destination):
         for reader in self.readers:
             reader.grow()
 
+    def partition(self, index: int) -> Partition:
+        if not 0 <= index < len(self.partitions):
+            raise NotFound(f"topic {self.name!r} has no partition {index}", "partition", self.name)
+        return self.partitions[index]
+
     def subject_of(self, key: bytes | None) -> str | None:
         """The subject of a record under `topic+key`; None if the key cannot be part of one."""
         if key is None:
@@ -90,9 +98,35 @@ class Topic(Destination):
             address.subject_hash = murmur2(address.subject.encode())
         return partitions[address.subject_hash % len(partitions)]
 
+    def check_writer(self, client: Client, key: bytes | None) -> None:
+        """Refuse a record that would be published under a subject that the client may not write."""
+        subject = self.subject_of(key) if self.publishes == "topic+key" else None
+        if subject is not None:
+            client.user.require(Right.WRITE, "subject", subject, subject)
+
+    def check_message(self, envelope: Envelope, terms: Terms = PLAIN) -> None:
+        """Refuse a single message that the topic's configs rule out."""
+        config = self.config
+        # The default is the limit on Kafka's messages. Other protocols have their own.
+        if envelope.size > config.max_message_bytes and "max.message.bytes" in config.overrides:
+            raise TooLarge(
+                f"the message has {envelope.size} bytes, more than the max.message.bytes of topic "
+                f"{self.name!r}, {config.max_message_bytes}"
+            )
+        if config.compact and not terms.captured and envelope.key() is None:
+            raise Invalid(f"topic {self.name!r} is compacted, so a message needs a key")
+
     def offer(self, envelope: Envelope, terms: Terms, insist: bool) -> int:
-        if self.space.refusal and not insist:
-            self.space.discards["storage_full"] += 1
-            return ROUTED | REFUSED
+        if not insist:
+            if self.space.refusal:
+                return self._refuse("storage_full")
+            try:
+                self.check_message(envelope, terms)
+            except Invalid:
+                return self._refuse("unfit_for_topic")
         self.partition_for(envelope, terms).add(envelope, terms)
         return ROUTED | STORED
+
+    def _refuse(self, reason: str) -> int:
+        self.space.discards[reason] += 1
+        return ROUTED | REFUSED

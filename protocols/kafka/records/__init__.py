@@ -1,1 +1,1 @@
-"""Kafka's record formats: checking, reading and building batches. No sockets and no broker state."""
+"""Kafka's record formats: checking, reading and building batches."""

@@ -70,7 +70,7 @@ def _snap(data: memoryview) -> bytes:
 
 
 def _unsnap(data: memoryview, limit: int) -> bytes:
-    if data[: len(_XERIAL_MAGIC)] != _XERIAL_MAGIC:
+    if bytes(data[: len(_XERIAL_MAGIC)]) != _XERIAL_MAGIC:
         return bytes(cramjam.snappy.decompress_raw(data, max_output_size=limit))
     plain = bytearray()
     at = len(_XERIAL_HEADER)

@@ -1,0 +1,187 @@
+"""Compaction: keeps the last record of each key, and a tombstone only for a while.
+
+A pass learns the last offset of each key in the part of the log that is new since the pass before,
+then thins every entry up to there. It can stop at any point, a crash included, and be done again.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from typing import TYPE_CHECKING, Final
+
+import msgspec
+
+from broker import keys
+from broker.packing import CONTROL
+from broker.store.changes import Entry
+from broker.topics.errands import Pace, committed, page
+from broker.topics.layouts import Record, layouts
+
+if TYPE_CHECKING:
+    from broker.topics.partition import Partition
+
+KEY: Final = "compacted"
+# About 25 MB. A pass that meets more keys leaves the rest of the log to the next.
+MOST_KEYS: Final = 200_000
+DIGEST_BYTES: Final = 20
+# Each one that expires costs a pass.
+MOST_HORIZONS: Final = 8
+
+
+class Progress(msgspec.Struct, array_like=True):
+    clean: int = 0  # below this offset each key has one record
+    clean_bytes: int = 0
+    # (offset, time): the tombstones and markers below the offset have been alone since the time.
+    horizons: list[tuple[int, int]] = []
+
+
+async def compact(partition: Partition) -> int | None:
+    """Make a pass if one is due, and give the time at which to ask again."""
+    log = partition.log
+    if not partition.config.compact or log.start == log.visible:
+        return None
+    due = await _due(partition, partition.compacted)
+    if due is None or due > log.journal.clock.now():
+        return due
+    await _Pass(partition, partition.compacted).run()
+    return log.journal.clock.now()
+
+
+async def _due(partition: Partition, progress: Progress) -> int | None:
+    log, config = partition.log, partition.config
+    times = [time + config.delete_retention_ms for _, time in progress.horizons[:1]]
+    start = max(progress.clean, log.start)
+    for oldest in await page(log, start, 1) if start < partition.stable else []:
+        wait = config.max_compaction_lag_ms
+        progress.clean_bytes = min(progress.clean_bytes, log.size) if start > log.start else 0
+        dirty_bytes = log.size - progress.clean_bytes
+        if dirty_bytes >= config.min_dirty_ratio * log.size:
+            wait = 0 if dirty_bytes >= config.segment_bytes else min(wait, config.segment_ms)
+        times.append(oldest.arrival + max(wait, config.min_compaction_lag_ms))
+    return min(times, default=None)
+
+
+def _identity(key: bytes) -> bytes:
+    """A key, in bounded space. A key that stands for itself is shorter than any digest."""
+    if len(key) < DIGEST_BYTES:
+        return key
+    return hashlib.blake2b(key, digest_size=DIGEST_BYTES).digest()
+
+
+class _Pass:
+    def __init__(self, partition: Partition, progress: Progress) -> None:
+        self._partition = partition
+        self._log = partition.log
+        self._progress = progress
+        self._pace = Pace(self._log.journal)
+        self._latest: dict[bytes, int] = {}
+        self._kept_bytes = 0
+        self._new_tombstones = False
+        self._now = self._log.journal.clock.now()
+        expired = self._now - partition.config.delete_retention_ms
+        self._horizon = max((at for at, time in progress.horizons if time <= expired), default=0)
+
+    async def run(self) -> None:
+        stop = await self._learn()
+        offset = self._log.start
+        while offset < stop:
+            entries = [entry for entry in await page(self._log, offset) if entry.base < stop]
+            if not entries:
+                break
+            await self._thin_page(entries)
+            offset = entries[-1].end
+            await committed(self._log.journal)
+        if self._wanted():
+            self._record(stop)
+
+    def _wanted(self) -> bool:
+        return self._partition.config.compact and not self._log.deleted
+
+    async def _learn(self) -> int:
+        """Find the last offset of each key that is new, and give the offset where that ended."""
+        partition = self._partition
+        stable = partition.stable
+        newest = self._now - partition.config.min_compaction_lag_ms
+        offset = max(self._progress.clean, self._log.start)
+        while entries := await page(self._log, offset):
+            for entry in entries:
+                if entry.end > stable or entry.arrival > newest or len(self._latest) >= MOST_KEYS:
+                    return offset
+                if partition.visible(entry):
+                    await self._learn_entry(entry)
+                offset = entry.end
+        return offset
+
+    async def _learn_entry(self, entry: Entry) -> None:
+        for record in layouts[entry.encoding].records(entry):
+            if record.key is not None:
+                self._latest[_identity(record.key)] = record.offset
+            if self._pace.due():
+                await self._pace.pause()
+
+    async def _thin_page(self, entries: list[Entry]) -> None:
+        thinned = [await self._thinned(entry) for entry in entries]
+        if not self._wanted():
+            return
+        empty_from = entries[0].base
+        for entry, left in zip(entries, thinned, strict=True):
+            if left is not None:
+                self._drop(empty_from, entry.base)
+                empty_from = entry.end
+                self._kept_bytes += len(left.data)
+                if left is not entry:
+                    self._log.replace(left)
+        self._drop(empty_from, entries[-1].end)
+
+    def _drop(self, start: int, stop: int) -> None:
+        if start < stop:
+            self._log.drop(start, stop)
+
+    async def _thinned(self, entry: Entry) -> Entry | None:
+        """What is left of an entry: itself, a smaller one, or nothing."""
+        if entry.flags & CONTROL:
+            return entry if self._lingers(entry.base) else None
+        if not self._partition.visible(entry):
+            return None
+        layout = layouts[entry.encoding]
+        kept: list[Record[object]] = []
+        count = 0
+        for record in layout.records(entry):
+            count += 1
+            if self._keeps(record):
+                kept.append(record)
+            if self._pace.due():
+                await self._pace.pause()
+        if len(kept) == count or not kept:
+            return entry if kept else None
+        return Entry(
+            entry.base,
+            entry.count,
+            entry.encoding,
+            entry.flags,
+            entry.arrival,
+            max(record.timestamp for record in kept),
+            entry.producer,
+            layout.rebuilt(entry, kept),
+        )
+
+    def _keeps(self, record: Record[object]) -> bool:
+        if record.key is None:
+            return True
+        if self._latest.get(_identity(record.key), -1) > record.offset:
+            return False
+        return not record.tombstone or self._lingers(record.offset)
+
+    def _lingers(self, offset: int) -> bool:
+        """Whether a tombstone or a marker stays, for readers who may have seen what it undoes."""
+        self._new_tombstones |= offset >= self._progress.clean
+        return offset >= self._horizon
+
+    def _record(self, stop: int) -> None:
+        progress, journal = self._progress, self._log.journal
+        progress.clean, progress.clean_bytes = stop, self._kept_bytes
+        progress.horizons = [each for each in progress.horizons if each[0] > self._horizon]
+        if self._new_tombstones:
+            progress.horizons[MOST_HORIZONS - 1 :] = [(stop, journal.clock.now())]
+        self._partition.isolation.forget(self._horizon)
+        journal.put(keys.key(KEY, self._log.id), keys.pack(progress))

@@ -1,0 +1,61 @@
+"""Gives up a partition's oldest entries: by age, by size, and early when the disk runs low."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from broker.store.interface import Seek
+from broker.topics.config import UNLIMITED, TopicConfig
+from broker.topics.errands import find, page
+
+if TYPE_CHECKING:
+    from broker.topics.partition import Partition
+
+
+def grace_ms(config: TopicConfig) -> int | None:
+    """How long after a write retention can have nothing new to do; None if it never has."""
+    if not config.delete:
+        return None
+    if config.retention_bytes != UNLIMITED:
+        return 0
+    return None if config.retention_ms == UNLIMITED else config.retention_ms
+
+
+async def retain(partition: Partition) -> int | None:
+    """Apply the topic's limits, and give the time at which the oldest entry left will expire."""
+    log, config = partition.log, partition.config
+    if not config.delete:
+        return None
+    if UNLIMITED < config.retention_bytes < log.size:
+        await _shrink(partition, config.retention_bytes)
+    if config.retention_ms == UNLIMITED:
+        return None
+    await expire(partition, log.journal.clock.now() - config.retention_ms)
+    oldest = await oldest_arrival(partition)
+    return None if oldest is None else oldest + config.retention_ms
+
+
+async def oldest_arrival(partition: Partition) -> int | None:
+    log = partition.log
+    entries = await page(log, log.start, 1) if log.start < log.visible else []
+    return entries[0].arrival if entries else None
+
+
+async def expire(partition: Partition, time: int) -> None:
+    """Give up what arrived at or before a time, short of any open transaction."""
+    log, config, stable = partition.log, partition.config, partition.stable
+    if log.start < stable:
+        kept = await find(log, Seek.ARRIVAL, time + 1, log.start)
+        if partition.config is config:
+            partition.trim(stable if kept < 0 else min(kept, stable))
+
+
+async def _shrink(partition: Partition, size: int) -> None:
+    log, config, stable = partition.log, partition.config, partition.stable
+    kept = await find(log, Seek.SIZE, size, log.start)
+    if kept < 0:
+        # The newest entry alone is over the limit. It stays, or no reader could ever see it.
+        newest = await page(log, log.visible - 1, 1)
+        kept = newest[0].base if newest else log.start
+    if partition.config is config:
+        partition.trim(min(kept, stable))

@@ -1,0 +1,1 @@
+"""Kafka transactions: records in many partitions, and offsets, that take effect all or none."""

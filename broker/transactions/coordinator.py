@@ -1,0 +1,261 @@
+"""The transactions of one namespace: who holds each transactional id, and how each one ends.
+
+Kafka has two transaction protocols. In the older, a producer adds each partition before it writes
+there, and keeps its epoch. In the newer (KIP-890), writing adds the partition, and every end raises
+the epoch, so that a delayed request cannot reach into the next transaction.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Final
+
+from broker import keys
+from broker.alarm import Alarm
+from broker.errors import missing
+from broker.names import check_name
+from broker.setting import HOUR
+from broker.topics.errors import InvalidProducerEpoch, InvalidTxnState
+from broker.topics.producers import Origin
+from broker.transactions.errors import (
+    InvalidProducerIdMapping,
+    InvalidTransactionTimeout,
+    ProducerFenced,
+)
+from broker.transactions.transaction import Identity, State, Transaction
+
+if TYPE_CHECKING:
+    from broker.client import Client
+    from broker.namespace import Namespace
+    from broker.topics.partition import Partition
+
+KEY: Final = "transaction"
+KIND: Final = "transactional id"
+IDLE_MS: Final = 7 * 24 * HOUR
+# An epoch has 15 bits, and the one after a producer's last is for its markers.
+LAST_EPOCH: Final = 2**15 - 2
+
+
+class Transactions:
+    def __init__(self, space: Namespace) -> None:
+        self._space = space
+        self._by_name: dict[str, Transaction] = {}
+        self._by_producer: dict[int, Transaction] = {}
+        self._alarms: dict[Transaction, Alarm] = {}
+        self._changed: set[str] = set()
+
+    def load(self) -> None:
+        for _, value in self._space.journal.load(keys.under(KEY)):
+            self._add(keys.unpack(value, Transaction))
+
+    def close(self) -> None:
+        for alarm in self._alarms.values():
+            alarm.cancel()
+
+    def visible(self, client: Client) -> list[Transaction]:
+        return [each for each in self._by_name.values() if client.may_use(each.owner, each.name)]
+
+    def get(self, client: Client, name: str) -> Transaction:
+        transaction = self._find(client, name)
+        if transaction is None:
+            raise missing(KIND, name)
+        return transaction
+
+    def new_producer(self) -> Identity:
+        return Identity(self._space.new_id(True), 0)
+
+    def claim(self, client: Client, name: str, timeout_ms: int, was: Identity | None) -> Identity:
+        """Give a transactional id to a producer, and abort what it has open.
+
+        A producer that says who it `was` gets the id only if no other has had it since.
+        """
+        self._check_timeout(timeout_ms)
+        transaction = self._find(client, name)
+        now = self._space.clock.now()
+        if transaction is None:
+            transaction = Transaction(name, client.user.name, self.new_producer(), timeout_ms)
+            transaction.changed = now
+            self._add(transaction)
+        elif was is None or was == transaction.identity:
+            if transaction.state is State.ONGOING:
+                self._finish(transaction, State.ABORTED, fence=True)
+            else:
+                self._raise_epoch(transaction)
+        elif was != transaction.previous or transaction.state is State.ONGOING:
+            raise _fenced(transaction, was)
+        transaction.move(State.EMPTY, now)
+        transaction.timeout_ms, transaction.previous = timeout_ms, was
+        self._save(transaction)
+        return transaction.identity
+
+    def add_partitions(
+        self, client: Client, name: str, identity: Identity, partitions: Iterable[Partition]
+    ) -> None:
+        transaction = self._current(client, name, identity)
+        for partition in partitions:
+            self._join(transaction, partition)
+
+    def add_group(self, client: Client, name: str, identity: Identity, group: str) -> None:
+        transaction = self._current(client, name, identity)
+        self._begin(transaction)
+        transaction.groups.add(group)
+
+    def check_write(
+        self, client: Client, name: str | None, origin: Origin, partition: Partition, implicit: bool
+    ) -> None:
+        """Admit a batch to a partition. If `implicit`, this adds the partition."""
+        if not origin.transactional:
+            # Or any writer could raise that producer's epoch here, and lock it out.
+            if origin.producer in self._by_producer:
+                raise InvalidTxnState(f"producer {origin.producer} writes only in transactions")
+            return
+        if name is None:
+            raise InvalidTxnState("a transactional batch came without a transactional id")
+        transaction = self._writer(client, name, Identity(origin.producer, origin.epoch))
+        if partition.log.id not in transaction.partitions:
+            if not implicit:
+                raise InvalidTxnState(f"the partition was not added to transaction {name!r}")
+            self._join(transaction, partition)
+
+    def check_offsets(
+        self, client: Client, name: str, producer: int, epoch: int, group: str, implicit: bool
+    ) -> None:
+        """Admit a group's offsets to a transaction. If `implicit`, this adds the group."""
+        identity = Identity(producer, epoch)
+        if group not in self._writer(client, name, identity).groups:
+            if not implicit:
+                raise InvalidTxnState(f"group {group!r} was not added to transaction {name!r}")
+            self.add_group(client, name, identity, group)
+
+    def end(
+        self, client: Client, name: str, identity: Identity, committed: bool, renew: bool
+    ) -> Identity:
+        """Commit or abort, and give the identity to go on with, which `renew` makes a new one."""
+        outcome = State.COMMITTED if committed else State.ABORTED
+        transaction = self._find(client, name)
+        if transaction is None or not renew or identity != transaction.previous:
+            transaction = self._current(client, name, identity)
+            if renew and not committed and transaction.state is not State.ONGOING:
+                self._begin(transaction)  # the producer cannot know whether its writes arrived
+            if renew or transaction.state is not outcome:
+                self._finish(transaction, outcome, fence=renew)
+        elif transaction.state is State.COMMITTED and not committed:
+            raise InvalidTxnState(f"transaction {name!r} has been committed")
+        elif transaction.state is not outcome:
+            raise _fenced(transaction, identity)
+        return transaction.identity
+
+    def _find(self, client: Client, name: str) -> Transaction | None:
+        transaction = self._by_name.get(name)
+        if transaction is None:
+            check_name(KIND, name)
+        else:
+            client.check_use(transaction.owner, KIND, name)
+        return transaction
+
+    def _current(self, client: Client, name: str, identity: Identity) -> Transaction:
+        transaction = self._find(client, name)
+        if transaction is None or transaction.identity.producer != identity.producer:
+            raise InvalidProducerIdMapping(
+                f"transactional id {name!r} does not belong to producer {identity.producer}"
+            )
+        if transaction.identity != identity:
+            raise _fenced(transaction, identity)
+        return transaction
+
+    def _writer(self, client: Client, name: str, identity: Identity) -> Transaction:
+        """As `_current`, with the refusal that clients expect of a write."""
+        try:
+            return self._current(client, name, identity)
+        except ProducerFenced as error:
+            raise InvalidProducerEpoch(str(error)) from None
+
+    def _check_timeout(self, timeout_ms: int) -> None:
+        most = self._space.settings.max_transaction_ms
+        if not 0 < timeout_ms <= most:
+            raise InvalidTransactionTimeout(
+                f"the timeout of {timeout_ms} ms is outside 1 to {most} (max_transaction_ms)"
+            )
+
+    def _join(self, transaction: Transaction, partition: Partition) -> None:
+        self._begin(transaction)
+        transaction.partitions[partition.log.id] = partition.topic.name, partition.index
+
+    def _begin(self, transaction: Transaction) -> None:
+        if transaction.state is not State.ONGOING:
+            transaction.move(State.ONGOING, self._space.clock.now())
+        self._save(transaction)
+
+    def _finish(self, transaction: Transaction, outcome: State, fence: bool) -> None:
+        """The decision, its markers and its offsets all go into the open commit."""
+        transaction.move(outcome, self._space.clock.now())
+        self._save(transaction)
+        producer, epoch = transaction.identity
+        committed = outcome is State.COMMITTED
+        for log in transaction.partitions:
+            partition = self._space.topics.by_log.get(log)
+            if partition is not None:
+                partition.end_transaction(producer, epoch + 1 if fence else epoch, committed)
+        if transaction.groups:
+            self._space.groups.end_transaction(producer, committed)
+        transaction.partitions.clear()
+        transaction.groups.clear()
+        if fence:
+            self._raise_epoch(transaction)
+
+    def _raise_epoch(self, transaction: Transaction) -> None:
+        producer, epoch = transaction.previous = transaction.identity
+        if epoch < LAST_EPOCH:
+            transaction.identity = Identity(producer, epoch + 1)
+        else:
+            transaction.identity = self.new_producer()
+            self._by_producer[transaction.identity.producer] = self._by_producer.pop(producer)
+
+    def _add(self, transaction: Transaction) -> None:
+        self._by_name[transaction.name] = transaction
+        self._by_producer[transaction.identity.producer] = transaction
+        alarm = Alarm(self._space.clock, partial(self._ring, transaction))
+        alarm.at(_deadline(transaction))
+        self._alarms[transaction] = alarm
+
+    def _ring(self, transaction: Transaction) -> None:
+        if self._space.clock.now() < _deadline(transaction):
+            self._alarms[transaction].at(_deadline(transaction))
+        elif transaction.state is State.ONGOING:
+            self._finish(transaction, State.ABORTED, fence=True)
+        else:
+            del self._by_name[transaction.name], self._alarms[transaction]
+            del self._by_producer[transaction.identity.producer]
+            self._note(transaction.name)
+
+    def _save(self, transaction: Transaction) -> None:
+        self._alarms[transaction].by(_deadline(transaction))
+        self._note(transaction.name)
+
+    def _note(self, name: str) -> None:
+        if not self._changed:
+            self._space.journal.before_commit(self._write)
+        self._changed.add(name)
+
+    def _write(self) -> None:
+        journal = self._space.journal
+        for name in self._changed:
+            if name in self._by_name:
+                journal.put(keys.key(KEY, name), keys.pack(self._by_name[name]))
+            else:
+                journal.delete(keys.key(KEY, name))
+        self._changed.clear()
+
+
+def _deadline(transaction: Transaction) -> int:
+    """When an open transaction is aborted, or an idle id is forgotten."""
+    ongoing = transaction.state is State.ONGOING
+    return transaction.changed + (transaction.timeout_ms if ongoing else IDLE_MS)
+
+
+def _fenced(transaction: Transaction, identity: Identity) -> ProducerFenced:
+    return ProducerFenced(
+        f"transactional id {transaction.name!r} is at epoch {transaction.identity.epoch}, "
+        f"not {identity.epoch}"
+    )

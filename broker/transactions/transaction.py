@@ -1,0 +1,60 @@
+"""What is stored for one transactional id, and the states that it goes through."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import Final, NamedTuple
+
+import msgspec
+
+from broker.topics.errors import InvalidTxnState
+
+
+class State(Enum):
+    """The values are Kafka's names, and are stored.
+
+    There are no states between a decision and its markers, because they share a commit.
+    """
+
+    EMPTY = "Empty"
+    ONGOING = "Ongoing"
+    COMMITTED = "CompleteCommit"
+    ABORTED = "CompleteAbort"
+
+
+_NEXT: Final = {
+    State.EMPTY: (State.EMPTY, State.ONGOING),
+    State.ONGOING: (State.COMMITTED, State.ABORTED),
+    State.COMMITTED: (State.EMPTY, State.ONGOING),
+    State.ABORTED: (State.EMPTY, State.ONGOING),
+}
+
+
+class Identity(NamedTuple):
+    """One life of a producer."""
+
+    producer: int
+    epoch: int
+
+
+class Transaction(msgspec.Struct, eq=False):
+    """A transactional id, with its producer and that producer's latest transaction."""
+
+    name: str
+    owner: str  # the user who first used the id
+    identity: Identity
+    timeout_ms: int
+    # The same producer before its epoch last rose, if it may not have heard of that yet.
+    previous: Identity | None = None
+    state: State = State.EMPTY
+    changed: int = 0  # when it came into this state
+    partitions: dict[int, tuple[str, int]] = {}  # topic and index, by log id
+    groups: set[str] = set()
+
+    def move(self, state: State, now: int) -> None:
+        if state not in _NEXT[self.state]:
+            raise InvalidTxnState(
+                f"transaction {self.name!r} cannot go from {self.state.value} to {state.value}"
+            )
+        self.state = state
+        self.changed = now

@@ -1,0 +1,30 @@
+"""Finds the partition that a request names."""
+
+from __future__ import annotations
+
+from broker.access.user import Right
+from broker.client import Client
+from broker.errors import missing
+from broker.topics.partition import Partition
+from protocols.kafka.codec import NO_UUID
+from protocols.kafka.codes import Code
+from protocols.kafka.errors import Refused
+
+
+def find_partition(
+    client: Client, right: Right | None, topic: str, index: int, topic_id: bytes = NO_UUID
+) -> Partition:
+    """By the topic's id if there is one. The client needs that right, or with None any right."""
+    topics = client.space.topics
+    if topic_id != NO_UUID:
+        if topic_id not in topics.by_uuid:
+            raise missing("topic id", topic_id.hex())
+        topic = topics.by_uuid[topic_id].name
+    return topics.open(client, topic, right).partition(index)
+
+
+def check_leader_epoch(partition: Partition, expected: int) -> None:
+    """Refuse a client whose metadata, if it names an epoch, is older or newer than this node's."""
+    if expected >= 0 and expected != partition.epoch:
+        code = Code.FENCED_LEADER_EPOCH if expected < partition.epoch else Code.UNKNOWN_LEADER_EPOCH
+        raise Refused(code, f"the leader epoch is {partition.epoch}, not {expected}")

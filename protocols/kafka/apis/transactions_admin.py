@@ -1,0 +1,135 @@
+"""DescribeProducers, DescribeTransactions and ListTransactions."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Final
+
+from broker.access.user import Right
+from broker.client import Client
+from broker.errors import BrokerError
+from broker.topics.producers import SEQUENCES, Producer
+from broker.transactions.transaction import State
+from protocols.kafka.addressing import find_partition
+from protocols.kafka.call import Call
+from protocols.kafka.codes import Code
+from protocols.kafka.errors import code_for, reason
+from protocols.kafka.registry import serves
+from protocols.kafka.schemas import transactions as wire
+
+# Valid in a filter, though no transaction here is ever seen in them.
+PASSING_STATES: Final = ("PrepareCommit", "PrepareAbort", "PrepareEpochFence", "Dead")
+
+
+def _refuse_producers(
+    request: wire.DescribeProducersRequest, code: Code, text: str
+) -> wire.DescribeProducersResponse:
+    topics = [
+        wire.TopicProducers(
+            name=topic.name,
+            partitions=[_no_producers(each, code, text) for each in topic.partitions],
+        )
+        for topic in request.topics
+    ]
+    return wire.DescribeProducersResponse(topics=topics)
+
+
+def _no_producers(index: int, code: Code, text: str) -> wire.PartitionProducers:
+    return wire.PartitionProducers(partition_index=index, error_code=code, error_message=text)
+
+
+@serves(wire.DESCRIBE_PRODUCERS, refuse=_refuse_producers)
+def describe_producers(
+    call: Call[wire.DescribeProducersResponse], request: wire.DescribeProducersRequest
+) -> wire.DescribeProducersResponse:
+    topics = [
+        wire.TopicProducers(
+            name=topic.name,
+            partitions=[_producers(call.client, topic.name, each) for each in topic.partitions],
+        )
+        for topic in request.topics
+    ]
+    return wire.DescribeProducersResponse(topics=topics)
+
+
+def _producers(client: Client, topic: str, index: int) -> wire.PartitionProducers:
+    try:
+        producers = find_partition(client, Right.READ, topic, index).producers.by_id
+    except BrokerError as error:
+        return _no_producers(index, code_for(error), reason(error))
+    states = [_producer(producer_id, producer) for producer_id, producer in producers.items()]
+    return wire.PartitionProducers(partition_index=index, active_producers=states)
+
+
+def _producer(producer_id: int, producer: Producer) -> wire.ProducerState:
+    batches = producer.batches
+    return wire.ProducerState(
+        producer_id=producer_id,
+        producer_epoch=producer.epoch,
+        last_sequence=(producer.next_sequence - 1) % SEQUENCES if batches else -1,
+        last_timestamp=batches[-1].timestamp if batches else producer.seen,
+        coordinator_epoch=-1,
+        current_txn_start_offset=producer.transaction_start,
+    )
+
+
+def _refuse_transactions(
+    request: wire.DescribeTransactionsRequest, code: Code, text: str
+) -> wire.DescribeTransactionsResponse:
+    states = [
+        wire.DescribedTransaction(transactional_id=name, error_code=code)
+        for name in request.transactional_ids
+    ]
+    return wire.DescribeTransactionsResponse(transaction_states=states)
+
+
+@serves(wire.DESCRIBE_TRANSACTIONS, refuse=_refuse_transactions)
+def describe_transactions(
+    call: Call[wire.DescribeTransactionsResponse], request: wire.DescribeTransactionsRequest
+) -> wire.DescribeTransactionsResponse:
+    states = [_transaction(call.client, name) for name in request.transactional_ids]
+    return wire.DescribeTransactionsResponse(transaction_states=states)
+
+
+def _transaction(client: Client, name: str) -> wire.DescribedTransaction:
+    try:
+        transaction = client.space.topics.transactions.get(client, name)
+    except BrokerError as error:
+        return wire.DescribedTransaction(transactional_id=name, error_code=code_for(error))
+    indexes: dict[str, list[int]] = defaultdict(list)
+    for topic, index in sorted(transaction.partitions.values()):
+        if client.sees(topic):
+            indexes[topic].append(index)
+    return wire.DescribedTransaction(
+        transactional_id=name,
+        transaction_state=transaction.state.value,
+        transaction_timeout_ms=transaction.timeout_ms,
+        transaction_start_time_ms=transaction.changed if transaction.state is State.ONGOING else -1,
+        producer_id=transaction.identity.producer,
+        producer_epoch=transaction.identity.epoch,
+        topics=[wire.TransactionTopic(topic=topic, partitions=indexes[topic]) for topic in indexes],
+    )
+
+
+@serves(wire.LIST_TRANSACTIONS)
+def list_transactions(
+    call: Call[wire.ListTransactionsResponse], request: wire.ListTransactionsRequest
+) -> wire.ListTransactionsResponse:
+    space = call.client.space
+    states, producers = set(request.state_filters), set(request.producer_id_filters)
+    now = space.clock.now()
+    listed = [
+        wire.ListedTransaction(
+            transactional_id=each.name,
+            producer_id=each.identity.producer,
+            transaction_state=each.state.value,
+        )
+        for each in space.topics.transactions.visible(call.client)
+        if (not states or each.state.value in states)
+        and (not producers or each.identity.producer in producers)
+        and now - each.changed > request.duration_filter
+    ]
+    unknown = states.difference(PASSING_STATES, (state.value for state in State))
+    return wire.ListTransactionsResponse(
+        unknown_state_filters=sorted(unknown), transaction_states=listed
+    )
