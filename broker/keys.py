@@ -11,7 +11,7 @@ Part = int | str | bytes
 
 
 def key(kind: str, *parts: Part) -> bytes:
-    """`kind/`, then each part: a number in 8 bytes so that keys sort by it, text after its length."""
+    """`kind/`, then each part: a number in 8 bytes, so that keys sort; text after its length."""
     spelt = [kind.encode(), b"/"]
     for part in parts:
         if isinstance(part, int):

@@ -56,6 +56,7 @@ class Death(msgspec.Struct, frozen=True, array_like=True):
     exchange: str
     keys: tuple[str, ...]
     ttl_ms: int | None = None  # the message's own expiration, which its death removed
+    place: tuple[str, int, int] | None = None  # in a shared group: topic, partition and offset
 
 
 class Handling(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -43,6 +43,6 @@ class Replies:
             if mark > self._journal.durable:
                 self._journal.when_marked(mark, self._release)
                 return
-            # It stays at the head while it runs, so that any reply it asks for goes behind the rest.
+            # It stays at the head while it runs, so any reply it asks for goes behind the rest.
             reply()
             held.popleft()

@@ -1,4 +1,4 @@
-"""Every way of proving who one is. Failures are counted, and both they and successes are audited."""
+"""Every way of proving who one is. Failures are counted, and every outcome is audited."""
 
 from __future__ import annotations
 

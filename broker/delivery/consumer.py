@@ -46,7 +46,7 @@ _ALWAYS_OPEN: Final = Gate()
 class Consumer:
     """Set its attributes, then give it to `Source.attach` or `Source.take`.
 
-    With no `deliver` it only ever takes. After raising `prefetch` or clearing `paused`, call `wake`.
+    With no `deliver` it only takes. After raising `prefetch` or clearing `paused`, call `wake`.
     """
 
     def __init__(

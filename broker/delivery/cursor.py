@@ -1,4 +1,4 @@
-"""Which message of one log comes next: the earliest returned one, else the first never delivered."""
+"""Which message of one log comes next: the earliest returned, else the first undelivered."""
 
 from __future__ import annotations
 

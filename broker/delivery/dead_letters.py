@@ -30,7 +30,10 @@ def bury(source: Source, item: Item, reason: str) -> None:
         return
 
     now = space.clock.now()
-    handling = _after_death(handling, source.name, reason, address, now)
+    keys = (address.key, *handling.copies)
+    place = source.place_of(item)
+    death = Death(source.name, reason, 1, now, address.exchange, keys, handling.ttl_ms, place)
+    handling = _after_death(handling, death)
     targets: list[Target]
     if policy.dead_letter_exchange is None:
         envelope = item.envelope.resent(now, address, handling)
@@ -53,12 +56,11 @@ def bury(source: Source, item: Item, reason: str) -> None:
         target.offer(envelope, terms, True)
 
 
-def _after_death(handling: Handling, queue: str, reason: str, at: Address, now: int) -> Handling:
-    death = Death(queue, reason, 1, now, at.exchange, (at.key, *handling.copies), handling.ttl_ms)
+def _after_death(handling: Handling, death: Death) -> Handling:
     others: list[Death] = []
     for earlier in handling.deaths:
-        if (earlier.queue, earlier.reason) == (queue, reason):
-            death = replace(earlier, count=earlier.count + 1)
+        if (earlier.queue, earlier.reason) == (death.queue, death.reason):
+            death = replace(earlier, count=earlier.count + 1, place=death.place)
         else:
             others.append(earlier)
     first = handling.first_death or death
@@ -71,5 +73,6 @@ def _circling(deaths: tuple[Death, ...]) -> set[str]:
     for death in deaths:
         if death.reason in (REJECTED, EXHAUSTED):
             break
-        queues.add(death.queue)
+        if death.place is None:
+            queues.add(death.queue)
     return queues

@@ -264,11 +264,15 @@ class Source(Destination):
                 again.consumer = consumer
             if delay_ms < 0:
                 delay_ms = policy.retry_delay(lease.deliveries)
-            self.requeue(again, self.space.clock.now() + delay_ms if delay_ms else 0)
-            if again.durable:
-                again.cursor.ledger.record(again)
-                self.space.journal.hurry()
+            self._return(again, self.space.clock.now() + delay_ms if delay_ms else 0)
         return True
+
+    def undo(self, lease: Lease) -> None:
+        """Put back a lease that no client has seen. It does not count as a delivery."""
+        if self._take_back(lease):
+            again = lease.successor()
+            again.deliveries -= 1
+            self._return(again, 0)
 
     def renew(self, lease: Lease) -> bool:
         consumer = lease.consumer
@@ -299,6 +303,10 @@ class Source(Destination):
         if self.delays is None:
             self.delays = Delays(self.space, self.id, self.durable, self.release)
         return self.delays
+
+    def place_of(self, item: Item) -> tuple[str, int, int] | None:
+        """Where in a topic a message lies, if it is from one."""
+        return None
 
     def release(self, item: Item, index: int) -> None:
         """A message has served its `x-delay`."""
@@ -409,6 +417,12 @@ class Source(Destination):
         self.unready(lease)
         self.settle(lease)
         bury(self, lease, reason)
+
+    def _return(self, lease: Lease, due: int) -> None:
+        self.requeue(lease, due)
+        if lease.durable:
+            lease.cursor.ledger.record(lease)
+            self.space.journal.hurry()
 
     def _take_back(self, lease: Lease) -> bool:
         consumer = lease.consumer

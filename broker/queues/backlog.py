@@ -77,9 +77,13 @@ class Backlog(Cursor):
         if lease.offset < self.log.visible or self.log.writing:
             self.ledger.touch()
 
+    def lives(self, item: Item) -> bool:
+        """False for a transient message that an earlier run wrote to save memory."""
+        return item.offset >= self._inherited or is_durable(item.envelope, item.terms)
+
     def accept(self, item: Item) -> None:
-        durable = self.source.durable and is_durable(item.envelope, item.terms)
-        if durable or item.offset >= self._inherited:
+        if self.lives(item):
+            durable = self.source.durable and is_durable(item.envelope, item.terms)
             self.keep(Lease(self, item.offset, item.envelope, item.terms, durable))
 
     def refill(self) -> None:

@@ -127,6 +127,11 @@ class Queue(Source):
             for action in waiters:
                 self.space.journal.soon(action)
 
+    def backlog_from(self, priority: int) -> Backlog | None:
+        """The backlog of this priority, or else of the next lower one in use."""
+        lower = [each for each in self._backlogs if each <= priority]
+        return self._backlogs[max(lower)] if lower else None
+
     def purge(self) -> int:
         """Drop all but the unacknowledged, and say how many that was."""
         count = self.ready + self.waiting + self.delayed

@@ -102,7 +102,7 @@ class Queues:
         return count
 
     def private(self, name: str, policy: Policy, durable: bool, id: int | None = None) -> Queue:
-        """A queue that only its maker can reach. The maker stores its id, and gives it to load it."""
+        """A queue that only its maker can reach, who stores its id and loads it by that."""
         definition = QueueDefinition(policy, durable)
         queue = self._add(name, id or self.space.new_id(durable), definition, durable)
         queue.private = True

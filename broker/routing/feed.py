@@ -49,11 +49,12 @@ class Feed:
 
     def expect(self, transactional: bool) -> None:
         """Records are about to be produced at the log's end."""
-        if self._lead is None and self._partition.topic.publishes != "none":
-            # Who will be listening when a transaction commits is not known yet.
-            if transactional or self._heard():
-                self._lead = Position(self._log.end, None)
-                self._touch()
+        if self._lead is not None or self._partition.topic.publishes == "none":
+            return
+        # Who will be listening when a transaction commits is not known yet.
+        if transactional or self._heard():
+            self._lead = Position(self._log.end, None)
+            self._touch()
 
     def advance(self) -> None:
         """Publish what has become stable."""

@@ -186,6 +186,9 @@ class TopicReader(Source):
                     self.name,
                 )
 
+    def place_of(self, item: Item) -> tuple[str, int, int] | None:
+        return (self.topic.name, item.partition, item.offset) if isinstance(item, Lease) else None
+
     def release(self, item: Item, index: int) -> None:
         cursor = self.partitions[index]
         lease = Lease(cursor, item.offset, item.envelope, item.terms, True)

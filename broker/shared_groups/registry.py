@@ -1,4 +1,4 @@
-"""The shared groups of one namespace. A group belongs to a topic; a name may recur across topics."""
+"""The shared groups of one namespace. Each belongs to a topic; a name may recur across topics."""
 
 from __future__ import annotations
 

@@ -1,0 +1,93 @@
+"""Shows a queue's messages without delivering them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import islice
+from typing import TYPE_CHECKING, Final, NamedTuple
+
+from broker.delivery.lease import UNREAD, Lease, Stage
+from broker.envelope import Item
+from broker.log import PAGE_BYTES
+from broker.queues.backlog import Backlog
+from broker.queues.queue import Queue
+from broker.store.changes import Entry
+
+if TYPE_CHECKING:
+    from broker.client import Client
+
+# A page ends early once its messages come to this much.
+PAGE_LIMIT_BYTES: Final = 4 * 1024 * 1024
+
+
+class Sighting(NamedTuple):
+    item: Item
+    priority: int
+    stage: Stage
+    deliveries: int
+
+
+class Browse:
+    """Finds messages in order of priority, then of offset. Delayed ones are not yet among them."""
+
+    def __init__(
+        self, client: Client, queue: Queue, limit: int, done: Callable[[list[Sighting]], None]
+    ) -> None:
+        queue.check_reader(client)
+        self._queue = queue
+        self._limit = limit
+        self._done = done
+        self._found: list[Sighting] = []
+        self._room = PAGE_LIMIT_BYTES
+
+    def start(self, priority: int = 255, offset: int = 0) -> None:
+        """To see the next page, start one past the offset of the last message, at its priority."""
+        backlog = self._queue.backlog_from(priority)
+        if backlog is None or self._queue.closed or self._full():
+            self._done(self._found)
+            return
+        offset = offset if backlog.index == priority else 0
+        for lease in self._known(backlog, offset):
+            if lease.envelope is UNREAD:
+                self._read(backlog, lease.offset)
+                return
+            self._see(backlog, lease, lease)
+        offset = max(offset, backlog.loaded)
+        if backlog.fresh and offset < backlog.log.visible and not self._full():
+            self._read(backlog, offset)
+        else:
+            self.start(backlog.index - 1)
+
+    def _full(self) -> bool:
+        return len(self._found) >= self._limit or self._room <= 0
+
+    def _known(self, backlog: Backlog, offset: int) -> list[Lease]:
+        """The first leases from an offset, of those that are in memory."""
+        ahead = islice((each for each in backlog.ahead if each.offset >= offset), self._limit)
+        out = [lease for consumer in self._queue.consumers for lease in consumer.leases]
+        leases = {*backlog.ledger.leases(), *(each for _, each in backlog.returned), *out, *ahead}
+        ours = [each for each in leases if each.cursor is backlog and each.offset >= offset]
+        return sorted(ours, key=lambda lease: lease.offset)[: self._limit - len(self._found)]
+
+    def _read(self, backlog: Backlog, offset: int) -> None:
+        def fetched(entries: list[Entry], end: int) -> None:
+            known = {
+                each.offset: each for each in self._known(backlog, offset) if each.offset < end
+            }
+            items: dict[int, Item] = dict(known)
+            for entry in entries:
+                for item in backlog.items(entry):
+                    unread = item.offset >= max(offset, backlog.loaded) and backlog.lives(item)
+                    if unread or item.offset in known:
+                        items[item.offset] = item
+            for at in sorted(items):
+                self._see(backlog, items[at], known.get(at))
+            self.start(backlog.index, max(end, offset + 1))
+
+        backlog.log.read(offset, PAGE_BYTES, fetched)
+
+    def _see(self, backlog: Backlog, item: Item, lease: Lease | None) -> None:
+        if not self._full() and item.envelope is not UNREAD:
+            stage, deliveries = (lease.stage, lease.deliveries) if lease else (Stage.READY, 0)
+            self._found.append(Sighting(item, backlog.index, stage, deliveries))
+            self._room -= item.envelope.size

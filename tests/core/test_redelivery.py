@@ -1,0 +1,222 @@
+import pytest
+
+from broker.message import Handling
+from broker.queues.browse import Browse
+from broker.queues.redrive import Redrive
+from broker.routing.exchange_definition import ExchangeDefinition
+
+ELIGIBLE = {"x-dmq-eligible": "true"}
+
+
+def deaths(lease):
+    return [(death.queue, death.reason, death.count) for death in lease.envelope.handling.deaths]
+
+
+def test_a_retried_message_keeps_its_place(world):
+    world.queue()
+    world.publish(*"abc")
+    inbox = world.consume(prefetch=2)
+    inbox[1].retry()
+    inbox[0].retry()
+    world.clock.run()
+    assert inbox.bodies == ["a", "b", "a", "b"]
+    assert [lease.redelivered for lease in inbox] == [False, False, True, True]
+
+
+def test_a_lease_is_answered_once(world):
+    queue = world.queue()
+    world.publish("a")
+    lease = world.consume(prefetch=1)[0]
+    assert [lease.retry(), lease.retry(), lease.ack()] == [True, False, False]
+    assert queue.ready == 1
+
+
+def test_retries_back_off(world):
+    world.queue(redelivery_delay_ms=100, redelivery_backoff=2)
+    world.publish("a")
+    inbox = world.consume()
+    for count, wait in enumerate([100, 200, 400], start=1):
+        inbox[-1].retry()
+        world.clock.advance(wait - 1)
+        assert len(inbox) == count
+        world.clock.advance(1)
+        assert len(inbox) == count + 1
+
+
+def test_an_exclusive_queue_sends_nothing_new_while_a_retry_waits(world):
+    world.queue(access="exclusive", redelivery_delay_ms=100)
+    inbox = world.consume()
+    world.publish("a")
+    inbox[0].retry()
+    world.publish("b", durable=False)
+    assert inbox.bodies == ["a"]
+    world.clock.advance(100)
+    assert inbox.bodies == ["a", "a", "b"]
+
+
+def test_a_retry_goes_to_the_same_consumer_while_it_stays(world):
+    world.queue(redeliver_to="same", redelivery_delay_ms=10)
+    first, second = world.consume(), world.consume()
+    world.publish("a")
+    first[0].retry()
+    world.clock.advance(10)
+    assert (len(first), len(second)) == (2, 0)
+    first[1].retry()
+    first.consumer.close()
+    world.clock.advance(10)
+    assert second.bodies == ["a"]
+
+
+def test_a_retry_a_timeout_and_a_disconnect_each_count_as_a_delivery(world):
+    world.queue(max_redeliveries=2, ack_timeout_ms=50, dead_message_queue="dead")
+    world.publish("a", headers=ELIGIBLE)
+    inbox = world.consume()
+    inbox[0].retry()
+    world.clock.advance(50)
+    assert not inbox[1].ack()
+    inbox.consumer.close()
+    assert [lease.deliveries for lease in inbox] == [1, 2, 3]
+    assert deaths(world.consume("dead")[0]) == [("q", "delivery_limit", 1)]
+
+
+def test_counts_and_due_times_survive_a_crash(world):
+    world.queue(redelivery_delay_ms=1000)
+    world.publish("a")
+    world.publish("b", headers={"x-delay": "2000"})
+    world.consume()[0].retry()
+    world.clock.advance(400)
+    world.crash()
+    inbox = world.consume()
+    world.clock.advance(599)
+    assert inbox == []
+    world.clock.advance(1)
+    assert (inbox.bodies, inbox[0].deliveries) == (["a"], 2)
+    world.clock.advance(1000)
+    assert inbox.bodies == ["a", "b"]
+
+
+@pytest.mark.parametrize(("respect", "kept"), [(True, ["flagged"]), (False, ["plain", "flagged"])])
+def test_only_eligible_messages_reach_the_dead_message_queue(world, respect, kept):
+    world.queue(dead_message_queue="dead", respect_dmq_eligible=respect)
+    world.publish("plain")
+    world.publish("flagged", headers=ELIGIBLE)
+    for lease in world.consume():
+        lease.reject()
+    assert world.drain("dead") == kept
+    assert world.space.discards["rejected"] == 2 - len(kept)
+
+
+def test_a_full_dead_message_queue_still_takes_the_message(world):
+    world.queue("dead", max_messages=0, overflow="reject-publish")
+    world.queue(dead_message_queue="dead", ttl_ms=10)
+    world.publish("a", headers=ELIGIBLE)
+    world.clock.advance(10)
+    assert world.drain("dead") == ["a"]
+
+
+@pytest.mark.parametrize("durable", [True, False])
+def test_ttl_zero_reaches_a_consumer_with_room_and_expires_if_requeued(world, durable):
+    queue = world.queue(ttl_ms=0)
+    inbox = world.consume(prefetch=1)
+    world.publish("a", "b", durable=durable)
+    inbox[0].retry()
+    world.clock.run()
+    assert (inbox.bodies, queue.ready, world.space.discards["expired"]) == (["a"], 0, 2)
+
+
+def test_a_message_expires_on_time_once_the_one_ahead_has_gone(world):
+    queue = world.queue()
+    world.publish("lasting")
+    world.publish("brief", handling=Handling(ttl_ms=100))
+    world.consume(prefetch=1)
+    world.clock.advance(100)
+    assert queue.ready == 0
+
+
+def test_what_expired_while_down_reaches_a_target_that_loads_later(world):
+    world.queue(ttl_ms=100, dead_letter_exchange="", dead_letter_key="z")
+    world.queue("z")
+    world.publish("a")
+    world.clock.time += 200
+    world.crash()
+    assert world.drain("z") == ["a"]
+
+
+def test_a_short_delay_never_waits_behind_a_long_one(world):
+    world.queue()
+    inbox = world.consume()
+    world.publish("long", headers={"x-delay": "60000"})
+    world.publish("short", headers={"x-delay": "1000"})
+    world.clock.advance(1000)
+    assert inbox.bodies == ["short"]
+    assert inbox[0].message().header("x-delay") == b"-1000"
+
+
+def test_many_delayed_messages_come_in_order_of_due_time(world):
+    queue = world.queue()
+    for number in range(2500):
+        world.offer(str(number), headers={"x-delay": str(1 + (2499 - number) // 500)})
+    world.clock.advance(10)
+    expected = sorted(range(2500), key=lambda number: (2499 - number) // 500)
+    assert world.drain() == [str(number) for number in expected]
+    assert queue.delayed == 0
+
+
+def test_a_delayed_exchange_routes_by_the_bindings_at_the_due_time(world):
+    world.space.exchanges.create(world.client, "x", ExchangeDefinition("direct", delayed=True))
+    world.publish("a", exchange="x", key="k", headers={"x-delay": "100"})
+    world.restart()
+    world.space.exchanges.bind(world.client, "x", world.queue(), "k")
+    world.clock.advance(100)
+    assert world.drain() == ["a"]
+
+
+def test_a_loop_of_expiry_alone_ends_on_the_second_visit(world):
+    world.queue("a", ttl_ms=1, dead_letter_exchange="", dead_letter_key="b")
+    world.queue("b", ttl_ms=1, dead_letter_exchange="", dead_letter_key="a")
+    world.publish("m", key="a")
+    world.clock.advance(10)
+    assert world.space.discards["dead_letter_cycle"] == 1
+
+
+def test_a_loop_with_a_reject_goes_on_and_counts_its_rounds(world):
+    world.queue("work", dead_letter_exchange="", dead_letter_key="wait")
+    world.queue("wait", ttl_ms=5, dead_letter_exchange="", dead_letter_key="work")
+    world.publish("m", key="work")
+    inbox = world.consume("work")
+    for _ in range(50):
+        inbox[-1].reject()
+        world.clock.advance(5)
+    assert deaths(inbox[-1]) == [("wait", "expired", 50), ("work", "rejected", 50)]
+
+
+def test_redrive_returns_dead_messages_and_leaves_the_others_untouched(world):
+    world.queue(dead_message_queue="dead")
+    world.publish("stray", key="dead")
+    world.publish("a", "b", headers=ELIGIBLE)
+    inbox = world.consume()
+    inbox.consumer.cancel()
+    for lease in inbox:
+        lease.reject()
+    results = []
+    Redrive(world.client, world.space.queues.by_name["dead"], None, None, results.append).start()
+    world.clock.run()
+    assert results == [(2, 1)]
+    assert world.drain() == ["a", "b"]
+    assert [lease.deliveries for lease in world.consume("dead")] == [1]
+
+
+def test_browsing_pages_through_memory_and_disk_and_delivers_nothing(world):
+    world.queue()
+    bodies = [f"{number:01000}" for number in range(700)]
+    world.publish(*bodies)
+    world.consume(prefetch=3)
+    world.restart()
+    queue, seen = world.space.queues.by_name["q"], []
+    for _ in range(3):
+        after = (0, seen[-1].item.offset + 1) if seen else ()
+        Browse(world.client, queue, 300, seen.extend).start(*after)
+        world.clock.run()
+    assert [each.item.message().body.decode() for each in seen] == bodies
+    assert [each.deliveries for each in seen[:4]] == [1, 1, 1, 0]
+    assert queue.ready == 700
