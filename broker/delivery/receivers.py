@@ -14,6 +14,7 @@ from broker.delivery.receive import Receive
 from broker.delivery.source import Source
 
 if TYPE_CHECKING:
+    from broker.access.user import User
     from broker.client import Client
     from broker.namespace import Namespace
 
@@ -39,7 +40,7 @@ class Receiver:
 class Receivers:
     def __init__(self, space: Namespace) -> None:
         self._space = space
-        self._receivers: dict[tuple[Source, str, str], Receiver] = {}
+        self._receivers: dict[tuple[Source, User, str], Receiver] = {}
         self._receipts: dict[str, Lease] = {}
         self._sweep_at = 1024
 
@@ -107,7 +108,7 @@ class Receivers:
 
     def _receiver(self, client: Client, source: Source, name: str) -> Receiver:
         source.check_reader(client)
-        identity = (source, client.user.name, name)
+        identity = (source, client.user, name)
         receiver = self._receivers.get(identity)
         if receiver is None:
             consumer = Consumer(client, name)
@@ -119,7 +120,7 @@ class Receivers:
             source.attach(receiver.consumer)
         return receiver
 
-    def _lapse(self, identity: tuple[Source, str, str]) -> None:
+    def _lapse(self, identity: tuple[Source, User, str]) -> None:
         receiver = self._receivers.get(identity)
         if receiver is None or receiver.polls:
             return

@@ -1,4 +1,5 @@
 import pytest
+from aiokafka.partitioner import murmur2 as kafkas
 
 from broker.envelope import MESH, Address, wrap
 from broker.errors import Denied, Invalid, NotFound
@@ -144,8 +145,6 @@ def test_copies_go_to_further_keys_once(world):
 
 
 def test_murmur2_is_kafkas():
-    from kafka.partitioner.default import murmur2 as kafkas
-
     keys = [bytes(range(200, 200 + size)) for size in range(12)]
     assert [murmur2(key) for key in keys] == [kafkas(key) & 0x7FFFFFFF for key in keys]
 

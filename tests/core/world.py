@@ -103,5 +103,6 @@ class World:
         inbox.consumer.cancel()
         for lease in inbox:
             lease.ack()
+        self.space.journal.hurry()
         self.clock.run()
         return inbox.bodies
