@@ -61,6 +61,11 @@ class Call(Generic[Response]):
         """The host and port at which this client is told to reach the node."""
         return self.connection.link.advertised()
 
+    @property
+    def leader_epoch(self) -> int:
+        """Of every partition: it rises each time that a node takes up the namespace."""
+        return self.client.space.journal.shard.epoch
+
     def reply(self, response: Response) -> None:
         """Answer once everything changed so far is durable."""
         self.connection.answer(self, response, durable=True)

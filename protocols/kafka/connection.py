@@ -13,11 +13,12 @@ from protocols.kafka.call import Call
 from protocols.kafka.codec import MalformedError, Struct, decode
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import code_for, reason
+from protocols.kafka.login import Login
 from protocols.kafka.registry import Handler, handlers
+from protocols.kafka.schemas.login import API_VERSIONS, SASL_AUTHENTICATE, SaslAuthenticateRequest
 from protocols.replies import Replies
 
 if TYPE_CHECKING:
-    from broker.access.user import User
     from broker.client import Client
     from protocols.kafka.settings import KafkaSettings
     from protocols.link import Link
@@ -36,8 +37,7 @@ class Connection:
     def __init__(self, link: Link, settings: KafkaSettings) -> None:
         self.link = link
         self.settings = settings
-        # After a version 0 SaslHandshake, frames are bare SASL tokens and go here.
-        self.take_token: Callable[[bytes], None] | None = None
+        self.login = Login(link)
         self._handlers = handlers()
         self._replies: Replies | None = None
         self._call: Call[Any] | None = None
@@ -52,9 +52,6 @@ class Connection:
         if client is None:
             raise LoginFailed("the connection has not logged in")
         return client
-
-    def admit(self, user: User, client_id: str) -> None:
-        self._replies = Replies(self.link.admit(user, None, client_id).space.journal)
 
     def kept(self, kind: type[T]) -> T:
         """This connection's one instance of a class, made on first use."""
@@ -150,8 +147,11 @@ class Connection:
         return size
 
     def _take(self, frame: bytes) -> None:
-        if self.take_token is not None:
-            self.take_token(frame)
+        if self.login.bare_tokens:
+            token = SaslAuthenticateRequest(auth_bytes=frame)
+            self._run(
+                Call(self, self._handlers[SASL_AUTHENTICATE.key], frames.BARE, b"", "", token)
+            )
             return
         key, version, correlation, client_id, at = frames.request_header(frame)
         handler = self._handlers.get(key)
@@ -161,8 +161,10 @@ class Connection:
         if version not in api.versions:
             self._refuse_version(handler, version, correlation)
             return
-        if self.link.client is None and not handler.before_login:
-            self.admit(self.link.stranger(), client_id)
+        if not handler.before_login:
+            self.login.require(client_id)
+            if self._replies is None:
+                self._replies = Replies(self.client.space.journal)
         flexible = version >= api.flexible
         body = frames.skip_header_tags(frame, at) if flexible else at
         request = decode(api.request, frame, version, flexible, body)
@@ -180,7 +182,7 @@ class Connection:
     def _refuse_version(self, handler: Handler, version: int, correlation: bytes) -> None:
         """Only ApiVersions has a layout, its first, that a client of any version can read."""
         api = handler.api
-        if api.key != frames.API_VERSIONS_KEY:
+        if api is not API_VERSIONS:
             served = f"{api.versions[0]} to {api.versions[-1]}"
             raise MalformedError(f"{api.name} is served at versions {served}, not {version}")
         refusal = handler.refuse(None, Code.UNSUPPORTED_VERSION, "")

@@ -12,7 +12,7 @@ from protocols.kafka.codes import Code
 
 MAX_REASON: Final = 2000  # characters; a reason may quote a name of any length
 
-# By class and by the kind of thing refused, where "" stands for any other kind.
+# By class, then by the kind of thing or the name of the setting refused; "" is any other.
 _CODES: Final[dict[type, dict[str, Code]]] = {
     errors.Invalid: {
         "topic": Code.INVALID_TOPIC_EXCEPTION,
@@ -62,8 +62,9 @@ class Refused(BrokerError):
 def code_for(error: BrokerError) -> Code:
     if isinstance(error, Refused):
         return error.code
-    by_kind = _codes_of(type(error))
-    return by_kind.get(error.kind, by_kind[""])
+    error_class: type = type(error)
+    by_kind = _codes_of(error_class)
+    return by_kind.get(error.name if error.kind == "setting" else error.kind, by_kind[""])
 
 
 def reason(error: BrokerError) -> str:

@@ -8,8 +8,9 @@ from typing import Any, Final
 from protocols.kafka.codec import Api, MalformedError, Struct
 from protocols.kafka.codec.primitives import Budget, bad_length, read_tags
 from protocols.kafka.codec.writers import writer
+from protocols.kafka.schemas.login import API_VERSIONS, SaslAuthenticateResponse
 
-API_VERSIONS_KEY: Final = 18
+BARE: Final = -1  # in place of a version: a SASL token that travels with no header
 SIZE: Final = struct.Struct(">i")
 _HEADER: Final = struct.Struct(">hh4sh")
 
@@ -37,11 +38,14 @@ def skip_header_tags(frame: bytes, at: int) -> int:
 
 
 def response_frame(api: Api[Any, Any], version: int, correlation: bytes, response: Struct) -> bytes:
+    if version == BARE and isinstance(response, SaslAuthenticateResponse):
+        token = response.auth_bytes
+        return b"" if response.error_code else SIZE.pack(len(token)) + token
     flexible = version >= api.flexible
     pieces = [b"", correlation]
     # A client reads the ApiVersions header before it knows which versions there are.
-    if flexible and api.key != API_VERSIONS_KEY:
+    if flexible and api is not API_VERSIONS:
         pieces.append(b"\0")
-    writer(api.response, version, flexible)(response, pieces.append)
+    writer(type(response), version, flexible)(response, pieces.append)
     pieces[0] = SIZE.pack(sum(map(len, pieces)))
     return b"".join(pieces)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Final
+from typing import Any, Final
 
 from protocols.kafka.call import Call
+from protocols.kafka.codec import Api
+from protocols.kafka.codes import Code
 from protocols.kafka.registry import handlers, serves
 from protocols.kafka.schemas.login import (
     API_VERSIONS,
@@ -22,15 +24,18 @@ FEATURES: Final = {
 }
 
 
-@serves(API_VERSIONS, before_login=True)
+def _refuse(request: object, code: Code, text: str) -> ApiVersionsResponse:
+    """With the range of ApiVersions itself, so that a client that was too new can try again."""
+    return ApiVersionsResponse(error_code=code, api_keys=[_range(API_VERSIONS)])
+
+
+@serves(API_VERSIONS, refuse=_refuse, before_login=True)
 def api_versions(
     call: Call[ApiVersionsResponse], request: ApiVersionsRequest
 ) -> ApiVersionsResponse:
+    call.connection.login.greet(call.client_id)
     return ApiVersionsResponse(
-        api_keys=[
-            ApiRange(api_key=key, min_version=it.api.versions[0], max_version=it.api.versions[-1])
-            for key, it in sorted(handlers().items())
-        ],
+        api_keys=[_range(handlers()[key].api) for key in sorted(handlers())],
         supported_features=[
             SupportedFeature(name=name, min_version=level, max_version=level)
             for name, level in FEATURES.items()
@@ -41,3 +46,7 @@ def api_versions(
             for name, level in FEATURES.items()
         ],
     )
+
+
+def _range(api: Api[Any, Any]) -> ApiRange:
+    return ApiRange(api_key=api.key, min_version=api.versions[0], max_version=api.versions[-1])

@@ -1,0 +1,220 @@
+"""DescribeConfigs, AlterConfigs, IncrementalAlterConfigs and ListConfigResources."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, Final, TypeVar
+
+from broker.client import Client
+from broker.errors import BrokerError
+from broker.topics.config import Kind, split_list
+from protocols.kafka.call import NODE_ID, Call
+from protocols.kafka.codes import Code
+from protocols.kafka.errors import Refused, code_for, reason
+from protocols.kafka.registry import serves
+from protocols.kafka.resources import Entry, Resource, resource
+from protocols.kafka.schemas.configs import (
+    ALTER_CONFIGS,
+    DESCRIBE_CONFIGS,
+    INCREMENTAL_ALTER_CONFIGS,
+    LIST_CONFIG_RESOURCES,
+    AlterConfigsRequest,
+    AlterConfigsResponse,
+    AlteredResource,
+    ChangedConfigs,
+    ConfigChange,
+    ConfigResource,
+    DescribeConfigsRequest,
+    DescribeConfigsResponse,
+    DescribedConfig,
+    DescribedResource,
+    IncrementalAlterConfigsRequest,
+    ListConfigResourcesRequest,
+    ListConfigResourcesResponse,
+    Operation,
+    Origin,
+    ReplacedConfigs,
+    ResourceType,
+    Synonym,
+    WantedConfigs,
+)
+
+# A few bytes of request ask for forty configs, all written out on the loop.
+MAX_DESCRIBED: Final = 10_000
+
+Altered = TypeVar("Altered", ReplacedConfigs, ChangedConfigs)
+
+
+def _refuse_description(
+    request: DescribeConfigsRequest, code: Code, text: str
+) -> DescribeConfigsResponse:
+    return DescribeConfigsResponse(results=[_result(it, code, text) for it in request.resources])
+
+
+@serves(DESCRIBE_CONFIGS, refuse=_refuse_description)
+def describe_configs(
+    call: Call[DescribeConfigsResponse], request: DescribeConfigsRequest
+) -> DescribeConfigsResponse:
+    if len(request.resources) > MAX_DESCRIBED:
+        text = f"{len(request.resources)} resources in one request; the limit is {MAX_DESCRIBED}"
+        raise Refused(Code.POLICY_VIOLATION, text)
+    return DescribeConfigsResponse(
+        results=[_describe(call, it, request) for it in request.resources]
+    )
+
+
+def _describe(
+    call: Call[Any], wanted: WantedConfigs, request: DescribeConfigsRequest
+) -> DescribedResource:
+    try:
+        found = resource(call, wanted.resource_type, wanted.resource_name)
+        entries = found.entries()
+    except BrokerError as error:
+        return _result(wanted, code_for(error), reason(error))
+    keys = set(wanted.configuration_keys or ())
+    result = _result(wanted, Code.NONE, None)
+    result.configs = [
+        DescribedConfig(
+            name=it.name,
+            value=it.value,
+            read_only=found.read_only,
+            is_default=it.origin is Origin.DEFAULT,
+            config_source=it.origin,
+            synonyms=_synonyms(it) if request.include_synonyms else [],
+            config_type=it.kind.value,
+            documentation=it.meaning if request.include_documentation else None,
+        )
+        for it in entries
+        if not keys or it.name in keys
+    ]
+    return result
+
+
+def _result(wanted: WantedConfigs, code: Code, text: str | None) -> DescribedResource:
+    return DescribedResource(
+        error_code=code,
+        error_message=text,
+        resource_type=wanted.resource_type,
+        resource_name=wanted.resource_name,
+    )
+
+
+def _synonyms(entry: Entry) -> list[Synonym]:
+    """Every place that gives the config a value, the one in force first."""
+    own = Synonym(name=entry.name, value=entry.value, source=entry.origin)
+    if entry.inherited is None:
+        return [own]
+    return [own, entry.inherited] if entry.origin is Origin.TOPIC else [entry.inherited]
+
+
+def _refuse_change(
+    request: AlterConfigsRequest | IncrementalAlterConfigsRequest, code: Code, text: str
+) -> AlterConfigsResponse:
+    return AlterConfigsResponse(
+        responses=[
+            _altered(it.resource_type, it.resource_name, code, text) for it in request.resources
+        ]
+    )
+
+
+@serves(ALTER_CONFIGS, refuse=_refuse_change)
+def alter_configs(
+    call: Call[AlterConfigsResponse], request: AlterConfigsRequest
+) -> AlterConfigsResponse:
+    def replaced(found: Resource, wanted: ReplacedConfigs) -> dict[str, str]:
+        return {it.name: _given(it.name, it.value) for it in wanted.configs}
+
+    return _alter(call, request.resources, replaced, request.validate_only)
+
+
+@serves(INCREMENTAL_ALTER_CONFIGS, refuse=_refuse_change)
+def incremental_alter_configs(
+    call: Call[AlterConfigsResponse], request: IncrementalAlterConfigsRequest
+) -> AlterConfigsResponse:
+    def changed(found: Resource, wanted: ChangedConfigs) -> dict[str, str]:
+        overrides = dict(found.overrides())
+        for change in wanted.configs:
+            if change.config_operation == Operation.DELETE:
+                overrides.pop(change.name, None)
+            else:
+                overrides[change.name] = _value_after(found, change)
+        return overrides
+
+    return _alter(call, request.resources, changed, request.validate_only)
+
+
+def _alter(
+    call: Call[Any],
+    resources: Sequence[Altered],
+    overrides_of: Callable[[Resource, Altered], dict[str, str]],
+    validate_only: bool,
+) -> AlterConfigsResponse:
+    """Each resource is changed as a whole or not at all."""
+    times = Counter((it.resource_type, it.resource_name) for it in resources)
+    results = []
+    for wanted in resources:
+        key = wanted.resource_type, wanted.resource_name
+        try:
+            if times[key] > 1 or len({it.name for it in wanted.configs}) < len(wanted.configs):
+                raise Refused(Code.INVALID_REQUEST, "a resource or a config is named twice")
+            found = resource(call, *key)
+            found.replace(overrides_of(found, wanted), validate_only)
+            results.append(_altered(*key, Code.NONE, None))
+        except BrokerError as error:
+            results.append(_altered(*key, code_for(error), reason(error)))
+    return AlterConfigsResponse(responses=results)
+
+
+def _altered(resource_type: int, name: str, code: Code, text: str | None) -> AlteredResource:
+    return AlteredResource(
+        error_code=code, error_message=text, resource_type=resource_type, resource_name=name
+    )
+
+
+def _value_after(found: Resource, change: ConfigChange) -> str:
+    value, operation = _given(change.name, change.value), change.config_operation
+    if operation == Operation.SET:
+        return value
+    if operation not in (Operation.APPEND, Operation.SUBTRACT):
+        raise Refused(Code.INVALID_REQUEST, f"there is no config operation {operation}")
+    entry = next((it for it in found.entries() if it.name == change.name), None)
+    if entry is None or entry.kind is not Kind.LIST:
+        raise Refused(Code.INVALID_CONFIG, f"{change.name!r} is not a config that holds a list")
+    items, given = split_list(entry.value or ""), dict.fromkeys(split_list(value))
+    if operation == Operation.APPEND:
+        return ",".join(dict.fromkeys(items) | given)
+    return ",".join(item for item in items if item not in given)
+
+
+def _given(name: str, value: str | None) -> str:
+    if value is None:
+        raise Refused(Code.INVALID_REQUEST, f"the config {name!r} has a null value")
+    return value
+
+
+_NAMES: Final[dict[int, Callable[[Client], list[str]]]] = {
+    ResourceType.TOPIC: lambda client: [it.name for it in client.space.topics.visible(client)],
+    ResourceType.BROKER: lambda client: [str(NODE_ID)],
+    ResourceType.BROKER_LOGGER: lambda client: [],
+    ResourceType.CLIENT_METRICS: lambda client: [],
+    ResourceType.GROUP: lambda client: client.space.groups.configs.names(client),
+}
+
+
+@serves(LIST_CONFIG_RESOURCES)
+def list_config_resources(
+    call: Call[ListConfigResourcesResponse], request: ListConfigResourcesRequest
+) -> ListConfigResourcesResponse:
+    # Version 0 was ListClientMetricsResources.
+    kinds = [ResourceType.CLIENT_METRICS] if call.version == 0 else request.resource_types
+    if not _NAMES.keys() >= set(kinds):
+        raise Refused(Code.UNSUPPORTED_VERSION, "an unknown resource type was asked for")
+    return ListConfigResourcesResponse(
+        config_resources=[
+            ConfigResource(resource_type=kind, resource_name=name)
+            for kind, names in _NAMES.items()
+            if not kinds or kind in kinds
+            for name in names(call.client)
+        ]
+    )

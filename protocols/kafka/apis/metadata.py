@@ -1,0 +1,192 @@
+"""Metadata, DescribeTopicPartitions and DescribeCluster. One node leads every partition."""
+
+from __future__ import annotations
+
+from typing import Any, Final
+
+from broker.errors import BrokerError, NotFound
+from broker.topics.config import TopicConfig
+from broker.topics.topic import Topic
+from protocols.kafka import operations
+from protocols.kafka.call import NODE_ID, Call
+from protocols.kafka.codec import NO_UUID
+from protocols.kafka.codes import Code
+from protocols.kafka.errors import Refused, code_for
+from protocols.kafka.naming import topic_by_id, topic_by_name
+from protocols.kafka.registry import serves
+from protocols.kafka.schemas.metadata import (
+    DESCRIBE_CLUSTER,
+    DESCRIBE_TOPIC_PARTITIONS,
+    METADATA,
+    NOT_ASKED,
+    BrokerMetadata,
+    ClusterBroker,
+    DescribeClusterRequest,
+    DescribeClusterResponse,
+    DescribedPartition,
+    DescribedTopic,
+    DescribeTopicPartitionsRequest,
+    DescribeTopicPartitionsResponse,
+    MetadataRequest,
+    MetadataResponse,
+    PageStart,
+    PartitionMetadata,
+    TopicMetadata,
+)
+
+REPLICAS: Final = [NODE_ID]
+# One request makes at most so many topics. The client is told to ask again for the rest.
+MAX_AUTO_CREATED: Final = 1000
+MAX_PAGE_PARTITIONS: Final = 2000
+BROKER_ENDPOINT: Final = 1
+CONTROLLER_ENDPOINT: Final = 2
+
+
+def _refuse_metadata(request: MetadataRequest, code: Code, text: str) -> MetadataResponse:
+    topics = [
+        TopicMetadata(error_code=code, name=it.name, topic_id=it.topic_id)
+        for it in request.topics or ()
+    ]
+    return MetadataResponse(error_code=code, topics=topics)
+
+
+@serves(METADATA, refuse=_refuse_metadata)
+def metadata(call: Call[MetadataResponse], request: MetadataRequest) -> MetadataResponse:
+    client, (host, port) = call.client, call.address
+    # Version 0 has no null, and asks for everything with an empty list.
+    if request.topics is None or (call.version == 0 and not request.topics):
+        topics = [_metadata_of(call, it, request) for it in client.space.topics.visible(client)]
+    else:
+        ceiling = len(client.space.topics.by_name) + MAX_AUTO_CREATED
+        wanted = dict.fromkeys((it.name, it.topic_id) for it in request.topics)
+        topics = [_look_up(call, name, topic_id, request, ceiling) for name, topic_id in wanted]
+    asked = request.include_cluster_authorized_operations
+    return MetadataResponse(
+        brokers=[BrokerMetadata(node_id=NODE_ID, host=host, port=port)],
+        cluster_id=client.space.node.cluster_id,
+        controller_id=NODE_ID,
+        topics=topics,
+        cluster_authorized_operations=operations.on_cluster(client) if asked else NOT_ASKED,
+    )
+
+
+def _look_up(
+    call: Call[Any], name: str | None, topic_id: bytes, request: MetadataRequest, ceiling: int
+) -> TopicMetadata:
+    try:
+        if name is None or topic_id != NO_UUID:
+            topic = topic_by_id(call.client, topic_id)
+        elif request.allow_auto_topic_creation and call.settings.kafka_auto_create_topics:
+            topic = _found_or_created(call, name, ceiling)
+        else:
+            topic = topic_by_name(call.client, name)
+    except BrokerError as error:
+        return TopicMetadata(error_code=code_for(error), name=name, topic_id=topic_id)
+    return _metadata_of(call, topic, request)
+
+
+def _found_or_created(call: Call[Any], name: str, ceiling: int) -> Topic:
+    client, space = call.client, call.client.space
+    try:
+        return topic_by_name(client, name)
+    except NotFound:
+        if len(space.topics.by_name) >= ceiling:
+            raise Refused(Code.LEADER_NOT_AVAILABLE, "the topic has not been made yet") from None
+        return space.topics.create(client, name, None, TopicConfig({}, space.settings))
+
+
+def _metadata_of(call: Call[Any], topic: Topic, request: MetadataRequest) -> TopicMetadata:
+    epoch, asked = call.leader_epoch, request.include_topic_authorized_operations
+    allowed = operations.on_topic(call.client, topic.name) if asked else NOT_ASKED
+    partitions = [
+        PartitionMetadata(
+            partition_index=index,
+            leader_id=NODE_ID,
+            leader_epoch=epoch,
+            replica_nodes=REPLICAS,
+            isr_nodes=REPLICAS,
+        )
+        for index in range(len(topic.partitions))
+    ]
+    return TopicMetadata(
+        name=topic.name,
+        topic_id=topic.uuid,
+        partitions=partitions,
+        topic_authorized_operations=allowed,
+    )
+
+
+def _refuse_page(
+    request: DescribeTopicPartitionsRequest, code: Code, text: str
+) -> DescribeTopicPartitionsResponse:
+    topics = [DescribedTopic(error_code=code, name=it.name) for it in request.topics]
+    return DescribeTopicPartitionsResponse(topics=topics)
+
+
+@serves(DESCRIBE_TOPIC_PARTITIONS, refuse=_refuse_page)
+def describe_topic_partitions(
+    call: Call[DescribeTopicPartitionsResponse], request: DescribeTopicPartitionsRequest
+) -> DescribeTopicPartitionsResponse:
+    client = call.client
+    start = request.cursor or PageStart(topic_name="", partition_index=0)
+    names = {it.name for it in request.topics}
+    if start.partition_index < 0 or (request.cursor and names and start.topic_name not in names):
+        raise Refused(Code.INVALID_REQUEST, "the cursor is not within the topics asked for")
+    names = names or {topic.name for topic in client.space.topics.visible(client)}
+    room = max(1, min(request.response_partition_limit, MAX_PAGE_PARTITIONS))
+    page = DescribeTopicPartitionsResponse()
+    for name in sorted(name for name in names if name >= start.topic_name):
+        try:
+            topic = topic_by_name(client, name)
+        except BrokerError as error:
+            page.topics.append(DescribedTopic(error_code=code_for(error), name=name))
+            continue
+        left = range(
+            start.partition_index if name == start.topic_name else 0, len(topic.partitions)
+        )
+        if room:
+            page.topics.append(_described(call, topic, left[:room]))
+        if len(left) > room:
+            page.next_cursor = PageStart(topic_name=name, partition_index=left[room])
+            break
+        room -= len(left)
+    return page
+
+
+def _described(call: Call[Any], topic: Topic, indexes: range) -> DescribedTopic:
+    epoch = call.leader_epoch
+    partitions = [
+        DescribedPartition(
+            partition_index=index,
+            leader_id=NODE_ID,
+            leader_epoch=epoch,
+            replica_nodes=REPLICAS,
+            isr_nodes=REPLICAS,
+        )
+        for index in indexes
+    ]
+    return DescribedTopic(
+        name=topic.name,
+        topic_id=topic.uuid,
+        partitions=partitions,
+        topic_authorized_operations=operations.on_topic(call.client, topic.name),
+    )
+
+
+@serves(DESCRIBE_CLUSTER)
+def describe_cluster(
+    call: Call[DescribeClusterResponse], request: DescribeClusterRequest
+) -> DescribeClusterResponse:
+    if request.endpoint_type == CONTROLLER_ENDPOINT:
+        text = "this is a broker's endpoint; Triwire has no separate controller"
+        raise Refused(Code.MISMATCHED_ENDPOINT_TYPE, text)
+    if request.endpoint_type != BROKER_ENDPOINT:
+        raise Refused(Code.UNSUPPORTED_ENDPOINT_TYPE, f"no endpoint type {request.endpoint_type}")
+    client, (host, port) = call.client, call.address
+    asked = request.include_cluster_authorized_operations
+    return DescribeClusterResponse(
+        cluster_id=client.space.node.cluster_id,
+        controller_id=NODE_ID,
+        brokers=[ClusterBroker(broker_id=NODE_ID, host=host, port=port)],
+        cluster_authorized_operations=operations.on_cluster(client) if asked else NOT_ASKED,
+    )

@@ -1,0 +1,212 @@
+"""CreateTopics, CreatePartitions and DeleteTopics. Each topic of a request has its own result."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Final
+
+from broker.access.user import Right
+from broker.client import Client
+from broker.errors import BrokerError
+from broker.topics.config import TopicConfig
+from protocols.kafka.call import Call
+from protocols.kafka.codec import NO_UUID
+from protocols.kafka.codes import Code
+from protocols.kafka.errors import Refused, code_for, reason
+from protocols.kafka.naming import topic_by_id
+from protocols.kafka.registry import serves
+from protocols.kafka.resources import topic_entries
+from protocols.kafka.schemas.topics import (
+    CREATE_PARTITIONS,
+    CREATE_TOPICS,
+    DELETE_TOPICS,
+    CreatedConfig,
+    CreatedTopic,
+    CreatePartitionsRequest,
+    CreatePartitionsResponse,
+    CreateTopicsRequest,
+    CreateTopicsResponse,
+    DeletedTopic,
+    DeleteTopicsRequest,
+    DeleteTopicsResponse,
+    DoomedTopic,
+    GrownTopic,
+    Growth,
+    NewTopic,
+)
+
+DEFAULT: Final = -1
+# Partitions are made on the loop, so one request stops adding topics once it has made so many.
+MAX_NEW_PARTITIONS: Final = 10_000
+
+
+def _refuse_creation(request: CreateTopicsRequest, code: Code, text: str) -> CreateTopicsResponse:
+    return CreateTopicsResponse(
+        topics=[
+            CreatedTopic(name=it.name, error_code=code, error_message=text) for it in request.topics
+        ]
+    )
+
+
+@serves(CREATE_TOPICS, refuse=_refuse_creation)
+def create_topics(
+    call: Call[CreateTopicsResponse], request: CreateTopicsRequest
+) -> CreateTopicsResponse:
+    results, made = [], 0
+    repeated = _repeated(it.name for it in request.topics)
+    for name, wanted in {it.name: it for it in request.topics}.items():
+        try:
+            _check_turn(name in repeated, made)
+            result = _create(call.client, wanted, request.validate_only)
+            made += result.num_partitions
+        except BrokerError as error:
+            result = CreatedTopic(
+                name=name, error_code=code_for(error), error_message=reason(error)
+            )
+        results.append(result)
+    return CreateTopicsResponse(topics=results)
+
+
+def _create(client: Client, wanted: NewTopic, validate_only: bool) -> CreatedTopic:
+    topics, overrides = client.space.topics, {}
+    for it in wanted.configs:
+        if it.value is None:
+            raise Refused(Code.INVALID_CONFIG, f"the config {it.name!r} has a null value")
+        overrides[it.name] = it.value
+    config = TopicConfig(overrides, client.space.settings)
+    count = topics.check_new(client, wanted.name, _partition_count(wanted), config)
+    return CreatedTopic(
+        name=wanted.name,
+        topic_id=NO_UUID
+        if validate_only
+        else topics.create(client, wanted.name, count, config).uuid,
+        num_partitions=count,
+        replication_factor=1,
+        configs=[
+            CreatedConfig(name=it.name, value=it.value, read_only=False, config_source=it.origin)
+            for it in topic_entries(config.overrides, client.space.settings)
+        ],
+    )
+
+
+def _partition_count(wanted: NewTopic) -> int | None:
+    """Any replication factor and any brokers are accepted, so that a cluster's scripts run."""
+    if not wanted.assignments:
+        if wanted.replication_factor < 1 and wanted.replication_factor != DEFAULT:
+            text = f"the replication factor is {wanted.replication_factor}; it must be at least 1"
+            raise Refused(Code.INVALID_REPLICATION_FACTOR, text)
+        return None if wanted.num_partitions == DEFAULT else wanted.num_partitions
+    if (wanted.num_partitions, wanted.replication_factor) != (DEFAULT, DEFAULT):
+        text = "with assignments, the partitions and the replication factor must be -1"
+        raise Refused(Code.INVALID_REQUEST, text)
+    count = len(wanted.assignments)
+    if sorted(it.partition_index for it in wanted.assignments) != list(range(count)):
+        text = "the partitions assigned must be numbered from 0, with no gap"
+        raise Refused(Code.INVALID_REPLICA_ASSIGNMENT, text)
+    _check_replicas([it.broker_ids for it in wanted.assignments])
+    return count
+
+
+def _refuse_growth(
+    request: CreatePartitionsRequest, code: Code, text: str
+) -> CreatePartitionsResponse:
+    return CreatePartitionsResponse(
+        results=[
+            GrownTopic(name=it.name, error_code=code, error_message=text) for it in request.topics
+        ]
+    )
+
+
+@serves(CREATE_PARTITIONS, refuse=_refuse_growth)
+def create_partitions(
+    call: Call[CreatePartitionsResponse], request: CreatePartitionsRequest
+) -> CreatePartitionsResponse:
+    results, made = [], 0
+    repeated = _repeated(it.name for it in request.topics)
+    for name, wanted in {it.name: it for it in request.topics}.items():
+        result = GrownTopic(name=name)
+        try:
+            _check_turn(name in repeated, made)
+            made += _grow(call.client, wanted, request.validate_only)
+        except BrokerError as error:
+            result.error_code, result.error_message = code_for(error), reason(error)
+        results.append(result)
+    return CreatePartitionsResponse(results=results)
+
+
+def _grow(client: Client, wanted: Growth, validate_only: bool) -> int:
+    """Returns how many partitions are added."""
+    topics = client.space.topics
+    topic = topics.open(client, wanted.name, Right.MANAGE)
+    topics.check_change(client, topic, wanted.count, topic.config)
+    added = wanted.count - len(topic.partitions)
+    if not added:
+        text = f"topic {topic.name!r} already has {wanted.count} partitions"
+        raise Refused(Code.INVALID_PARTITIONS, text)
+    if wanted.assignments:
+        if len(wanted.assignments) != added:
+            text = f"{added} partitions would be added, but {len(wanted.assignments)} are assigned"
+            raise Refused(Code.INVALID_REPLICA_ASSIGNMENT, text)
+        _check_replicas([it.broker_ids for it in wanted.assignments])
+    if not validate_only:
+        topics.change(client, topic, wanted.count, topic.config)
+    return added
+
+
+def _refuse_deletion(request: DeleteTopicsRequest, code: Code, text: str) -> DeleteTopicsResponse:
+    return DeleteTopicsResponse(
+        responses=[
+            DeletedTopic(name=it.name, topic_id=it.topic_id, error_code=code, error_message=text)
+            for it in _doomed(request)
+        ]
+    )
+
+
+@serves(DELETE_TOPICS, refuse=_refuse_deletion)
+def delete_topics(
+    call: Call[DeleteTopicsResponse], request: DeleteTopicsRequest
+) -> DeleteTopicsResponse:
+    results = []
+    for (name, topic_id), times in Counter(
+        (it.name, it.topic_id) for it in _doomed(request)
+    ).items():
+        result = DeletedTopic(name=name, topic_id=topic_id)
+        try:
+            _check_turn(times > 1, 0)
+            result = _delete(call.client, name, topic_id)
+        except BrokerError as error:
+            result.error_code, result.error_message = code_for(error), reason(error)
+        results.append(result)
+    return DeleteTopicsResponse(responses=results)
+
+
+def _doomed(request: DeleteTopicsRequest) -> list[DoomedTopic]:
+    return request.topics or [DoomedTopic(name=name) for name in request.topic_names]
+
+
+def _delete(client: Client, name: str | None, topic_id: bytes) -> DeletedTopic:
+    if (name is None) == (topic_id == NO_UUID):
+        raise Refused(Code.INVALID_REQUEST, "a topic is named by its name or its id, not by both")
+    topics = client.space.topics
+    topic = topic_by_id(client, topic_id) if name is None else topics.open(client, name, None)
+    topics.delete(client, topic.name)
+    return DeletedTopic(name=topic.name, topic_id=topic.uuid)
+
+
+def _repeated(names: Iterable[str]) -> set[str]:
+    return {name for name, times in Counter(names).items() if times > 1}
+
+
+def _check_turn(repeated: bool, made: int) -> None:
+    if repeated:
+        raise Refused(Code.INVALID_REQUEST, "the request names this topic more than once")
+    if made >= MAX_NEW_PARTITIONS:
+        text = f"this request has made {made} partitions, and one stops at {MAX_NEW_PARTITIONS}"
+        raise Refused(Code.POLICY_VIOLATION, text)
+
+
+def _check_replicas(assignments: Sequence[list[int]]) -> None:
+    if not all(brokers and len(set(brokers)) == len(brokers) for brokers in assignments):
+        text = "each partition must be assigned at least one broker, and none twice"
+        raise Refused(Code.INVALID_REPLICA_ASSIGNMENT, text)

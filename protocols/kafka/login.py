@@ -1,0 +1,98 @@
+"""Who a connection is: a stranger, the holder of a certificate, or a user proved by SASL."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import Final
+
+from broker.access.logins import Origin
+from broker.access.user import User
+from broker.errors import BrokerError, LoginFailed
+from protocols.kafka.codes import Code
+from protocols.kafka.errors import Refused
+from protocols.kafka.sasl import MECHANISMS, Done, Exchange, Step
+from protocols.link import Link
+
+
+class Stage(Enum):
+    GREETING = "nothing but ApiVersions has been served"
+    PROVING = "a SASL exchange is under way"
+    SERVING = "the user is settled"
+
+
+NO_SASL: Final = (
+    "it sent a request without logging in; give it a SASL security protocol, user and password"
+)
+
+
+class Login:
+    """GREETING goes to PROVING by a handshake or to SERVING by any other request.
+
+    PROVING goes to SERVING on success. A SASL user may go back to PROVING, to renew (KIP-368).
+    """
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._stage = Stage.GREETING
+        self._exchange: Exchange | None = None
+        self._proved: User | None = None
+        self._expires_at: int | None = None
+        self.bare_tokens = False  # after a version 0 handshake, a frame is a token with no header
+
+    def greet(self, client_id: str) -> None:
+        """Let in a client that needs no SASL, so that the time limit on logging in spares it."""
+        if self._stage is Stage.GREETING and self._link.client is None:
+            try:
+                self._link.admit(self._unproved_user(), None, client_id)
+            except BrokerError:
+                pass  # it may yet use SASL; if not, `require` meets the same refusal
+
+    def require(self, client_id: str) -> None:
+        """Before a request that needs a user. Raises `BrokerError`."""
+        if self._stage is Stage.SERVING:
+            if self._expires_at is not None and self._link.now >= self._expires_at:
+                raise LoginFailed("its token has expired, and it did not log in again")
+            return
+        if self._stage is Stage.PROVING:
+            raise LoginFailed("it sent another request in the middle of its SASL exchange")
+        if self._link.client is None:
+            self._link.admit(self._unproved_user(), None, client_id)
+        self._stage = Stage.SERVING
+
+    def begin(self, mechanism: str, bare_tokens: bool) -> None:
+        renewing = self._stage is Stage.SERVING and self._proved is not None and not bare_tokens
+        if self._stage is not Stage.GREETING and not renewing:
+            raise Refused(Code.ILLEGAL_SASL_STATE, f"no handshake can start: {self._stage.value}")
+        if mechanism not in MECHANISMS:
+            text = f"the SASL mechanism {mechanism[:40]!r} is not one of {', '.join(MECHANISMS)}"
+            raise Refused(Code.UNSUPPORTED_SASL_MECHANISM, text)
+        self._exchange = MECHANISMS[mechanism](self._link.node.logins, self._origin())
+        self._stage, self.bare_tokens = Stage.PROVING, bare_tokens
+
+    def take(self, token: bytes, done: Done) -> None:
+        if self._exchange is None:
+            raise Refused(Code.ILLEGAL_SASL_STATE, "SaslAuthenticate must follow a SaslHandshake")
+        self._exchange.take(token, done)
+
+    def settle(self, user: User, step: Step, client_id: str) -> None:
+        """End the exchange with its last step."""
+        if self._proved is None:
+            if self._link.client is not None:
+                self._link.client.close()
+            self._link.admit(user, None, client_id)
+        elif user is not self._proved:
+            raise LoginFailed("a connection cannot change its user")
+        self._proved, self._expires_at = user, step.expires_at
+        self._stage, self._exchange, self.bare_tokens = Stage.SERVING, None, False
+
+    def _unproved_user(self) -> User:
+        node, name = self._link.node, self._link.certificate_name()
+        if name is not None and name in node.users.by_name:
+            return node.logins.certificate(self._origin(), name)
+        try:
+            return self._link.stranger()
+        except LoginFailed:
+            raise LoginFailed(NO_SASL) from None
+
+    def _origin(self) -> Origin:
+        return Origin(self._link.listener.protocol, self._link.peer[0])

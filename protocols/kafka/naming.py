@@ -1,0 +1,24 @@
+"""The topic that an admin request names, by name or by id, for a client with some right to it."""
+
+from __future__ import annotations
+
+from broker.client import Client
+from broker.errors import Denied, Invalid, missing
+from broker.topics.registry import LEGAL_NAME
+from broker.topics.topic import Topic
+
+
+def topic_by_name(client: Client, name: str) -> Topic:
+    if not LEGAL_NAME.fullmatch(name):
+        raise Invalid(f"{name[:60]!r} is not a legal topic name", "topic", name)
+    return client.space.topics.open(client, name, None)
+
+
+def topic_by_id(client: Client, topic_id: bytes) -> Topic:
+    topic = client.space.topics.by_uuid.get(topic_id)
+    if topic is None:
+        raise missing("topic id", topic_id.hex())
+    if not client.sees(topic.name):
+        # Not the core's refusal, which would give away the topic's name.
+        raise Denied(f"user {client.user.name!r} has no right to this topic", "topic")
+    return topic

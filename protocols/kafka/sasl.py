@@ -1,0 +1,143 @@
+"""The server's side of each SASL mechanism. The core says who is who, and what proves it."""
+
+from __future__ import annotations
+
+import binascii
+import hashlib
+import hmac
+import re
+import secrets
+from base64 import b64decode, b64encode
+from collections.abc import Callable
+from functools import partial
+from typing import Final, NamedTuple, Protocol
+
+from broker.access.logins import Logins, Origin
+from broker.access.user import User
+from broker.errors import LoginFailed
+
+# RFC 5801: no channel binding, then the identity to act as, if any.
+_GS2: Final = rb"(?P<header>[ny],(?:a=(?P<acting>[^,]*))?,)"
+_SCRAM_FIRST: Final = _GS2 + rb"(?P<bare>n=(?P<name>[^,]+),r=(?P<nonce>[!-+\--~]+)(?:,.*)?)"
+_SCRAM_FINAL: Final = (
+    rb"(?P<proven>c=(?P<header>[^,]+),r=(?P<nonce>[^,]+)(?:,.*)?),p=(?P<proof>[^,]+)"
+)
+_BEARER: Final = _GS2 + rb"\x01(?:[^\x01]+\x01)*?auth=(?i:bearer) +(?P<token>[!-~]+)\x01.*"
+_PLAIN: Final = rb"(?P<acting>[^\0]*)\0(?P<name>[^\0]+)\0(?P<password>[^\0]+)"
+
+
+class Step(NamedTuple):
+    """What to send back. The last step has the user, and when the login lapses if it does."""
+
+    reply: bytes
+    user: User | None = None
+    expires_at: int | None = None
+
+
+Done = Callable[[Step | LoginFailed], None]
+
+
+class Exchange(Protocol):
+    def take(self, token: bytes, done: Done) -> None:
+        """Call `done` at once or later, or raise `LoginFailed`."""
+
+
+class Plain:
+    """RFC 4616."""
+
+    def __init__(self, logins: Logins, origin: Origin) -> None:
+        self._logins = logins
+        self._origin = origin
+
+    def take(self, token: bytes, done: Done) -> None:
+        def checked(outcome: User | LoginFailed) -> None:
+            done(outcome if isinstance(outcome, LoginFailed) else Step(b"", outcome))
+
+        parts = _parse(_PLAIN, token, "PLAIN")
+        name = parts["name"].decode(errors="replace")
+        _check_acting(parts["acting"].decode(errors="replace"), name)
+        self._logins.password(self._origin, name, parts["password"], checked)
+
+
+class Bearer:
+    """RFC 7628, with the broker's own tokens."""
+
+    def __init__(self, logins: Logins, origin: Origin) -> None:
+        self._logins = logins
+        self._origin = origin
+
+    def take(self, token: bytes, done: Done) -> None:
+        parts = _parse(_BEARER, token, "OAUTHBEARER")
+        user, expires_at = self._logins.token(self._origin, parts["token"].decode())
+        _check_acting(_unescape(parts["acting"]), user.name)
+        done(Step(b"", user, expires_at))
+
+
+class Scram:
+    """RFC 5802."""
+
+    def __init__(self, digest: str, logins: Logins, origin: Origin) -> None:
+        self._digest = digest
+        self._logins = logins
+        self._origin = origin
+        self._name = ""
+        self._header = self._nonce = self._transcript = b""
+
+    def take(self, token: bytes, done: Done) -> None:
+        done(self._verify(token) if self._transcript else self._challenge(token))
+
+    def _challenge(self, token: bytes) -> Step:
+        parts = _parse(_SCRAM_FIRST, token, "first SCRAM")
+        self._name = _unescape(parts["name"])
+        _check_acting(_unescape(parts["acting"]), self._name)
+        verifier = self._logins.verifier(self._name, self._digest)
+        self._header = b64encode(parts["header"])
+        self._nonce = parts["nonce"] + secrets.token_urlsafe(24).encode()
+        challenge = b"r=%b,s=%b,i=%d" % (self._nonce, b64encode(verifier.salt), verifier.iterations)
+        self._transcript = parts["bare"] + b"," + challenge
+        return Step(challenge)
+
+    def _verify(self, token: bytes) -> Step:
+        parts = _parse(_SCRAM_FINAL, token, "final SCRAM")
+        try:
+            proof = b64decode(parts["proof"], validate=True)
+        except binascii.Error:
+            raise LoginFailed("the SCRAM proof is not base64") from None
+        verifier = self._logins.verifier(self._name, self._digest)
+        transcript = self._transcript + b"," + parts["proven"]
+        signature = hmac.digest(verifier.stored_key, transcript, self._digest)
+        client_key = bytes(a ^ b for a, b in zip(proof, signature, strict=False))
+        proved = (
+            hmac.compare_digest(hashlib.new(self._digest, client_key).digest(), verifier.stored_key)
+            and parts["header"] == self._header
+            # librdkafka before 2.6.1 repeats its own part of the nonce in front.
+            and parts["nonce"].endswith(self._nonce)
+        )
+        user = self._logins.conclude(self._origin, "password", self._name, proved)
+        return Step(
+            b"v=" + b64encode(hmac.digest(verifier.server_key, transcript, self._digest)), user
+        )
+
+
+MECHANISMS: Final[dict[str, Callable[[Logins, Origin], Exchange]]] = {
+    "PLAIN": Plain,
+    "SCRAM-SHA-256": partial(Scram, "sha256"),
+    "SCRAM-SHA-512": partial(Scram, "sha512"),
+    "OAUTHBEARER": Bearer,
+}
+
+
+def _parse(pattern: bytes, token: bytes, what: str) -> dict[str, bytes]:
+    found = re.fullmatch(pattern, token, re.DOTALL)
+    if found is None:
+        raise LoginFailed(f"the {what} message is malformed")
+    return found.groupdict(b"")
+
+
+def _unescape(name: bytes) -> str:
+    return name.decode(errors="replace").replace("=2C", ",").replace("=3D", "=")
+
+
+def _check_acting(acting: str, name: str) -> None:
+    if acting not in ("", name):
+        raise LoginFailed("a user cannot act as another: the authorization id must be its own name")
