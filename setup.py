@@ -25,6 +25,7 @@ HOT = {
     "broker/store/local": "commit_log index log_index shard",
     "broker/topics": "murmur partition topic",
     "protocols": "link replies",
+    "protocols/kafka/records": "batch builder entries intake walk",
     "triwire/_server": "clock",
 }
 

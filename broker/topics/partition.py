@@ -130,6 +130,7 @@ class Partition:
     def trim(self, start: int) -> None:
         if start > self.log.start and not self.log.deleted:
             self.log.trim(start)
+            self.log.journal.hurry()
             self.isolation.forget(start)
             self.advanced()
 

@@ -1,4 +1,4 @@
-"""Gives up a partition's oldest entries: by age, by size, and early when the disk runs low."""
+"""Gives up a partition's oldest entries: by age and by size."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ async def retain(partition: Partition) -> int | None:
         await _shrink(partition, config.retention_bytes)
     if config.retention_ms == UNLIMITED:
         return None
-    await expire(partition, log.journal.clock.now() - config.retention_ms)
+    await _expire(partition, log.journal.clock.now() - config.retention_ms)
     oldest = await oldest_arrival(partition)
     return None if oldest is None else oldest + config.retention_ms
 
@@ -41,7 +41,7 @@ async def oldest_arrival(partition: Partition) -> int | None:
     return entries[0].arrival if entries else None
 
 
-async def expire(partition: Partition, time: int) -> None:
+async def _expire(partition: Partition, time: int) -> None:
     """Give up what arrived at or before a time, short of any open transaction."""
     log, config, stable = partition.log, partition.config, partition.stable
     if log.start < stable:

@@ -9,7 +9,7 @@ from protocols.kafka.schemas.produce import PRODUCE
 from protocols.kafka.schemas.transactions import (
     DESCRIBE_PRODUCERS,
     DescribeProducersRequest,
-    TopicPartitions,
+    ProducersTopic,
 )
 from tests.kafka.batches import CODECS, batch, batches, message_set, now, patched, records
 
@@ -174,7 +174,9 @@ def test_producers_are_described(topic):
     time = now()
     topic.append(b"a", b"b", times=[time, time], origin=(producer, 0, 0))
 
-    request = DescribeProducersRequest(topics=[TopicPartitions(name=topic.name, partitions=[0, 7])])
+    request = DescribeProducersRequest(
+        topics=[ProducersTopic(name=topic.name, partition_indexes=[0, 7])]
+    )
     found, missing = topic.wire.call(DESCRIBE_PRODUCERS, request).topics[0].partitions
 
     (state,) = found.active_producers

@@ -27,7 +27,7 @@ def _refuse_producers(
     topics = [
         wire.TopicProducers(
             name=topic.name,
-            partitions=[_no_producers(each, code, text) for each in topic.partitions],
+            partitions=[_no_producers(each, code, text) for each in topic.partition_indexes],
         )
         for topic in request.topics
     ]
@@ -45,7 +45,9 @@ def describe_producers(
     topics = [
         wire.TopicProducers(
             name=topic.name,
-            partitions=[_producers(call.client, topic.name, each) for each in topic.partitions],
+            partitions=[
+                _producers(call.client, topic.name, each) for each in topic.partition_indexes
+            ],
         )
         for topic in request.topics
     ]

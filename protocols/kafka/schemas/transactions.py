@@ -91,8 +91,13 @@ class EndTxnResponse(Struct):
 END_TXN = Api(26, EndTxnRequest, EndTxnResponse, versions="0-5", flexible=3)
 
 
+class ProducersTopic(Struct):
+    name: str
+    partition_indexes: list[Int32]
+
+
 class DescribeProducersRequest(Struct):
-    topics: list[TopicPartitions]
+    topics: list[ProducersTopic]
 
 
 class ProducerState(Struct):
