@@ -16,7 +16,7 @@ class InitProducerIdResponse(Struct):
     throttle_time_ms: Int32 = 0
     error_code: Int16 = 0
     producer_id: Int64 = -1
-    producer_epoch: Int16
+    producer_epoch: Int16 = -1
 
 
 INIT_PRODUCER_ID = Api(
