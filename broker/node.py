@@ -27,6 +27,7 @@ from broker.quotas import Limits
 from broker.settings import CoreSettings
 from broker.store.changes import DeleteLog, Erase
 from broker.store.interface import Store, StoreError
+from broker.topics.eviction import Eviction
 
 log = logging.getLogger("triwire.node")
 
@@ -60,6 +61,7 @@ class Node:
         self._connections = 0
         self._catalogue_waiters: list[Callable[[BrokerError | None], None]] = []
         self._alarm = Alarm(clock, self._watch)
+        self._eviction = Eviction(self)
         self.users = Users(self)
         self.logins = Logins(self)
         self._load_catalogue()
@@ -245,7 +247,8 @@ class Node:
         except StoreError as error:
             log.error("still cannot reload: %s", error)
             self._alarm.at(self.clock.now() + 4 * WATCH_MS)
-        low = self.store.usage().low
+        usage = self.store.usage()
+        low = not self._eviction.copes(usage) and usage.low
         if low != self.disk_low:
             log.warning("the disk is low" if low else "the disk has room again")
         self.disk_low = low
