@@ -78,6 +78,18 @@ class ClassicMembership(Membership[ClassicMember]):
             self._enrol(member)
             self._touch(member)
 
+    def save(self) -> None:
+        self._ledger.save(
+            Generation(
+                self.generation,
+                self.changed_at,
+                self.protocol_type,
+                self.protocol,
+                self.leader,
+                list(self.members.values()),
+            )
+        )
+
     @property
     def state(self) -> State:
         return self._state
@@ -191,7 +203,7 @@ class ClassicMembership(Membership[ClassicMember]):
             self._await_join(applicant, done)
             return
         self._touch(applicant)
-        self._save()
+        self.save()
         done(self._joined(applicant)._replace(assigned=applicant.id == self.leader))
 
     def _replace(self, old: ClassicMember, new: ClassicMember, why: GroupError) -> None:
@@ -234,7 +246,7 @@ class ClassicMembership(Membership[ClassicMember]):
             self._move(State.EMPTY)
             self.protocol, self.leader = None, ""
             self._phases.clear()
-            self._save()
+            self.save()
             return
         self._move(State.COMPLETING)
         self.protocol = self._vote()
@@ -251,7 +263,7 @@ class ClassicMembership(Membership[ClassicMember]):
         self._move(State.STABLE)
         for member in self.members.values():
             member.assignment = assignments.get(member.id, b"")
-        self._save()
+        self.save()
         syncing, self._syncing = self._syncing, {}
         for member_id, done in syncing.items():
             self._touch(self.members[member_id])
@@ -337,18 +349,6 @@ class ClassicMembership(Membership[ClassicMember]):
     def _inconsistent(self) -> GroupError:
         text = f"the member has no protocol in common with group {self.name!r}"
         return InconsistentGroupProtocol(text)
-
-    def _save(self) -> None:
-        self._ledger.save(
-            Generation(
-                self.generation,
-                self.changed_at,
-                self.protocol_type,
-                self.protocol,
-                self.leader,
-                list(self.members.values()),
-            )
-        )
 
 
 def _new_id(member: ClassicMember) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Final
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from broker import keys
 from broker.errors import Invalid
@@ -92,6 +93,8 @@ class GroupConfigs:
     def overrides(self, client: Client, group: str) -> dict[str, str]:
         self.check_use(client, group)
         self._space.groups.get(client, group)
+        for shared in self._space.shared_groups.named(group):
+            client.check_use(shared.author, "group", group)
         return dict(self._stored[group].values) if group in self._stored else {}
 
     def check_use(self, client: Client, group: str) -> None:
@@ -105,28 +108,33 @@ class GroupConfigs:
         """Replace all of a group's own configs."""
         if not group:
             raise Invalid("a group's configs need the group's name")
-        self.overrides(client, group)
+        before = self.overrides(client, group)
         values = {name: _checked(name, value) for name, value in overrides.items()}
         self._check_timing(values)
         if dry_run:
             return
-        if not values:
-            self.forget(group)
-            return
+        if values.get(SHARE_DELIVERIES) != before.get(SHARE_DELIVERIES):
+            self._limit_deliveries(client, group, self._number(values, SHARE_DELIVERIES))
         holder = self._space.groups.get(client, group) or self._stored.get(group)
-        self._stored[group] = _Stored(group, holder.owner if holder else client.user.name, values)
-        self._space.journal.put(keys.key(_KIND, group), keys.pack(self._stored[group]))
-
-    def forget(self, group: str) -> None:
-        if self._stored.pop(group, None):
+        if values:
+            stored = _Stored(group, holder.owner if holder else client.user.name, values)
+            self._stored[group] = stored
+            self._space.journal.put(keys.key(_KIND, group), keys.pack(stored))
+        elif self._stored.pop(group, None):
             self._space.journal.delete(keys.key(_KIND, group))
+
+    def _limit_deliveries(self, client: Client, group: str, limit: int) -> None:
+        shared = self._space.shared_groups
+        for each in shared.named(group):
+            policy = replace(each.definition.policy, max_redeliveries=limit - 1)
+            shared.update(client, each, replace(each.definition, policy=policy))
+
+    def _number(self, values: Mapping[str, str], name: str) -> int:
+        return int(values.get(name) or OPTIONS[name].default_for(self._space.settings) or 0)
 
     def _check_timing(self, values: Mapping[str, str]) -> None:
         for session, heartbeat in map(_timing, ("consumer", "share")):
-            timeout, interval = (
-                int(values.get(option.name) or option.default_for(self._space.settings) or 0)
-                for option in (session, heartbeat)
-            )
+            timeout, interval = (self._number(values, each.name) for each in (session, heartbeat))
             if interval >= timeout:
                 text = f"{session.name} ({timeout}) must be more than {heartbeat.name} ({interval})"
                 raise Invalid(text, "config")

@@ -70,7 +70,8 @@ class ConsumerMembership(Subscribers):
         for regex in self._regexes.values():
             regex.close()
 
-    def _check_subscription(self, beat: Beat) -> None:
+    def _check_subscription(self, client: Client, beat: Beat) -> None:
+        super()._check_subscription(client, beat)
         if beat.assignor is not None and beat.assignor not in ASSIGNORS:
             text = f"there is no assignor {beat.assignor!r}; there are {', '.join(ASSIGNORS)}"
             raise UnsupportedAssignor(text)

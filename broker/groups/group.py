@@ -20,7 +20,7 @@ from broker.groups.records import (
     Place,
     Subscriber,
 )
-from broker.groups.refusals import GroupSubscribedToTopic, NonEmptyGroup
+from broker.groups.refusals import GroupSubscribedToTopic
 from broker.groups.share import ShareMembership
 from broker.groups.subscribers import Subscribers
 
@@ -77,11 +77,6 @@ class Group:
             case Subscriber(), Subscribers():
                 self.membership.restore_member(record)
 
-    def check_empty(self) -> None:
-        if self.members:
-            text = f"group {self.name!r} has {len(self.members)} live member(s); stop them first"
-            raise NonEmptyGroup(text, "group", self.name)
-
     def check_keeps_offsets(self) -> None:
         if self.kind is Kind.SHARE:
             text = f"group {self.name!r} is a share group, which commits no offsets"
@@ -98,7 +93,7 @@ class Group:
         """What the members read. Refuses if they do not say, since it could be anything."""
         topics = self.membership.topics()
         if topics is None:
-            self.check_empty()
+            self.membership.check_empty()
         return topics or frozenset()
 
     def lag(self, place: Place) -> Lag:

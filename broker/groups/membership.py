@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from enum import Enum, StrEnum
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from broker.clock import Clock, Timer
-from broker.errors import Occupied, missing
+from broker.errors import Occupied
 from broker.groups.records import Ledger, Member
-from broker.groups.refusals import FencedInstanceId, GroupError, UnknownMemberId
+from broker.groups.refusals import FencedInstanceId, GroupError, NonEmptyGroup, UnknownMemberId
 
 if TYPE_CHECKING:
     from broker.namespace import Namespace
-    from broker.topics.topic import Topic
 
 M = TypeVar("M", bound=Member)
 
@@ -43,12 +42,6 @@ class Claim(NamedTuple):
     @property
     def outsider(self) -> bool:
         return self.generation < 0 and not self.member_id and self.instance_id is None
-
-
-def check_partitions(topic: Topic, indexes: Iterable[int]) -> None:
-    for index in indexes:
-        if not 0 <= index < len(topic.partitions):
-            raise missing("partition", f"{topic.name}-{index}")
 
 
 class Deadlines:
@@ -107,12 +100,21 @@ class Membership(ABC, Generic[M]):
         return not self.members
 
     @abstractmethod
+    def save(self) -> None:
+        """Store the group's kind and state."""
+
+    @abstractmethod
     def topics(self) -> frozenset[str] | None:
         """What the members read, or None if they do not say."""
 
     @abstractmethod
     def check_commit(self, claim: Claim, *, transactional: bool) -> None:
         """Refuse offsets from someone who may no longer have their partitions."""
+
+    def check_empty(self) -> None:
+        if self.members:
+            text = f"group {self.name!r} has {len(self.members)} live member(s); stop them first"
+            raise NonEmptyGroup(text, "group", self.name)
 
     def close(self) -> None:
         self._sessions.clear()

@@ -63,3 +63,7 @@ class FencedInstanceId(GroupError):
 
 class UnreleasedInstanceId(GroupError):
     """An older process still has this static member's place."""
+
+
+class InvalidRecordState(GroupError):
+    """A share group's member answers for a message that is not its to settle."""

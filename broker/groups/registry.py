@@ -13,7 +13,7 @@ from broker.clock import Timer
 from broker.errors import BrokerError, Invalid, NotFound, missing
 from broker.groups.configs import GroupConfigs
 from broker.groups.group import Group, Lag
-from broker.groups.membership import Claim, Kind, Membership, check_partitions
+from broker.groups.membership import Claim, Kind, Membership
 from broker.groups.records import NO_PRODUCER, Commit, Head, load_records
 from broker.groups.refusals import OffsetMetadataTooLarge
 from broker.groups.subscribers import Subscribers
@@ -111,6 +111,8 @@ class OffsetGroups:
             except BrokerError:
                 group.membership = before
                 raise
+            if group.membership is not before and not group.members:
+                group.membership.save()  # a member would have caused that
 
     def commit(
         self, client: Client, name: str, claim: Claim, commits: list[Commit]
@@ -152,7 +154,7 @@ class OffsetGroups:
         for commit in commits:
             self._check_commit(client, commit)
         if group := self.get(client, name):
-            group.check_empty()
+            group.membership.check_empty()
         self.commit(client, name, Claim(), commits)
 
     def delete_offsets(
@@ -160,15 +162,16 @@ class OffsetGroups:
     ) -> None:
         """Forget a group's place in some partitions of a topic, by default in all."""
         group = self.find(client, name)
-        client.require(Right.READ, "topic", topic)
-        found = self._space.topics.find(topic)
-        check_partitions(found, partitions or ())
-        everything = range(len(found.partitions))
-        group.delete_offsets(topic, everything if partitions is None else partitions)
+        found = self._space.topics.open(client, topic, Right.READ)
+        chosen = found.partitions if partitions is None else map(found.partition, partitions)
+        group.delete_offsets(topic, [partition.index for partition in chosen])
 
     def delete(self, client: Client, name: str) -> None:
-        group = self.find(client, name)
-        group.check_empty()
+        """Delete an empty group with its offsets, or with its progress on every topic."""
+        group, shared = self.find(client, name), self._space.shared_groups
+        group.membership.check_empty()
+        for each in [shared.find(client, each.topic, name) for each in shared.named(name)]:
+            shared.remove(each)
         self._remove(group)
 
     @contextmanager
@@ -197,8 +200,7 @@ class OffsetGroups:
         group.ledger.erase()
 
     def _check_commit(self, client: Client, commit: Commit) -> None:
-        client.require(Right.READ, "topic", commit.topic)
-        check_partitions(self._space.topics.find(commit.topic), [commit.partition])
+        self._space.topics.open(client, commit.topic, Right.READ).partition(commit.partition)
         limit = self._space.settings.max_offset_metadata
         if len(commit.metadata) > limit:
             size = f"{len(commit.metadata)} characters, over the limit of {limit}"

@@ -1,13 +1,28 @@
-"""The members of a share group (KIP-932). Its messages are leased by `broker.shared_groups`."""
+"""The members of a share group (KIP-932). On each topic it is one of the core's shared groups."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from broker.errors import Invalid
+from broker.access.user import Right
+from broker.delivery.policy import Policy
+from broker.errors import BrokerError, Invalid
+from broker.groups.configs import SHARE_DELIVERIES, SHARE_START, lookback_ms
 from broker.groups.membership import Kind
 from broker.groups.records import Slot, Subscriber
-from broker.groups.subscribers import Beat, Subscribers
+from broker.groups.subscribers import JOINING, Beat, Subscribers
+from broker.names import check_name
+from broker.shared_groups.group import GroupDefinition, SharedGroup
+from broker.topics import errands
+from broker.topics.lookup import first_since
+
+if TYPE_CHECKING:
+    from broker.client import Client
+    from broker.namespace import Namespace
+    from broker.topics.partition import Partition
+    from broker.topics.topic import Topic
 
 
 class ShareMembership(Subscribers):
@@ -16,13 +31,71 @@ class ShareMembership(Subscribers):
     kind = Kind.SHARE
     protocol_type = "share"
 
+    def __init__(self, space: Namespace, name: str) -> None:
+        super().__init__(space, check_name("group", name))
+        self._seeking: set[Topic] = set()  # their starts are being looked up by time
+
     @property
     def assignor(self) -> str:
         return "simple"
 
-    def _check_subscription(self, beat: Beat) -> None:
-        if beat.epoch == 0 and not beat.names:
+    def move(self, client: Client, partition: Partition, offset: int) -> None:
+        """Deliver from an offset on, as if for the first time."""
+        self.check_empty()
+        self._open(client, partition.topic).reset({partition.index: offset})
+
+    def forget(self, client: Client, topic: Topic) -> None:
+        """Drop the progress on a topic, so that the group starts on it afresh."""
+        self.check_empty()
+        self._space.shared_groups.remove(self._space.shared_groups.find(client, topic, self.name))
+
+    def close(self) -> None:
+        super().close()
+        self._seeking.clear()
+
+    def _check_subscription(self, client: Client, beat: Beat) -> None:
+        if beat.epoch == JOINING and not beat.names:
             raise Invalid("a member must name its topics when it joins")
+        super()._check_subscription(client, beat)
+        for topic in map(self._space.topics.get, self._names(beat)):
+            if topic and not self._space.shared_groups.get(client, topic, self.name):
+                self._start(client, topic)
+
+    def _resolve(self, client: Client, member: Subscriber) -> frozenset[str]:
+        return member.names - {topic.name for topic in self._seeking}
+
+    def _start(self, client: Client, topic: Topic) -> None:
+        lookback = lookback_ms(self._space.groups.configs.value(self.name, SHARE_START))
+        if lookback is None:
+            self._open(client, topic)
+        elif topic not in self._seeking:
+            self._seeking.add(topic)
+            since = self._space.clock.now() - lookback
+            errands.run(self._start_since(client, topic, since), lambda _: None)
+
+    async def _start_since(self, client: Client, topic: Topic, time: int) -> None:
+        offsets = {}
+        for partition in list(topic.partitions):
+            stop = partition.stable
+            found = await first_since(partition.log, time, stop)
+            offsets[partition.index] = stop if found is None else found.offset
+        if topic in self._seeking:
+            self._seeking.remove(topic)
+            with suppress(BrokerError):  # the next heartbeat tries again
+                if self._space.topics.open(client, topic.name, Right.READ) is topic:
+                    self._create(client, topic).reset(offsets)
+
+    def _open(self, client: Client, topic: Topic) -> SharedGroup:
+        return self._space.shared_groups.get(client, topic, self.name) or self._create(
+            client, topic
+        )
+
+    def _create(self, client: Client, topic: Topic) -> SharedGroup:
+        configs = self._space.groups.configs
+        policy = Policy(max_redeliveries=int(configs.value(self.name, SHARE_DELIVERIES)) - 1)
+        start = "earliest" if configs.value(self.name, SHARE_START) == "earliest" else "latest"
+        definition = GroupDefinition(policy, start=start)
+        return self._space.shared_groups.create(client, topic, self.name, definition)
 
     def _divide(
         self, members: list[Subscriber], ids: Mapping[str, bytes], sizes: Mapping[bytes, int]

@@ -62,6 +62,9 @@ class Subscribers(Membership[Subscriber]):
     def restore(self, record: Epoch) -> None:
         self.epoch, self.changed_at = record.number, record.at
 
+    def save(self) -> None:
+        self._ledger.save(Epoch(self.kind.value, self.epoch, self.changed_at))
+
     def restore_member(self, member: Subscriber) -> None:
         self._enrol(member)
         self._touch(member)
@@ -98,8 +101,7 @@ class Subscribers(Membership[Subscriber]):
         if beat.epoch < JOINING:
             self._leave(self.member(beat.member_id, beat.instance_id), beat.epoch)
             return Orders(beat.member_id, beat.epoch)
-        self._check_rights(client, beat)
-        self._check_subscription(beat)
+        self._check_subscription(client, beat)
         newcomer = beat.member_id not in self.members
         member = self._admit(beat) if beat.epoch == JOINING else self._recognise(beat)
         before = replace(member)
@@ -129,20 +131,18 @@ class Subscribers(Membership[Subscriber]):
     def _reconcile(self, member: Subscriber, owned: frozenset[Slot] | None) -> None:
         """Move a member as far towards its target as it can go now."""
 
-    @abstractmethod
-    def _check_subscription(self, beat: Beat) -> None:
-        """Refuse a subscription that cannot be served, before anything changes."""
-
     def _resolve(self, client: Client, member: Subscriber) -> frozenset[str]:
         return member.names
 
-    def _check_rights(self, client: Client, beat: Beat) -> None:
+    def _check_subscription(self, client: Client, beat: Beat) -> None:
         """Done at every heartbeat, so that a member whose rights are revoked times out."""
-        names = beat.names
-        if names is None and beat.member_id in self.members:
-            names = self.members[beat.member_id].names
-        for name in names or ():
+        for name in self._names(beat):
             client.require(Right.READ, "topic", name)
+
+    def _names(self, beat: Beat) -> frozenset[str]:
+        if beat.names is None and beat.member_id in self.members:
+            return self.members[beat.member_id].names
+        return beat.names or frozenset()
 
     def _admit(self, beat: Beat) -> Subscriber:
         if beat.member_id not in self.members:
@@ -179,7 +179,7 @@ class Subscribers(Membership[Subscriber]):
         """Begin an epoch, with a new target for every member."""
         self.epoch += 1
         self.changed_at = self._space.clock.now()
-        self._ledger.save(Epoch(self.kind.value, self.epoch, self.changed_at))
+        self.save()
         topics = [topic for topic in map(self._space.topics.get, self.topics()) if topic]
         ids = {topic.name: topic.uuid for topic in topics}
         sizes = {topic.uuid: len(topic.partitions) for topic in topics}

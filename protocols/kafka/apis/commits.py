@@ -57,7 +57,7 @@ def txn_offset_commit(
 ) -> wire.TxnOffsetCommitResponse:
     client, group, producer = call.client, request.group_id, request.producer_id
     implicit = call.version >= _JOINS_TRANSACTION_FROM
-    client.space.transactions.check_offsets(
+    client.space.topics.transactions.check_offsets(
         client, request.transactional_id, producer, request.producer_epoch, group, implicit
     )
     claim = Claim(request.member_id, request.generation_id, request.group_instance_id)

@@ -1,0 +1,156 @@
+"""A share group's member as a consumer of shared groups: it leases, and answers by offset."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from enum import Enum
+from typing import TYPE_CHECKING, NamedTuple
+
+from broker.delivery.consumer import Consumer
+from broker.delivery.lease import Lease
+from broker.errors import Conflict
+from broker.groups.configs import SHARE_LOCK
+from broker.groups.refusals import InvalidRecordState
+from broker.shared_groups.reader import TopicReader
+
+if TYPE_CHECKING:
+    from broker.client import Client
+    from broker.topics.partition import Partition
+    from broker.topics.topic import Topic
+
+
+class Verdict(Enum):
+    ACCEPT = "accept"
+    RELEASE = "release"
+    REJECT = "reject"
+    RENEW = "renew"
+
+
+class Answer(NamedTuple):
+    """One verdict on the offsets from `first` to `last`."""
+
+    first: int
+    last: int
+    verdict: Verdict
+
+
+class Allowance:
+    """What one fetch may still take. Its first message is allowed whatever the size."""
+
+    def __init__(self, messages: int, size: int) -> None:
+        self.messages = messages
+        self.size = max(size, 1)
+
+    @property
+    def spent(self) -> bool:
+        return self.messages <= 0 or self.size <= 0
+
+
+class _Seat(NamedTuple):
+    reader: TopicReader
+    consumer: Consumer
+
+
+class Sharer:
+    def __init__(self, client: Client, group: str, member_id: str) -> None:
+        client.space.groups.get(client, group)
+        self._client = client
+        self._group = group
+        self._member_id = member_id
+        self._seats: dict[Topic, _Seat] = {}
+        self._watcher: Callable[[], None] | None = None
+
+    @property
+    def lock_ms(self) -> int:
+        """The shortest time it has to answer. A shared group's own ack timeout beats the config."""
+        timeouts = [seat.reader.policy.ack_timeout_ms for seat in self._seats.values()]
+        return min(timeout or self._configured_lock() for timeout in timeouts or [None])
+
+    def take(self, partition: Partition, allowance: Allowance) -> list[Lease]:
+        """Lease what is ready in a partition, in offset order."""
+        seat = self._seat(partition.topic)
+        if seat is None:
+            return []
+        seat.consumer.ack_timeout_ms = self._configured_lock()
+        cursor = seat.reader.partitions[partition.index]
+        taken: list[Lease] = []
+        count = 1
+        while not allowance.spent and (leases := seat.reader.take(seat.consumer, count, cursor)):
+            taken += leases
+            size = sum(len(lease.envelope.data) for lease in leases)
+            allowance.messages -= len(leases)
+            allowance.size -= size
+            # A lease cannot be undone, so the next step is only as large as seems to fit.
+            fitting = allowance.size * len(leases) // max(size, 1)
+            count = max(1, min(allowance.messages, fitting, 8 * count))
+        return sorted(taken, key=lambda lease: lease.offset)
+
+    def stalled(self) -> bool:
+        """Whether messages are on their way from the store."""
+        return any(seat.reader.stalled() for seat in self._seats.values())
+
+    def watch(self, action: Callable[[], None] | None) -> None:
+        """Run an action when `take` may give something new, in place of the one given before."""
+        for reader, _ in self._seats.values():
+            if self._watcher in reader.watchers:
+                reader.watchers.remove(self._watcher)
+            if action is not None:
+                reader.watch(action)
+        self._watcher = action
+
+    def answer(self, partition: Partition, answers: Sequence[Answer]) -> None:
+        """Carry out all the answers, which must not overlap, or none of them."""
+        seat = self._seat(partition.topic)
+        judged = [
+            (self._held(seat, partition, offset), answer.verdict)
+            for answer in answers
+            for offset in range(answer.first, answer.last + 1)
+        ]
+        if seat is not None:
+            settled = (Verdict.ACCEPT, Verdict.REJECT)
+            try:
+                seat.reader.check_order([lease for lease, verdict in judged if verdict in settled])
+            except Conflict as error:
+                raise InvalidRecordState(str(error)) from None
+        for lease, verdict in judged:
+            _ACTIONS[verdict](lease)
+
+    def close(self) -> None:
+        """Give back all that it holds."""
+        self.watch(None)
+        while self._seats:
+            self._seats.popitem()[1].consumer.close()
+
+    def _seat(self, topic: Topic) -> _Seat | None:
+        """None while the group has not started on the topic."""
+        group = self._client.space.shared_groups.get(self._client, topic, self._group)
+        if group is None:
+            return None
+        reader, seat = group.reader(self._member_id), self._seats.get(topic)
+        if seat is None or seat.reader is not reader:
+            seat = _Seat(reader, Consumer(self._client, self._member_id))
+        if seat.consumer.source is None:
+            reader.attach(seat.consumer)
+        self._seats[topic] = seat
+        return seat
+
+    def _held(self, seat: _Seat | None, partition: Partition, offset: int) -> Lease:
+        if seat is not None:
+            lease = seat.reader.partitions[partition.index].ledger.get(offset)
+            if lease is not None and lease in seat.consumer.leases:
+                return lease
+        raise InvalidRecordState(
+            f"this member does not hold offset {offset} of {partition.topic.name!r}, partition "
+            f"{partition.index}; its lock may have run out ({SHARE_LOCK})"
+        )
+
+    def _configured_lock(self) -> int:
+        return int(self._client.space.groups.configs.value(self._group, SHARE_LOCK))
+
+
+_ACTIONS: dict[Verdict, Callable[[Lease], bool]] = {
+    Verdict.ACCEPT: Lease.ack,
+    Verdict.RELEASE: Lease.retry,
+    Verdict.REJECT: Lease.reject,
+    Verdict.RENEW: Lease.renew,
+}
