@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Final
 
 from broker.client import Client
-from broker.errors import BrokerError, Invalid, NotFound
+from broker.errors import Invalid, NotFound
 from broker.groups.classic import ClassicMembership, Joined
 from broker.groups.membership import Claim
 from broker.groups.records import ClassicMember
@@ -119,17 +119,19 @@ def heartbeat(call: Call[wire.HeartbeatResponse], request: wire.HeartbeatRequest
 def leave_group(
     call: Call[wire.LeaveGroupResponse], request: wire.LeaveGroupRequest
 ) -> wire.LeaveGroupResponse:
-    group = _classic(call.client, request.group_id)
+    def leave(member_id: str, instance_id: str | None) -> None:
+        _classic(call.client, request.group_id).leave(member_id, instance_id)
+
     if call.version < 3:
-        group.leave(request.member_id, None)
+        leave(request.member_id, None)
     outcomes = []
     for member in request.members:
         outcome = wire.MemberResponse(
             member_id=member.member_id, group_instance_id=member.group_instance_id
         )
         try:
-            group.leave(member.member_id, member.group_instance_id)
-        except BrokerError as error:
+            leave(member.member_id, member.group_instance_id)
+        except GroupError as error:
             outcome.error_code = code_for(error)
         outcomes.append(outcome)
     return wire.LeaveGroupResponse(members=outcomes)

@@ -11,12 +11,14 @@ from broker.groups.membership import State
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import code_for, reason
+from protocols.kafka.operations import May
 from protocols.kafka.registry import serves
 from protocols.kafka.schemas import group_admin as wire
 
-# The bits of Kafka's operations READ, DELETE, DESCRIBE, DESCRIBE_CONFIGS and ALTER_CONFIGS: whoever
-# may use a group may do all of these.
-GROUP_OPERATIONS: Final = sum(1 << operation for operation in (3, 6, 8, 10, 11))
+# Whoever may use a group may do everything with it.
+GROUP_OPERATIONS: Final = (
+    May.READ | May.DELETE | May.DESCRIBE | May.DESCRIBE_CONFIGS | May.ALTER_CONFIGS
+)
 
 _REPORTS_MISSING_FROM: Final = 6  # DescribeGroups; before it a missing group is just "Dead"
 

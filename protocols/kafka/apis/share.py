@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, Final
 
+from broker.access.user import Right
 from broker.alarm import Alarm
 from broker.client import Client
 from broker.delivery.lease import Lease
-from broker.errors import BrokerError, Invalid, missing
+from broker.errors import BrokerError, Invalid
 from broker.groups.records import Slot
 from broker.groups.sharer import Allowance, Answer, Sharer, Verdict
 from broker.topics.partition import Partition
+from protocols.kafka.addressing import find_partition
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused, code_for, reason
@@ -200,10 +202,7 @@ def _parts(request: Request) -> Iterator[tuple[Slot, list[wire.AcknowledgementBa
 
 
 def _partition(client: Client, slot: Slot) -> Partition:
-    topic = client.space.topics.by_uuid.get(slot[0])
-    if topic is None:
-        raise missing("topic id", slot[0].hex())
-    return topic.partition(slot[1])
+    return find_partition(client, Right.READ, "", slot[1], slot[0])
 
 
 def _outcome(error: BrokerError | None) -> tuple[Code, str | None]:

@@ -1,0 +1,179 @@
+"""Share groups (KIP-932), request by request."""
+
+import pytest
+from confluent_kafka import Producer
+
+from compat.kafka.groups.members import Classic, Subscriber
+from compat.kafka.groups.sharing import ACCEPT, REJECT, RELEASE, RENEW, Sharer, configure, produce
+from compat.waiting import eventually
+from protocols.kafka.codes import Code
+
+START = "share.auto.offset.reset"
+
+
+@pytest.fixture
+def backlog(server, topic, outsider):
+    """Three records, which the group will start before."""
+    assert configure(server, topic, {START: "earliest"}) == Code.NONE
+    produce(server, topic, 3, **{"linger.ms": 100})
+
+
+@pytest.fixture
+def holder(backlog, member):
+    """A member that holds the three records."""
+    holder = member(Sharer).start()
+    assert holder.take() == {0: 1, 1: 1, 2: 1}
+    return holder
+
+
+def test_a_group_starts_at_the_end_by_default(server, topic, member):
+    produce(server, topic, 3)
+    late = member(Sharer).start()
+
+    taken = eventually(lambda: late.poll() or produce(server, topic, 1))
+
+    assert min(taken) >= 3
+
+
+def test_a_group_can_start_some_time_back(server, topic, member):
+    configure(server, topic, {START: "by_duration:PT1H"})
+    producer = Producer({"bootstrap.servers": server.kafka})
+    producer.produce(topic, "ancient", partition=0, timestamp=1000)
+    producer.flush(60)
+    produce(server, topic, 1)
+
+    assert member(Sharer).start().take() == {1: 1}
+
+
+@pytest.mark.parametrize("values", [{START: "soon"}, {START: "by_duration:P"}, {"share.x": 1}])
+def test_a_bad_group_config_is_refused(server, name, values):
+    assert configure(server, name, values) == Code.INVALID_CONFIG
+
+
+def test_only_a_released_record_comes_again(holder, member):
+    other = member(Sharer).start()
+    assert other.poll() == {}
+
+    assert holder.acknowledge((0, 2, ACCEPT, RELEASE, REJECT)) == Code.NONE
+
+    assert other.take() == {1: 2}
+    assert eventually(lambda: holder.progress() == (1, 1))
+
+
+def test_a_record_is_given_up_after_five_deliveries(holder):
+    holder.acknowledge((0, 0, RELEASE), (1, 2, ACCEPT))
+
+    for count in range(2, 6):
+        assert holder.take() == {0: count}
+        holder.acknowledge((0, 0, RELEASE))
+
+    assert holder.poll() == {}
+
+
+def test_a_fetch_carries_acknowledgements(holder):
+    assert holder.poll(acks=[(0, 1, ACCEPT), (2, 2, RELEASE)], max_wait_ms=20_000) == {2: 2}
+
+
+def test_a_waiting_fetch_is_answered_when_a_record_comes(server, topic, holder):
+    holder.ask(max_wait_ms=50_000)
+
+    produce(server, topic, 1)
+
+    assert holder.acquired() == {3: 1}
+
+
+def test_a_fetch_can_ask_for_an_exact_number_of_records(backlog, member):
+    assert member(Sharer).start().take(max_records=2, share_acquire_mode=1) == {0: 1, 1: 1}
+
+
+@pytest.mark.parametrize("ending", [Sharer.stop, Sharer.close])
+def test_what_a_member_holds_is_released_when_its_session_ends(holder, member, ending):
+    holder.acknowledge((0, 0, ACCEPT))
+
+    ending(holder)
+
+    assert member(Sharer).start().take() == {1: 2, 2: 2}
+
+
+def test_a_member_can_answer_only_for_what_it_holds(holder, member):
+    other = member(Sharer).start()
+    other.poll()
+
+    assert other.acknowledge((0, 0, ACCEPT)) == Code.INVALID_RECORD_STATE
+    assert holder.acknowledge((1, 1, ACCEPT)) == Code.NONE
+    assert holder.acknowledge((0, 1, ACCEPT)) == Code.INVALID_RECORD_STATE
+    assert holder.acknowledge((0, 0, RENEW), is_renew_ack=True) == Code.NONE
+    assert holder.acknowledge((0, 0, ACCEPT)) == Code.NONE
+
+
+@pytest.mark.parametrize(
+    "acks",
+    [
+        [(2, 1, ACCEPT)],
+        [(0, 0, 9)],
+        [(0, 0)],
+        [(0, 2, ACCEPT, ACCEPT)],
+        [(1, 2, ACCEPT), (0, 0, ACCEPT)],
+    ],
+)
+def test_a_malformed_acknowledgement_is_refused_whole(holder, acks):
+    assert holder.acknowledge(*acks) == Code.INVALID_REQUEST
+    assert holder.acknowledge((0, 2, ACCEPT)) == Code.NONE
+
+
+def test_a_session_takes_its_epochs_in_order(holder, member):
+    stranger = member(Sharer).start()
+
+    assert stranger.acknowledge(share_session_epoch=1) == Code.SHARE_SESSION_NOT_FOUND
+    assert holder.acknowledge(share_session_epoch=0) == Code.INVALID_SHARE_SESSION_EPOCH
+    assert holder.acknowledge(share_session_epoch=99) == Code.INVALID_SHARE_SESSION_EPOCH
+
+
+def test_an_empty_group_can_be_moved_and_made_to_forget(holder):
+    holder.acknowledge((0, 2, ACCEPT))
+    assert holder.move(1) == holder.forget() == holder.delete() == Code.NON_EMPTY_GROUP
+    holder.stop()
+
+    assert holder.move(1) == Code.NONE
+    assert holder.progress()[0] == 1
+
+    assert holder.forget() == Code.NONE
+    assert holder.progress()[0] == -1
+    assert holder.delete() == Code.NONE
+    assert holder.listed() is None
+
+
+def test_a_name_is_one_kind_of_group_at_a_time(topic, holder, member, outsider):
+    assert holder.listed().group_type == "share"
+    assert member(Classic).join().error_code == Code.INCONSISTENT_GROUP_PROTOCOL
+    assert member(Subscriber).join(topic).error_code == Code.GROUP_ID_NOT_FOUND
+    assert outsider.commit(topic, 1) == Code.GROUP_ID_NOT_FOUND
+
+
+def test_a_group_with_offsets_cannot_become_a_share_group(topic, member, outsider):
+    outsider.commit(topic, 1)
+
+    assert member(Sharer).join().error_code == Code.GROUP_ID_NOT_FOUND
+
+
+@pytest.mark.own  # Apache Kafka's shortest lock is 15 seconds
+def test_a_record_whose_lock_runs_out_goes_to_another_member(server, topic, backlog, member):
+    configure(server, topic, {"share.record.lock.duration.ms": 1000})
+    slow, other = member(Sharer).start(), member(Sharer).start()
+    slow.take()
+
+    assert other.take() == {0: 2, 1: 2, 2: 2}
+    assert slow.acknowledge((0, 2, ACCEPT)) == Code.INVALID_RECORD_STATE
+
+
+@pytest.mark.own  # Apache Kafka hands over aborted records too, for the client to skip
+def test_aborted_records_are_never_delivered(server, topic, holder):
+    producer = Producer({"bootstrap.servers": server.kafka, "transactional.id": topic})
+    producer.init_transactions(60)
+    for end in (producer.abort_transaction, producer.commit_transaction):
+        producer.begin_transaction()
+        producer.produce(topic, "value", partition=0)
+        producer.flush(60)
+        end(60)
+
+    assert holder.take() == {5: 1}
