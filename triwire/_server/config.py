@@ -69,6 +69,7 @@ def _listeners(server: ServerSettings, tables: dict[str, Table]) -> dict[str, Li
         protocol: replace(inherited, protocol=protocol, port=getattr(server, f"{protocol}_port"))
         for protocol in PROTOCOLS
     }
+    listeners["kafka"] = replace(listeners["kafka"], advertised_port=server.advertised_port)
     for name, table in tables.items():
         values = table.checked(LISTENER_KEYS).values(LISTENER_KEYS)
         if fault := _listener_fault(name, values):

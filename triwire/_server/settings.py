@@ -26,6 +26,9 @@ class ServerSettings:
     advertised_host: str = setting(
         "", "The name that Kafka clients are told to use. By default, the address they came to."
     )
+    advertised_port: int = setting(
+        0, "The port that clients of `kafka_port` are told, if it is mapped.", most=LAST_PORT
+    )
     kafka_port: int = setting(9092, "The Kafka port. 0 takes a free one.", most=LAST_PORT)
     amqp_port: int = setting(5672, "The AMQP port. 0 takes a free one.", most=LAST_PORT)
     mqtt_port: int = setting(1883, "The MQTT port. 0 takes a free one.", most=LAST_PORT)
