@@ -1,19 +1,127 @@
-"""The sessions of one namespace."""
+"""The sessions of one namespace: opening, taking over, listing and loading them."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
+
+from msgspec.structs import replace
+
+from broker import keys
+from broker.delivery.policy import Policy
+from broker.envelope import MESH, RETAINED, Envelope
+from broker.errors import Conflict, missing
+from broker.routing.router import Route
+from broker.sessions.outbound import Outbound
+from broker.sessions.records import RECEIPT, SESSION, SUBSCRIPTION, StoredSession, Subscription
+from broker.sessions.retained import Retained
+from broker.sessions.session import Presence, Session, TakenOver, check_publishable
+from broker.sessions.shares import Shares
+from broker.sessions.terminal import Terminal
+from broker.sessions.wills import Will
 
 if TYPE_CHECKING:
+    from broker.client import Client
     from broker.namespace import Namespace
+
+KIND: Final = "session"
+
+
+class Greeting:
+    """What a connection asks of its session, which is named after its client."""
+
+    def __init__(self, fresh: bool, expiry_ms: int | None, policy: Policy) -> None:
+        self.fresh = fresh
+        self.expiry_ms = expiry_ms
+        self.policy = policy
+        self.will: Envelope | None = None
+        self.will_delay_ms = 0
 
 
 class Sessions:
     def __init__(self, space: Namespace) -> None:
         self.space = space
+        self.by_name: dict[str, Session] = {}
+        self.retained = Retained(space)
+        self.shares = Shares(space)
 
     def load(self) -> None:
-        """Bring back what the store holds. Called once the namespace's queues have loaded."""
+        """After the named queues. Whoever was connected counts as lost at this moment."""
+        space, journal = self.space, self.space.journal
+        self.retained.load()
+        self.shares.load()
+        wills = Will.load(space)
+        by_id: dict[int, Session] = {}
+        for key, value in journal.load(keys.under(SESSION)):
+            id, record = keys.number_at(key), keys.unpack(value, StoredSession)
+            if record.left_at is None:
+                record = replace(record, left_at=space.clock.now())
+                journal.put(key, keys.pack(record))
+            by_id[id] = self._add(record, id)
+            by_id[id].will = wills.pop(id, None)
+        for key, value in journal.load(keys.under(SUBSCRIPTION)):
+            session = by_id[keys.number_at(key[: len(keys.key(SUBSCRIPTION, 0))])]
+            session.subscriptions.load(keys.unpack(value, Subscription))
+        for key, _ in journal.load(keys.under(RECEIPT)):
+            by_id[keys.number_at(key, 2)].receipts[keys.number_at(key)] = None
+        self.shares.prune()
+        journal.soon(lambda: self._catch_up(list(wills.values())))
 
     def close(self) -> None:
         """Stop every timer. Nothing is written."""
+        for session in self.by_name.values():
+            session.close()
+
+    def open(self, terminal: Terminal, greeting: Greeting) -> tuple[Session, Outbound, bool]:
+        """Make or resume a client's session, and say whether it was resumed."""
+        space, client = self.space, terminal.client
+        user = client.user
+        if greeting.will is not None:
+            check_publishable(greeting.will.address.subject)
+            space.router.check_writer(user, MESH, greeting.will.address.subject)
+        old = self.by_name.get(client.name)
+        if old is not None:
+            client.check_use(old.owner, KIND, old.name)
+            old.evict(TakenOver("another connection has taken over this client id"))
+            # Its backlog was gathered under its owner's rights, so nobody else inherits it.
+            if greeting.fresh or old.owner != user.name:
+                old.end()
+        resumed = old is not None and old.presence is Presence.AWAY
+        record = StoredSession(client.name, user.name, greeting.policy, greeting.expiry_ms)
+        session = self.by_name[client.name] if resumed else self._add(record, None)
+        if old is not None:
+            session.mark = old.mark
+        will = None
+        if greeting.will is not None:
+            will = Will(space, session.queue.id, user.name, greeting.will, greeting.will_delay_ms)
+        return session, session.enter(terminal, record, will), resumed
+
+    def publish(self, route: Route, envelope: Envelope) -> int:
+        """As `Router.publish`, and retain the message if it asks for that."""
+        outcome = self.space.router.publish(route, envelope)
+        return outcome | self.retained.keep(envelope) if envelope.flags & RETAINED else outcome
+
+    def visible(self, client: Client) -> list[Session]:
+        named = sorted(self.by_name.items())
+        return [session for name, session in named if client.may_use(session.owner, name)]
+
+    def delete(self, client: Client, name: str) -> None:
+        """End a session, and its connection if it has one."""
+        session = self.by_name.get(name)
+        if session is None:
+            raise missing(KIND, name)
+        client.check_use(session.owner, KIND, name)
+        session.evict(Conflict("an operator has deleted this session", KIND, name))
+        session.end()
+
+    def _add(self, record: StoredSession, id: int | None) -> Session:
+        stored = id is not None or record.expiry_ms != 0
+        queue = self.space.queues.private(record.name, record.policy, stored, id)
+        session = self.by_name[record.name] = Session(record, queue)
+        return session
+
+    def _catch_up(self, orphans: list[Will]) -> None:
+        """Do what fell due while the namespace was not being served."""
+        for will in orphans:
+            will.publish()
+        for session in list(self.by_name.values()):
+            session.wait()

@@ -52,6 +52,8 @@ class Content:
     def __init__(self, properties: bytes, payload: bytes) -> None:
         self.properties = properties
         self.payload = payload
+        self.frame3 = b""  # the whole QoS 0 packet in each version, once it has been built
+        self.frame5 = b""
 
 
 def flags_of(qos: int, retain: bool) -> int:
@@ -77,15 +79,22 @@ def enclose(
 
 
 def content_of(envelope: Envelope) -> Content:
-    """Any message as MQTT carries it. One that came by MQTT keeps its bytes."""
+    """Any message as MQTT carries it, worked out once for all its readers."""
     memo = envelope.memo
     if isinstance(memo, Content):
         return memo
-    if envelope.encoding != codecs.MQTT3 and envelope.encoding != codecs.MQTT5:
+    if envelope.encoding == codecs.MQTT3 and envelope.handling is USUAL:
+        content = Content(b"", envelope.data)
+    elif envelope.encoding == codecs.MQTT3 or envelope.encoding == codecs.MQTT5:
+        content = _as_sent(envelope)
+    else:
         message = envelope.message()
         content = Content(write_properties(_properties_of(message)), message.body or b"")
-        envelope.memo = content
-        return content
+    envelope.memo = content
+    return content
+
+
+def _as_sent(envelope: Envelope) -> Content:
     data = envelope.data
     reader = Reader(data, 0, len(data) - envelope.size)
     if envelope.handling.deaths or envelope.handling.delay_ms < 0:
@@ -155,5 +164,10 @@ def decode_with_properties(data: bytes) -> Message:
     return Message(data[reader.at :], key, headers)
 
 
+def no_key(data: bytes) -> bytes | None:
+    return None
+
+
+codecs.key_readers[codecs.MQTT3] = no_key
 codecs.decoders[codecs.MQTT3] = decode_payload
 codecs.decoders[codecs.MQTT5] = decode_with_properties

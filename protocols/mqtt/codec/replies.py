@@ -31,8 +31,9 @@ _LONGEST_REASON: Final = 1000  # characters; a reason may quote a name of 64 KB
 class Dialect:
     """What one client can read: its version, and the limits that it stated on connecting."""
 
-    def __init__(self, version: int) -> None:
+    def __init__(self, version: int, bridge: bool = False) -> None:
         self.version = version
+        self.bridge = bridge
         self.max_packet = LARGEST_PACKET
         self.wants_problems = True
 

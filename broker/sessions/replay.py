@@ -1,0 +1,96 @@
+"""Gives new subscriptions their retained messages, no faster than the client takes them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Final
+
+from msgspec.structs import replace
+
+from broker.envelope import Envelope
+from broker.sessions.retained import Page, Selection
+
+if TYPE_CHECKING:
+    from broker.sessions.subscriptions import Held, Subscriptions
+
+# More is fetched once the backlog is down to half of this, so that it never overflows.
+BATCH_MESSAGES: Final = 256
+BATCH_BYTES: Final = 1024 * 1024
+
+
+class Replay:
+    """Works through a session's subscriptions in turn, for as long as one connection lasts."""
+
+    def __init__(self, subscriptions: Subscriptions) -> None:
+        self._subscriptions = subscriptions
+        self._queue = subscriptions.session.queue
+        self._retained = self._queue.space.sessions.retained
+        self._owed: dict[Held, Selection] = {}
+        self._reading = False
+        self._running = False
+        self._parked = False
+        self._on_rest: Callable[[], None] | None = None
+
+    def add(self, held: Held, selection: Selection) -> None:
+        self._owed[held] = selection
+
+    def drop(self, held: Held) -> None:
+        self._owed.pop(held, None)
+
+    def close(self) -> None:
+        self._owed.clear()
+        self._on_rest = None
+
+    def run(self, on_rest: Callable[[], None]) -> None:
+        """Go on, and call back once all is queued or the client must take some first."""
+        self._on_rest = on_rest
+        self._advance()
+
+    def _advance(self) -> None:
+        if self._running:
+            return  # a page came at once, inside the loop below
+        self._running = True
+        while self._owed and not self._reading and (room := self._room()):
+            self._read(next(iter(self._owed)), room)
+        self._running = False
+        if self._reading:
+            return
+        if self._owed and not self._parked:
+            self._parked = True
+            self._queue.when_room(self._unpark)
+        on_rest, self._on_rest = self._on_rest, None
+        if on_rest is not None:
+            on_rest()
+
+    def _unpark(self) -> None:
+        self._parked = False
+        self._advance()
+
+    def _room(self) -> int:
+        queue = self._queue
+        most = min(BATCH_MESSAGES, queue.policy.max_messages or BATCH_MESSAGES)
+        low = queue.ready <= most // 2 and queue.ready_bytes <= BATCH_BYTES // 2
+        return most - queue.ready if low else 0
+
+    def _read(self, held: Held, room: int) -> None:
+        selection, start = self._owed[held], held.record.owed_from
+
+        def fetched(page: Page) -> None:
+            self._reading = False
+            if self._owed.get(held) is selection:
+                # What was published meanwhile has reached the subscriber live, and is newer.
+                self._give(held, [m for m in page.messages if m.address.subject not in page.changed])
+                if page.following is None:
+                    announced = self._retained.announced.items()
+                    self._give(held, [m for subject, m in announced if selection.wants(subject)])
+                    self.drop(held)
+                self._subscriptions.update(held, replace(held.record, owed_from=page.following))
+            self._advance()
+
+        self._reading = True
+        self._retained.read(selection, start or selection.start, room, fetched)
+
+    def _give(self, held: Held, messages: list[Envelope]) -> None:
+        terms = replace(held.record.terms, retain=True)
+        for envelope in messages:
+            self._queue.offer(envelope, terms, True)

@@ -1,0 +1,234 @@
+"""The last retained message of each subject. They live in the store, in order of subject."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from hashlib import sha256
+from itertools import takewhile
+from typing import TYPE_CHECKING, Final, NamedTuple
+
+from broker import keys
+from broker.access.user import Right, User
+from broker.envelope import MESH, Envelope, Item
+from broker.message import PLAIN
+from broker.packing import pack_rows, unpack_rows
+from broker.patterns import LITERAL, Pattern
+from broker.routing.destination import REFUSED, ROUTED, STORED
+from broker.routing.mesh import MQTT
+from broker.routing.trie import Trie
+from broker.store.interface import Pairs
+
+if TYPE_CHECKING:
+    from broker.client import Client
+    from broker.namespace import Namespace
+
+# Each is followed by the subject, and holds one packed row.
+HEAD: Final = keys.key("retained")
+BODY: Final = keys.key("retained-large")
+END: Final = HEAD + b"\xff"
+# A larger message is under BODY, and under HEAD without its data, so that a page has a known size.
+INLINE_BYTES: Final = 4096
+PAGE_KEYS: Final = 256
+# Stores limit the length of a key, so the rest of a longer subject is hashed.
+KEY_BYTES: Final = 1024
+
+
+class Page(NamedTuple):
+    messages: list[Envelope]
+    following: bytes | None  # the key to go on from, unless this is the last page
+    changed: set[str]  # the subjects published to meanwhile, whose messages may be out of date
+
+
+class Selection:
+    """The retained messages that a pattern matches and a user may read, and where they lie."""
+
+    def __init__(self, user: User, pattern: Pattern, exclusions: list[Pattern]) -> None:
+        self._user = user
+        self._trie: Trie[Pattern] = Trie()
+        for each in (pattern, *exclusions):
+            self._trie.add(each.levels, each)
+        fixed = [text for _, text in takewhile(lambda level: level[0] == LITERAL, pattern.levels)]
+        stem = "/".join(fixed).encode()
+        if len(fixed) == len(pattern.levels):
+            self.start = HEAD + _spelt(stem)
+            self.stop = self.start + b"\0"
+        else:
+            self.start = HEAD + stem[:KEY_BYTES]
+            self.stop = _after_branch(stem) if fixed else END
+
+    def wants(self, subject: str) -> bool:
+        found = [each.excludes for each in self._trie.match(subject) if not each.skips(subject)]
+        return bool(found) and not any(found) and self._user.may(Right.READ, subject)
+
+    def after(self, key: bytes, subject: str) -> bytes:
+        """Where to look next after a message: past its whole branch, if nothing there can match."""
+        end = subject.find("/")
+        while 0 <= end < KEY_BYTES // 4:
+            if not self._trie.matches_below(subject[:end]):
+                return _after_branch(subject[:end].encode())
+            end = subject.find("/", end + 1)
+        return key + b"\0"
+
+
+class _Change:
+    """A link in the chain of changes. Only reads under way hold on to its past."""
+
+    def __init__(self) -> None:
+        self.subject = ""
+        self.next: _Change | None = None
+
+    def since(self) -> set[str]:
+        subjects, change = set(), self
+        while change.next is not None:
+            subjects.add(change.subject)
+            change = change.next
+        return subjects
+
+
+class Retained:
+    def __init__(self, space: Namespace) -> None:
+        self.announced: dict[str, Envelope] = {}  # the broker's own, which are not stored
+        self._space = space
+        self._journal = space.journal
+        self._latest = _Change()
+        self.mark = 0  # the commit that holds the latest change
+        self._empty = False  # known to be, which saves every subscription a read
+
+    def load(self) -> None:
+        def probed(pairs: Pairs) -> None:
+            self._empty = not pairs and not self.mark
+
+        self._journal.scan(HEAD, END, 1, probed)
+
+    def keep(self, envelope: Envelope) -> int:
+        """Replace a subject's message, or with an empty one clear it. Returns the router's bits."""
+        subject, journal = envelope.address.subject, self._journal
+        if not envelope.size:
+            self._clear(subject)
+            return ROUTED | STORED
+        if self._space.refusal:
+            self._space.discards["storage_full"] += 1
+            return ROUTED | REFUSED
+        name = _spelt(subject.encode())
+        if len(envelope.data) > INLINE_BYTES:
+            journal.put(BODY + name, _packed(envelope))
+            envelope = envelope.resent(envelope.arrival, envelope.address, envelope.handling)
+            envelope.data = b""
+        else:
+            journal.delete(BODY + name)
+        journal.put(HEAD + name, _packed(envelope))
+        self._empty = False
+        self._changed(subject)
+        return ROUTED | STORED
+
+    def delete(self, client: Client, subject: str) -> None:
+        """Clear a subject's message without telling its subscribers."""
+        self._space.router.check_writer(client.user, MESH, subject)
+        self._clear(subject)
+
+    def announce(self, envelope: Envelope) -> None:
+        """Publish and retain a figure of the broker's own. It is not counted as traffic."""
+        space, subject = self._space, envelope.address.subject
+        self.announced[subject] = envelope
+        route = space.router.route(space.caller(MQTT, space.author("")), MESH, subject)
+        for target, terms in route.targets or ():
+            target.offer(envelope, terms, False)
+
+    def read(
+        self, selection: Selection, start: bytes, most: int, done: Callable[[Page], None]
+    ) -> None:
+        """Fetch up to so many messages from a key on. A page that is not the last may be empty."""
+        if self._empty:
+            done(Page([], None, set()))
+            return
+        change = self._latest
+
+        def finish(messages: list[Envelope], following: bytes | None) -> None:
+            changed = change.since()
+            done(Page([each for each in messages if self._lives(each, changed)], following, changed))
+
+        def scanned(pairs: Pairs) -> None:
+            found: list[Envelope] = []
+            for key, value in pairs:
+                envelope = _unpacked(value)
+                if not selection.wants(envelope.address.subject):
+                    continue
+                if len(found) == most:
+                    return finish(found, key)
+                if not envelope.data:
+                    return self._read_large(key, found, finish)
+                found.append(envelope)
+            if len(pairs) < PAGE_KEYS:
+                return finish(found, None)
+            return finish(found, selection.after(key, envelope.address.subject))
+
+        self._scan(start, selection.stop, scanned)
+
+    def count(self, done: Callable[[int], None], start: bytes = HEAD, before: int = 0) -> None:
+        """Count the stored messages, which takes a pass over them."""
+
+        def scanned(pairs: Pairs) -> None:
+            if len(pairs) == PAGE_KEYS:
+                self.count(done, pairs[-1][0] + b"\0", before + PAGE_KEYS)
+            else:
+                done(before + len(pairs))
+
+        self._scan(start, END, scanned)
+
+    def _scan(self, start: bytes, stop: bytes, done: Callable[[Pairs], None]) -> None:
+        journal = self._journal
+        if start >= stop:
+            done([])
+        else:
+            journal.when_marked(self.mark, lambda: journal.scan(start, stop, PAGE_KEYS, done))
+
+    def _read_large(
+        self, key: bytes, found: list[Envelope], done: Callable[[list[Envelope], bytes], None]
+    ) -> None:
+        """End a page with a large message."""
+
+        def fetched(pairs: Pairs) -> None:
+            done(found + [_unpacked(value) for _, value in pairs], key + b"\0")
+
+        body = BODY + key.removeprefix(HEAD)
+        self._journal.scan(body, body + b"\0", 1, fetched)
+
+    def _lives(self, envelope: Envelope, changed: set[str]) -> bool:
+        """An expired message is cleared when a read comes upon it."""
+        ttl_ms = envelope.handling.ttl_ms
+        if ttl_ms is None or envelope.arrival + ttl_ms > self._space.clock.now():
+            return True
+        if envelope.address.subject not in changed:
+            self._clear(envelope.address.subject)
+            self._space.discards["expired"] += 1
+        return False
+
+    def _clear(self, subject: str) -> None:
+        name = _spelt(subject.encode())
+        self._journal.delete(HEAD + name)
+        self._journal.delete(BODY + name)
+        self._changed(subject)
+
+    def _changed(self, subject: str) -> None:
+        change, self._latest = self._latest, _Change()
+        change.subject, change.next = subject, self._latest
+        self.mark = self._journal.mark()
+
+
+def _spelt(subject: bytes) -> bytes:
+    if len(subject) <= KEY_BYTES:
+        return subject
+    return subject[:KEY_BYTES] + sha256(subject).hexdigest().encode()
+
+
+def _after_branch(stem: bytes) -> bytes:
+    """The first key past a subject and all below it. "0" is the character after "/"."""
+    return HEAD + (stem + b"0" if len(stem) < KEY_BYTES else stem[:KEY_BYTES] + b"\xff")
+
+
+def _packed(envelope: Envelope) -> bytes:
+    return pack_rows([Item(0, envelope, PLAIN)], 0)
+
+
+def _unpacked(value: bytes) -> Envelope:
+    return unpack_rows(value, 0)[0].envelope

@@ -1,0 +1,193 @@
+"""A session: a private queue, the subscriptions that fill it, and how long both last.
+
+    AWAY      -> CONNECTED    `enter`: a connection makes or resumes it
+    CONNECTED -> AWAY         `leave`: the connection ends, and the will and the expiry start to run
+    AWAY      -> ENDED        `end`: it expires, or a connection wants a fresh one
+
+A session that is made with no expiry is never stored, and ends as soon as it is away.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import Enum
+from typing import Final
+
+from msgspec.structs import replace
+
+from broker import keys
+from broker.alarm import Alarm
+from broker.envelope import MESH
+from broker.errors import BrokerError, Conflict, Denied
+from broker.queues.queue import Queue
+from broker.routing.router import Route
+from broker.sessions.outbound import Outbound
+from broker.sessions.records import RECEIPT, SESSION, StoredSession
+from broker.sessions.subscriptions import Subscriptions
+from broker.sessions.terminal import Terminal
+from broker.sessions.wills import Will
+
+SYSTEM: Final = "$SYS"
+
+
+class Presence(Enum):
+    CONNECTED = "connected"
+    AWAY = "away"
+    ENDED = "ended"
+
+
+class TakenOver(Conflict):
+    """Another connection has the session now."""
+
+
+def check_publishable(subject: str) -> None:
+    if subject.partition("/")[0] == SYSTEM:
+        raise Denied(f"only the broker publishes under {SYSTEM}", "subject", subject)
+
+
+class Session:
+    def __init__(self, record: StoredSession, queue: Queue) -> None:
+        self.record = record
+        self.name = record.name
+        self.owner = record.owner
+        self.queue = queue
+        self.presence = Presence.AWAY
+        self.outbound: Outbound | None = None  # while connected
+        self.will: Will | None = None
+        self.receipts: dict[int, None] = {}  # QoS 2 publishes taken and not yet released
+        self.subscriptions = Subscriptions(self)
+        self.mark = 0  # the commit that holds its latest change
+        self._space = queue.space
+        self._last_id = 0
+        self._alarm: Alarm | None = None
+        queue.live_only = True
+
+    @property
+    def expires_at(self) -> int | None:
+        """None while it is connected, and if it lasts for ever."""
+        left_at, expiry_ms = self.record.left_at, self.record.expiry_ms
+        return None if left_at is None or expiry_ms is None else left_at + expiry_ms
+
+    def enter(self, terminal: Terminal, record: StoredSession, will: Will | None) -> Outbound:
+        """Nothing is delivered until `confirm`."""
+        self.close()
+        if self.will is not None:
+            self.will.discard()
+        if will is not None:
+            will.store()
+        self.will = will
+        self.presence = Presence.CONNECTED
+        self._save(record)
+        self.queue.apply(record.policy)
+        self.outbound = Outbound(self.queue, terminal, self._last_id)
+        self.subscriptions.resume(self.outbound)
+        return self.outbound
+
+    def confirm(self, reply: Callable[[], None]) -> None:
+        """Run `reply` once the session's changes are stored; deliveries then go on behind it."""
+        outbound = self.outbound
+
+        def stored() -> None:
+            if outbound is not None and outbound is self.outbound:
+                reply()
+                outbound.hold(False)
+
+        self.subscriptions.catch_up(lambda: self._space.journal.when_marked(self.mark, stored))
+
+    def sign_off(self, expiry_ms: int | None, keep_will: bool) -> None:
+        """The client's last wishes, before it leaves of its own accord."""
+        self.record = replace(self.record, expiry_ms=expiry_ms)
+        if self.will is not None and not keep_will:
+            self.will.discard()
+            self.will = None
+
+    def leave(self) -> None:
+        if self.outbound is not None:
+            self._last_id = self.outbound.last_id
+            self.outbound.close()
+            self.outbound = None
+        self.subscriptions.suspend()
+        self.presence = Presence.AWAY
+        self._save(replace(self.record, left_at=self._space.clock.now()))
+        self.wait()
+
+    def wait(self) -> None:
+        """While away: publish the will and end the session, each when its time has come."""
+        if self.presence is not Presence.AWAY:
+            return
+        space, due = self._space, self.expires_at
+        now = space.clock.now()
+        if due is not None and due <= now:
+            self.end()
+            return
+        if self.will is not None:
+            will_due = (self.record.left_at or 0) + self.will.delay_ms
+            if will_due <= now:
+                self._publish_will()
+            elif due is None or will_due < due:
+                due = will_due
+        if due is not None:
+            self._alarm = self._alarm or Alarm(space.clock, self.wait)
+            self._alarm.at(due)
+
+    def evict(self, error: BrokerError) -> None:
+        """Send away its connection, if it has one."""
+        if self.outbound is not None:
+            self.outbound.terminal.dismiss(error)
+
+    def end(self) -> None:
+        """While away: forget everything. A will that was being delayed is published now."""
+        if self.presence is not Presence.AWAY:
+            return
+        space, id = self._space, self.queue.id
+        self.presence = Presence.ENDED
+        self.close()
+        del space.sessions.by_name[self.name]
+        for text in list(self.subscriptions.by_text):
+            self.subscriptions.remove(text)
+        for receipt in list(self.receipts):
+            self.release(receipt)
+        space.queues.remove(self.queue)
+        self.store(keys.key(SESSION, id), None)
+        self._publish_will()
+
+    def close(self) -> None:
+        if self._alarm is not None:
+            self._alarm.cancel()
+
+    def route(self, outbound: Outbound, subject: str) -> Route:
+        """Raises `Denied` or `Invalid`."""
+        check_publishable(subject)
+        return self._space.router.route(outbound.terminal.client, MESH, subject, self.queue)
+
+    def receive(self, id: int) -> None:
+        """Remember a QoS 2 publish, in the commit that holds its message."""
+        self.receipts[id] = None
+        self.store(keys.key(RECEIPT, self.queue.id, id), True)
+
+    def release(self, id: int) -> bool:
+        """Let its id stand for a new message. False if it was not known."""
+        if id not in self.receipts:
+            return False
+        del self.receipts[id]
+        self.store(keys.key(RECEIPT, self.queue.id, id), None)
+        return True
+
+    def store(self, key: bytes, record: object) -> None:
+        """Put a record, or with None delete it, if this is a session that is stored."""
+        if self.queue.durable:
+            journal = self._space.journal
+            if record is None:
+                journal.delete(key)
+            else:
+                journal.put(key, keys.pack(record))
+            self.mark = journal.mark()
+
+    def _save(self, record: StoredSession) -> None:
+        self.record = record
+        self.store(keys.key(SESSION, self.queue.id), record)
+
+    def _publish_will(self) -> None:
+        will, self.will = self.will, None
+        if will is not None:
+            will.publish(self.queue)

@@ -1,0 +1,198 @@
+"""One session's subscriptions: to patterns, to shared patterns and to named queues."""
+
+from __future__ import annotations
+
+import logging
+from enum import Enum
+from functools import partial
+from hashlib import sha256
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from broker import keys
+from broker.access.user import Right
+from broker.delivery.consumer import Acks, Consumer
+from broker.delivery.lease import Lease
+from broker.errors import BrokerError, Invalid
+from broker.message import Terms
+from broker.patterns import Pattern, parse
+from broker.routing.binding import Binding
+from broker.routing.mesh import MQTT
+from broker.sessions.outbound import Outbound
+from broker.sessions.records import SUBSCRIPTION, Subscription
+from broker.sessions.replay import Replay
+from broker.sessions.retained import Selection
+from broker.sessions.shares import Share, hand_over
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from broker.sessions.session import Session
+
+log = logging.getLogger("triwire.sessions")
+
+
+class Catchup(Enum):
+    """When a subscription is sent the retained messages. The numbers are MQTT's."""
+
+    ALWAYS = 0
+    IF_NEW = 1
+    NEVER = 2
+
+
+class Held:
+    """A subscription in force."""
+
+    def __init__(self, record: Subscription) -> None:
+        self.record = record
+        self.binding: Binding | None = None
+        self.share: Share | None = None
+        self.consumer: Consumer | None = None  # of a share or a named queue, while connected
+
+
+class Subscriptions:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.by_text: dict[str, Held] = {}
+        self._space = session.queue.space
+        self._exclusions: dict[str, Pattern] = {}
+        self._replay: Replay | None = None
+
+    def load(self, record: Subscription) -> None:
+        held = self.by_text[record.text] = Held(record)
+        self._bind(held)
+
+    def add(self, outbound: Outbound, record: Subscription, catchup: Catchup) -> int:
+        """Make or replace a subscription, and return the QoS granted."""
+        router = self._space.router
+        held = self.by_text.get(record.text)
+        is_new = held is None
+        router.check_room(len(self.by_text) + is_new)
+        if record.queue:
+            # A queue's consumer may lose a message to another, which rules out exactly once.
+            record = replace(record, terms=replace(record.terms, qos=min(record.terms.qos, 1)))
+        else:
+            pattern = parse(record.spelling, record.pattern)
+            router.check_subscriber(outbound.terminal.client.user, pattern)
+            if pattern.excludes and record.group:
+                raise Invalid("a shared subscription has one pattern, so it cannot exclude")
+            wanted = catchup is Catchup.ALWAYS or (catchup is Catchup.IF_NEW and is_new)
+            if wanted and not pattern.excludes and not record.group:
+                record = replace(record, owed_from=b"")
+            elif held is not None:
+                record = replace(record, owed_from=held.record.owed_from)
+        held = held or Held(record)
+        held.record = record
+        self._bind(held)
+        self._serve(held, outbound)
+        self.by_text[record.text] = held
+        self.update(held, record)
+        return record.terms.qos
+
+    def update(self, held: Held, record: Subscription) -> None:
+        held.record = record
+        self.session.store(self._key(record.text), record)
+
+    def remove(self, text: str) -> bool:
+        """False if there is no such subscription. Its messages in flight are seen through."""
+        held = self.by_text.pop(text, None)
+        if held is None:
+            return False
+        if held.consumer is not None:
+            held.consumer.cancel()
+        if held.binding is not None:
+            self._space.router.unsubscribe(held.binding)
+        if held.share is not None:
+            self._space.sessions.shares.leave(held.share, self.session)
+        if self._replay is not None:
+            self._replay.drop(held)
+        self._exclusions.pop(text, None)
+        self.session.store(self._key(text), None)
+        return True
+
+    def resume(self, outbound: Outbound) -> None:
+        """The client is back. It loses its subscription to a queue that will not have it."""
+        for text, held in list(self.by_text.items()):
+            try:
+                self._serve(held, outbound)
+            except BrokerError as error:
+                log.warning("session %r loses %r: %s", self.session.name, text, error)
+                self.remove(text)
+
+    def suspend(self) -> None:
+        if self._replay is not None:
+            self._replay.close()
+            self._replay = None
+        for held in self.by_text.values():
+            held.consumer = None
+
+    def catch_up(self, done: Callable[[], None]) -> None:
+        """Queue the retained messages that are owed, or the first of them if they are many."""
+        if self._replay is None:
+            done()
+        else:
+            self._replay.run(done)
+
+    def _bind(self, held: Held) -> None:
+        record, session, router = held.record, self.session, self._space.router
+        if record.queue:
+            return
+        if held.binding is not None:
+            router.unsubscribe(held.binding)
+        pattern, target, terms = parse(record.spelling, record.pattern), session.queue, record.terms
+        if record.group:
+            held.share = self._space.sessions.shares.join(record.text, session, terms)
+            target, terms = held.share.queue, Terms(terms.qos)
+        elif pattern.excludes:
+            self._exclusions[record.text] = pattern
+        held.binding = router.subscribe(target, pattern, session.owner, MQTT, terms, record.no_local)
+
+    def _serve(self, held: Held, outbound: Outbound) -> None:
+        """Start what a subscription needs a connection for."""
+        record = held.record
+        if record.queue or record.group:
+            held.consumer = held.consumer or self._consume(held, outbound)
+            held.consumer.acks = Acks.BY_QOS if record.terms.qos else Acks.NONE
+        elif record.owed_from is not None and held.binding is not None:
+            user, exclusions = outbound.terminal.client.user, list(self._exclusions.values())
+            self._replay = self._replay or Replay(self)
+            self._replay.add(held, Selection(user, held.binding.pattern, exclusions))
+
+    def _consume(self, held: Held, outbound: Outbound) -> Consumer:
+        if held.share is not None:
+            queue = held.share.queue
+            consumer = outbound.consumer(partial(self._from_share, held, held.share, outbound))
+        else:
+            queue = self._space.queues.get(outbound.terminal.client, held.record.queue, Right.READ)
+            consumer = outbound.consumer(
+                lambda lease: outbound.lend(lease, held.record.terms, queue.name)
+            )
+            # MQTT has no way to cancel one subscription, and silence would look like an idle queue.
+            consumer.on_cancel = outbound.terminal.dismiss
+        queue.attach(consumer)
+        return consumer
+
+    def _from_share(self, held: Held, share: Share, outbound: Outbound, lease: Lease) -> None:
+        terms, consumer, own = held.record.terms, held.consumer, self.session.queue
+        if lease.terms.qos < terms.qos:
+            terms = replace(terms, qos=lease.terms.qos)
+        if not outbound.terminal.client.user.may(Right.READ, lease.envelope.address.subject):
+            share.pass_on(lease)
+        elif min(terms.qos, lease.envelope.qos) < 2:
+            outbound.lend(lease, terms, "")
+        else:
+            # Once begun, QoS 2 may be finished only with this member [MQTT-4.8.2-4].
+            hand_over(lease, self.session, terms)
+            promised = own.ready + len(outbound.flights)
+            if consumer is not None and own.ready and promised >= outbound.terminal.window:
+                consumer.paused = True
+                own.when_room(partial(_unpause, consumer))
+
+    def _key(self, text: str) -> bytes:
+        return keys.key(SUBSCRIPTION, self.session.queue.id, sha256(text.encode()).digest())
+
+
+def _unpause(consumer: Consumer) -> None:
+    consumer.paused = False
+    consumer.wake()

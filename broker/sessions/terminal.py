@@ -1,0 +1,41 @@
+"""The connection that a session speaks through."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from broker.client import Client
+    from broker.delivery.consumer import Gate
+    from broker.envelope import Envelope
+    from broker.errors import BrokerError
+    from broker.message import Terms
+
+
+class Terminal(ABC):
+    """An adapter's side of a session. What it is given goes out in the order given."""
+
+    def __init__(self, client: Client, gate: Gate, window: int) -> None:
+        self.client = client
+        self.gate = gate
+        self.window = window  # how many messages may be unacknowledged at once
+
+    @abstractmethod
+    def send(self, envelope: Envelope, terms: Terms, id: int, again: bool, queue: str) -> bool:
+        """Send a message, or return False if this client cannot be sent it.
+
+        `id` is 0 where no acknowledgement is wanted. `queue` is the named queue it is from, if any.
+        """
+
+    @abstractmethod
+    def release(self, id: int) -> None:
+        """Tell the client that a QoS 2 message will not be sent again."""
+
+    @abstractmethod
+    def await_commit(self) -> None:
+        """Hold back whatever comes next until everything changed so far is on disk."""
+
+    @abstractmethod
+    def dismiss(self, error: BrokerError) -> None:
+        """End the connection, and leave the session before returning."""

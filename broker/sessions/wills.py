@@ -1,0 +1,65 @@
+"""A message to publish when a client is lost. It is stored, so a crash of the broker counts."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING
+
+from broker import keys
+from broker.envelope import Envelope, Item
+from broker.errors import BrokerError
+from broker.message import PLAIN
+from broker.packing import pack_rows, unpack_rows
+from broker.routing.mesh import MQTT
+from broker.sessions.records import WILL, StoredWill
+
+if TYPE_CHECKING:
+    from broker.namespace import Namespace
+    from broker.routing.destination import Destination
+
+log = logging.getLogger("triwire.sessions")
+
+
+class Will:
+    def __init__(
+        self, space: Namespace, id: int, author: str, envelope: Envelope, delay_ms: int
+    ) -> None:
+        self.delay_ms = delay_ms
+        self._space = space
+        self._id = id
+        self._author = author
+        self._envelope = envelope
+
+    @staticmethod
+    def load(space: Namespace) -> dict[int, Will]:
+        """Every stored will, by the id of its session's queue."""
+        wills: dict[int, Will] = {}
+        for key, value in space.journal.load(keys.under(WILL)):
+            id, stored = keys.number_at(key), keys.unpack(value, StoredWill)
+            envelope = unpack_rows(stored.message, 0)[0].envelope
+            wills[id] = Will(space, id, stored.author, envelope, stored.delay_ms)
+        return wills
+
+    def store(self) -> None:
+        message = pack_rows([Item(0, self._envelope, PLAIN)], 0)
+        stored = StoredWill(self._author, self.delay_ms, message)
+        self._space.journal.put(keys.key(WILL, self._id), keys.pack(stored))
+
+    def discard(self) -> None:
+        self._space.journal.delete(keys.key(WILL, self._id))
+
+    def publish(self, sender: Destination | None = None) -> None:
+        """Publish it under the rights that its author has now."""
+        space, envelope = self._space, self._envelope
+        if space.journal.closed:
+            return  # it is still stored, and is published when the namespace has reloaded
+        self.discard()
+        address = envelope.address
+        try:
+            caller = space.caller(MQTT, space.author(self._author))
+            route = space.router.route(caller, address.exchange, address.key, sender)
+            now = space.clock.now()
+            space.sessions.publish(route, envelope.resent(now, address, envelope.handling))
+        except BrokerError as error:
+            space.discards["will_denied"] += 1
+            log.warning("the will on %r was not published: %s", address.subject, error)

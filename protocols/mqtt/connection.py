@@ -1,0 +1,176 @@
+"""One MQTT connection: it cuts reads into packets, and sees the client in and out."""
+
+from __future__ import annotations
+
+import logging
+from functools import partial
+from typing import TYPE_CHECKING, Final
+
+from broker.access.user import User
+from broker.alarm import Alarm
+from broker.errors import BrokerError, LoginFailed
+from broker.sessions.outbound import Verdict
+from protocols.link import Link
+from protocols.mqtt.attendant import Attendant
+from protocols.mqtt.codec import kinds, reasons, requests
+from protocols.mqtt.codec.fields import Reader
+from protocols.mqtt.codec.reasons import ProtocolError, forbidden
+from protocols.mqtt.codec.replies import Dialect
+from protocols.mqtt.handshake import Handshake, largest_packet
+from protocols.mqtt.meter import Meter
+from protocols.mqtt.outlet import Outlet
+from protocols.mqtt.refusals import connack_code, disconnect_code
+
+if TYPE_CHECKING:
+    from protocols.mqtt.adapter import MqttAdapter
+
+log: Final = logging.getLogger("triwire.mqtt")
+
+_LOGGING_IN: Final = "logging in"
+_UNMETERED: Final = Meter()  # for clients that are in no namespace yet
+
+
+class Connection:
+    def __init__(self, link: Link, adapter: MqttAdapter) -> None:
+        self._link = link
+        self._adapter = adapter
+        self._dialect: Dialect | None = None  # once a CONNECT has named its version
+        self._attendant: Attendant | None = None  # once the client has a session
+        self._logging_in = False
+        self._meter = _UNMETERED
+        self._max_publish = largest_packet(link, adapter.settings)
+        self._patience_ms = 0
+        self._alarm: Alarm | None = None
+
+    def receive(self, data: bytes) -> int:
+        try:
+            used = self._take_packets(data)
+        except ProtocolError as error:
+            self._hang_up(error.reason, str(error))
+            return len(data)
+        self._meter.bytes_received += used
+        if self._attendant is not None:
+            self._attendant.inlet.flush()
+        return used
+
+    def dismiss(self, error: BrokerError) -> None:
+        welcomed = self._attendant is not None and self._attendant.welcomed
+        self._say_why(disconnect_code(error) if welcomed else connack_code(error), str(error))
+
+    def closed(self) -> None:
+        if self._alarm is not None:
+            self._alarm.cancel()
+        attendant, self._attendant = self._attendant, None
+        if attendant is not None:
+            self._meter.connected -= 1
+            attendant.inlet.replies.clear()
+            attendant.session.leave()
+
+    def _take_packets(self, data: bytes) -> int:
+        link, meter, size, at = self._link, self._meter, len(data), 0
+        while size - at >= 2 and not link.closing and not self._logging_in:
+            attendant = self._attendant
+            if attendant is not None and attendant.waiting:
+                break
+            first, length, start = data[at], data[at + 1], at + 2
+            if length > 0x7F:
+                if size - at < 5 and min(data[at + 1 :]) > 0x7F:
+                    break
+                reader = Reader(data, at + 1, size)
+                length, start = reader.varint(), reader.at
+            end = start + length
+            if attendant is None or length > 0x7F:
+                self._check_size(first, end - at)
+            if end > size:
+                link.needed = end - at
+                break
+            at = end
+            meter.packets_received += 1
+            if attendant is None:
+                self._connect(Reader(data, start, end))
+                meter = self._meter
+            elif first & 0xF0 == kinds.PUBLISH:
+                attendant.inlet.publish(first, data, start, end)
+            elif first == kinds.PUBACK and length == 2:
+                attendant.outbound.acknowledged(data[start] << 8 | data[start + 1], Verdict.ACCEPT)
+            else:
+                attendant.handle(first, Reader(data, start, end))
+        return at
+
+    def _check_size(self, first: int, size: int) -> None:
+        """Refuse a packet by its fixed header, before the rest of it is kept."""
+        if self._attendant is None:
+            if first != kinds.CONNECT:
+                raise forbidden("the first packet is not a CONNECT")
+            limit, setting = self._link.node.settings.max_login_bytes, "max_login_bytes"
+        elif first & 0xF0 == kinds.PUBLISH:
+            limit, setting = self._max_publish, "max_message_bytes and mqtt_max_header_bytes"
+        else:
+            limit, setting = self._adapter.settings.mqtt_max_header_bytes, "mqtt_max_header_bytes"
+        if size > limit:
+            text = f"the packet has {size} bytes, more than the limit of {limit} ({setting})"
+            raise ProtocolError(reasons.PACKET_TOO_LARGE, text)
+
+    def _connect(self, reader: Reader) -> None:
+        # An unknown version is refused in 3.1.1's way, which clients that fall back understand.
+        self._dialect = Dialect(kinds.V311)
+        version, bridge = requests.read_protocol(reader)
+        dialect = self._dialect = Dialect(version, bridge)
+        request = requests.read_connect(reader, version)
+        handshake = Handshake(self._link, request, dialect, self._adapter.settings)
+        self._logging_in = True
+        handshake.log_in(partial(self._logged_in, handshake, dialect))
+        if self._logging_in:
+            self._link.pause(_LOGGING_IN)
+
+    def _logged_in(self, handshake: Handshake, dialect: Dialect, user: User | LoginFailed) -> None:
+        self._logging_in = False
+        if self._link.closing:
+            return
+        try:
+            if isinstance(user, LoginFailed):
+                raise user
+            self._admit(handshake, dialect, user)
+        except BrokerError as error:
+            self._hang_up(connack_code(error), str(error))
+        self._link.resume(_LOGGING_IN)
+
+    def _admit(self, handshake: Handshake, dialect: Dialect, user: User) -> None:
+        link, adapter = self._link, self._adapter
+        client = link.admit(user, None, handshake.client_id)
+        figures = adapter.figures(client.space)
+        outlet = Outlet(link, client, dialect, figures.meter, handshake.window, handshake.aliases)
+        session, outbound, resumed = client.space.sessions.open(outlet, handshake.greeting)
+        self._attendant = Attendant(link, session, outbound, dialect, figures, adapter.settings)
+        self._meter = figures.meter
+        self._meter.arrive()
+        self._attendant.confirm(handshake.connack(resumed))
+        if handshake.keep_alive:
+            self._patience_ms = handshake.keep_alive * 1500
+            self._alarm = Alarm(link.node.clock, self._listen)
+            self._listen()
+
+    def _listen(self) -> None:
+        left_ms = self._patience_ms - self._link.silence_ms()
+        if left_ms <= 0:
+            text = f"nothing came for {self._patience_ms} ms, one and a half times the keep-alive"
+            self._hang_up(reasons.KEEP_ALIVE_TIMEOUT, text)
+        elif self._alarm is not None:
+            self._alarm.at(self._link.node.clock.now() + left_ms)
+
+    def _hang_up(self, reason: int, text: str) -> None:
+        link = self._link
+        name = "" if link.client is None else link.client.name
+        log.warning("client %.100r at %s:%d is disconnected: %.300s", name, *link.peer, text)
+        self._say_why(reason, text)
+        link.close()
+
+    def _say_why(self, reason: int, text: str) -> None:
+        dialect, attendant = self._dialect, self._attendant
+        if dialect is None:
+            return
+        if attendant is not None and attendant.welcomed:
+            attendant.inlet.flush()
+            self._link.send(dialect.disconnect(reason, text))
+        else:
+            self._link.send(dialect.refusal(reason, text))

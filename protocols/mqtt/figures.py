@@ -1,0 +1,126 @@
+"""The `$SYS/broker/…` figures of one namespace, under Mosquitto's names."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Final
+
+from broker import VERSION, codecs
+from broker.envelope import MESH, RETAINED, Address, Envelope
+from broker.message import USUAL
+from broker.routing.mesh import MQTT
+from broker.setting import MINUTE, SECOND
+from protocols.mqtt.meter import Meter
+
+if TYPE_CHECKING:
+    from broker.namespace import Namespace
+
+PREFIX: Final = "$SYS/broker/"
+RETAINED_COUNT: Final = "retained messages/count"
+LOAD_MINUTES: Final = (1, 5, 15)
+
+
+class Figures:
+    """Each is published when it has changed, and retained in memory."""
+
+    def __init__(self, space: Namespace, interval_ms: int) -> None:
+        self.space = space
+        self.meter = Meter()
+        self._interval_ms = interval_ms
+        self._sampled_at = space.clock.now()
+        self._totals: dict[str, int] = {}
+        self._loads: dict[str, float] = {}
+        self._refreshed_at = 0
+        self._counted_mark = -1
+        self._counting = False
+        if interval_ms:
+            space.clock.after(interval_ms, self._tick)
+
+    def refresh(self) -> None:
+        """Bring the figures up to date for a new subscriber, at most once a second."""
+        if self._interval_ms and self.space.clock.now() - self._refreshed_at >= SECOND:
+            self._refreshed_at = self.space.clock.now()
+            self._report()
+            self.space.journal.soon(self._count_retained)
+
+    def _tick(self) -> None:
+        if not self.space.journal.closed:
+            self.space.clock.after(self._interval_ms, self._tick)
+            self._sample_loads()
+            self._report()
+            self._count_retained()
+
+    def _report(self) -> None:
+        space, meter = self.space, self.meter
+        traffic, sessions = space.traffic[MQTT], space.sessions.by_name.values()
+        queues = [session.queue for session in sessions]
+        queues += [share.queue for share in space.sessions.shares.by_text.values()]
+        figures: dict[str, object] = {
+            "version": f"triwire version {VERSION}",
+            "uptime": f"{(space.clock.now() - space.node.started_at) // SECOND} seconds",
+            "clients/connected": meter.connected,
+            "clients/disconnected": len(sessions) - meter.connected,
+            "clients/total": len(sessions),
+            "clients/maximum": meter.most_connected,
+            "subscriptions/count": sum(len(each.subscriptions.by_text) for each in sessions),
+            "messages/received": meter.packets_received,
+            "messages/sent": meter.packets_sent,
+            "bytes/received": meter.bytes_received,
+            "bytes/sent": meter.bytes_sent,
+            "publish/messages/received": traffic.published,
+            "publish/messages/sent": traffic.delivered,
+            "publish/messages/dropped": self._dropped(),
+            "publish/bytes/received": traffic.published_bytes,
+            "publish/bytes/sent": traffic.delivered_bytes,
+            "store/messages/count": sum(queue.ready + queue.unacked for queue in queues),
+            "store/messages/bytes": sum(queue.ready_bytes for queue in queues),
+        }
+        figures |= {name: f"{load:.2f}" for name, load in self._loads.items()}
+        for name, value in figures.items():
+            self._show(name, value)
+
+    def _dropped(self) -> int:
+        """Messages lost to a limit, on any protocol: the core counts by reason."""
+        return sum(self.space.discards[why] for why in ("maxlen", "queue_full", "storage_full"))
+
+    def _sample_loads(self) -> None:
+        """Rates per minute, each smoothed over 1, 5 and 15 minutes."""
+        meter, traffic, now = self.meter, self.space.traffic[MQTT], self.space.clock.now()
+        totals = {
+            "connections": meter.connections,
+            "messages/received": meter.packets_received,
+            "messages/sent": meter.packets_sent,
+            "bytes/received": meter.bytes_received,
+            "bytes/sent": meter.bytes_sent,
+            "publish/received": traffic.published,
+            "publish/sent": traffic.delivered,
+            "publish/dropped": self._dropped(),
+        }
+        minutes = max(1, now - self._sampled_at) / MINUTE
+        for counter, total in totals.items():
+            rate = (total - self._totals.get(counter, 0)) / minutes
+            for span in LOAD_MINUTES:
+                name = f"load/{counter}/{span}min"
+                before = self._loads.get(name, 0.0)
+                self._loads[name] = rate + (before - rate) * math.exp(-minutes / span)
+        self._totals, self._sampled_at = totals, now
+
+    def _count_retained(self) -> None:
+        """This takes a pass over the store, so it is done only if someone will hear."""
+        retained = self.space.sessions.retained
+        if self._counting or self._counted_mark == retained.mark:
+            return
+        if self.space.router.mesh.match(PREFIX + RETAINED_COUNT, MQTT):
+            self._counting, self._counted_mark = True, retained.mark
+            retained.count(self._counted)
+
+    def _counted(self, count: int) -> None:
+        self._counting = False
+        self._show(RETAINED_COUNT, count)
+
+    def _show(self, name: str, value: object) -> None:
+        retained, text = self.space.sessions.retained, str(value).encode()
+        shown = retained.announced.get(PREFIX + name)
+        if shown is None or shown.data != text:
+            address, now = Address(MESH, PREFIX + name), self.space.clock.now()
+            retained.announce(Envelope(codecs.MQTT3, text, len(text), RETAINED, now, address, USUAL))

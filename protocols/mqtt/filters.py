@@ -1,0 +1,51 @@
+"""The four kinds of filter: a plain one, `$mesh/PATTERN`, `$share/GROUP/…` and `$queue/NAME`."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from msgspec.structs import replace
+
+from broker.errors import Invalid
+from broker.message import Terms
+from broker.patterns import MESH_SPELLING, mqtt_filter
+from broker.sessions.records import Subscription
+from protocols.mqtt.codec.reasons import forbidden, malformed
+from protocols.mqtt.codec.requests import Wish
+
+MESH_PREFIX: Final = "$mesh/"
+QUEUE_PREFIX: Final = "$queue/"
+SHARE_PREFIX: Final = "$share/"
+
+
+def subscription_of(wish: Wish, bridge: bool) -> Subscription:
+    """A bridge gets what Mosquitto gives one: no echo, and retain flags as they were published."""
+    text = wish.filter
+    identifiers = (wish.identifier,) if wish.identifier else ()
+    base = Subscription(text, Terms(wish.qos, wish.retain_as_published or bridge, identifiers))
+    if text.startswith(QUEUE_PREFIX):
+        return replace(base, queue=_after(QUEUE_PREFIX, text))
+    if not text.startswith(SHARE_PREFIX):
+        return _matching(replace(base, no_local=wish.no_local or bridge), text)
+    group, _, rest = _after(SHARE_PREFIX, text).partition("/")
+    if not group or "+" in group or "#" in group:
+        raise malformed(f"the group name in {text!r} is empty or has a wildcard")
+    if wish.no_local:
+        raise forbidden("a shared subscription cannot be No Local")
+    return _matching(replace(base, group=group), rest)
+
+
+def _matching(base: Subscription, text: str) -> Subscription:
+    if text.startswith(MESH_PREFIX):
+        return replace(base, pattern=_after(MESH_PREFIX, text), spelling=MESH_SPELLING)
+    try:
+        mqtt_filter(text)
+    except Invalid as error:
+        raise malformed(str(error)) from None
+    return replace(base, pattern=text)
+
+
+def _after(prefix: str, text: str) -> str:
+    if text == prefix:
+        raise malformed(f"nothing follows {prefix!r} in a filter")
+    return text.removeprefix(prefix)

@@ -1,0 +1,120 @@
+"""From a CONNECT to a session: the login, the limits of both sides, and the CONNACK."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable
+from typing import Final
+
+from broker.access.logins import Origin
+from broker.access.user import User
+from broker.delivery.policy import Policy
+from broker.envelope import MESH, Address
+from broker.errors import LoginFailed
+from broker.routing.mesh import MQTT
+from broker.sessions.registry import Greeting
+from protocols.link import Link
+from protocols.mqtt.codec import properties as mqtt
+from protocols.mqtt.codec import reasons
+from protocols.mqtt.codec.kinds import V5, V31
+from protocols.mqtt.codec.reasons import ProtocolError
+from protocols.mqtt.codec.replies import LARGEST_PACKET, Dialect
+from protocols.mqtt.codec.requests import Connect
+from protocols.mqtt.inlet import check_topic
+from protocols.mqtt.settings import MqttSettings
+from protocols.mqtt.translation import enclose, flags_of
+
+NEVER: Final = 0xFFFF_FFFF  # as a Session Expiry Interval
+MOST: Final = 0xFFFF  # as a Receive Maximum, which is its default
+
+
+def largest_packet(link: Link, settings: MqttSettings) -> int:
+    size = link.node.settings.max_message_bytes + settings.mqtt_max_header_bytes
+    return min(size, LARGEST_PACKET)
+
+
+def expiry_ms(seconds: int, settings: MqttSettings) -> int | None:
+    """How long a session lasts whose client asks for so many seconds. None is for ever."""
+    limit = settings.mqtt_max_session_expiry_ms
+    if limit:
+        return min(seconds * 1000, limit)
+    return None if seconds == NEVER else seconds * 1000
+
+
+class Handshake:
+    """What was agreed with one client. Making it checks the request, and fills in the dialect."""
+
+    def __init__(
+        self, link: Link, request: Connect, dialect: Dialect, settings: MqttSettings
+    ) -> None:
+        asked, v5 = request.properties, dialect.version == V5
+        dialect.max_packet = min(asked.number(mqtt.MAXIMUM_PACKET_SIZE, NEVER), LARGEST_PACKET)
+        dialect.wants_problems = bool(asked.number(mqtt.REQUEST_PROBLEMS, 1))
+        _check(request, dialect.version)
+        self._link = link
+        self._request = request
+        self._dialect = dialect
+        self._settings = settings
+        self.client_id = request.client_id or f"auto-{secrets.token_hex(12)}"
+        self.window = min(asked.number(mqtt.RECEIVE_MAXIMUM, MOST), settings.mqtt_max_inflight)
+        self.aliases = min(
+            asked.number(mqtt.TOPIC_ALIAS_MAXIMUM, 0), settings.mqtt_max_topic_aliases
+        )
+        self.keep_alive = request.keep_alive
+        if v5 and settings.mqtt_max_keepalive:
+            self.keep_alive = min(request.keep_alive or MOST, settings.mqtt_max_keepalive)
+        self._expiry = asked.number(mqtt.SESSION_EXPIRY, 0 if v5 or request.clean else NEVER)
+        self.greeting = self._greet()
+
+    def log_in(self, done: Callable[[User | LoginFailed], None]) -> None:
+        """A password comes before a certificate. An open broker asks for neither."""
+        link, request = self._link, self._request
+        logins, origin = link.node.logins, Origin(MQTT, link.peer[0])
+        certified = link.certificate_name()
+        offers_password = request.user and (request.password is not None or certified is None)
+        if offers_password and not link.node.users.open:
+            logins.password(origin, request.user or "", request.password or b"", done)
+            return
+        try:
+            user = link.stranger() if certified is None else logins.certificate(origin, certified)
+        except LoginFailed as error:
+            raise ProtocolError(reasons.NOT_AUTHORIZED, str(error)) from None
+        done(user)
+
+    def connack(self, resumed: bool) -> bytes:
+        request, settings, granted_ms = self._request, self._settings, self.greeting.expiry_ms
+        told: list[mqtt.Item] = [
+            (mqtt.MAXIMUM_PACKET_SIZE, largest_packet(self._link, settings)),
+            (mqtt.TOPIC_ALIAS_MAXIMUM, settings.mqtt_max_topic_aliases),
+        ]
+        if settings.mqtt_receive_maximum != MOST:
+            told.append((mqtt.RECEIVE_MAXIMUM, settings.mqtt_receive_maximum))
+        if not request.client_id:
+            told.append((mqtt.ASSIGNED_CLIENT_ID, self.client_id))
+        if self.keep_alive != request.keep_alive:
+            told.append((mqtt.SERVER_KEEP_ALIVE, self.keep_alive))
+        if granted_ms is not None and granted_ms != self._expiry * 1000:
+            told.append((mqtt.SESSION_EXPIRY, granted_ms // 1000))
+        return self._dialect.welcome(resumed, told)
+
+    def _greet(self) -> Greeting:
+        request, settings = self._request, self._settings
+        policy = Policy(
+            max_messages=settings.mqtt_max_queued_messages, max_bytes=settings.mqtt_max_queued_bytes
+        )
+        greeting = Greeting(request.clean, expiry_ms(self._expiry, settings), policy)
+        will = request.will
+        if will is not None:
+            address, flags = Address(MESH, check_topic(will.topic)), flags_of(will.qos, will.retain)
+            greeting.will = enclose(address, will.properties, will.payload, flags, self._link.now)
+            greeting.will_delay_ms = will.properties.number(mqtt.WILL_DELAY, 0) * 1000
+        return greeting
+
+
+def _check(request: Connect, version: int) -> None:
+    method = request.properties.text(mqtt.AUTHENTICATION_METHOD)
+    if method is not None:
+        text = f"authentication method {method!r} is not supported; give a user name and password"
+        raise ProtocolError(reasons.BAD_AUTHENTICATION_METHOD, text)
+    if not request.client_id and (version == V31 or (version != V5 and not request.clean)):
+        raise ProtocolError(reasons.INVALID_CLIENT_ID, "the client id is empty")

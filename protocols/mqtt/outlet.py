@@ -1,0 +1,182 @@
+"""Turns a session's deliveries into PUBLISH packets."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Final
+
+from broker import codecs
+from broker.envelope import RETAINED, Address, Envelope
+from broker.errors import BrokerError
+from broker.message import USUAL, Terms
+from broker.sessions.terminal import Terminal
+from protocols.link import Link
+from protocols.mqtt.codec import fields, kinds
+from protocols.mqtt.codec.properties import (
+    MESSAGE_EXPIRY,
+    SUBSCRIPTION_ID,
+    TOPIC_ALIAS,
+    with_length,
+    write_property,
+)
+from protocols.mqtt.codec.replies import Dialect
+from protocols.mqtt.filters import QUEUE_PREFIX
+from protocols.mqtt.meter import Meter
+from protocols.mqtt.translation import Content, content_of
+from protocols.replies import Replies
+
+if TYPE_CHECKING:
+    from broker.client import Client
+
+# A larger payload is written as it is, not copied into a frame.
+JOINED_BYTES: Final = 16 * 1024
+# A longer topic is given no alias, as the table of aliases stays in memory.
+ALIASED_BYTES: Final = 1024
+_NO_TOPIC: Final = b"\0\0"
+
+
+class Topic:
+    """An address as MQTT spells it. It is kept on the address, which a publisher's route reuses."""
+
+    def __init__(self, subject: str) -> None:
+        self.field = fields.string(subject) if fields.is_topic(subject) else b""
+        self._first = 0
+        self._size = 0
+        self._head = b""
+
+    def head(self, first: int, size: int) -> bytes:
+        """A packet up to the end of its topic, where so many bytes follow that."""
+        if first != self._first or size != self._size:
+            self._first, self._size = first, size
+            self._head = _head(first, self.field, size)
+        return self._head
+
+
+def _head(first: int, topic: bytes, size: int) -> bytes:
+    return fields.byte(first) + fields.varint(len(topic) + size) + topic
+
+
+def _topic(address: Address) -> Topic:
+    memo = address.memo
+    if isinstance(memo, Topic):
+        return memo
+    topic = Topic(address.subject)
+    address.memo = topic
+    return topic
+
+
+class Outlet(Terminal):
+    def __init__(
+        self, link: Link, client: Client, dialect: Dialect, meter: Meter, window: int, aliases: int
+    ) -> None:
+        super().__init__(client, link.gate, window)
+        self._link = link
+        self._dialect = dialect
+        self._meter = meter
+        self._v5 = dialect.version == kinds.V5
+        self._max_aliases = aliases
+        self._aliases: dict[bytes, int] = {}
+        self._order = Replies(client.space.journal)
+        self._behind = False  # some output waits for a commit
+
+    def send(self, envelope: Envelope, terms: Terms, id: int, again: bool, queue: str) -> bool:
+        topic = _topic(envelope.address)
+        if not topic.field and queue:
+            topic = Topic(QUEUE_PREFIX + queue)
+        if not topic.field:
+            return self._skip("subject_not_carried")
+        first = kinds.PUBLISH
+        if id:
+            first |= min(envelope.qos, terms.qos) << 1 | (kinds.DUP if again else 0)
+        if envelope.flags & RETAINED and terms.retain:
+            first |= kinds.RETAIN
+        if self._v5 and (self._max_aliases or terms.identifiers or envelope.handling is not USUAL):
+            return self._send_tailored(first, topic, id, envelope, terms)
+        if envelope.size > JOINED_BYTES or id or first != kinds.PUBLISH or queue:
+            return self._send_own(first, topic, id, envelope)
+        return self._write_checked(self._shared_frame(topic, envelope), b"")
+
+    def release(self, id: int) -> None:
+        self._write(fields.packet(kinds.PUBREL, fields.short(id)), b"")
+
+    def await_commit(self) -> None:
+        self._behind = True
+        self._order.when_durable(_nothing)
+
+    def dismiss(self, error: BrokerError) -> None:
+        self._link.dismiss(error)
+
+    def _shared_frame(self, topic: Topic, envelope: Envelope) -> bytes:
+        """The plain QoS 0 packet, which is built once however many subscribers get it."""
+        content = content_of(envelope)
+        frame = content.frame5 if self._v5 else content.frame3
+        if frame:
+            return frame
+        if self._v5:
+            rest = with_length(content.properties) + content.payload
+            frame = content.frame5 = topic.head(kinds.PUBLISH, len(rest)) + rest
+        else:
+            payload = content.payload
+            frame = content.frame3 = topic.head(kinds.PUBLISH, len(payload)) + payload
+        return frame
+
+    def _send_own(self, first: int, topic: Topic, id: int, envelope: Envelope) -> bool:
+        middle, payload = fields.short(id) if id else b"", envelope.data
+        if self._v5 or envelope.encoding != codecs.MQTT3:
+            content = content_of(envelope)
+            payload = content.payload
+            if self._v5:
+                middle += with_length(content.properties)
+        return self._write_checked(topic.head(first, len(middle) + len(payload)) + middle, payload)
+
+    def _send_tailored(
+        self, first: int, topic: Topic, id: int, envelope: Envelope, terms: Terms
+    ) -> bool:
+        """A version 5 packet with properties that are this client's alone."""
+        content: Content = content_of(envelope)
+        properties = content.properties
+        ttl_ms = envelope.handling.ttl_ms
+        if ttl_ms is not None:
+            left_ms = max(0, envelope.arrival + ttl_ms - self._link.node.clock.now())
+            properties += write_property(MESSAGE_EXPIRY, min(-(-left_ms // 1000), 0xFFFF_FFFF))
+        for identifier in terms.identifiers:
+            properties += write_property(SUBSCRIPTION_ID, identifier)
+        number, payload = fields.short(id) if id else b"", content.payload
+
+        known = self._aliases.get(topic.field, 0)
+        alias = known or len(self._aliases) + 1
+        if alias <= self._max_aliases and len(topic.field) <= ALIASED_BYTES:
+            middle = number + with_length(properties + write_property(TOPIC_ALIAS, alias))
+            head = _head(first, _NO_TOPIC if known else topic.field, len(middle) + len(payload))
+            if len(head) + len(middle) + len(payload) <= self._dialect.max_packet:
+                self._aliases[topic.field] = alias
+                self._write(head + middle, payload)
+                return True
+        middle = number + with_length(properties)
+        return self._write_checked(topic.head(first, len(middle) + len(payload)) + middle, payload)
+
+    def _write_checked(self, head: bytes, payload: bytes) -> bool:
+        if len(head) + len(payload) > self._dialect.max_packet:
+            return self._skip("too_large_for_reader")
+        self._write(head, payload)
+        return True
+
+    def _write(self, head: bytes, payload: bytes) -> None:
+        meter = self._meter
+        meter.packets_sent += 1
+        meter.bytes_sent += len(head) + len(payload)
+        if self._behind:
+            self._behind = self._order.waiting
+            self._order.in_turn(partial(self._link.send, head + payload))
+            return
+        self._link.send(head)
+        if payload:
+            self._link.send(payload)
+
+    def _skip(self, reason: str) -> bool:
+        self.client.space.discards[reason] += 1
+        return False
+
+
+def _nothing() -> None:
+    """Keeps a place in the order of output."""
