@@ -79,7 +79,9 @@ class Replay:
             self._reading = False
             if self._owed.get(held) is selection:
                 # What was published meanwhile has reached the subscriber live, and is newer.
-                self._give(held, [m for m in page.messages if m.address.subject not in page.changed])
+                self._give(
+                    held, [m for m in page.messages if m.address.subject not in page.changed]
+                )
                 if page.following is None:
                     announced = self._retained.announced.items()
                     self._give(held, [m for subject, m in announced if selection.wants(subject)])

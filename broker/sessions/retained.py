@@ -145,7 +145,9 @@ class Retained:
 
         def finish(messages: list[Envelope], following: bytes | None) -> None:
             changed = change.since()
-            done(Page([each for each in messages if self._lives(each, changed)], following, changed))
+            done(
+                Page([each for each in messages if self._lives(each, changed)], following, changed)
+            )
 
         def scanned(pairs: Pairs) -> None:
             found: list[Envelope] = []

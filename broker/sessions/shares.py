@@ -29,7 +29,9 @@ class Share:
     def pass_on(self, lease: Lease) -> None:
         """A member has drawn a message that it may not read: it goes to one who may."""
         space, subject = self.queue.space, lease.envelope.address.subject
-        allowed = [each for each in self.members if space.author(each.owner).may(Right.READ, subject)]
+        allowed = [
+            each for each in self.members if space.author(each.owner).may(Right.READ, subject)
+        ]
         if allowed:
             session = min(allowed, key=lambda each: (each.outbound is None, each.queue.ready))
             hand_over(lease, session, self.members[session])

@@ -146,7 +146,9 @@ class Subscriptions:
             target, terms = held.share.queue, Terms(terms.qos)
         elif pattern.excludes:
             self._exclusions[record.text] = pattern
-        held.binding = router.subscribe(target, pattern, session.owner, MQTT, terms, record.no_local)
+        held.binding = router.subscribe(
+            target, pattern, session.owner, MQTT, terms, record.no_local
+        )
 
     def _serve(self, held: Held, outbound: Outbound) -> None:
         """Start what a subscription needs a connection for."""

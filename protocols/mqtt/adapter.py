@@ -17,9 +17,10 @@ if TYPE_CHECKING:
 
 
 class MqttAdapter:
-    def __init__(self, node: Node, settings: MqttSettings) -> None:
+    def __init__(self, node: Node, settings: MqttSettings, version: str = "unknown") -> None:
         self.node = node
         self.settings = settings
+        self._version = version
         self._figures: dict[str, Figures] = {}
 
     def connection(self, listener: Listener) -> asyncio.Protocol:
@@ -29,5 +30,6 @@ class MqttAdapter:
         """A namespace's figures, which start afresh when it has been reloaded."""
         figures = self._figures.get(space.name)
         if figures is None or figures.space is not space:
-            figures = self._figures[space.name] = Figures(space, self.settings.mqtt_sys_interval_ms)
+            figures = Figures(space, self.settings.mqtt_sys_interval_ms, self._version)
+            self._figures[space.name] = figures
         return figures

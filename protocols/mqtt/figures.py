@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Final
 
-from broker import VERSION, codecs
+from broker import codecs
 from broker.envelope import MESH, RETAINED, Address, Envelope
 from broker.message import USUAL
 from broker.routing.mesh import MQTT
@@ -23,10 +23,11 @@ LOAD_MINUTES: Final = (1, 5, 15)
 class Figures:
     """Each is published when it has changed, and retained in memory."""
 
-    def __init__(self, space: Namespace, interval_ms: int) -> None:
+    def __init__(self, space: Namespace, interval_ms: int, version: str) -> None:
         self.space = space
         self.meter = Meter()
         self._interval_ms = interval_ms
+        self._version = version
         self._sampled_at = space.clock.now()
         self._totals: dict[str, int] = {}
         self._loads: dict[str, float] = {}
@@ -56,7 +57,7 @@ class Figures:
         queues = [session.queue for session in sessions]
         queues += [share.queue for share in space.sessions.shares.by_text.values()]
         figures: dict[str, object] = {
-            "version": f"triwire version {VERSION}",
+            "version": f"triwire version {self._version}",
             "uptime": f"{(space.clock.now() - space.node.started_at) // SECOND} seconds",
             "clients/connected": meter.connected,
             "clients/disconnected": len(sessions) - meter.connected,
@@ -123,4 +124,6 @@ class Figures:
         shown = retained.announced.get(PREFIX + name)
         if shown is None or shown.data != text:
             address, now = Address(MESH, PREFIX + name), self.space.clock.now()
-            retained.announce(Envelope(codecs.MQTT3, text, len(text), RETAINED, now, address, USUAL))
+            retained.announce(
+                Envelope(codecs.MQTT3, text, len(text), RETAINED, now, address, USUAL)
+            )

@@ -37,7 +37,9 @@ _PUBACK_HEAD: Final = b"\x40\x02"
 
 def check_topic(topic: str) -> str:
     if not fields.is_topic(topic):
-        raise ProtocolError(reasons.INVALID_TOPIC, f"the topic {topic!r} is empty or has a wildcard")
+        raise ProtocolError(
+            reasons.INVALID_TOPIC, f"the topic {topic!r} is empty or has a wildcard"
+        )
     return topic
 
 

@@ -15,7 +15,12 @@ _CODES: Final[list[tuple[type[errors.BrokerError], int, int, int]]] = [
     (errors.Denied, reasons.NOT_AUTHORIZED, reasons.NOT_AUTHORIZED, reasons.NOT_AUTHORIZED),
     (errors.Locked, reasons.NOT_AUTHORIZED, reasons.NOT_AUTHORIZED, reasons.NOT_AUTHORIZED),
     (errors.Invalid, reasons.INVALID_TOPIC, reasons.INVALID_FILTER, reasons.INVALID_TOPIC),
-    (errors.NotFound, reasons.NOT_AUTHORIZED, reasons.INVALID_FILTER, reasons.ADMINISTRATIVE_ACTION),
+    (
+        errors.NotFound,
+        reasons.NOT_AUTHORIZED,
+        reasons.INVALID_FILTER,
+        reasons.ADMINISTRATIVE_ACTION,
+    ),
     (errors.Occupied, reasons.QUOTA_EXCEEDED, reasons.QUOTA_EXCEEDED, reasons.QUOTA_EXCEEDED),
     (errors.LimitReached, reasons.QUOTA_EXCEEDED, reasons.QUOTA_EXCEEDED, reasons.QUOTA_EXCEEDED),
     (errors.Unavailable, reasons.SERVER_UNAVAILABLE, reasons.FAILURE, reasons.SHUTTING_DOWN),
