@@ -13,6 +13,10 @@ class Crash(BaseException):
     """The process is gone. Not an `Exception`, so that no code under test survives it."""
 
 
+class Escape(BaseException):
+    """Carries another thread's exception past the handlers of the thread that it ran within."""
+
+
 class Sync(Enum):
     """The kinds of sync, any of which can be left out to show that the simulation notices."""
 
@@ -116,7 +120,10 @@ class Machine:
 
     def interleave(self):
         while not self._dead and self.clock.overlaps() and self._random.random() < 0.4:
-            self.clock.step()
+            try:
+                self.clock.step()
+            except Exception as error:
+                raise Escape from error
 
     def syncs(self, kind):
         self.tally[kind] += 1

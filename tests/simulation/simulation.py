@@ -9,7 +9,7 @@ from broker.store.local import LocalStore
 from broker.store.local.damage import DamageError
 from broker.store.settings import StoreSettings
 from tests.simulation.disk import Disk
-from tests.simulation.machine import Crash, Machine
+from tests.simulation.machine import Crash, Escape, Machine
 from tests.store.driver import TINY
 
 LIVES = 5
@@ -17,7 +17,7 @@ SETTINGS = StoreSettings(min_free_disk=0, checkpoint_interval=2000)
 
 
 class Simulation:
-    """A subclass supplies `begin`, `act` and `verify`. Everything follows from the seed."""
+    """A subclass supplies `begin`, `act`, `stop` and `finish`. Everything follows from the seed."""
 
     actions = 60  # at most, in one life
 
@@ -33,6 +33,14 @@ class Simulation:
         return self.machine.clock
 
     def run(self):
+        """Returns counts of what happened."""
+        try:
+            self._run()
+        except Escape as escape:
+            raise escape.__cause__ from None
+        return self.tally
+
+    def _run(self):
         for _ in range(LIVES):
             with suppress(Crash):
                 self._live()
@@ -41,16 +49,26 @@ class Simulation:
                 self.tally["power cuts"] += 1
                 self.disk.cut_power(self.random)
         self._boot()
-        self.begin(self._open())
-        self.verify(final=True)
-        return self.tally
+        self._open()
+        self.begin()
+        self.finish()
+
+    def restart(self):
+        self._close()
+        self._boot()
+        self._open()
+        self.begin()
 
     def _boot(self):
         now = self.clock.now() + self.random.choice((1, 50, 3000))
         self.machine = Machine(self.disk, self.random, now, self._without, self.tally)
 
     def _open(self):
-        return LocalStore(self.machine, self.clock.soon, SETTINGS, TINY)
+        self.store = LocalStore(self.machine, self.clock.soon, SETTINGS, TINY)
+
+    def _close(self):
+        self.stop()
+        self.store.close()
 
     def _live(self):
         chance = self.random
@@ -58,14 +76,13 @@ class Simulation:
         self.machine.crash_chance = chance.choice((0, 0, 0.05))
         self.machine.failure_chance = chance.choice((0, 0, 0, 0.05))
         try:
-            store = self._open()
+            self._open()
         except DamageError:
             raise
         except StoreError:
             return
         self.machine.crash_chance = self.machine.failure_chance = 0
-        self.begin(store)
-        self.verify(final=False)
+        self.begin()
         self.machine.crash_chance = chance.choice((0, 0.005, 0.01, 0.03))
         self.machine.failure_chance = chance.choice((0, 0, 0.01, 0.1))
         for _ in range(chance.randint(1, self.actions)):
@@ -75,7 +92,7 @@ class Simulation:
             for _ in range(chance.choice((0, 1, 3, 10, 20))):
                 self.clock.step()
         if chance.random() < 0.15:
-            store.close()
+            self._close()
 
     def wait(self, method, *arguments):
         """Call a method that takes a callback last, and run the threads until it has answered."""

@@ -58,19 +58,26 @@ class StoreSimulation(Simulation):
         super().__init__(seed, without)
         self._models = [ModelShard(name, self.random) for name in ("one", "two")]
 
-    def begin(self, store):
-        self._store = store
+    def begin(self):
         for model in self._models:
-            model.open(store)
+            model.open(self.store)
+        self._verify()
 
     def act(self):
         model = self.random.choice(self._models)
         if model.under_way is None:
-            model.commit(self._store)
+            model.commit(self.store)
         log, offset = model.commits.log_and_offset()
         model.shard.read(log, offset, 500, _no_error)
 
-    def verify(self, final):
+    def stop(self):
+        """The store needs no warning."""
+
+    def finish(self):
+        self.clock.settle()
+        self._verify()
+
+    def _verify(self):
         for model in self._models:
             shard, logs = model.shard, model.contents.logs
             assert shard.load(*EVERY_KEY) == list(model.contents.keys.between(*EVERY_KEY))

@@ -1,0 +1,53 @@
+"""A scenario is one kind of client of the simulated broker, with its model of what it is owed."""
+
+from broker.delivery.policy import Policy
+from broker.queues.definition import QueueDefinition
+from broker.shared_groups.group import GroupDefinition
+from broker.topics.config import TopicConfig
+from tests.simulation.session import Receiver
+
+
+class Scenario:
+    session = None
+    queues = ()  # the names of those that it consumes
+    shared = ()  # the topics that it consumes through a shared group
+
+    def __init__(self):
+        self.receivers = {name: Receiver(name) for name in (*self.queues, *self.shared)}
+        self.mail = {name: receiver.mailbox for name, receiver in self.receivers.items()}
+
+    def declare(self):
+        """Make its definitions. They all share one commit."""
+
+    def begin(self):
+        """A session has started, on what a crash or a failure left."""
+        space, client = self.session.space, self.session.client
+        for name in self.queues:
+            self.receivers[name].attach(self.session, space.queues.by_name[name])
+        for name in self.shared:
+            group = space.shared_groups.find(client, space.topics.find(name), "shared")
+            self.receivers[name].attach(self.session, group.reader())
+
+    def act(self):
+        """Do one thing. The default is to answer some deliveries."""
+        if self.receivers:
+            self.session.random.choice(list(self.receivers.values())).act()
+
+    def make_queue(self, name, subscriptions=(), **policy):
+        space, client = self.session.space, self.session.client
+        queue = space.queues.create(client, name, QueueDefinition(Policy(**policy)))
+        space.exchanges.set_subscriptions(client, queue, subscriptions)
+
+    def make_topic(self, name, partitions, config=None):
+        space, client = self.session.space, self.session.client
+        config = TopicConfig(config or {}, space.settings)
+        topic = space.topics.create(client, name, partitions, config)
+        if name in self.shared:
+            space.shared_groups.create(client, topic, "shared", GroupDefinition())
+
+    def partitions(self, topic):
+        return self.session.space.topics.find(topic).partitions
+
+    def promise(self, number, *names):
+        """Once the publisher would have its acknowledgement, these owe the message."""
+        self.session.confirm(lambda: [self.mail[name].promise(number) for name in names])

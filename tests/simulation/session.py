@@ -1,0 +1,125 @@
+"""One client's connection to the simulated broker. A crash or a failed commit ends it."""
+
+from broker.delivery.consumer import Consumer
+from broker.envelope import DURABLE, wrap
+from broker.message import Message
+from broker.packing import unpack
+from tests.simulation.mailbox import Mailbox
+
+
+def number_of(item):
+    return int(item.message().body.partition(b" ")[0])
+
+
+class Session:
+    def __init__(self, node, simulation):
+        self.clock = node.clock
+        self.random = simulation.random
+        self.tally = simulation.tally
+        self.numbers = simulation.numbers
+        self.open = True
+        user = node.users.anonymous
+        self.client = node.connect("amqp", ("127.0.0.1", 1), "simulated", user, None, self._dropped)
+        self.space = self.client.space
+        self._unasked = []
+
+    def _dropped(self, _error):
+        self.open = False
+
+    def confirm(self, action):
+        """Run an action when a reply to all that was done so far would be sent."""
+        unasked, self._unasked = self._unasked, []
+
+        def replied():
+            for each in (*unasked, action):
+                each()
+
+        self.space.journal.when_durable(replied)
+
+    def later(self, action):
+        """The same, with the next reply: no client waits for its acknowledgements."""
+        self._unasked.append(action)
+
+    def message(self, number, key=None, **headers):
+        body = b"%d " % number + b"." * self.random.choice((0, 0, 30, 30, 300, 1100))
+        return Message(body, key, [(f"x-{name}", b"%d" % n) for name, n in headers.items()])
+
+    def envelope(self, message, address, durable=True):
+        return wrap(message, address, self.clock.now(), DURABLE if durable else 0)
+
+    def route(self, key, exchange=""):
+        return self.space.router.route(self.client, exchange, key)
+
+    def records(self, partition, done):
+        """Give `done` all that a reader of committed records sees, as items."""
+        items, stable = [], partition.stable
+
+        def fetched(entries, end):
+            for entry in entries:
+                if entry.base < stable and partition.visible(entry):
+                    items.extend(unpack(entry, partition.topic.address))
+            if end < stable:
+                partition.log.read(end, 4000, fetched)
+            else:
+                done([item for item in items if item.offset >= partition.log.start])
+
+        partition.log.read(partition.log.start, 4000, fetched)
+
+
+class Receiver:
+    """A consumer that answers its leases when and how the seed says."""
+
+    def __init__(self, name):
+        self.mailbox = Mailbox(name)
+        self.on_delivery = lambda number: None
+        self.held = []
+
+    def attach(self, session, source):
+        self._session, self._source = session, source
+        self.held = []
+        self._consumer = Consumer(session.client, "simulated", self._deliver)
+        self._consumer.prefetch = session.random.choice((1, 3, 20))
+        self._consumer.paused = session.random.random() < 0.3
+        source.attach(self._consumer)
+
+    def _deliver(self, lease):
+        number = number_of(lease)
+        self._session.tally["deliveries"] += 1
+        self.mailbox.receive(number, lease.redelivered, self._session)
+        self.on_delivery(number)
+        self.held.append((number, lease))
+
+    def act(self):
+        chance = self._session.random
+        for _ in range(min(len(self.held), chance.choice((1, 2, 20)))):
+            number, lease = self.take()
+            if chance.random() < 0.2:
+                self.mailbox.give_back(number)
+                assert lease.retry(chance.choice((0, 0, 100)))
+            else:
+                self._acknowledge(number, lease)
+        if chance.random() < 0.2:
+            self._consumer.paused = not self._consumer.paused
+            self._consumer.wake()
+
+    def take(self):
+        return self.held.pop(self._session.random.randrange(len(self.held)))
+
+    def drain(self):
+        """Acknowledge all that is held, ask for more, and say whether there was anything."""
+        held, self.held = self.held, []
+        for number, lease in held:
+            self._acknowledge(number, lease)
+        self._consumer.paused, self._consumer.prefetch = False, 0
+        self._consumer.wake()
+        return bool(held)
+
+    def check_drained(self):
+        self.mailbox.check_drained()
+        source = self._source
+        counts = (source.ready, source.ready_bytes, source.unacked, source.waiting, source.delayed)
+        assert not any(counts), f"{self.mailbox.name} is empty, and counts {counts}"
+
+    def _acknowledge(self, number, lease):
+        assert lease.ack()
+        self.mailbox.settle(number, self._session)

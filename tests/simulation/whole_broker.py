@@ -1,0 +1,85 @@
+"""The core on the local store, under a few scenarios that the seed picks."""
+
+from itertools import count
+
+from broker.node import Node
+from broker.settings import CoreSettings
+from tests.simulation.queues import DeadLetters, Definitions, FanOut, Work
+from tests.simulation.session import Session
+from tests.simulation.simulation import Simulation
+from tests.simulation.topics import Compaction, Orders, Retention, Transactions
+
+SCENARIOS = (Work, DeadLetters, FanOut, Definitions, Orders, Retention, Compaction, Transactions)
+# Longer than any delay, retry or expiry in a scenario.
+LONGEST_WAIT_MS = 2000
+
+
+class BrokerSimulation(Simulation):
+    def __init__(self, seed, without=None):
+        super().__init__(seed, without)
+        self.numbers = count(1)
+        kinds = self.random.sample(SCENARIOS, self.random.choice((1, 2, 2, 4)))
+        self._scenarios = [kind() for kind in kinds]
+        # A small cache sends backlogs, even transient ones, through the store.
+        self._settings = CoreSettings(cache_bytes=self.random.choice((0, 3000, 1 << 20)))
+        self._declared = False
+
+    def begin(self):
+        self._node = Node(self._settings, self.clock, self.store)
+        self._connect()
+
+    def act(self):
+        if not self._session.open and self._node.ready:
+            self._connect()
+        if self._ready():
+            self.random.choice(self._scenarios).act()
+
+    def stop(self):
+        self.wait(lambda done: self._node.close(lambda: done(None)))
+
+    def finish(self):
+        """Take all that is left; then, after a clean restart, none of it may come back."""
+        self._drain()
+        self._session.confirm(lambda: None)
+        self.restart()
+        self._drain()
+
+    def _connect(self):
+        session = self._session = Session(self._node, self)
+        self._confirmed = self._begun = False
+        for scenario in self._scenarios:
+            scenario.session = session
+        if not session.space.queues.by_name and not list(session.space.topics):
+            self._declare()
+        session.confirm(self._connected)
+
+    def _declare(self):
+        assert not self._declared, "the definitions are lost"
+        self._scenarios[0].make_queue("declared")
+        for scenario in self._scenarios:
+            scenario.declare()
+
+    def _connected(self):
+        self._declared = self._confirmed = True
+
+    def _ready(self):
+        """Whether the scenarios can work. They are told of a new session first."""
+        if not self._session.open or not self._confirmed or self._session.space.refusal:
+            return False
+        if not self._begun:
+            self._begun = True
+            for scenario in self._scenarios:
+                scenario.begin()
+        return True
+
+    def _drain(self):
+        receivers = [each for scenario in self._scenarios for each in scenario.receivers.values()]
+        quiet_rounds = 0
+        while quiet_rounds < 3:
+            self.clock.settle()
+            assert self._ready()
+            self.clock.settle()
+            quiet_rounds = 0 if sum(each.drain() for each in receivers) else quiet_rounds + 1
+            self.clock.advance(LONGEST_WAIT_MS if quiet_rounds == 1 else 10)
+        for receiver in receivers:
+            receiver.check_drained()
