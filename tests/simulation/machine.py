@@ -100,6 +100,7 @@ class Machine:
         self.random = random.randbytes
         self.crash_chance = 0.0  # at each change to the disk
         self.failure_chance = 0.0
+        self.steps_left = -1  # if positive, the process ends after so many changes
         self.tally = Counter() if tally is None else tally
         self._disk = disk
         self._random = random
@@ -109,7 +110,8 @@ class Machine:
     def hazard(self, failed=None):
         """Here other threads may run, the process may end, or the operation may fail."""
         self.interleave()
-        self._dead = self._dead or self._random.random() < self.crash_chance
+        self.steps_left -= 1
+        self._dead = self._dead or not self.steps_left or self._random.random() < self.crash_chance
         if self._dead:
             raise Crash
         if self._random.random() < self.failure_chance:

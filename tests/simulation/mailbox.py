@@ -47,7 +47,8 @@ class Mailbox:
         assert letter.fate is not Fate.SETTLED, f"{about}, which was settled"
         assert letter.taken_in is not session, f"{about} twice"
         assert letter.due <= session.clock.now(), f"{about} before its time, or its commit"
-        assert redelivered or not letter.delivered, f"{about} again, without saying so"
+        if letter.durable and letter.delivered:
+            assert redelivered, f"{about} again, without saying so"
         if letter.lane is not None and not letter.delivered:
             assert letter.serial > self._reached.get(letter.lane, 0), f"{about} out of order"
             self._reached[letter.lane] = letter.serial

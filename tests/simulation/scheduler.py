@@ -94,7 +94,8 @@ class Scheduler:
         """Whether a worker is running, and the loop is not waiting for it."""
         return not self.loop.busy and any(thread.busy for thread in self._threads.values())
 
-    def settle(self):
+    def run(self):
+        """Run every job there is, and all that they lead to."""
         for _ in range(100_000):
             if not self.step():
                 return

@@ -12,11 +12,11 @@ def number_of(item):
 
 
 class Session:
-    def __init__(self, node, simulation):
+    def __init__(self, node, random, numbers=None, tally=None):
         self.clock = node.clock
-        self.random = simulation.random
-        self.tally = simulation.tally
-        self.numbers = simulation.numbers
+        self.random = random
+        self.numbers = numbers  # gives each message its own
+        self.tally = tally
         self.open = True
         user = node.users.anonymous
         self.client = node.connect("amqp", ("127.0.0.1", 1), "simulated", user, None, self._dropped)

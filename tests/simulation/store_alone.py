@@ -74,7 +74,7 @@ class StoreSimulation(Simulation):
         """The store needs no warning."""
 
     def finish(self):
-        self.clock.settle()
+        self.clock.run()
         self._verify()
 
     def _verify(self):

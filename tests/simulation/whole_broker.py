@@ -17,7 +17,7 @@ LONGEST_WAIT_MS = 2000
 class BrokerSimulation(Simulation):
     def __init__(self, seed, without=None):
         super().__init__(seed, without)
-        self.numbers = count(1)
+        self._numbers = count(1)
         kinds = self.random.sample(SCENARIOS, self.random.choice((1, 2, 2, 4)))
         self._scenarios = [kind() for kind in kinds]
         # A small cache sends backlogs, even transient ones, through the store.
@@ -45,7 +45,7 @@ class BrokerSimulation(Simulation):
         self._drain()
 
     def _connect(self):
-        session = self._session = Session(self._node, self)
+        session = self._session = Session(self._node, self.random, self._numbers, self.tally)
         self._confirmed = self._begun = False
         for scenario in self._scenarios:
             scenario.session = session
@@ -76,9 +76,9 @@ class BrokerSimulation(Simulation):
         receivers = [each for scenario in self._scenarios for each in scenario.receivers.values()]
         quiet_rounds = 0
         while quiet_rounds < 3:
-            self.clock.settle()
+            self.clock.run()
             assert self._ready()
-            self.clock.settle()
+            self.clock.run()
             quiet_rounds = 0 if sum(each.drain() for each in receivers) else quiet_rounds + 1
             self.clock.advance(LONGEST_WAIT_MS if quiet_rounds == 1 else 10)
         for receiver in receivers:

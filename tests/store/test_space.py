@@ -33,7 +33,7 @@ class Bench:
     def call(self, method, *arguments):
         results = []
         method(*arguments, results.append)
-        self.clock.settle()
+        self.clock.run()
         if isinstance(results[0], StoreError):
             raise results[0]
         return results[0]
@@ -41,7 +41,7 @@ class Bench:
     def idle(self, seconds):
         for _ in range(seconds):
             self.clock.advance(1000)
-            self.clock.settle()
+            self.clock.run()
 
     def fill(self):
         """Append to log 1 until publishers should stop, and return the log's end."""
@@ -99,7 +99,7 @@ def test_commits_of_several_shards_share_one_write():
 
     for shard in shards:
         shard.commit([Put(b"k", b"v")], answers.append)
-    bench.clock.settle()
+    bench.clock.run()
 
     assert answers == [None] * 3
     assert bench.machine.tally[Sync.COMMIT] == before + 1

@@ -65,6 +65,7 @@ class LocalStore:
         if not layout.exists(host):
             layout.write_format(host)
         layout.verify_format(host, refuse)
+        host.sync_directory(layout.ROOT)  # An earlier start may have ended before it did this.
         database = recovery.open_database(host)
         self._held.callback(database.close)
         checkpoint = recovery.last_checkpoint(
