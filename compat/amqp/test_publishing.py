@@ -141,9 +141,9 @@ def test_direct_reply_to_reaches_the_asking_channel(amqp, other):
 
 def test_a_direct_reply_to_a_consumer_that_has_gone_is_unroutable(amqp, other):
     queue = amqp.queue()
-    amqp.consume(REPLY_QUEUE, auto_ack=True, tag="replies")
+    amqp.consume(REPLY_QUEUE, auto_ack=True)
     amqp.publish(queue, reply_to=REPLY_QUEUE)
-    amqp.channel.basic_cancel("replies")
+    amqp.close()
 
     with pytest.raises(UnroutableError):
         other.publish(other.get(queue).properties.reply_to, mandatory=True)

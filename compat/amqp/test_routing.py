@@ -56,7 +56,9 @@ def test_topic_patterns(amqp, built_in, pattern, matched):
     assert [d.method.routing_key for d in got if d.properties.app_id == queue] == matched
 
 
-@pytest.mark.parametrize(("pattern", "matched"), [("#", KEYS), ("*", ["a", "b", "a/b", "ab", "$x"])])
+@pytest.mark.parametrize(
+    ("pattern", "matched"), [("#", KEYS), ("*", ["a", "b", "a/b", "ab", "$x"])]
+)
 def test_lone_wildcards(amqp, pattern, matched):
     exchange = amqp.exchange("topic")
     queue = amqp.bound(exchange, pattern)
@@ -220,7 +222,7 @@ def test_a_consistent_hash_spreads_values_and_keeps_each_in_one_queue(amqp, argu
 
 
 def test_a_consistent_hash_binding_needs_a_weight(amqp):
-    with refused(406, "integer"):
+    with refused(406, "binding key"):
         amqp.bound(amqp.exchange("x-consistent-hash"), "heavy")
 
 

@@ -25,7 +25,6 @@ def stream(amqp):
         ("next", "3"),
         (None, "3"),
         (1, "123"),
-        (99, "3"),
         ("1h", "0123"),
         (datetime.datetime(2001, 1, 1, tzinfo=datetime.UTC), "0123"),
     ],

@@ -84,10 +84,7 @@ def encode_method(method: Method) -> bytes:
 
 def _read(reader: Reader, field: object, depth: int) -> object:
     if field is str:
-        try:
-            return reader.short_string().decode()
-        except UnicodeDecodeError:
-            raise MalformedError("Malformed UTF-8 in shortstr") from None
+        return reader.short_text()
     if field is bytes:
         return reader.long_string()
     if field == Table:

@@ -30,6 +30,7 @@ HEARTBEAT_FRAME: Final = b"\x08\x00\x00\x00\x00\x00\x00\xce"
 
 _head: Final = struct.Struct(">BHI").pack
 _content_head: Final = struct.Struct(">BHIHHQ").pack
+_method_head: Final = struct.Struct(">BHII").pack
 _confirm: Final = struct.Struct(">BHIIQBB").pack
 
 
@@ -46,12 +47,28 @@ def confirm_frame(channel: int, method_id: int, tag: int, multiple: bool) -> byt
     return _confirm(METHOD, channel, 13, method_id, tag, multiple, END)
 
 
+def deliver_head(channel: int, consumer_tag: bytes, address_size: int) -> bytes:
+    """A basic.deliver frame up to its delivery tag, which a flag and an address will follow."""
+    size = 4 + len(consumer_tag) + 8 + 1 + address_size
+    return _method_head(METHOD, channel, size, DELIVER) + consumer_tag
+
+
+def header_frame(channel: int, properties: bytes, body_size: int) -> bytes:
+    size = CONTENT_HEAD_SIZE + len(properties)
+    head = _content_head(HEADER, channel, size, BASIC_CLASS, 0, body_size)
+    return b"".join((head, properties, b"\xce"))
+
+
+def body_head(channel: int, size: int) -> bytes:
+    return _head(BODY, channel, size)
+
+
 def content_frames(channel: int, properties: bytes, body: bytes, frame_max: int) -> bytes:
     """The header frame and body frames that follow a method with content."""
-    size = CONTENT_HEAD_SIZE + len(properties)
-    parts = [_content_head(HEADER, channel, size, BASIC_CLASS, 0, len(body)), properties, b"\xce"]
-    room = frame_max - OVERHEAD
-    for start in range(0, len(body), room):
+    parts = [header_frame(channel, properties, len(body))]
+    room, start = frame_max - OVERHEAD, 0
+    while start < len(body):
         piece = body[start : start + room]
-        parts += (_head(BODY, channel, len(piece)), piece, b"\xce")
+        parts += (body_head(channel, len(piece)), piece, b"\xce")
+        start += room
     return b"".join(parts)

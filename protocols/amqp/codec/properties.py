@@ -22,12 +22,22 @@ USER_ID: Final = 0x0010
 APP_ID: Final = 0x0008
 CLUSTER_ID: Final = 0x0004
 
+# The delivery modes.
+TRANSIENT: Final = b"\x01"
+PERSISTENT: Final = b"\x02"
+
 # Values by flag, without their lengths: HEADERS holds a table's entries, PRIORITY one byte.
 Properties = dict[int, bytes]
 
 
 def split_properties(raw: bytes) -> Properties:
     reader = Reader(raw)
+    properties = read_properties(reader)
+    reader.finish()
+    return properties
+
+
+def read_properties(reader: Reader) -> Properties:
     flags = reader.short()
     if flags & (CLUSTER_ID - 1):
         raise MalformedError(f"the property flags {flags:#06x} name more properties than exist")
@@ -39,7 +49,6 @@ def split_properties(raw: bytes) -> Properties:
             size = _fixed_size(flag) or (reader.long() if flag == HEADERS else reader.octet())
             properties[flag] = reader.take(size)
         flag >>= 1
-    reader.finish()
     return properties
 
 

@@ -47,6 +47,12 @@ class Reader:
     def short_string(self) -> bytes:
         return self.take(self.octet())
 
+    def short_text(self) -> str:
+        try:
+            return self.short_string().decode()
+        except UnicodeDecodeError:
+            raise MalformedError("Malformed UTF-8 in shortstr") from None
+
     def long_string(self) -> bytes:
         return self.take(self.long())
 

@@ -65,9 +65,9 @@ class Timestamp:
 def skip_field(reader: Reader, depth: int) -> None:
     """Step over a field, checking all of it. It may hold `depth` levels of tables and arrays."""
     code = reader.octet()
-    if code == TEXT or code == BYTES:  # noqa: PLR1714 (compiled, two comparisons beat a set)
+    if code in (TEXT, BYTES):
         reader.skip(reader.long())
-    elif code == TABLE or code == ARRAY:  # noqa: PLR1714
+    elif code in (TABLE, ARRAY):
         if depth == 0:
             raise NestingError("tables and arrays are nested too deeply")
         start = reader.skip(reader.long())

@@ -1,0 +1,33 @@
+"""The AMQP adapter: what a listener calls to serve a connection."""
+
+from __future__ import annotations
+
+import asyncio
+
+from broker import codecs
+from broker.node import Node
+from protocols.amqp import translation
+from protocols.amqp.connection import Connection
+from protocols.amqp.direct_replies import DirectReplies
+from protocols.amqp.settings import AmqpSettings
+from protocols.link import Link
+from protocols.listener import Listener
+
+codecs.decoders[codecs.AMQP] = translation.to_neutral
+codecs.key_readers[codecs.AMQP] = translation.key_of
+codecs.typed_fields[codecs.AMQP] = translation.typed_fields
+
+
+class AmqpAdapter:
+    def __init__(self, node: Node, settings: AmqpSettings, version: str = "") -> None:
+        """`version` is the release that clients are told they have reached."""
+        self._node = node
+        self._settings = settings
+        self._version = version
+        self._direct_replies = DirectReplies()
+
+    def connection(self, listener: Listener) -> asyncio.Protocol:
+        return Link(self._node, listener, self._converse)
+
+    def _converse(self, link: Link) -> Connection:
+        return Connection(link, self._settings, self._direct_replies, self._version)

@@ -1,0 +1,180 @@
+"""One channel: whose turn it is to speak, and which part of the adapter a frame is for.
+
+    OPEN <-> WAITING    an answer waits for the store; so do the channel's later frames
+    OPEN  -> FAILING    the broker has sent channel.close, and ignores all but the client's close
+
+A channel that has been closed is no longer among its connection's, and is ENDED.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from enum import Enum
+from typing import TYPE_CHECKING, Final
+
+from broker.client import Client
+from broker.errors import BrokerError
+from protocols.amqp.codec import methods as m
+from protocols.amqp.codec.engine import Method, decode_method
+from protocols.amqp.codec.frames import ACK, BODY, HEADER, METHOD, PUBLISH, method_frame
+from protocols.amqp.codec.reader import long_long_at
+from protocols.amqp.consuming import Consumers
+from protocols.amqp.deliveries import Deliveries, Verdict
+from protocols.amqp.handlers import HANDLERS
+from protocols.amqp.publishing import Publisher
+from protocols.amqp.refusals import Code, Refusal, refusal_of
+from protocols.amqp.transaction import Transaction
+
+if TYPE_CHECKING:
+    from protocols.amqp.connection import Connection
+
+log = logging.getLogger("triwire.amqp")
+
+ACK_SIZE: Final = 13
+CLOSE: Final = 20 << 16 | 40
+CLOSE_OK: Final = 20 << 16 | 41
+
+_EXPECTED: Final = {
+    METHOD: "expected method frame, got non method frame instead",
+    HEADER: "expected content header for class 60, got non content header frame instead",
+    BODY: "expected content body, got non content body frame instead",
+}
+
+
+class State(Enum):
+    OPEN = "open"
+    WAITING = "waiting"
+    FAILING = "failing"
+    ENDED = "ended"
+
+
+class Channel:
+    def __init__(self, connection: Connection, client: Client, number: int) -> None:
+        self.connection = connection
+        self.link = connection.link
+        self.client = client
+        self.space = client.space
+        self.number = number
+        self.last_queue = ""  # the one that an empty name stands for
+        self.transaction: Transaction | None = None
+        self._state = State.OPEN
+        self._silent = False  # the request being handled said nowait
+        self.publisher: Publisher = Publisher(self)
+        self.deliveries: Deliveries = Deliveries(self)
+        self.consumers: Consumers = Consumers(self)
+
+    def receive(self, kind: int, data: bytes, start: int, stop: int) -> bool:
+        """Handle the payload `data[start:stop]`, or return False to be offered it again later."""
+        if self._state is not State.OPEN:
+            return self._receive_unready(kind)
+        publisher = self.publisher
+        if kind != publisher.expected:
+            raise Refusal(Code.UNEXPECTED_FRAME, _EXPECTED[publisher.expected])
+        try:
+            if kind == BODY:
+                publisher.add_body(data[start:stop])
+            elif kind == HEADER:
+                publisher.add_header(data[start:stop])
+            elif self.connection.method_id == PUBLISH:
+                if self.space.refusal:
+                    self.connection.block(self.space.refusal)
+                    return False
+                publisher.begin(data[start:stop])
+            elif self.connection.method_id == ACK and stop - start == ACK_SIZE:
+                tag = long_long_at(data, start + 4)
+                self.deliveries.settle(tag, data[stop - 1] & 1 == 1, Verdict.ACK)
+            else:
+                self._handle(data[start:stop])
+        except BrokerError as error:
+            self._refuse(refusal_of(error, self.client), kind)
+        except Refusal as refusal:
+            self._refuse(refusal, kind)
+        return True
+
+    def send(self, method: Method) -> None:
+        self.link.send(method_frame(self.number, method))
+
+    def answer(self, method: Method) -> None:
+        if not self._silent:
+            self.send(method)
+
+    def answer_when_durable(self, answer: Callable[[], Method]) -> None:
+        """Answer once everything that has been changed so far is on disk."""
+
+        def durable() -> None:
+            if self.proceed():
+                self.send(answer())
+
+        if not self._silent:
+            self.suspend()
+            self.space.journal.when_durable(durable)
+
+    def suspend(self) -> None:
+        self._state = State.WAITING
+
+    def proceed(self) -> bool:
+        """End a `suspend`, and say whether the channel has lasted."""
+        if self._state is not State.WAITING:
+            return False
+        self._state = State.OPEN
+        self.connection.answered()
+        return True
+
+    def fail(self, refusal: Refusal, method_id: int = 0) -> None:
+        if refusal.ends_connection:
+            self.connection.fail(refusal)
+            return
+        log.debug("amqp client %s:%d: channel closed: %r", *self.link.peer, refusal.text)
+        self.release()
+        self._state = State.FAILING
+        self.connection.answered()
+        self.send(m.ChannelClose(refusal.code, refusal.text, method_id >> 16, method_id & 0xFFFF))
+
+    def close(self) -> None:
+        """Answer channel.close once all that was published and acknowledged is on disk."""
+
+        def closed() -> Method:
+            self._forget()
+            return m.ChannelCloseOk()
+
+        self.release()
+        self.answer_when_durable(closed)
+
+    def release(self) -> None:
+        """Give up everything that is held in the core."""
+        self._state = State.ENDED
+        self.publisher.close()
+        self.consumers.close()
+        if self.transaction is not None:
+            self.transaction.roll_back()
+        self.deliveries.give_back()
+
+    def _handle(self, payload: bytes) -> None:
+        method = decode_method(payload, self.connection.settings.amqp_max_table_depth)
+        handler = HANDLERS.get(type(method))
+        if handler is None:
+            raise Refusal(Code.COMMAND_INVALID, f"unimplemented method {method.spelled()}")
+        self._silent = getattr(method, "nowait", False)
+        if self.publisher.confirms is not None:
+            self.publisher.confirms.flush()
+        handler(self, method)
+
+    def _receive_unready(self, kind: int) -> bool:
+        if self._state is State.WAITING:
+            self.connection.await_answer()
+            return False
+        if kind == METHOD and self.connection.method_id == CLOSE:
+            self.send(m.ChannelCloseOk())  # the two closes have crossed, and each gets its answer
+        elif kind == METHOD and self.connection.method_id == CLOSE_OK:
+            self._forget()
+        return True
+
+    def _refuse(self, refusal: Refusal, kind: int) -> None:
+        if kind != METHOD:
+            self.connection.method_id = PUBLISH  # another channel's method may have come between
+        self.fail(refusal, self.connection.method_id)
+
+    def _forget(self) -> None:
+        self._state = State.ENDED
+        del self.connection.channels[self.number]

@@ -1,0 +1,205 @@
+"""A channel's consumers: consume, cancel, get, prefetch and flow."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Final
+
+from broker.access.user import Right
+from broker.delivery.consumer import Acks, Consumer, Gate
+from broker.delivery.lease import Lease
+from broker.delivery.receive import Receive
+from broker.delivery.source import Source
+from broker.errors import BrokerError, Denied, Occupied
+from broker.queues.queue import Queue
+from broker.routing.destination import QUEUE
+from broker.shared_groups.reader import open_stream
+from broker.topics.topic import Topic
+from protocols.amqp import queues, streams
+from protocols.amqp.arguments import Arguments
+from protocols.amqp.codec import methods as m
+from protocols.amqp.codec.frames import content_frames
+from protocols.amqp.direct_replies import REPLY_QUEUE
+from protocols.amqp.refusals import Code, Refusal, precondition, refusal_of, resource
+from protocols.amqp.rendering import X_STREAM_OFFSET, render, skip, spell_address
+from protocols.amqp.subscription import Subscription
+
+if TYPE_CHECKING:
+    from protocols.amqp.channel import Channel
+
+TAG_PREFIX: Final = "amq.ctag-"
+# Celery raises the prefetch of a live consumer for each countdown task that it holds. Were that
+# to apply only to later consumers, as in RabbitMQ 4, other tasks would wait behind those.
+ADJUSTS_LIVE_CONSUMERS: Final = "py-amqp"
+
+
+class Consumers:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._by_tag: dict[str, Consumer] = {}
+        self._cleanups: dict[str, Callable[[], None]] = {}  # for sources made for one consumer
+        self._window = Gate()
+        self._prefetch = 0
+        self._reply_queue: Queue | None = None
+        self._receive: Receive | None = None
+
+    def qos(self, method: m.BasicQos) -> None:
+        if method.prefetch_size:
+            raise Refusal(Code.NOT_IMPLEMENTED, f"prefetch_size!=0 ({method.prefetch_size})")
+        if method.whole_channel:
+            self._window.limit = method.prefetch_count
+        else:
+            self._window.limit, self._prefetch = 0, method.prefetch_count
+            if self._channel.connection.handshake.product == ADJUSTS_LIVE_CONSUMERS:
+                for consumer in self._by_tag.values():
+                    consumer.prefetch = self._prefetch
+        self._window.wake()
+        self._channel.answer(m.BasicQosOk())
+
+    def flow(self, method: m.ChannelFlow) -> None:
+        self._window.open = method.active
+        self._window.wake()
+        self._channel.answer(m.ChannelFlowOk(method.active))
+
+    def consume(self, method: m.BasicConsume) -> None:
+        channel = self._channel
+        tag = method.consumer_tag or TAG_PREFIX + secrets.token_urlsafe(16)
+        if tag in self._by_tag:
+            raise Refusal(Code.NOT_ALLOWED, f"attempt to reuse consumer tag '{tag}'")
+        most = channel.connection.settings.amqp_max_consumers
+        if len(self._by_tag) >= most:
+            text = f"reached maximum ({most}) of consumers per channel (amqp_max_consumers)"
+            raise Refusal(Code.NOT_ALLOWED, text)
+        if method.queue == REPLY_QUEUE:
+            self._consume_replies(tag, method)
+            return
+        source = queues.find(channel, queues.name_of(channel, method.queue), Right.READ)
+        about = resource(channel.client, QUEUE, source.name)
+        arguments = Arguments(method.arguments, about)
+        priority = arguments.integer("x-priority", least=-(2**63)) or 0
+        if isinstance(source, Topic):
+            self._consume_stream(tag, method, source, arguments)
+            return
+        arguments.forbid([X_STREAM_OFFSET], "it is for streams")
+        if method.exclusive and source.exclusive:
+            raise Occupied(f"{about} in exclusive use: it has a single active consumer")
+        self._attach(tag, method, source, priority)
+
+    def cancel(self, method: m.BasicCancel) -> None:
+        self._remove(method.consumer_tag)
+        self._channel.answer_when_durable(lambda: m.BasicCancelOk(method.consumer_tag))
+
+    def get(self, method: m.BasicGet) -> None:
+        channel = self._channel
+        queue = queues.find_queue(channel, method, Right.READ)
+        consumer = Consumer(channel.client, "basic.get")
+        consumer.acks = Acks.NONE if method.no_ack else Acks.ALL
+        channel.suspend()
+        self._fetch(queue, consumer)
+
+    def reply_address(self) -> str:
+        if self._reply_queue is None:
+            raise precondition(f"fast reply consumer does not exist; consume {REPLY_QUEUE} first")
+        return self._reply_queue.name
+
+    def close(self) -> None:
+        if self._receive is not None:
+            self._receive.cancel()
+        for tag in list(self._by_tag):
+            self._remove(tag)
+
+    def _consume_replies(self, tag: str, method: m.BasicConsume) -> None:
+        channel = self._channel
+        if not method.no_ack:
+            raise precondition("reply consumer cannot acknowledge")
+        if self._reply_queue is not None:
+            raise precondition("reply consumer already set")
+        queue = self._reply_queue = channel.connection.direct_replies.open(channel.client)
+
+        def clean_up() -> None:
+            self._reply_queue = None
+            channel.publisher.forget_header()
+            channel.connection.direct_replies.close(queue)
+
+        self._attach(tag, method, queue)
+        self._cleanups[tag] = clean_up
+
+    def _consume_stream(
+        self, tag: str, method: m.BasicConsume, topic: Topic, arguments: Arguments
+    ) -> None:
+        channel = self._channel
+        if method.no_ack:
+            raise streams.unsupported(channel.client, topic, "automatic acknowledgement")
+        if not self._prefetch:
+            raise precondition(f"consumer prefetch count is not set for stream {arguments.about}")
+
+        def located(offsets: dict[int, int]) -> None:
+            if not channel.proceed():
+                return
+            try:
+                channel.space.topics.find(topic.name)
+                reader = open_stream(channel.client, topic, offsets)
+            except BrokerError as error:
+                channel.fail(refusal_of(error, channel.client))
+            else:
+                self._attach(tag, method, reader)
+                self._cleanups[tag] = reader.erase
+
+        channel.suspend()
+        streams.locate(topic, arguments, located)
+
+    def _attach(self, tag: str, method: m.BasicConsume, source: Source, priority: int = 0) -> None:
+        consumer = Subscription(self._channel, tag, not isinstance(source, Queue)).consumer
+        consumer.window, consumer.prefetch = self._window, self._prefetch
+        consumer.acks = Acks.NONE if method.no_ack else Acks.ALL
+        consumer.sole, consumer.priority = method.exclusive, priority
+        consumer.on_cancel = partial(self._dismissed, tag)
+        source.attach(consumer)
+        self._by_tag[tag] = consumer
+        self._channel.answer(m.BasicConsumeOk(tag))
+
+    def _remove(self, tag: str) -> None:
+        if tag in self._by_tag:
+            self._by_tag.pop(tag).cancel()
+        if tag in self._cleanups:
+            self._cleanups.pop(tag)()
+
+    def _dismissed(self, tag: str, error: BrokerError) -> None:
+        channel = self._channel
+        if tag not in self._by_tag:
+            return
+        self._remove(tag)
+        if isinstance(error, Denied):
+            channel.fail(refusal_of(error, channel.client))
+        elif channel.connection.handshake.understands("consumer_cancel_notify"):
+            channel.send(m.BasicCancel(tag, nowait=True))
+
+    def _fetch(self, queue: Queue, consumer: Consumer) -> None:
+        self._receive = Receive(queue, consumer, 1, partial(self._fetched, queue, consumer))
+        self._receive.start()
+
+    def _fetched(self, queue: Queue, consumer: Consumer, leases: list[Lease]) -> None:
+        channel = self._channel
+        self._receive = None
+        if leases and spell_address(leases[0].address()) is None:
+            skip(leases[0])
+            channel.space.journal.soon(partial(self._fetch_again, queue, consumer))
+            return
+        channel.proceed()
+        if not leases:
+            channel.send(m.BasicGetEmpty())
+            return
+        lease, frame_max = leases[0], channel.connection.frame_max
+        tag, address = channel.deliveries.add(lease), lease.address()
+        properties, body = render(lease, False, frame_max)
+        channel.send(
+            m.BasicGetOk(tag, lease.redelivered, address.exchange, address.key, queue.ready)
+        )
+        channel.link.send(content_frames(channel.number, properties, body, frame_max))
+
+    def _fetch_again(self, queue: Queue, consumer: Consumer) -> None:
+        if self._channel.proceed():
+            self._channel.suspend()
+            self._fetch(queue, consumer)

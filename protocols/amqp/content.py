@@ -1,0 +1,106 @@
+"""What a published message's properties ask of the broker."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+from msgspec.structs import replace
+
+from broker.envelope import DURABLE
+from broker.message import USUAL, X_DELAY, X_DMQ_ELIGIBLE, X_TAGS, Handling, handling_of
+from protocols.amqp.arguments import LONGEST_MS
+from protocols.amqp.codec.properties import (
+    DELIVERY_MODE,
+    EXPIRATION,
+    HEADERS,
+    PRIORITY,
+    REPLY_TO,
+    TRANSIENT,
+    USER_ID,
+    Properties,
+    join_properties,
+    split_properties,
+)
+from protocols.amqp.codec.reader import SHORT_STRING_MAX
+from protocols.amqp.codec.tables import Fields, decode_field, join_table, split_table
+from protocols.amqp.direct_replies import REPLY_QUEUE
+from protocols.amqp.refusals import precondition
+
+if TYPE_CHECKING:
+    from protocols.amqp.channel import Channel
+
+CC: Final = b"CC"
+BCC: Final = b"BCC"
+_REPLY_QUEUE: Final = REPLY_QUEUE.encode()
+_INSTRUCTIONS: Final = {name.encode(): name for name in (X_DELAY, X_DMQ_ELIGIBLE, X_TAGS)}
+
+
+class Content:
+    """The properties to keep, and the core's reading of them."""
+
+    def __init__(self, properties: bytes, flags: int, handling: Handling) -> None:
+        self.properties = properties
+        self.flags = flags
+        self.handling = handling
+
+
+BARE: Final = Content(b"\0\0", DURABLE, USUAL)
+
+
+def read_content(raw: bytes, channel: Channel, depth: int) -> Content:
+    """Checks every byte, so that nothing is stored that would break the client who reads it."""
+    properties = split_properties(raw)
+    handling = USUAL
+    if USER_ID in properties:
+        _check_user(properties[USER_ID], channel.connection.handshake.user_name)
+    priority = properties[PRIORITY][0] if PRIORITY in properties else 0
+    if priority or EXPIRATION in properties:
+        handling = Handling(priority, _expiration(properties))
+    if HEADERS in properties:
+        fields = split_table(properties[HEADERS], depth)
+        handling = _follow_headers(fields, handling)
+        if fields.pop(BCC, None) is not None:
+            properties[HEADERS] = join_table(fields)
+            raw = join_properties(properties)
+    if REPLY_TO in properties and properties[REPLY_TO] == _REPLY_QUEUE:
+        properties[REPLY_TO] = channel.consumers.reply_address().encode()
+        raw = join_properties(properties)
+    transient = DELIVERY_MODE in properties and properties[DELIVERY_MODE] == TRANSIENT
+    return Content(raw, 0 if transient else DURABLE, handling)
+
+
+def _check_user(claimed: bytes, actual: str) -> None:
+    if claimed != actual.encode():
+        name = claimed.decode(errors="replace")
+        raise precondition(
+            f"user_id property set to '{name}' but authenticated user was '{actual}'"
+        )
+
+
+def _expiration(properties: Properties) -> int | None:
+    text = properties.get(EXPIRATION)
+    if text is None:
+        return None
+    if not text.removeprefix(b"+").isdigit() or int(text) > LONGEST_MS:
+        raise precondition(
+            f"invalid expiration '{text.decode(errors='replace')}': "
+            f"it must be a whole number of milliseconds from 0 to {LONGEST_MS}"
+        )
+    return int(text)
+
+
+def _follow_headers(fields: Fields, handling: Handling) -> Handling:
+    if CC in fields or BCC in fields:
+        handling = replace(handling, copies=_keys(fields, CC), blind_copies=_keys(fields, BCC))
+    given = {
+        name: decode_field(fields[raw]) for raw, name in _INSTRUCTIONS.items() if raw in fields
+    }
+    return handling_of(given, handling)
+
+
+def _keys(fields: Fields, header: bytes) -> tuple[str, ...]:
+    """Items that could not be routing keys are passed over, as RabbitMQ passes them over."""
+    keys = decode_field(fields[header]) if header in fields else []
+    if not isinstance(keys, list):
+        raise precondition(f"invalid message: the {header.decode()} header must be an array")
+    return tuple(key for key in keys if isinstance(key, str) and len(key) <= SHORT_STRING_MAX)

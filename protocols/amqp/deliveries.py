@@ -1,0 +1,92 @@
+"""A channel's delivery tags: which lease each stands for, until the client settles it."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import TYPE_CHECKING, Final
+
+from broker.delivery.lease import Lease
+from protocols.amqp.refusals import precondition
+
+if TYPE_CHECKING:
+    from protocols.amqp.channel import Channel
+
+# A lease that times out stays here until its tag is settled, which a client may never do. Such
+# leases are swept out when there are this many tags, and again whenever that number has doubled.
+SWEEP_FROM: Final = 4096
+
+
+class Verdict(Enum):
+    ACK = "ack"
+    RETRY = "retry"
+    REJECT = "reject"
+
+
+class Deliveries:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._leases: dict[int, Lease] = {}
+        self._last = 0
+        self._floor = 1  # no tag below this is unsettled
+        self._swept = 0  # an unknown tag up to this may be one that was swept out
+        self._sweep_at = SWEEP_FROM
+
+    def add(self, lease: Lease) -> int:
+        """Give a delivery its tag."""
+        self._last += 1
+        if lease.held:
+            self._leases[self._last] = lease
+            if len(self._leases) > self._sweep_at:
+                self._sweep()
+        return self._last
+
+    def restore(self, tag: int, lease: Lease) -> None:
+        """Undo a settlement that was never carried out."""
+        self._leases[tag] = lease
+        self._floor = min(self._floor, tag)
+
+    def settle(self, tag: int, multiple: bool, verdict: Verdict) -> None:
+        leases = self._leases
+        if multiple and tag == 0:
+            tag = self._last
+        elif tag not in leases and not 0 < tag <= self._swept:
+            raise precondition(f"unknown delivery tag {tag}")
+        if not multiple:
+            self._settle_one(tag, verdict)
+            return
+        if tag - self._floor < len(leases):
+            for each in range(self._floor, tag + 1):
+                self._settle_one(each, verdict)
+        else:
+            for each in sorted(leases):
+                if each <= tag:
+                    self._settle_one(each, verdict)
+        self._floor = max(self._floor, tag + 1)
+
+    def carry_out(self, verdict: Verdict, lease: Lease) -> None:
+        if verdict is Verdict.ACK:
+            lease.ack()
+        elif verdict is Verdict.RETRY:
+            lease.retry()
+        else:
+            lease.reject()
+
+    def give_back(self) -> None:
+        leases, self._leases = self._leases, {}
+        for lease in leases.values():
+            lease.give_back()
+
+    def _settle_one(self, tag: int, verdict: Verdict) -> None:
+        lease = self._leases.pop(tag, None)
+        if lease is not None:
+            transaction = self._channel.transaction
+            if transaction is None:
+                self.carry_out(verdict, lease)
+            else:
+                transaction.add_verdict(tag, lease, verdict)
+
+    def _sweep(self) -> None:
+        for tag in [tag for tag, lease in self._leases.items() if not lease.held]:
+            del self._leases[tag]
+            self._swept = max(self._swept, tag)
+        self._sweep_at = max(SWEEP_FROM, 2 * len(self._leases))

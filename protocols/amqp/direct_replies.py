@@ -1,0 +1,46 @@
+"""Direct reply-to: a private queue for each asking channel, which only its address reaches."""
+
+from __future__ import annotations
+
+import secrets
+from typing import Final
+
+from broker.client import Client
+from broker.delivery.policy import Policy
+from broker.envelope import Envelope
+from broker.message import PLAIN
+from broker.queues.queue import Queue
+
+REPLY_QUEUE: Final = "amq.rabbitmq.reply-to"
+_PREFIX: Final = REPLY_QUEUE + "."
+
+
+def is_reply_address(name: str) -> bool:
+    return name.startswith(_PREFIX)
+
+
+class DirectReplies:
+    """An address cannot be guessed, so having been sent it is the right to reply."""
+
+    def __init__(self) -> None:
+        self._queues: dict[str, Queue] = {}
+
+    def open(self, client: Client) -> Queue:
+        """A queue whose name is its address."""
+        queue = client.space.queues.private(_PREFIX + secrets.token_urlsafe(18), Policy(), False)
+        self._queues[queue.name] = queue
+        return queue
+
+    def close(self, queue: Queue) -> None:
+        del self._queues[queue.name]
+        queue.space.queues.remove(queue)
+
+    def find(self, client: Client, address: str) -> Queue | None:
+        queue = self._queues.get(address)
+        return queue if queue is not None and queue.space is client.space else None
+
+    def publish(self, client: Client, envelope: Envelope) -> int:
+        """Returns the router's outcome bits."""
+        client.count_publish(1, envelope.size)
+        queue = self.find(client, envelope.address.key)
+        return 0 if queue is None else queue.offer(envelope, PLAIN, False)

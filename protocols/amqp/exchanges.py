@@ -1,0 +1,135 @@
+"""Declaring and deleting exchanges, and binding queues and exchanges to them."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Final
+
+from broker.errors import NotFound
+from broker.routing.destination import EXCHANGE
+from broker.routing.exchange import TYPES
+from broker.routing.exchange_definition import ExchangeDefinition
+from broker.routing.exchanges import BUILT_IN, RESERVED_PREFIX
+from protocols.amqp import queues
+from protocols.amqp.arguments import Arguments
+from protocols.amqp.codec import methods as m
+from protocols.amqp.codec.tables import Table
+from protocols.amqp.refusals import Code, Refusal, precondition, resource
+from protocols.amqp.translation import plain_table
+
+if TYPE_CHECKING:
+    from protocols.amqp.channel import Channel
+
+DELAYED: Final = "x-delayed-message"
+HASHED: Final = "x-consistent-hash"
+X_DELAYED_TYPE: Final = "x-delayed-type"
+
+
+def declare(channel: Channel, method: m.ExchangeDeclare) -> None:
+    client, exchanges, name = channel.client, channel.space.exchanges, _named(method.exchange)
+    if name not in BUILT_IN:
+        client.require(client.some_right(name), EXCHANGE, name)
+    if method.passive:
+        exchanges.get(name)
+    else:
+        arguments = Arguments(method.arguments, resource(client, EXCHANGE, name))
+        definition = _definition(method, arguments)
+        if name in exchanges.by_name:
+            current = exchanges.get(name).definition
+            arguments.require_same(_as_declared(definition), _as_declared(current))
+        else:
+            queues.check_unreserved(EXCHANGE, name)
+            exchanges.create(client, name, definition)
+    channel.answer_when_durable(m.ExchangeDeclareOk)
+
+
+def delete(channel: Channel, method: m.ExchangeDelete) -> None:
+    name = _named(method.exchange)
+    if name.startswith(RESERVED_PREFIX):
+        about = resource(channel.client, EXCHANGE, name)
+        raise Refusal(Code.ACCESS_REFUSED, f"deletion of system {about} not allowed")
+    with suppress(NotFound):
+        channel.space.exchanges.delete(channel.client, name, method.if_unused)
+    channel.answer_when_durable(m.ExchangeDeleteOk)
+
+
+def bind_queue(channel: Channel, method: m.QueueBind) -> None:
+    source, name, key = _queue_binding(channel, method)
+    channel.space.exchanges.get(source)  # of two that are missing, RabbitMQ names the exchange
+    target = queues.find(channel, name, None)
+    channel.space.exchanges.bind(channel.client, source, target, key, plain_table(method.arguments))
+    channel.answer_when_durable(m.QueueBindOk)
+
+
+def unbind_queue(channel: Channel, method: m.QueueUnbind) -> None:
+    source, name, key = _queue_binding(channel, method)
+    with suppress(NotFound):
+        target, arguments = queues.find(channel, name, None), plain_table(method.arguments)
+        channel.space.exchanges.unbind(channel.client, source, target, key, arguments)
+    channel.answer_when_durable(m.QueueUnbindOk)
+
+
+def bind_exchange(channel: Channel, method: m.ExchangeBind) -> None:
+    exchanges = channel.space.exchanges
+    source, destination = _named(method.source), _named(method.destination)
+    exchanges.get(source)
+    target, arguments = exchanges.get(destination), plain_table(method.arguments)
+    exchanges.bind(channel.client, source, target, method.routing_key, arguments)
+    channel.answer_when_durable(m.ExchangeBindOk)
+
+
+def unbind_exchange(channel: Channel, method: m.ExchangeUnbind) -> None:
+    exchanges = channel.space.exchanges
+    source, destination = _named(method.source), _named(method.destination)
+    with suppress(NotFound):
+        target, arguments = exchanges.get(destination), plain_table(method.arguments)
+        exchanges.unbind(channel.client, source, target, method.routing_key, arguments)
+    channel.answer_when_durable(m.ExchangeUnbindOk)
+
+
+def _named(name: str) -> str:
+    name = queues.cleaned(name)
+    if not name:
+        raise Refusal(Code.ACCESS_REFUSED, "operation not permitted on the default exchange")
+    return name
+
+
+def _queue_binding(channel: Channel, method: m.QueueBind | m.QueueUnbind) -> tuple[str, str, str]:
+    """The exchange, the queue and the key. With no queue and no key, both are the last queue."""
+    name = queues.name_of(channel, method.queue)
+    key = method.routing_key if method.queue or method.routing_key else name
+    return _named(method.exchange), name, key
+
+
+def _definition(method: m.ExchangeDeclare, arguments: Arguments) -> ExchangeDefinition:
+    kind, delayed = method.type, method.type == DELAYED
+    if delayed:
+        kind = arguments.text(X_DELAYED_TYPE) or ""
+        if kind not in TYPES:
+            text = f"Invalid argument, '{X_DELAYED_TYPE}' must be an existing exchange type"
+            raise precondition(f"{text}: {', '.join(TYPES)}")
+    elif kind not in TYPES:
+        text = f"unknown exchange type '{kind}'; there are {', '.join([*TYPES, DELAYED])}"
+        raise precondition(text)
+    header = hashed = None
+    if kind == HASHED:
+        header = arguments.text("hash-header")
+        hashed = arguments.text("hash-property", ("correlation_id", "message_id", "timestamp"))
+        if header is not None:
+            arguments.forbid(["hash-property"], "it and hash-header exclude each other")
+    alternate = arguments.text("alternate-exchange")
+    flags = (method.durable, method.auto_delete, method.internal)
+    return ExchangeDefinition(kind, *flags, alternate, delayed, header, hashed)
+
+
+def _as_declared(definition: ExchangeDefinition) -> Table:
+    return {
+        "type": DELAYED if definition.delayed else definition.type,
+        "durable": definition.durable,
+        "auto_delete": definition.auto_delete,
+        "internal": definition.internal,
+        "alternate-exchange": definition.alternate,
+        X_DELAYED_TYPE: definition.type,
+        "hash-header": definition.hash_header,
+        "hash-property": definition.hash_property,
+    }

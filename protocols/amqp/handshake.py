@@ -1,0 +1,197 @@
+"""Opening a connection: start, login, tune and open.
+
+STARTING -> CHECKING   connection.start-ok names a mechanism and gives its response
+CHECKING -> TUNING     the core accepts the login; connection.tune goes out
+TUNING   -> OPENING    connection.tune-ok
+OPENING  -> DONE       connection.open names a namespace that the user may enter
+"""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Callable
+from enum import Enum
+from typing import TYPE_CHECKING, Final
+
+from broker.access.logins import GUEST, Origin
+from broker.access.user import User
+from broker.errors import BrokerError, Denied, LoginFailed, NotFound
+from protocols.amqp.codec import methods as m
+from protocols.amqp.codec.engine import Method
+from protocols.amqp.codec.frames import SMALLEST_FRAME_MAX
+from protocols.amqp.codec.tables import Table, split_table
+from protocols.amqp.refusals import Code, Refusal
+
+if TYPE_CHECKING:
+    from protocols.amqp.connection import Connection
+
+CAPABILITIES: Final = (
+    "authentication_failure_close",
+    "basic.nack",
+    "connection.blocked",
+    "consumer_cancel_notify",
+    "consumer_priorities",
+    "direct_reply_to",
+    "exchange_exchange_bindings",
+    "per_consumer_qos",
+    "publisher_confirms",
+)
+
+
+class Step(Enum):
+    """Each is named for what the broker waits for."""
+
+    STARTING = "connection.start_ok"
+    CHECKING = "the login to be checked"
+    TUNING = "connection.tune_ok"
+    OPENING = "connection.open"
+    DONE = "nothing"
+
+
+class Handshake:
+    """It outlives the opening, as the record of who the client is and what it understands."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._link = connection.link
+        self._origin = Origin(self._link.listener.protocol, self._link.peer[0])
+        self._step = Step.STARTING
+        self._properties: Table = {}
+        self._user = self._link.node.users.nobody
+        self._heartbeat_s = 0
+
+    @property
+    def user_name(self) -> str:
+        return self._user.name or GUEST
+
+    @property
+    def product(self) -> object:
+        return self._properties.get("product")
+
+    def understands(self, capability: str) -> bool:
+        capabilities = self._properties.get("capabilities")
+        return isinstance(capabilities, dict) and capabilities.get(capability) is True
+
+    def greet(self, version: str) -> None:
+        properties: Table = {
+            "product": "Triwire",
+            "version": version,
+            "platform": f"Python {platform.python_version()}",
+            "cluster_name": self._link.node.cluster_id,
+            "capabilities": dict.fromkeys(CAPABILITIES, True),
+        }
+        mechanisms = " ".join(self._mechanisms()).encode()
+        self._connection.send(m.ConnectionStart(0, 9, properties, mechanisms))
+
+    def receive(self, method: Method) -> None:
+        match self._step, method:
+            case Step.STARTING, m.ConnectionStartOk() as start:
+                self._start(start)
+            case Step.TUNING, m.ConnectionTuneOk() as tune:
+                self._tune(tune)
+            case Step.OPENING, m.ConnectionOpen() as request:
+                self._open(request.virtual_host)
+            case Step.DONE, m.ConnectionUpdateSecret() as update:
+                self._check_password(self.user_name, update.new_secret, self._secret_checked)
+            case Step.DONE, _:
+                text = f"unexpected method in connection state running: {method.spelled()}"
+                raise Refusal(Code.CHANNEL_ERROR, text)
+            case _:
+                text = f"expected {self._step.value}, got {method.spelled()}"
+                raise Refusal(Code.COMMAND_INVALID, text)
+
+    def _mechanisms(self) -> list[str]:
+        certified = self._link.certificate_name() is not None
+        return ["PLAIN", "AMQPLAIN", *(["EXTERNAL"] if certified else []), "ANONYMOUS"]
+
+    def _start(self, start: m.ConnectionStartOk) -> None:
+        def checked(outcome: User | LoginFailed) -> None:
+            if isinstance(outcome, User):
+                self._offer_tuning(outcome)
+            else:
+                words = f"Login was refused using authentication mechanism {start.mechanism}"
+                self._connection.fail(Refusal(Code.ACCESS_REFUSED, f"{words}: {outcome}"))
+
+        self._step, self._properties = Step.CHECKING, start.client_properties
+        link = self._link
+        try:
+            if start.mechanism not in self._mechanisms():
+                raise LoginFailed(f"this connection can use {', '.join(self._mechanisms())}")
+            if start.mechanism == "EXTERNAL":
+                checked(link.node.logins.certificate(self._origin, link.certificate_name() or ""))
+                return
+            name, password = _credentials(start.mechanism, start.response)
+            if start.mechanism == "ANONYMOUS" or self._stands_for_no_login(name, password):
+                checked(link.stranger())
+            else:
+                self._check_password(name, password, checked)
+        except LoginFailed as error:
+            checked(error)
+
+    def _stands_for_no_login(self, name: str, password: bytes) -> bool:
+        """AMQP clients that were given no credentials send guest/guest."""
+        users = self._link.node.users
+        welcome = users.open or self._link.listener.anonymous_user is not None
+        return welcome and GUEST not in users.by_name and name == GUEST and password == b"guest"
+
+    def _check_password(
+        self, name: str, password: bytes, done: Callable[[User | LoginFailed], None]
+    ) -> None:
+        def checked(outcome: User | LoginFailed) -> None:
+            if self._connection.proceed():
+                done(outcome)
+
+        self._connection.suspend()
+        self._link.node.logins.password(self._origin, name, password, checked)
+
+    def _secret_checked(self, outcome: User | LoginFailed) -> None:
+        if outcome is self._user:
+            self._connection.send(m.ConnectionUpdateSecretOk())
+        else:
+            self._connection.fail(Refusal(Code.NOT_ALLOWED, "New secret was refused"))
+
+    def _offer_tuning(self, user: User) -> None:
+        settings = self._connection.settings
+        self._step, self._user = Step.TUNING, user
+        heartbeat_s = -(-settings.amqp_heartbeat_ms // 1000)
+        self._connection.send(
+            m.ConnectionTune(settings.amqp_max_channels, settings.amqp_max_frame_bytes, heartbeat_s)
+        )
+
+    def _tune(self, tune: m.ConnectionTuneOk) -> None:
+        connection = self._connection
+        largest = connection.settings.amqp_max_frame_bytes
+        if tune.frame_max and not SMALLEST_FRAME_MAX <= tune.frame_max <= largest:
+            text = f"negotiated frame_max = {tune.frame_max} is outside {SMALLEST_FRAME_MAX} to "
+            raise Refusal(Code.NOT_ALLOWED, f"{text}{largest} (amqp_max_frame_bytes)")
+        connection.frame_max = tune.frame_max or largest
+        self._step, self._heartbeat_s = Step.OPENING, tune.heartbeat
+
+    def _open(self, vhost: str) -> None:
+        name = str(self._properties.get("connection_name") or self.product or "")[:255]
+        try:
+            client = self._link.admit(self._user, vhost or None, name)
+        except NotFound:
+            raise Refusal(Code.NOT_ALLOWED, f"vhost {vhost} not found") from None
+        except Denied as error:
+            # A user is not told whether a namespace that they may not enter exists.
+            words = f"access to vhost '{vhost}' refused for user '{self.user_name}'"
+            raise Refusal(Code.NOT_ALLOWED, f"{words}: {error}") from None
+        except BrokerError as error:
+            raise Refusal(Code.NOT_ALLOWED, f"access to vhost '{vhost}' refused: {error}") from None
+        self._step = Step.DONE
+        self._connection.opened(client, self._heartbeat_s * 1000)
+        self._connection.send(m.ConnectionOpenOk())
+
+
+def _credentials(mechanism: str, response: bytes) -> tuple[str, bytes]:
+    name = password = b""
+    if mechanism == "PLAIN":
+        parts = response.split(b"\0", 2)
+        if len(parts) != 3:
+            raise LoginFailed("the response must be NUL, a user name, NUL and a password")
+        _, name, password = parts
+    elif mechanism == "AMQPLAIN":
+        fields = split_table(response)
+        name, password = fields.get(b"LOGIN", b"")[5:], fields.get(b"PASSWORD", b"")[5:]
+    return name.decode(errors="replace"), password

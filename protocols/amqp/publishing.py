@@ -1,0 +1,171 @@
+"""basic.publish: gathers a message's frames, and hands it to the router.
+
+A message is kept as its properties followed by its body, both as they arrived.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+from broker.codecs import AMQP
+from broker.envelope import Address, Envelope
+from broker.routing.router import Route
+from protocols.amqp.codec import methods as m
+from protocols.amqp.codec.frames import (
+    BASIC_CLASS,
+    BODY,
+    CONTENT_HEAD_SIZE,
+    HEADER,
+    METHOD,
+    content_frames,
+)
+from protocols.amqp.codec.reader import Reader
+from protocols.amqp.confirms import Confirms
+from protocols.amqp.content import BARE, Content, read_content
+from protocols.amqp.direct_replies import is_reply_address
+from protocols.amqp.refusals import Code, Refusal, precondition
+
+if TYPE_CHECKING:
+    from protocols.amqp.channel import Channel
+
+# A channel's cache starts afresh at this size. The router has a larger one behind it.
+CACHED_AIMS: Final = 256
+MANDATORY: Final = 1
+IMMEDIATE: Final = 2
+
+
+class Aim:
+    """What a basic.publish method asks for. A direct reply has no route."""
+
+    def __init__(self, route: Route | None, address: Address, mandatory: bool) -> None:
+        self.route = route
+        self.address = address
+        self.mandatory = mandatory
+
+
+_NOWHERE: Final = Aim(None, Address("", ""), False)
+
+
+class Publisher:
+    """Publishers repeat themselves, so what a method or a header means is kept by its bytes."""
+
+    def __init__(self, channel: Channel) -> None:
+        self.expected = METHOD  # the type of the channel's next frame
+        self.confirms: Confirms | None = None
+        self._channel = channel
+        self._max_size: int = channel.space.settings.max_message_bytes
+        self._max_depth: int = channel.connection.settings.amqp_max_table_depth
+        self._aims: dict[bytes, Aim] = {}
+        self._aim = _NOWHERE
+        self._header: bytes | None = None
+        self._content: Content = BARE
+        self._size = 0
+        self._pieces: bytearray | None = None  # of a body that takes several frames
+
+    def select_confirms(self) -> None:
+        if self.confirms is None:
+            self.confirms = Confirms(self._channel)
+
+    def begin(self, method: bytes) -> None:
+        aim = self._aims.get(method)
+        if aim is None:
+            if len(self._aims) >= CACHED_AIMS:
+                self._aims.clear()
+            aim = self._aims[method] = self._read_aim(method)
+        self._aim = aim
+        self.expected = HEADER
+
+    def add_header(self, header: bytes) -> None:
+        if self._header is None or header != self._header:
+            self._read_header(header)
+        if self._size:
+            self.expected = BODY
+        else:
+            self._finish(b"")
+
+    def add_body(self, piece: bytes) -> None:
+        pieces = self._pieces
+        if pieces is None:
+            if len(piece) == self._size:
+                self._finish(piece)
+                return
+            self._channel.connection.reserve(self._size)
+            pieces = self._pieces = bytearray()
+        pieces.extend(piece)
+        if len(pieces) > self._size:
+            text = f"expected content body of {self._size} bytes, got {len(pieces)}"
+            raise Refusal(Code.UNEXPECTED_FRAME, text)
+        if len(pieces) == self._size:
+            self._drop_pieces()
+            self._finish(bytes(pieces))
+
+    def publish(self, aim: Aim, envelope: Envelope) -> int:
+        """Returns the router's outcome bits."""
+        channel = self._channel
+        if aim.route is None:
+            outcome = channel.connection.direct_replies.publish(channel.client, envelope)
+        else:
+            outcome = channel.space.router.publish(aim.route, envelope)
+        if not outcome and aim.mandatory:
+            self._return(envelope)
+        return outcome
+
+    def forget_header(self) -> None:
+        """The channel's reply address has changed, and with it what a header may mean."""
+        self._header = None
+
+    def close(self) -> None:
+        self._drop_pieces()
+        if self.confirms is not None:
+            self.confirms.close()
+
+    def _read_aim(self, method: bytes) -> Aim:
+        reader = Reader(method, 4)
+        reader.short()
+        exchange, key, flags = reader.short_text(), reader.short_text(), reader.octet()
+        reader.finish()
+        if flags & IMMEDIATE:
+            raise Refusal(Code.NOT_IMPLEMENTED, "immediate=true")
+        mandatory = flags & MANDATORY != 0
+        if not exchange and is_reply_address(key):
+            return Aim(None, Address(exchange, key), mandatory)
+        route = self._channel.space.router.route(self._channel.client, exchange, key)
+        return Aim(route, route.address, mandatory)
+
+    def _read_header(self, header: bytes) -> None:
+        reader = Reader(header)
+        class_id, _, size = reader.short(), reader.short(), reader.long_long()
+        if class_id != BASIC_CLASS:
+            text = f"expected content header for class 60, got one for class {class_id} instead"
+            raise Refusal(Code.UNEXPECTED_FRAME, text)
+        if size > self._max_size:
+            text = f"message size {size} is larger than configured max size {self._max_size}"
+            raise precondition(f"{text} (max_message_bytes)")
+        self._content = read_content(header[CONTENT_HEAD_SIZE:], self._channel, self._max_depth)
+        self._header, self._size = header, size
+
+    def _finish(self, body: bytes) -> None:
+        self.expected = METHOD
+        channel, aim, content = self._channel, self._aim, self._content
+        data = content.properties + body
+        envelope = Envelope(
+            AMQP, data, self._size, content.flags, channel.link.now, aim.address, content.handling
+        )
+        if channel.transaction is not None:
+            channel.transaction.add_publish(aim, envelope)
+            return
+        outcome = self.publish(aim, envelope)
+        if self.confirms is not None:
+            self.confirms.add(outcome)
+
+    def _return(self, envelope: Envelope) -> None:
+        channel, address, data = self._channel, envelope.address, envelope.data
+        split, frame_max = len(data) - envelope.size, channel.connection.frame_max
+        code = Code.NO_ROUTE
+        channel.send(m.BasicReturn(code, code.name, address.exchange, address.key))
+        channel.link.send(content_frames(channel.number, data[:split], data[split:], frame_max))
+
+    def _drop_pieces(self) -> None:
+        if self._pieces is not None:
+            self._pieces = None
+            self._channel.connection.unreserve(self._size)

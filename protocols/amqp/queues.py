@@ -1,0 +1,161 @@
+"""queue.declare, queue.purge and queue.delete, and finding the queue or stream of a name."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+from broker.access.user import Right
+from broker.errors import Locked, NotFound, missing
+from broker.queues.definition import QueueDefinition
+from broker.queues.queue import Queue
+from broker.routing.destination import QUEUE
+from broker.routing.exchanges import RESERVED_PREFIX
+from broker.topics.topic import Topic
+from protocols.amqp import streams
+from protocols.amqp.arguments import Arguments
+from protocols.amqp.codec import methods as m
+from protocols.amqp.direct_replies import REPLY_QUEUE, is_reply_address
+from protocols.amqp.queue_arguments import (
+    CLASSIC,
+    STREAM,
+    X_QUEUE_TYPE,
+    queue_type,
+    read_policy,
+    require_policy,
+)
+from protocols.amqp.refusals import Code, Refusal, precondition, resource
+
+if TYPE_CHECKING:
+    from protocols.amqp.channel import Channel
+
+MOST_COUNTED: Final = 2**32 - 1
+
+
+def cleaned(name: str) -> str:
+    """RabbitMQ takes line breaks out of the names of queues and exchanges."""
+    return name.replace("\n", "").replace("\r", "")
+
+
+def check_unreserved(kind: str, name: str) -> None:
+    if name.startswith(RESERVED_PREFIX):
+        raise Refusal(Code.ACCESS_REFUSED, f"{kind} name '{name}' contains reserved prefix 'amq.*'")
+
+
+def name_of(channel: Channel, name: str) -> str:
+    if not name and not channel.last_queue:
+        raise Refusal(Code.NOT_FOUND, "no previously declared queue")
+    return cleaned(name) or channel.last_queue
+
+
+def find(channel: Channel, name: str, right: Right | None) -> Queue | Topic:
+    space = channel.space
+    if name in space.streams:
+        return space.topics.open(channel.client, name, right)
+    return space.queues.get(channel.client, name, right)
+
+
+def find_queue(channel: Channel, method: m.BasicGet | m.QueuePurge, right: Right) -> Queue:
+    found = find(channel, name_of(channel, method.queue), right)
+    if isinstance(found, Topic):
+        raise streams.unsupported(channel.client, found, method.spelled())
+    return found
+
+
+def declare(channel: Channel, method: m.QueueDeclare) -> None:
+    name = cleaned(method.queue)
+    if name == REPLY_QUEUE or is_reply_address(name):
+        if name != REPLY_QUEUE and not channel.connection.direct_replies.find(channel.client, name):
+            raise missing(QUEUE, name)
+        channel.answer(m.QueueDeclareOk(name, 0, 1))
+        return
+    found = find(channel, name, None) if method.passive else _declare(channel, name, method)
+    channel.last_queue = found.name
+    if isinstance(found, Queue):
+        found.used()
+    channel.answer_when_durable(lambda: m.QueueDeclareOk(found.name, *_counts(found)))
+
+
+def purge(channel: Channel, method: m.QueuePurge) -> None:
+    count = find_queue(channel, method, Right.READ).purge()
+    channel.answer_when_durable(lambda: m.QueuePurgeOk(min(count, MOST_COUNTED)))
+
+
+def delete(channel: Channel, method: m.QueueDelete) -> None:
+    space, client, name = channel.space, channel.client, name_of(channel, method.queue)
+    try:
+        found = find(channel, name, Right.MANAGE)
+    except NotFound:
+        count = 0
+    else:
+        if isinstance(found, Topic):
+            count = streams.delete(client, found, method.if_unused, method.if_empty)
+        else:
+            count = space.queues.delete(client, name, method.if_unused, method.if_empty)
+    channel.answer_when_durable(lambda: m.QueueDeleteOk(min(count, MOST_COUNTED)))
+
+
+def _declare(channel: Channel, name: str, method: m.QueueDeclare) -> Queue | Topic:
+    space, client = channel.space, channel.client
+    arguments = Arguments(method.arguments, resource(client, QUEUE, name))
+    kind = queue_type(arguments)
+    existing: Queue | Topic | None = None
+    if name in space.streams or name in space.queues.by_name:
+        existing = find(channel, name, None)
+        _check_kind(existing, method, kind, arguments)
+    else:
+        check_unreserved(QUEUE, name)
+    if kind != CLASSIC:
+        _check_permanent(method, kind, arguments)
+    if kind == STREAM:
+        return streams.declare(client, name, arguments)
+    policy = read_policy(arguments, kind)
+    if not isinstance(existing, Queue):
+        durable = method.durable and not method.exclusive
+        definition = QueueDefinition(policy, durable, method.auto_delete, kind, arguments.record())
+        return space.queues.create(client, name, definition, method.exclusive)
+    if existing.definition.arguments:
+        arguments.require_recorded(existing.definition.arguments)
+    else:
+        require_policy(arguments, policy, existing.policy)
+    return existing
+
+
+def _check_kind(
+    existing: Queue | Topic, method: m.QueueDeclare, kind: str, arguments: Arguments
+) -> None:
+    """Refuse a declaration that differs from what exists in its flags or its type."""
+    current = QueueDefinition(type=STREAM) if isinstance(existing, Topic) else existing.definition
+    if method.exclusive != (isinstance(existing, Queue) and existing.owner is not None):
+        raise Locked("its exclusiveness differs", QUEUE, existing.name)
+    durable = method.durable and not method.exclusive
+    arguments.require_same(
+        {"durable": durable, "auto_delete": method.auto_delete, X_QUEUE_TYPE: kind},
+        {
+            "durable": current.durable,
+            "auto_delete": current.auto_delete,
+            X_QUEUE_TYPE: current.type,
+        },
+    )
+
+
+def _check_permanent(method: m.QueueDeclare, kind: str, arguments: Arguments) -> None:
+    if not method.queue:
+        raise precondition(f"Cannot declare a server-named queue for type {kind}")
+    faults = {
+        "auto-delete": method.auto_delete,
+        "exclusive-owner": method.exclusive,
+        "non-durable": not method.durable,
+    }
+    for fault, present in faults.items():
+        if present:
+            raise precondition(f"invalid property '{fault}' for {arguments.about} of type {kind}")
+
+
+def _counts(found: Queue | Topic) -> tuple[int, int]:
+    """Ready messages, and consumers."""
+    if isinstance(found, Topic):
+        messages, consumers = streams.counts(found)
+    else:
+        found.dispatch()  # what is about to be delivered or to expire is not counted
+        messages, consumers = found.ready, len(found.consumers)
+    return min(messages, MOST_COUNTED), consumers

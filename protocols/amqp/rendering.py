@@ -1,0 +1,121 @@
+"""A message as an AMQP reader sees it: translated if need be, and with the broker's headers."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from broker.codecs import AMQP
+from broker.delivery.lease import Lease
+from broker.envelope import DURABLE, Address
+from broker.message import X_DEATH, X_DELAY, X_SUBJECT, Death, Handling
+from broker.queues.queue import Queue
+from protocols.amqp.codec.frames import CONTENT_HEAD_SIZE, OVERHEAD
+from protocols.amqp.codec.properties import (
+    EXPIRATION,
+    HEADERS,
+    Properties,
+    join_properties,
+    split_properties,
+)
+from protocols.amqp.codec.reader import SHORT_STRING_MAX, short_string
+from protocols.amqp.codec.tables import Table, Timestamp, encode_field, join_table, split_table
+from protocols.amqp.translation import from_neutral
+
+X_DELIVERY_COUNT: Final = "x-delivery-count"
+X_STREAM_OFFSET: Final = "x-stream-offset"
+
+
+def spell_address(address: Address) -> bytes | None:
+    """The exchange and routing key on the wire, or None for a subject that is too long."""
+    key = address.key.encode()
+    if len(key) > SHORT_STRING_MAX:
+        return None
+    return short_string(address.exchange.encode()) + short_string(key)
+
+
+def skip(lease: Lease) -> None:
+    """Pass over a message whose subject AMQP cannot carry."""
+    lease.cursor.source.space.discards["subject_too_long"] += 1
+    if lease.cursor.source.policy.dead_letter_exchange is None:
+        lease.ack()
+    else:
+        lease.reject()
+
+
+def render(lease: Lease, streaming: bool, frame_max: int) -> tuple[bytes, bytes]:
+    """The properties and the body."""
+    envelope = lease.envelope
+    added = _added_headers(lease, streaming)
+    room = frame_max - OVERHEAD - CONTENT_HEAD_SIZE
+    if envelope.encoding == AMQP:
+        split = len(envelope.data) - envelope.size
+        raw, body = envelope.data[:split], envelope.data[split:]
+        if not added and split <= room:
+            return raw, body
+        properties = split_properties(raw)
+    else:
+        message = lease.message()
+        properties, body = from_neutral(message, envelope.flags & DURABLE != 0), message.body or b""
+    if envelope.handling.deaths:
+        properties.pop(EXPIRATION, None)
+    if added:
+        fields = split_table(properties.get(HEADERS, b""))
+        fields.update({name.encode(): encode_field(value) for name, value in added.items()})
+        properties[HEADERS] = join_table(fields)
+    raw = join_properties(properties)
+    if len(raw) > room:
+        lease.cursor.source.space.discards["header_too_large"] += 1
+        raw = _shortened(properties, len(raw) - room)
+    return raw, body
+
+
+def _added_headers(lease: Lease, streaming: bool) -> Table:
+    handling, source = lease.envelope.handling, lease.cursor.source
+    added = _death_headers(handling) if handling.deaths else {}
+    if handling.delay_ms < 0:
+        added[X_DELAY] = handling.delay_ms
+    if streaming:
+        added[X_STREAM_OFFSET] = lease.offset
+    if lease.terms.captured:
+        added[X_SUBJECT] = lease.envelope.address.subject
+    if lease.deliveries > 1 and isinstance(source, Queue) and _counts_deliveries(source):
+        added[X_DELIVERY_COUNT] = lease.deliveries - 1
+    return added
+
+
+def _counts_deliveries(queue: Queue) -> bool:
+    return queue.definition.type == "quorum" or queue.policy.max_redeliveries is not None
+
+
+def _death_headers(handling: Handling) -> Table:
+    headers: Table = {X_DEATH: [_death_entry(death) for death in handling.deaths]}
+    last = handling.deaths[0]
+    for which, death in (("first", handling.first_death or last), ("last", last)):
+        headers[f"x-{which}-death-exchange"] = death.exchange
+        headers[f"x-{which}-death-queue"] = death.queue
+        headers[f"x-{which}-death-reason"] = death.reason
+    return headers
+
+
+def _death_entry(death: Death) -> Table:
+    entry: Table = {
+        "count": death.count,
+        "reason": death.reason,
+        "queue": death.queue,
+        "time": Timestamp(death.time // 1000),
+        "exchange": death.exchange,
+        "routing-keys": list(death.keys),
+    }
+    if death.ttl_ms is not None:
+        entry["original-expiration"] = str(death.ttl_ms)
+    return entry
+
+
+def _shortened(properties: Properties, excess: int) -> bytes:
+    """Leave out the largest headers. The other properties fit the smallest frame there is."""
+    fields = split_table(properties[HEADERS])
+    for name in sorted(fields, key=lambda name: -len(fields[name])):
+        if excess > 0:
+            excess -= 1 + len(name) + len(fields.pop(name))
+    properties[HEADERS] = join_table(fields)
+    return join_properties(properties)

@@ -1,0 +1,106 @@
+"""Streams: topics, as AMQP declares them and as its consumers say where to start."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Final
+
+from broker.client import Client
+from broker.routing.destination import QUEUE
+from broker.setting import HOUR, MINUTE, SECOND
+from broker.store.interface import Seek
+from broker.topics.partition import Partition
+from broker.topics.topic import Topic
+from protocols.amqp.arguments import Arguments
+from protocols.amqp.codec.tables import Timestamp
+from protocols.amqp.queue_arguments import FIELDS
+from protocols.amqp.refusals import Code, Refusal, precondition, resource
+from protocols.amqp.rendering import X_STREAM_OFFSET
+
+X_MAX_AGE: Final = "x-max-age"
+X_MAX_BYTES: Final = "x-max-length-bytes"
+LATEST_MS: Final = 2**63 - 1
+
+_DAY: Final = 24 * HOUR
+_UNITS: Final = {"Y": 365 * _DAY, "M": 30 * _DAY, "D": _DAY, "h": HOUR, "m": MINUTE, "s": SECOND}
+_INTERVAL_RULE: Final = "a number and one of Y, M, D, h, m and s"
+_NAMED_OFFSETS: Final[dict[str, Callable[[Partition], int]]] = {
+    "first": lambda partition: partition.log.start,
+    "last": lambda partition: partition.stable - 1,
+    "next": lambda partition: partition.stable,
+}
+
+
+def declare(client: Client, name: str, arguments: Arguments) -> Topic:
+    arguments.forbid([name for name in FIELDS if name != X_MAX_BYTES], "a stream does not take it")
+    config: dict[str, str] = {}
+    if (age := arguments.text(X_MAX_AGE)) is not None:
+        if (age_ms := _interval_ms(age)) is None:
+            raise arguments.invalid(X_MAX_AGE, f"{age!r} is not {_INTERVAL_RULE}")
+        config["retention.ms"] = str(age_ms)
+    if (size := arguments.integer(X_MAX_BYTES)) is not None:
+        config["retention.bytes"] = str(size)
+    streams = client.space.streams
+    if name in streams:
+        arguments.require_recorded(streams.arguments[name])
+    return streams.declare(client, name, config, arguments.record())
+
+
+def delete(client: Client, topic: Topic, if_unused: bool, if_empty: bool) -> int:
+    messages, consumers = counts(topic)
+    if if_unused and consumers:
+        raise precondition(f"{resource(client, QUEUE, topic.name)} in use")
+    if if_empty and messages:
+        raise precondition(f"{resource(client, QUEUE, topic.name)} not empty")
+    client.space.topics.delete(client, topic.name)
+    return messages
+
+
+def counts(topic: Topic) -> tuple[int, int]:
+    """Messages kept, and consumers."""
+    messages = sum(max(0, each.stable - each.log.start) for each in topic.partitions)
+    return messages, sum(len(reader.consumers) for reader in topic.readers)
+
+
+def unsupported(client: Client, topic: Topic, what: str) -> Refusal:
+    about = resource(client, QUEUE, topic.name)
+    return Refusal(Code.NOT_IMPLEMENTED, f"{what} not supported by stream {about}")
+
+
+def locate(topic: Topic, arguments: Arguments, done: Callable[[dict[int, int]], None]) -> None:
+    """Give `done`, now or later, the offset in each partition that `x-stream-offset` asks for."""
+    asked = arguments.table.get(X_STREAM_OFFSET, "next")
+    if isinstance(asked, Timestamp):
+        _locate_time(topic, min(asked.seconds * SECOND, LATEST_MS), done)
+    elif isinstance(asked, str) and asked in _NAMED_OFFSETS:
+        done({each.index: _NAMED_OFFSETS[asked](each) for each in topic.partitions})
+    elif isinstance(asked, str):
+        if (age_ms := _interval_ms(asked)) is None:
+            why = f"{asked!r} is not first, last, next, or {_INTERVAL_RULE}"
+            raise arguments.invalid(X_STREAM_OFFSET, why)
+        _locate_time(topic, max(0, topic.space.clock.now() - age_ms), done)
+    elif len(topic.partitions) == 1:
+        done({0: arguments.integer(X_STREAM_OFFSET) or 0})
+    else:
+        why = f"a number needs a stream of one partition, and this has {len(topic.partitions)}"
+        raise arguments.invalid(X_STREAM_OFFSET, why)
+
+
+def _locate_time(topic: Topic, time_ms: int, done: Callable[[dict[int, int]], None]) -> None:
+    ends = {each.index: each.stable for each in topic.partitions}
+    offsets: dict[int, int] = {}
+
+    def found(index: int, base: int) -> None:
+        offsets[index] = ends[index] if base < 0 else base
+        if len(offsets) == len(ends):
+            done(offsets)
+
+    for each in topic.partitions:
+        each.log.find(Seek.ARRIVAL, time_ms, each.log.start, partial(found, each.index))
+
+
+def _interval_ms(text: str) -> int | None:
+    match = re.fullmatch(r"([0-9]{1,8})([YMDhms])", text)
+    return None if match is None else int(match[1]) * _UNITS[match[2]]

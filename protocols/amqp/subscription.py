@@ -1,0 +1,87 @@
+"""One basic.consume: turns the core's leases into basic.deliver frames."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from broker.codecs import AMQP
+from broker.delivery.consumer import Consumer
+from broker.delivery.lease import Lease
+from broker.envelope import Address
+from broker.message import PLAIN, USUAL
+from protocols.amqp.codec.frames import (
+    CONTENT_HEAD_SIZE,
+    OVERHEAD,
+    body_head,
+    content_frames,
+    deliver_head,
+    header_frame,
+)
+from protocols.amqp.codec.reader import short_string
+from protocols.amqp.rendering import render, skip, spell_address
+
+if TYPE_CHECKING:
+    from protocols.amqp.channel import Channel
+
+
+class Subscription:
+    """Deliveries mostly differ only in tag and body, so the frames around those are kept."""
+
+    def __init__(self, channel: Channel, tag: str, streaming: bool) -> None:
+        self._channel = channel
+        self._link = channel.link
+        self._tag = short_string(tag.encode())
+        self._streaming = streaming
+        self._room = channel.connection.frame_max - OVERHEAD
+        self._address: Address | None = None
+        self._head = b""  # basic.deliver, up to the delivery tag
+        self._tail = b""  # what follows its redelivered flag
+        self._properties = b""
+        self._size = -1
+        self._middle = b""  # for a first delivery, everything between the tag and the body
+        self.consumer = Consumer(channel.client, tag, self._deliver, channel.link.gate)
+
+    def _deliver(self, lease: Lease) -> None:
+        address = lease.envelope.address if lease.terms is PLAIN else lease.address()
+        if address is not self._address and not self._readdress(address):
+            skip(lease)
+            return
+        tag = self._channel.deliveries.add(lease).to_bytes(8, "big")
+        envelope = lease.envelope
+        data, size = envelope.data, envelope.size
+        split = len(data) - size
+        if not (self._untouched(lease) and 0 < size <= self._room >= split + CONTENT_HEAD_SIZE):
+            self._deliver_rendered(lease, tag)
+            return
+        # Properties say where they end, so the same prefix is the same properties.
+        if size != self._size or not data.startswith(self._properties):
+            number = self._channel.number
+            self._properties, self._size = data[:split], size
+            header = header_frame(number, self._properties, size)
+            self._middle = b"".join((b"\0", self._tail, header, body_head(number, size)))
+        self._link.send(b"".join((self._head, tag, self._middle, data[split:], b"\xce")))
+
+    def _untouched(self, lease: Lease) -> bool:
+        """Whether it is the first delivery of an AMQP message to which the broker adds nothing."""
+        envelope = lease.envelope
+        if envelope.encoding != AMQP or self._streaming or lease.redelivered:
+            return False
+        handling = envelope.handling
+        return handling is USUAL or not (handling.deaths or handling.delay_ms < 0)
+
+    def _deliver_rendered(self, lease: Lease, tag: bytes) -> None:
+        channel = self._channel
+        frame_max = channel.connection.frame_max
+        properties, body = render(lease, self._streaming, frame_max)
+        redelivered = b"\1" if lease.redelivered and not self._streaming else b"\0"
+        content = content_frames(channel.number, properties, body, frame_max)
+        self._link.send(b"".join((self._head, tag, redelivered, self._tail, content)))
+
+    def _readdress(self, address: Address) -> bool:
+        spelled = spell_address(address)
+        if spelled is None:
+            return False
+        self._address, self._size = address, -1
+        self._head = deliver_head(self._channel.number, self._tag, len(spelled))
+        self._tail = spelled + b"\xce"
+        return True
