@@ -25,6 +25,8 @@ HOT = {
     "broker/store/local": "commit_log index log_index shard",
     "broker/topics": "murmur partition topic",
     "protocols": "link replies",
+    "protocols/amqp": "channel confirms connection content deliveries publishing subscription",
+    "protocols/amqp/codec": "frames properties reader tables",
     "protocols/kafka/records": "batch builder entries intake walk",
     "triwire/_server": "clock",
 }
