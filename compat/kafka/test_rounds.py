@@ -4,7 +4,7 @@ import pytest
 from kafka import KafkaAdminClient
 
 from compat.kafka.admin import CODECS, create_topic, stored_codecs
-from compat.kafka.clients import PADDING, programs, python
+from compat.kafka.clients import lines, programs, python
 
 IN_PROCESS = {
     "kafka-python": python.KafkaPython,
@@ -41,10 +41,6 @@ def each_client(*, but=()):
 @pytest.fixture
 def client(request):
     return CLIENTS[request.param]()
-
-
-def lines(first, count):
-    return [f"k{n} v{n}{PADDING} {n}" for n in range(first, first + count)]
 
 
 def committed_total(address, group):

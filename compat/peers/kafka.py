@@ -60,15 +60,15 @@ def install() -> str:
     return toolchains.maven(Path(__file__).with_name("kafka_jars"))
 
 
-def tool_command(name: str, *arguments) -> list[str]:
+def tool_command(name: str, *arguments, jvm=()) -> list[str]:
     """The command that Kafka's own `kafka-NAME.sh` runs."""
-    return ["java", *QUICK_JVM, QUIET, "-cp", install(), TOOLS[name], *map(str, arguments)]
+    return ["java", *QUICK_JVM, *jvm, QUIET, "-cp", install(), TOOLS[name], *map(str, arguments)]
 
 
-def tool(name: str, *arguments, stdin: str = "") -> str:
+def tool(name: str, *arguments, stdin: str = "", jvm=()) -> str:
     """Run a tool to its end and return its standard output. It must exit with status 0."""
     ended = subprocess.run(
-        tool_command(name, *arguments),
+        tool_command(name, *arguments, jvm=jvm),
         input=stdin,
         capture_output=True,
         text=True,

@@ -10,3 +10,8 @@ Record N has the key `kN`, the value `vN` with 100 dots after it, and a header `
 """
 
 PADDING = "." * 100
+
+
+def lines(first, count):
+    """What `consume` gives for so many records from N = `first`."""
+    return [f"k{n} v{n}{PADDING} {n}" for n in range(first, first + count)]
