@@ -61,9 +61,11 @@ namespace = "team"
 read = [">"]
 [listeners.private]
 protocol = "kafka"
+port = 0
 anonymous_user = "reader"
 [listeners.tls]
 protocol = "kafka"
+port = 0
 tls_cert_file = "{directory}/server.pem"
 tls_client_ca_file = "{directory}/ca.pem"
 """

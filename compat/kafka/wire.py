@@ -17,6 +17,7 @@ class Wire:
     def __init__(self, address: str, client_id: str | None = "wire", timeout: float = 60):
         host, port = address.rsplit(":", 1)
         self.socket = socket.create_connection((host, int(port)), timeout)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.client_id = client_id
         self._stream = self.socket.makefile("rb")
         self._numbers = itertools.count(1)

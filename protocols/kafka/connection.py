@@ -77,16 +77,15 @@ class Connection:
         return at
 
     def answer(self, call: Call[Any], response: Struct | None, durable: bool) -> None:
+        """Never raises, since it may be called from the middle of the core's work for others."""
         if call.answered:
             return
-        if response is not None:
-            api = call.handler.api
-            self._send(
-                frames.response_frame(api, call.version, call.correlation, response), durable
-            )
-        call.answered = True
-        self._call = None
-        self.link.resume(BUSY)
+        try:
+            frame = b"" if response is None else _frame(call, response)
+        except Exception as error:
+            self.fail(call, error)
+        else:
+            self._finish(call, frame, durable)
 
     def fail(self, call: Call[Any], error: Exception) -> None:
         if isinstance(error, BrokerError):
@@ -95,7 +94,8 @@ class Connection:
             name = call.handler.api.name
             log.error("%s v%d from %r failed", name, call.version, call.client_id, exc_info=error)
             code, text = Code.UNKNOWN_SERVER_ERROR, "an internal error; see the broker's log"
-        self.answer(call, call.handler.refuse(call.request, code, text), True)
+        if not call.answered:
+            self._finish(call, _frame(call, call.handler.refuse(call.request, code, text)), True)
 
     def hang_up(self, why: str) -> None:
         """Kafka has no frame that says why a connection ends, so the reason goes to the log."""
@@ -174,10 +174,11 @@ class Connection:
         self._call = call
         try:
             response = call.handler.serve(call, call.request)
-            if response is not None:
-                self.answer(call, response, True)
         except Exception as error:
             self.fail(call, error)
+        else:
+            if response is not None:
+                self.answer(call, response, True)
 
     def _refuse_version(self, handler: Handler, version: int, correlation: bytes) -> None:
         """Only ApiVersions has a layout, its first, that a client of any version can read."""
@@ -187,6 +188,13 @@ class Connection:
             raise MalformedError(f"{api.name} is served at versions {served}, not {version}")
         refusal = handler.refuse(None, Code.UNSUPPORTED_VERSION, "")
         self._send(frames.response_frame(api, 0, correlation, refusal), False)
+
+    def _finish(self, call: Call[Any], frame: bytes, durable: bool) -> None:
+        call.answered = True
+        self._call = None
+        if frame:
+            self._send(frame, durable)
+        self.link.resume(BUSY)
 
     def _send(self, frame: bytes, durable: bool) -> None:
         replies = self._replies
@@ -204,3 +212,7 @@ class Connection:
         self.link.send(frame)
         if self._call is None:
             self.link.resume(BUSY)
+
+
+def _frame(call: Call[Any], response: Struct) -> bytes:
+    return frames.response_frame(call.handler.api, call.version, call.correlation, response)

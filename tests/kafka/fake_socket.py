@@ -1,0 +1,60 @@
+"""A Kafka connection to a `World`, with no network."""
+
+import struct
+
+from protocols.kafka.adapter import KafkaAdapter
+from protocols.kafka.codec import decode, encode
+from protocols.kafka.settings import KafkaSettings
+from protocols.listener import Listener
+
+
+class Socket:
+    """Stands for the transport, and for the client behind it."""
+
+    def __init__(self, world):
+        self.world = world
+        self.written = b""
+        self.reading = True
+        self.closed = False
+        self.link = KafkaAdapter(world.node, KafkaSettings()).connection(Listener("kafka"))
+        self.link.connection_made(self)
+
+    def send(self, api, *requests, version=None):
+        version = api.versions[-1] if version is None else version
+        flexible = version >= api.flexible
+        header = struct.pack(">hhih", api.key, version, 0, -1) + b"\0" * flexible
+        frames = [header + encode(request, version, flexible) for request in requests]
+        self.link.data_received(b"".join(struct.pack(">i", len(it)) + it for it in frames))
+        self.world.clock.run()
+
+    def responses(self, api, version=None):
+        version = api.versions[-1] if version is None else version
+        flexible, found = version >= api.flexible, []
+        while self.written:
+            end = 4 + struct.unpack_from(">i", self.written)[0]
+            found.append(decode(api.response, self.written[:end], version, flexible, 8 + flexible))
+            self.written = self.written[end:]
+        return found
+
+    def write(self, data):
+        self.written += data
+
+    def get_extra_info(self, name):
+        return None if name == "peercert" else ("127.0.0.1", 9092)
+
+    def set_write_buffer_limits(self, high):
+        self.high_water = high
+
+    def pause_reading(self):
+        self.reading = False
+
+    def resume_reading(self):
+        self.reading = True
+
+    def is_closing(self):
+        return self.closed
+
+    def close(self):
+        self.closed = True
+
+    abort = close
