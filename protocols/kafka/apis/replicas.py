@@ -10,6 +10,7 @@ from typing import Any, Final
 
 from broker.access.user import Right
 from broker.errors import BrokerError
+from broker.topics.config import LONG_MAX
 from protocols.kafka.addressing import find_partition
 from protocols.kafka.call import NODE_ID, Call
 from protocols.kafka.codes import Code
@@ -43,7 +44,8 @@ def describe_log_dirs(
     directory = schema.LogDir(log_dir=LOG_DIR, topics=topics)
     if client.user.admin:
         usage = client.space.node.store.usage()
-        directory.total_bytes, directory.usable_bytes = usage.used + usage.free, usage.free
+        directory.total_bytes = min(usage.used + usage.free, LONG_MAX)
+        directory.usable_bytes = min(usage.free, LONG_MAX)
     return schema.DescribeLogDirsResponse(results=[directory])
 
 
