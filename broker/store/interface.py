@@ -34,6 +34,7 @@ class Usage(NamedTuple):
     used: int
     free: int
     low: bool
+    stuck: bool = False  # for now, removing data would give no space back
 
 
 class Seek(Enum):

@@ -90,7 +90,7 @@ class SimulatedDatabase:
 
 class Lock:
     def close(self):
-        """There is no other process."""
+        """Holds nothing."""
 
 
 class Machine:
@@ -101,6 +101,7 @@ class Machine:
         self.crash_chance = 0.0  # at each change to the disk
         self.failure_chance = 0.0
         self.steps_left = -1  # if positive, the process ends after so many changes
+        self.locked = set()  # directories that another process holds
         self.tally = Counter() if tally is None else tally
         self._disk = disk
         self._random = random
@@ -148,7 +149,7 @@ class Machine:
             self._disk.directories[name].sync()
 
     def lock(self, directory):
-        return Lock()
+        return None if directory in self.locked else Lock()
 
     def open(self, name, mode):
         kind = {"log": Sync.COMMIT, "cold": Sync.COLD}.get(name.rpartition(".")[2], Sync.FORMAT)

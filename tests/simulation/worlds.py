@@ -20,8 +20,9 @@ class DiskWorld(World):
 
     geometry = TINY
 
-    def __init__(self, seed=0):
-        self.settings = CoreSettings()
+    def __init__(self, seed=0, store_settings=SETTINGS, **settings):
+        self.settings = CoreSettings(**settings)
+        self._store_settings = store_settings
         self.random = random.Random(seed)
         self.disk = Disk()
         self.boot(START)
@@ -29,7 +30,7 @@ class DiskWorld(World):
     def boot(self, now):
         self.machine = self._machine(now)
         self.clock = self.machine.clock
-        self.store = LocalStore(self.machine, self.clock.soon, SETTINGS, self.geometry)
+        self.store = LocalStore(self.machine, self.clock.soon, self._store_settings, self.geometry)
         self._start()
 
     def crash(self, down_ms=1):

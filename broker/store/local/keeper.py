@@ -74,8 +74,7 @@ class Keeper:
             self._roll()
         if self._behind() and (low or self._waited_ms >= self._interval_ms):
             self._tend()
-        elif self._dead:  # A backup, or a failure, may have kept them.
-            self._dead &= self._segments.sizes().keys()
+        elif self._segments.kept:
             self._remove(set(self._dead))
 
     def _tend(self) -> None:

@@ -97,13 +97,15 @@ class Reader:
         return rows
 
     def _remove(self, segments: set[int]) -> None:
+        removed = False
         try:
-            held = self._host.lock(SEGMENTS) if segments else None
-            if held is None:
-                return  # A backup is copying them. The keeper will ask again.
-            with closing(held):
-                self._files.close()
-                for segment in sorted(segments):
-                    self._segments.remove(segment)
+            # If a backup has the lock, the keeper will ask again.
+            if held := self._host.lock(SEGMENTS):
+                with closing(held):
+                    self._files.close()
+                    for segment in sorted(segments):
+                        self._segments.remove(segment)
+                removed = True
         except OSError as error:
             logger.error("%s", failure("remove files from", self._host.path(SEGMENTS), error))
+        self._segments.kept = not removed

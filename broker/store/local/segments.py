@@ -57,6 +57,7 @@ class Segments:
         self.mark = mark
         self._lock = threading.Lock()
         self._sizes = sizes_in(host)
+        self.kept = False  # dead segments could not be removed at the last attempt
         self.total = sum(self._sizes.values())
 
     def sizes(self) -> dict[int, int]:

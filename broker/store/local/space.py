@@ -35,7 +35,7 @@ class Space:
             # Acknowledgements may fill one more segment, and cleaning another.
             low = low or allowed < 2 * self._segment_size
             free = min(free, allowed)
-        return Usage(used, free, low)
+        return Usage(used, free, low, self.stalled or self._segments.kept)
 
     def measure(self) -> None:
         sizes = self._host.listing(ROOT)
@@ -45,7 +45,7 @@ class Space:
 
     def keep_reserve(self) -> None:
         """A directory smaller than a segment has no reserve: it has little to clean."""
-        used, free, _ = self.usage()
+        used, free, *_ = self.usage()
         size = self._segment_size
         if self._reserved:
             if self._measured[1] - self._segments.total < size // 4:
