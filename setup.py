@@ -21,6 +21,7 @@ HOT = {
     "broker/delivery": "consumer cursor delays lease ledger source",
     "broker/queues": "backlog queue",
     "broker/routing": "binding destination exchange feed mesh router search trie",
+    "broker/sessions": "outbound registry session terminal",
     "broker/shared_groups": "reader",
     "broker/store/local": "commit_log index log_index shard",
     "broker/topics": "murmur partition topic",
@@ -28,6 +29,8 @@ HOT = {
     "protocols/amqp": "channel confirms connection content deliveries publishing subscription",
     "protocols/amqp/codec": "frames properties reader tables",
     "protocols/kafka/records": "batch builder entries intake walk",
+    "protocols/mqtt": "attendant connection inlet meter outlet translation",
+    "protocols/mqtt/codec": "fields kinds properties reasons replies",
     "triwire/_server": "clock",
 }
 

@@ -25,7 +25,7 @@ from triwire._server.adapters import start_adapters
 from triwire._server.clock import LoopClock
 from triwire._server.config import Config
 from triwire._server.declarations import declare
-from triwire._server.endpoint import Endpoint
+from triwire._server.endpoint import Connect, Endpoint
 from triwire._server.keys import SetupError
 from triwire._server.logs import start_logging
 
@@ -73,9 +73,8 @@ async def _serve(config: Config, stop_with_stdin: bool) -> None:
     endpoints = _endpoints(config)
     _raise_file_limit()
     async with AsyncExitStack() as running:
-        node = await _start_node(config, running, config.server.memory)
+        node, adapters = await _start_node(config, running, config.server.memory)
         refuse_exposure(config, node, endpoints)
-        adapters = await start_adapters(config, node, running)
         for endpoint in endpoints:
             await endpoint.open(
                 adapters[endpoint.settings.protocol], node.settings.login_timeout_ms
@@ -95,7 +94,9 @@ def _endpoints(config: Config) -> list[Endpoint]:
     return [Endpoint(name, settings) for name, settings in config.listeners.items()]
 
 
-async def _start_node(config: Config, running: AsyncExitStack, in_memory: bool) -> Node:
+async def _start_node(
+    config: Config, running: AsyncExitStack, in_memory: bool
+) -> tuple[Node, dict[str, Connect]]:
     loop = asyncio.get_running_loop()
     clock = LoopClock(loop)
     running.callback(clock.close)
@@ -108,8 +109,10 @@ async def _start_node(config: Config, running: AsyncExitStack, in_memory: bool) 
     running.callback(store.close)
     node = Node(config.section(CoreSettings), clock, store)
     running.push_async_callback(_stop_node, node)
+    # Before the loop turns: the node's first work may need the adapters' codecs.
+    adapters = await start_adapters(config, node, running)
     await declare(config, node)
-    return node
+    return node, adapters
 
 
 async def _stop_node(node: Node) -> None:

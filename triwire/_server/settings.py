@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Final
 
 from broker.setting import setting
 from broker.settings import CoreSettings
 from broker.store.settings import StoreSettings
+from protocols.amqp.settings import AmqpSettings
+from protocols.http.settings import HttpSettings
 from protocols.kafka.settings import KafkaSettings
 from protocols.mqtt.settings import MqttSettings
 from triwire._process import PROTOCOLS
@@ -72,11 +72,9 @@ SECTIONS: Final = {
     "Core": CoreSettings,
     "Storage": StoreSettings,
     "Kafka": KafkaSettings,
+    "AMQP": AmqpSettings,
     "MQTT": MqttSettings,
+    "HTTP": HttpSettings,
 }
-for _title in ("AMQP", "HTTP"):
-    with suppress(ModuleNotFoundError):
-        _module = import_module(f"protocols.{_title.lower()}.settings")
-        SECTIONS[_title] = getattr(_module, f"{_title.title()}Settings")
 KEYS: Final = keys_of(*SECTIONS.values())
 LISTENER_KEYS: Final = keys_of(ListenerSettings)
