@@ -1,0 +1,1 @@
+"""What one protocol publishes, the others read."""
