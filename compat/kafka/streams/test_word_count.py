@@ -14,11 +14,11 @@ from compat import toolchains
 from compat.peers.kafka import QUICK_JVM, QUIET
 from compat.waiting import eventually
 
-pytestmark = pytest.mark.extended
+pytestmark = [pytest.mark.extended, pytest.mark.timeout(900)]
 
 PARTITIONS = 3
 WORDS = [f"word{number}" for number in range(50)]
-DEADLINE = 180
+DEADLINE = 120
 
 
 class Output:
@@ -72,6 +72,7 @@ class WordCount:
         target = self.committed.total() + 2000
 
         def busy():
+            assert self.process.poll() is None, "the application has given up"
             self.written.total()
             if self.sent.total() < self.committed.total() + 10_000:
                 for _ in range(20):

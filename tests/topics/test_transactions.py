@@ -1,0 +1,201 @@
+"""Transactions in the core: isolation, crashes, time, and who may hold an id."""
+
+import pytest
+
+from broker.access.user import Right, User
+from broker.errors import Denied, NotFound
+from broker.groups.membership import Claim
+from broker.groups.records import Commit
+from broker.shared_groups.group import GroupDefinition
+from broker.topics.errors import InvalidProducerEpoch, InvalidTxnState
+from broker.topics.producers import Origin
+from broker.transactions import coordinator
+from broker.transactions.errors import ProducerFenced
+
+
+def send_offset(world, producer, offset):
+    producer_id, epoch = producer.identity
+    world.transactions.check_offsets(world.client, producer.name, producer_id, epoch, "g", True)
+    commit = Commit("t", 0, offset, producer=producer_id)
+    assert world.space.groups.commit(world.client, "g", Claim(), [commit]) == [None]
+    world.clock.run()
+
+
+def group_offsets(world):
+    return world.space.groups.find(world.client, "g").offsets
+
+
+def user(world, name, manage=()):
+    account = User(name)
+    account.grant({Right.WRITE: ["t"], Right.MANAGE: manage})
+    return world.space.caller("kafka", account)
+
+
+def test_the_oldest_open_transaction_sets_the_stable_offset(world):
+    partition = world.topic().partitions[0]
+    world.produce("plain=1")
+    first, second = world.begin("first").send("a=1"), world.begin("second").send("b=1")
+
+    second.end(True)
+    assert partition.stable == 1
+    first.end(False)
+
+    assert (partition.stable, world.committed()) == (5, {0: "plain", 2: "b"})
+
+
+def test_readers_are_held_back_until_the_marker_is_durable(world):
+    partition = world.topic().partitions[0]
+    producer = world.begin().send("a")
+    world.store.commits.hold()
+    producer.end(True)
+    assert partition.stable == 0
+    world.store.commits.release()
+    world.clock.run()
+    assert partition.stable == 2
+
+
+def test_the_mesh_and_a_shared_group_get_records_on_commit_and_never_aborted_ones(world):
+    topic = world.topic()
+    world.queue(subscriptions=["t"])
+    group = world.space.shared_groups.create(world.client, topic, "g", GroupDefinition())
+    inboxes = world.consume(), world.consume(group.reader())
+
+    world.begin().send("aborted").end(False)
+    producer = world.begin().send("committed")
+    assert [inbox.bodies for inbox in inboxes] == [[], []]
+    producer.end(True)
+
+    assert [inbox.bodies for inbox in inboxes] == [["committed"], ["committed"]]
+
+
+def test_an_abort_is_still_known_to_readers_after_a_crash(world):
+    world.topic()
+    world.queue(subscriptions=["t"])
+    blocker = world.begin("blocker").send("committed")
+    world.begin().send("aborted").end(False)
+
+    world.crash()
+    blocker.end(True)
+
+    topic = world.space.topics.find("t")
+    group = world.space.shared_groups.create(world.client, topic, "g", GroupDefinition())
+    assert (world.drain(), world.drain(group.reader())) == (["committed"], ["committed"])
+
+
+@pytest.mark.parametrize("durable", [False, True])
+def test_a_crash_keeps_all_of_a_commit_or_none_and_a_retry_completes_it(world, durable):
+    world.topic(), world.topic("u")
+    producer = world.begin().send("a=1").send("b=1", topic="u")
+    send_offset(world, producer, 42)
+    identity = producer.identity
+
+    def outcome():
+        offsets = [commit.offset for commit in group_offsets(world).committed.values()]
+        return world.committed(), world.committed("u"), offsets
+
+    producer.decide(True)
+    if durable:
+        world.clock.run()
+    world.crash()
+
+    everything = ({0: "a"}, {0: "b"}, [42])
+    assert outcome() == (everything if durable else ({}, {}, []))
+    assert group_offsets(world).unstable(("t", 0)) is not durable
+    producer.identity = identity
+    producer.end(True)
+    assert (outcome(), world.partition().log.end) == (everything, 2)
+
+
+def test_a_timeout_aborts_records_and_offsets_and_counts_across_a_restart(world):
+    world.topic()
+    producer = world.begin(timeout_ms=10_000)
+    world.clock.advance(30_000)
+    send_offset(world, producer.send("a"), 42)
+    world.clock.advance(6000)
+    world.restart()
+
+    world.clock.advance(3999)
+    assert world.partition().stable == 0
+    world.clock.advance(1)
+
+    assert (world.partition().stable, world.committed()) == (2, {})
+    assert not group_offsets(world)
+
+
+def test_a_producer_that_timed_out_can_only_abort_and_then_goes_on(world):
+    world.topic()
+    producer = world.begin(timeout_ms=1000).send("late=1")
+    world.clock.advance(1000)
+
+    with pytest.raises(InvalidProducerEpoch):
+        producer.send("late=2")
+    with pytest.raises(ProducerFenced):
+        producer.end(True)
+    producer.end(False)
+    producer.send("next=1").end(True)
+
+    assert world.committed() == {2: "next"}
+
+
+def test_the_last_epoch_is_followed_by_a_new_producer_id(world, monkeypatch):
+    monkeypatch.setattr(coordinator, "LAST_EPOCH", 1)
+    world.topic()
+    producer = world.begin()
+    producer.send("a=1").end(True)
+    last = producer.identity
+
+    producer.send("b=1").end(True)
+
+    assert (producer.identity.producer != last.producer, producer.identity.epoch) == (True, 0)
+    assert world.transactions.end(world.client, "x", last, True, True) == producer.identity
+    producer.send("c=1").end(True)
+    assert list(world.committed().values()) == ["a", "b", "c"]
+
+
+def test_a_topic_made_again_gets_no_marker_of_the_old_ones_transaction(world):
+    world.topic()
+    producer = world.begin().send("a")
+    world.space.topics.delete(world.client, "t")
+    log = world.topic().partitions[0].log
+    producer.end(True)
+    assert log.end == 0
+
+
+def test_an_idle_id_is_forgotten(world, monkeypatch):
+    monkeypatch.setattr(coordinator, "IDLE_MS", 5000)
+    world.begin()
+    world.clock.advance(5010)
+    assert world.keys("transaction") == []
+    with pytest.raises(NotFound):
+        world.transactions.get(world.client, "x")
+
+
+def test_an_id_is_its_first_users_and_theirs_who_manage_its_name(world):
+    partition = world.topic().partitions[0]
+    alice, bob, boss = user(world, "alice"), user(world, "bob"), user(world, "boss", ["x"])
+    identity = world.transactions.claim(alice, "x", 1000, None)
+    world.clock.run()
+    world.restart()
+    transactions = world.transactions
+
+    for attempt in (
+        lambda: transactions.claim(bob, "x", 1000, None),
+        lambda: transactions.add_partitions(bob, "x", identity, [partition]),
+        lambda: transactions.add_group(bob, "x", identity, "g"),
+        lambda: transactions.check_write(bob, "x", Origin(*identity, 0, True), partition, True),
+        lambda: transactions.check_offsets(bob, "x", *identity, "g", True),
+        lambda: transactions.end(bob, "x", identity, False, True),
+        lambda: transactions.get(bob, "x"),
+    ):
+        with pytest.raises(Denied):
+            attempt()
+
+    assert [len(transactions.visible(each)) for each in (alice, bob, boss)] == [1, 0, 1]
+    assert transactions.claim(boss, "x", 1000, None).epoch == identity.epoch + 1
+
+
+def test_nobody_can_write_under_a_transactional_producers_id_from_outside(world):
+    partition = world.topic().partitions[0]
+    borrowed = Origin(world.begin().identity.producer, 99, 0)
+    with pytest.raises(InvalidTxnState):
+        world.transactions.check_write(user(world, "bob"), None, borrowed, partition, True)
