@@ -15,6 +15,9 @@ from broker.store.local.geometry import Geometry
 
 Changes = dict[bytes, bytes | None]
 
+# Loading asks for a few kinds of key for each queue in turn, so a few pages are kept decoded.
+SORTED_PAGES: Final = 4
+
 _encode: Final = msgspec.msgpack.Encoder().encode
 _decode: Final = msgspec.msgpack.Decoder(Changes).decode
 
@@ -27,22 +30,25 @@ class KeyIndex:
         self._pages = list(pages)
         self._floors = [page.floor for page in pages]
         self._changes: list[Changes] = [{} for _ in pages]
+        self._sorted: dict[bytes, Pairs] = {}  # by floor; the least recently used first
 
     def put(self, key: bytes, value: bytes | None) -> None:
         at = bisect_right(self._floors, key) - 1
         changes = self._changes[at]
         changes[key] = value
+        self._sorted.pop(self._floors[at], None)
         if len(changes) > self._geometry.page_changes:
             self._rewrite(at, at + 1, self._pairs(at))
 
     def erase(self, start: bytes, stop: bytes) -> None:
         covered = self._covering(start, stop)
-        if not covered:
-            return
-        edges = [pair for at in sorted({covered[0], covered[-1]}) for pair in self._pairs(at)]
-        low, high = bisect_left(edges, (start,)), bisect_left(edges, (stop,))
-        if low < high or len(covered) > 2:
-            self._rewrite(covered.start, covered.stop, edges[:low] + edges[high:])
+        for at in {*covered[:1], *covered[-1:]}:
+            pairs = self._pairs(at)
+            doomed = _within(pairs, start, stop)
+            self._changes[at].update((key, None) for key, _ in pairs[doomed])
+            del pairs[doomed]  # They are remembered, and the next erasure may be nearby.
+        if len(covered) > 2:
+            self._rewrite(covered[1], covered[-1], [])
 
     def between(self, start: bytes, stop: bytes, limit: int) -> Pairs:
         """The first so many pairs in `[start, stop)`."""
@@ -52,7 +58,7 @@ class KeyIndex:
             if len(found) >= limit:
                 break
             pairs = self._pairs(at)
-            found += pairs[bisect_left(pairs, (start,)) : bisect_left(pairs, (stop,))]
+            found += pairs[_within(pairs, start, stop)]
             if not pairs:
                 emptied.append(at)
         # Keys that are deleted in order would leave each scan more dead pages to walk through.
@@ -77,6 +83,7 @@ class KeyIndex:
                 delta = self._blocks.add(_encode(changes))
                 self._pages[at] = KeyPage(page.floor, page.base, (*page.deltas, delta))
                 changes.clear()
+        self._sorted.clear()  # Or an idle shard would hold on to them, large values and all.
         return list(self._pages)
 
     def _covering(self, start: bytes, stop: bytes) -> range:
@@ -85,15 +92,23 @@ class KeyIndex:
         return range(bisect_right(self._floors, start) - 1, bisect_left(self._floors, stop))
 
     def _pairs(self, at: int) -> Pairs:
-        merged: Changes = {}
-        for data in self._blocks.load(self._pages[at].blocks):
-            merged.update(_decode(data))
-        merged.update(self._changes[at])
-        return [(key, value) for key in sorted(merged) if (value := merged[key]) is not None]
+        page = self._pages[at]
+        pairs = self._sorted.pop(page.floor, None)
+        if pairs is None:
+            merged: Changes = {}
+            for data in self._blocks.load(page.blocks):
+                merged.update(_decode(data))
+            merged.update(self._changes[at])
+            pairs = [(key, value) for key in sorted(merged) if (value := merged[key]) is not None]
+        self._sorted[page.floor] = pairs
+        if len(self._sorted) > SORTED_PAGES:
+            del self._sorted[next(iter(self._sorted))]
+        return pairs
 
     def _rewrite(self, low: int, high: int, pairs: Pairs) -> None:
         """Put the pairs in place of some pages. With none, the page before takes their range."""
         for old in self._pages[low:high]:
+            self._sorted.pop(old.floor, None)
             for block in old.blocks:
                 self._blocks.retire(block)
         floor = self._floors[low]
@@ -115,3 +130,7 @@ class KeyIndex:
             yield from self._split(pairs[len(pairs) // 2 :])
         elif pairs:
             yield pairs
+
+
+def _within(pairs: Pairs, start: bytes, stop: bytes) -> slice:
+    return slice(bisect_left(pairs, (start,)), bisect_left(pairs, (stop,)))

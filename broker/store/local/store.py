@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from broker.store.interface import Usage
+from broker.store.interface import StoreError, Usage
 from broker.store.local import directory as layout
 from broker.store.local import recovery
 from broker.store.local.blocks import Blocks
@@ -41,6 +41,7 @@ class LocalStore:
         host = SystemHost(directory) if isinstance(directory, Path) else directory
         settings = settings or StoreSettings()
         geometry = geometry or Geometry.of(settings)
+        self._closed = False
         try:
             with ExitStack() as self._held:
                 segments = self._recover(host, geometry)
@@ -50,6 +51,8 @@ class LocalStore:
             raise failure("use the data directory", host.path(layout.ROOT), error) from error
 
     def open(self, name: str) -> LocalShard:
+        if self._closed:
+            raise StoreError("the store has been closed")
         self._writer.worker.drain()  # An earlier holder of the shard may have left a commit.
         return LocalShard(name, self._index, self._writer, self._reader)
 
@@ -57,6 +60,7 @@ class LocalStore:
         return self._space.usage()
 
     def close(self) -> None:
+        self._closed = True
         self._held.close()
 
     def _recover(self, host: Host, geometry: Geometry) -> Segments:
