@@ -7,6 +7,7 @@ then thins every entry up to there. It can stop at any point, a crash included, 
 from __future__ import annotations
 
 import hashlib
+from functools import partial
 from typing import TYPE_CHECKING, Final
 
 import msgspec
@@ -14,7 +15,7 @@ import msgspec
 from broker import keys
 from broker.packing import CONTROL
 from broker.store.changes import Entry
-from broker.topics.errands import Pace, committed, page
+from broker.topics.errands import Pace, aside, committed, page, pause
 from broker.topics.layouts import Record, layouts
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ KEY: Final = "compacted"
 # About 25 MB. A pass that meets more keys leaves the rest of the log to the next.
 MOST_KEYS: Final = 200_000
 DIGEST_BYTES: Final = 20
+# Compressing more than this again would hold up the loop.
+INLINE_BYTES: Final = 128 * 1024
 # Each one that expires costs a pass.
 MOST_HORIZONS: Final = 8
 
@@ -73,7 +76,7 @@ class _Pass:
         self._partition = partition
         self._log = partition.log
         self._progress = progress
-        self._pace = Pace(self._log.journal)
+        self._pace = Pace()
         self._latest: dict[bytes, int] = {}
         self._kept_bytes = 0
         self._new_tombstones = False
@@ -116,8 +119,8 @@ class _Pass:
         for record in layouts[entry.encoding].records(entry):
             if record.key is not None:
                 self._latest[_identity(record.key)] = record.offset
-            if self._pace.due():
-                await self._pace.pause()
+            if self._pace.due(1, max(0, record.size)):
+                await pause(self._log.journal)
 
     async def _thin_page(self, entries: list[Entry]) -> None:
         thinned = [await self._thinned(entry) for entry in entries]
@@ -150,10 +153,13 @@ class _Pass:
             count += 1
             if self._keeps(record):
                 kept.append(record)
-            if self._pace.due():
-                await self._pace.pause()
+            if self._pace.due(1, max(0, record.size)):
+                await pause(self._log.journal)
         if len(kept) == count or not kept:
             return entry if kept else None
+        rebuild = partial(layout.rebuilt, entry, kept)
+        slow = sum(record.size for record in kept) > INLINE_BYTES
+        data = await aside(self._log.journal, rebuild) if slow else rebuild()
         return Entry(
             entry.base,
             entry.count,
@@ -162,7 +168,7 @@ class _Pass:
             entry.arrival,
             max(record.timestamp for record in kept),
             entry.producer,
-            layout.rebuilt(entry, kept),
+            data,
         )
 
     def _keeps(self, record: Record[object]) -> bool:
@@ -170,7 +176,7 @@ class _Pass:
             return True
         if self._latest.get(_identity(record.key), -1) > record.offset:
             return False
-        return not record.tombstone or self._lingers(record.offset)
+        return record.size >= 0 or self._lingers(record.offset)
 
     def _lingers(self, offset: int) -> bool:
         """Whether a tombstone or a marker stays, for readers who may have seen what it undoes."""

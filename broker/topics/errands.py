@@ -21,6 +21,8 @@ Step = Callable[[Any], None]
 
 # A few milliseconds of work, even uncompiled.
 RECORDS_A_TURN: Final = 1000
+# Decompressing so much takes about as long as reading one record.
+BYTES_A_RECORD: Final = 1024
 
 
 class Answer(Generic[T]):
@@ -65,20 +67,16 @@ def find(log: Log, seek: Seek, value: int, start: int) -> Answer[int]:
     return Answer(lambda done: log.find(seek, value, start, done))
 
 
-class Pace:
-    """Counts an errand's records, so that it can let the loop serve its sockets in between."""
+def pause(journal: Journal) -> Answer[None]:
+    """Let the loop serve its sockets."""
+    return Answer(lambda done: journal.soon(lambda: done(None)))
 
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
-        self._count = 0
 
-    def due(self, records: int = 1) -> bool:
-        self._count += records
-        return self._count >= RECORDS_A_TURN
-
-    def pause(self) -> Answer[None]:
-        self._count = 0
-        return Answer(lambda done: self._journal.soon(lambda: done(None)))
+def aside(journal: Journal, work: Callable[[], T]) -> Answer[T]:
+    """Run slow work, which must not raise, off the core's thread."""
+    return Answer(
+        lambda done: journal.clock.aside(work, lambda result: journal.soon(lambda: done(result)))
+    )
 
 
 async def committed(journal: Journal) -> None:
@@ -86,3 +84,17 @@ async def committed(journal: Journal) -> None:
     mark = journal.mark()
     if mark > journal.durable:
         await Answer[None](lambda done: journal.when_marked(mark, lambda: done(None)))
+
+
+class Pace:
+    """Counts an errand's work, to say when it should `pause`."""
+
+    def __init__(self) -> None:
+        self._records = 0
+
+    def due(self, records: int = 1, size: int = 0) -> bool:
+        self._records += records + size // BYTES_A_RECORD
+        if self._records < RECORDS_A_TURN:
+            return False
+        self._records = 0
+        return True

@@ -17,7 +17,7 @@ class Record(NamedTuple, Generic[Piece]):
     offset: int
     timestamp: int
     key: bytes | None
-    tombstone: bool
+    size: int  # of its value; -1 for a tombstone
     piece: Piece  # what its layout needs to store it again
 
 
@@ -35,9 +35,8 @@ class _Packed:
     def records(self, entry: Entry) -> Iterator[Record[Item]]:
         for item in unpack_rows(entry.data, entry.base):
             message = item.message()
-            yield Record(
-                item.offset, item.envelope.arrival, message.key, message.body is None, item
-            )
+            size = -1 if message.body is None else len(message.body)
+            yield Record(item.offset, item.envelope.arrival, message.key, size, item)
 
     def rebuilt(self, entry: Entry, kept: list[Record[Item]]) -> bytes:
         return pack_rows([record.piece for record in kept], entry.base)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from broker.log import Log
 from broker.store.interface import Seek
 from broker.topics.config import LONG_MAX
-from broker.topics.errands import Pace, find, page
+from broker.topics.errands import Pace, find, page, pause
 from broker.topics.layouts import layouts
 
 
@@ -18,7 +18,7 @@ class Stamp(NamedTuple):
 
 async def first_since(log: Log, time: int, stop: int) -> Stamp | None:
     """The first record below `stop` whose timestamp is at or after a time."""
-    pace = Pace(log.journal)
+    pace = Pace()
     offset = log.start
     while offset < stop:
         base = await find(log, Seek.PRODUCED, max(time, 0), offset)
@@ -30,7 +30,7 @@ async def first_since(log: Log, time: int, stop: int) -> Stamp | None:
             if record.timestamp >= time and record.offset >= log.start:
                 return Stamp(record.offset, record.timestamp)
             if pace.due():
-                await pace.pause()
+                await pause(log.journal)
         offset = entry.end
     return None
 

@@ -98,6 +98,7 @@ class Transactions:
 
     def add_group(self, client: Client, name: str, identity: Identity, group: str) -> None:
         transaction = self._current(client, name, identity)
+        check_name("group", group)
         self._begin(transaction)
         transaction.groups.add(group)
 

@@ -99,6 +99,14 @@ def test_a_malformed_batch_is_refused(at, layout, value, error):
         accept(patched(batch(b"a", b"b"), at, layout, value))
 
 
+def test_a_batch_with_too_many_records_and_headers_is_refused():
+    data = bytearray(batch(b"a"))
+    data[-1:] = b"\x80\x89\x7a"  # a million headers
+    data[61] += 4
+    with pytest.raises(TooLarge, match="records and headers"):
+        accept(patched(data, 8, ">i", len(data) - 12))
+
+
 def test_timestamps_outside_the_topics_window_are_refused():
     with pytest.raises(InvalidTimestamp, match=r"after\.max\.ms"):
         accept(batch(b"a", times=[now() + 2 * 3600_000]))

@@ -174,3 +174,36 @@ def test_only_uncommitted_readers_see_an_aborted_transaction(topic):
 
     assert read_to_end(topic) == [b"committed"] * 2
     assert read_to_end(topic, "read_uncommitted") == [b"aborted", b"committed"] * 2
+
+
+@pytest.mark.own
+@pytest.mark.extended
+def test_librdkafka_goes_on_across_a_broker_restart_with_nothing_lost_or_repeated(
+    launch, make_topic
+):
+    broker = launch()
+    topic = make_topic(on=broker)
+    settings = {"bootstrap.servers": broker.kafka, "log_level": 0, "reconnect.backoff.max.ms": 100}
+    producer = confluent_kafka.Producer(settings | {"enable.idempotence": True})
+    consumer = confluent_kafka.Consumer(
+        settings
+        | {"group.id": topic.name, "auto.offset.reset": "earliest", "fetch.wait.max.ms": 20}
+    )
+    consumer.subscribe([topic.name])
+    sent, seen = [b"%d" % number for number in range(2000)], []
+
+    def has_seen(count):
+        seen.extend(each.value() for each in consumer.consume(100, 0.05) if not each.error())
+        return len(seen) >= count
+
+    for value in sent[:1000]:
+        producer.produce(topic.name, value, partition=0)
+    eventually(lambda: has_seen(1), DEADLINE)
+    broker.kill()
+    for value in sent[1000:]:
+        producer.produce(topic.name, value, partition=0)
+    broker.restart()
+
+    eventually(lambda: has_seen(2000), DEADLINE)
+    consumer.close()
+    assert seen == sent

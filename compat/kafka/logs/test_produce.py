@@ -101,6 +101,31 @@ def test_a_message_of_nearly_10_mb_goes_through(topic):
     assert topic.values() == [value]
 
 
+@pytest.mark.own
+def test_the_nodes_limit_is_on_the_message_and_not_on_its_framing(topic):
+    codes = [topic.produce(batch(bytes(size))).error_code for size in (10 * MB, 10 * MB + 1)]
+    assert codes == [0, Code.MESSAGE_TOO_LARGE]
+
+
+@pytest.mark.own
+@pytest.mark.extended
+def test_others_are_served_while_one_request_expands_a_thousandfold(make_topic):
+    heavy, light = make_topic(), make_topic()
+    request = heavy.produce_request(batch(bytes(32 * MB), codec=CODECS["zstd"]))
+    request.topic_data[0].partition_data *= 40
+    request.topic_data += heavy.produce_request(
+        batch(bytes(65 * MB), codec=CODECS["zstd"])
+    ).topic_data
+    light.name = heavy.name  # a second connection to the same topic
+
+    heavy.wire.send(PRODUCE, request)
+
+    assert eventually(lambda: light.end) < 40
+    accepted, refused = (each.partition_responses for each in heavy.wire.receive().responses)
+    assert [each.base_offset for each in accepted] == list(range(40))
+    assert refused[0].error_code == Code.MESSAGE_TOO_LARGE
+
+
 def test_a_maximum_timestamp_left_unset_is_worked_out(topic):
     topic.produce(patched(batch(b"a", b"b", times=[500, 400]), MAX_TIMESTAMP_AT, ">q", -1))
     assert batches(data_of(topic.fetch()))[0].max_timestamp == 500

@@ -15,7 +15,7 @@ from broker.errors import BrokerError
 from broker.log import PAGE_BYTES
 from broker.packing import TRANSACTIONAL
 from broker.store.changes import Entry
-from broker.topics.errands import Pace, page, run
+from broker.topics.errands import Pace, page, pause, run
 from broker.topics.partition import Partition
 from broker.topics.producers import NO_OFFSET
 from protocols.kafka.addressing import check_leader_epoch, find_partition
@@ -119,7 +119,7 @@ class _Fetch:
         self._request = request
         self._clock = call.client.space.clock
         self._fairness = call.connection.kept(_Fairness)
-        self._pace = Pace(call.client.space.journal)
+        self._pace = Pace()
         self._size = 0
         self._limit = min(request.max_bytes, call.settings.kafka_max_fetch_bytes)
         self._may_wait = request.max_wait_ms > 0
@@ -172,13 +172,16 @@ class _Fetch:
         """Gather a partition's batches. False if some have to be left for a later fetch."""
         partition, stop = reading.partition, reading.stop
         log = partition.log
+        if not self._call.client.may(Right.READ, partition.topic.name):
+            return False  # it has lost the right while it waited
         while reading.offset < stop:
-            room = min(reading.room, self._limit - self._size, READ_BYTES)
+            room = self._room(reading)
             if room <= 0 and self._size:
                 return False
-            entries = log.cached(reading.offset, room)
+            size = max(1, min(room, READ_BYTES))
+            entries = log.cached(reading.offset, size)
             if entries is None:
-                entries = await page(log, reading.offset, max(room, 1))
+                entries = await page(log, reading.offset, size)
             entries = [entry for entry in entries if entry.base < stop]
             if not entries:
                 return self._skip_gap(reading, stop)
@@ -186,11 +189,14 @@ class _Fetch:
                 if reading.offset < log.start or not self._take(reading, entry):
                     return False
                 if self._pace.due(1 if self._is_ready(entry) else entry.count):
-                    await self._pace.pause()
+                    await pause(log.journal)
             # A page that used up most of the room would be followed by a read for nothing.
-            if reading.offset < stop and room < READ_BYTES:
+            if reading.offset < stop and room <= READ_BYTES:
                 return False
         return True
+
+    def _room(self, reading: _Reading) -> int:
+        return min(reading.room, self._limit - self._size)
 
     def _is_ready(self, entry: Entry) -> bool:
         return self._call.version >= BATCHES_FROM and entry.encoding == codecs.KAFKA_BATCH
@@ -201,7 +207,7 @@ class _Fetch:
         batch = wire_batch(entry, partition.epoch, partition.config.log_append_time)
         if version < BATCHES_FROM:
             batch = legacy.downgraded(batch, int(version >= TIMESTAMPS_FROM), reading.offset)
-        if self._size and len(batch) > min(reading.room, self._limit - self._size):
+        if self._size and len(batch) > self._room(reading):
             return False
         reading.take(entry, batch)
         self._size += len(batch)

@@ -11,6 +11,7 @@ from typing import Final
 from broker import codecs
 from broker.access.user import Right
 from broker.errors import BrokerError
+from broker.topics.errands import Pace, pause, run
 from broker.topics.partition import Partition
 from broker.topics.producers import Origin
 from protocols.kafka.addressing import find_partition
@@ -45,65 +46,86 @@ def _refuse(request: ProduceRequest, code: Code, text: str) -> ProduceResponse:
 
 
 @serves(PRODUCE, refuse=_refuse)
-def produce(call: Call[ProduceResponse], request: ProduceRequest) -> ProduceResponse | None:
+def produce(call: Call[ProduceResponse], request: ProduceRequest) -> None:
     if request.acks not in (-1, 0, 1):
         raise Refused(Code.INVALID_REQUIRED_ACKS, f"acks is {request.acks}, not -1, 0 or 1")
-    results = [
-        _results(topic, [_append(call, request, topic, part) for part in topic.partition_data])
-        for topic in request.topic_data
-    ]
-    if request.acks:
-        return ProduceResponse(responses=results)
-    refusals = [each for topic in results for each in topic.partition_responses if each.error_code]
-    if refusals:
-        # The only way to make such a producer notice, and ask for metadata again.
-        call.hang_up(f"a Produce with acks=0 was refused: {refusals[0].error_message}")
-    else:
-        call.no_reply()
-    return None
+    # Not guarded by the call: with acks=0 a producer may well leave before its batches are in.
+    run(_Produce(call, request).serve(), lambda _: None)
 
 
-def _append(
-    call: Call[ProduceResponse], request: ProduceRequest, topic: TopicData, part: PartitionData
-) -> PartitionResult:
-    client = call.client
-    try:
-        partition = find_partition(client, Right.WRITE, topic.name, part.index, topic.topic_id)
-        batch = _accepted(call, partition, part.records or b"")
-        origin = None
+class _Produce:
+    """One request. A small one can expand to a great deal, so others are served in between."""
+
+    def __init__(self, call: Call[ProduceResponse], request: ProduceRequest) -> None:
+        self._call = call
+        self._request = request
+        self._client = call.client
+        self._pace = call.connection.kept(Pace)
+
+    async def serve(self) -> None:
+        try:
+            self._answer([await self._topic(topic) for topic in self._request.topic_data])
+        except Exception as error:
+            self._call.fail(error)
+
+    def _answer(self, results: list[TopicResult]) -> None:
+        if self._request.acks:
+            self._call.reply(ProduceResponse(responses=results))
+            return
+        for topic in results:
+            for result in topic.partition_responses:
+                if result.error_code:
+                    # The only way to make such a producer notice, and ask for metadata again.
+                    self._call.hang_up(f"a Produce with acks=0 failed: {result.error_message}")
+        self._call.no_reply()
+
+    async def _topic(self, topic: TopicData) -> TopicResult:
+        results = []
+        for part in topic.partition_data:
+            try:
+                partition = find_partition(
+                    self._client, Right.WRITE, topic.name, part.index, topic.topic_id
+                )
+                batch = self._accepted(partition, part.records or b"")
+                results.append(self._append(partition, batch))
+                due = (
+                    self._pace.due(batch.count, batch.expanded) or self._call.version < BATCHES_FROM
+                )
+            except BrokerError as error:
+                results.append(_refusal(part, code_for(error), reason(error)))
+                due = True
+            if due:
+                await pause(self._client.space.journal)
+        return _results(topic, results)
+
+    def _accepted(self, partition: Partition, data: bytes) -> Batch:
+        version, config = self._call.version, partition.config
+        limit = self._call.settings.kafka_max_decompressed_bytes
+        if version < BATCHES_FROM:
+            data = legacy.upgraded(data, limit)
+        batch = intake.accept(data, config, self._client.space.clock.now(), limit)
+        if batch.codec == compression.ZSTD and version < ZSTD_FROM and config.compression != "zstd":
+            raise Refused(Code.UNSUPPORTED_COMPRESSION_TYPE, f"zstd needs Produce {ZSTD_FROM}")
+        return batch
+
+    def _append(self, partition: Partition, batch: Batch) -> PartitionResult:
+        client, origin = self._client, None
         if batch.producer > NO_PRODUCER:
             transactional = bool(batch.attributes & TRANSACTIONAL)
             origin = Origin(batch.producer, batch.epoch, batch.sequence, transactional)
-            implicit = call.version >= IMPLICIT_ADD_FROM
+            implicit = self._call.version >= IMPLICIT_ADD_FROM
             client.space.topics.transactions.check_write(
-                client, request.transactional_id, origin, partition, implicit
+                client, self._request.transactional_id, origin, partition, implicit
             )
         written = partition.produce(
             client, codecs.KAFKA_BATCH, batch.data, batch.count, batch.max_timestamp, origin
         )
-    except BrokerError as error:
-        return _refusal(part, code_for(error), reason(error))
-    return PartitionResult(
-        index=part.index,
-        base_offset=written.offset,
-        log_append_time_ms=written.timestamp if partition.config.log_append_time else -1,
-        log_start_offset=partition.log.start,
-    )
-
-
-def _accepted(call: Call[ProduceResponse], partition: Partition, data: bytes) -> Batch:
-    limit = call.settings.kafka_max_decompressed_bytes
-    config = partition.config
-    if call.version < BATCHES_FROM:
-        data = legacy.upgraded(data, limit)
-    batch = intake.accept(data, config, call.client.space.clock.now(), limit)
-    if (
-        batch.codec == compression.ZSTD
-        and call.version < ZSTD_FROM
-        and config.compression != "zstd"
-    ):
-        raise Refused(Code.UNSUPPORTED_COMPRESSION_TYPE, f"zstd needs Produce version {ZSTD_FROM}")
-    return batch
+        return PartitionResult(
+            index=partition.index,
+            base_offset=written.offset,
+            log_append_time_ms=written.timestamp if partition.config.log_append_time else -1,
+            log_start_offset=partition.log.start,
+        )
 
 
 def _results(topic: TopicData, results: list[PartitionResult]) -> TopicResult:

@@ -38,6 +38,7 @@ class Batch:
     def __init__(self, data: bytes) -> None:
         fields = _CHECKED.unpack_from(data, CHECKED_FROM)
         self.data = data
+        self.expanded = 0  # the bytes that `walk` has had to decompress
         self.attributes: int = fields[0]
         self.last_delta: int = fields[1]
         self.first_timestamp: int = fields[2]
@@ -56,7 +57,9 @@ class Batch:
         if self.codec == compression.NONE:
             return RecordWalk(self.data, HEADER_SIZE)
         packed = memoryview(self.data)[HEADER_SIZE:]
-        return RecordWalk(compression.decompress(self.codec, packed, limit), 0)
+        plain = compression.decompress(self.codec, packed, limit)
+        self.expanded = len(plain)
+        return RecordWalk(plain, 0)
 
     def timestamp(self, record: RecordWalk) -> int:
         """A record's time as a consumer sees it."""

@@ -57,7 +57,7 @@ class BatchLayout:
                 entry.base + record.offset_delta,
                 batch.timestamp(record),
                 record.key(),
-                record.value_size < 0,
+                record.value_size,
                 record.data[record.start : record.end],
             )
 

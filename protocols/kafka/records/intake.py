@@ -31,6 +31,7 @@ from protocols.kafka.records.errors import (
 from protocols.kafka.records.walk import RecordWalk
 
 _BROKERS_OWN: Final = CONTROL | DELETE_HORIZON
+_LONE_RECORD_FRAMING: Final = HEADER_SIZE + 13  # around one value of megabytes
 
 
 def accept(data: bytes, config: TopicConfig, now: int, expanded_limit: int) -> Batch:
@@ -75,7 +76,9 @@ def _check_frame(data: bytes, config: TopicConfig) -> None:
 
 
 def _check_size(size: int, config: TopicConfig) -> None:
-    if size > config.max_message_bytes:
+    # A topic's own limit is on the batch, as in Kafka. The node's is on the message in it.
+    framing = 0 if "max.message.bytes" in config.overrides else _LONE_RECORD_FRAMING
+    if size - framing > config.max_message_bytes:
         raise TooLarge(
             f"The batch has {size} bytes, more than the topic's max.message.bytes "
             f"of {config.max_message_bytes}"

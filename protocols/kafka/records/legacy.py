@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
+from broker.errors import TooLarge
 from protocols.kafka.records import compression
 from protocols.kafka.records.batch import (
     CODEC_MASK,
@@ -26,6 +27,8 @@ _KIND: Final = struct.Struct(">bb")  # magic, attributes
 _TIME: Final = struct.Struct(">q")
 _SIZE: Final = struct.Struct(">i")
 _CHECKSUM_SIZE: Final = 4
+# A set is converted in one turn of the loop.
+MOST_MESSAGES: Final = 100_000
 
 
 class _Message(NamedTuple):
@@ -50,6 +53,8 @@ def upgraded(data: bytes, expanded_limit: int) -> bytes:
         for message in inner:
             if message.codec:
                 raise InvalidRecord("A compressed message holds another compressed message")
+            if builder.header.count == MOST_MESSAGES:
+                raise TooLarge(f"The message set has more than {MOST_MESSAGES} messages")
             builder.add(builder.header.count, message.timestamp, message.key, message.value, [])
     return builder.finish(-1)
 

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import Final
 
+from broker.errors import TooLarge
 from protocols.kafka.records.errors import InvalidRecord
 
 _LONGEST_VARINT_BITS: Final = 63
+# Records and headers in one batch. Each becomes an object if the mesh takes the batch apart.
+MOST_PARTS: Final = 1_000_000
 
 
 class RecordWalk:
@@ -20,6 +23,7 @@ class RecordWalk:
         self.offset_delta = 0
         self.key_size = -1
         self.value_size = -1
+        self._parts = 0
         self._size = len(data)
         self._at = at
         self._key_at = 0
@@ -46,6 +50,9 @@ class RecordWalk:
         headers = self._varint()
         if headers < 0:
             raise InvalidRecord(f"A record has {headers} headers")
+        self._parts += 1 + headers
+        if self._parts > MOST_PARTS:
+            raise TooLarge(f"The batch has more than {MOST_PARTS} records and headers")
         while headers:
             self._skip(0)
             self._skip(-1)
