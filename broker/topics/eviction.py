@@ -33,7 +33,7 @@ class Eviction:
 
     def copes(self, usage: Usage) -> bool:
         """Evict if it is time to, and say whether publishers may go on although the disk is low."""
-        if not usage.low or self._node.settings.disk_full != "evict":
+        if not usage.low or usage.stuck or self._node.settings.disk_full != "evict":
             self._free_when_low = None
             return False
         if self._free_when_low is None:
