@@ -35,7 +35,6 @@ class Cursor:
         self.returned: list[tuple[int, Lease]] = []  # a heap by offset
         self.loaded = 0
         self.seen = 0  # consumers have had their chance at everything below this
-        self.doubted = 0  # a crash may have hidden a delivery of anything below this
         self._reading = False
         self._moves = 0  # a page asked for before the cursor was moved is of no use
 
@@ -55,8 +54,9 @@ class Cursor:
         rows = self.ledger.load()
         self.loaded = self.ledger.next
         self.seen = self.log.end
-        if self.source.space.crashed:
-            self.doubted = self.log.end
+        if self.source.space.crashed and self.ledger.next < self.log.end:
+            self.ledger.doubted = self.log.end
+            self.ledger.touch()
         for offset, size, deliveries, due, note in rows or ():
             lease = Lease(self, offset, UNREAD, PLAIN, True)
             lease.size, lease.deliveries, lease.note = size, deliveries, note
@@ -113,7 +113,7 @@ class Cursor:
             self.source.unready(lease)
             self.source.settle(lease)
         self.returned = []
-        self.doubted = 0
+        self.ledger.doubted = 0
         self.rewind(offset)
 
     def rewind(self, offset: int) -> None:

@@ -61,7 +61,7 @@ class Lease(Item):
     @property
     def redelivered(self) -> bool:
         """Whether a consumer may have had it before, as after a crash any stored one may."""
-        return self.deliveries > 1 or self.offset < self.cursor.doubted
+        return self.deliveries > 1 or self.offset < self.cursor.ledger.doubted
 
     @property
     def partition(self) -> int:

@@ -26,6 +26,7 @@ class Ledger:
         self.next = 0  # every offset below this is settled, or in a block
         self.fresh = 0  # a queue's durable messages from `next` on
         self.fresh_bytes = 0
+        self.doubted = 0  # a crash may have hidden a delivery of anything below this
         self.unsettled = 0
         self.on_settled: Callable[[int, int], None] | None = None  # hears of settled ranges
         self._journal = journal
@@ -43,7 +44,8 @@ class Ledger:
         pairs = self._journal.load(keys.under(KIND, self._owner, self._index))
         if not pairs:
             return None
-        self.next, self.fresh, self.fresh_bytes = keys.unpack(pairs[0][1], tuple[int, int, int])
+        position = keys.unpack(pairs[0][1], tuple[int, int, int, int])
+        self.next, self.fresh, self.fresh_bytes, self.doubted = position
         self._written = {keys.number_at(key) for key, _ in pairs[1:]}
         return [row for _, value in pairs[1:] for row in keys.unpack(value, list[Unsettled])]
 
@@ -98,7 +100,7 @@ class Ledger:
         self._dirty = False
         changed, self._changed = self._changed, {}
         if self._stored:
-            position = keys.pack((self.next, self.fresh, self.fresh_bytes))
+            position = keys.pack((self.next, self.fresh, self.fresh_bytes, self.doubted))
             self._journal.put(keys.key(KIND, self._owner, self._index), position)
             for number in changed:
                 self._write_block(number)
