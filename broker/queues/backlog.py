@@ -96,15 +96,21 @@ class Backlog(Cursor):
             if item.offset >= self.loaded:
                 self.accept(item)
         self.loaded = self.log.end
+        if not self.ahead:  # `triwire repair` has left out messages that are still counted
+            self._forget_fresh()
+            self.rewind(self.log.end)
 
     def stalled(self) -> bool:
         return super().stalled() or (self.fresh > 0 and self.peek() is None)
 
     def purge(self) -> None:
+        self._forget_fresh()
+        self.move(self.log.end)
+
+    def _forget_fresh(self) -> None:
         self.source.ready -= self.fresh
         self.source.ready_bytes -= self.fresh_bytes
         self.fresh = self.fresh_bytes = self.ledger.fresh = self.ledger.fresh_bytes = 0
-        self.move(self.log.end)
 
     def _count(self, lease: Lease, change: int) -> None:
         self.fresh += change

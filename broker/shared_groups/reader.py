@@ -122,6 +122,8 @@ class TopicReader(Source):
     def load(self) -> None:
         for cursor in self.partitions:
             cursor.load()
+            if cursor.ledger.next > cursor.log.end:  # `triwire repair` has lost the log's end
+                self.reset({cursor.index: cursor.ledger.floor()})
         self.held_back().load()
         self.wake()
 
