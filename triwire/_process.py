@@ -45,7 +45,7 @@ def run(**settings: object) -> Iterator[Broker]:
     `data_dir` is given. The broker's log is copied to standard error when it stops.
     """
     defaults: dict[str, object] = {f"{protocol}_port": 0 for protocol in PROTOCOLS}
-    defaults["log_level"] = "warning"
+    defaults |= {"host": "127.0.0.1", "log_level": "warning"}
     if "data_dir" not in settings:
         defaults["memory"] = True
     flags = [_flag(name, value) for name, value in (defaults | settings).items()]
@@ -115,6 +115,8 @@ class ServerProcess:
 
     @property
     def broker(self) -> Broker:
+        if disabled := [protocol for protocol in PROTOCOLS if protocol not in self.listeners]:
+            raise StartError(f"a test broker needs its {disabled[0]} listener enabled")
         kafka, amqp, mqtt, http = (self.listeners[protocol] for protocol in PROTOCOLS)
         return Broker(
             kafka="{}:{}".format(*kafka),

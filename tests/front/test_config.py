@@ -89,6 +89,7 @@ def test_durations(written):
         ('mesh = "maybe"', "must be on or off"),
         ('disk_full = "drop"', "must be one of refuse, evict"),
         ("\ncache_bytes = 10MB", "line 2, column 17); text, sizes and durations go in straight"),
+        ("mesh =\N{NO-BREAK SPACE}true", "there is a no-break space there"),
         (b"\n# caf\xe9", "line 2 is not UTF-8"),
         ('memory = true\ndata_dir = "d"', "data_dir and memory contradict each other"),
         ('[[listeners]]\nprotocol = "mqtt"', "write each of listeners as a table"),

@@ -6,6 +6,7 @@ import codecs
 import json
 import re
 import tomllib
+import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -101,12 +102,20 @@ def _in_base_unit(name: str, value: object) -> object:
 
 
 def read_file(file: Path) -> Table:
+    text = read_text(file)
     try:
-        return Table(file, tomllib.loads(read_text(file)))
+        return Table(file, tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
-        unquoted = str(error).startswith(("Invalid value", "Expected newline"))
-        advice = f"; {QUOTING}" if unquoted else ""
-        raise SetupError(f"{file} is not valid TOML: {error}{advice}") from None
+        raise SetupError(f"{file} is not valid TOML: {error}{_advice(text, str(error))}") from None
+
+
+def _advice(text: str, complaint: str) -> str:
+    """The usual causes: a character pasted from a document, which looks right, or no quotes."""
+    if at := re.search(r"line (\d+), column (\d+)", complaint):
+        found = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :][:1]
+        if not found.isascii():
+            return f"; there is a {unicodedata.name(found, ascii(found)).lower()} there"
+    return f"; {QUOTING}" if complaint.startswith(("Invalid value", "Expected newline")) else ""
 
 
 def read_text(file: Path) -> str:
