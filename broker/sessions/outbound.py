@@ -10,17 +10,16 @@ the queue when the connection ends, so it is resumed the same way after a reconn
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from enum import Enum
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
+from broker.access.user import Right
 from broker.delivery.consumer import Acks, Consumer, Gate
 from broker.delivery.lease import Lease
 from broker.message import Terms
 from broker.queues.queue import Queue
 from broker.sessions.terminal import Terminal
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
 
 # A note is a packet id plus what the message waits for. These numbers are stored.
 ID_BITS: Final = 0xFFFF
@@ -105,6 +104,10 @@ class Outbound:
         self.flights.clear()
 
     def _deliver(self, lease: Lease) -> None:
+        if self._is_revoked(lease):
+            self._queue.space.discards["denied"] += 1
+            lease.ack()
+            return
         if not lease.held:
             self._send(lease, lease.terms, 0, False, "")
             return
@@ -118,6 +121,12 @@ class Outbound:
             self.terminal.release(id)
         else:
             self._send(lease, lease.terms, id, note != 0, "")
+
+    def _is_revoked(self, lease: Lease) -> bool:
+        """Whether its user has lost the right to a message that waited for this connection."""
+        client, envelope = self.terminal.client, lease.envelope
+        waited = envelope.arrival < client.connected_at and not lease.note
+        return waited and not client.user.may(Right.READ, envelope.address.subject)
 
     def _send(self, lease: Lease, terms: Terms, id: int, again: bool, queue: str) -> None:
         if not self.terminal.send(lease.envelope, terms, id, again, queue) and id:

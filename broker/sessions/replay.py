@@ -25,14 +25,14 @@ class Replay:
         self._subscriptions = subscriptions
         self._queue = subscriptions.session.queue
         self._retained = self._queue.space.sessions.retained
-        self._owed: dict[Held, Selection] = {}
+        self._owed: dict[Held, Selection | None] = {}  # None until its turn comes
         self._reading = False
         self._running = False
         self._parked = False
         self._on_rest: Callable[[], None] | None = None
 
-    def add(self, held: Held, selection: Selection) -> None:
-        self._owed[held] = selection
+    def add(self, held: Held) -> None:
+        self._owed[held] = None
 
     def drop(self, held: Held) -> None:
         self._owed.pop(held, None)
@@ -73,7 +73,7 @@ class Replay:
         return most - queue.ready if low else 0
 
     def _read(self, held: Held, room: int) -> None:
-        selection, start = self._owed[held], held.record.owed_from
+        selection = self._owed[held] = self._owed[held] or self._subscriptions.selection(held)
 
         def fetched(page: Page) -> None:
             self._reading = False
@@ -90,7 +90,7 @@ class Replay:
             self._advance()
 
         self._reading = True
-        self._retained.read(selection, start or selection.start, room, fetched)
+        self._retained.read(selection, held.record.owed_from or selection.start, room, fetched)
 
     def _give(self, held: Held, messages: list[Envelope]) -> None:
         terms = replace(held.record.terms, retain=True)

@@ -134,6 +134,12 @@ class Subscriptions:
         else:
             self._replay.run(done)
 
+    def selection(self, held: Held) -> Selection:
+        """The retained messages that a subscription is to get."""
+        pattern = parse(held.record.spelling, held.record.pattern)
+        user = self._space.author(self.session.owner)
+        return Selection(user, pattern, list(self._exclusions.values()))
+
     def _bind(self, held: Held) -> None:
         record, session, router = held.record, self.session, self._space.router
         if record.queue:
@@ -156,10 +162,9 @@ class Subscriptions:
         if record.queue or record.group:
             held.consumer = held.consumer or self._consume(held, outbound)
             held.consumer.acks = Acks.BY_QOS if record.terms.qos else Acks.NONE
-        elif record.owed_from is not None and held.binding is not None:
-            user, exclusions = outbound.terminal.client.user, list(self._exclusions.values())
+        elif record.owed_from is not None:
             self._replay = self._replay or Replay(self)
-            self._replay.add(held, Selection(user, held.binding.pattern, exclusions))
+            self._replay.add(held)
 
     def _consume(self, held: Held, outbound: Outbound) -> Consumer:
         if held.share is not None:

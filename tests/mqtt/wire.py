@@ -162,9 +162,8 @@ class Will:
 
 
 class Client:
-    def __init__(self, address, version):
-        self.socket = socket.create_connection(address, PATIENCE)
-        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    def __init__(self, connected_socket, version):
+        self.socket = connected_socket
         self.stream = self.socket.makefile("rb")
         self.version = version
         self.connack = None
@@ -190,7 +189,9 @@ class Client:
         length = self.stream.read(1)
         while length[-1] > 127:
             length += self.stream.read(1)
-        return parse(first[0], self.stream.read(Fields(length).value("varint")), self.version)
+        size = Fields(length).value("varint")
+        body = self.stream.read(size)
+        return parse(first[0], body, self.version) if len(body) == size else None
 
     def expect(self, kind):
         if kind == PUBLISH and self.early:
@@ -327,9 +328,13 @@ class Clients:
         self.version = version
         self.made = []
 
+    def open_socket(self):
+        made = socket.create_connection((self.server.mqtt_host, self.server.mqtt_port), PATIENCE)
+        made.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return made
+
     def dial(self, version=None):
-        address = self.server.mqtt_host, self.server.mqtt_port
-        self.made.append(Client(address, version or self.version))
+        self.made.append(Client(self.open_socket(), version or self.version))
         return self.made[-1]
 
     def attempt(self, client_id=None, *, version=None, **options):
