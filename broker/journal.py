@@ -44,6 +44,11 @@ class Journal:
     def congested(self) -> bool:
         return self.size > CONGESTED_BYTES
 
+    @property
+    def idle(self) -> bool:
+        """Whether everything changed so far is durable."""
+        return self._sealed == self.durable and not self._changes and not self._writers
+
     def change(self, change: Change) -> None:
         self._changes.append(change)
         self.hurry()

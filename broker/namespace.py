@@ -25,7 +25,7 @@ from broker.routing.router import Router
 from broker.sessions.registry import Sessions
 from broker.shared_groups.registry import SharedGroups
 from broker.store.changes import DeleteLog
-from broker.store.interface import Shard, Span
+from broker.store.interface import Span
 from broker.topics.registry import Topics
 
 if TYPE_CHECKING:
@@ -40,13 +40,16 @@ INDEX_BITS: Final = 20
 
 
 class Namespace:
-    def __init__(self, node: Node, name: str, shard: Shard, limits: Limits) -> None:
+    def __init__(self, node: Node, name: str, shard: str, limits: Limits) -> None:
         self.node = node
         self.name = name
+        self.shard = shard
         self.settings = node.settings
         self.clock = node.clock
         self.cache = node.cache
-        self.journal = Journal(shard, node.clock, lambda error: node.failed(self, error))
+        self.journal = Journal(
+            node.store.open(shard), node.clock, lambda error: node.failed(self, error)
+        )
         self.quotas = Quotas(name, limits, node.clock)
         self.clients: dict[int, Client] = {}
         self.refusal = ""  # why nothing more can be stored, if so

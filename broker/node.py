@@ -17,6 +17,7 @@ from broker.access.users import Users
 from broker.alarm import Alarm
 from broker.client import Client
 from broker.clock import Clock
+from broker.cluster import Cluster, Elsewhere
 from broker.errors import BrokerError, Conflict, Denied, Unavailable, missing
 from broker.formats import check_format
 from broker.journal import Journal
@@ -27,16 +28,19 @@ from broker.quotas import Limits
 from broker.settings import CoreSettings
 from broker.store.changes import DeleteLog, Erase
 from broker.store.interface import Store, StoreError
+from broker.store.roster import CATALOGUE, Member, Registry
 from broker.topics.eviction import Eviction
 
 log = logging.getLogger("triwire.node")
 
-CATALOGUE: Final = "catalogue"
 DEFAULT_NAMESPACE: Final = "/"
 KIND: Final = "namespace"
 CLUSTER_KEY: Final = keys.key("cluster")
 # How often the disk and the storage quotas are looked at, and a failed shard is tried again.
 WATCH_MS: Final = 250
+FOR_EVER: Final = 1 << 60
+MOVED: Final = "the namespace is moving to another node; connect again"
+NO_DATABASE: Final = "this node cannot reach its database, and serves nothing until it can"
 
 
 class StoredNamespace(msgspec.Struct, frozen=True):
@@ -46,8 +50,14 @@ class StoredNamespace(msgspec.Struct, frozen=True):
 
 
 class Node:
-    def __init__(self, settings: CoreSettings, clock: Clock, store: Store) -> None:
-        """Loads everything, blocking. Raises `StoreError`."""
+    def __init__(
+        self, settings: CoreSettings, clock: Clock, store: Store, registry: Registry | None = None
+    ) -> None:
+        """Loads everything, blocking; with a registry, its share of a cluster. Raises `StoreError`."""
+        self.cluster = None if registry is None else Cluster(registry, clock)
+        self.id = 1 if registry is None else registry.id
+        self.serving_until = FOR_EVER  # past this time, call `review` before serving anything
+        self.on_serve: Callable[[Namespace], None] | None = None
         self.settings = settings
         self.clock = clock
         self.store = store
@@ -58,21 +68,28 @@ class Node:
         self.closing = False
         self.known: dict[str, StoredNamespace] = {}
         self.namespaces: dict[str, Namespace] = {}  # those that are being served
+        self._leaving: set[str] = set()  # shards that are being handed over
         self._connections = 0
         self._catalogue_waiters: list[Callable[[BrokerError | None], None]] = []
-        self._alarm = Alarm(clock, self._watch)
+        self._alarm = Alarm(clock, self.review)
         self._eviction = Eviction(self)
         self.users = Users(self)
         self.logins = Logins(self)
         self._load_catalogue()
-        for name in self.known:
-            self._serve(name)
-        self._watch()
+        if registry is None:
+            for name in self.known:
+                self._serve(name)
+        else:
+            registry.watch(self.review)
+        self.review()
 
     @property
     def ready(self) -> bool:
-        everything = len(self.namespaces) == len(self.known)
-        return everything and not self.catalogue.closed and not self.closing
+        if self.catalogue.closed or self.closing:
+            return False
+        if self.cluster is not None:
+            return self.cluster.leased
+        return len(self.namespaces) == len(self.known)
 
     def enter(self, user: User, name: str | None) -> Namespace:
         """The namespace named, or the user's own, if the user may be in it."""
@@ -81,9 +98,22 @@ class Node:
             raise Denied(f"user {user.name!r} may not enter namespace {name!r}", KIND, name)
         if name not in self.known:
             raise missing(KIND, name)
-        if name not in self.namespaces or self.closing:
-            raise Unavailable(f"namespace {name!r} is not being served at present", KIND, name)
-        return self.namespaces[name]
+        if self.clock.now() >= self.serving_until:
+            self.review()
+        if name in self.namespaces and not self.closing:
+            return self.namespaces[name]
+        if self.cluster is not None and not self.cluster.leased:
+            raise Unavailable(NO_DATABASE, KIND, name)
+        owner = self.owner(name)
+        if owner is not None and owner.id != self.id and owner.card.link:
+            raise Elsewhere(name, owner)
+        raise Unavailable(f"namespace {name!r} is not being served at present", KIND, name)
+
+    def owner(self, name: str) -> Member | None:
+        """In a cluster, the node that serves a namespace."""
+        if self.cluster is None or name not in self.known:
+            return None
+        return self.cluster.owner(self.known[name].shard)
 
     def connect(
         self,
@@ -133,9 +163,7 @@ class Node:
         limits.check()
         self._record(check_name(KIND, name), limits)
         audit("namespace set", name=name, by=by.name)
-        if name in self.namespaces:
-            self.namespaces[name].quotas.limits = limits
-        self._watch()
+        self.review()
 
     def delete_namespace(self, by: User, name: str) -> None:
         """Delete a namespace and all that is in it. Follow it with `after_catalogue`."""
@@ -160,7 +188,10 @@ class Node:
 
         def durable() -> None:
             self._catalogue_waiters.remove(done)
-            done(None)
+            if self.cluster is None or self.closing or self.cluster.card.link is None:
+                done(None)
+            else:
+                self.cluster.when_spread(self._shards(), lambda: done(None))
 
         if self.catalogue.closed:
             done(Unavailable("the change could not be stored"))
@@ -173,6 +204,7 @@ class Node:
         log.error("namespace %r stops, and will be reloaded: %s", space.name, error)
         if self.namespaces.get(space.name) is space:
             del self.namespaces[space.name]
+        self._leaving.discard(space.shard)
         space.abandon(Unavailable(f"the store failed: {error}"))
         if self.closing:
             self._closed(space.name)
@@ -181,6 +213,8 @@ class Node:
         """Stop cleanly. Once `done` has been called, the store can be closed."""
         self.closing = True
         self._alarm.cancel()
+        if self.cluster is not None:
+            self.cluster.show(draining=True)
         self._done = done
         self._unclosed = {None, *self.namespaces}
         for space in list(self.namespaces.values()):
@@ -205,6 +239,9 @@ class Node:
             cluster_id = secrets.token_urlsafe(16).encode()
             self.catalogue.put(CLUSTER_KEY, cluster_id)
         self.cluster_id = cluster_id.decode()
+        self._read_catalogue()
+
+    def _read_catalogue(self) -> None:
         records = self.catalogue.load(keys.under(KIND))
         stored = [keys.unpack(value, StoredNamespace) for _, value in records]
         self.known = {each.name: each for each in stored}
@@ -227,25 +264,37 @@ class Node:
 
     def _serve(self, name: str) -> None:
         stored = self.known[name]
-        space = Namespace(self, name, self.store.open(stored.shard), stored.limits)
+        space = Namespace(self, name, stored.shard, stored.limits)
         try:
             space.load()
         except StoreError:
             space.abandon(Unavailable("the namespace could not be loaded"))
             raise
         self.namespaces[name] = space
+        if self.cluster is not None:
+            log.info(
+                "this node now serves namespace %r, at epoch %d", name, space.journal.shard.epoch
+            )
+        if self.on_serve is not None:
+            self.on_serve(space)
+
+    def _shards(self) -> list[str]:
+        return [each.shard for each in self.known.values()]
 
     def _wipe(self, name: str) -> None:
         shard = self.store.open(name)
         changes = [Erase(b"", b"\xff"), *(DeleteLog(id) for id in shard.logs())]
         shard.commit(changes, lambda _: shard.close())
 
-    def _watch(self) -> None:
+    def review(self) -> None:
+        """Serve what this node should and nothing else, and say where nothing more can be stored."""
+        if self.closing:
+            return
         self._alarm.at(self.clock.now() + WATCH_MS)
         try:
             self._recover()
         except StoreError as error:
-            log.error("still cannot reload: %s", error)
+            log.error("cannot load yet: %s", error)
             self._alarm.at(self.clock.now() + 4 * WATCH_MS)
         usage = self.store.usage()
         low = not self._eviction.copes(usage) and usage.low
@@ -253,16 +302,63 @@ class Node:
             log.warning("the disk is low" if low else "the disk has room again")
         self.disk_low = low
         for space in list(self.namespaces.values()):
+            space.quotas.limits = self.known[space.name].limits
             space.set_refusal(self._refusal(space))
 
     def _recover(self) -> None:
+        cluster = self.cluster
+        if cluster is not None:
+            self._follow(cluster)
+            if not cluster.leased:
+                return
         if self.catalogue.closed:
             self._load_catalogue()
-            self.rights_changed()
-            for name in self.namespaces.keys() - self.known.keys():
+            self._catalogue_changed()
+        if cluster is not None:
+            self._refresh_catalogue(cluster)
+        wanted = set(self._shards()) if cluster is None else cluster.wanted(self._shards())
+        for name, stored in list(self.known.items()):
+            if name not in self.namespaces:
+                if stored.shard in wanted - self._leaving:
+                    self._serve(name)
+            elif cluster is not None and stored.shard not in wanted and self._owns(name):
+                self._hand_over(cluster, name, stored.shard)
+
+    def _owns(self, name: str) -> bool:
+        owner = self.owner(name)
+        return owner is not None and owner.id == self.id
+
+    def _follow(self, cluster: Cluster) -> None:
+        """Take in the latest roster, and stop serving what is no longer surely this node's."""
+        cluster.roster = cluster.registry.roster
+        self.serving_until = self.clock.now() + cluster.roster.lease_left_ms()
+        for name, space in list(self.namespaces.items()):
+            if cluster.lost(self.known[name].shard, space.journal.shard.epoch):
+                log.warning("this node has lost namespace %r", name)
+                del self.namespaces[name]
+                space.abandon(Unavailable(MOVED if cluster.leased else NO_DATABASE))
+
+    def _refresh_catalogue(self, cluster: Cluster) -> None:
+        """Other nodes write to it too. It is read again only while nothing of ours is on its way."""
+        version = cluster.roster.catalogue_version
+        if version != cluster.card.catalogue_version and self.catalogue.idle:
+            self._read_catalogue()
+            self._catalogue_changed()
+            cluster.show(catalogue_version=version)
+
+    def _catalogue_changed(self) -> None:
+        for name, space in list(self.namespaces.items()):
+            if name not in self.known or self.known[name].shard != space.shard:
                 self.namespaces.pop(name).abandon(missing(KIND, name))
-        for name in self.known.keys() - self.namespaces.keys():
-            self._serve(name)
+        self.rights_changed()
+
+    def _hand_over(self, cluster: Cluster, name: str, shard: str) -> None:
+        def release() -> None:
+            self._leaving.discard(shard)
+            cluster.registry.release(shard)
+
+        self._leaving.add(shard)
+        self.namespaces.pop(name).close(Unavailable(MOVED), release)
 
     def _refusal(self, space: Namespace) -> str:
         quota = space.quotas.limits.max_storage_bytes

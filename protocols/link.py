@@ -7,8 +7,10 @@ import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Final, Protocol, cast
 
+from broker.cluster import Elsewhere
 from broker.delivery.consumer import Gate
 from broker.errors import BrokerError, LoginFailed, Unavailable
+from protocols.relay import PASSAGE, RELAYS, Passage, passage_of
 
 if TYPE_CHECKING:
     from broker.access.user import User
@@ -74,6 +76,11 @@ class Link(asyncio.Protocol):
         self.needed = 0
         self.now: int = node.clock.now()  # when the latest read began
         self.closing = False
+        self.passage: Passage | None = None  # if another node has relayed this connection
+        # In a cluster, what has been read before `admit`, in case the owner has to hear it too.
+        self.transcript: list[bytes] | None = None if node.cluster is None else []
+        self._successor: asyncio.Protocol | None = None  # has the socket, once it is relayed
+        self._muted = False
         self._converse = converse
         self._conversation: Conversation | None = None
         self._transport: asyncio.Transport | None = None
@@ -102,22 +109,53 @@ class Link(asyncio.Protocol):
     def admit(self, user: User, namespace: str | None, name: str) -> Client:
         """Enter a namespace, by default the user's own. This ends the time limit on logging in.
 
-        A second call replaces the first client.
+        A second call replaces the first client. If another node serves the namespace, this raises
+        `Elsewhere`, having relayed the connection unless `transcript` was set to None.
         """
         if self.client is not None:
             self.client.close()
             self.client = None
-        self.client = self.node.connect(
-            self.listener.protocol, self.peer, name, user, namespace, self.dismiss
-        )
+        try:
+            self.client = self.node.connect(
+                self.listener.protocol, self.peer, name, user, namespace, self.dismiss
+            )
+        except Elsewhere as elsewhere:
+            if self.transcript is not None:
+                self.relay(elsewhere, b"".join(self.transcript))
+            raise
+        self.transcript, self._muted = None, False
         self._set_timer(None)
         return self.client
+
+    def relay(
+        self, to: Elsewhere, unread: bytes, user: str = "", expires: int | None = None
+    ) -> None:
+        """Give the socket to the node that serves the namespace; this link does nothing more.
+
+        That node reads `unread` first: the whole transcript, or with a `user` who is already
+        proved (or "" for none), the rest from the start of a request.
+        """
+        transport = self._transport
+        if transport is None or self.closing or self.passage is not None:
+            self.close()
+            return
+        self.flush()
+        passage = passage_of(self.listener, transport)
+        passage.replayed, passage.user, passage.expires = self.transcript is not None, user, expires
+        if self._pauses:
+            transport.resume_reading()
+        self._successor = RELAYS.open(self.node, to, passage, transport, unread)
+        self._transport = None
+        self._set_timer(None)
+        self.close()
 
     def silence_ms(self) -> int:
         """For how long the client has sent nothing, while we were listening."""
         return 0 if self._pauses else self.node.clock.now() - self.now
 
     def send(self, data: bytes) -> None:
+        if self._muted:
+            return  # the relaying node has already answered this part of the handshake
         if not self._out:
             if not _outbox.links and not _outbox.reading:
                 self.node.clock.soon(_outbox.flush)
@@ -189,6 +227,8 @@ class Link(asyncio.Protocol):
         self.peer = _endpoint(transport.get_extra_info("peername"))
         self.local = _endpoint(transport.get_extra_info("sockname"))
         self.node.sockets += 1
+        self.passage = transport.get_extra_info(PASSAGE)
+        self._muted = self.passage is not None and self.passage.replayed
         if not self.peer[0] or not self.listener.allows(self.peer[0]):
             self._turn_away("the listener does not allow its address")
         elif self.node.sockets > self.node.settings.max_connections:
@@ -202,9 +242,18 @@ class Link(asyncio.Protocol):
         self.node.sockets -= 1
         self._set_timer(None)
         self.close()
+        if self._successor is not None:
+            self._successor.connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        if self._successor is not None:
+            self._successor.data_received(data)
+            return
         self.now = self.node.clock.now()
+        if self.now >= self.node.serving_until:
+            self.node.review()
+        if self.transcript is not None:
+            self._transcribe(self.transcript, data)
         if self._unread:
             self._unread.append(data)
             self._unread_size += len(data)
@@ -215,13 +264,26 @@ class Link(asyncio.Protocol):
 
     def pause_writing(self) -> None:
         self.gate.open = False
+        if self._successor is not None:
+            self._successor.pause_writing()
 
     def resume_writing(self) -> None:
+        if self._successor is not None:
+            self._successor.resume_writing()
         self._piled = 0
         self.resume("unread replies")
         if not self.closing:
             self.gate.open = True
             self.node.clock.soon(self.gate.wake)
+
+    def _transcribe(self, transcript: list[bytes], data: bytes) -> None:
+        """A handshake longer than any login cannot be relayed, and is refused if it must be."""
+        transcript.append(data)
+        if (
+            len(transcript) > 1024
+            or sum(map(len, transcript)) > 4 * self.node.settings.max_login_bytes
+        ):
+            self.transcript = None
 
     def _retry(self) -> None:
         if self._unread:

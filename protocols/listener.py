@@ -9,6 +9,7 @@ from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address
 @dataclass(frozen=True)
 class Listener:
     protocol: str  # kafka, amqp, mqtt or http
+    name: str = ""  # the same on every node of a cluster
     advertised_host: str | None = None  # by default, the connection's local address
     advertised_port: int | None = None
     # Once a user exists, every listener asks for a login unless this lets strangers in as a user.

@@ -1,0 +1,113 @@
+"""Which node serves which shard. Every node works that out alike, from the same roster."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from time import monotonic
+from typing import Final
+
+from msgspec.structs import replace
+
+from broker.clock import Clock
+from broker.errors import Unavailable
+from broker.setting import MINUTE
+from broker.store.roster import Card, Endpoint, Holding, Member, Registry, Roster
+
+# A node that has been silent for so long raises an alarm.
+MISSING_MS: Final = MINUTE
+# How long a change to users or namespaces waits to be answered while other nodes catch up.
+SPREAD_SECONDS: Final = 2
+FREE: Final = Holding(None, 0)
+
+
+class Elsewhere(Unavailable):
+    """Another node serves the namespace, and the client can be relayed to it."""
+
+    def __init__(self, namespace: str, owner: Member) -> None:
+        text = f"namespace {namespace!r} is served by node {owner.name!r}"
+        super().__init__(text, "namespace", namespace)
+        self.owner = owner
+
+
+class Cluster:
+    def __init__(self, registry: Registry, clock: Clock) -> None:
+        self.registry = registry
+        self._clock = clock
+        self.id = registry.id
+        self.roster = registry.roster
+        self.card = Card()
+
+    @property
+    def leased(self) -> bool:
+        return self.roster.lease_left_ms() > 0
+
+    def show(self, **changes: object) -> None:
+        card = replace(self.card, **changes)
+        if card != self.card:
+            self.card = card
+            self.registry.show(card)
+
+    def owner(self, shard: str) -> Member | None:
+        owner = self.roster.shards.get(shard, FREE).owner
+        return None if owner is None else self.roster.members.get(owner)
+
+    def lost(self, shard: str, epoch: int) -> bool:
+        return not self.leased or self.roster.shards.get(shard, FREE).epoch > epoch
+
+    def wanted(self, shards: Collection[str]) -> set[str]:
+        """The shards that this node should be serving."""
+        places = place(self.roster, shards) if self.leased else {}
+        return {shard for shard, node in places.items() if node == self.id}
+
+    def when_spread(self, shards: Collection[str], done: Callable[[], None]) -> None:
+        """Wait, briefly, until every node knows the catalogue as it is and the shards are served."""
+        since = monotonic()
+
+        def check() -> None:
+            roster = self.roster
+            cards = [each.card for each in roster.members.values() if each.live and each.card.link]
+            spread = (
+                roster.asked_at > since
+                and all(card.catalogue_version >= roster.catalogue_version for card in cards)
+                and all(self.owner(shard) is not None for shard in shards)
+            )
+            if spread or monotonic() - since > SPREAD_SECONDS:
+                done()
+            else:
+                self._clock.after(5, check)
+
+        self.registry.show(self.card)
+        check()
+
+    def kafka_brokers(self, listener: str) -> dict[int, Endpoint]:
+        """The other live nodes, at their addresses on the listener of this name."""
+        return {
+            member.id: member.card.kafka[listener]
+            for member in self.roster.members.values()
+            if member.live and member.id != self.id and listener in member.card.kafka
+        }
+
+    def missing(self) -> list[Member]:
+        return [each for each in self.roster.members.values() if each.silent_ms > MISSING_MS]
+
+
+def place(roster: Roster, shards: Collection[str]) -> dict[str, int | None]:
+    """The node for each shard; None for the one that its owner should give up.
+
+    A free shard goes to the node with the fewest. A held one moves only to even out the nodes,
+    and one at a time, as a move sends its clients away.
+    """
+    willing = [each for each in roster.members.values() if each.live and not each.card.draining]
+    places = {shard: roster.shards.get(shard, FREE).owner for shard in sorted(shards)}
+    load = Counter(places.values())
+    free = [shard for shard, owner in places.items() if owner is None]
+    if not willing:
+        return places
+    for shard in free:
+        places[shard] = idlest = min((load[each.id], each.id) for each in willing)[1]
+        load[idlest] += 1
+    loads = sorted((load[each.id], each.id) for each in willing if each.card.link)
+    if not free and loads and loads[-1][0] - loads[0][0] > 1:
+        places[max(shard for shard, owner in places.items() if owner == loads[-1][1])] = None
+    return places

@@ -1,0 +1,1 @@
+"""The PostgreSQL store, which the nodes of a cluster share."""

@@ -1,0 +1,168 @@
+"""A node's lease: taken at start-up, renewed on the database's thread, given up at the end."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from time import monotonic
+from typing import TYPE_CHECKING, Final
+
+import msgspec
+
+from broker.store.interface import StoreError
+from broker.store.postgres.database import FAILURES, Database, explain
+from broker.store.postgres.schema import CHANNEL
+from broker.store.roster import CATALOGUE, Card, Holding, Member, Roster
+
+if TYPE_CHECKING:
+    from broker.store.postgres.database import Connection
+
+log = logging.getLogger("triwire.cluster")
+
+RENEWALS: Final = 10  # in the time of one lease
+# The node trusts its lease for this share of it, which leaves room for clocks that differ in pace.
+TRUSTED: Final = 0.9
+# A core that has not looked at the roster for so many leases is stuck, and loses its own.
+STUCK_LEASES: Final = 12
+
+JOIN: Final = """
+INSERT INTO triwire.nodes (name, life, card, renewed_at, lease_until)
+VALUES ($1, $2, $3, clock_timestamp(), clock_timestamp() + $4)
+ON CONFLICT (name) DO UPDATE
+SET life = $2, card = $3, renewed_at = excluded.renewed_at, lease_until = excluded.lease_until
+WHERE nodes.lease_until IS NULL OR nodes.lease_until < clock_timestamp()
+RETURNING id
+"""
+RENEW: Final = """
+UPDATE triwire.nodes
+SET card = $2, renewed_at = clock_timestamp(), lease_until = clock_timestamp() + $3
+WHERE life = $1 RETURNING id
+"""
+RELEASE: Final = "UPDATE triwire.shards SET holder = NULL WHERE name = $1 AND epoch = $2"
+LEAVE: Final = "UPDATE triwire.nodes SET lease_until = NULL WHERE life = $1"
+# A node that has been missing for a day is taken to be gone for good.
+MEMBERS: Final = """
+SELECT id, name, card, lease_until > clock_timestamp(),
+    (extract(epoch FROM clock_timestamp() - renewed_at) * 1000)::bigint
+FROM triwire.nodes WHERE lease_until > clock_timestamp() - interval '1 day'
+"""
+SHARDS: Final = """
+SELECT shards.name, nodes.id, epoch, version FROM triwire.shards
+LEFT JOIN triwire.nodes ON life = holder AND lease_until > clock_timestamp()
+"""
+NOTIFY: Final = f"NOTIFY {CHANNEL}"
+
+
+class Lease:
+    """The `Registry` of a PostgreSQL store."""
+
+    def __init__(self, database: Database, name: str, lease_ms: int) -> None:
+        self.life = secrets.randbits(62)
+        self.epochs: dict[str, int] = {}  # of the shards that this node has opened
+        self._database = database
+        self._name = name
+        self._length = timedelta(milliseconds=lease_ms)
+        self._seconds = lease_ms / 1000
+        self._card = self._shown = Card()
+        self._releases: list[tuple[str, int]] = []
+        self._changed: Callable[[], None] = lambda: None
+        self._seen_at = monotonic()
+        self._wake = asyncio.Event()
+        self._connection: Connection | None = None
+        self.id = database.wait(self._join())
+        self.roster = database.wait(self._renew())
+        self._renewing = database.start(self._keep_renewing())
+
+    def watch(self, changed: Callable[[], None]) -> None:
+        self._changed = changed
+
+    def show(self, card: Card) -> None:
+        self._card = card
+        self._database.loop.call_soon_threadsafe(self._wake.set)
+
+    def release(self, shard: str) -> None:
+        self._releases.append((shard, self.epochs.pop(shard)))
+        self.show(self._card)
+
+    def leave(self) -> None:
+        """Free everything at once. If the database is away, the lease runs out instead."""
+
+        async def leave() -> None:
+            self._hang_up()
+            await self._database.fetch(LEAVE, self.life)
+            await self._database.fetch(NOTIFY)
+
+        self._renewing.cancel()
+        with suppress(StoreError):
+            self._database.wait(leave(), self._seconds / 2)
+
+    async def _join(self) -> int:
+        """A node that was killed and started again waits for its old lease to run out."""
+        card = msgspec.msgpack.encode(self._card)
+        for _ in range(2 * RENEWALS):
+            rows = await self._database.fetch(JOIN, self._name, self.life, card, self._length)
+            if rows:
+                return int(rows[0][0])
+            await asyncio.sleep(self._seconds / RENEWALS)
+        raise StoreError(f"a node named {self._name!r} is running; give this one its own node_name")
+
+    async def _keep_renewing(self) -> None:
+        trouble = ""
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._seconds / RENEWALS):
+                    await self._wake.wait()
+            self._wake.clear()
+            if monotonic() - self._seen_at > STUCK_LEASES * self._seconds:
+                continue
+            try:
+                async with asyncio.timeout(self._seconds * TRUSTED):
+                    self.roster = await self._renew()
+            except (*FAILURES, StoreError) as error:
+                self._hang_up()
+                if self.roster.lease_left_ms() <= 0:
+                    self._database.drop_connections()
+                if not trouble:
+                    trouble = str(error if isinstance(error, StoreError) else explain(error))
+                    log.error("cannot renew this node's lease: %s", trouble)
+            else:
+                if trouble:
+                    log.warning("this node has its lease again")
+                trouble = ""
+            self._database.post(self._tell)
+
+    def _tell(self) -> None:
+        self._seen_at = monotonic()
+        self._changed()
+
+    async def _renew(self) -> Roster:
+        if self._connection is None:
+            self._connection = await self._database.connect()
+            await self._connection.add_listener(CHANNEL, lambda *_: self._wake.set())
+        connection, card, asked_at = self._connection, self._card, monotonic()
+        if not await connection.fetch(RENEW, self.life, msgspec.msgpack.encode(card), self._length):
+            raise StoreError(f"another node has taken the name {self._name!r}")
+        news = card != self._shown or bool(self._releases)
+        while self._releases:
+            await connection.execute(RELEASE, *self._releases[0])
+            del self._releases[0]
+        if news:
+            await connection.execute(NOTIFY)
+        self._shown = card
+        members = {
+            id: Member(id, name, msgspec.msgpack.decode(spelt, type=Card), live, silent_ms)
+            for id, name, spelt, live, silent_ms in await connection.fetch(MEMBERS)
+        }
+        rows = await connection.fetch(SHARDS)
+        version = next((row["version"] for row in rows if row[0] == CATALOGUE), 0)
+        shards = {name: Holding(owner, epoch) for name, owner, epoch, _ in rows}
+        return Roster(members, shards, version, asked_at, asked_at + self._seconds * TRUSTED)
+
+    def _hang_up(self) -> None:
+        if self._connection is not None:
+            self._connection.terminate()
+            self._connection = None

@@ -1,0 +1,73 @@
+"""What a store that several nodes share adds to the interface: who is there, and who holds what."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from time import monotonic
+from typing import Final, NamedTuple, Protocol
+
+import msgspec
+
+# The one shard that has no owner: every node reads it, and any may commit to it.
+CATALOGUE: Final = "catalogue"
+
+Endpoint = tuple[str, int]
+
+
+class Card(msgspec.Struct, frozen=True):
+    """What a node says about itself. Stored under these names."""
+
+    link: Endpoint | None = None  # where other nodes relay clients to it, once it is listening
+    kafka: dict[str, Endpoint] = {}  # its advertised addresses, by listener name
+    draining: bool = False
+    catalogue_version: int = 0  # the latest that it has acted on
+
+
+class Member(NamedTuple):
+    id: int
+    name: str
+    card: Card
+    live: bool  # its lease has not run out
+    silent_ms: int  # since it last renewed
+
+
+class Holding(NamedTuple):
+    owner: int | None  # a live member's id
+    epoch: int
+
+
+class Roster(NamedTuple):
+    """The cluster as one renewal of this node's lease found it."""
+
+    members: dict[int, Member]
+    shards: dict[str, Holding]
+    catalogue_version: int
+    asked_at: float  # on the monotonic clock
+    valid_until: float  # a little before any other node could take over
+
+    def lease_left_ms(self) -> int:
+        return int((self.valid_until - monotonic()) * 1000)
+
+
+class Registry(Protocol):
+    """This node's place in a cluster. It renews its lease by itself, until the store is closed.
+
+    `Store.open` takes a shard that is free or whose owner's lease has run out, and fences every
+    earlier opening of it.
+    """
+
+    @property
+    def id(self) -> int: ...
+
+    @property
+    def roster(self) -> Roster:
+        """The latest. Never blocks."""
+
+    def watch(self, changed: Callable[[], None]) -> None:
+        """Call this on the core's thread after each renewal."""
+
+    def show(self, card: Card) -> None:
+        """Tell the other nodes, soon."""
+
+    def release(self, shard: str) -> None:
+        """Free a shard that has been closed, soon."""

@@ -1,0 +1,250 @@
+"""Carries a client's bytes to the node that serves its namespace, and takes them in there.
+
+A link between nodes is TLS, with the cluster's certificate on both sides. It opens with a
+four-byte length and a `Passage`; all that follows, both ways, is the client's own protocol.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping
+from ssl import SSLContext
+from typing import TYPE_CHECKING, Any, Final, cast
+
+import msgspec
+
+from broker.errors import Unavailable
+from protocols.listener import Listener
+
+if TYPE_CHECKING:
+    from broker.cluster import Elsewhere
+    from broker.node import Node
+
+log = logging.getLogger("triwire.relay")
+
+PASSAGE: Final = "triwire.passage"  # a relayed transport gives its `Passage` under this name
+VERSION: Final = 1
+MAX_PASSAGE_BYTES: Final = 64 * 1024
+CONNECT_SECONDS: Final = 3
+WATCH_MS: Final = 250
+
+
+class Passage(msgspec.Struct):
+    """Who is being relayed, and under which listener's rules they came in."""
+
+    version: int
+    protocol: str
+    listener: str
+    anonymous_user: str | None
+    require_login: bool
+    peer: tuple[str, int]
+    local: tuple[str, int]
+    secure: bool
+    subject: list[list[tuple[str, str]]]  # of a verified client certificate
+    replayed: bool = False  # the bytes start with a handshake that has been answered already
+    user: str = ""  # or else who the client has proved to be, if anyone
+    expires: int | None = None  # when that proof ends, in Unix milliseconds
+
+
+def passage_of(listener: Listener, transport: asyncio.BaseTransport) -> Passage:
+    return Passage(
+        VERSION,
+        listener.protocol,
+        listener.name,
+        listener.anonymous_user,
+        listener.require_login,
+        transport.get_extra_info("peername")[:2],
+        transport.get_extra_info("sockname")[:2],
+        transport.get_extra_info("sslcontext") is not None,
+        (transport.get_extra_info("peercert") or {}).get("subject", []),
+    )
+
+
+def opening(passage: Passage) -> bytes:
+    spelt = msgspec.msgpack.encode(passage)
+    return len(spelt).to_bytes(4, "big") + spelt
+
+
+class End(asyncio.Protocol):
+    """One of a relay's two sockets. What it reads goes to the other, at the other's pace."""
+
+    def __init__(self) -> None:
+        self.transport: asyncio.Transport | None = None
+        self.other = self
+        self.early: list[bytes] = []  # for this socket, from before it was there
+        self.lost = False
+        self.on_lost: Callable[[], None] | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self.transport.writelines(self.early)
+        self.early.clear()
+        if self.other.lost:
+            self.close()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.lost = True
+        self.other.close()
+        if self.on_lost is not None:
+            self.on_lost()
+
+    def data_received(self, data: bytes) -> None:
+        if self.other.transport is None:
+            self.other.early.append(data)
+        elif not self.other.transport.is_closing():
+            self.other.transport.write(data)
+
+    def pause_writing(self) -> None:
+        if self.other.transport is not None and not self.other.transport.is_closing():
+            self.other.transport.pause_reading()
+
+    def resume_writing(self) -> None:
+        if self.other.transport is not None and not self.other.transport.is_closing():
+            self.other.transport.resume_reading()
+
+    def close(self) -> None:
+        if self.transport is not None:
+            self.transport.close()
+
+
+class Relays:
+    """This process's relays. One ends when its namespace moves, as a paused owner closes nothing."""
+
+    def __init__(self) -> None:
+        self.tls: SSLContext | None = None  # set when the node joins a cluster
+        self._open: dict[tuple[str, int], dict[Callable[[], None], None]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def open(
+        self, node: Node, to: Elsewhere, passage: Passage, client: asyncio.Transport, unread: bytes
+    ) -> asyncio.Protocol:
+        """Returns the protocol that the client's socket must be handed to."""
+        near, far = End(), End()
+        near.other, far.other = far, near
+        near.transport = client
+        far.early = [opening(passage), unread]
+        client.pause_reading()
+        task = asyncio.create_task(self._carry(node, to, near, far))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return near
+
+    def follow(self, node: Node, to: Elsewhere, cut: Callable[[], None]) -> Callable[[], None]:
+        """Call `cut` if the namespace leaves its owner. Returns what to call when done."""
+        route = (to.name, to.owner.id)
+        if route not in self._open:
+            self._open[route] = {}
+            node.clock.after(WATCH_MS, lambda: self._watch(node, route))
+        cuts = self._open[route]
+        cuts[cut] = None
+        return lambda: cuts.pop(cut, None)
+
+    async def connect(self, to: Elsewhere, protocol: asyncio.Protocol) -> asyncio.Transport:
+        host, port = to.owner.card.link or ("", 0)
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                loop = asyncio.get_running_loop()
+                return (await loop.create_connection(lambda: protocol, host, port, ssl=self.tls))[0]
+        except OSError as error:
+            reason = error.strerror or "no answer"
+            raise Unavailable(f"{to}, which cannot be reached at {host}:{port}: {reason}") from None
+
+    async def _carry(self, node: Node, to: Elsewhere, near: End, far: End) -> None:
+        try:
+            link = await self.connect(to, far)
+        except Unavailable as error:
+            log.warning("a client is turned away: %s", error)
+            near.close()
+            return
+        far.on_lost = self.follow(node, to, link.abort)
+        far.resume_writing()
+
+    def _watch(self, node: Node, route: tuple[str, int]) -> None:
+        owner = node.owner(route[0])
+        leased = node.cluster is not None and node.cluster.leased
+        if leased and owner is not None and owner.id == route[1]:
+            node.clock.after(WATCH_MS, lambda: self._watch(node, route))
+        else:
+            for cut in list(self._open.pop(route)):
+                cut()
+
+
+RELAYS: Final = Relays()
+
+
+class Relayed(asyncio.Transport):
+    """A link from another node, made to look like the client's own socket."""
+
+    def __init__(self, link: asyncio.Transport, passage: Passage, protocol: asyncio.BaseProtocol):
+        certificate = {"subject": passage.subject} if passage.subject else None
+        facts: dict[str, Any] = {"peername": passage.peer, "sockname": passage.local}
+        tls = link.get_extra_info("sslcontext") if passage.secure else None
+        super().__init__({**facts, "peercert": certificate, "sslcontext": tls, PASSAGE: passage})
+        self._protocol = protocol
+        for name in _PASSED_ON:
+            setattr(self, name, getattr(link, name))
+
+    def get_protocol(self) -> asyncio.BaseProtocol:
+        return self._protocol
+
+
+_PASSED_ON: Final = (
+    *("write", "writelines", "close", "abort", "is_closing", "pause_reading", "resume_reading"),
+    *("set_write_buffer_limits", "get_write_buffer_size"),
+)
+
+
+class Arrival(asyncio.Protocol):
+    """The owner's end of a link: reads the passage, then stands between it and an adapter."""
+
+    def __init__(
+        self, node: Node, adapters: Mapping[str, Callable[[Listener], asyncio.BaseProtocol]]
+    ) -> None:
+        self._node = node
+        self._adapters = adapters
+        self._head = b""
+        self._protocol = asyncio.Protocol()
+        self._arrived = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._link = cast(asyncio.Transport, transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._protocol.connection_lost(exc)
+
+    def pause_writing(self) -> None:
+        self._protocol.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._protocol.resume_writing()
+
+    def data_received(self, data: bytes) -> None:
+        if self._arrived:
+            self._protocol.data_received(data)
+            return
+        self._head += data
+        end = 4 + min(int.from_bytes(self._head[:4], "big"), MAX_PASSAGE_BYTES)
+        if len(self._head) < end:
+            return
+        self._arrived = True
+        try:
+            self._welcome(msgspec.msgpack.decode(self._head[4:end], type=Passage))
+        except (msgspec.DecodeError, Unavailable) as error:
+            log.error("a link from another node is refused: %s", error)
+            self._link.close()
+        rest, self._head = self._head[end:], b""
+        if rest:
+            self._protocol.data_received(rest)
+
+    def _welcome(self, passage: Passage) -> None:
+        cluster = self._node.cluster
+        if cluster is None or passage.version > VERSION or passage.protocol not in self._adapters:
+            raise Unavailable(
+                f"it speaks version {passage.version} of the link, and this {VERSION}"
+            )
+        host, port = cluster.card.kafka.get(passage.listener, (None, None))
+        rules = (passage.anonymous_user, passage.require_login)
+        listener = Listener(passage.protocol, passage.listener, host, port, *rules)
+        self._protocol = cast(asyncio.Protocol, self._adapters[passage.protocol](listener))
+        self._protocol.connection_made(Relayed(self._link, passage, self._protocol))

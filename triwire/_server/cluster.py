@@ -1,0 +1,108 @@
+"""Makes the process a node of a cluster: its store, and its link to the other nodes."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import socket
+import ssl
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack
+from datetime import UTC, datetime
+from ipaddress import ip_address
+from typing import Final
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from broker.node import Node
+from broker.store.postgres.store import PostgresStore
+from protocols.relay import RELAYS, Arrival
+from triwire._server.endpoint import BACKLOG, Connect, Endpoint
+from triwire._server.keys import SetupError
+from triwire._server.settings import ServerSettings
+
+CERTIFICATE: Final = "link-certificate"
+# The certificate is the cluster's own and trusts only itself, so it is valid whatever the date.
+VALID: Final = (datetime(2000, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC))
+
+
+def open_store(settings: ServerSettings) -> PostgresStore:
+    post = asyncio.get_running_loop().call_soon_threadsafe
+    name = settings.node_name or f"{socket.gethostname()}:{settings.amqp_port or os.getpid()}"
+    return PostgresStore(settings.store, post, name, settings.lease_ms)
+
+
+async def join(
+    settings: ServerSettings,
+    node: Node,
+    adapters: Mapping[str, Connect],
+    endpoints: Sequence[Endpoint],
+    running: AsyncExitStack,
+) -> None:
+    """Listen for other nodes, and tell them this one's addresses."""
+    store, cluster = node.store, node.cluster
+    assert isinstance(store, PostgresStore) and cluster is not None
+    pem = store.secret(CERTIFICATE, _make_certificate)
+    RELAYS.tls = _context(ssl.PROTOCOL_TLS_CLIENT, pem)
+    host = settings.link_host or store.own_address()
+    try:
+        server = await asyncio.get_running_loop().create_server(
+            lambda: Arrival(node, adapters),
+            host,
+            settings.link_port,
+            backlog=BACKLOG,
+            ssl=_context(ssl.PROTOCOL_TLS_SERVER, pem),
+            ssl_handshake_timeout=node.settings.login_timeout_ms / 1000,
+        )
+    except OSError as error:
+        raise SetupError(
+            f"cannot listen for other nodes on {host}:{settings.link_port}: {error.strerror}; "
+            "change link_host or link_port"
+        ) from None
+    running.callback(server.close)
+    kafka = {
+        each.name: _told(each, host) for each in endpoints if each.settings.protocol == "kafka"
+    }
+    cluster.show(link=(host, server.sockets[0].getsockname()[1]), kafka=kafka)
+    store.started()
+    spread = asyncio.Event()
+    node.after_catalogue(lambda _: spread.set())
+    await spread.wait()
+
+
+def _told(endpoint: Endpoint, link_host: str) -> tuple[str, int]:
+    """The address at which other nodes tell Kafka clients to find this one."""
+    bound, _, port = endpoint.address.rpartition(":")
+    bound = bound.strip("[]")
+    host = link_host if ip_address(bound).is_unspecified else bound
+    return endpoint.settings.advertised_host or host, endpoint.settings.advertised_port or int(port)
+
+
+def _make_certificate() -> bytes:
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "triwire node")])
+    builder = x509.CertificateBuilder(
+        name, name, key.public_key(), x509.random_serial_number(), *VALID
+    )
+    certificate = builder.sign(key, hashes.SHA256())
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(
+        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    return certificate.public_bytes(pem) + private
+
+
+def _context(side: ssl._SSLMethod, pem: bytes) -> ssl.SSLContext:
+    context = ssl.SSLContext(side)
+    context.minimum_version = ssl.TLSVersion.TLSv1_3
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_REQUIRED
+    with tempfile.NamedTemporaryFile() as file:  # the ssl module loads keys from files only
+        file.write(pem)
+        file.flush()
+        context.load_cert_chain(file.name)
+        context.load_verify_locations(file.name)
+    return context
