@@ -18,7 +18,8 @@ class Work(Scenario):
     def act(self):
         session, chance = self.session, self.session.random
         route = session.route("work")
-        for _ in range(chance.choice((0, 0, 1, 1, 6))):
+        # The rare burst spans several of the blocks in which progress is stored.
+        for _ in range(chance.choices((0, 1, 6, 400), (120, 120, 60, 1))[0]):
             number, durable = next(session.numbers), chance.random() < 0.75
             delay, priority = chance.choice([(0, 0)] * 5 + [(0, 1), (20, 0), (1500, 0)])
             message = session.message(number, delay=delay) if delay else session.message(number)

@@ -3,7 +3,7 @@
 from broker.delivery.consumer import Consumer
 from broker.envelope import DURABLE, wrap
 from broker.message import Message
-from broker.packing import unpack
+from broker.packing import SHARED_BYTES, unpack
 from tests.simulation.mailbox import Mailbox
 
 
@@ -41,7 +41,8 @@ class Session:
         self._unasked.append(action)
 
     def message(self, number, key=None, **headers):
-        body = b"%d " % number + b"." * self.random.choice((0, 0, 30, 30, 300, 1100))
+        [size] = self.random.choices((0, 30, 300, 1100, SHARED_BYTES), (40, 40, 12, 7, 1))
+        body = b"%d " % number + b"." * size
         return Message(body, key, [(f"x-{name}", b"%d" % n) for name, n in headers.items()])
 
     def envelope(self, message, address, durable=True):
@@ -78,7 +79,7 @@ class Receiver:
         self._session, self._source = session, source
         self.held = []
         self._consumer = Consumer(session.client, "simulated", self._deliver)
-        self._consumer.prefetch = session.random.choice((1, 3, 20))
+        self._consumer.prefetch = session.random.choice((1, 3, 20, 0))
         self._consumer.paused = session.random.random() < 0.3
         source.attach(self._consumer)
 
@@ -91,7 +92,7 @@ class Receiver:
 
     def act(self):
         chance = self._session.random
-        for _ in range(min(len(self.held), chance.choice((1, 2, 20)))):
+        for _ in range(min(len(self.held), chance.choice((1, 2, 20, len(self.held) - 1)))):
             number, lease = self.take()
             if chance.random() < 0.2:
                 self.mailbox.give_back(number)
@@ -101,6 +102,11 @@ class Receiver:
         if chance.random() < 0.2:
             self._consumer.paused = not self._consumer.paused
             self._consumer.wake()
+        elif chance.random() < 0.05:
+            for number, _ in self.held:
+                self.mailbox.give_back(number)
+            self._consumer.close()
+            self.attach(self._session, self._source)
 
     def take(self):
         return self.held.pop(self._session.random.randrange(len(self.held)))
