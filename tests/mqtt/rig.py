@@ -23,7 +23,7 @@ class Pipe:
         self.protocol.connection_made(self)
 
     def get_extra_info(self, name):
-        return None if name == "peercert" else ("127.0.0.1", 1)
+        return ("127.0.0.1", 1) if name in ("peername", "sockname") else None
 
     def set_write_buffer_limits(self, high):
         pass
