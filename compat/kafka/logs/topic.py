@@ -24,7 +24,7 @@ class Topic:
         ).topics
         assert created.error_code == 0, created.error_message
         self.id = created.topic_id
-        eventually(lambda: not self.offset(LATEST, partition=partitions - 1).error_code)
+        eventually(lambda: not any(self.offset(LATEST, at).error_code for at in range(partitions)))
 
     def reconnect(self):
         self.wire.close()
