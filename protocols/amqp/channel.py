@@ -67,7 +67,7 @@ class Channel:
     def receive(self, kind: int, data: bytes, start: int, stop: int) -> bool:
         """Handle the payload `data[start:stop]`, or return False to be offered it again later."""
         if self._state is not State.OPEN:
-            return self._receive_unready(kind)
+            return self._receive_unready()
         publisher = self.publisher
         if kind != publisher.expected:
             raise Refusal(Code.UNEXPECTED_FRAME, _EXPECTED[publisher.expected])
@@ -87,9 +87,9 @@ class Channel:
             else:
                 self._handle(data[start:stop])
         except BrokerError as error:
-            self._refuse(refusal_of(error, self.client), kind)
+            self.fail(refusal_of(error, self.client), self.connection.method_id)
         except Refusal as refusal:
-            self._refuse(refusal, kind)
+            self.fail(refusal, self.connection.method_id)
         return True
 
     def send(self, method: Method) -> None:
@@ -160,20 +160,15 @@ class Channel:
             self.publisher.confirms.flush()
         handler(self, method)
 
-    def _receive_unready(self, kind: int) -> bool:
+    def _receive_unready(self) -> bool:
         if self._state is State.WAITING:
             self.connection.await_answer()
             return False
-        if kind == METHOD and self.connection.method_id == CLOSE:
+        if self.connection.method_id == CLOSE:
             self.send(m.ChannelCloseOk())  # the two closes have crossed, and each gets its answer
-        elif kind == METHOD and self.connection.method_id == CLOSE_OK:
+        elif self.connection.method_id == CLOSE_OK:
             self._forget()
         return True
-
-    def _refuse(self, refusal: Refusal, kind: int) -> None:
-        if kind != METHOD:
-            self.connection.method_id = PUBLISH  # another channel's method may have come between
-        self.fail(refusal, self.connection.method_id)
 
     def _forget(self) -> None:
         self._state = State.ENDED

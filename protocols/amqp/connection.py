@@ -26,6 +26,7 @@ from protocols.amqp.codec.frames import (
     HEARTBEAT_FRAME,
     METHOD,
     PROTOCOL_HEADER,
+    PUBLISH,
     method_frame,
 )
 from protocols.amqp.codec.reader import MalformedError, clipped, long_at, short_at
@@ -192,6 +193,8 @@ class Connection:
             number = short_at(data, at + 1)
             if kind == METHOD:
                 self.method_id = long_at(data, start) if length >= 4 else 0
+            else:
+                self.method_id = PUBLISH  # no other method of a client's has content
             channel = self.channels.get(number)
             if channel is None or not METHOD <= kind <= BODY:
                 self._receive_other(kind, number, data[start:stop])

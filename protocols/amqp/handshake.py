@@ -91,8 +91,9 @@ class Handshake:
                 self._tune(tune)
             case Step.OPENING, m.ConnectionOpen() as request:
                 self._open(request.virtual_host)
-            case Step.DONE, m.ConnectionUpdateSecret() as update:
-                self._check_password(self.user_name, update.new_secret, self._secret_checked)
+            case Step.DONE, m.ConnectionUpdateSecret():
+                # It is for renewing a login that expires. None here does, so it lasts as asked.
+                self._connection.send(m.ConnectionUpdateSecretOk())
             case Step.DONE, _:
                 text = f"unexpected method in connection state running: {method.spelled()}"
                 raise Refusal(Code.CHANNEL_ERROR, text)
@@ -143,12 +144,6 @@ class Handshake:
 
         self._connection.suspend()
         self._link.node.logins.password(self._origin, name, password, checked)
-
-    def _secret_checked(self, outcome: User | LoginFailed) -> None:
-        if outcome is self._user:
-            self._connection.send(m.ConnectionUpdateSecretOk())
-        else:
-            self._connection.fail(Refusal(Code.NOT_ALLOWED, "New secret was refused"))
 
     def _offer_tuning(self, user: User) -> None:
         settings = self._connection.settings

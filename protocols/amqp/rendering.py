@@ -36,10 +36,7 @@ def spell_address(address: Address) -> bytes | None:
 def skip(lease: Lease) -> None:
     """Pass over a message whose subject AMQP cannot carry."""
     lease.cursor.source.space.discards["subject_too_long"] += 1
-    if lease.cursor.source.policy.dead_letter_exchange is None:
-        lease.ack()
-    else:
-        lease.reject()
+    lease.ack()
 
 
 def render(lease: Lease, streaming: bool, frame_max: int) -> tuple[bytes, bytes]:

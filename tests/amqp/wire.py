@@ -3,6 +3,7 @@
 import socket
 import struct
 
+from compat.waiting import eventually
 from protocols.amqp.codec import frames
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.engine import decode_method
@@ -98,3 +99,9 @@ class Wire:
         while len(body) < int.from_bytes(header[4:12]):
             body += self.frame()[1]
         return header[12:], body
+
+    def get(self, queue, no_ack=False):
+        """The properties and body of a queue's next message, once there is one."""
+        request = m.BasicGet(queue=queue, no_ack=no_ack)
+        eventually(lambda: isinstance(self.call(request), m.BasicGetOk))
+        return self.content()
