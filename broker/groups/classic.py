@@ -23,6 +23,7 @@ from broker.groups.refusals import (
 
 if TYPE_CHECKING:
     from broker.namespace import Namespace
+    from broker.settings import CoreSettings
 
 TRANSITIONS: Final = {
     State.EMPTY: {State.PREPARING},
@@ -111,7 +112,7 @@ class ClassicMembership(Membership[ClassicMember]):
         """Give out an id to join with, so that a retried first join leaves no ghost behind."""
         self._check_applicant(applicant, protocol_type)
         self._check_room(len(self._invited))
-        member_id = _new_id(applicant)
+        member_id = new_id(applicant)
         self._invited.set(member_id, applicant.session_timeout)
         return member_id
 
@@ -128,7 +129,7 @@ class ClassicMembership(Membership[ClassicMember]):
             return
         else:
             self._check_room(len(self._invited))
-            applicant.id = _new_id(applicant)
+            applicant.id = new_id(applicant)
         self.protocol_type = protocol_type
         self._enrol(applicant)
         self._await_join(applicant, done)
@@ -155,14 +156,17 @@ class ClassicMembership(Membership[ClassicMember]):
             raise self._rebalancing()
 
     def leave(self, member_id: str, instance_id: str | None) -> None:
-        """Leave, or remove a static member by its instance id alone."""
         if member_id in self._invited:
             self._invited.cancel(member_id)
             self._finish_join_if_ready()
             return
-        if not member_id and instance_id in self._instances:
-            member_id = self._instances[instance_id].id
-        self._expel(self.member(member_id, instance_id).id)
+        self._expel(self.leaver(member_id, instance_id).id)
+
+    def dissolve(self) -> None:
+        """Give way to a consumer group. Whoever waits here is told to ask again."""
+        for member_id in [*self._joining, *self._syncing]:
+            self._interrupt(member_id, self._rebalancing())
+        self.close()
 
     def check_protocol(self, claim: Claim, protocol_type: str | None, protocol: str | None) -> None:
         """Refuse a member that believes in another protocol than the group's."""
@@ -197,7 +201,7 @@ class ClassicMembership(Membership[ClassicMember]):
 
     def _take_over(self, member: ClassicMember, applicant: ClassicMember, done: OnJoin) -> None:
         """A static member is back under a new id, and keeps its partitions if it can."""
-        applicant.id = _new_id(applicant)
+        applicant.id = new_id(applicant)
         self._replace(member, applicant, self._fenced(member))
         if self._state is not State.STABLE or self._vote() != self.protocol:
             self._await_join(applicant, done)
@@ -321,13 +325,7 @@ class ClassicMembership(Membership[ClassicMember]):
         return Counter(map(self._favourite, self.members.values())).most_common(1)[0][0]
 
     def _check_applicant(self, applicant: ClassicMember, protocol_type: str) -> None:
-        settings, timeout = self._space.settings, applicant.session_timeout
-        least, most = settings.group_min_session_timeout_ms, settings.group_max_session_timeout_ms
-        if not least <= timeout <= most:
-            raise InvalidSessionTimeout(
-                f"the session timeout is {timeout} ms, outside {least} to {most} "
-                "(group_min_session_timeout_ms, group_max_session_timeout_ms)"
-            )
+        check_session(self._space.settings, applicant.session_timeout)
         fits = not self.members or protocol_type == self.protocol_type
         if not (protocol_type and fits) or self._favourite(applicant) is None:
             raise self._inconsistent()
@@ -351,5 +349,14 @@ class ClassicMembership(Membership[ClassicMember]):
         return InconsistentGroupProtocol(text)
 
 
-def _new_id(member: ClassicMember) -> str:
+def check_session(settings: CoreSettings, timeout: int) -> None:
+    least, most = settings.group_min_session_timeout_ms, settings.group_max_session_timeout_ms
+    if not least <= timeout <= most:
+        raise InvalidSessionTimeout(
+            f"the session timeout is {timeout} ms, outside {least} to {most} "
+            "(group_min_session_timeout_ms, group_max_session_timeout_ms)"
+        )
+
+
+def new_id(member: ClassicMember) -> str:
     return f"{(member.instance_id or member.client_id)[:_ID_PREFIX_CHARS]}-{uuid4()}"

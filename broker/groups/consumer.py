@@ -31,13 +31,13 @@ class ConsumerMembership(Subscribers):
     def __init__(self, space: Namespace, name: str) -> None:
         super().__init__(space, name)
         self._held: set[Slot] = set()  # assigned to a member, or not yet given back by it
-        self._revocations = Deadlines(space.clock, self._expel)
+        self._rebalances = Deadlines(space.clock, self._expel)
         self._regexes: dict[str, TopicRegex] = {}
 
     def restore_member(self, member: Subscriber) -> None:
         super().restore_member(member)
         if member.revoking:
-            self._revocations.set(member.id, member.rebalance_timeout)
+            self._rebalances.set(member.id, member.rebalance_timeout)
 
     @property
     def state(self) -> State:
@@ -59,14 +59,33 @@ class ConsumerMembership(Subscribers):
             if beat.regex is not None:
                 self._drop_unused_regexes()
 
+    def adopt(self, client: Client, beat: Beat, generation: int, guests: list[Subscriber]) -> None:
+        """Take over a classic group's members, unless the newcomer who asks that is refused."""
+        self._check_subscription(client, beat)
+        self.epoch = generation
+        self.save()
+        for guest in guests:
+            self.restore_member(guest)
+            self._ledger.save(guest)
+
+    def summon(self, guest: Subscriber) -> bool:
+        """Whether a guest has to join again. If so, it has its rebalance timeout for that."""
+        wanted = guest.epoch != self.epoch or bool(guest.target - self._held)
+        if wanted and guest.id not in self._rebalances:
+            self._rebalances.set(guest.id, guest.rebalance_timeout)
+        return wanted
+
     def topic_changed(self, topic: str) -> None:
         for regex in self._regexes.values():
-            regex.consider([topic])
+            if topic in self._space.topics:
+                regex.consider([topic])
+            else:
+                regex.matched.discard(topic)
         super().topic_changed(topic)
 
     def close(self) -> None:
         super().close()
-        self._revocations.clear()
+        self._rebalances.clear()
         for regex in self._regexes.values():
             regex.close()
 
@@ -102,7 +121,8 @@ class ConsumerMembership(Subscribers):
         holder = None if beat.instance_id is None else self._instances.get(beat.instance_id)
         if holder is None or (holder.id == beat.member_id and holder.epoch != AWAY):
             return super()._admit(beat)
-        if holder.epoch != AWAY or self.members.get(beat.member_id, holder) is not holder:
+        released = holder.epoch == AWAY or holder.guest_timeout  # a guest leaves without a word
+        if not released or self.members.get(beat.member_id, holder) is not holder:
             text = f"the instance id {beat.instance_id!r} is still in use by member {holder.id!r}"
             raise UnreleasedInstanceId(text)
         self._strike(holder)
@@ -140,8 +160,8 @@ class ConsumerMembership(Subscribers):
             member.revoking = member.assigned - member.target
             member.assigned &= member.target
         if member.revoking and (owned is None or owned & member.revoking):
-            if member.id not in self._revocations:
-                self._revocations.set(member.id, member.rebalance_timeout)
+            if member.id not in self._rebalances:
+                self._rebalances.set(member.id, member.rebalance_timeout)
         elif member.revoking:
             self._release(member)
             self._reconcile(member, owned)  # the target may have moved on meanwhile
@@ -149,11 +169,12 @@ class ConsumerMembership(Subscribers):
             member.assigned |= member.target - self._held
             self._held |= member.assigned
             self._catch_up(member)
+            self._rebalances.cancel(member.id)
 
     def _release(self, member: Subscriber) -> None:
         self._held -= member.revoking
         member.revoking = frozenset()
-        self._revocations.cancel(member.id)
+        self._rebalances.cancel(member.id)
 
     def _enrol(self, member: Subscriber) -> None:
         super()._enrol(member)

@@ -135,6 +135,12 @@ class Membership(ABC, Generic[M]):
             raise self._fenced(found)
         return found
 
+    def leaver(self, member_id: str, instance_id: str | None) -> M:
+        """As `member`, but an operator may name a static member by its instance id alone."""
+        if not member_id and instance_id in self._instances:
+            return self._instances[instance_id]
+        return self.member(member_id, instance_id)
+
     def _fenced(self, member: M) -> GroupError:
         text = f"another consumer has joined with the instance id {member.instance_id!r}"
         return FencedInstanceId(text)

@@ -47,6 +47,7 @@ class Subscriber(Member, kw_only=True, tag="subscriber/1"):
     epoch: int = 0
     previous_epoch: int = 0
     rebalance_timeout: int = 0
+    guest_timeout: int = 0  # the session timeout of one that speaks the classic protocol
     assignor: str | None = None
     names: frozenset[str] = frozenset()
     regex: str = ""

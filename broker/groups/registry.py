@@ -11,12 +11,16 @@ from msgspec.structs import replace
 from broker.access.user import Right
 from broker.clock import Timer
 from broker.errors import BrokerError, Invalid, NotFound, missing
+from broker.groups.classic import ClassicMembership
 from broker.groups.configs import GroupConfigs
+from broker.groups.consumer import ConsumerMembership
 from broker.groups.group import Group, Lag
+from broker.groups.guests import Interpreter, as_guests
 from broker.groups.membership import Claim, Kind, Membership
 from broker.groups.records import NO_PRODUCER, Commit, Head, load_records
 from broker.groups.refusals import OffsetMetadataTooLarge
-from broker.groups.subscribers import Subscribers
+from broker.groups.share import ShareMembership
+from broker.groups.subscribers import Beat, Subscribers
 from broker.setting import MINUTE
 
 if TYPE_CHECKING:
@@ -74,7 +78,9 @@ class OffsetGroups:
         self.topic_changed(topic)
 
     def visible(self, client: Client) -> list[Group]:
-        return [group for group in self._groups.values() if client.may_use(group.owner, group.name)]
+        unjoined = [name for name in self._space.shared_groups.by_name if name not in self._groups]
+        groups = [*self._groups.values(), *map(self._unjoined, unjoined)]
+        return [group for group in groups if client.may_use(group.owner, group.name)]
 
     def get(self, client: Client, name: str) -> Group | None:
         group = self._groups.get(name)
@@ -85,7 +91,8 @@ class OffsetGroups:
     def find(self, client: Client, name: str) -> Group:
         group = self.get(client, name)
         if group is None:
-            raise missing("group", name)
+            group = self._unjoined(name)
+            client.check_use(group.owner, "group", name)
         return group
 
     def membership(self, client: Client, name: str, kind: type[M]) -> M:
@@ -100,6 +107,8 @@ class OffsetGroups:
 
         While it has no members, a group changes between classic and consumer and keeps its offsets.
         """
+        if not name:  # old clients do commit offsets under the empty name
+            raise Invalid("a group that has members needs a name", "group")
         with self._opening(client, name, shared=kind.kind is Kind.SHARE) as (group, new):
             before = group.membership
             if not isinstance(before, kind):
@@ -114,28 +123,28 @@ class OffsetGroups:
             if group.membership is not before and not group.members:
                 group.membership.save()  # a member would have caused that
 
+    def upgrade(self, client: Client, name: str, beat: Beat, interpreter: Interpreter) -> None:
+        """Make a classic group with live consumers a consumer group, for a newcomer's sake."""
+        group = self.get(client, name)
+        if group is None or not isinstance(classic := group.membership, ClassicMembership):
+            return
+        guests = as_guests(self._space, classic, interpreter)
+        if guests is not None and not classic.vacant:
+            successor = ConsumerMembership(self._space, name)
+            successor.adopt(client, beat, classic.generation, guests)
+            group.membership = successor
+            classic.dissolve()
+
     def commit(
         self, client: Client, name: str, claim: Claim, commits: list[Commit]
     ) -> list[BrokerError | None]:
         """Store offsets; those with a producer wait for its transaction. Says how each fared."""
-        if claim.generation >= 0:
-            self.find(client, name)
-        transactional = any(commit.producer != NO_PRODUCER for commit in commits)
-        with self._opening(client, name, shared=False) as (group, _):
-            group.check_keeps_offsets()
-            group.membership.check_commit(claim, transactional=transactional)
-        now = self._space.clock.now()
-        outcomes: list[BrokerError | None] = []
-        for commit in commits:
-            try:
-                self._check_commit(client, commit)
-            except BrokerError as error:
-                outcomes.append(error)
-            else:
-                group.offsets.commit(replace(commit, at=now))
-                self._note_transaction(group, commit)
-                outcomes.append(None)
-        return outcomes
+        self.get(client, name)
+        errors = [self._fault(client, commit) for commit in commits]
+        sound = [commit for commit, error in zip(commits, errors, strict=True) if error is None]
+        if sound:
+            self._store(client, name, claim, sound)
+        return errors
 
     def end_transaction(self, producer_id: int, committed: bool) -> None:
         """Apply or discard the offsets that wait for a producer's transaction."""
@@ -152,10 +161,11 @@ class OffsetGroups:
         """Move a group that has no members, which is made if it is missing."""
         commits = [Commit(topic, partition, offset) for partition, offset in offsets.items()]
         for commit in commits:
-            self._check_commit(client, commit)
+            if error := self._fault(client, commit):
+                raise error
         if group := self.get(client, name):
             group.membership.check_empty()
-        self.commit(client, name, Claim(), commits)
+        self._store(client, name, Claim(), commits)
 
     def delete_offsets(
         self, client: Client, name: str, topic: str, partitions: list[int] | None = None
@@ -180,8 +190,8 @@ class OffsetGroups:
         if group := self.get(client, name):
             yield group, False
             return
-        if not 0 < len(name.encode()) <= MAX_NAME_BYTES:
-            raise Invalid(f"a group's name must have 1 to {MAX_NAME_BYTES} bytes", "group")
+        if len(name.encode()) > MAX_NAME_BYTES:
+            raise Invalid(f"a group's name may have {MAX_NAME_BYTES} bytes at most", "group")
         self.configs.check_use(client, name)
         if not shared and name in self._space.shared_groups:
             raise _other_kind(name, Kind.SHARE, Kind.CONSUMER)
@@ -194,17 +204,43 @@ class OffsetGroups:
             self._remove(group)
             raise
 
+    def _unjoined(self, name: str) -> Group:
+        """A shared group that was made over REST, seen as a share group with no members."""
+        if name not in self._space.shared_groups:
+            raise missing("group", name)
+        group = Group(self._space, Head(name, self._space.shared_groups.named(name)[0].author))
+        group.membership = ShareMembership(self._space, name)
+        return group
+
     def _remove(self, group: Group) -> None:
-        del self._groups[group.name]
+        self._groups.pop(group.name, None)
         group.membership.close()
         group.ledger.erase()
 
-    def _check_commit(self, client: Client, commit: Commit) -> None:
-        self._space.topics.open(client, commit.topic, Right.READ).partition(commit.partition)
-        limit = self._space.settings.max_offset_metadata
-        if len(commit.metadata) > limit:
-            size = f"{len(commit.metadata)} characters, over the limit of {limit}"
-            raise OffsetMetadataTooLarge(f"the offset's metadata has {size} (max_offset_metadata)")
+    def _fault(self, client: Client, commit: Commit) -> BrokerError | None:
+        try:
+            self._space.topics.open(client, commit.topic, Right.READ).partition(commit.partition)
+        except BrokerError as error:
+            return error
+        size, limit = len(commit.metadata), self._space.settings.max_offset_metadata
+        if size > limit:
+            text = (
+                f"the offset's metadata has {size} characters, over {limit} (max_offset_metadata)"
+            )
+            return OffsetMetadataTooLarge(text)
+        return None
+
+    def _store(self, client: Client, name: str, claim: Claim, commits: list[Commit]) -> None:
+        if claim.generation >= 0:
+            self.find(client, name)
+        transactional = any(commit.producer != NO_PRODUCER for commit in commits)
+        with self._opening(client, name, shared=False) as (group, _):
+            group.check_keeps_offsets()
+            group.membership.check_commit(claim, transactional=transactional)
+        now = self._space.clock.now()
+        for commit in commits:
+            group.offsets.commit(replace(commit, at=now))
+            self._note_transaction(group, commit)
 
     def _note_transaction(self, group: Group, commit: Commit) -> None:
         if commit.producer != NO_PRODUCER:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from typing import TYPE_CHECKING
 
 from broker.access.user import Right
@@ -99,9 +100,13 @@ class ShareMembership(Subscribers):
 
     def _divide(
         self, members: list[Subscriber], ids: Mapping[str, bytes], sizes: Mapping[bytes, int]
-    ) -> list[list[Slot]]:
-        slots = {name: [(id, index) for index in range(sizes[id])] for name, id in ids.items()}
-        return [[slot for name in each.topics for slot in slots.get(name, ())] for each in members]
+    ) -> list[frozenset[Slot]]:
+        @cache  # most members name the same topics
+        def slots(names: frozenset[str]) -> frozenset[Slot]:
+            existing = [ids[name] for name in names if name in ids]
+            return frozenset((id, index) for id in existing for index in range(sizes[id]))
+
+        return [slots(member.topics) for member in members]
 
     def _reconcile(self, member: Subscriber, owned: frozenset[Slot] | None) -> None:
         member.assigned = member.target

@@ -41,6 +41,7 @@ class Beat(NamedTuple):
     regex: str | None = None
     assignor: str | None = None
     owned: frozenset[Slot] | None = None
+    guest_timeout: int = 0
 
 
 class Orders(NamedTuple):
@@ -51,7 +52,17 @@ class Orders(NamedTuple):
     partitions: frozenset[Slot] | None = None
 
 
-_STATED: Final = ("client_id", "host", "rack", "rebalance_timeout", "names", "regex", "assignor")
+# The fields that a member takes over from its heartbeats.
+_STATED: Final = (
+    "client_id",
+    "host",
+    "rack",
+    "rebalance_timeout",
+    "guest_timeout",
+    "names",
+    "regex",
+    "assignor",
+)
 
 
 class Subscribers(Membership[Subscriber]):
@@ -67,7 +78,7 @@ class Subscribers(Membership[Subscriber]):
 
     def restore_member(self, member: Subscriber) -> None:
         self._enrol(member)
-        self._touch(member)
+        self.touch(member)
 
     @property
     def state(self) -> State:
@@ -95,7 +106,8 @@ class Subscribers(Membership[Subscriber]):
         member = self.member(claim.member_id)
         if claim.generation != member.epoch:
             text = f"the member's epoch is {member.epoch}, not {claim.generation}"
-            raise IllegalGeneration(text) if transactional else StaleMemberEpoch(text)
+            classic = transactional or member.guest_timeout  # these know only generations
+            raise IllegalGeneration(text) if classic else StaleMemberEpoch(text)
 
     def heartbeat(self, client: Client, beat: Beat) -> Orders:
         if beat.epoch < JOINING:
@@ -115,11 +127,15 @@ class Subscribers(Membership[Subscriber]):
         self._reconcile(member, beat.owned)
         if newcomer or member != before:
             self._ledger.save(member)
-        self._touch(member)
+        self.touch(member)
         # A member that repeats its subscription has had an error, and may have missed an answer.
         unsure = beat.epoch != before.epoch or beat.epoch == JOINING or beat.names is not None
         news = unsure or member.assigned != before.assigned
         return Orders(member.id, member.epoch, member.assigned if news else None)
+
+    def touch(self, member: Subscriber) -> None:
+        """Start a member's session timeout afresh."""
+        self._sessions.set(member.id, member.guest_timeout or self._config("session.timeout.ms"))
 
     @abstractmethod
     def _divide(
@@ -190,9 +206,6 @@ class Subscribers(Membership[Subscriber]):
             if target != member.target:
                 member.target = target
                 self._ledger.save(member)
-
-    def _touch(self, member: Subscriber) -> None:
-        self._sessions.set(member.id, self._config("session.timeout.ms"))
 
     def _config(self, name: str) -> int:
         return int(self._space.groups.configs.value(self.name, f"{self.kind}.{name}"))

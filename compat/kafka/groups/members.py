@@ -66,7 +66,7 @@ class Classic(Caller):
         super().__init__(address, group)
         self.instance = instance
         subscription = encode(groups.ConsumerProtocolSubscription(topics=list(topics)), 0)
-        self.metadata = b"\0\0" + subscription + b"\xff" * 4  # version 0, and no user data
+        self.metadata = b"\0\0" + subscription  # after its version
         self.protocols = protocols
         self.fields = {"session_timeout_ms": 60_000, "rebalance_timeout_ms": 60_000} | fields
 

@@ -110,6 +110,22 @@ def test_members_of_several_groups_come_and_go_at_once_and_none_is_lost(reader, 
         assert list(pool.map(churn, *zip(*cases, strict=True))) == [[]] * len(cases)
 
 
+@pytest.mark.parametrize("style", ["eager", "cooperative"])
+def test_a_live_group_changes_to_the_consumer_protocol_one_member_at_a_time(reader, style):
+    # librdkafka's cooperative assignments carry user data, which rules out starting from those.
+    old = [reader(STYLES["eager"]), reader(STYLES["eager"])]
+    await_balance(*old)
+
+    new = reader(STYLES["consumer"])
+    await_balance(*old, new)
+    old.pop().close()
+    await_balance(*old, new)
+    old.append(reader(STYLES[style]))
+    await_balance(*old, new)
+
+    assert [error for each in (*old, new) for error in each.errors] == []
+
+
 def test_the_broker_resolves_a_pattern_for_the_consumer_protocol(server, reader, topic):
     await_balance(reader(STYLES["consumer"], pattern=f"^{topic[:-1]}[0-9a-f]$"))
 

@@ -5,7 +5,10 @@ import pytest
 from compat.kafka.admin import create_topic
 from compat.kafka.groups.members import Classic, Subscriber
 from compat.waiting import eventually
+from protocols.kafka.apis import groups_embedded
+from protocols.kafka.codec import encode
 from protocols.kafka.codes import Code
+from protocols.kafka.schemas.groups import ConsumerProtocolAssignment
 
 
 @pytest.fixture
@@ -143,3 +146,41 @@ def test_an_empty_group_changes_protocol_and_keeps_its_offsets(topic, first, mem
     first.join(topic)
 
     assert (first.listed().group_type, first.fetch(topic).committed_offset) == ("consumer", 6)
+
+
+def test_a_classic_member_follows_in_a_consumer_group(topic, first, member):
+    guest = member(Classic, topics=[topic])
+    assert guest.join().leader == ""
+    assert groups_embedded.assigned(guest.sync().assignment) == []
+
+    first.await_partitions(2).confirm()
+    guest.await_rebalance()
+    guest.join()
+
+    given = [index for _, index in groups_embedded.assigned(guest.sync().assignment)]
+    assert sorted(given + first.partitions) == [0, 1, 2, 3]
+    assert guest.heartbeat() == guest.commit(topic, 1) == Code.NONE
+    assert sorted(each.member_type for each in first.details().members) == [0, 1]
+    assert guest.leave() == Code.NONE
+    first.await_partitions(4)
+
+
+def test_a_classic_member_keeps_its_partitions_until_it_joins_the_upgraded_group(topic, member):
+    guest, newcomer = member(Classic, topics=[topic]), member(Subscriber)
+    guest.settle(groups_embedded.assignment([(topic, index) for index in range(4)]))
+
+    newcomer.join(topic)
+
+    guest.await_rebalance()
+    assert (newcomer.beat().error_code, newcomer.partitions) == (Code.NONE, [])
+    assert guest.commit(topic, 1) == Code.NONE
+    guest.join()
+    assert newcomer.await_partitions(2).listed().group_type == "consumer"
+
+
+def test_a_group_whose_assignments_the_broker_could_not_make_stays_classic(topic, member):
+    streams = ConsumerProtocolAssignment(assigned_partitions=[], user_data=b"tasks")
+    classic = member(Classic, topics=[topic]).settle(bytes(2) + encode(streams, 0))
+
+    assert member(Subscriber).join(topic).error_code == Code.GROUP_ID_NOT_FOUND
+    assert classic.heartbeat() == Code.NONE

@@ -129,3 +129,10 @@ def test_a_later_plain_commit_outlasts_an_earlier_transaction(topic, outsider, t
 
     eventually(lambda: outsider.fetch(topic, stable=True).error_code == Code.NONE)
     assert outsider.fetch(topic).committed_offset == 8
+
+
+def test_offsets_can_be_kept_under_the_empty_name(topic, outsider):
+    outsider.group = ""
+
+    assert outsider.commit(topic, 3) == Code.NONE
+    assert outsider.fetch(topic).committed_offset == 3

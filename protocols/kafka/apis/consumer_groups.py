@@ -14,6 +14,7 @@ from broker.groups.consumer import ConsumerMembership
 from broker.groups.records import Slot
 from broker.groups.share import ShareMembership
 from broker.groups.subscribers import AWAY, JOINING, Beat, Subscribers
+from protocols.kafka.apis import groups_embedded
 from protocols.kafka.apis.groups_admin import GROUP_OPERATIONS
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
@@ -23,7 +24,8 @@ from protocols.kafka.schemas import consumer_groups as wire
 
 G = TypeVar("G", wire.ConsumerGroup, wire.ShareGroup)
 
-_CONSUMER_MEMBER: Final = 1  # as opposed to a classic member of a consumer group
+_CLASSIC_MEMBER: Final = 0
+_CONSUMER_MEMBER: Final = 1
 
 
 @serves(wire.CONSUMER_GROUP_HEARTBEAT)
@@ -42,6 +44,8 @@ def consumer_group_heartbeat(
         assignor=request.server_assignor,
         owned=None if held is None else frozenset(slots),
     )
+    if beat.epoch == JOINING:
+        call.client.space.groups.upgrade(call.client, request.group_id, beat, groups_embedded)
     return _heartbeat(call.client, request.group_id, ConsumerMembership, beat)
 
 
@@ -79,7 +83,7 @@ def consumer_group_describe(
                 subscribed_topic_regex=member.regex,
                 assignment=_named(call.client, member.assigned),
                 target_assignment=_named(call.client, member.target),
-                member_type=_CONSUMER_MEMBER,
+                member_type=_CLASSIC_MEMBER if member.guest_timeout else _CONSUMER_MEMBER,
             )
             for member in group.members.values()
         ]

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Final
 
 from broker.client import Client
 from broker.errors import Invalid, NotFound
 from broker.groups.classic import ClassicMembership, Joined
+from broker.groups.consumer import ConsumerMembership
+from broker.groups.guests import Guests
 from broker.groups.membership import Claim
 from broker.groups.records import ClassicMember
 from broker.groups.refusals import GroupError, InconsistentGroupProtocol, UnknownMemberId
+from protocols.kafka.apis import groups_embedded
 from protocols.kafka.call import NODE_ID, Call
-from protocols.kafka.codec import MalformedError, decode
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import code_for
 from protocols.kafka.registry import serves
@@ -76,16 +79,11 @@ def join_group(
         topics=_subscription(request),
     )
     anonymous = not applicant.id and applicant.instance_id is None
-    try:
-        with call.client.space.groups.entering(
-            call.client, request.group_id, ClassicMembership
-        ) as group:
-            if anonymous and call.version >= _INVITES_FROM:
-                invited = group.invite(applicant, request.protocol_type)
-                return wire.JoinGroupResponse(error_code=Code.MEMBER_ID_REQUIRED, member_id=invited)
-            group.join(applicant, request.protocol_type, call.guarded(answer))
-    except NotFound as other_kind:
-        raise InconsistentGroupProtocol(str(other_kind)) from None
+    with _entering(call.client, request.group_id) as group:
+        if anonymous and call.version >= _INVITES_FROM:
+            invited = group.invite(applicant, request.protocol_type)
+            return wire.JoinGroupResponse(error_code=Code.MEMBER_ID_REQUIRED, member_id=invited)
+        group.join(applicant, request.protocol_type, call.guarded(answer))
     return None
 
 
@@ -97,7 +95,9 @@ def sync_group(call: Call[wire.SyncGroupResponse], request: wire.SyncGroupReques
             return
         call.reply(
             wire.SyncGroupResponse(
-                protocol_type=group.protocol_type, protocol_name=group.protocol, assignment=outcome
+                protocol_type=group.protocol_type,
+                protocol_name=group.protocol or request.protocol_name,
+                assignment=outcome,
             )
         )
 
@@ -137,20 +137,40 @@ def leave_group(
     return wire.LeaveGroupResponse(members=outcomes)
 
 
-def _classic(client: Client, name: str) -> ClassicMembership:
+def _guests(client: Client, name: str) -> Guests | None:
+    """A live consumer group's side for classic members."""
+    group = client.space.groups.get(client, name)
+    if group and group.members and isinstance(group.membership, ConsumerMembership):
+        return Guests(client, group.membership, groups_embedded)
+    return None
+
+
+@contextmanager
+def _entering(client: Client, name: str) -> Iterator[ClassicMembership | Guests]:
+    if guests := _guests(client, name):
+        yield guests
+        return
+    try:
+        with client.space.groups.entering(client, name, ClassicMembership) as group:
+            yield group
+    except NotFound as other_kind:
+        raise InconsistentGroupProtocol(str(other_kind)) from None
+
+
+def _classic(client: Client, name: str) -> ClassicMembership | Guests:
     """Classic clients know no code for a missing group, but join afresh on this one."""
     try:
-        return client.space.groups.membership(client, name, ClassicMembership)
+        return _guests(client, name) or client.space.groups.membership(
+            client, name, ClassicMembership
+        )
     except NotFound as error:
         raise UnknownMemberId(str(error)) from None
 
 
 def _subscription(request: wire.JoinGroupRequest) -> frozenset[str] | None:
     """The topics in a consumer's metadata. Other protocols, such as Connect's, are opaque."""
-    if request.protocol_type == "consumer" and request.protocols:
-        with suppress(MalformedError):
-            metadata = request.protocols[0].metadata
-            return frozenset(decode(wire.ConsumerProtocolSubscription, metadata, 0, at=2).topics)
+    if request.protocol_type == ConsumerMembership.protocol_type and request.protocols:
+        return groups_embedded.subscribed(request.protocols[0].metadata)
     return None
 
 

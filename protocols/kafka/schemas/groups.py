@@ -140,7 +140,21 @@ class LeaveGroupResponse(Struct):
 LEAVE_GROUP = Api(13, LeaveGroupRequest, LeaveGroupResponse, versions="0-5", flexible=4)
 
 
+class TopicPartition(Struct):
+    topic: str
+    partitions: list[Int32]
+
+
 class ConsumerProtocolSubscription(Struct):
-    """How every version of a consumer's join metadata begins, after its version."""
+    """A classic consumer's join metadata, after its version, as far as version 1."""
 
     topics: list[str]
+    user_data: bytes | None = None
+    owned_partitions: Annotated[list[TopicPartition], "1+"] = []
+
+
+class ConsumerProtocolAssignment(Struct):
+    """A classic consumer's assignment, after its version."""
+
+    assigned_partitions: list[TopicPartition]
+    user_data: bytes | None = None

@@ -1,0 +1,128 @@
+"""Members of the group "g" that call the core directly."""
+
+from broker.access.user import Right, User
+from broker.groups.classic import ClassicMembership
+from broker.groups.consumer import ConsumerMembership
+from broker.groups.membership import Claim
+from broker.groups.records import ClassicMember, Commit
+from broker.groups.subscribers import JOINING, Beat
+
+SESSION_MS = 10_000
+REBALANCE_MS = 60_000
+RETENTION_MS = 3 * 3_600_000
+OUTSIDER = Claim()
+
+
+def group(world, name="g"):
+    return world.space.groups.find(world.client, name)
+
+
+def commit(world, offset, claim=OUTSIDER, topic="t", client=None, **fields):
+    """Commit the first partition's offset, and return the error for it, if any."""
+    commits = [Commit(topic, 0, offset, **fields)]
+    (error,) = world.space.groups.commit(client or world.client, "g", claim, commits)
+    world.clock.run()
+    return error
+
+
+def committed(world, topic="t"):
+    found = "g" in world.space.groups and group(world).offsets.committed.get((topic, 0))
+    return found.offset if found else None
+
+
+def user(world, name, **patterns):
+    """A client of a user who has these patterns for read, write and manage."""
+    account = User(name)
+    account.grant({right: patterns.get(right.name.lower(), ()) for right in Right})
+    return world.space.caller("kafka", account)
+
+
+class Classic:
+    """`joined` and `synced` hold the last answers, or None while it waits for one."""
+
+    def __init__(self, world, instance=None, protocols=("range",), client=None):
+        self.world, self.instance, self.protocols = world, instance, protocols
+        self.client = client
+        self.id, self.generation = "", -1
+        self.joined = self.synced = None
+
+    @property
+    def claim(self):
+        return Claim(self.id, self.generation, self.instance)
+
+    @property
+    def group(self):
+        return group(self.world).membership
+
+    def applicant(self):
+        return ClassicMember(
+            id=self.id,
+            instance_id=self.instance,
+            session_timeout=SESSION_MS,
+            rebalance_timeout=REBALANCE_MS,
+            protocols=dict.fromkeys(self.protocols, b""),
+            topics=frozenset(["t"]),
+        )
+
+    def entering(self):
+        client = self.client or self.world.client
+        return self.world.space.groups.entering(client, "g", ClassicMembership)
+
+    def invite(self):
+        with self.entering() as membership:
+            self.id = membership.invite(self.applicant(), "consumer")
+        return self
+
+    def join(self):
+        self.joined = None
+        with self.entering() as membership:
+            membership.join(self.applicant(), "consumer", self._on_join)
+        return self
+
+    def sync(self, assignments=None):
+        self.synced = None
+        self.group.sync(self.claim, assignments or {}, lambda it: setattr(self, "synced", it))
+        self.world.clock.run()
+        return self
+
+    def heartbeat(self):
+        self.group.heartbeat(self.claim)
+
+    def leave(self):
+        self.group.leave(self.id, self.instance)
+        self.world.clock.run()
+
+    def _on_join(self, outcome):
+        self.joined = outcome
+        if not isinstance(outcome, Exception):
+            self.id, self.generation = outcome.member_id, outcome.generation
+
+
+class Subscriber:
+    def __init__(self, world, id, instance=None, kind=ConsumerMembership, client=None):
+        self.world, self.id, self.instance, self.kind = world, id, instance, kind
+        self.client = client
+        self.epoch = JOINING
+        self.slots = frozenset()
+
+    @property
+    def partitions(self):
+        return sorted(index for _, index in self.slots)
+
+    def join(self, *names, **fields):
+        self.epoch, self.slots = JOINING, frozenset()
+        fields = {"rebalance_timeout": 5000, "owned": self.slots} | fields
+        return self.beat(names=frozenset(names), **fields)
+
+    def beat(self, **fields):
+        client = self.client or self.world.client
+        beat = Beat(self.id, **{"epoch": self.epoch, "instance_id": self.instance} | fields)
+        with self.world.space.groups.entering(client, "g", self.kind) as membership:
+            orders = membership.heartbeat(client, beat)
+        self.world.clock.run()
+        self.epoch = orders.epoch
+        self.slots = self.slots if orders.partitions is None else orders.partitions
+        return self
+
+    def confirm(self):
+        return self.beat(owned=self.slots)

@@ -1,0 +1,85 @@
+"""Whose a group is, and what its members may read."""
+
+import pytest
+
+from broker.access.user import Right
+from broker.errors import Denied
+from broker.groups.share import ShareMembership
+from broker.groups.sharer import Allowance, Sharer
+from tests.groups.members import Classic, Subscriber, commit, committed, group, user
+
+ATTEMPTS = {
+    "join": lambda world, client: Classic(world, client=client).join(),
+    "subscribe": lambda world, client: Subscriber(world, "m", client=client).join("t"),
+    "share": lambda world, client: Sharer(client, "g", "m"),
+    "commit": lambda world, client: commit(world, 9, client=client),
+    "lag": lambda world, client: world.space.groups.lag(client, "g"),
+    "reset": lambda world, client: world.space.groups.reset(client, "g", "t", {0: 9}),
+    "delete": lambda world, client: world.space.groups.delete(client, "g"),
+    "delete offsets": lambda world, client: world.space.groups.delete_offsets(client, "g", "t"),
+    "configure": lambda world, client: world.space.groups.configs.configure(client, "g", {}),
+}
+
+
+@pytest.mark.parametrize("attempt", ATTEMPTS)
+def test_another_reader_of_the_topic_cannot_touch_a_group(world, attempt):
+    commit(world, 1, client=user(world, "alice", read=["t"]))
+    world.crash()
+
+    with pytest.raises(Denied):
+        ATTEMPTS[attempt](world, user(world, "bob", read=[">"]))
+
+    assert (committed(world), group(world).members) == (1, {})
+
+
+def test_a_group_is_listed_for_its_maker_and_for_those_who_manage_its_name(world):
+    clients = [
+        user(world, "alice", read=["t"]),
+        user(world, "operator", manage=["g"]),
+        user(world, "bob", read=[">"]),
+    ]
+    commit(world, 1, client=clients[0])
+
+    assert [len(world.space.groups.visible(client)) for client in clients] == [1, 1, 0]
+
+
+def test_configs_hold_a_name_for_the_user_who_set_them(world):
+    configs = {"share.auto.offset.reset": "earliest"}
+    world.space.groups.configs.configure(user(world, "alice"), "g", configs)
+
+    with pytest.raises(Denied):
+        commit(world, 1, client=user(world, "bob", read=["t"]))
+
+
+def test_an_offset_needs_the_right_to_read_its_topic(world):
+    assert isinstance(commit(world, 1, client=user(world, "alice", write=["t"])), Denied)
+    assert "g" not in world.space.groups
+
+
+def test_a_named_topic_needs_the_right_to_read_it(world):
+    with pytest.raises(Denied):
+        Subscriber(world, "m", client=user(world, "alice", read=["u"])).join("t")
+
+    assert "g" not in world.space.groups
+
+
+def test_a_regex_matches_only_what_the_member_may_read_now(world):
+    world.topic("u", 1)
+    member = Subscriber(world, "m", client=user(world, "alice", read=["u"])).join(regex=".*")
+    assert member.partitions == [0]
+
+    member.client = user(world, "alice")
+
+    assert member.beat().partitions == []
+
+
+def test_a_share_member_stops_getting_messages_when_its_right_is_revoked(world):
+    alice = user(world, "alice", read=["t"])
+    Subscriber(world, "m", kind=ShareMembership, client=alice).join("t")
+    sharer, partition = Sharer(alice, "g", "m"), world.space.topics.find("t").partition(0)
+    sharer.take(partition, Allowance(1, 1))
+
+    alice.user.grant(dict.fromkeys(Right, ()))
+
+    with pytest.raises(Denied):
+        sharer.take(partition, Allowance(1, 1))
