@@ -2,7 +2,8 @@ FROM python:3.13-slim AS build
 RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev
 COPY . /source
 RUN python -m venv /opt/triwire \
-    && TRIWIRE_COMPILE=on /opt/triwire/bin/pip install --constraint /source/constraints.txt /source
+    && TRIWIRE_COMPILE=on /opt/triwire/bin/pip install \
+        --constraint /source/constraints.txt "/source[postgres]"
 
 FROM python:3.13-slim
 COPY --from=build /opt/triwire /opt/triwire

@@ -9,7 +9,7 @@ SOURCES := $(shell find triwire broker protocols -type f -not -path '*/__pycache
 PIP := -m pip --disable-pip-version-check --quiet
 PYTEST := $(DEV)/python -m pytest --numprocesses $(WORKERS) --dist worksteal
 
-.PHONY: run test test-compiled test-extended lint format bench wheel clean
+.PHONY: run test test-compiled test-extended test-cluster lint format bench wheel clean
 
 run: .cache/compiled/.done
 	@"$(COMPILED)/triwire" serve $(ARGS)
@@ -24,6 +24,9 @@ test-compiled: .venv/.done .cache/compiled/.done
 test-extended: .venv/.done $(WHEELS)/.done
 	$(PYTEST) -m extended --timeout 900 $(ARGS)
 
+test-cluster: .venv/.done .cache/compiled/.postgres
+	$(PYTEST) -m "not extended" --server-python "$(COMPILED)/python" --cluster compat $(ARGS)
+
 lint: .venv/.done
 	$(DEV)/ruff check
 	$(DEV)/ruff format --check
@@ -35,7 +38,7 @@ format: .venv/.done
 	$(DEV)/ruff format
 	$(DEV)/python -m tests.front.settings_page
 
-bench: .venv/.done .cache/compiled/.done
+bench: .venv/.done .cache/compiled/.postgres
 	$(DEV)/python -m bench --compiled "$(COMPILED)/python" $(ARGS)
 
 wheel: $(WHEELS)/.done
@@ -62,4 +65,8 @@ $(WHEELS)/.done: $(SOURCES) pyproject.toml setup.py | .cache/compiled/pyvenv.cfg
 .cache/compiled/.done: $(WHEELS)/.done constraints.txt
 	@"$(COMPILED)/python" $(PIP) install --force-reinstall --no-deps $(WHEELS)/*.whl
 	@"$(COMPILED)/python" $(PIP) install --constraint constraints.txt $(WHEELS)/*.whl
+	@touch $@
+
+.cache/compiled/.postgres: .cache/compiled/.done
+	@"$(COMPILED)/python" $(PIP) install --constraint constraints.txt "$$(ls $(WHEELS)/*.whl)[postgres]"
 	@touch $@

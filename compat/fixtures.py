@@ -12,15 +12,19 @@ PEERS = ("kafka", "mosquitto", "rabbitmq")
 
 def pytest_addoption(parser):
     parser.addoption("--peer", choices=PEERS, help="run the `server` fixture as this real broker")
+    parser.addoption("--cluster", action="store_true", help="run `server` as three nodes")
     parser.addoption("--server-python", help="run the Triwire that this interpreter has installed")
     parser.addoption("--kills", type=int, default=3, help="rounds of SIGKILL in compat/crash")
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("peer"):
-        own = [i for i in items if i.get_closest_marker("own") or "launch" in i.fixturenames]
-        config.hook.pytest_deselected(items=own)
-        items[:] = [item for item in items if item not in own]
+    def applies(item):
+        if config.getoption("peer"):
+            return not item.get_closest_marker("own") and "launch" not in item.fixturenames
+        return "server" in item.fixturenames or not config.getoption("cluster")
+
+    config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
+    items[:] = filter(applies, items)
 
 
 @pytest.fixture(scope="session")
@@ -28,6 +32,11 @@ def shared_server(request, tmp_path_factory):
     directory = tmp_path_factory.mktemp("server")
     if peer := request.config.getoption("peer"):
         with importlib.import_module(f"compat.peers.{peer}").start(directory) as running:
+            yield running
+    elif request.config.getoption("cluster"):
+        from compat.cluster.nodes import entered_elsewhere
+
+        with entered_elsewhere(directory, request.config.getoption("server_python")) as running:
             yield running
     else:
         with Launched(directory, python=request.config.getoption("server_python")) as running:

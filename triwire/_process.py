@@ -46,7 +46,7 @@ def run(**settings: object) -> Iterator[Broker]:
     """
     defaults: dict[str, object] = {f"{protocol}_port": 0 for protocol in PROTOCOLS}
     defaults |= {"host": "127.0.0.1", "log_level": "warning"}
-    if "data_dir" not in settings:
+    if not settings.keys() & {"data_dir", "store"}:
         defaults["memory"] = True
     flags = [_flag(name, value) for name, value in (defaults | settings).items()]
     with tempfile.TemporaryDirectory(prefix="triwire-") as scratch:

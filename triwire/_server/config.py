@@ -16,7 +16,7 @@ from triwire._server.settings import KEYS, LISTENER_KEYS, ListenerSettings, Serv
 Section = TypeVar("Section")
 
 TABLES: Final = ("listeners", "users", "namespaces", "queues", "topics")
-STORE_CHOICES: Final = ("data_dir", "memory")
+STORE_CHOICES: Final = ("data_dir", "memory", "store")
 # Other programs set TRIWIRE_* too (Kubernetes, for a service so named): warn of near misses only.
 TYPO_LIKENESS: Final = 0.85
 

@@ -119,6 +119,7 @@ def _listener(name: str, settings: ListenerSettings) -> Listener:
         raise SetupError(f"[listeners.{name}] allowed_cidrs: {error}, like 10.0.0.0/8") from None
     return Listener(
         protocol=settings.protocol,
+        name=name,
         advertised_host=settings.advertised_host or None,
         advertised_port=settings.advertised_port or None,
         anonymous_user=settings.anonymous_user or None,

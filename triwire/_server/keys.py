@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -93,3 +94,14 @@ def keys_of(*sections: type[Any]) -> dict[str, Key]:
 
 def nearest(name: str, known: Iterable[str], likeness: float = 0) -> str | None:
     return next(iter(difflib.get_close_matches(name, list(known), 1, likeness)), None)
+
+
+@contextmanager
+def needing_postgres() -> Iterator[None]:
+    """Around an import of what only the `postgres` extra installs."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise SetupError(
+            f"a cluster needs {error.name}; install Triwire with the extra [postgres]"
+        ) from None

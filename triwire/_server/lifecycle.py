@@ -18,6 +18,7 @@ from broker.settings import CoreSettings
 from broker.store.interface import Store, StoreError
 from broker.store.local import LocalStore
 from broker.store.memory import MemoryStore
+from broker.store.roster import Registry
 from broker.store.settings import StoreSettings
 from triwire import __version__
 from triwire._process import READY
@@ -26,8 +27,9 @@ from triwire._server.clock import LoopClock
 from triwire._server.config import Config
 from triwire._server.declarations import declare
 from triwire._server.endpoint import Connect, Endpoint
-from triwire._server.keys import SetupError
+from triwire._server.keys import SetupError, needing_postgres
 from triwire._server.logs import start_logging
+from triwire._server.settings import ServerSettings
 
 log = logging.getLogger("triwire")
 
@@ -80,14 +82,23 @@ async def _serve(config: Config, stop_with_stdin: bool) -> None:
                 adapters[endpoint.settings.protocol], node.settings.login_timeout_ms
             )
             running.callback(endpoint.close)
+        if node.cluster is not None:
+            from triwire._server.cluster import join
+
+            await join(config.server, node, adapters, endpoints, running)
         running.callback(asyncio.create_task(_keep_certificates_fresh(endpoints)).cancel)
         stop = _stop_event(stop_with_stdin)
         _tune_interpreter()
-        place = "memory" if config.server.memory else Path(config.server.data_dir).absolute()
-        log.info("Triwire %s is serving from %s", __version__, place)
+        log.info("Triwire %s is serving from %s", __version__, _place(config.server))
         print(READY + " ".join(f"{each.name}={each.address}" for each in endpoints), flush=True)
         await stop.wait()
     log.info("stopped")
+
+
+def _place(server: ServerSettings) -> str:
+    if server.memory:
+        return "memory"
+    return "PostgreSQL" if server.store else str(Path(server.data_dir).absolute())
 
 
 def _endpoints(config: Config) -> list[Endpoint]:
@@ -101,13 +112,19 @@ async def _start_node(
     clock = LoopClock(loop)
     running.callback(clock.close)
     store: Store
+    registry: Registry | None = None
     if in_memory:
         store = MemoryStore(clock.soon)
+    elif config.server.store:
+        with needing_postgres():
+            from triwire._server.cluster import open_store
+        store = shared = open_store(config.server)
+        registry = shared.registry
     else:
         directory = Path(config.server.data_dir).expanduser()
         store = LocalStore(directory, loop.call_soon_threadsafe, config.section(StoreSettings))
     running.callback(store.close)
-    node = Node(config.section(CoreSettings), clock, store)
+    node = Node(config.section(CoreSettings), clock, store, registry)
     running.push_async_callback(_stop_node, node)
     # Before the loop turns: the node's first work may need the adapters' codecs.
     adapters = await start_adapters(config, node, running)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Final
 
-from broker.setting import setting
+from broker.setting import Unit, setting
 from broker.settings import CoreSettings
 from broker.store.settings import StoreSettings
 from protocols.amqp.settings import AmqpSettings
@@ -22,6 +22,15 @@ LAST_PORT: Final = 65535
 class ServerSettings:
     data_dir: str = setting("triwire-data", "Where messages and definitions are kept.")
     memory: bool = setting(False, "Keep everything in memory, and lose it on exit.")
+    store: str = setting("", "The postgresql:// URL of a cluster to be a node of.", secret=True)
+    node_name: str = setting("", "This node's name in a cluster. By default, host:AMQP port.")
+    link_host: str = setting(
+        "", "The address that other nodes relay to. By default, the one that the database sees."
+    )
+    link_port: int = setting(0, "The port that they relay to. 0 takes a free one.", most=LAST_PORT)
+    lease_ms: int = setting(
+        5000, "How long a silent node keeps its namespaces.", unit=Unit.MILLISECONDS, least=500
+    )
     host: str = setting("127.0.0.1", "The address to listen on.")
     advertised_host: str = setting(
         "", "The name that Kafka clients are told to use. By default, the address they came to."
