@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Final
 
@@ -31,14 +32,17 @@ _STATUSES: Final[dict[type, HTTPStatus]] = {
 
 
 class Problem(msgspec.Struct, omit_defaults=True):
-    """Why a request was refused. `field` is the path of the value at fault, where there is one."""
+    """Why a request was refused. `field` is the path of the value at fault, where there is one.
+
+    `refused` lists the messages, by index, for which some destination had no room.
+    """
 
     type: str
     title: str
     status: int
     detail: str
     field: str | None = None
-    refused: list[int] | None = None  # the messages, by index, that some destination refused
+    refused: list[int] | None = None
 
 
 class Refusal(BrokerError):
@@ -59,6 +63,17 @@ class Refusal(BrokerError):
 
 def invalid(field: str, text: str) -> Invalid:
     return Invalid(text, FIELD, field)
+
+
+@contextmanager
+def about(field: str) -> Iterator[None]:
+    """Blame a field for whatever the core finds invalid in the block."""
+    try:
+        yield
+    except Invalid as error:
+        if error.kind == FIELD:
+            raise
+        raise type(error)(f"{field}: {error}", FIELD, field) from None
 
 
 def problem_of(error: BrokerError) -> Problem:

@@ -1,51 +1,190 @@
-"""Every HTTP request but a plain probe: its checks, and who answers it."""
+"""Every HTTP request but a plain probe: its checks, who answers it, and the answer's form."""
 
 from __future__ import annotations
 
 import asyncio
-from typing import TYPE_CHECKING, cast
+import logging
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from functools import cached_property
+from http import HTTPStatus
+from typing import TYPE_CHECKING, Any, Final
 
-import msgspec
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from msgspec import json
 
-from broker.errors import BrokerError, missing
-from protocols.http import problems
-from protocols.http.doorway import Doorway
+from broker.access.audit import audit
+from broker.errors import BrokerError, LoginFailed
+from protocols.http import openapi, problems
+from protocols.http.assets import CONTENT_SECURITY_POLICY, console_files
+from protocols.http.authentication import authenticate
+from protocols.http.call import Call, Service
+from protocols.http.meter import Meter
+from protocols.http.operation import JSON, JSON_LINES, resolve
 from protocols.http.probes import PROBES, probe
+from protocols.http.problems import Refusal
+from protocols.http.request import Request
+from protocols.http.routes import OPERATIONS
+from protocols.http.validation import read_body, read_query
 from protocols.http.websocket import bridge
 
 if TYPE_CHECKING:
     from protocols.http.adapter import HttpAdapter
 
+log = logging.getLogger("triwire.http")
+
+IDLE_SECONDS: Final = 75  # longer than load balancers keep a connection, so that they close first
+FINISH_SECONDS: Final = 0.5  # for requests under way at shutdown
+_ALWAYS: Final = {
+    "Server": "Triwire",
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": CONTENT_SECURITY_POLICY,
+    "X-Content-Type-Options": "nosniff",
+}
+_PREFLIGHT: Final = {
+    "Access-Control-Allow-Methods": "GET, PUT, POST, DELETE",
+    "Access-Control-Allow-Headers": "Authorization, Content-Type, X-Requested-With",
+    "Access-Control-Max-Age": "600",
+}
+
 
 class Site:
     def __init__(self, adapter: HttpAdapter) -> None:
         self._adapter = adapter
-        self._server = web.Server(self._serve, handler_cancellation=True, access_log=None)
+        self._service = Service(adapter.node, adapter.settings, Meter(adapter.node))
+        self._console = console_files()
+        self._server = web.Server(
+            self._serve,
+            handler_cancellation=True,
+            access_log=None,
+            logger=_MalformedRequests(log),  # type: ignore[arg-type]
+            auto_decompress=False,
+            keepalive_timeout=IDLE_SECONDS,
+        )
 
     def handler(self) -> asyncio.Protocol:
         return self._server()
 
     async def close(self) -> None:
+        self._service.stopping = True
         self._server.pre_shutdown()
-        await self._server.shutdown(0.2)
+        await self._server.shutdown(FINISH_SECONDS)
 
-    async def _serve(self, request: web.BaseRequest) -> web.StreamResponse:
-        adapter = self._adapter
-        assert request.transport is not None
-        doorway = cast(Doorway, request.transport.get_protocol())
-        doorway.asked()
+    @cached_property
+    def _openapi(self) -> bytes:
+        return json.encode(openapi.document(OPERATIONS))
+
+    async def _serve(self, raw: web.BaseRequest) -> web.StreamResponse:
+        if raw.transport is None:
+            raise asyncio.CancelledError  # the client has gone already
+        request = Request(raw, raw.transport, self._adapter.settings)
+        request.doorway.asked()
         try:
-            headers = request.headers
-            adapter.origins.check(doorway.listener, headers.get("Host", ""), headers.get("Origin"))
-            if request.path == "/mqtt" and adapter.websocket is not None:
-                limit = adapter.node.settings.max_message_bytes
-                return await bridge(request, doorway, adapter.websocket, limit)
-            if request.path not in PROBES:
-                raise missing("path", request.path)
+            response = await self._answer(request)
         except BrokerError as error:
-            problem = problems.problem_of(error)
-            body = msgspec.json.encode(problem)
-            return web.Response(status=problem.status, body=body, content_type=problems.MEDIA_TYPE)
-        status, body = probe(adapter.node, request.path)
-        return web.Response(status=status, body=body, content_type="application/json")
+            response = _refusal(request, error)
+        except Exception:
+            log.exception("%s %r: internal error", request.method, request.path)
+            text = "an internal error ended this request; see the broker's log"
+            response = _refusal(request, Refusal(HTTPStatus.INTERNAL_SERVER_ERROR, text))
+        if not response.prepared:
+            response.headers.update(self._headers(request))
+        return response
+
+    def _headers(self, request: Request) -> dict[str, str]:
+        origin = request.header("Origin")
+        if origin and origin.isascii() and self._adapter.origins.invites(origin):
+            return {**_ALWAYS, "Access-Control-Allow-Origin": origin, "Vary": "Origin"}
+        return _ALWAYS
+
+    async def _answer(self, request: Request) -> web.StreamResponse:
+        adapter, path = self._adapter, request.path
+        origin = request.raw.headers.get("Origin")
+        adapter.origins.check(request.doorway.listener, request.header("Host"), origin)
+        if request.method == "OPTIONS" and origin:
+            return web.Response(status=HTTPStatus.NO_CONTENT, headers=_PREFLIGHT)
+        if request.method in ("GET", "HEAD"):
+            if path == "/mqtt" and adapter.websocket is not None:
+                limit = adapter.node.settings.max_message_bytes
+                return await bridge(request.raw, request.doorway, adapter.websocket, limit)
+            if path in PROBES:
+                status, body = probe(adapter.node, path)
+                return _response(body, JSON, status)
+            if path in openapi.PATHS:
+                return _response(self._openapi, JSON)
+            if path in self._console:
+                file, media_type = self._console[path]
+                return _response(file.read_bytes(), media_type)
+        return await self._operate(request)
+
+    async def _operate(self, request: Request) -> web.StreamResponse:
+        query = request.query()
+        arguments: dict[str, Any]
+        operation, arguments = resolve(OPERATIONS, request.method, request.path)
+        identity = await authenticate(self._service, request)
+        if operation.query is not None:
+            arguments["query"] = read_query(query, operation.query)
+        if operation.body is not None:
+            arguments["body"] = read_body(await request.body(), operation.body)
+        call = Call(self._service, identity, query.get("namespace", [None])[-1])
+        call.check_welcome()
+        if operation.media_type == JSON_LINES:
+            return await self._stream(request, operation.handler(call, **arguments))
+        result = await operation.handler(call, **arguments)
+        if operation.audited:
+            who = {"by": call.user.name, "host": request.doorway.host}
+            audit("changed", request=f"{request.method} {request.path}", **who, at=call.namespace)
+        await call.durable()
+        if result is None:
+            return web.Response(status=HTTPStatus.NO_CONTENT)
+        body = json.encode(result) if operation.media_type == JSON else result.encode()
+        return _response(body, operation.media_type)
+
+    async def _stream(
+        self, request: Request, chunks: AsyncGenerator[bytes, None]
+    ) -> web.StreamResponse:
+        """A refusal after the first chunk is the stream's last line."""
+        async with aclosing(chunks):
+            first = await anext(chunks)
+            headers = {**self._headers(request), "Content-Type": JSON_LINES}
+            response = web.StreamResponse(headers=headers)
+            if request.method == "HEAD":
+                return response
+            try:
+                await response.prepare(request.raw)
+                await response.write(first)
+                try:
+                    async for chunk in chunks:
+                        await response.write(chunk)
+                except BrokerError as error:
+                    await response.write(json.encode(problems.problem_of(error)) + b"\n")
+            except ConnectionError:
+                pass  # the reader has left, which is how most streams end
+        return response
+
+
+class _MalformedRequests(logging.LoggerAdapter[logging.Logger]):
+    """aiohttp would log a traceback that quotes the faulty line, which may hold a secret."""
+
+    def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
+        if isinstance(kwargs.get("exc_info"), HttpProcessingError):
+            self.logger.log(min(level, logging.WARNING), "a malformed HTTP request was refused")
+        else:
+            super().log(level, msg, *args, **kwargs)
+
+
+def _response(body: bytes, media_type: str, status: int = HTTPStatus.OK) -> web.Response:
+    return web.Response(status=status, body=body, headers={"Content-Type": media_type})
+
+
+def _refusal(request: Request, error: BrokerError) -> web.Response:
+    problem = problems.problem_of(error)
+    response = _response(json.encode(problem), problems.MEDIA_TYPE, problem.status)
+    if isinstance(error, Refusal):
+        response.headers.update(error.headers)
+    elif isinstance(error, LoginFailed):
+        # A Basic challenge would make a browser put its own dialog over the console's.
+        scheme = "Bearer" if request.header("X-Requested-With") else "Basic"
+        response.headers["WWW-Authenticate"] = f'{scheme} realm="Triwire"'
+    return response

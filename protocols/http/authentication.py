@@ -1,0 +1,70 @@
+"""Who sent a request: by its `Authorization` header, or else its client certificate."""
+
+from __future__ import annotations
+
+from base64 import b64decode
+from typing import TYPE_CHECKING, NamedTuple
+
+from broker.access.logins import Origin
+from broker.access.user import User
+from broker.errors import LoginFailed
+from broker.routing.mesh import HTTP
+from protocols.http.signatures import ALGORITHM, Signature
+from protocols.link import common_name
+
+if TYPE_CHECKING:
+    from protocols.http.call import Service
+    from protocols.http.request import Request
+
+
+class Identity(NamedTuple):
+    user: User
+    expires_at: int | None = None  # for the bearer of a token
+
+
+async def authenticate(service: Service, request: Request) -> Identity:
+    node, doorway = service.node, request.doorway
+    origin = Origin(HTTP, doorway.host)
+    scheme, _, credentials = request.header("Authorization").strip().partition(" ")
+    certified = common_name(doorway.transport.get_extra_info("peercert"))
+    if node.users.open or not (scheme or certified):
+        listener = doorway.listener
+        return Identity(node.logins.stranger(listener.anonymous_user, listener.require_login))
+    if certified and not scheme:
+        return Identity(node.logins.certificate(origin, certified))
+    if scheme.lower() == "basic":
+        return Identity(await _by_password(service, origin, credentials.strip()))
+    if scheme.lower() == "bearer":
+        return Identity(*node.logins.token(origin, credentials.strip()))
+    if ALGORITHM.fullmatch(scheme):
+        signature = Signature(scheme, credentials.strip(), request.headers, node.clock.now())
+        return Identity(await _by_signature(service, origin, signature, request))
+    raise LoginFailed("the Authorization scheme must be Basic, Bearer or AWS4-HMAC-SHA256")
+
+
+async def _by_password(service: Service, origin: Origin, credentials: str) -> User:
+    try:
+        spelt, _, password = b64decode(credentials, validate=True).partition(b":")
+        name = spelt.decode()
+    except ValueError:
+        raise LoginFailed("Basic credentials must be `name:password` in base64") from None
+    outcome: User | LoginFailed = await service.waits.answer(
+        lambda done: service.node.logins.password(origin, name, password, done), lambda: None
+    )
+    if isinstance(outcome, LoginFailed):
+        raise outcome
+    return outcome
+
+
+async def _by_signature(
+    service: Service, origin: Origin, signature: Signature, request: Request
+) -> User:
+    # The signature covers the body, which is not taken in from a stranger with no key at all.
+    accounts = service.node.users.accounts.values()
+    known = any(signature.access_key in account.access_keys for account in accounts)
+    body = await request.body() if known else b""
+    return service.node.logins.signed(
+        origin,
+        signature.access_key,
+        lambda secret: signature.fits(secret, request.method, request.target, body),
+    )

@@ -1,0 +1,143 @@
+"""One request as a route sees it: who is asking, in which namespace, and how to wait for the core."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Final, TypeVar
+
+from broker.errors import BrokerError, LoginFailed, Unavailable
+from broker.routing.mesh import HTTP
+from broker.topics import errands
+
+if TYPE_CHECKING:
+    from broker.access.user import User
+    from broker.client import Client
+    from broker.clock import Timer
+    from broker.node import Node
+    from protocols.http.authentication import Identity
+    from protocols.http.meter import Meter
+    from protocols.http.settings import HttpSettings
+
+T = TypeVar("T")
+Ask = Callable[[Callable[[T], None]], object]
+
+SWEEP_MS: Final = 250
+
+
+class Waits:
+    """Requests that wait for a callback, which never comes if their namespace fails meanwhile."""
+
+    def __init__(self, node: Node) -> None:
+        self._clock = node.clock
+        self._checks: dict[asyncio.Future[Any], Callable[[], None]] = {}
+        self._timer: Timer | None = None
+
+    async def answer(self, ask: Ask[T], check: Callable[[], None]) -> T:
+        """What `ask` gives its callback, unless `check`, called now and then, raises first."""
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        ask(lambda value: None if future.done() else future.set_result(value))
+        if future.done():
+            return future.result()
+        self._checks[future] = check
+        self._timer = self._timer or self._clock.after(SWEEP_MS, self._sweep)
+        try:
+            return await future
+        finally:
+            del self._checks[future]
+
+    def _sweep(self) -> None:
+        self._timer = self._clock.after(SWEEP_MS, self._sweep) if self._checks else None
+        for future, check in self._checks.items():
+            try:
+                check()
+            except BrokerError as error:
+                if not future.done():
+                    future.set_exception(error)
+
+
+class Service:
+    """What all requests share."""
+
+    def __init__(self, node: Node, settings: HttpSettings, meter: Meter) -> None:
+        self.node = node
+        self.settings = settings
+        self.meter = meter
+        self.waits = Waits(node)
+        self.stopping = False
+
+
+class Call:
+    def __init__(self, service: Service, identity: Identity, namespace: str | None) -> None:
+        self.node = service.node
+        self.settings = service.settings
+        self.meter = service.meter
+        self.identity = identity
+        self.user: User = identity.user
+        self.namespace = self.user.namespace if namespace is None else namespace
+        self._service = service
+        self._entered: dict[str, Client] = {}
+
+    @property
+    def client(self) -> Client:
+        return self.enter(self.namespace)
+
+    def enter(self, namespace: str) -> Client:
+        if namespace not in self._entered:
+            space = self.node.enter(self.user, namespace)
+            self._entered[namespace] = space.caller(HTTP, self.user)
+        return self._entered[namespace]
+
+    def everywhere(self) -> list[Client]:
+        """The caller in each namespace that it may enter."""
+        names = sorted(self.node.namespaces) if self.user.admin else [self.user.namespace]
+        return [self.enter(name) for name in names]
+
+    async def wait(self, ask: Ask[T]) -> T:
+        """Wait for the store."""
+        return await self._service.waits.answer(ask, self._check_store)
+
+    async def errand(self, errand: errands.Errand[T]) -> T:
+        return await self.wait(lambda done: errands.run(errand, done))
+
+    async def linger(self, ask: Ask[T], check: Callable[[], None]) -> T:
+        """Wait for messages, while the login, the caller's rights and the broker last."""
+
+        def check_all() -> None:
+            self.check_welcome()
+            check()
+
+        return await self._service.waits.answer(ask, check_all)
+
+    async def durable(self) -> None:
+        """Wait until all that the request has changed, or has seen, is on disk."""
+        for client in self._entered.values():
+            await self._commit(client)
+
+    async def catalogue_durable(self) -> None:
+        await self.succeed(self.node.after_catalogue)
+
+    async def succeed(self, ask: Ask[BrokerError | None]) -> None:
+        if error := await self.wait(ask):
+            raise error
+
+    def check_welcome(self) -> None:
+        self._check_store()
+        if self._service.stopping:
+            raise Unavailable("the broker is shutting down")
+        expires = self.identity.expires_at
+        if not self.node.vouches_for(self.user) or (expires and expires <= self.node.clock.now()):
+            raise LoginFailed("the login is no longer valid")
+        for namespace in self._entered:
+            self.node.enter(self.user, namespace)
+
+    async def _commit(self, client: Client) -> None:
+        def ask(done: Callable[[None], None]) -> None:
+            client.space.journal.when_durable(lambda: done(None))
+
+        await self.wait(ask)
+
+    def _check_store(self) -> None:
+        for name, client in self._entered.items():
+            if client.space.journal.closed:
+                raise Unavailable(f"namespace {name!r} stopped; a change may or may not be stored")

@@ -1,0 +1,193 @@
+"""What REST and the config file declare, and how: only the fields given are changed."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any, Final, Literal, TypeVar
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec.structs import asdict, replace
+
+from broker.access.user import Right, User
+from broker.delivery.policy import REJECT_PUBLISH, Policy
+from broker.names import check_name
+from broker.queues.definition import QueueDefinition
+from broker.quotas import Limits
+from broker.routing.destination import QUEUE
+from broker.setting import HOUR
+from broker.shared_groups.group import GroupDefinition
+from broker.topics.config import UNLIMITED, TopicConfig, split_list
+from protocols.http.problems import about, invalid
+
+if TYPE_CHECKING:
+    from broker.client import Client
+    from broker.node import Node
+    from broker.queues.queue import Queue
+    from broker.shared_groups.group import SharedGroup
+    from broker.topics.topic import Topic
+
+S = TypeVar("S", bound=Struct)
+
+Count = Annotated[int, Meta(ge=0, le=2**62)]
+Positive = Annotated[int, Meta(ge=1, le=2**62)]
+Text = Annotated[str, Meta(min_length=1, max_length=65_535)]
+
+NEW_QUEUE: Final = QueueDefinition(Policy(overflow=REJECT_PUBLISH))
+
+
+class Fields(Struct, kw_only=True, forbid_unknown_fields=True):
+    """The base of request bodies, in which a misspelt field is an error."""
+
+
+class RedeliveryFields(Fields, kw_only=True):
+    max_redeliveries: Count | UnsetType | None = UNSET
+    redelivery_delay_ms: Count | UnsetType = UNSET
+    redelivery_backoff: Annotated[float, Meta(ge=1, le=1000)] | UnsetType = UNSET
+    redeliver_to: Literal["any", "same"] | UnsetType = UNSET
+    ack_timeout_ms: Positive | UnsetType | None = UNSET
+    dead_message_queue: Text | UnsetType | None = UNSET
+    respect_dmq_eligible: bool | UnsetType = UNSET
+
+
+class QueueFields(RedeliveryFields, kw_only=True):
+    """A queue's settings. A field left out stays as it is, and null removes a limit."""
+
+    access: Literal["exclusive", "non-exclusive"] | UnsetType = UNSET
+    max_consumers: Positive | UnsetType | None = UNSET
+    max_bytes: Count | UnsetType | None = UNSET
+    max_messages: Count | UnsetType | None = UNSET
+    overflow: Literal["reject-publish", "drop-head", "reject-publish-dlx"] | UnsetType = UNSET
+    ttl_ms: Count | UnsetType | None = UNSET
+    dead_letter_exchange: str | UnsetType | None = UNSET
+    dead_letter_key: str | UnsetType | None = UNSET
+    max_priority: Annotated[int, Meta(ge=0, le=255)] | UnsetType = UNSET
+    expires_ms: Positive | UnsetType | None = UNSET
+    subscriptions: list[Text] | UnsetType = UNSET
+
+
+class TopicFields(Fields, kw_only=True):
+    """A topic's settings. Null restores a default. `retention_hours` of -1 keeps all for ever.
+
+    `config` takes Kafka's topic configs, such as `cleanup.policy`, and `mesh.subject`.
+    """
+
+    partitions: Positive | UnsetType = UNSET
+    fifo: Literal["partition", "global"] | UnsetType = UNSET
+    retention_hours: Annotated[float, Meta(ge=-1, le=1e9)] | UnsetType | None = UNSET
+    subscriptions: list[Text] | UnsetType | None = UNSET
+    config: dict[str, str | int | float | bool | None] | UnsetType = UNSET
+
+
+class GroupFields(RedeliveryFields, kw_only=True):
+    """A shared group's settings. `tags` is `*` or tags joined by `||`."""
+
+    mode: Literal["clustering", "broadcasting"] | UnsetType = UNSET
+    start: Literal["earliest", "latest"] | UnsetType = UNSET
+    tags: str | UnsetType = UNSET
+
+
+class QuotaFields(Fields, kw_only=True):
+    """Null is no limit. `max_publish_rate` is in messages a second."""
+
+    max_queues: Count | UnsetType | None = UNSET
+    max_topics: Count | UnsetType | None = UNSET
+    max_groups_per_topic: Count | UnsetType | None = UNSET
+    max_connections: Count | UnsetType | None = UNSET
+    max_storage_bytes: Count | UnsetType | None = UNSET
+    max_publish_rate: Positive | UnsetType | None = UNSET
+
+
+def shared_fields(source: Struct, kind: type[Struct]) -> dict[str, Any]:
+    """The values that are set in one structure, for which another has a field."""
+    wanted = kind.__struct_fields__
+    return {
+        name: value
+        for name, value in asdict(source).items()
+        if name in wanted and value is not UNSET
+    }
+
+
+def merged(settings: S, fields: Struct) -> S:
+    return replace(settings, **shared_fields(fields, type(settings)))
+
+
+def put_queue(client: Client, name: str, fields: QueueFields) -> Queue:
+    space = client.space
+    client.require(Right.MANAGE, QUEUE, check_name(QUEUE, name))
+    queue = space.queues.by_name.get(name)
+    definition = NEW_QUEUE if queue is None else queue.definition
+    definition = replace(definition, policy=merged(definition.policy, fields))
+    if fields.subscriptions is not UNSET:
+        held = set() if queue is None else set(space.exchanges.subscriptions(queue))
+        with about("subscriptions"):
+            space.exchanges.check_subscriptions(client, list(set(fields.subscriptions) - held))
+    if queue is None:
+        queue = space.queues.create(client, name, definition)
+    else:
+        space.queues.update(client, queue, definition)
+    if fields.subscriptions is not UNSET:
+        space.exchanges.set_subscriptions(client, queue, fields.subscriptions)
+    return queue
+
+
+def put_topic(client: Client, name: str, fields: TopicFields) -> Topic:
+    topics = client.space.topics
+    topic = topics.get(name)
+    count = None if fields.partitions is UNSET else fields.partitions
+    before = TopicConfig({}, client.space.settings) if topic is None else topic.config
+    with about("config"):
+        config = before.changed(_configs(fields))
+    if topic is None:
+        return topics.create(client, name, count, config)
+    topics.change(client, topic, count or len(topic.partitions), config)
+    return topic
+
+
+def put_group(client: Client, topic_name: str, name: str, fields: GroupFields) -> SharedGroup:
+    groups = client.space.shared_groups
+    topic = client.space.topics.open(client, topic_name, Right.READ)
+    group = groups.get(client, topic, name)
+    before = GroupDefinition() if group is None else group.definition
+    definition = replace(merged(before, fields), policy=merged(before.policy, fields))
+    if group is None:
+        return groups.create(client, topic, name, definition)
+    groups.update(client, group, definition)
+    return group
+
+
+def put_namespace(node: Node, by: User, name: str, fields: QuotaFields) -> None:
+    before = node.known.get(name)
+    node.put_namespace(by, name, merged(Limits() if before is None else before.limits, fields))
+
+
+def group_fields(definition: GroupDefinition) -> dict[str, Any]:
+    return shared_fields(definition, GroupFields) | shared_fields(definition.policy, GroupFields)
+
+
+def _configs(fields: TopicFields) -> dict[str, str | None]:
+    given = {} if fields.config is UNSET else fields.config
+    configs = {name: None if value is None else str(value) for name, value in given.items()}
+    if fields.fifo is not UNSET:
+        configs["fifo"] = fields.fifo
+    if fields.retention_hours is not UNSET:
+        configs["retention.ms"] = _retention_ms(fields.retention_hours)
+    if fields.subscriptions is not UNSET:
+        configs["subscriptions"] = _pattern_list(fields.subscriptions)
+    return configs
+
+
+def _retention_ms(hours: float | None) -> str | None:
+    if hours is None:
+        return None
+    if hours == UNLIMITED:
+        return str(UNLIMITED)
+    if hours <= 0:
+        raise invalid("retention_hours", f"retention_hours is {hours}; it must be over 0, or -1")
+    return str(max(1, round(hours * HOUR)))
+
+
+def _pattern_list(patterns: list[str] | None) -> str | None:
+    for pattern in patterns or ():
+        if split_list(pattern) != [pattern]:
+            text = f"a topic's subscriptions have no commas or outer spaces, as {pattern!r} has"
+            raise invalid("subscriptions", text)
+    return None if patterns is None else ",".join(patterns)

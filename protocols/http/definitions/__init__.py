@@ -1,0 +1,1 @@
+"""RabbitMQ's `definitions.json`, with sections added for what only Triwire has."""

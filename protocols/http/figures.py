@@ -1,0 +1,140 @@
+"""What the overview, the metrics and the alarms all count: backlogs, memory and discards."""
+
+from __future__ import annotations
+
+import mmap
+import os
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Final, Literal, NamedTuple
+
+from msgspec import Struct
+
+from broker.access.user import Right
+from broker.delivery.dead_letters import EXHAUSTED, EXPIRED, OVERFLOWED, REJECTED
+
+if TYPE_CHECKING:
+    from broker.client import Client
+    from broker.groups.group import Group, Lag
+    from broker.namespace import Namespace
+    from broker.queues.queue import Queue
+    from broker.shared_groups.group import SharedGroup
+    from protocols.http.call import Call
+
+ALARM_KINDS: Final = ("disk", "memory", "storage", "backlog")
+MEMORY_SHARE: Final = 0.6
+# Reported from zero, since a rule cannot see the first rise of a counter that was not there.
+_USUAL_DISCARDS: Final = (REJECTED, EXPIRED, OVERFLOWED, EXHAUSTED, "queue_full", "storage_full")
+
+
+class AlarmView(Struct):
+    """Something that needs attention. It ends by itself once its cause has."""
+
+    kind: Literal["disk", "memory", "storage", "backlog"]
+    detail: str
+    namespace: str | None = None
+    name: str | None = None
+
+
+class Progress(NamedTuple):
+    """A Kafka group's place in one topic."""
+
+    group: Group
+    topic: str
+    lags: list[Lag]
+
+    @property
+    def name(self) -> str:
+        return self.group.name
+
+    @property
+    def backlog(self) -> int:
+        return sum(each.lag for each in self.lags)
+
+
+def held(queue: Queue) -> int:
+    return queue.ready + queue.waiting + queue.delayed + queue.unacked
+
+
+def shared_groups(client: Client) -> list[SharedGroup]:
+    return [
+        group
+        for group in client.space.shared_groups
+        if client.may(Right.READ, group.topic.name) and client.may_use(group.author, group.name)
+    ]
+
+
+def kafka_groups(client: Client) -> Iterator[Progress]:
+    groups = client.space.groups
+    for group in groups.visible(client):
+        by_topic: dict[str, list[Lag]] = {}
+        for lag in groups.lag(client, group.name):
+            by_topic.setdefault(lag.topic, []).append(lag)
+        for topic, lags in by_topic.items():
+            yield Progress(group, topic, lags)
+
+
+def group_backlogs(client: Client) -> Iterator[tuple[str, str, int]]:
+    """The topic, the name and the backlog of each group that has one."""
+    for group in shared_groups(client):
+        if group.backlog is not None:
+            yield group.topic.name, group.name, group.backlog
+    for progress in kafka_groups(client):
+        yield progress.topic, progress.name, progress.backlog
+
+
+def discards(space: Namespace) -> dict[str, int]:
+    return {**dict.fromkeys(_USUAL_DISCARDS, 0), **space.discards}
+
+
+def memory_bytes() -> int:
+    """The process's resident size; where the system does not tell, its peak."""
+    try:
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+    except OSError:
+        import resource
+
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def memory_threshold(call: Call) -> int:
+    return call.settings.alarm_memory_bytes or int(_memory_allowed() * MEMORY_SHARE)
+
+
+def alarms(call: Call, clients: list[Client]) -> list[AlarmView]:
+    found = []
+    if call.node.disk_low:
+        free = call.node.store.usage().free
+        found.append(AlarmView("disk", f"the disk is low, with {free} bytes free"))
+    used, threshold = memory_bytes(), memory_threshold(call)
+    if used > threshold:
+        text = f"the process takes {used} bytes, over {threshold} (alarm_memory_bytes)"
+        found.append(AlarmView("memory", text))
+    for client in clients:
+        if client.space.refusal and not call.node.disk_low:
+            found.append(AlarmView("storage", client.space.refusal, client.space.name))
+        if call.settings.alarm_backlog:
+            found += _backlog_alarms(client, call.settings.alarm_backlog)
+    return found
+
+
+def _backlog_alarms(client: Client, threshold: int) -> Iterator[AlarmView]:
+    backlogs = [("queue", each.name, held(each)) for each in client.space.queues.visible(client)]
+    backlogs += [("group", name, count) for _, name, count in group_backlogs(client)]
+    for kind, name, count in backlogs:
+        if count > threshold:
+            text = f"{kind} {name!r} has a backlog of {count}, over {threshold} (alarm_backlog)"
+            yield AlarmView("backlog", text, client.space.name, name)
+
+
+@cache
+def _memory_allowed() -> int:
+    """The machine's memory, or the container's where that is less."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE]
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        try:
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+        except (OSError, ValueError):
+            continue
+    return min(limits)

@@ -1,0 +1,36 @@
+"""The REST API, a file for each thing that it is about."""
+
+from typing import Final
+
+from protocols.http.routes import (
+    connections,
+    definitions,
+    groups,
+    mesh,
+    metrics,
+    namespaces,
+    overview,
+    queues,
+    rabbitmq,
+    receiving,
+    sending,
+    topics,
+    users,
+)
+
+_FILES: Final = (
+    sending,
+    receiving,
+    queues,
+    topics,
+    groups,
+    mesh,
+    connections,
+    users,
+    namespaces,
+    overview,
+    metrics,
+    definitions,
+    rabbitmq,
+)
+OPERATIONS: Final = [operation for file in _FILES for operation in file.route.operations]

@@ -1,0 +1,66 @@
+"""Who is connected over Kafka, AMQP and MQTT."""
+
+from msgspec import Struct
+
+from broker.client import Client
+from broker.errors import Unavailable, missing
+from protocols.http.call import Call
+from protocols.http.operation import Routes
+from protocols.http.paging import Listing, Page, page
+
+route = Routes("Connections")
+
+
+class ConnectionView(Struct):
+    """`name` is what the client calls itself. `published` and `delivered` count messages."""
+
+    id: int
+    protocol: str
+    name: str
+    user: str
+    host: str
+    port: int
+    connected_at: int
+    published: int
+    delivered: int
+    consumers: int
+
+
+def visible_connections(client: Client) -> list[Client]:
+    """An admin sees all of a namespace's; any other user, their own."""
+    user = client.user
+    return [each for each in client.space.clients.values() if user.admin or each.user is user]
+
+
+def _view(client: Client) -> ConnectionView:
+    return ConnectionView(
+        client.id,
+        client.protocol,
+        client.name,
+        client.user.name,
+        *client.peer,
+        client.connected_at,
+        client.published,
+        client.delivered,
+        len(client.consumers),
+    )
+
+
+@route("GET /v1/connections")
+async def list_connections(call: Call, query: Listing) -> Page[ConnectionView]:
+    """List connections. `search` looks in the protocol, name, user and address."""
+    return page(
+        visible_connections(call.client),
+        query,
+        lambda each: f"{each.protocol} {each.name} {each.user.name} {each.peer[0]}",
+        _view,
+    )
+
+
+@route("DELETE /v1/connections/{id}", audited=True)
+async def close_connection(call: Call, id: str) -> None:
+    """Close a connection. What its consumers hold is delivered again."""
+    found = next((each for each in visible_connections(call.client) if str(each.id) == id), None)
+    if found is None or found.drop is None:
+        raise missing("connection", id)
+    found.drop(Unavailable("an operator closed this connection"))

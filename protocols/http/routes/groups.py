@@ -1,0 +1,181 @@
+"""The groups of a topic, shared ones and Kafka's: their settings, their lag, and resetting them."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from broker.access.user import Right
+from broker.errors import missing
+from broker.shared_groups.group import SharedGroup, edge
+from broker.shared_groups.reader import GROUP
+from broker.topics.browse import offsets_at
+from broker.topics.topic import Topic
+from protocols.http import declarations, figures
+from protocols.http.call import Call
+from protocols.http.declarations import Count, Fields, GroupFields, group_fields
+from protocols.http.figures import Progress
+from protocols.http.operation import Routes
+from protocols.http.paging import Listing, Page, page
+from protocols.http.problems import invalid
+from protocols.http.routes.queues import ConsumerView, consumer_page
+from protocols.http.times import read_time
+
+route = Routes("Groups")
+
+
+class LagView(Struct):
+    """Everything before `offset` is done with."""
+
+    partition: int
+    offset: int
+    end: int
+    backlog: int
+
+
+class GroupView(GroupFields, kw_only=True):
+    """A group on one topic. Only a shared one has settings, and only Kafka's has a `state`.
+
+    `backlog` is all that is not yet acknowledged or committed, and null when broadcasting.
+    """
+
+    name: str
+    topic: str
+    kind: Literal["shared", "kafka"]
+    state: str | None
+    backlog: int | None
+    unacked: int
+    consumers: int
+    offsets: list[LagView]
+
+
+class Reset(Fields):
+    """`to` is `earliest`, `latest`, an ISO 8601 time, or an offset by partition."""
+
+    to: str | dict[int, Count]
+
+
+def group_view(group: SharedGroup | Progress) -> GroupView:
+    if isinstance(group, Progress):
+        return GroupView(
+            name=group.name,
+            topic=group.topic,
+            kind="kafka",
+            state=group.group.state.value,
+            backlog=group.backlog,
+            unacked=0,
+            consumers=len(group.group.members),
+            offsets=[LagView(*lag[1:]) for lag in group.lags],
+        )
+    readers = group.readers.values()
+    cursors = [] if group.broadcasting else group.reader().partitions
+    return GroupView(
+        **group_fields(group.definition),
+        name=group.name,
+        topic=group.topic.name,
+        kind="shared",
+        state=None,
+        backlog=group.backlog,
+        unacked=sum(reader.unacked for reader in readers),
+        consumers=sum(len(reader.consumers) for reader in readers),
+        offsets=[LagView(each.index, each.floor, each.limit(), each.backlog) for each in cursors],
+    )
+
+
+def _topic(call: Call, name: str) -> Topic:
+    return call.client.space.topics.open(call.client, name, Right.READ)
+
+
+def _find(call: Call, topic: Topic, name: str) -> SharedGroup | Progress:
+    client, space = call.client, call.client.space
+    if shared := space.shared_groups.get(client, topic, name):
+        return shared
+    if not space.groups.holds_offsets(name):
+        raise missing(GROUP, name)
+    lags = space.groups.lag(client, name, topic.name)
+    return Progress(space.groups.find(client, name), topic.name, lags)
+
+
+def _find_reading(call: Call, topic: str, name: str) -> SharedGroup | Progress:
+    found = _find(call, _topic(call, topic), name)
+    if isinstance(found, Progress) and not (found.lags or found.group.members):
+        raise missing(GROUP, name)
+    return found
+
+
+def _page(call: Call, query: Listing, topic: str | None) -> Page[GroupView]:
+    shared, kafka = figures.shared_groups(call.client), figures.kafka_groups(call.client)
+    groups: list[SharedGroup | Progress] = [
+        *(each for each in shared if topic in (None, each.topic.name)),
+        *(each for each in kafka if topic in (None, each.topic)),
+    ]
+    return page(groups, query, lambda each: each.name, group_view)
+
+
+@route("GET /v1/groups")
+async def list_groups(call: Call, query: Listing) -> Page[GroupView]:
+    """List the groups of every topic. A group of several topics is listed for each."""
+    return _page(call, query, None)
+
+
+@route("GET /v1/topics/{topic}/groups")
+async def list_topic_groups(call: Call, topic: str, query: Listing) -> Page[GroupView]:
+    """List a topic's groups."""
+    return _page(call, query, call.client.space.topics.open(call.client, topic, None).name)
+
+
+@route("PUT /v1/topics/{topic}/groups/{group}", audited=True)
+async def put_group(call: Call, topic: str, group: str, body: GroupFields) -> GroupView:
+    """Make a shared group, or change the fields given."""
+    return group_view(declarations.put_group(call.client, topic, group, body))
+
+
+@route("GET /v1/topics/{topic}/groups/{group}")
+async def get_group(call: Call, topic: str, group: str) -> GroupView:
+    """Show a group of either kind, with its lag."""
+    return group_view(_find_reading(call, topic, group))
+
+
+@route("DELETE /v1/topics/{topic}/groups/{group}", audited=True)
+async def delete_group(call: Call, topic: str, group: str) -> None:
+    """Delete a shared group, or a Kafka group's offsets in this topic."""
+    client, space, found = call.client, call.client.space, _find_reading(call, topic, group)
+    if isinstance(found, SharedGroup):
+        space.shared_groups.remove(found)
+        return
+    space.groups.delete_offsets(client, group, topic)
+    if not found.group.offsets and not found.group.members:
+        space.groups.delete(client, group)
+
+
+@route("GET /v1/topics/{topic}/groups/{group}/consumers")
+async def list_group_consumers(
+    call: Call, topic: str, group: str, query: Listing
+) -> Page[ConsumerView]:
+    """List a shared group's consumers."""
+    found = call.client.space.shared_groups.find(call.client, _topic(call, topic), group)
+    return consumer_page(list(found.readers.values()), query)
+
+
+@route("POST /v1/topics/{topic}/groups/{group}/reset", audited=True)
+async def reset_group(call: Call, topic: str, group: str, body: Reset) -> GroupView:
+    """Move a group, to replay or to skip. A Kafka group must have no live members."""
+    offsets = await _offsets(call, _topic(call, topic), body.to)
+    # Looked up afresh, since finding a time takes turns of the loop.
+    found = _find(call, _topic(call, topic), group)
+    if isinstance(found, SharedGroup):
+        found.reset(offsets)
+    else:
+        call.client.space.groups.reset(call.client, group, topic, offsets)
+    return group_view(_find(call, _topic(call, topic), group))
+
+
+async def _offsets(call: Call, topic: Topic, to: str | dict[int, int]) -> dict[int, int]:
+    if to in ("earliest", "latest"):
+        return edge(topic, latest=to == "latest")
+    if isinstance(to, str):
+        time = read_time("to", to, "earliest, latest, offsets by partition or an ISO 8601 time")
+        return await call.errand(offsets_at(topic, time))
+    first, last = edge(topic, latest=False), edge(topic, latest=True)
+    if not to or not to.keys() <= first.keys():
+        raise invalid("to", f"to must name partitions from 0 to {len(first) - 1}")
+    return {index: max(first[index], min(offset, last[index])) for index, offset in to.items()}

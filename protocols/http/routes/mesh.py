@@ -1,0 +1,200 @@
+"""The ways that messages take: exchanges, bindings, where a subject would go, and a live tail."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterator
+from typing import Annotated, Any, Final, Literal
+
+from msgspec import Meta, Struct, json
+
+from broker.client import Client
+from broker.envelope import Item
+from broker.patterns import mesh_pattern
+from broker.queues.queue import Queue
+from broker.routing.binding import Binding
+from broker.routing.destination import Tap
+from broker.routing.exchange import Exchange
+from broker.routing.mesh import EVERY_PROTOCOL
+from broker.setting import MB
+from protocols.http.call import Call
+from protocols.http.declarations import Count, Text
+from protocols.http.definitions.arguments import binding_arguments
+from protocols.http.operation import JSON_LINES, Routes
+from protocols.http.paging import Listing, Page, page
+from protocols.http.problems import about
+from protocols.http.translation import Shown, show
+
+route = Routes("Routing")
+
+# A tail that is further behind than either of these skips messages, and says how many.
+TAIL_MESSAGES: Final = 1000
+TAIL_BYTES: Final = 4 * MB
+# An idle tail sends an empty line so often, which is also when it notices a revoked login.
+TAIL_IDLE_SECONDS: Final = 1
+
+
+class ExchangeView(Struct):
+    name: str
+    type: str
+    durable: bool
+    auto_delete: bool
+    internal: bool
+    delayed: bool
+    alternate: str | None
+    bindings: int
+
+
+class BindingView(Struct):
+    """A way to a destination. `exchange` is null for a topic's or a session's subscription.
+
+    The `kind` of destination is queue, topic, exchange, or session for MQTT's own queues.
+    """
+
+    exchange: str | None
+    pattern: str
+    arguments: dict[str, Any]
+    kind: str
+    name: str
+    protocol: str
+
+
+class BindingListing(Listing, kw_only=True):
+    exchange: Annotated[str, Meta(description="Only those from this exchange.")] = ""
+    destination: Annotated[str, Meta(description="Only those that lead to this name.")] = ""
+
+
+class Question(Struct):
+    subject: Text
+    protocol: Annotated[
+        Literal["kafka", "amqp", "mqtt", "http"],
+        Meta(description="The publisher's, which matters only with the mesh off."),
+    ] = "http"
+
+
+class Explanation(Struct):
+    """A destination is listed for each of its patterns that match, and gets one copy."""
+
+    subject: str
+    destinations: list[BindingView]
+
+
+class Tail(Struct):
+    pattern: Annotated[list[Text], Meta(min_length=1, max_length=100)]
+    limit: Annotated[Count, Meta(description="End after so many messages; 0 is never.")] = 0
+
+
+def binding_view(binding: Binding) -> BindingView:
+    target = binding.target
+    return BindingView(
+        None if binding.exchange is None else binding.exchange.name,
+        binding.key,
+        binding_arguments(binding),
+        "session" if isinstance(target, Queue) and target.private else target.kind,
+        target.name,
+        binding.protocol,
+    )
+
+
+def visible_bindings(client: Client, exchanges: list[Exchange]) -> Iterator[Binding]:
+    for exchange in exchanges:
+        yield from (each for each in exchange.outgoing.values() if client.sees(each.target.name))
+
+
+@route("GET /v1/exchanges")
+async def list_exchanges(call: Call, query: Listing) -> Page[ExchangeView]:
+    """List exchanges. The default one has the empty name."""
+
+    def view(exchange: Exchange) -> ExchangeView:
+        definition = exchange.definition
+        return ExchangeView(
+            exchange.name,
+            definition.type,
+            definition.durable,
+            definition.auto_delete,
+            definition.internal,
+            definition.delayed,
+            definition.alternate,
+            sum(1 for _ in visible_bindings(call.client, [exchange])),
+        )
+
+    return page(call.client.space.exchanges.visible(call.client), query, lambda e: e.name, view)
+
+
+@route("GET /v1/bindings")
+async def list_bindings(call: Call, query: BindingListing) -> Page[BindingView]:
+    """List the bindings of exchanges. `search` looks in the exchange, pattern and destination."""
+    exchanges = call.client.space.exchanges.visible(call.client)
+    asked = [each for each in exchanges if query.exchange in ("", each.name)]
+    bindings = visible_bindings(call.client, asked)
+    return page(
+        (each for each in bindings if query.destination in ("", each.target.name)),
+        query,
+        lambda each: f"{each.exchange and each.exchange.name} {each.key} {each.target.name}",
+        binding_view,
+    )
+
+
+@route("GET /v1/route")
+async def explain_route(call: Call, query: Question) -> Explanation:
+    """Where would a message on this subject go, and by which pattern? Nothing is sent."""
+    with about("subject"):
+        bindings = call.client.space.router.explain(call.client, query.subject, query.protocol)
+    views = [binding_view(each) for each in bindings if not isinstance(each.target, Tap)]
+    return Explanation(query.subject, sorted(views, key=lambda each: (each.kind, each.name)))
+
+
+@route("GET /v1/tail", media_type=JSON_LINES)
+async def tail(call: Call, query: Tail) -> AsyncGenerator[bytes, None]:
+    """Watch what passes on the mesh, taking nothing from anyone.
+
+    Each line is a message, `{"skipped": N}` if the reader fell behind, or empty. The first line
+    is empty, and means that the watch has begun. A problem document may be the last.
+    """
+    router, patterns = call.client.space.router, [mesh_pattern(text) for text in query.pattern]
+    with about("pattern"):
+        for pattern in patterns:
+            router.check_subscriber(call.user, pattern)
+    window = _Window()
+    tap = Tap("tail", window.add)
+    bindings = [router.subscribe(tap, each, call.user.name, EVERY_PROTOCOL) for each in patterns]
+    left = query.limit or None
+    try:
+        yield b"\n"
+        while left != 0:
+            items, skipped = await window.take()
+            await call.durable()
+            call.check_welcome()
+            lines = [json.encode(show(item, Shown)) for item in items[:left]]
+            left = left and left - len(lines)
+            if skipped and left != 0:
+                lines.append(json.encode({"skipped": skipped}))
+            yield b"\n".join(lines) + b"\n"
+    finally:
+        for binding in bindings:
+            router.unsubscribe(binding)
+
+
+class _Window:
+    """What a tap has seen and its reader has not."""
+
+    def __init__(self) -> None:
+        self._items: list[Item] = []
+        self._size = 0
+        self._skipped = 0
+        self._filled = asyncio.Event()
+
+    def add(self, item: Item) -> None:
+        if len(self._items) >= TAIL_MESSAGES or self._size >= TAIL_BYTES:
+            self._skipped += 1
+        else:
+            self._items.append(item)
+            self._size += len(item.envelope.data)
+            self._filled.set()
+
+    async def take(self) -> tuple[list[Item], int]:
+        timer = asyncio.get_running_loop().call_later(TAIL_IDLE_SECONDS, self._filled.set)
+        await self._filled.wait()
+        timer.cancel()
+        self._filled.clear()
+        taken = self._items, self._skipped
+        self._items, self._size, self._skipped = [], 0, 0
+        return taken

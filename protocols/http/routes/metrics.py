@@ -1,0 +1,138 @@
+"""Metrics in Prometheus's text format."""
+
+import time
+from collections import Counter
+from typing import Final
+
+from broker.client import Client
+from protocols.http import figures
+from protocols.http.call import Call
+from protocols.http.operation import Routes
+from protocols.http.routes.connections import visible_connections
+
+route = Routes("Monitoring")
+
+_ESCAPES: Final = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+# A name that ends in `_total` is a counter; any other is a gauge.
+MEANINGS: Final = {
+    "process_cpu_seconds_total": "Processor time used.",
+    "process_resident_memory_bytes": "Memory in use.",
+    "process_start_time_seconds": "When the broker started.",
+    "triwire_ready": "1 while every namespace is being served.",
+    "triwire_alarm": "Alarms raised, by kind.",
+    "triwire_memory_alarm_bytes": "The memory at which an alarm is raised.",
+    "triwire_disk_used_bytes": "What the store takes.",
+    "triwire_disk_free_bytes": "What the store could still take.",
+    "triwire_sockets": "Open sockets on every port.",
+    "triwire_connections": "Clients that have logged in.",
+    "triwire_published_total": "Messages taken from publishers.",
+    "triwire_published_bytes_total": "The bytes of those messages.",
+    "triwire_delivered_total": "Messages given to readers, redeliveries included.",
+    "triwire_delivered_bytes_total": "The bytes of those messages.",
+    "triwire_unrouted_total": "Messages that matched no destination.",
+    "triwire_discarded_total": "Messages dropped, refused or skipped, by reason.",
+    "triwire_dead_lettered_total": "Dead messages passed on, by reason.",
+    "triwire_storage_bytes": "What a namespace's messages take.",
+    "triwire_queue_ready": "Messages that can be delivered now.",
+    "triwire_queue_ready_bytes": "The bytes of their bodies.",
+    "triwire_queue_unacked": "Messages that consumers hold.",
+    "triwire_queue_delayed": "Messages that wait for their delay or their retry.",
+    "triwire_queue_consumers": "Consumers, standing by or not.",
+    "triwire_queue_published_total": "Messages that a queue has taken.",
+    "triwire_topic_messages": "The offsets that a topic holds.",
+    "triwire_topic_bytes": "What a topic takes.",
+    "triwire_group_backlog": "Messages that a group has not acknowledged or committed.",
+}
+
+
+class Exposition:
+    """Samples, gathered by metric because the format wants each metric in one run."""
+
+    def __init__(self) -> None:
+        self._samples: dict[str, list[str]] = {name: [] for name in MEANINGS}
+
+    def add(self, values: dict[str, float], **labels: str) -> None:
+        pairs = ",".join(f'{name}="{text.translate(_ESCAPES)}"' for name, text in labels.items())
+        spelt = f"{{{pairs}}}" if pairs else ""
+        for name, value in values.items():
+            self._samples[name].append(f"{name}{spelt} {value}\n")
+
+    def text(self) -> str:
+        lines = []
+        for name, samples in self._samples.items():
+            kind = "counter" if name.endswith("_total") else "gauge"
+            lines += [f"# HELP {name} {MEANINGS[name]}\n# TYPE {name} {kind}\n", *samples]
+        return "".join(lines)
+
+
+@route("GET /metrics", media_type="text/plain; version=0.0.4; charset=utf-8")
+async def get_metrics(call: Call) -> str:
+    """Metrics of the node, and of all that the user may see in any namespace."""
+    out, clients = Exposition(), call.everywhere()
+    _node(out, call)
+    raised = Counter[str](each.kind for each in figures.alarms(call, clients))
+    for kind in figures.ALARM_KINDS:
+        out.add({"triwire_alarm": raised[kind]}, kind=kind)
+    for client in clients:
+        _traffic(out, client)
+        _holdings(out, client)
+    return out.text()
+
+
+def _node(out: Exposition, call: Call) -> None:
+    node, usage = call.node, call.node.store.usage()
+    out.add(
+        {
+            "process_cpu_seconds_total": round(time.process_time(), 3),
+            "process_resident_memory_bytes": figures.memory_bytes(),
+            "process_start_time_seconds": node.started_at / 1000,
+            "triwire_ready": int(node.ready),
+            "triwire_memory_alarm_bytes": figures.memory_threshold(call),
+            "triwire_disk_used_bytes": usage.used,
+            "triwire_disk_free_bytes": usage.free,
+            "triwire_sockets": node.sockets,
+        }
+    )
+
+
+def _traffic(out: Exposition, client: Client) -> None:
+    space = client.space
+    connections = Counter(each.protocol for each in visible_connections(client))
+    for protocol, totals in space.traffic.items():
+        values: dict[str, float] = {
+            "triwire_connections": connections[protocol],
+            "triwire_published_total": totals.published,
+            "triwire_published_bytes_total": totals.published_bytes,
+            "triwire_delivered_total": totals.delivered,
+            "triwire_delivered_bytes_total": totals.delivered_bytes,
+        }
+        out.add(values, namespace=space.name, protocol=protocol)
+    out.add({"triwire_unrouted_total": space.unrouted}, namespace=space.name)
+    for reason, count in figures.discards(space).items():
+        out.add({"triwire_discarded_total": count}, namespace=space.name, reason=reason)
+    for reason, count in space.dead_lettered.items():
+        out.add({"triwire_dead_lettered_total": count}, namespace=space.name, reason=reason)
+
+
+def _holdings(out: Exposition, client: Client) -> None:
+    space = client.space
+    out.add({"triwire_storage_bytes": space.stored_bytes()}, namespace=space.name)
+    for queue in space.queues.visible(client):
+        values: dict[str, float] = {
+            "triwire_queue_ready": queue.ready,
+            "triwire_queue_ready_bytes": queue.ready_bytes,
+            "triwire_queue_unacked": queue.unacked,
+            "triwire_queue_delayed": queue.delayed + queue.waiting,
+            "triwire_queue_consumers": len(queue.consumers),
+            "triwire_queue_published_total": queue.published,
+        }
+        out.add(values, namespace=space.name, queue=queue.name)
+    for topic in space.topics.visible(client):
+        logs = [partition.log for partition in topic.partitions]
+        values = {
+            "triwire_topic_messages": sum(log.visible - log.start for log in logs),
+            "triwire_topic_bytes": sum(log.size for log in logs),
+        }
+        out.add(values, namespace=space.name, topic=topic.name)
+    for name, group, backlog in figures.group_backlogs(client):
+        out.add({"triwire_group_backlog": backlog}, namespace=space.name, topic=name, group=group)

@@ -1,0 +1,129 @@
+"""One look at a namespace and the node that serves it."""
+
+from collections import Counter
+
+from msgspec import Struct
+
+from broker.client import Client
+from broker.routing.mesh import AMQP, HTTP, KAFKA, MQTT, PROTOCOLS
+from protocols.http import figures
+from protocols.http.call import Call
+from protocols.http.figures import AlarmView
+from protocols.http.operation import Routes
+from protocols.http.routes.connections import visible_connections
+
+route = Routes("Monitoring")
+
+
+class TrafficView(Struct):
+    """One protocol's totals since the broker started.
+
+    A rate is per second since the previous look. The `backlog` is that of the protocol's usual
+    readers: consumer groups for Kafka, queues for AMQP, sessions for MQTT, shared groups for HTTP.
+    """
+
+    connections: int
+    published: int
+    published_bytes: int
+    publish_rate: float
+    delivered: int
+    delivered_bytes: int
+    deliver_rate: float
+    backlog: int
+
+
+class NodeView(Struct):
+    cluster_id: str
+    started_at: int
+    ready: bool
+    mesh: bool
+    memory_bytes: int
+    disk_used_bytes: int
+    disk_free_bytes: int
+    http_max_message_bytes: int
+
+
+class Overview(Struct):
+    """`discarded` and `dead_lettered` count messages by reason. `unrouted` reached nothing."""
+
+    time: int
+    namespace: str
+    node: NodeView
+    protocols: dict[str, TrafficView]
+    queues: int
+    topics: int
+    groups: int
+    unrouted: int
+    discarded: dict[str, int]
+    dead_lettered: dict[str, int]
+    alarms: list[AlarmView]
+
+
+class Alarms(Struct):
+    alarms: list[AlarmView]
+
+
+@route("GET /v1/overview")
+async def get_overview(call: Call) -> Overview:
+    """Traffic and backlog by protocol, counts, discards and alarms."""
+    node, client, space = call.node, call.client, call.client.space
+    usage = node.store.usage()
+    about_node = NodeView(
+        node.cluster_id,
+        node.started_at,
+        node.ready,
+        node.settings.mesh,
+        figures.memory_bytes(),
+        usage.used,
+        usage.free,
+        call.settings.http_max_message_bytes,
+    )
+    return Overview(
+        node.clock.now(),
+        space.name,
+        about_node,
+        _traffic(call),
+        len(space.queues.visible(client)),
+        len(space.topics.visible(client)),
+        len(figures.shared_groups(client)) + len(list(figures.kafka_groups(client))),
+        space.unrouted,
+        figures.discards(space),
+        dict(space.dead_lettered),
+        figures.alarms(call, [client]),
+    )
+
+
+@route("GET /v1/alarms")
+async def list_alarms(call: Call) -> Alarms:
+    """The alarms of the node, and of every namespace that the user may enter."""
+    return Alarms(figures.alarms(call, call.everywhere()))
+
+
+def _traffic(call: Call) -> dict[str, TrafficView]:
+    space, backlogs = call.client.space, _backlogs(call.client)
+    connections = Counter(each.protocol for each in visible_connections(call.client))
+
+    def view(protocol: str) -> TrafficView:
+        totals = space.traffic[protocol]
+        return TrafficView(
+            connections[protocol],
+            totals.published,
+            totals.published_bytes,
+            call.meter.rate((space.name, protocol, "published"), totals.published),
+            totals.delivered,
+            totals.delivered_bytes,
+            call.meter.rate((space.name, protocol, "delivered"), totals.delivered),
+            backlogs[protocol],
+        )
+
+    return {protocol: view(protocol) for protocol in PROTOCOLS}
+
+
+def _backlogs(client: Client) -> Counter[str]:
+    backlogs: Counter[str] = Counter()
+    for queue in client.space.queues.by_id.values():
+        if client.sees(queue.name):
+            backlogs[MQTT if queue.private else AMQP] += figures.held(queue)
+    backlogs[KAFKA] = sum(each.backlog for each in figures.kafka_groups(client))
+    backlogs[HTTP] = sum(each.backlog or 0 for each in figures.shared_groups(client))
+    return backlogs

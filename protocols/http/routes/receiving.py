@@ -1,0 +1,142 @@
+"""Receiving from a queue or a shared group by long polling, and answering with receipts."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from broker.access.user import Right
+from broker.delivery.lease import Lease
+from broker.delivery.receivers import Outcome
+from broker.delivery.source import Source
+from broker.errors import BrokerError, Conflict, missing
+from broker.message import MAX_DELAY_MS
+from broker.routing.destination import QUEUE
+from broker.setting import HOUR
+from broker.shared_groups.group import SharedGroup
+from protocols.http.call import Call
+from protocols.http.declarations import Fields
+from protocols.http.operation import Routes
+from protocols.http.problems import invalid
+from protocols.http.translation import Stored, show
+
+route = Routes("Receive")
+
+Receipted = list[tuple[str, Lease]]
+
+
+class Poll(Fields):
+    """`consumer` names the receiver. `auto_ack` acknowledges before answering: at most once."""
+
+    max: Annotated[int, Meta(ge=1, le=10_000)] = 1
+    wait_ms: Annotated[int, Meta(ge=0, le=HOUR)] = 0
+    consumer: Annotated[str, Meta(max_length=255)] = ""
+    auto_ack: bool = False
+
+
+class Delivery(Stored, kw_only=True):
+    """A leased message. `deliveries` counts this one."""
+
+    receipt: str
+    deliveries: int
+
+
+class Deliveries(Struct):
+    messages: list[Delivery]
+
+
+class Answers(Fields):
+    """`delay_ms` goes with `retry`, in place of the redelivery delay."""
+
+    receipts: list[str]
+    outcome: Literal["ack", "retry", "reject"] = "ack"
+    delay_ms: Annotated[int, Meta(ge=0, le=MAX_DELAY_MS)] | None = None
+
+
+class Answered(Struct):
+    """The receipts whose lease had ended. Their messages may be delivered again."""
+
+    stale: list[str]
+
+
+@route("POST /v1/queues/{queue}/receive")
+async def receive_from_queue(call: Call, queue: str, body: Poll) -> Deliveries:
+    """Lease a queue's messages, for its `ack_timeout_ms` or else 30 seconds."""
+    return await _receive(call, call.client.space.queues.get(call.client, queue, Right.READ), body)
+
+
+@route("POST /v1/queues/{queue}/ack")
+async def ack_in_queue(call: Call, queue: str, body: Answers) -> Answered:
+    """Acknowledge, retry or reject messages of a queue."""
+    found = call.client.space.queues.get(call.client, queue, Right.READ)
+    return _settle(call, lambda source: source is found, body)
+
+
+@route("POST /v1/topics/{topic}/groups/{group}/receive")
+async def receive_from_group(call: Call, topic: str, group: str, body: Poll) -> Deliveries:
+    """Lease what is ready in one partition. A broadcasting group needs `consumer`."""
+    return await _receive(call, _group(call, topic, group).reader(body.consumer), body)
+
+
+@route("POST /v1/topics/{topic}/groups/{group}/ack")
+async def ack_in_group(call: Call, topic: str, group: str, body: Answers) -> Answered:
+    """Acknowledge, retry or reject messages of a shared group."""
+    readers: set[Source] = set(_group(call, topic, group).readers.values())
+    return _settle(call, readers.__contains__, body)
+
+
+def _group(call: Call, topic: str, name: str) -> SharedGroup:
+    client, space = call.client, call.client.space
+    found = space.topics.open(client, topic, Right.READ)
+    if space.groups.holds_offsets(name):
+        raise Conflict(f"group {name!r} is a Kafka consumer group, which only Kafka clients join")
+    return space.shared_groups.find(client, found, name)
+
+
+async def _receive(call: Call, source: Source, poll: Poll) -> Deliveries:
+    leases = await _lease(call, source, poll)
+    messages = [
+        show(
+            lease,
+            Delivery,
+            receipt=receipt,
+            deliveries=lease.deliveries,
+            partition=0 if source.kind == QUEUE else lease.partition,
+            offset=lease.offset,
+        )
+        for receipt, lease in leases
+    ]
+    if poll.auto_ack:
+        _settle(call, lambda _: True, Answers([receipt for receipt, _ in leases]))
+    return Deliveries(messages)
+
+
+async def _lease(call: Call, source: Source, poll: Poll) -> Receipted:
+    client, receivers = call.client, call.client.space.receivers
+    with ExitStack() as leaving:
+
+        def ask(done: Callable[[Receipted], None]) -> None:
+            stop = receivers.receive(client, source, poll.consumer, poll.max, poll.wait_ms, done)
+            leaving.callback(stop)
+
+        leases = await call.linger(ask, lambda: source.check_reader(client))
+    try:
+        call.check_welcome()
+        source.check_reader(client)
+    except BrokerError:
+        for _, lease in leases:
+            lease.give_back()
+        raise
+    if source.closed:
+        raise missing(source.kind, source.name)
+    return leases
+
+
+def _settle(call: Call, owns: Callable[[Source], bool], answers: Answers) -> Answered:
+    outcome = Outcome(answers.outcome)
+    if answers.delay_ms and outcome is not Outcome.RETRY:
+        raise invalid("delay_ms", "delay_ms goes only with the outcome retry")
+    delay_ms = -1 if answers.delay_ms is None else answers.delay_ms
+    receivers = call.client.space.receivers
+    return Answered(receivers.settle(call.client, owns, answers.receipts, outcome, delay_ms))

@@ -1,0 +1,142 @@
+"""Sending: to the mesh, a queue or a topic. Every message is checked before any is sent."""
+
+from collections.abc import Sequence
+from http import HTTPStatus
+from typing import Annotated, Final
+
+from msgspec import Meta, Struct
+
+from broker.access.user import Right
+from broker.envelope import MESH, wrap
+from broker.errors import TooLarge
+from broker.message import PLAIN, Message
+from broker.routing.destination import REFUSED, ROUTED
+from broker.routing.router import Route
+from broker.setting import SECOND
+from protocols.http.call import Call
+from protocols.http.declarations import Fields, Text
+from protocols.http.operation import Routes
+from protocols.http.problems import Refusal, about
+from protocols.http.translation import Outgoing, neutral, size_of
+
+route = Routes("Send")
+
+# Empty messages count for nothing against the size limit, so their number has its own.
+_BATCH: Final = Meta(min_length=1, max_length=65_536)
+
+
+class Publication(Outgoing, kw_only=True):
+    """A message for the mesh."""
+
+    subject: Text
+
+
+class Publications(Fields):
+    messages: Annotated[list[Publication], _BATCH]
+
+
+class Batch(Fields):
+    messages: Annotated[list[Outgoing], _BATCH]
+
+
+class Published(Struct):
+    """`routed` counts the messages that reached at least one destination."""
+
+    published: int
+    routed: int
+
+
+class Place(Struct):
+    partition: int
+    offset: int
+
+
+class Produced(Struct):
+    """Where each message is, in the order of the request."""
+
+    published: int
+    messages: list[Place]
+
+
+@route("POST /v1/publish")
+async def publish(call: Call, body: Publications) -> Published:
+    """Publish on the mesh.
+
+    429 with `refused` means that some destination was full; those with room keep their copies.
+    """
+    client, messages = call.client, _checked(call, body.messages)
+    ways = []
+    for index, sent in enumerate(body.messages):
+        with about(f"messages[{index}].subject"):
+            ways.append(client.space.router.route(client, MESH, sent.subject))
+    return await _send(call, ways, messages)
+
+
+@route("POST /v1/queues/{queue}/messages")
+async def send_to_queue(call: Call, queue: str, body: Batch) -> Published:
+    """Put messages straight into a queue."""
+    client, messages = call.client, _checked(call, body.messages)
+    client.space.queues.get(client, queue, Right.WRITE)
+    way = client.space.router.route(client, "", queue)
+    return await _send(call, [way] * len(messages), messages)
+
+
+@route("POST /v1/topics/{topic}/messages")
+async def send_to_topic(call: Call, topic: str, body: Batch) -> Produced:
+    """Append messages to a topic.
+
+    A key picks the partition as it does for a Kafka producer; without one, partitions take turns.
+    """
+    client, messages = call.client, _checked(call, body.messages)
+    target = client.space.topics.open(client, topic, Right.WRITE)
+    envelopes = [wrap(each, target.address, each.timestamp) for each in messages]
+    for index, envelope in enumerate(envelopes):
+        with about(f"messages[{index}]"):
+            target.check_writer(client, messages[index].key)
+            target.check_message(envelope)
+    _admit(call, len(messages))
+    places = []
+    for envelope in envelopes:
+        partition = target.partition_for(envelope)
+        places.append(Place(partition.index, partition.add(envelope, PLAIN)))
+        client.count_publish(1, envelope.size)
+    return Produced(len(places), places)
+
+
+def _checked(call: Call, sent: Sequence[Outgoing]) -> list[Message]:
+    now = call.node.clock.now()
+    messages = [neutral(each, f"messages[{index}]", now) for index, each in enumerate(sent)]
+    size, limit = sum(map(size_of, messages)), call.settings.http_max_message_bytes
+    if size > limit:
+        raise TooLarge(f"The message size is {size}, larger than the size limit {limit}")
+    return messages
+
+
+def _admit(call: Call, count: int) -> None:
+    """There is no socket to slow down, so a request that would have to wait is refused."""
+    space = call.client.space
+    if space.refusal:
+        low = call.node.disk_low
+        status = HTTPStatus.INSUFFICIENT_STORAGE if low else HTTPStatus.TOO_MANY_REQUESTS
+        raise Refusal(status, space.refusal)
+    if wait_ms := space.quotas.charge(0):
+        rate = space.quotas.limits.max_publish_rate
+        text = f"namespace {space.name!r} is over its quota max_publish_rate of {rate} a second"
+        retry = {"Retry-After": str(-(-wait_ms // SECOND))}
+        raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, text, retry)
+    space.quotas.charge(count)
+
+
+async def _send(call: Call, ways: list[Route], messages: list[Message]) -> Published:
+    _admit(call, len(messages))
+    router = call.client.space.router
+    outcomes = [
+        router.publish(way, wrap(message, way.address, message.timestamp))
+        for way, message in zip(ways, messages, strict=True)
+    ]
+    refused = [index for index, outcome in enumerate(outcomes) if outcome & REFUSED]
+    if refused:
+        await call.durable()
+        text = f"a destination is full, and refused {len(refused)} of {len(outcomes)} message(s)"
+        raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, text, refused=refused)
+    return Published(len(outcomes), sum(1 for outcome in outcomes if outcome & ROUTED))

@@ -1,0 +1,117 @@
+"""Topics: their settings, their offsets, and a look at their messages."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from broker.access.user import Right
+from broker.setting import HOUR
+from broker.topics.browse import browse, offset_at
+from broker.topics.config import UNLIMITED
+from broker.topics.topic import Topic
+from protocols.http import declarations
+from protocols.http.call import Call
+from protocols.http.declarations import Count, TopicFields
+from protocols.http.operation import Routes
+from protocols.http.paging import Listing, Page, page
+from protocols.http.times import read_time
+from protocols.http.translation import Stored, show
+
+route = Routes("Topics")
+
+
+class PartitionView(Struct):
+    """It holds the offsets from `start` up to, but not including, `end`."""
+
+    partition: int
+    start: int
+    end: int
+    bytes: int
+
+
+class TopicView(Struct):
+    """A topic's settings and offsets.
+
+    `config` has only what was set. `messages` counts offsets, so also what compaction has removed.
+    """
+
+    name: str
+    partitions: int
+    fifo: str
+    retention_hours: float
+    subscriptions: list[str]
+    config: dict[str, str]
+    messages: int
+    bytes: int
+    offsets: list[PartitionView]
+
+
+class Position(Struct):
+    """Where to look: at a `time`, or at an `offset`, which counts from the end if negative."""
+
+    partition: Count = 0
+    offset: Annotated[int, Meta(ge=-(2**62), le=2**62)] = 0
+    time: Annotated[str, Meta(description="ISO 8601; it takes the place of `offset`.")] = ""
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 50
+
+
+class TopicMessages(Struct):
+    messages: list[Stored]
+    next_offset: int
+
+
+def topic_view(topic: Topic) -> TopicView:
+    config = topic.config
+    offsets = [
+        PartitionView(each.index, each.log.start, each.log.visible, each.log.size)
+        for each in topic.partitions
+    ]
+    return TopicView(
+        topic.name,
+        len(offsets),
+        "global" if config.global_fifo else "partition",
+        UNLIMITED if config.retention_ms == UNLIMITED else config.retention_ms / HOUR,
+        [pattern.text for pattern in topic.patterns()],
+        config.overrides,
+        sum(each.end - each.start for each in offsets),
+        sum(each.bytes for each in offsets),
+        offsets,
+    )
+
+
+@route("GET /v1/topics")
+async def list_topics(call: Call, query: Listing) -> Page[TopicView]:
+    """List the topics to which the user has some right."""
+    topics = call.client.space.topics.visible(call.client)
+    return page(topics, query, lambda each: each.name, topic_view)
+
+
+@route("PUT /v1/topics/{topic}", audited=True)
+async def put_topic(call: Call, topic: str, body: TopicFields) -> TopicView:
+    """Make a topic, or change the fields given. It may gain partitions, but not lose any."""
+    return topic_view(declarations.put_topic(call.client, topic, body))
+
+
+@route("GET /v1/topics/{topic}")
+async def get_topic(call: Call, topic: str) -> TopicView:
+    """Show a topic."""
+    return topic_view(call.client.space.topics.open(call.client, topic, None))
+
+
+@route("DELETE /v1/topics/{topic}", audited=True)
+async def delete_topic(call: Call, topic: str) -> None:
+    """Delete a topic, its messages and its groups."""
+    call.client.space.topics.delete(call.client, topic)
+
+
+@route("GET /v1/topics/{topic}/messages")
+async def browse_topic(call: Call, topic: str, query: Position) -> TopicMessages:
+    """Look at the committed messages of one partition, from an offset or a time."""
+    found = call.client.space.topics.open(call.client, topic, Right.READ)
+    partition = found.partition(query.partition)
+    offset = query.offset if query.offset >= 0 else partition.stable + query.offset
+    if query.time:
+        offset = await call.errand(offset_at(partition, read_time("time", query.time)))
+    items, onward = await call.errand(browse(partition, offset, query.limit))
+    shown = [show(item, Stored, partition=partition.index, offset=item.offset) for item in items]
+    return TopicMessages(shown, onward)

@@ -1,0 +1,141 @@
+"""Users, their signing keys and their bearer tokens."""
+
+from typing import Annotated
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec.structs import asdict
+
+from broker.access.users import Account, UserDefinition
+from broker.errors import Conflict, Denied
+from broker.setting import HOUR, SECOND
+from protocols.http.call import Call
+from protocols.http.declarations import Fields, Text, merged
+from protocols.http.operation import Routes
+from protocols.http.paging import Listing, Page, page
+from protocols.http.problems import invalid
+
+route = Routes("Users")
+
+
+class UserFields(Fields, kw_only=True):
+    """`read`, `write` and `manage` are patterns over subjects and names."""
+
+    password: str | UnsetType = UNSET
+    admin: bool | UnsetType = UNSET
+    namespace: str | UnsetType = UNSET
+    read: tuple[Text, ...] | UnsetType = UNSET
+    write: tuple[Text, ...] | UnsetType = UNSET
+    manage: tuple[Text, ...] | UnsetType = UNSET
+
+
+class UserView(Struct):
+    name: str
+    has_password: bool
+    access_keys: tuple[str, ...]
+    admin: bool
+    namespace: str
+    read: tuple[str, ...]
+    write: tuple[str, ...]
+    manage: tuple[str, ...]
+
+
+class SigningKey(Struct):
+    """For AWS Signature Version 4. The secret is shown only this once."""
+
+    access_key: str
+    secret_key: str
+
+
+class TokenRequest(Fields):
+    """By default a token lasts an hour."""
+
+    lifetime_ms: Annotated[int, Meta(ge=SECOND)] | None = None
+
+
+class Token(Struct):
+    token: str
+    expires_at: int
+
+
+class Caller(Struct):
+    """While the broker is `open`, everyone is an admin with no name."""
+
+    user: str
+    admin: bool
+    namespace: str
+    open: bool
+
+
+def _view(account: Account) -> UserView:
+    definition = asdict(account.definition)
+    return UserView(account.name, bool(account.verifiers), account.access_keys, **definition)
+
+
+@route("GET /v1/whoami")
+async def whoami(call: Call) -> Caller:
+    """Say who the request is from."""
+    user = call.user
+    return Caller(user.name, user.admin, user.namespace, call.node.users.open)
+
+
+@route("POST /v1/tokens")
+async def issue_token(call: Call, body: TokenRequest) -> Token:
+    """Get a bearer token, for HTTP or Kafka's OAUTHBEARER. A new password ends it."""
+    if call.node.users.open:
+        raise Conflict("the broker is open, so it has no users to give tokens to")
+    if call.identity.expires_at is not None:
+        raise Denied("a token cannot get another, or it would never expire")
+    most = call.settings.http_max_token_ms
+    lifetime = body.lifetime_ms or min(HOUR, most)
+    if lifetime > most:
+        raise invalid("lifetime_ms", f"lifetime_ms is {lifetime}, over {most} (http_max_token_ms)")
+    return Token(*call.node.logins.issue_token(call.user, lifetime))
+
+
+@route("GET /v1/users")
+async def list_users(call: Call, query: Listing) -> Page[UserView]:
+    """List the users. Any but an admin sees only themself."""
+    user, accounts = call.user, call.node.users.accounts.values()
+    visible = [each for each in accounts if user.admin or each.name == user.name]
+    return page(visible, query, lambda each: each.name, _view)
+
+
+@route("PUT /v1/users/{user}")
+async def put_user(call: Call, user: str, body: UserFields) -> UserView:
+    """Make a user, or change the fields given. The first user ends open access: make an admin."""
+    users = call.node.users
+    before = users.accounts.get(user)
+    definition = merged(UserDefinition() if before is None else before.definition, body)
+    password = None if body.password is UNSET else body.password
+    await call.succeed(lambda done: users.put(call.user, user, definition, password, done))
+    return _view(users.find(user))
+
+
+@route("GET /v1/users/{user}")
+async def get_user(call: Call, user: str) -> UserView:
+    """Show a user."""
+    if user != call.user.name:
+        call.node.require_admin(call.user)
+    return _view(call.node.users.find(user))
+
+
+@route("DELETE /v1/users/{user}")
+async def delete_user(call: Call, user: str) -> None:
+    """Delete a user, and end their connections."""
+    call.node.users.delete(call.user, user)
+    await call.catalogue_durable()
+
+
+@route("POST /v1/users/{user}/keys")
+async def add_key(call: Call, user: str) -> SigningKey:
+    """Make a key to sign requests with. Users may do this for themselves."""
+    key = SigningKey(*call.node.users.add_access_key(call.user, user))
+    await call.catalogue_durable()
+    return key
+
+
+@route("DELETE /v1/users/{user}/keys/{access_key}")
+async def delete_key(call: Call, user: str, access_key: str) -> None:
+    """Revoke a signing key."""
+    call.node.users.delete_access_key(call.user, user, access_key)
+    await call.catalogue_durable()

@@ -1,0 +1,57 @@
+"""Reads a request's body and query as their types, and names the field that does not fit."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from difflib import get_close_matches
+from functools import cache
+from typing import Any, Final, get_origin
+
+import msgspec
+
+from broker.errors import Invalid
+from protocols.http.problems import invalid
+
+# msgspec gives the place of an error only in its text.
+_PLACE: Final = re.compile(r"(.*?)(?: - at (?:`key` in )?`\$\.?([^`]*)`)?", re.DOTALL)
+_ABOUT_FIELD: Final = re.compile(r"Object (contains unknown|missing required) field `(.*)`", re.S)
+
+
+def read_body(data: bytes, kind: type[Any]) -> Any:
+    try:
+        return msgspec.json.decode(data.removeprefix(b"\xef\xbb\xbf").strip() or b"{}", type=kind)
+    except msgspec.ValidationError as error:
+        raise _naming_field(error, kind) from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise Invalid(f"the body is not JSON: {error}") from None
+    except RecursionError:
+        raise Invalid("the body is nested too deeply") from None
+
+
+def read_query(values: Mapping[str, list[str]], kind: type[Any]) -> Any:
+    lists = _list_fields(kind)
+    given = {name: each if name in lists else each[-1] for name, each in values.items()}
+    try:
+        return msgspec.convert(given, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise _naming_field(error, kind) from None
+
+
+@cache
+def _list_fields(kind: type[Any]) -> set[str]:
+    return {each.name for each in msgspec.structs.fields(kind) if get_origin(each.type) is list}
+
+
+def _naming_field(error: msgspec.ValidationError, kind: type[Any]) -> Invalid:
+    parts = _PLACE.fullmatch(str(error))
+    assert parts is not None
+    fault, place = parts[1][:200], parts[2] or ""
+    if named := _ABOUT_FIELD.fullmatch(fault):
+        near = [] if place else get_close_matches(named[2], kind.__struct_fields__, 1)
+        place = f"{place}.{named[2]}" if place else named[2]
+        if named[1] == "missing required":
+            return invalid(place, f"{place} is required")
+        advice = f"; did you mean {near[0]}?" if near else ""
+        return invalid(place, f"{place} is not a known field{advice}")
+    return invalid(place, f"{place}: {fault}") if place else Invalid(f"the body: {fault}")
