@@ -1,4 +1,4 @@
-"""One request as a route sees it: who is asking, in which namespace, and how to wait for the core."""
+"""One request as a route sees it: who asks, in which namespace, and how to wait for the core."""
 
 from __future__ import annotations
 

@@ -58,7 +58,7 @@ class Site:
             self._serve,
             handler_cancellation=True,
             access_log=None,
-            logger=_MalformedRequests(log),  # type: ignore[arg-type]
+            logger=_MalformedRequests(log),
             auto_decompress=False,
             keepalive_timeout=IDLE_SECONDS,
         )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from difflib import get_close_matches
-from functools import cache
 from typing import Any, Final, get_origin
 
 import msgspec
@@ -30,17 +29,12 @@ def read_body(data: bytes, kind: type[Any]) -> Any:
 
 
 def read_query(values: Mapping[str, list[str]], kind: type[Any]) -> Any:
-    lists = _list_fields(kind)
+    lists = {each.name for each in msgspec.structs.fields(kind) if get_origin(each.type) is list}
     given = {name: each if name in lists else each[-1] for name, each in values.items()}
     try:
         return msgspec.convert(given, kind, strict=False)
     except msgspec.ValidationError as error:
         raise _naming_field(error, kind) from None
-
-
-@cache
-def _list_fields(kind: type[Any]) -> set[str]:
-    return {each.name for each in msgspec.structs.fields(kind) if get_origin(each.type) is list}
 
 
 def _naming_field(error: msgspec.ValidationError, kind: type[Any]) -> Invalid:
