@@ -75,6 +75,10 @@ class Cursor:
                 return lease
             self._fetch(lease.offset)
             return None
+        return self.peek_fresh()
+
+    def peek_fresh(self) -> Lease | None:
+        """The first message that was never delivered."""
         if not self.ahead:
             self.refill()
             if not self.ahead:
@@ -83,8 +87,8 @@ class Cursor:
         return None if lease.durable and lease.offset >= self.log.visible else lease
 
     def pop(self, lease: Lease) -> None:
-        """Take out the lease that `peek` gave."""
-        if self.returned:
+        """Take out the lease that `peek` or `peek_fresh` gave."""
+        if self.returned and self.returned[0][1] is lease:
             heappop(self.returned)
             return
         self.ahead.popleft()

@@ -381,7 +381,7 @@ class Source(Destination):
             elif fate:
                 cursor.pop(lease)
                 self._kill(lease, fate)
-            else:
+            elif not (lease.note and self._shed(cursor)):
                 if self._expiry(lease) > now:
                     self._ring_by(self._expiry(lease))
                 break
@@ -390,6 +390,14 @@ class Source(Destination):
             return
         log = cursor.log
         cursor.seen = max(cursor.seen, log.visible if log.writing else log.end)
+
+    def _shed(self, cursor: Cursor) -> bool:
+        """Make room behind a head that cannot be dropped. False if there is no need, or no way."""
+        lease = cursor.peek_fresh() if self.overflowing() else None
+        if lease is not None:
+            cursor.pop(lease)
+            self._kill(lease, OVERFLOWED)
+        return lease is not None
 
     def _expiry(self, lease: Lease) -> int:
         envelope, ttl = lease.envelope, self.ttl
