@@ -11,7 +11,7 @@ from protocols.kafka.codes import Code
 from protocols.kafka.registry import handlers
 from protocols.kafka.schemas.fetch import FETCH, FetchPartition, FetchRequest, FetchTopic
 from protocols.kafka.schemas.login import API_VERSIONS, ApiVersionsRequest, ApiVersionsResponse
-from protocols.kafka.schemas.metadata import METADATA, MetadataRequest
+from protocols.kafka.schemas.metadata import METADATA, MetadataRequest, WantedTopic
 from protocols.kafka.schemas.topics import CREATE_TOPICS, CreateTopicsRequest
 
 HELLO = ApiVersionsRequest(client_software_name="wire", client_software_version="1")
@@ -146,3 +146,11 @@ def test_a_client_that_only_asked_for_versions_is_not_timed_out_by_an_open_broke
             assert silent.is_closed_by_broker()
 
         assert len(idle.call(METADATA, NO_TOPICS).brokers) == 1
+
+
+def test_a_first_request_may_be_large_where_no_login_is_needed(server):
+    topics = [WantedTopic(name=f"{n:0200}") for n in range(3000)]
+    request = MetadataRequest(topics=topics, allow_auto_topic_creation=False)
+
+    with Wire(server.kafka) as wire:
+        assert len(wire.call(METADATA, request).topics) == 3000

@@ -306,7 +306,7 @@ def test_a_connection_may_renew_its_login_but_not_change_its_user(secured):
 
 def test_a_connection_ends_with_its_token(secured):
     with Wire(secured.kafka) as wire:
-        accepted = sasl(wire, "OAUTHBEARER", bearer(token_of(secured, "alice", ttl_ms=2000)))
+        accepted = sasl(wire, "OAUTHBEARER", bearer(token_of(secured, "alice", lifetime_ms=2000)))
         assert accepted.error_code == Code.NONE
 
         with pytest.raises(ConnectionError):

@@ -62,8 +62,21 @@ class Call(Generic[Response]):
         return self.connection.link.advertised()
 
     @property
+    def node_id(self) -> int:
+        """This node, which leads and coordinates everything in the client's namespace."""
+        return self.connection.link.node.id
+
+    @property
+    def brokers(self) -> dict[int, tuple[str, int]]:
+        """The address of every live node, by id. The others relay to this one."""
+        link = self.connection.link
+        cluster = link.node.cluster
+        others = {} if cluster is None else cluster.kafka_brokers(link.listener.name)
+        return {self.node_id: self.address, **others}
+
+    @property
     def leader_epoch(self) -> int:
-        """Of every partition: it rises each time that a node takes up the namespace."""
+        """Of every partition: in a cluster it rises when a node takes up the namespace."""
         return self.client.space.journal.shard.epoch
 
     def reply(self, response: Response) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Final, TypeVar, cast
 
+from broker.cluster import Elsewhere
 from broker.errors import BrokerError, LoginFailed
 from protocols.kafka import frames
 from protocols.kafka.call import Call
@@ -72,6 +73,9 @@ class Connection:
                     break
                 self._take(data[at + 4 : end])
                 at = end
+        except Elsewhere as owner:
+            self.login.relay(owner, data[at:])
+            return len(data)
         except (MalformedError, BrokerError) as error:
             self.hang_up(str(error))
         return at
@@ -138,12 +142,17 @@ class Connection:
         return True
 
     def _checked(self, size: int) -> int:
-        if self.link.client is None:
-            limit, setting = self.link.node.settings.max_login_bytes, "max_login_bytes"
-        else:
-            limit, setting = self.settings.kafka_max_request_bytes, "kafka_max_request_bytes"
+        limit = self.settings.kafka_max_request_bytes
         if not 0 <= size <= limit:
-            raise MalformedError(f"a request of {size} bytes is outside 0 to {limit} ({setting})")
+            text = f"a request of {size} bytes is outside 0 to {limit} (kafka_max_request_bytes)"
+            raise MalformedError(text)
+        if self.link.client is None and size > (small := self.link.node.settings.max_login_bytes):
+            # A client that is set to a release may open with a Produce, and need no login.
+            try:
+                self.login.require("")
+            except LoginFailed:
+                text = f"a request of {size} bytes before login is over {small} (max_login_bytes)"
+                raise LoginFailed(text) from None
         return size
 
     def _take(self, frame: bytes) -> None:

@@ -7,10 +7,11 @@ from typing import Final
 
 from broker.access.logins import Origin
 from broker.access.user import User
+from broker.cluster import Elsewhere
 from broker.errors import BrokerError, LoginFailed
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused
-from protocols.kafka.sasl import MECHANISMS, Done, Exchange, Step
+from protocols.kafka.sasl import MECHANISMS, Done, Exchange
 from protocols.link import Link
 
 
@@ -38,6 +39,11 @@ class Login:
         self._proved: User | None = None
         self._expires_at: int | None = None
         self.bare_tokens = False  # after a version 0 handshake, a frame is a token with no header
+        link.transcript = None  # SCRAM cannot be replayed to another node; see `relay`
+        if link.passage is not None and link.passage.user:
+            users = link.node.users
+            self._proved = users.by_name.get(link.passage.user, users.nobody)
+            self._stage, self._expires_at = Stage.SERVING, link.passage.expires
 
     def greet(self, client_id: str) -> None:
         """Let in a client that needs no SASL, so that the time limit on logging in spares it."""
@@ -48,16 +54,19 @@ class Login:
                 pass  # it may yet use SASL; if not, `require` meets the same refusal
 
     def require(self, client_id: str) -> None:
-        """Before a request that needs a user. Raises `BrokerError`."""
-        if self._stage is Stage.SERVING:
-            if self._expires_at is not None and self._link.now >= self._expires_at:
-                raise LoginFailed("its token has expired, and it did not log in again")
-            return
+        """Before a request that needs a user. Raises `Elsewhere` or a refusal."""
         if self._stage is Stage.PROVING:
             raise LoginFailed("it sent another request in the middle of its SASL exchange")
+        if self._expires_at is not None and self._link.now >= self._expires_at:
+            raise LoginFailed("its token has expired, and it did not log in again")
         if self._link.client is None:
-            self._link.admit(self._unproved_user(), None, client_id)
+            self._link.admit(self._proved or self._unproved_user(), None, client_id)
         self._stage = Stage.SERVING
+
+    def relay(self, to: Elsewhere, unread: bytes) -> None:
+        """Hand the connection, with what it has proved, to the node that serves its namespace."""
+        name = "" if self._proved is None else self._proved.name
+        self._link.relay(to, unread, name, self._expires_at)
 
     def begin(self, mechanism: str, bare_tokens: bool) -> None:
         renewing = self._stage is Stage.SERVING and self._proved is not None and not bare_tokens
@@ -74,15 +83,16 @@ class Login:
             raise Refused(Code.ILLEGAL_SASL_STATE, "SaslAuthenticate must follow a SaslHandshake")
         self._exchange.take(token, done)
 
-    def settle(self, user: User, step: Step, client_id: str) -> None:
-        """End the exchange with its last step."""
+    def settle(self, user: User, expires_at: int | None, client_id: str) -> None:
+        """End the exchange with what it has proved."""
         if self._proved is None:
-            if self._link.client is not None:
-                self._link.client.close()
-            self._link.admit(user, None, client_id)
+            try:
+                self._link.admit(user, None, client_id)
+            except Elsewhere:
+                pass  # its next request is relayed
         elif user is not self._proved:
             raise LoginFailed("a connection cannot change its user")
-        self._proved, self._expires_at = user, step.expires_at
+        self._proved, self._expires_at = user, expires_at
         self._stage, self._exchange, self.bare_tokens = Stage.SERVING, None, False
 
     def _unproved_user(self) -> User:

@@ -11,7 +11,7 @@ from broker.groups import configs as group_configs
 from broker.settings import CoreSettings
 from broker.topics import config as topic_configs
 from broker.topics.config import Kind, Option, TopicConfig
-from protocols.kafka.call import NODE_ID, Call
+from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused
 from protocols.kafka.naming import topic_by_name
@@ -130,18 +130,18 @@ class _Group:
 
 
 class _Broker:
-    """The node, or with an empty name the cluster's dynamic defaults, of which there are none."""
+    """A node, or with an empty name the cluster's dynamic defaults, of which there are none."""
 
     read_only = True
 
     def __init__(self, call: Call[Any], name: str) -> None:
-        if name not in ("", str(NODE_ID)):
-            raise Refused(Code.INVALID_REQUEST, f"this broker's id is {NODE_ID}, not {name!r}")
+        if name and name not in map(str, call.brokers):
+            raise Refused(Code.INVALID_REQUEST, f"there is no broker {name!r}")
         self._call = call
-        self._named = bool(name)
+        self._id = name
 
     def entries(self) -> list[Entry]:
-        if not self._named:
+        if not self._id:
             return []
         entries = [*self._facts(), *self._settings(), *self._topic_defaults()]
         return sorted(entries, key=lambda it: it.name)
@@ -154,12 +154,12 @@ class _Broker:
         raise Refused(Code.INVALID_REQUEST, text)
 
     def _facts(self) -> list[Entry]:
-        host, port = self._call.address
+        host, port = self._call.brokers[int(self._id)]
         listener = f"KAFKA://[{host}]:{port}" if ":" in host else f"KAFKA://{host}:{port}"
         facts = [
-            ("advertised.listeners", listener, Kind.LIST, "This connection's listener."),
-            ("broker.id", NODE_ID, Kind.INT, "The id of this node."),
-            ("node.id", NODE_ID, Kind.INT, "The id of this node."),
+            ("advertised.listeners", listener, Kind.LIST, "Its address for this client."),
+            ("broker.id", self._id, Kind.INT, "The id of the node."),
+            ("node.id", self._id, Kind.INT, "The id of the node."),
             ("default.replication.factor", 1, Kind.INT, "A partition has one replica."),
             ("delete.topic.enable", "true", Kind.BOOLEAN, "Topics can be deleted."),
         ]

@@ -6,10 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, Final, TypeVar
 
-from broker.client import Client
 from broker.errors import BrokerError
 from broker.topics.config import Kind, split_list
-from protocols.kafka.call import NODE_ID, Call
+from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused, code_for, reason
 from protocols.kafka.registry import serves
@@ -193,12 +192,14 @@ def _given(name: str, value: str | None) -> str:
     return value
 
 
-_NAMES: Final[dict[int, Callable[[Client], list[str]]]] = {
-    ResourceType.TOPIC: lambda client: [it.name for it in client.space.topics.visible(client)],
-    ResourceType.BROKER: lambda client: [str(NODE_ID)],
-    ResourceType.BROKER_LOGGER: lambda client: [],
-    ResourceType.CLIENT_METRICS: lambda client: [],
-    ResourceType.GROUP: lambda client: client.space.groups.configs.names(client),
+_NAMES: Final[dict[int, Callable[[Call[Any]], list[str]]]] = {
+    ResourceType.TOPIC: lambda call: [
+        it.name for it in call.client.space.topics.visible(call.client)
+    ],
+    ResourceType.BROKER: lambda call: list(map(str, call.brokers)),
+    ResourceType.BROKER_LOGGER: lambda call: [],
+    ResourceType.CLIENT_METRICS: lambda call: [],
+    ResourceType.GROUP: lambda call: call.client.space.groups.configs.names(call.client),
 }
 
 
@@ -215,6 +216,6 @@ def list_config_resources(
             ConfigResource(resource_type=kind, resource_name=name)
             for kind, names in _NAMES.items()
             if not kinds or kind in kinds
-            for name in names(call.client)
+            for name in names(call)
         ]
     )

@@ -8,7 +8,7 @@ from broker.errors import BrokerError, NotFound
 from broker.topics.config import TopicConfig
 from broker.topics.topic import Topic
 from protocols.kafka import operations
-from protocols.kafka.call import NODE_ID, Call
+from protocols.kafka.call import Call
 from protocols.kafka.codec import NO_UUID
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused, code_for
@@ -34,7 +34,6 @@ from protocols.kafka.schemas.metadata import (
     TopicMetadata,
 )
 
-REPLICAS: Final = [NODE_ID]
 # One request makes at most so many topics. The client is told to ask again for the rest.
 MAX_AUTO_CREATED: Final = 1000
 MAX_PAGE_PARTITIONS: Final = 2000
@@ -52,7 +51,7 @@ def _refuse_metadata(request: MetadataRequest, code: Code, text: str) -> Metadat
 
 @serves(METADATA, refuse=_refuse_metadata)
 def metadata(call: Call[MetadataResponse], request: MetadataRequest) -> MetadataResponse:
-    client, (host, port) = call.client, call.address
+    client = call.client
     # Version 0 has no null, and asks for everything with an empty list.
     if request.topics is None or (call.version == 0 and not request.topics):
         topics = [_metadata_of(call, it, request) for it in client.space.topics.visible(client)]
@@ -62,9 +61,11 @@ def metadata(call: Call[MetadataResponse], request: MetadataRequest) -> Metadata
         topics = [_look_up(call, name, topic_id, request, ceiling) for name, topic_id in wanted]
     asked = request.include_cluster_authorized_operations
     return MetadataResponse(
-        brokers=[BrokerMetadata(node_id=NODE_ID, host=host, port=port)],
+        brokers=[
+            BrokerMetadata(node_id=id, host=at[0], port=at[1]) for id, at in call.brokers.items()
+        ],
         cluster_id=client.space.node.cluster_id,
-        controller_id=NODE_ID,
+        controller_id=call.node_id,
         topics=topics,
         cluster_authorized_operations=operations.on_cluster(client) if asked else NOT_ASKED,
     )
@@ -96,15 +97,16 @@ def _found_or_created(call: Call[Any], name: str, ceiling: int) -> Topic:
 
 
 def _metadata_of(call: Call[Any], topic: Topic, request: MetadataRequest) -> TopicMetadata:
-    epoch, asked = call.leader_epoch, request.include_topic_authorized_operations
+    epoch, replicas = call.leader_epoch, [call.node_id]
+    asked = request.include_topic_authorized_operations
     allowed = operations.on_topic(call.client, topic.name) if asked else NOT_ASKED
     partitions = [
         PartitionMetadata(
             partition_index=index,
-            leader_id=NODE_ID,
+            leader_id=replicas[0],
             leader_epoch=epoch,
-            replica_nodes=REPLICAS,
-            isr_nodes=REPLICAS,
+            replica_nodes=replicas,
+            isr_nodes=replicas,
         )
         for index in range(len(topic.partitions))
     ]
@@ -154,14 +156,14 @@ def describe_topic_partitions(
 
 
 def _described(call: Call[Any], topic: Topic, indexes: range) -> DescribedTopic:
-    epoch = call.leader_epoch
+    epoch, replicas = call.leader_epoch, [call.node_id]
     partitions = [
         DescribedPartition(
             partition_index=index,
-            leader_id=NODE_ID,
+            leader_id=replicas[0],
             leader_epoch=epoch,
-            replica_nodes=REPLICAS,
-            isr_nodes=REPLICAS,
+            replica_nodes=replicas,
+            isr_nodes=replicas,
         )
         for index in indexes
     ]
@@ -182,11 +184,13 @@ def describe_cluster(
         raise Refused(Code.MISMATCHED_ENDPOINT_TYPE, text)
     if request.endpoint_type != BROKER_ENDPOINT:
         raise Refused(Code.UNSUPPORTED_ENDPOINT_TYPE, f"no endpoint type {request.endpoint_type}")
-    client, (host, port) = call.client, call.address
+    client = call.client
     asked = request.include_cluster_authorized_operations
     return DescribeClusterResponse(
         cluster_id=client.space.node.cluster_id,
-        controller_id=NODE_ID,
-        brokers=[ClusterBroker(broker_id=NODE_ID, host=host, port=port)],
+        controller_id=call.node_id,
+        brokers=[
+            ClusterBroker(broker_id=id, host=at[0], port=at[1]) for id, at in call.brokers.items()
+        ],
         cluster_authorized_operations=operations.on_cluster(client) if asked else NOT_ASKED,
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from protocols.kafka.call import NODE_ID, Call
+from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused
 from protocols.kafka.registry import serves
@@ -36,14 +36,14 @@ def describe_quorum(
     space, (host, port) = call.client.space, call.address
     commits, now = space.journal.durable, space.clock.now()
     voter = Voter(
-        replica_id=NODE_ID,
+        replica_id=call.node_id,
         log_end_offset=commits,
         last_fetch_timestamp=now,
         last_caught_up_timestamp=now,
     )
     quorum = Quorum(
         partition_index=0,
-        leader_id=NODE_ID,
+        leader_id=call.node_id,
         leader_epoch=call.leader_epoch,
         high_watermark=commits,
         current_voters=[voter],
@@ -51,6 +51,8 @@ def describe_quorum(
     return DescribeQuorumResponse(
         topics=[QuorumLog(topic_name=METADATA_LOG.topic_name, partitions=[quorum])],
         nodes=[
-            QuorumNode(node_id=NODE_ID, listeners=[Endpoint(name="KAFKA", host=host, port=port)])
+            QuorumNode(
+                node_id=call.node_id, listeners=[Endpoint(name="KAFKA", host=host, port=port)]
+            )
         ],
     )

@@ -12,7 +12,7 @@ from broker.access.user import Right
 from broker.errors import BrokerError
 from broker.topics.config import LONG_MAX
 from protocols.kafka.addressing import find_partition
-from protocols.kafka.call import NODE_ID, Call
+from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import code_for, reason
 from protocols.kafka.registry import serves
@@ -122,8 +122,11 @@ def _reassign(
     verdict = DONE
     if target.replicas is None:
         verdict = Code.NO_REASSIGNMENT_IN_PROGRESS, "there is no reassignment to cancel"
-    elif target.replicas != [NODE_ID]:
-        verdict = Code.INVALID_REPLICA_ASSIGNMENT, f"the only broker is {NODE_ID}"
+    elif target.replicas != [call.node_id]:
+        verdict = (
+            Code.INVALID_REPLICA_ASSIGNMENT,
+            f"every partition here is on broker {call.node_id}",
+        )
     code, text = _if_managed(call, name, target.partition_index, verdict)
     return schema.PartitionReassignment(
         partition_index=target.partition_index, error_code=code, error_message=text

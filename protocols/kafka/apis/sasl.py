@@ -44,7 +44,7 @@ def authenticate(call: Call[SaslAuthenticateResponse], request: SaslAuthenticate
             if isinstance(step, LoginFailed):
                 raise step
             if step.user is not None:
-                login.settle(step.user, step, call.client_id)
+                login.settle(step.user, step.expires_at, call.client_id)
         except BrokerError as error:
             refuse(error)
             return
