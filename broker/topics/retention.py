@@ -46,8 +46,7 @@ async def _expire(partition: Partition, time: int) -> None:
     log, config, stable = partition.log, partition.config, partition.stable
     if log.start < stable:
         kept = await find(log, Seek.ARRIVAL, time + 1, log.start)
-        if partition.config is config:
-            partition.trim(stable if kept < 0 else min(kept, stable))
+        await _cut(partition, config, stable if kept < 0 else min(kept, stable))
 
 
 async def _shrink(partition: Partition, size: int) -> None:
@@ -57,5 +56,17 @@ async def _shrink(partition: Partition, size: int) -> None:
         # The newest entry alone is over the limit. It stays, or no reader could ever see it.
         newest = await page(log, log.visible - 1, 1)
         kept = newest[0].base if newest else log.start
+    await _cut(partition, config, min(kept, stable))
+
+
+async def _cut(partition: Partition, config: TopicConfig, kept: int) -> None:
+    """Trim the entries below an offset, unless the configs that chose it have changed since."""
+    log = partition.log
+    if log.start < partition.compacted.clean:
+        # A consumer whose offset is in a gap before `kept` has missed nothing, and stays in range.
+        end = log.start
+        while entries := [entry for entry in await page(log, end) if entry.base < kept]:
+            end = entries[-1].end
+        kept = end
     if partition.config is config:
-        partition.trim(min(kept, stable))
+        partition.trim(kept)

@@ -124,3 +124,19 @@ def test_nothing_is_evicted_unless_the_node_is_told_to(world):
     world.store.low = True
     world.clock.advance(10_000)
     assert list(world.committed()) == [0]
+
+
+def test_offsets_that_compaction_emptied_stay_in_range_until_they_are_old(world):
+    config = {"cleanup.policy": "compact,delete", "segment.ms": "1", "retention.ms": "10000"}
+    log = world.topic(config=config | {"min.cleanable.dirty.ratio": "0"}).partitions[0].log
+    world.produce("old=1")
+    world.clock.advance(5000)
+    world.produce("new=1")
+    world.produce("new=2")
+
+    world.clock.advance(5000)
+
+    assert (log.start, world.committed()) == (1, {2: "new"})
+    world.restart()
+    world.clock.advance(1000)
+    assert world.partition().log.start == 1
