@@ -40,7 +40,7 @@ def test_check_counts_what_a_whole_directory_holds_and_changes_nothing(data, fil
 
     assert run(storage.check, data) == (
         0,
-        f"{data} is whole: 4 entries (32 bytes) in 1 logs, and 4 keys\n",
+        f"{data} is whole: logs 1, entries 4 (32 bytes), keys 4\n",
     )
     assert run(storage.repair, data)[0] == 0
     assert snapshot(data) == before
@@ -53,7 +53,7 @@ def test_check_names_the_place_of_a_flipped_bit_and_what_it_costs(data, filled):
 
     assert status == 1
     assert f"{segment(data)}: the 8 bytes at byte {position} (offsets 2 to 2)" in output
-    assert "lost: shard '/': log 7, offsets 2 to 2" in output
+    assert "lost: shard '/', log 7: offsets 2 to 2" in output
 
 
 def test_check_finds_a_flipped_bit_at_any_byte_of_a_segment(data, filled):
@@ -89,7 +89,7 @@ def test_repair_keeps_all_but_the_damaged_entry_and_reuses_no_offset(local, data
     status, output = run(storage.repair, data)
 
     assert status == 0
-    assert "lost: shard '/': log 7, offsets 3 to 3" in output
+    assert "lost: shard '/', log 7: offsets 3 to 3" in output
     assert segment(data / "damaged-1").read_bytes() == damaged
     assert not check(data).damage
     shard = local().open()
@@ -214,4 +214,4 @@ def test_a_backup_of_damaged_data_says_so(data, filled, tmp_path):
     status, output = run(storage.backup, data, tmp_path / "copy")
 
     assert status == 1
-    assert "lost: shard '/': log 7, offsets 0 to 0" in output
+    assert "lost: shard '/', log 7: offsets 0 to 0" in output

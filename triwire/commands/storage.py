@@ -8,18 +8,29 @@ from pathlib import Path
 
 import click
 
+from broker import keys, node
+from broker.namespace import INDEX_BITS
 from broker.store.interface import StoreError
 from broker.store.local import backup as backups
 from broker.store.local import repair as repairs
 from broker.store.local import survey
+from triwire._server.settings import ServerSettings
 
 DIRECTORY = click.Path(file_okay=False, path_type=Path)
+
+# The kinds of record that own logs, the field that names one, and what its logs' numbers are.
+OWNERS = (
+    ("topic", "name", "partition"),
+    ("queue", "name", "priority"),
+    ("session", "name", "priority"),
+    ("share", "text", "priority"),
+)
 
 data_dir_option = click.option(
     "--data-dir",
     type=DIRECTORY,
     envvar="TRIWIRE_DATA_DIR",
-    default="triwire-data",
+    default=ServerSettings.data_dir,
     show_default=True,
     help="The data directory.",
 )
@@ -30,7 +41,7 @@ data_dir_option = click.option(
 def check(data_dir: Path) -> None:
     """Verify a stopped broker's data directory."""
     with _one_line():
-        findings = survey.check(data_dir.expanduser())
+        findings = survey.check(data_dir.expanduser(), _owner)
     _require_whole(findings, data_dir)
     click.echo(f"{data_dir} is whole: {_contents(findings)}")
 
@@ -40,12 +51,12 @@ def check(data_dir: Path) -> None:
 def repair(data_dir: Path) -> None:
     """Salvage a damaged data directory, and list what is gone."""
     with _one_line():
-        findings, aside = repairs.repair(data_dir.expanduser())
+        findings, aside = repairs.repair(data_dir.expanduser(), _owner)
     _show(findings)
     if aside is None:
         click.echo(f"{data_dir} is whole, and was left as it is: {_contents(findings)}")
     else:
-        click.echo(f"repaired {data_dir}, which now holds {_contents(findings)}")
+        click.echo(f"{data_dir} is repaired: {_contents(findings)}")
         click.echo(f"the old files are in {aside}; delete it when you no longer want them")
 
 
@@ -58,7 +69,7 @@ def backup(data_dir: Path, target: Path) -> None:
     To restore, serve with --data-dir TARGET, or put a copy of it in the old one's place.
     """
     with _one_line():
-        findings = backups.backup(data_dir.expanduser(), target)
+        findings = backups.backup(data_dir.expanduser(), target, _owner)
     _require_whole(findings, target)
     click.echo(f"backed up {data_dir} to {target} and checked it: {_contents(findings)}")
 
@@ -69,6 +80,19 @@ def _one_line() -> Iterator[None]:
         yield
     except StoreError as error:
         raise click.ClickException(str(error)) from None
+
+
+def _owner(shard: str, log: int, load: survey.Load) -> str:
+    owner, index = divmod(log, 1 << INDEX_BITS)
+    records = load(node.CATALOGUE, *keys.under(node.KIND))
+    spaces = [keys.unpack(value, node.StoredNamespace) for _, value in records]
+    space = next((each.name for each in spaces if each.shard == shard), shard)
+    for kind, field, part in OWNERS:
+        for _, value in load(shard, *keys.under(kind, owner)):
+            name = keys.unpack(value, dict[str, object])[field]
+            which = f", {part} {index}" if index or kind == "topic" else ""
+            return f"namespace {space!r}, {kind} {name!r}{which}"
+    return survey.by_number(shard, log, load)
 
 
 def _show(findings: survey.Findings) -> None:
@@ -88,6 +112,6 @@ def _require_whole(findings: survey.Findings, directory: Path) -> None:
 
 def _contents(findings: survey.Findings) -> str:
     return (
-        f"{findings.entries} entries ({findings.entry_bytes} bytes) "
-        f"in {findings.logs} logs, and {findings.keys} keys"
+        f"logs {findings.logs}, entries {findings.entries} "
+        f"({findings.entry_bytes} bytes), keys {findings.keys}"
     )

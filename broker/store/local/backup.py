@@ -16,7 +16,7 @@ from broker.store.local.damage import failure, refuse
 from broker.store.local.frames import FrameWalk, Gap
 from broker.store.local.host import Closable, Mode
 from broker.store.local.segments import SEGMENT_HEADER, Segments, name_of
-from broker.store.local.survey import Findings, check
+from broker.store.local.survey import Describe, Findings, by_number, check
 from broker.store.local.system import SystemHost
 
 # A broker holds the segments' lock only while it removes files.
@@ -24,7 +24,7 @@ LOCK_ATTEMPTS: Final = 200
 LOCK_PAUSE_SECONDS: Final = 0.05
 
 
-def backup(directory: Path, target: Path) -> Findings:
+def backup(directory: Path, target: Path, describe: Describe = by_number) -> Findings:
     """Make `target` a data directory with all that was acknowledged by now, and check it."""
     source, copy = SystemHost(directory), SystemHost(target)
     try:
@@ -39,7 +39,7 @@ def backup(directory: Path, target: Path) -> Findings:
         layout.write_format(copy)  # Last, so that no broker starts on half a backup.
     except OSError as error:
         raise failure(f"back {directory} up to", str(target), error) from error
-    return check(target)
+    return check(target, describe)
 
 
 def _keep_segments(source: SystemHost) -> Closable:

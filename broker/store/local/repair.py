@@ -19,7 +19,7 @@ from broker.store.interface import Shard, StoreError
 from broker.store.local import directory as layout
 from broker.store.local.host import Host, Job
 from broker.store.local.store import LocalStore
-from broker.store.local.survey import Findings, Survey, stopped
+from broker.store.local.survey import Describe, Findings, Survey, by_number, stopped
 
 # The new store is built under this name, and renamed to `layout.REPAIRED` once it is whole.
 BUILDING: Final = "repairing"
@@ -27,12 +27,12 @@ COMMIT_BYTES: Final = 4 * MB
 CHANGE_BYTES: Final = 200  # what a change takes beyond its data, roughly
 
 
-def repair(directory: Path) -> tuple[Findings, Path | None]:
+def repair(directory: Path, describe: Describe = by_number) -> tuple[Findings, Path | None]:
     """What was found, and where the damaged files now are, if any were."""
     with stopped(directory, "repair") as (host, _):
         aside = _swap(directory, host) if (directory / layout.REPAIRED).exists() else None
         with ExitStack() as held:
-            findings = Survey(host, held).complete()
+            findings = Survey(host, held).complete(describe)
         if not findings.damage:
             return findings, aside
         with ExitStack() as held:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Final
 
 from broker.store.changes import Append, Change, Drop, Entry, Put, Trim
-from broker.store.interface import StoreError
+from broker.store.interface import Pairs, StoreError
 from broker.store.local import directory as layout
 from broker.store.local import recovery
 from broker.store.local.blocks import Block, Blocks
@@ -27,6 +28,15 @@ from broker.store.local.system import SystemHost
 
 GEOMETRY: Final = Geometry()
 
+# Gives a shard's keys in `[start, stop)`.
+Load = Callable[[str, bytes, bytes], Pairs]
+# Says what a shard's log is to users, which only the core's records can tell.
+Describe = Callable[[str, int, Load], str]
+
+
+def by_number(shard: str, log: int, _: Load) -> str:
+    return f"shard {shard!r}, log {log}"
+
 
 @dataclass
 class Findings:
@@ -41,6 +51,7 @@ class Findings:
 class Survey:
     def __init__(self, host: Host, held: ExitStack) -> None:
         self.findings = Findings()
+        self._gone: list[tuple[str, int, int, int]] = []  # shard, log, start and stop
         self._path = host.path(layout.INDEX_FILE)
         self._noted: set[str] = set()
         layout.verify_format(host, self._note)
@@ -66,11 +77,17 @@ class Survey:
             self.findings.logs += 1
             yield from self._entries(name, log, index)
 
-    def complete(self) -> Findings:
+    def complete(self, describe: Describe) -> Findings:
         for name in self.shards():
             for _ in self.contents(name):
                 pass
+        for shard, log, start, stop in self._gone:
+            owner = describe(shard, log, self._keys)
+            self.findings.lost.append(f"{owner}: offsets {start} to {stop - 1}")
         return self.findings
+
+    def _keys(self, shard: str, start: bytes, stop: bytes) -> Pairs:
+        return self._index.shard(shard).keys.between(start, stop, sys.maxsize)
 
     def _note(self, damage: DamageError) -> None:
         if damage.finding not in self._noted:
@@ -124,23 +141,27 @@ class Survey:
         )
 
     def _readable_log(self, shard: str, log: int, record: LogRecord) -> LogRecord:
-        pages = [
-            page
-            for page in record.pages
-            if self._loads(page.block, _offsets(shard, log, page.first, page.end))
-        ]
+        pages = []
+        for page in record.pages:
+            if self._loads(page.block):
+                pages.append(page)
+            else:
+                self._gone.append((shard, log, page.first, page.end))
         return LogRecord(record.start, record.end, pages)
 
     def _readable_keys(self, shard: str, page: KeyPage) -> KeyPage:
-        loss = f"shard {shard!r}: changes to one page of keys, from {page.floor!r} on"
-        return KeyPage(page.floor, None, tuple(b for b in page.blocks if self._loads(b, loss)))
+        blocks = tuple(filter(self._loads, page.blocks))
+        if blocks != page.blocks:
+            self.findings.lost.append(
+                f"shard {shard!r}: definitions or positions in the page of keys from {page.floor!r}"
+            )
+        return KeyPage(page.floor, None, blocks)
 
-    def _loads(self, block: Block, loss: str) -> bool:
+    def _loads(self, block: Block) -> bool:
         try:
             self._blocks.load([block])
         except DamageError as damage:
             self._note(damage)
-            self.findings.lost.append(loss)
             return False
         return True
 
@@ -174,7 +195,7 @@ class Survey:
                 self._note(data)
                 gone.append([row.base, row.end])
                 extends = True
-        self.findings.lost += [_offsets(shard, log, start, stop) for start, stop in gone]
+        self._gone += [(shard, log, start, stop) for start, stop in gone]
         yield from _span(log, index, end)
 
 
@@ -184,10 +205,6 @@ def _span(log: int, index: LogIndex, end: int) -> Iterator[Change]:
         yield Append(log, Entry(index.end - 1, 1, 0, 0, 0, 0, -1, b""))
         yield Drop(log, index.end - 1, index.end)
     yield Trim(log, index.start)
-
-
-def _offsets(shard: str, log: int, start: int, stop: int) -> str:
-    return f"shard {shard!r}: log {log}, offsets {start} to {stop - 1}"
 
 
 @contextmanager
@@ -203,7 +220,7 @@ def stopped(directory: Path, doing: str) -> Iterator[tuple[Host, ExitStack]]:
         raise failure(doing, str(directory), error) from error
 
 
-def check(directory: Path) -> Findings:
+def check(directory: Path, describe: Describe = by_number) -> Findings:
     """Verify every checksum in a data directory that no broker is using."""
     with stopped(directory, "check") as (host, held):
-        return Survey(host, held).complete()
+        return Survey(host, held).complete(describe)
