@@ -31,6 +31,10 @@ class Replay:
         self._parked = False
         self._on_rest: Callable[[], None] | None = None
 
+    @property
+    def finished(self) -> bool:
+        return not self._owed
+
     def add(self, held: Held) -> None:
         self._owed[held] = None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 from enum import Enum
 from functools import partial
 from hashlib import sha256
@@ -26,8 +27,6 @@ from broker.sessions.retained import Selection
 from broker.sessions.shares import Share, hand_over
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from broker.sessions.session import Session
 
 log = logging.getLogger("triwire.sessions")
@@ -129,10 +128,16 @@ class Subscriptions:
 
     def catch_up(self, done: Callable[[], None]) -> None:
         """Queue the retained messages that are owed, or the first of them if they are many."""
+
+        def rested() -> None:
+            if self._replay is not None and self._replay.finished:
+                self._replay = None
+            done()
+
         if self._replay is None:
             done()
         else:
-            self._replay.run(done)
+            self._replay.run(rested)
 
     def selection(self, held: Held) -> Selection:
         """The retained messages that a subscription is to get."""

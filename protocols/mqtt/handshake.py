@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Callable
+from functools import cache
 from typing import Final
 
 from broker.access.logins import Origin
@@ -39,6 +40,14 @@ def expiry_ms(seconds: int, settings: MqttSettings) -> int | None:
     if limit:
         return min(seconds * 1000, limit)
     return None if seconds == NEVER else seconds * 1000
+
+
+@cache
+def _backlog_policy(settings: MqttSettings) -> Policy:
+    """One object for all sessions."""
+    return Policy(
+        max_messages=settings.mqtt_max_queued_messages, max_bytes=settings.mqtt_max_queued_bytes
+    )
 
 
 class Handshake:
@@ -99,9 +108,7 @@ class Handshake:
 
     def _greet(self) -> Greeting:
         request, settings = self._request, self._settings
-        policy = Policy(
-            max_messages=settings.mqtt_max_queued_messages, max_bytes=settings.mqtt_max_queued_bytes
-        )
+        policy = _backlog_policy(settings)
         greeting = Greeting(request.clean, expiry_ms(self._expiry, settings), policy)
         will = request.will
         if will is not None:

@@ -57,6 +57,7 @@ class Inlet:
         self.replies = Replies(space.journal)
         self._link = link
         self._space = space
+        self._sessions = space.sessions
         self._session = session
         self._outbound = outbound
         self._dialect = dialect
@@ -112,7 +113,7 @@ class Inlet:
                 envelope = Envelope(codecs.MQTT3, payload, end - body, flags, now, address, USUAL)
             else:
                 envelope = enclose(address, properties, payload, flags, now)
-            outcome = self._space.sessions.publish(route, envelope)
+            outcome = self._sessions.publish(route, envelope)
         except Denied as error:
             self._deny(qos, id, error)
             return

@@ -22,7 +22,7 @@ from protocols.mqtt.codec.properties import (
 from protocols.mqtt.codec.replies import Dialect
 from protocols.mqtt.filters import QUEUE_PREFIX
 from protocols.mqtt.meter import Meter
-from protocols.mqtt.translation import Content, content_of
+from protocols.mqtt.translation import content_of
 from protocols.replies import Replies
 
 if TYPE_CHECKING:
@@ -133,7 +133,7 @@ class Outlet(Terminal):
         self, first: int, topic: Topic, id: int, envelope: Envelope, terms: Terms
     ) -> bool:
         """A version 5 packet with properties that are this client's alone."""
-        content: Content = content_of(envelope)
+        content = content_of(envelope)
         properties = content.properties
         ttl_ms = envelope.handling.ttl_ms
         if ttl_ms is not None:

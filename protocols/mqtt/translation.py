@@ -37,7 +37,6 @@ from protocols.mqtt.codec.properties import (
 )
 from protocols.mqtt.codec.reasons import forbidden
 
-_FLAGS_BY_QOS: Final = (0, DURABLE, DURABLE | EXACTLY_ONCE)
 _HEADER_NAMES: Final = {
     mqtt.CONTENT_TYPE: CONTENT_TYPE,
     mqtt.CORRELATION_DATA: CORRELATION_ID,
@@ -57,7 +56,7 @@ class Content:
 
 
 def flags_of(qos: int, retain: bool) -> int:
-    flags = _FLAGS_BY_QOS[qos]
+    flags = DURABLE | EXACTLY_ONCE if qos == 2 else DURABLE if qos else 0
     return flags | RETAINED if retain else flags
 
 

@@ -84,7 +84,8 @@ def read_text(raw: bytes) -> str:
 
 def is_string(text: str) -> bool:
     """Whether text from elsewhere can be sent as a string."""
-    return _DISALLOWED.search(text) is None and len(text.encode()) <= MAX_STRING
+    legal = text.isprintable() or _DISALLOWED.search(text) is None
+    return legal and len(text.encode()) <= MAX_STRING
 
 
 def as_string(text: str) -> str:

@@ -7,7 +7,6 @@ from typing import Final
 V31: Final = 3
 V311: Final = 4
 V5: Final = 5
-VERSION_NAMES: Final = {V31: "3.1", V311: "3.1.1", V5: "5"}
 
 # Each type is given as its whole first byte, reserved flags included.
 CONNECT: Final = 0x10
