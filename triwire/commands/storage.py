@@ -14,6 +14,7 @@ from broker.store.interface import StoreError
 from broker.store.local import backup as backups
 from broker.store.local import repair as repairs
 from broker.store.local import survey
+from broker.store.roster import CATALOGUE
 from triwire._server.settings import ServerSettings
 
 DIRECTORY = click.Path(file_okay=False, path_type=Path)
@@ -84,7 +85,7 @@ def _one_line() -> Iterator[None]:
 
 def _owner(shard: str, log: int, load: survey.Load) -> str:
     owner, index = divmod(log, 1 << INDEX_BITS)
-    records = load(node.CATALOGUE, *keys.under(node.KIND))
+    records = load(CATALOGUE, *keys.under(node.KIND))
     spaces = [keys.unpack(value, node.StoredNamespace) for _, value in records]
     space = next((each.name for each in spaces if each.shard == shard), shard)
     for kind, field, part in OWNERS:
