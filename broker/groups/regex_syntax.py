@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import re
 import string
+from functools import cache
 from typing import Final, NamedTuple
 
 from broker.groups.refusals import InvalidRegularExpression
 
-MAX_CHARS: Final = 16_384
+MAX_CHARS: Final = 4096  # parsed in one turn of the loop
 MAX_DEPTH: Final = 100
 MAX_REPEAT: Final = 1000  # as in RE2
 
@@ -76,6 +77,11 @@ def parse(pattern: str) -> Node:
 def invalid(pattern: str, why: str) -> InvalidRegularExpression:
     text = f"{pattern[:200]!r} is not a valid regular expression: {why}"
     return InvalidRegularExpression(text)
+
+
+@cache
+def _compiled(token: str) -> re.Pattern[str]:
+    return re.compile(token, re.DOTALL)
 
 
 class _Parser:
@@ -182,7 +188,7 @@ class _Parser:
         return chars | set("".join(chars & _ASCII).swapcase()) if self._any_case else chars
 
     def _take(self, token: str) -> re.Match[str] | None:
-        found = re.compile(token, re.DOTALL).match(self._pattern, self.at)
+        found = _compiled(token).match(self._pattern, self.at)
         if found:
             self.at = found.end()
         return found

@@ -73,8 +73,8 @@ def test_re2s_own_syntax_is_understood(pattern, hit, miss):
         ("[[:odd:]]", "no character class"),
         ("a{1001}", "not a count"),
         ("((a{999}){999}){999}", "limit of 20000"),
-        pytest.param("(" * 5000, "limit of 100", id="deep"),
-        pytest.param("a" * 20_000, "limit of 16384", id="long"),
+        pytest.param("(" * 4000, "limit of 100", id="deep"),
+        pytest.param("a" * 4097, "limit of 4096", id="long"),
     ],
 )
 def test_a_bad_pattern_is_refused_with_the_reason(pattern, why):

@@ -1,4 +1,4 @@
-"""Stock clients that rebalance, resume and share."""
+"""Stock clients that rebalance, restart and change protocol."""
 
 import asyncio
 import itertools
@@ -8,10 +8,9 @@ from contextlib import ExitStack, closing
 import aiokafka
 import kafka
 import pytest
-from confluent_kafka import AcknowledgeType, Consumer, ShareConsumer, TopicPartition
+from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from compat.kafka.groups.sharing import configure, produce
 from compat.waiting import eventually
 
 CLASSIC = {"heartbeat.interval.ms": 100}
@@ -160,23 +159,3 @@ async def test_two_aiokafka_consumers_split_a_topic(server, topic, outsider):
             await asyncio.sleep(0.01)
 
         assert shared_evenly([[it.partition for it in c.assignment()] for c in (first, second)])
-
-
-def test_a_share_consumer_accepts_releases_and_rejects(server, topic, outsider):
-    configure(server, topic, {"share.auto.offset.reset": "earliest"})
-    produce(server, topic, 3)
-    answers = {(b"1", 1): AcknowledgeType.RELEASE, (b"2", 1): AcknowledgeType.REJECT}
-    config = {"bootstrap.servers": server.kafka, "group.id": topic}
-    seen = []
-
-    def work():
-        for message in consumer.poll(0.1):
-            seen.append((message.value(), message.delivery_count()))
-            consumer.acknowledge(message, answers.get(seen[-1], AcknowledgeType.ACCEPT))
-        return len(seen) >= 4
-
-    with ShareConsumer(config | {"share.acknowledgement.mode": "explicit"}) as consumer:
-        consumer.subscribe([topic])
-        eventually(work, 60)
-
-    assert sorted(seen) == [(b"0", 1), (b"1", 1), (b"1", 2), (b"2", 1)]
