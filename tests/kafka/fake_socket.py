@@ -40,7 +40,7 @@ class Socket:
         self.written += data
 
     def get_extra_info(self, name):
-        return None if name == "peercert" else ("127.0.0.1", 9092)
+        return ("127.0.0.1", 9092) if name in ("peername", "sockname") else None
 
     def set_write_buffer_limits(self, high):
         self.high_water = high
