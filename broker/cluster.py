@@ -61,7 +61,7 @@ class Cluster:
         return {shard for shard, node in places.items() if node == self.id}
 
     def when_spread(self, shards: Collection[str], done: Callable[[], None]) -> None:
-        """Wait, briefly, until every node knows the catalogue as it is and the shards are served."""
+        """Wait, briefly, until every node knows the catalogue and every shard is served."""
         since = monotonic()
 
         def check() -> None:

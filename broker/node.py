@@ -53,7 +53,7 @@ class Node:
     def __init__(
         self, settings: CoreSettings, clock: Clock, store: Store, registry: Registry | None = None
     ) -> None:
-        """Loads everything, blocking; with a registry, its share of a cluster. Raises `StoreError`."""
+        """Loads everything, or its share of a cluster, blocking. Raises `StoreError`."""
         self.cluster = None if registry is None else Cluster(registry, clock)
         self.id = 1 if registry is None else registry.id
         self.serving_until = FOR_EVER  # past this time, call `review` before serving anything
@@ -287,7 +287,7 @@ class Node:
         shard.commit(changes, lambda _: shard.close())
 
     def review(self) -> None:
-        """Serve what this node should and nothing else, and say where nothing more can be stored."""
+        """Serve what this node should and nothing else, and refuse where storage is full."""
         if self.closing:
             return
         self._alarm.at(self.clock.now() + WATCH_MS)
@@ -339,7 +339,7 @@ class Node:
                 space.abandon(Unavailable(MOVED if cluster.leased else NO_DATABASE))
 
     def _refresh_catalogue(self, cluster: Cluster) -> None:
-        """Other nodes write to it too. It is read again only while nothing of ours is on its way."""
+        """Other nodes write to it too. It is read only while nothing of ours is on its way."""
         version = cluster.roster.catalogue_version
         if version != cluster.card.catalogue_version and self.catalogue.idle:
             self._read_catalogue()

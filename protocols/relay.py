@@ -109,7 +109,7 @@ class End(asyncio.Protocol):
 
 
 class Relays:
-    """This process's relays. One ends when its namespace moves, as a paused owner closes nothing."""
+    """This process's relays. One ends when its namespace moves: a paused owner closes nothing."""
 
     def __init__(self) -> None:
         self.tls: SSLContext | None = None  # set when the node joins a cluster

@@ -45,6 +45,7 @@ class Source(Destination):
         self.ready = 0  # a reader of a topic counts only those that it has read so far
         self.ready_bytes = 0
         self.unacked = 0
+        self.delivered = 0
         self.waiting = 0  # for a retry
         self.closed = False
         self.exclusive = False
@@ -207,6 +208,7 @@ class Source(Destination):
         """Put a ready message, already out of its cursor, in a consumer's hands."""
         self.unready(lease)
         lease.deliveries += 1
+        self.delivered += 1
         consumer.delivered += 1
         consumer.client.count_delivery(1, lease.size)
         acks = consumer.acks

@@ -97,12 +97,12 @@ class Router:
         for target, terms in search.targets():
             target.offer(item.envelope, terms, True)
 
-    def listeners(self, envelope: Envelope) -> list[Target]:
-        """Where a record goes that was produced to a topic, whose subject is its address."""
+    def listeners(self, envelope: Envelope, protocol: str = KAFKA) -> list[Target]:
+        """Where a message goes that the broker itself puts on the mesh, as a topic's record."""
         user, subject = self.space.author(""), envelope.address.subject
-        targets = self._targets(user, KAFKA, MESH, subject, None)
+        targets = self._targets(user, protocol, MESH, subject, None)
         if targets is None:
-            search = Search(self.space, user, KAFKA, None, envelope)
+            search = Search(self.space, user, protocol, None, envelope)
             search.start(self.space.exchanges.get(MESH), subject)
             targets = search.targets()
         return targets

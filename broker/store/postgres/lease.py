@@ -60,14 +60,14 @@ NOTIFY: Final = f"NOTIFY {CHANNEL}"
 class Lease:
     """The `Registry` of a PostgreSQL store."""
 
-    def __init__(self, database: Database, name: str, lease_ms: int) -> None:
+    def __init__(self, database: Database, name: str, lease_ms: int, card: Card) -> None:
         self.life = secrets.randbits(62)
         self.epochs: dict[str, int] = {}  # of the shards that this node has opened
         self._database = database
         self._name = name
         self._length = timedelta(milliseconds=lease_ms)
         self._seconds = lease_ms / 1000
-        self._card = self._shown = Card()
+        self._card = self._shown = card
         self._releases: list[tuple[str, int]] = []
         self._changed: Callable[[], None] = lambda: None
         self._seen_at = monotonic()

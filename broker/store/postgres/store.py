@@ -16,7 +16,7 @@ from broker.store.postgres import schema
 from broker.store.postgres.database import Database, Post
 from broker.store.postgres.lease import Lease
 from broker.store.postgres.shard import PostgresShard
-from broker.store.roster import CATALOGUE
+from broker.store.roster import CATALOGUE, Card
 
 if TYPE_CHECKING:
     from broker.store.postgres.database import Connection
@@ -39,14 +39,17 @@ PUT_SECRET: Final = "INSERT INTO triwire.secrets VALUES ($1, $2) ON CONFLICT DO 
 class PostgresStore:
     """Nodes start one at a time, from here until `started`, as each may write first records."""
 
-    def __init__(self, url: str, post: Post, name: str, lease_ms: int) -> None:
+    def __init__(
+        self, url: str, post: Post, name: str, lease_ms: int, serving: bool = True
+    ) -> None:
+        """A tool that is not `serving` is given no shard but those that it opens."""
         self._database = Database(url, post)
         self._shards: dict[str, PostgresShard] = {}
         self._lease_seconds = lease_ms / 1000
         self._closed = False
         try:
             self._starting = self._database.wait(self._prepare())
-            self.registry = Lease(self._database, name, lease_ms)
+            self.registry = Lease(self._database, name, lease_ms, Card(draining=not serving))
         except StoreError:
             self._database.close()
             raise

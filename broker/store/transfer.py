@@ -1,0 +1,88 @@
+"""Copies a shard from one store to another, and checks the copy, with no loop running."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from hashlib import blake2b
+from queue import SimpleQueue
+from typing import Final, TypeVar
+
+import msgspec
+
+from broker.store.changes import Append, Change, DeleteLog, Drop, Entry, Erase, Put, Trim
+from broker.store.interface import Pairs, Shard, StoreError
+
+T = TypeVar("T")
+
+PAGE_BYTES: Final = 4 * 1024 * 1024
+PAGE_KEYS: Final = 1000
+LAST_KEY: Final = b"\xff"  # the core's keys all start with a letter
+
+
+class Transfer:
+    """Give `post` to both stores. `progress` hears of the bytes of entries as they are read."""
+
+    def __init__(self) -> None:
+        self._actions: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self.post = self._actions.put
+        self.progress: Callable[[int], None] = lambda _: None
+
+    def commit(self, shard: Shard, changes: list[Change]) -> None:
+        self._call(lambda done: shard.commit(changes, done))
+
+    def copy(self, source: Shard, target: Shard) -> None:
+        """Replace all that the target holds. Raises `StoreError` unless it reads back the same."""
+        self.commit(target, [Erase(b"", LAST_KEY), *map(DeleteLog, target.logs())])
+        copied = blake2b()
+        for page in self._pages(source):
+            copied.update(_spelt(page))
+            self.commit(target, page)
+        found = blake2b()
+        for page in self._pages(target):
+            found.update(_spelt(page))
+        if found.digest() != copied.digest() or target.logs() != source.logs():
+            raise StoreError("the copy does not read back as it was written")
+
+    def _pages(self, shard: Shard) -> Iterator[list[Change]]:
+        """The commits that would make this shard from nothing."""
+        for log, span in sorted(shard.logs().items()):
+            end = 0
+            while entries := self._read(shard, log, end):
+                end = entries[-1].end
+                self.progress(sum(len(entry.data) for entry in entries))
+                yield [Append(log, entry) for entry in entries]
+            edges: list[Change] = []
+            if max(end, span.start) < span.end:  # its last entries were dropped, but still count
+                edges = [Append(log, Entry(span.end - 1, 1, 0, 0, 0, 0, -1, b""))]
+                edges.append(Drop(log, span.end - 1, span.end))
+            yield [*edges, Trim(log, span.start)]
+        start = b""
+        while pairs := self._scan(shard, start):
+            start = pairs[-1][0] + b"\0"
+            yield [Put(key, value) for key, value in pairs]
+
+    def _read(self, shard: Shard, log: int, offset: int) -> list[Entry]:
+        return self._call(lambda done: shard.read(log, offset, PAGE_BYTES, done))
+
+    def _scan(self, shard: Shard, start: bytes) -> Pairs:
+        return self._call(lambda done: shard.scan(start, LAST_KEY, PAGE_KEYS, done))
+
+    def _call(self, ask: Callable[[Callable[[T | StoreError], None]], None]) -> T:
+        answers: list[T | StoreError] = []
+        ask(answers.append)
+        while not answers:
+            self._actions.get()()
+        answer = answers[0]
+        if isinstance(answer, StoreError):
+            raise answer
+        return answer
+
+
+def _spelt(page: list[Change]) -> bytes:
+    """The same however the changes are split into pages."""
+
+    def fields(thing: object) -> list[object]:
+        return [getattr(thing, name) for name in getattr(type(thing), "__slots__")]  # noqa: B009
+
+    encoder = msgspec.msgpack.Encoder(enc_hook=fields)
+    return b"".join(map(encoder.encode, page))

@@ -1,0 +1,81 @@
+"""Three nodes on one database, and the example's HAProxy in front of them."""
+
+import shutil
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
+
+from compat.cluster.postgres import Postgres, query
+from compat.launched import Launched
+from compat.peers.process import HOST, accepts, free_ports, running
+from compat.toolchains import CHECKOUT
+from compat.waiting import eventually
+from triwire._process import PROTOCOLS
+
+OWNERS = """
+SELECT shards.name, nodes.name FROM triwire.shards JOIN triwire.nodes ON life = holder
+WHERE lease_until > now()
+"""
+
+
+class Nodes:
+    """`url` is the tests' own way to the database; each node may be given another."""
+
+    def __init__(self, directory, url, python=None):
+        self.url = url
+        self.by_name = {}
+        self._directory = directory
+        self._python = python
+
+    def add(self, *flags, url=None, config=None):
+        name = f"node-{len(self.by_name) + 1}"
+        (self._directory / name).mkdir()
+        flags = [f"--store={url or self.url}", f"--node-name={name}", *flags]
+        self.by_name[name] = Launched(self._directory / name, flags, config, python=self._python)
+        return self.by_name[name]
+
+    def owners(self):
+        """The node of each shard."""
+        return {shard: self.by_name[name] for shard, name in query(self.url, OWNERS)}
+
+    def owner(self, other_than=None):
+        """The node that serves the default namespace, once there is one."""
+        return eventually(lambda: (node := self.owners().get("default")) is not other_than and node)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        for name, node in self.by_name.items():
+            node.kill()
+            print(f"--- {name}\n{node.log()}", end="")
+
+
+@contextmanager
+def entered_elsewhere(directory, python):
+    """A node of three that does not serve the default namespace."""
+    with Postgres() as postgres, Nodes(directory, postgres.url, python) as nodes:
+        owner, _, entrance = nodes.add(), nodes.add(), nodes.add()
+        assert nodes.owner() is owner
+        yield entrance
+        assert nodes.owner() is owner
+
+
+@contextmanager
+def balanced(directory, nodes):
+    """What clients need to reach the nodes through HAProxy."""
+    front = dict(zip(PROTOCOLS, free_ports(len(PROTOCOLS)), strict=True))
+    ports = {protocol.upper(): port for protocol, port in front.items()}
+    for number, node in enumerate(nodes, start=1):
+        ports |= {f"{each.upper()}_{number}": node.listeners[each][1] for each in PROTOCOLS}
+    haproxy = shutil.which("haproxy") or "/usr/sbin/haproxy"
+    command = [haproxy, "-db", "-f", CHECKOUT / "examples/cluster/haproxy.cfg"]
+    with ExitStack() as stack:
+        log = directory / "haproxy.log"
+        stack.enter_context(running(command, log, lambda: accepts(front["http"]), ports))
+        yield SimpleNamespace(
+            kafka=f"{HOST}:{front['kafka']}",
+            amqp_url=f"amqp://guest:guest@{HOST}:{front['amqp']}/",
+            mqtt_host=HOST,
+            mqtt_port=front["mqtt"],
+            http_url=f"http://{HOST}:{front['http']}",
+        )

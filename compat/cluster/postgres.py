@@ -1,0 +1,110 @@
+"""A real PostgreSQL on loopback: the system's if it has one, else conda-forge's."""
+
+import asyncio
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import asyncpg
+import psutil
+
+from compat.peers.process import HOST, free_ports
+from compat.toolchains import conda
+from compat.waiting import eventually
+
+# PostgreSQL will not run as root.
+AS_USER = {"user": "nobody"} if os.geteuid() == 0 else {}
+
+
+def programs():
+    installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    return installed[-1].parent if installed else conda("postgres", "postgresql") / "bin"
+
+
+def query(url, text, *arguments):
+    async def ask():
+        connection = await asyncpg.connect(url, timeout=10)
+        try:
+            return await connection.fetch(text, *arguments, timeout=60)
+        finally:
+            await connection.close()
+
+    return asyncio.run(ask())
+
+
+class Postgres:
+    """A server of its own, or with `primary` a synchronous standby of that one."""
+
+    def __init__(self, primary=None):
+        self.directory = Path(tempfile.mkdtemp(prefix="triwire-postgres-"))
+        if AS_USER:
+            shutil.chown(self.directory, "nobody")
+        (self.port,) = free_ports(1)
+        self.url = self.url_of("postgres")
+        self._data = self.directory / "data"
+        if primary is None:
+            self._run("initdb", "--username=triwire", "--auth=trust", "--no-sync")
+        else:
+            self._run("pg_basebackup", "-d", primary.url, "-R", "--checkpoint=fast", "--no-sync")
+        self.start()
+        if primary is not None:
+            query(primary.url, "ALTER SYSTEM SET synchronous_standby_names = '*'")
+            query(primary.url, "SELECT pg_reload_conf()")
+            in_step = "SELECT FROM pg_stat_replication WHERE sync_state = 'sync'"
+            eventually(lambda: len(query(primary.url, in_step)))
+
+    def url_of(self, database, *ports):
+        hosts = ",".join(f"{HOST}:{port}" for port in ports or [self.port])
+        return f"postgresql://triwire@{hosts}/{database}"
+
+    def new_database(self):
+        name = f"t{uuid.uuid4().hex}"
+        query(self.url, f"CREATE DATABASE {name}")
+        return name
+
+    def start(self):
+        command = [programs() / "postgres", "-D", self._data, "-p", str(self.port), "-h", HOST]
+        with (self.directory / "log").open("ab") as log:
+            self.process = subprocess.Popen(
+                [*command, "-k", ""], stdout=log, stderr=log, cwd=self.directory, **AS_USER
+            )
+        eventually(self._answers, 120)
+
+    def kill(self):
+        """Every process of the server at once, as a power cut would."""
+        if self.process.poll() is None:
+            self.process.send_signal(signal.SIGSTOP)
+            children = psutil.Process(self.process.pid).children()
+            for each in children:
+                with suppress(psutil.NoSuchProcess):
+                    each.kill()
+            self.process.kill()
+            self.process.wait()
+
+    def promote(self):
+        query(self.url, "SELECT pg_promote()")
+
+    def _answers(self):
+        assert self.process.poll() is None, (self.directory / "log").read_text()
+        with suppress(OSError, asyncpg.PostgresError):
+            return query(self.url, "SELECT 1")
+
+    def _run(self, program, *arguments):
+        command = [programs() / program, "--pgdata", self._data, *arguments]
+        subprocess.run(
+            command, check=True, capture_output=True, cwd=self.directory, timeout=120, **AS_USER
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        if self.process.poll() is None:
+            self.process.send_signal(signal.SIGQUIT)
+            self.process.wait()
+        shutil.rmtree(self.directory, ignore_errors=True)

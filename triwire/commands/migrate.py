@@ -1,0 +1,51 @@
+"""`triwire migrate`: moves a data directory into a cluster."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Final
+
+import click
+
+from broker import migration
+from broker.store.interface import StoreError
+from broker.store.local import LocalStore, directory
+from broker.store.local.system import SystemHost
+from broker.store.transfer import Transfer
+from triwire._server.keys import SetupError, needing_postgres
+from triwire.commands.storage import data_dir_option
+
+LEASE_MS: Final = 30_000
+
+
+@click.command()
+@data_dir_option
+@click.option(
+    "--store",
+    envvar="TRIWIRE_STORE",
+    required=True,
+    help="The postgresql:// URL of a database that no node has used.",
+)
+def migrate(data_dir: Path, store: str) -> None:
+    """Copy a stopped broker's data directory into a new cluster, and verify the copy."""
+    transfer = Transfer()
+    try:
+        with needing_postgres():
+            from broker.store.postgres.store import PostgresStore
+        with ExitStack() as stack:
+            directory.require(SystemHost(data_dir.expanduser()))
+            source = stack.enter_context(closing(LocalStore(data_dir.expanduser(), transfer.post)))
+            target = stack.enter_context(
+                closing(PostgresStore(store, transfer.post, "migrate", LEASE_MS, serving=False))
+            )
+
+            def begin(size: int) -> None:
+                bar = click.progressbar(length=size, label="Copying and checking", file=sys.stderr)
+                transfer.progress = stack.enter_context(bar).update
+
+            count = migration.migrate(transfer, source, target, begin)
+    except (StoreError, SetupError) as error:
+        raise click.ClickException(str(error)) from None
+    click.echo(f"copied and verified {count} namespace(s) from {data_dir}; serve with --store")
