@@ -38,8 +38,10 @@ def contest(
             (each, sessions.enter_context(load.generator(each.broker, load)), results[each.name])
             for each in contestants
         ]
-        for _, send, _ in turns:
-            send(count, load.rate)  # warms up caches and just-in-time compilers
+        for contestant, send, _ in turns:
+            send(count, load.rate)
+            while contestant.cpu_seconds() < contestant.warm_after * scale:
+                send(count, load.rate)
         for _ in range(runs):
             for contestant, send, result in turns:
                 _measure(contestant, send, count, load.rate, result)

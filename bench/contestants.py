@@ -16,6 +16,8 @@ OURS = "Triwire"
 PEERS = {"kafka": "Apache Kafka", "rabbitmq": "RabbitMQ", "mosquitto": "Mosquitto"}
 VARIANTS = {"interpreted": "Triwire, interpreted", "permissions": "Triwire, permissions on"}
 SETTLE_SECONDS = 1
+# CPU seconds of work before anything is measured: a JVM compiles its hot code as it goes.
+WARM_AFTER = {"kafka": 20}
 
 # Every client acts as a user who is no admin, so that each of its requests is checked.
 PERMISSIONS = """
@@ -33,6 +35,7 @@ class Contestant(ExitStack):
     def __init__(self, kind: str, compiled: str) -> None:
         super().__init__()
         self.name = (PEERS | VARIANTS).get(kind, OURS)
+        self.warm_after = WARM_AFTER.get(kind, 0)
         # The system's temporary directory may be in memory, where a sync costs nothing.
         toolchains.CACHE.mkdir(exist_ok=True)
         directory = Path(self.enter_context(tempfile.TemporaryDirectory(dir=toolchains.CACHE)))

@@ -1,4 +1,4 @@
-"""The rows of the benchmark. A count keeps the peer busy for about three seconds."""
+"""The rows of the benchmark. A count keeps the peer busy for a few seconds at most."""
 
 from dataclasses import dataclass
 
@@ -49,9 +49,9 @@ SCENARIOS = (
         Load(stock.mqtt_into_topic, 150_000, durable=True, subscribers=0),
         against="mqtt-qos1",
     ),
-    _kafka("kafka-100b-3p", "100 B, 3 partitions", 1.5, 2_000_000),
-    _kafka("kafka-100b-100p", "100 B, 100 partitions", 1.5, 2_000_000, partitions=100),
-    _kafka("kafka-1kb-3p", "1 KB, 3 partitions", 1.5, 300_000, size=1024),
-    _kafka("kafka-1kb-100p", "1 KB, 100 partitions", 1.5, 300_000, size=1024, partitions=100),
-    _kafka("kafka-synced", "100 B, 3 partitions, flush.messages=1", None, 2_000_000, durable=True),
+    _kafka("kafka-100b-3p", "100 B, 3 partitions", 1.5, 1_500_000),
+    _kafka("kafka-100b-100p", "100 B, 100 partitions", 1.5, 1_500_000, partitions=100),
+    _kafka("kafka-1kb-3p", "1 KB, 3 partitions", 1.5, 200_000, size=1024),
+    _kafka("kafka-1kb-100p", "1 KB, 100 partitions", 1.5, 200_000, size=1024, partitions=100),
+    _kafka("kafka-synced", "100 B, 3 partitions, flush.messages=1", None, 1_500_000, durable=True),
 )

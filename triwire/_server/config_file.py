@@ -81,7 +81,7 @@ class Table:
 
     def named(self, key: str) -> dict[str, Table]:
         """The tables `[key.NAME]`, by name."""
-        tables = next((v for k, v in self.entries.items() if k.lower() == key), {})
+        tables: object = next((v for k, v in self.entries.items() if k.lower() == key), {})
         if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
             raise SetupError(f"{self.place}: write each of {key} as a table, [{key}.NAME]")
         return {

@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Final
 
 import msgspec
 
 from broker.access.user import User
 from broker.access.users import UserDefinition
+from broker.client import Client
 from broker.errors import BrokerError
-from broker.node import Node
+from broker.namespace import Namespace
+from broker.node import DEFAULT_NAMESPACE, Node
 from broker.quotas import Limits
+from protocols.http import declarations as rest
 from triwire._server.config import Config
 from triwire._server.config_file import Table, read_text
 from triwire._server.keys import SetupError
+
+log = logging.getLogger("triwire.config")
 
 OPERATOR: Final = User("(config)", admin=True)  # as the audit log names it
 
@@ -29,12 +36,46 @@ class Credentials(msgspec.Struct, frozen=True):
 
 
 async def declare(config: Config, node: Node) -> None:
-    for name, table in config.file.named("namespaces").items():
+    namespaces = config.file.named("namespaces")
+    for name, table in namespaces.items():
         with _blaming(table.place):
             node.put_namespace(OPERATOR, name, table.struct(Limits, ("queues", "topics")))
+    for space in list(node.namespaces.values()):
+        _declare_contents(config, space)
+    if node.cluster is not None:
+        node.on_serve = partial(_declare_on_takeover, config)
     await _declare_users(config, node)
     with _blaming(config.file.place):
         await _durably(node.after_catalogue)
+
+
+def _declare_contents(config: Config, space: Namespace) -> None:
+    tables = [config.file] if space.name == DEFAULT_NAMESPACE else []
+    tables += [t for name, t in config.file.named("namespaces").items() if name == space.name]
+    # What has no author keeps every right, whichever users come and go.
+    client = space.caller("http", space.node.users.anonymous)
+    for table in tables:
+        for name, queue in table.named("queues").items():
+            with _blaming(queue.place):
+                rest.put_queue(client, name, queue.struct(rest.QueueFields))
+        for name, topic in table.named("topics").items():
+            _declare_topic(client, name, topic)
+
+
+def _declare_topic(client: Client, name: str, topic: Table) -> None:
+    with _blaming(topic.place):
+        rest.put_topic(client, name, topic.struct(rest.TopicFields, ["groups"]))
+    for group_name, group in topic.named("groups").items():
+        with _blaming(group.place):
+            rest.put_group(client, name, group_name, group.struct(rest.GroupFields))
+
+
+def _declare_on_takeover(config: Config, space: Namespace) -> None:
+    """A node that is already serving must not stop over a fault in its file."""
+    try:
+        _declare_contents(config, space)
+    except SetupError as error:
+        log.error("%s", error)
 
 
 async def _declare_users(config: Config, node: Node) -> None:

@@ -47,8 +47,7 @@ def serve(config: Config, stop_with_stdin: bool) -> None:
 
 
 def check(config: Config) -> None:
-    """Raise what `serve` would on an empty store, touching no port and no data."""
-    _run(config, "warning", _check(config))
+    _run(config, "warning", rehearse(config))
 
 
 def _run(config: Config, log_level: str, main: Coroutine[Any, Any, None]) -> None:
@@ -65,7 +64,8 @@ def _run(config: Config, log_level: str, main: Coroutine[Any, Any, None]) -> Non
         raise SetupError(str(error)) from None
 
 
-async def _check(config: Config) -> None:
+async def rehearse(config: Config) -> None:
+    """Raise what `serve` would on an empty store, touching no port and no data."""
     _endpoints(config)
     async with AsyncExitStack() as running:
         await _start_node(config, running, in_memory=True)
