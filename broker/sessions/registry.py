@@ -11,6 +11,7 @@ from broker.delivery.policy import Policy
 from broker.envelope import MESH, RETAINED, Envelope
 from broker.errors import Conflict, missing
 from broker.routing.router import Route
+from broker.sessions.census import Census
 from broker.sessions.outbound import Outbound
 from broker.sessions.records import RECEIPT, SESSION, SUBSCRIPTION, StoredSession, Subscription
 from broker.sessions.retained import Retained
@@ -42,6 +43,7 @@ class Sessions:
         self.space = space
         self.by_name: dict[str, Session] = {}
         self.retained = Retained(space)
+        self.census = Census(self.retained, space.clock)
         self.shares = Shares(space)
 
     def load(self) -> None:

@@ -91,12 +91,13 @@ class Retained:
         self._space = space
         self._journal = space.journal
         self._latest = _Change()
-        self.mark = 0  # the commit that holds the latest change
+        self.changes = 0
+        self._mark = 0  # the commit that holds the latest change
         self._empty = False  # known to be, which saves every subscription a read
 
     def load(self) -> None:
         def probed(pairs: Pairs) -> None:
-            self._empty = not pairs and not self.mark
+            self._empty = not pairs and not self.changes
 
         self._journal.scan(HEAD, END, 1, probed)
 
@@ -152,7 +153,7 @@ class Retained:
         def scanned(pairs: Pairs) -> None:
             found: list[Envelope] = []
             for key, value in pairs:
-                envelope = _unpacked(value)
+                envelope = unpacked(value)
                 if not selection.wants(envelope.address.subject):
                     continue
                 if len(found) == most:
@@ -164,25 +165,15 @@ class Retained:
                 return finish(found, None)
             return finish(found, selection.after(key, envelope.address.subject))
 
-        self._scan(start, selection.stop, scanned)
+        self.scan(start, selection.stop, scanned)
 
-    def count(self, done: Callable[[int], None], start: bytes = HEAD, before: int = 0) -> None:
-        """Count the stored messages, which takes a pass over them."""
-
-        def scanned(pairs: Pairs) -> None:
-            if len(pairs) == PAGE_KEYS:
-                self.count(done, pairs[-1][0] + b"\0", before + PAGE_KEYS)
-            else:
-                done(before + len(pairs))
-
-        self._scan(start, END, scanned)
-
-    def _scan(self, start: bytes, stop: bytes, done: Callable[[Pairs], None]) -> None:
+    def scan(self, start: bytes, stop: bytes, done: Callable[[Pairs], None]) -> None:
+        """A page of keys that shows every change made so far."""
         journal = self._journal
         if start >= stop:
             done([])
         else:
-            journal.when_marked(self.mark, lambda: journal.scan(start, stop, PAGE_KEYS, done))
+            journal.when_marked(self._mark, lambda: journal.scan(start, stop, PAGE_KEYS, done))
 
     def _read_large(
         self, key: bytes, found: list[Envelope], done: Callable[[list[Envelope], bytes], None]
@@ -190,7 +181,7 @@ class Retained:
         """End a page with a large message."""
 
         def fetched(pairs: Pairs) -> None:
-            done(found + [_unpacked(value) for _, value in pairs], key + b"\0")
+            done(found + [unpacked(value) for _, value in pairs], key + b"\0")
 
         body = BODY + key.removeprefix(HEAD)
         self._journal.scan(body, body + b"\0", 1, fetched)
@@ -214,7 +205,8 @@ class Retained:
     def _changed(self, subject: str) -> None:
         change, self._latest = self._latest, _Change()
         change.subject, change.next = subject, self._latest
-        self.mark = self._journal.mark()
+        self.changes += 1
+        self._mark = self._journal.mark()
 
 
 def _spelt(subject: bytes) -> bytes:
@@ -232,5 +224,5 @@ def _packed(envelope: Envelope) -> bytes:
     return pack_rows([Item(0, envelope, PLAIN)], 0)
 
 
-def _unpacked(value: bytes) -> Envelope:
+def unpacked(value: bytes) -> Envelope:
     return unpack_rows(value, 0)[0].envelope

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class MqttAdapter:
-    def __init__(self, node: Node, settings: MqttSettings, version: str = "unknown") -> None:
+    def __init__(self, node: Node, settings: MqttSettings, version: str) -> None:
         self.node = node
         self.settings = settings
         self._version = version

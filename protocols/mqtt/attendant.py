@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from protocols.mqtt.settings import MqttSettings
 
 _CONFIRMING: Final = "confirming"
+_REPEATABLE: Final = (kinds.PUBREL, kinds.SUBSCRIBE, kinds.UNSUBSCRIBE)  # 3.1 flags these as DUP
 _NOT_FROM_CLIENTS: Final = (kinds.CONNACK, kinds.SUBACK, kinds.UNSUBACK, kinds.PINGRESP)
 
 
@@ -49,6 +50,8 @@ class Attendant:
 
     def handle(self, first: int, reader: Reader) -> None:
         """Any packet but PUBLISH."""
+        if self._dialect.version == kinds.V31 and first & ~kinds.DUP in _REPEATABLE:
+            first &= ~kinds.DUP
         if first in (kinds.PUBACK, kinds.PUBREC, kinds.PUBREL, kinds.PUBCOMP):
             id, reason = requests.read_acknowledgement(reader, first, self._dialect.version)
             self._acknowledge(first, id, reason)

@@ -160,6 +160,8 @@ class Connection:
 
     def _hang_up(self, reason: int, text: str) -> None:
         link = self._link
+        if link.closing:
+            return  # it has been relayed to the node that serves its namespace
         name = "" if link.client is None else link.client.name
         log.warning("client %.100r at %s:%d is disconnected: %.300s", name, *link.peer, text)
         self._say_why(reason, text)

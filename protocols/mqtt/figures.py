@@ -32,8 +32,6 @@ class Figures:
         self._totals: dict[str, int] = {}
         self._loads: dict[str, float] = {}
         self._refreshed_at = 0
-        self._counted_mark = -1
-        self._counting = False
         if interval_ms:
             space.clock.after(interval_ms, self._tick)
 
@@ -108,16 +106,8 @@ class Figures:
 
     def _count_retained(self) -> None:
         """This takes a pass over the store, so it is done only if someone will hear."""
-        retained = self.space.sessions.retained
-        if self._counting or self._counted_mark == retained.mark:
-            return
         if self.space.router.mesh.match(PREFIX + RETAINED_COUNT, MQTT):
-            self._counting, self._counted_mark = True, retained.mark
-            retained.count(self._counted)
-
-    def _counted(self, count: int) -> None:
-        self._counting = False
-        self._show(RETAINED_COUNT, count)
+            self.space.sessions.census.count(lambda count: self._show(RETAINED_COUNT, count))
 
     def _show(self, name: str, value: object) -> None:
         retained, text = self.space.sessions.retained, str(value).encode()

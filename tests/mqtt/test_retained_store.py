@@ -116,3 +116,17 @@ def test_mesh_patterns_and_exclusions_choose_retained_messages_too():
     reader.send(reader.subscribe_packet(("$mesh/shop/or*", 1), ("$mesh/!shop/origin", 1)))
     reader.expect(SUBACK)
     assert [got.topic for got in reader.drain()] == ["shop/orders"]
+
+
+def test_the_census_follows_the_number_and_size_of_the_messages():
+    rig, counts = Rig(), []
+    census = rig.space.sessions.census
+    retain_all(rig, numbered(600))
+    retain_all(rig, ["large"], bytes(1_000_000))
+    census.count(counts.append)
+    rig.clock.run()
+    assert 1_000_000 < census.stored_bytes() < 1_100_000
+    retain_all(rig, ["large"], b"")
+    census.count(counts.append)
+    rig.clock.run()
+    assert (counts, census.stored_bytes() < 100_000) == ([601, 600], True)

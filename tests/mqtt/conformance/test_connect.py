@@ -226,6 +226,13 @@ def test_a_ping_is_answered(connect):
     assert connect().ping().size == 2
 
 
+@pytest.mark.own
+def test_version_3_1_may_flag_a_repeated_subscribe(connect4, name):
+    old = connect4(version=3)
+    old.send(b"\x8a" + old.subscribe_packet((name, 1))[1:])
+    assert old.expect(SUBACK).reasons == [1]
+
+
 def test_version_3_1_is_served(connect4, name):
     old = connect4.subscribed(name, 2, version=3)
     connect4(version=3).publish(name, b"from 2010", 2)
