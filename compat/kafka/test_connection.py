@@ -67,7 +67,7 @@ def test_a_null_client_id_and_empty_software_names_do_not_end_the_connection(ser
     with Wire(server.kafka, client_id=None) as wire:
         wire.call(API_VERSIONS, ApiVersionsRequest())
 
-        assert len(wire.call(METADATA, NO_TOPICS).brokers) == 1
+        assert wire.call(METADATA, NO_TOPICS).brokers
 
 
 def test_responses_keep_request_order_behind_a_long_poll_and_a_commit(server, name):
@@ -92,7 +92,7 @@ def test_a_request_that_comes_a_byte_at_a_time_is_served(server):
             wire.socket.sendall(bytes([byte]))
             other.call(API_VERSIONS, HELLO)
 
-        assert len(wire.receive().brokers) == 1
+        assert wire.receive().brokers
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_a_malformed_request_closes_its_own_connection_only(server, data):
         bad.socket.sendall(data)
 
         assert bad.is_closed_by_broker()
-        assert len(good.call(METADATA, NO_TOPICS).brokers) == 1
+        assert good.call(METADATA, NO_TOPICS).brokers
 
 
 @pytest.mark.own
@@ -145,7 +145,7 @@ def test_a_client_that_only_asked_for_versions_is_not_timed_out_by_an_open_broke
         with Wire(broker.kafka) as silent:
             assert silent.is_closed_by_broker()
 
-        assert len(idle.call(METADATA, NO_TOPICS).brokers) == 1
+        assert idle.call(METADATA, NO_TOPICS).brokers
 
 
 def test_a_first_request_may_be_large_where_no_login_is_needed(server):

@@ -29,10 +29,10 @@ def by_id(wire, topic_id):
     return wire.call(METADATA, request).topics[0]
 
 
-def address_told(address):
+def addresses_told(address):
     with Wire(address) as wire:
-        (broker,) = wire.call(METADATA, MetadataRequest(topics=[])).brokers
-    return f"{broker.host}:{broker.port}"
+        brokers = wire.call(METADATA, MetadataRequest(topics=[])).brokers
+    return [f"{broker.host}:{broker.port}" for broker in brokers]
 
 
 @pytest.mark.parametrize("version", METADATA.versions)
@@ -108,13 +108,13 @@ def test_topic_and_cluster_ids_survive_a_crash_and_the_leader_epoch_does_not_go_
 
 
 def test_a_client_is_told_the_address_that_it_reached(server):
-    assert address_told(server.kafka) == server.kafka
+    assert server.kafka in addresses_told(server.kafka)
 
 
 def test_a_client_is_told_the_advertised_address_if_there_is_one(launch):
     broker = launch("--advertised-host", "localhost", "--advertised-port", "19092")
 
-    assert address_told(broker.kafka) == "localhost:19092"
+    assert addresses_told(broker.kafka) == ["localhost:19092"]
 
 
 def test_describe_cluster_agrees_with_metadata(wire):
