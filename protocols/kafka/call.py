@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Final, Generic, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 from protocols.kafka.codec import Struct
 
@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from protocols.kafka.connection import Connection
     from protocols.kafka.registry import Handler
     from protocols.kafka.settings import KafkaSettings
-
-NODE_ID: Final = 1
 
 Response = TypeVar("Response", bound=Struct)
 P = ParamSpec("P")

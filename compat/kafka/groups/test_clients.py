@@ -117,12 +117,13 @@ def test_a_live_group_changes_to_the_consumer_protocol_one_member_at_a_time(read
 
     new = reader(STYLES["consumer"])
     await_balance(*old, new)
-    old.pop().close()
-    await_balance(*old, new)
-    old.append(reader(STYLES[style]))
-    await_balance(*old, new)
+    for each in old:
+        each.close()
+    await_balance(new)
+    straggler = reader(STYLES[style])
+    await_balance(straggler, new)
 
-    assert [error for each in (*old, new) for error in each.errors] == []
+    assert [error for each in (*old, new, straggler) for error in each.errors] == []
 
 
 def test_the_broker_resolves_a_pattern_for_the_consumer_protocol(server, reader, topic):

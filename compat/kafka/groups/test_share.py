@@ -7,6 +7,7 @@ from compat.kafka.groups.members import Classic, Subscriber
 from compat.kafka.groups.sharing import ACCEPT, REJECT, RELEASE, RENEW, Sharer, configure, produce
 from compat.waiting import eventually
 from protocols.kafka.codes import Code
+from protocols.kafka.schemas.share import SharePartition, ShareTopic
 
 START = "share.auto.offset.reset"
 
@@ -127,6 +128,19 @@ def test_a_session_takes_its_epochs_in_order(holder, member):
     assert stranger.acknowledge(share_session_epoch=1) == Code.SHARE_SESSION_NOT_FOUND
     assert holder.acknowledge(share_session_epoch=0) == Code.INVALID_SHARE_SESSION_EPOCH
     assert holder.acknowledge(share_session_epoch=99) == Code.INVALID_SHARE_SESSION_EPOCH
+
+
+@pytest.mark.own
+def test_an_unknown_topic_is_reported_once_and_the_session_goes_on(server, topic, holder):
+    unknown = ShareTopic(topic_id=b"?" * 16, partitions=[SharePartition(partition_index=0)])
+    holder.ask(topics=[unknown], max_wait_ms=50_000)
+    (reported,) = holder.receive().responses
+    assert reported.partitions[0].error_code == Code.UNKNOWN_TOPIC_ID
+
+    holder.ask(max_wait_ms=50_000)
+    produce(server, topic, 1)
+
+    assert holder.acquired() == {3: 1}
 
 
 def test_an_empty_group_can_be_moved_and_made_to_forget(holder):

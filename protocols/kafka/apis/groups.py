@@ -15,7 +15,7 @@ from broker.groups.membership import Claim
 from broker.groups.records import ClassicMember
 from broker.groups.refusals import GroupError, InconsistentGroupProtocol, UnknownMemberId
 from protocols.kafka.apis import groups_embedded
-from protocols.kafka.call import NODE_ID, Call
+from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import code_for
 from protocols.kafka.registry import serves
@@ -47,10 +47,12 @@ def find_coordinator(
         raise Invalid(f"there is no coordinator of type {request.key_type}")
     host, port = call.address
     found = [
-        wire.Coordinator(key=key, node_id=NODE_ID, host=host, port=port)
+        wire.Coordinator(key=key, node_id=call.node_id, host=host, port=port)
         for key in request.coordinator_keys
     ]
-    return wire.FindCoordinatorResponse(node_id=NODE_ID, host=host, port=port, coordinators=found)
+    return wire.FindCoordinatorResponse(
+        node_id=call.node_id, host=host, port=port, coordinators=found
+    )
 
 
 def _not_joined(request: wire.JoinGroupRequest, code: Code, text: str) -> wire.JoinGroupResponse:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, Final
@@ -11,7 +10,7 @@ from broker.access.user import Right
 from broker.alarm import Alarm
 from broker.client import Client
 from broker.delivery.lease import Lease
-from broker.errors import BrokerError, Invalid
+from broker.errors import BrokerError, Invalid, NotFound
 from broker.groups.records import Slot
 from broker.groups.sharer import Allowance, Answer, Sharer, Verdict
 from broker.topics.partition import Partition
@@ -42,7 +41,7 @@ class Session:
     def __init__(self, sharer: Sharer) -> None:
         self.sharer = sharer
         self.epoch = _OPENING
-        self.slots: deque[Slot] = deque()
+        self.slots: list[Slot] = []
 
 
 class Sessions:
@@ -98,7 +97,7 @@ def share_fetch(call: Call[wire.ShareFetchResponse], request: wire.ShareFetchReq
         part.acknowledge_error_code, part.acknowledge_error_message = _outcome(error)
     forgotten = {(it.topic_id, n) for it in request.forgotten_topics_data for n in it.partitions}
     slots = dict.fromkeys([*session.slots, *(slot for slot, _ in _parts(request))])
-    session.slots = deque(slot for slot in slots if slot not in forgotten)
+    session.slots = [slot for slot in slots if slot not in forgotten]
     if epoch == _CLOSING or request.is_renew_ack or request.max_records <= 0:
         fetch.finish()
     else:
@@ -132,6 +131,7 @@ class Fetch:
         self._call = call
         self._session = session
         self._parts: dict[Slot, wire.FetchedPartition] = {}
+        self._unknown: set[Slot] = set()
         self._patient = call.request.max_wait_ms > 0
         self._alarm = Alarm(call.client.space.clock, call.guarded(self._give_up))
         self._again = call.guarded(self._attempt)
@@ -172,7 +172,8 @@ class Fetch:
             min(request.max_bytes, self._call.settings.kafka_max_fetch_bytes),
         )
         if sum(self._serve(slot, allowance) for slot in slots):
-            slots.rotate(-1)  # so that a full partition does not starve the others
+            slots.append(slots.pop(0))  # so that a full partition does not starve the others
+            slots[:] = [slot for slot in slots if slot not in self._unknown]
             self.finish()
         elif self._patient or sharer.stalled():
             sharer.watch(self._again)
@@ -187,6 +188,8 @@ class Fetch:
         except BrokerError as error:
             part = self.part(slot)
             part.error_code, part.error_message = _outcome(error)
+            if isinstance(error, NotFound):  # or made-up ids could swell the session without end
+                self._unknown.add(slot)
             return True
         if leases:
             part = self.part(slot)
