@@ -62,7 +62,7 @@ async def _shrink(partition: Partition, size: int) -> None:
 async def _cut(partition: Partition, config: TopicConfig, kept: int) -> None:
     """Trim the entries below an offset, unless the configs that chose it have changed since."""
     log = partition.log
-    if log.start < partition.compacted.clean:
+    if config.compact or log.start < partition.compacted.clean:
         # A consumer whose offset is in a gap before `kept` has missed nothing, and stays in range.
         end = log.start
         while entries := [entry for entry in await page(log, end) if entry.base < kept]:

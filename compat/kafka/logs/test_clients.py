@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+import aiokafka
 import confluent_kafka
 import pytest
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
@@ -146,7 +147,7 @@ def test_compaction_keeps_the_offsets_and_timestamps_of_what_survives(make_topic
 
 
 @pytest.mark.own
-def test_consumers_reach_the_end_of_a_log_whose_last_records_were_compacted_away(make_topic):
+async def test_consumers_reach_the_end_of_a_log_whose_last_records_were_compacted_away(make_topic):
     topic = make_topic(**EAGER, delete_retention_ms=0)
     topic.append(b"stays", keys=[b"a"])
     topic.append(b"goes", keys=[b"b"])
@@ -157,6 +158,12 @@ def test_consumers_reach_the_end_of_a_log_whose_last_records_were_compacted_away
     with consumer_of(topic, auto_offset_reset="earliest") as consumer:
         partition = TopicPartition(topic.name, 0)
         eventually(lambda: not consumer.poll(50) and consumer.position(partition) == 3)
+    place = aiokafka.TopicPartition(topic.name, 0)
+    async with aiokafka.AIOKafkaConsumer(bootstrap_servers=topic.address) as consumer:
+        consumer.assign([place])
+        consumer.seek(place, 1)
+        while await consumer.position(place) != 3:
+            assert not await consumer.getmany(timeout_ms=50)
 
 
 def test_only_uncommitted_readers_see_an_aborted_transaction(topic):
