@@ -7,16 +7,11 @@ import pytest
 
 from compat.crash import writers
 from compat.mesh.clients import END, Amqp, Kafka, Note, until_end
-from compat.waiting import eventually
-
-STEPS_BETWEEN_KILLS = 3
 
 
 def await_progress(crew):
     for writer in crew:
-        goal = len(writer.acknowledged) + STEPS_BETWEEN_KILLS
-        eventually(lambda w=writer, goal=goal: len(w.acknowledged) >= goal or not w.is_alive(), 60)
-        assert writer.is_alive(), f"{writer.name} failed"
+        writer.await_progress()
 
 
 def numbers_from(protocol, bodies):
@@ -33,7 +28,10 @@ def check_messages(bodies, publishers):
 
 
 @pytest.mark.timeout(0)  # the run is as long as --kills makes it, and each wait has its deadline
-def test_nothing_acknowledged_is_lost(launch, request):
+def test_nothing_acknowledged_is_lost(launch, request, caplog):
+    # Each error that a client logs would be kept, and through its traceback so would its sockets.
+    for client in ("kafka", "pika"):
+        caplog.set_level("CRITICAL", client)
     server = launch()
     with Kafka(server) as kafka, Amqp(server) as amqp:
         kafka.create("in.kafka")

@@ -12,9 +12,11 @@ from kafka.errors import KafkaError, NoError
 from paho.mqtt import client as paho
 
 from compat.mesh.clients import PATIENCE
+from compat.peers.process import accepts
 
 PAUSE_SECONDS = 0.005  # between steps: bounds what a long run leaves to be checked
 IN_FLIGHT = 10
+STEPS_BETWEEN_KILLS = 3
 QUICK_RETURN = {"reconnect_backoff_max_ms": 100}
 
 
@@ -38,7 +40,15 @@ class Writer(threading.Thread):
                     while not self.stopping.wait(PAUSE_SECONDS):
                         self.step()
             except self.faults:
-                time.sleep(PAUSE_SECONDS)
+                while not (accepts(self.server.mqtt_port) or self.stopping.is_set()):
+                    time.sleep(PAUSE_SECONDS)
+
+    def await_progress(self):
+        goal = len(self.acknowledged) + STEPS_BETWEEN_KILLS
+        deadline = time.monotonic() + 2 * PATIENCE
+        while len(self.acknowledged) < goal:
+            assert self.is_alive() and time.monotonic() < deadline, f"{self.name} has stopped"
+            time.sleep(PAUSE_SECONDS)
 
     def stop(self):
         self.stopping.set()

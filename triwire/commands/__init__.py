@@ -10,5 +10,6 @@ COMMANDS: Final[dict[str, str]] = {
     "check": "storage:check",
     "repair": "storage:repair",
     "backup": "storage:backup",
+    "migrate": "migrate:migrate",
     # A running broker, over REST
 }
