@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Final, TypeVar
 
-from broker.errors import BrokerError, LoginFailed, Unavailable
+from broker.errors import BrokerError, Denied, LoginFailed, Unavailable
 from broker.routing.mesh import HTTP
 from broker.topics import errands
 
@@ -89,9 +89,12 @@ class Call:
         return self._entered[namespace]
 
     def everywhere(self) -> list[Client]:
-        """The caller in each namespace that it may enter."""
-        names = sorted(self.node.namespaces) if self.user.admin else [self.user.namespace]
-        return [self.enter(name) for name in names]
+        """The caller in each namespace that it may enter, of those that this node serves."""
+        return [self.enter(name) for name in self.visible() if name in self.node.namespaces]
+
+    def visible(self) -> list[str]:
+        """The namespaces that the caller may know of."""
+        return sorted(self.node.known) if self.user.admin else [self.user.namespace]
 
     async def wait(self, ask: Ask[T]) -> T:
         """Wait for the store."""
@@ -128,8 +131,8 @@ class Call:
         expires = self.identity.expires_at
         if not self.node.vouches_for(self.user) or (expires and expires <= self.node.clock.now()):
             raise LoginFailed("the login is no longer valid")
-        for namespace in self._entered:
-            self.node.enter(self.user, namespace)
+        if not self.user.admin and self._entered.keys() - {self.user.namespace}:
+            raise Denied(f"user {self.user.name!r} may no longer enter this namespace")
 
     async def _commit(self, client: Client) -> None:
         def ask(done: Callable[[None], None]) -> None:

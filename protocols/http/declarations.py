@@ -96,6 +96,17 @@ class QuotaFields(Fields, kw_only=True):
     max_publish_rate: Positive | UnsetType | None = UNSET
 
 
+class UserFields(Fields, kw_only=True):
+    """`read`, `write` and `manage` are patterns over subjects and names."""
+
+    password: str | UnsetType = UNSET
+    admin: bool | UnsetType = UNSET
+    namespace: str | UnsetType = UNSET
+    read: tuple[Text, ...] | UnsetType = UNSET
+    write: tuple[Text, ...] | UnsetType = UNSET
+    manage: tuple[Text, ...] | UnsetType = UNSET
+
+
 def shared_fields(source: Struct, kind: type[Struct]) -> dict[str, Any]:
     """The values that are set in one structure, for which another has a field."""
     wanted = kind.__struct_fields__

@@ -16,13 +16,14 @@ from broker.delivery.dead_letters import EXHAUSTED, EXPIRED, OVERFLOWED, REJECTE
 
 if TYPE_CHECKING:
     from broker.client import Client
+    from broker.cluster import Cluster
     from broker.groups.group import Group, Lag
     from broker.namespace import Namespace
     from broker.queues.queue import Queue
     from broker.shared_groups.group import SharedGroup
     from protocols.http.call import Call
 
-ALARM_KINDS: Final = ("disk", "memory", "storage", "backlog")
+ALARM_KINDS: Final = ("disk", "memory", "storage", "backlog", "node", "lease")
 MEMORY_SHARE: Final = 0.6
 # Reported from zero, since a rule cannot see the first rise of a counter that was not there.
 _USUAL_DISCARDS: Final = (REJECTED, EXPIRED, OVERFLOWED, EXHAUSTED, "queue_full", "storage_full")
@@ -31,7 +32,7 @@ _USUAL_DISCARDS: Final = (REJECTED, EXPIRED, OVERFLOWED, EXHAUSTED, "queue_full"
 class AlarmView(Struct):
     """Something that needs attention. It ends by itself once its cause has."""
 
-    kind: Literal["disk", "memory", "storage", "backlog"]
+    kind: Literal["disk", "memory", "storage", "backlog", "node", "lease"]
     detail: str
     namespace: str | None = None
     name: str | None = None
@@ -111,12 +112,22 @@ def alarms(call: Call, clients: list[Client]) -> list[AlarmView]:
     if used > threshold:
         text = f"the process takes {used} bytes, over {threshold} (alarm_memory_bytes)"
         found.append(AlarmView("memory", text))
+    if call.node.cluster is not None:
+        found += _cluster_alarms(call.node.cluster)
     for client in clients:
         if client.space.refusal and not call.node.disk_low:
             found.append(AlarmView("storage", client.space.refusal, client.space.name))
         if call.settings.alarm_backlog:
             found += _backlog_alarms(client, call.settings.alarm_backlog)
     return found
+
+
+def _cluster_alarms(cluster: Cluster) -> Iterator[AlarmView]:
+    if not cluster.leased:
+        yield AlarmView("lease", "this node cannot renew its lease, so it serves no namespace")
+    for member in cluster.missing():
+        text = f"node {member.name!r} has been silent for {member.silent_ms // 1000} seconds"
+        yield AlarmView("node", text, name=member.name)
 
 
 def _backlog_alarms(client: Client, threshold: int) -> Iterator[AlarmView]:

@@ -15,6 +15,7 @@ from aiohttp.http import HttpProcessingError
 from msgspec import json
 
 from broker.access.audit import audit
+from broker.cluster import Elsewhere
 from broker.errors import BrokerError, LoginFailed
 from protocols.http import openapi, problems
 from protocols.http.assets import CONTENT_SECURITY_POLICY, console_files
@@ -24,10 +25,12 @@ from protocols.http.meter import Meter
 from protocols.http.operation import JSON, JSON_LINES, resolve
 from protocols.http.probes import PROBES, probe
 from protocols.http.problems import Refusal
+from protocols.http.relaying import relay
 from protocols.http.request import Request
 from protocols.http.routes import OPERATIONS
 from protocols.http.validation import read_body, read_query
 from protocols.http.websocket import bridge
+from protocols.relay import PASSAGE
 
 if TYPE_CHECKING:
     from protocols.http.adapter import HttpAdapter
@@ -101,7 +104,9 @@ class Site:
     async def _answer(self, request: Request) -> web.StreamResponse:
         adapter, path = self._adapter, request.path
         origin = request.raw.headers.get("Origin")
-        adapter.origins.check(request.doorway.listener, request.header("Host"), origin)
+        relayed = request.doorway.transport.get_extra_info(PASSAGE) is not None
+        if not relayed:  # or else the node that it came to has checked
+            adapter.origins.check(request.doorway.listener, request.header("Host"), origin)
         if request.method == "OPTIONS" and origin:
             return web.Response(status=HTTPStatus.NO_CONTENT, headers=_PREFLIGHT)
         if request.method in ("GET", "HEAD"):
@@ -116,7 +121,12 @@ class Site:
             if path in self._console:
                 file, media_type = self._console[path]
                 return _response(file.read_bytes(), media_type)
-        return await self._operate(request)
+        try:
+            return await self._operate(request)
+        except Elsewhere as elsewhere:
+            if relayed:
+                raise
+            return await relay(adapter.node, elsewhere, request)
 
     async def _operate(self, request: Request) -> web.StreamResponse:
         query = request.query()

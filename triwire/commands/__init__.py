@@ -12,4 +12,16 @@ COMMANDS: Final[dict[str, str]] = {
     "backup": "storage:backup",
     "migrate": "migrate:migrate",
     # A running broker, over REST
+    "status": "status:status",
+    "publish": "mesh:publish",
+    "tail": "mesh:tail",
+    "route": "mesh:route",
+    "queue": "queues:queue",
+    "redrive": "queues:redrive",
+    "topic": "topics:topic",
+    "group": "topics:group",
+    "export": "definitions:export",
+    "import": "definitions:import_",
+    "user": "access:user",
+    "namespace": "access:namespace",
 }

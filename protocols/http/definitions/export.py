@@ -37,9 +37,9 @@ if TYPE_CHECKING:
     from protocols.http.call import Call
 
 
-def export(call: Call) -> Definitions:
+def export(call: Call, namespaces: list[str]) -> Definitions:
     out = Definitions(users=[_user(each) for _, each in sorted(call.node.users.accounts.items())])
-    for name in sorted(call.node.known):
+    for name in namespaces:
         space = call.enter(name).space
         quotas = QuotaFields(**shared_fields(space.quotas.limits, QuotaFields))
         out.vhosts.append(VhostRecord(name, quotas))

@@ -14,6 +14,7 @@ from protocols.http.routes import (
     rabbitmq,
     receiving,
     sending,
+    sessions,
     topics,
     users,
 )
@@ -26,6 +27,7 @@ _FILES: Final = (
     groups,
     mesh,
     connections,
+    sessions,
     users,
     namespaces,
     overview,

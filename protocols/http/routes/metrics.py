@@ -24,6 +24,8 @@ MEANINGS: Final = {
     "triwire_disk_used_bytes": "What the store takes.",
     "triwire_disk_free_bytes": "What the store could still take.",
     "triwire_sockets": "Open sockets on every port.",
+    "triwire_node_live": "In a cluster, 1 for each node whose lease lasts.",
+    "triwire_namespace_served": "1 for a namespace that this node serves, 0 for any other.",
     "triwire_connections": "Clients that have logged in.",
     "triwire_published_total": "Messages taken from publishers.",
     "triwire_published_bytes_total": "The bytes of those messages.",
@@ -93,6 +95,10 @@ def _node(out: Exposition, call: Call) -> None:
             "triwire_sockets": node.sockets,
         }
     )
+    for member in () if node.cluster is None else node.cluster.roster.members.values():
+        out.add({"triwire_node_live": int(member.live)}, node=member.name)
+    for name in call.visible():
+        out.add({"triwire_namespace_served": int(name in node.namespaces)}, namespace=name)
 
 
 def _traffic(out: Exposition, client: Client) -> None:

@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from broker.namespace import Namespace
+from broker.node import Node
 from protocols.http import declarations
 from protocols.http.call import Call
 from protocols.http.declarations import QuotaFields
@@ -21,36 +21,41 @@ class Use(Struct):
 
 
 class NamespaceView(QuotaFields, kw_only=True):
-    """A namespace's quotas and use."""
+    """Quotas and use. In a cluster `node` serves it, and a listing has `use` only from that one."""
 
     name: str
-    use: Use
+    node: str | None
+    use: Use | None
 
 
-def _view(space: Namespace) -> NamespaceView:
-    counts = (len(space.queues.by_name), len(space.topics.by_name), len(space.clients))
-    use = Use(*counts, space.stored_bytes())
-    return NamespaceView(**asdict(space.quotas.limits), name=space.name, use=use)
+def _view(node: Node, name: str) -> NamespaceView:
+    space, owner, use = node.namespaces.get(name), node.owner(name), None
+    if space is not None:
+        counts = (len(space.queues.by_name), len(space.topics.by_name), len(space.clients))
+        use = Use(*counts, space.stored_bytes())
+    limits = asdict(node.known[name].limits)
+    return NamespaceView(**limits, name=name, node=owner.name if owner else None, use=use)
 
 
 @route("GET /v1/namespaces")
 async def list_namespaces(call: Call, query: Listing) -> Page[NamespaceView]:
     """List the namespaces that the user may enter."""
-    return page((each.space for each in call.everywhere()), query, lambda each: each.name, _view)
+    return page(call.visible(), query, str, lambda name: _view(call.node, name))
 
 
 @route("PUT /v1/namespaces/{name}")
 async def put_namespace(call: Call, name: str, body: QuotaFields) -> NamespaceView:
     """Make a namespace, or change the quotas given. The default one is spelt `%2F`."""
     declarations.put_namespace(call.node, call.user, name, body)
+    view = _view(call.node, name)
     await call.catalogue_durable()
-    return _view(call.enter(name).space)
+    return view
 
 
 @route("GET /v1/namespaces/{name}")
 async def get_namespace(call: Call, name: str) -> NamespaceView:
     """Show a namespace."""
-    return _view(call.enter(name).space)
+    return _view(call.node, call.enter(name).space.name)
 
 
 @route("DELETE /v1/namespaces/{name}")

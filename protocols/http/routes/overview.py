@@ -6,10 +6,12 @@ from msgspec import Struct
 
 from broker.client import Client
 from broker.routing.mesh import AMQP, HTTP, KAFKA, MQTT, PROTOCOLS
+from broker.store.roster import Member
 from protocols.http import figures
 from protocols.http.call import Call
 from protocols.http.figures import AlarmView
 from protocols.http.operation import Routes
+from protocols.http.paging import Listing, Page, page
 from protocols.http.routes.connections import visible_connections
 
 route = Routes("Monitoring")
@@ -59,6 +61,18 @@ class Overview(Struct):
     alarms: list[AlarmView]
 
 
+class MemberView(Struct):
+    """A node of a cluster. It is `live` while its lease lasts; `answering` marks this one."""
+
+    id: int
+    name: str
+    answering: bool
+    live: bool
+    draining: bool
+    silent_ms: int
+    namespaces: list[str]
+
+
 class Alarms(Struct):
     alarms: list[AlarmView]
 
@@ -97,6 +111,21 @@ async def get_overview(call: Call) -> Overview:
 async def list_alarms(call: Call) -> Alarms:
     """The alarms of the node, and of every namespace that the user may enter."""
     return Alarms(figures.alarms(call, call.everywhere()))
+
+
+@route("GET /v1/nodes")
+async def list_nodes(call: Call, query: Listing) -> Page[MemberView]:
+    """List the nodes of a cluster, and the namespaces that each serves. Empty for a lone broker."""
+    node = call.node
+    owners = {name: node.owner(name) for name in call.visible()}
+
+    def view(member: Member) -> MemberView:
+        served = [name for name, owner in owners.items() if owner and owner.id == member.id]
+        state = (member.live, member.card.draining, member.silent_ms)
+        return MemberView(member.id, member.name, member.id == node.id, *state, served)
+
+    members = [] if node.cluster is None else list(node.cluster.roster.members.values())
+    return page(members, query, lambda each: each.name, view)
 
 
 def _traffic(call: Call) -> dict[str, TrafficView]:

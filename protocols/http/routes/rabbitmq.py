@@ -78,7 +78,7 @@ class Filter(Struct):
 @route("GET /api/overview")
 async def rabbit_overview(call: Call) -> RabbitOverview:
     """Totals over the namespaces that the user may enter."""
-    clients = call.everywhere()
+    clients = _clients(call)
     queues = _queues(clients)
     traffic = [each for client in clients for each in client.space.traffic.values()]
     objects = {
@@ -95,7 +95,7 @@ async def rabbit_overview(call: Call) -> RabbitOverview:
 @route("GET /api/queues")
 async def rabbit_queues(call: Call, query: Filter) -> list[RabbitQueue] | RabbitPage:
     """List the queues of every namespace that the user may enter."""
-    return await _listing(call, _queues(call.everywhere()), query)
+    return await _listing(call, _queues(_clients(call)), query)
 
 
 @route("GET /api/queues/{vhost}")
@@ -109,6 +109,12 @@ async def rabbit_queue(call: Call, vhost: str, queue: str) -> RabbitQueue:
     """Show one queue."""
     client = call.enter(vhost)
     return _view(call, client.space.queues.get(client, queue, None))
+
+
+def _clients(call: Call) -> list[Client]:
+    """In a cluster, the node that serves the caller's own namespace answers for what it has."""
+    call.enter(call.namespace)
+    return call.everywhere()
 
 
 def _queues(clients: list[Client]) -> list[Queue]:

@@ -7,11 +7,12 @@ from typing import Annotated, Final
 from msgspec import Meta, Struct
 
 from broker.access.user import Right
-from broker.envelope import MESH, wrap
+from broker.envelope import DURABLE, MESH, RETAINED, wrap
 from broker.errors import TooLarge
 from broker.message import PLAIN, Message
 from broker.routing.destination import REFUSED, ROUTED
 from broker.routing.router import Route
+from broker.sessions.session import check_publishable
 from broker.setting import SECOND
 from protocols.http.call import Call
 from protocols.http.declarations import Fields, Text
@@ -26,9 +27,10 @@ _BATCH: Final = Meta(min_length=1, max_length=65_536)
 
 
 class Publication(Outgoing, kw_only=True):
-    """A message for the mesh."""
+    """A message for the mesh. `retain` keeps it for later MQTT subscribers too."""
 
     subject: Text
+    retain: bool = False
 
 
 class Publications(Fields):
@@ -68,7 +70,9 @@ async def publish(call: Call, body: Publications) -> Published:
     ways = []
     for index, sent in enumerate(body.messages):
         with about(f"messages[{index}].subject"):
-            ways.append(client.space.router.route(client, MESH, sent.subject))
+            check_publishable(sent.subject)
+            way = client.space.router.route(client, MESH, sent.subject)
+        ways.append((way, DURABLE | RETAINED if sent.retain else DURABLE))
     return await _send(call, ways, messages)
 
 
@@ -78,7 +82,7 @@ async def send_to_queue(call: Call, queue: str, body: Batch) -> Published:
     client, messages = call.client, _checked(call, body.messages)
     client.space.queues.get(client, queue, Right.WRITE)
     way = client.space.router.route(client, "", queue)
-    return await _send(call, [way] * len(messages), messages)
+    return await _send(call, [(way, DURABLE)] * len(messages), messages)
 
 
 @route("POST /v1/topics/{topic}/messages")
@@ -127,12 +131,13 @@ def _admit(call: Call, count: int) -> None:
     space.quotas.charge(count)
 
 
-async def _send(call: Call, ways: list[Route], messages: list[Message]) -> Published:
+async def _send(call: Call, ways: list[tuple[Route, int]], messages: list[Message]) -> Published:
+    """Each message has its route and its envelope's flags."""
     _admit(call, len(messages))
-    router = call.client.space.router
+    sessions = call.client.space.sessions
     outcomes = [
-        router.publish(way, wrap(message, way.address, message.timestamp))
-        for way, message in zip(ways, messages, strict=True)
+        sessions.publish(way, wrap(message, way.address, message.timestamp, flags))
+        for (way, flags), message in zip(ways, messages, strict=True)
     ]
     refused = [index for index, outcome in enumerate(outcomes) if outcome & REFUSED]
     if refused:

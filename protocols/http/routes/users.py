@@ -2,30 +2,19 @@
 
 from typing import Annotated
 
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct
 from msgspec.structs import asdict
 
 from broker.access.users import Account, UserDefinition
 from broker.errors import Conflict, Denied
 from broker.setting import HOUR, SECOND
 from protocols.http.call import Call
-from protocols.http.declarations import Fields, Text, merged
+from protocols.http.declarations import Fields, UserFields, merged
 from protocols.http.operation import Routes
 from protocols.http.paging import Listing, Page, page
 from protocols.http.problems import invalid
 
 route = Routes("Users")
-
-
-class UserFields(Fields, kw_only=True):
-    """`read`, `write` and `manage` are patterns over subjects and names."""
-
-    password: str | UnsetType = UNSET
-    admin: bool | UnsetType = UNSET
-    namespace: str | UnsetType = UNSET
-    read: tuple[Text, ...] | UnsetType = UNSET
-    write: tuple[Text, ...] | UnsetType = UNSET
-    manage: tuple[Text, ...] | UnsetType = UNSET
 
 
 class UserView(Struct):

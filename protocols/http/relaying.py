@@ -1,0 +1,73 @@
+"""In a cluster, passes one request to the node that serves its namespace, and the answer back."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING, Final
+
+from aiohttp import web
+
+from broker.errors import Unavailable
+from broker.setting import KB
+from protocols.relay import RELAYS, opening, passage_of
+
+if TYPE_CHECKING:
+    from broker.cluster import Elsewhere
+    from broker.node import Node
+    from protocols.http.request import Request
+
+_LENGTH: Final = "content-length"
+# These describe one connection, not the request or the answer.
+_OWN: Final = frozenset({"connection", "keep-alive", "transfer-encoding", "expect", "date"})
+
+
+async def relay(node: Node, to: Elsewhere, request: Request) -> web.StreamResponse:
+    """The owner checks the login again. HTTP/1.0 makes the link's end the end of the answer."""
+    doorway, body = request.doorway, await request.body()
+    passage = passage_of(doorway.listener, doorway.transport)
+    reader = asyncio.StreamReader()
+    link = await RELAYS.connect(to, asyncio.StreamReaderProtocol(reader))
+    stop_following = RELAYS.follow(node, to, link.abort)
+    try:
+        link.write(opening(passage) + _head(request, len(body)) + body)
+        try:
+            response = _response(await reader.readuntil(b"\r\n\r\n"))
+        except (asyncio.IncompleteReadError, OSError):
+            raise Unavailable(f"{to}, which did not answer; it may or may not have acted") from None
+        await _pass_on(reader, response, request)
+        return response
+    finally:
+        stop_following()
+        link.abort()
+
+
+def _head(request: Request, length: int) -> bytes:
+    fields = request.raw.headers.items()
+    lines = [
+        f"{request.method} {request.target} HTTP/1.0",
+        *(f"{name}: {text}" for name, text in fields if name.lower() not in {*_OWN, _LENGTH}),
+        f"Content-Length: {length}",
+    ]
+    return "\r\n".join([*lines, "", ""]).encode(errors="surrogateescape")
+
+
+def _response(head: bytes) -> web.StreamResponse:
+    status_line, *lines = head.decode("latin-1").strip().split("\r\n")
+    fields = (line.partition(": ") for line in lines)
+    headers = {name: text for name, _, text in fields if name.lower() not in _OWN}
+    return web.StreamResponse(status=int(status_line.split()[1]), headers=headers)
+
+
+async def _pass_on(
+    reader: asyncio.StreamReader, response: web.StreamResponse, request: Request
+) -> None:
+    owed = 0 if request.method == "HEAD" else response.content_length or 0
+    try:
+        await response.prepare(request.raw)
+        while chunk := await reader.read(64 * KB):
+            owed -= len(chunk)
+            await response.write(chunk)
+    except OSError:
+        owed = 1
+    if owed > 0:
+        request.doorway.transport.abort()  # the only way left to say that the answer is not whole

@@ -1,0 +1,121 @@
+"""MQTT's sessions and retained messages."""
+
+from typing import Annotated, Final
+
+from msgspec import Meta, Struct
+
+from broker.envelope import Item
+from broker.message import PLAIN
+from broker.patterns import mesh_pattern
+from broker.sessions import retained
+from broker.sessions.session import Session
+from broker.setting import MB
+from protocols.http.call import Call
+from protocols.http.declarations import Text
+from protocols.http.operation import Routes
+from protocols.http.paging import Listing, Page, page
+from protocols.http.problems import about, invalid
+from protocols.http.translation import Shown, show
+
+route = Routes("MQTT")
+
+# A page of retained messages ends early once it has so many bytes, or has taken so many reads.
+PAGE_BYTES: Final = 4 * MB
+PAGE_READS: Final = 400
+
+
+class SubscriptionView(Struct):
+    filter: str
+    qos: int
+
+
+class SessionView(Struct):
+    """`name` is the client id. With a null `expiry_ms` it lasts for ever without a connection."""
+
+    name: str
+    user: str
+    connected: bool
+    expiry_ms: int | None
+    expires_at: int | None
+    has_will: bool
+    ready: int
+    ready_bytes: int
+    unacked: int
+    subscriptions: list[SubscriptionView]
+
+
+class RetainedQuery(Struct):
+    pattern: Text = ">"
+    after: Annotated[str, Meta(description="The `next` of the page before.")] = ""
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+
+
+class RetainedPage(Struct):
+    """In order of subject. `next` is null on the last page."""
+
+    messages: list[Shown]
+    next: str | None
+
+
+class Subject(Struct):
+    subject: Text
+
+
+def _view(session: Session) -> SessionView:
+    subscriptions = session.subscriptions.by_text.items()
+    return SessionView(
+        session.name,
+        session.owner,
+        session.outbound is not None,
+        session.record.expiry_ms,
+        session.expires_at,
+        session.will is not None,
+        session.queue.ready,
+        session.queue.ready_bytes,
+        session.queue.unacked,
+        [SubscriptionView(text, held.record.terms.qos) for text, held in subscriptions],
+    )
+
+
+@route("GET /v1/sessions")
+async def list_sessions(call: Call, query: Listing) -> Page[SessionView]:
+    """List MQTT sessions, connected or not."""
+    return page(call.client.space.sessions.visible(call.client), query, lambda s: s.name, _view)
+
+
+@route("DELETE /v1/sessions/{client_id}", audited=True)
+async def delete_session(call: Call, client_id: str) -> None:
+    """End a session, with its backlog and its connection."""
+    call.client.space.sessions.delete(call.client, client_id)
+
+
+@route("GET /v1/retained")
+async def list_retained(call: Call, query: RetainedQuery) -> RetainedPage:
+    """List the retained messages that match a pattern."""
+    pattern = mesh_pattern(query.pattern)
+    with about("pattern"):
+        call.client.space.router.check_subscriber(call.user, pattern)
+    selection = retained.Selection(call.user, pattern, [])
+    try:
+        key: bytes | None = max(selection.start, bytes.fromhex(query.after))
+    except ValueError:
+        raise invalid("after", "after must be the `next` of an earlier page") from None
+    shown: list[Shown] = []
+    for _ in range(PAGE_READS):
+        if key is None or len(shown) >= query.limit or sum(m.size for m in shown) >= PAGE_BYTES:
+            break
+        found = await _read(call, selection, key, query.limit - len(shown))
+        shown += [show(Item(0, envelope, PLAIN), Shown) for envelope in found.messages]
+        key = found.following
+    return RetainedPage(shown, None if key is None else key.hex())
+
+
+@route("DELETE /v1/retained", audited=True)
+async def delete_retained(call: Call, query: Subject) -> None:
+    """Clear a subject's retained message, if it has one. Its subscribers are not told."""
+    call.client.space.sessions.retained.delete(call.client, query.subject)
+
+
+async def _read(call: Call, selection: retained.Selection, key: bytes, most: int) -> retained.Page:
+    store = call.client.space.sessions.retained
+    return await call.wait(lambda done: store.read(selection, key, most, done))

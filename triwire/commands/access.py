@@ -1,0 +1,126 @@
+"""`triwire user` and `triwire namespace`."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import click
+
+from protocols.http.declarations import QuotaFields, UserFields
+from triwire.commands.display import Display, fields, table
+from triwire.commands.field_options import body_from, options_of, read_duration
+from triwire.commands.remote import Remote, listing_options, over_rest
+
+
+@click.group()
+def user() -> None:
+    """Manage users, their signing keys and tokens."""
+
+
+@user.command("list")
+@over_rest
+@listing_options
+def list_users(remote: Remote, display: Display, **query: str | None) -> None:
+    """List users and their rights."""
+    columns = "name admin namespace read write manage access_keys"
+    display.listing(remote.listing(["users"], **query), columns, "no users")
+
+
+@user.command("set")
+@over_rest
+@click.argument("name")
+@click.option("--new-password", is_flag=True, help="Ask for one, or read it from standard input.")
+@click.option("--home", metavar="NAMESPACE", help="The user's namespace.")
+@options_of(UserFields, "password", "namespace")
+def set_user(
+    remote: Remote, display: Display, name: str, new_password: bool, home: str, **options: Any
+) -> None:
+    """Make a user, or change what is given. The first user ends open access."""
+    body = body_from({**options, "namespace": home})
+    if not (body.get("admin") and new_password) and remote.call("GET", ["whoami"])["open"]:
+        raise click.UsageError("the first user ends open access: give --admin on --new-password")
+    if new_password and sys.stdin.isatty():
+        question = f"New password for {name}"
+        body["password"] = click.prompt(question, None, True, confirmation_prompt=True, err=True)
+    elif new_password:
+        body["password"] = sys.stdin.readline().rstrip("\r\n")
+    view = remote.call("PUT", ["users", name], body)
+    display.result(view, fields(view))
+
+
+@user.command("delete")
+@over_rest
+@click.argument("name")
+def delete_user(remote: Remote, display: Display, name: str) -> None:
+    """Delete a user, and end their connections."""
+    remote.delete(display, "user", ["users", name])
+
+
+@user.command("add-key")
+@over_rest
+@click.argument("name")
+def add_key(remote: Remote, display: Display, name: str) -> None:
+    """Make a key to sign requests with. Its secret is shown only once."""
+    key = remote.call("POST", ["users", name, "keys"])
+    display.result(key, fields(key))
+
+
+@user.command("delete-key")
+@over_rest
+@click.argument("name")
+@click.argument("access_key")
+def delete_key(remote: Remote, display: Display, name: str, access_key: str) -> None:
+    """Revoke a signing key."""
+    remote.delete(display, "key", ["users", name, "keys", access_key])
+
+
+@user.command()
+@over_rest
+@click.option("--lifetime", type=read_duration, metavar="TIME", help="By default an hour.")
+def token(remote: Remote, display: Display, lifetime: int | None) -> None:
+    """Print a bearer token for the user who logs in."""
+    issued = remote.call("POST", ["tokens"], {"lifetime_ms": lifetime})
+    display.result(issued, issued["token"])
+
+
+@click.group()
+def namespace() -> None:
+    """Manage namespaces and their quotas."""
+
+
+@namespace.command("list")
+@over_rest
+@listing_options
+def list_namespaces(remote: Remote, display: Display, **query: str | None) -> None:
+    """List namespaces and what they use."""
+    views = remote.listing(["namespaces"], **query)
+    rows = [{**each, **(each["use"] or {})} for each in views]
+    display.result(views, table(rows, "name queues topics connections storage_bytes node"))
+
+
+@namespace.command()
+@over_rest
+@click.argument("name")
+def show(remote: Remote, display: Display, name: str) -> None:
+    """Show a namespace's quotas and use."""
+    view = remote.call("GET", ["namespaces", name])
+    display.result(view, fields(view))
+
+
+@namespace.command("set")
+@over_rest
+@click.argument("name")
+@options_of(QuotaFields)
+def set_namespace(remote: Remote, display: Display, name: str, **options: Any) -> None:
+    """Make a namespace, or change the quotas given."""
+    view = remote.call("PUT", ["namespaces", name], body_from(options))
+    display.result(view, fields(view))
+
+
+@namespace.command("delete")
+@over_rest
+@click.argument("name")
+def delete_namespace(remote: Remote, display: Display, name: str) -> None:
+    """Delete a namespace and everything in it."""
+    remote.delete(display, "namespace", ["namespaces", name])

@@ -1,0 +1,109 @@
+"""`triwire publish`, `tail` and `route`."""
+
+from __future__ import annotations
+
+import json
+from base64 import b64encode
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO, Final
+
+import click
+
+from triwire.commands.display import Display, body_of, printable, progress
+from triwire.commands.field_options import pair
+from triwire.commands.remote import Remote, over_rest
+
+# Well within the default limit on one request.
+BATCH_BYTES: Final = 256 * 1024
+BATCH_MESSAGES: Final = 1000
+
+
+@click.command()
+@over_rest
+@click.argument("subject")
+@click.argument("body", required=False)
+@click.option("--queue", "to", flag_value="queues", help="SUBJECT is the name of a queue.")
+@click.option("--topic", "to", flag_value="topics", help="SUBJECT is the name of a topic.")
+@click.option("--file", type=click.File("rb"), default="-", help="Read the body from here.")
+@click.option("--lines", is_flag=True, help="Send each line of the input as a message.")
+@click.option("--key", help="The message's key.")
+@click.option("-H", "--header", "headers", multiple=True, type=pair, metavar="KEY=VALUE")
+@click.option("--content-type")
+@click.option("--retain", is_flag=True, help="Keep it for later MQTT subscribers.")
+def publish(
+    remote: Remote,
+    display: Display,
+    subject: str,
+    body: str | None,
+    to: str | None,
+    file: BinaryIO,
+    lines: bool,
+    headers: list[tuple[str, str]],
+    retain: bool,
+    **more: str | None,
+) -> None:
+    """Publish BODY, or else standard input, on the mesh or to a queue or topic."""
+    if retain and to:
+        raise click.UsageError("--retain is for the mesh, not for --queue or --topic")
+    shared: dict[str, object] = {**more, "headers": dict(headers)}
+    shared |= {} if to else {"subject": subject, "retain": retain}
+    bodies: Iterable[bytes]
+    if body is not None:
+        bodies = [body.encode(errors="surrogateescape")]
+    else:
+        bodies = (line.rstrip(b"\r\n") for line in file) if lines else [file.read()]
+    totals = {"published": 0, "routed": 0}
+    with progress("published", None if lines else 1) as advance:
+        for batch in _batches(bodies, len(json.dumps(shared))):
+            messages = [{**shared, "body_base64": b64encode(each).decode()} for each in batch]
+            path = [to, subject, "messages"] if to else ["publish"]
+            answer = remote.call("POST", path, {"messages": messages})
+            totals["published"] += len(batch)
+            totals["routed"] += answer.get("routed", len(batch))
+            advance(len(batch))
+    lost = totals["published"] - totals["routed"]
+    note = f"; {lost:,} matched no destination" if lost else ""
+    display.result(totals, f"published {totals['published']:,}{note}")
+
+
+@click.command()
+@over_rest
+@click.argument("patterns", nargs=-1, required=True)
+@click.option("-n", "--count", type=click.IntRange(1), help="Stop after so many messages.")
+def tail(remote: Remote, display: Display, patterns: tuple[str, ...], count: int | None) -> None:
+    """Watch the messages that match PATTERNS, such as 'sales/>', without consuming them."""
+    lines, seen = remote.stream(["tail"], pattern=patterns, limit=count), 0
+    next(lines, None)
+    click.echo(f"watching {printable(' '.join(patterns))}", err=True)
+    for line in filter(None, lines):
+        if "skipped" in line:
+            click.echo(f"fell behind, and skipped {line['skipped']:,}", err=True)
+            continue
+        seen += 1
+        text = f"{line['subject'] or line['routing_key']}  {body_of(line)}"
+        click.echo(json.dumps(line) if display.as_json else printable(text))
+    if seen != count:
+        raise click.ClickException("the broker ended the stream")
+
+
+@click.command()
+@over_rest
+@click.argument("subject")
+@click.option("--protocol", type=click.Choice(["kafka", "amqp", "mqtt", "http"]), help="Sent by.")
+def route(remote: Remote, display: Display, subject: str, protocol: str | None) -> None:
+    """Show where a message on SUBJECT would go, and by which pattern."""
+    found = remote.call("GET", ["route"], subject=subject, protocol=protocol)["destinations"]
+    display.listing(found, "kind name protocol exchange pattern", "it would reach nothing")
+
+
+def _batches(bodies: Iterable[bytes], overhead: int) -> Iterator[list[bytes]]:
+    batch: list[bytes] = []
+    size = 0
+    for body in bodies:
+        size += len(body) + overhead
+        if batch and (size > BATCH_BYTES or len(batch) == BATCH_MESSAGES):
+            yield batch
+            batch, size = [], len(body) + overhead
+        batch.append(body)
+    if batch:
+        yield batch

@@ -1,0 +1,115 @@
+"""`triwire queue` and `triwire redrive`."""
+
+from __future__ import annotations
+
+from typing import Any, Final
+
+import click
+
+from protocols.http.declarations import QueueFields
+from triwire.commands.display import Display, fields, progress, table
+from triwire.commands.field_options import body_from, options_of, read_duration
+from triwire.commands.remote import Remote, listing_options, over_rest
+
+REDRIVE_STEP: Final = 2000
+
+
+@click.group()
+def queue() -> None:
+    """List, make, inspect and empty queues."""
+
+
+@queue.command("list")
+@over_rest
+@listing_options
+def list_queues(remote: Remote, display: Display, **query: str | None) -> None:
+    """List queues."""
+    columns = "name ready unacked delayed ready_bytes consumers access"
+    display.listing(remote.listing(["queues"], **query), columns, "no queues")
+
+
+@queue.command()
+@over_rest
+@click.argument("name")
+def show(remote: Remote, display: Display, name: str) -> None:
+    """Show a queue's settings, state and consumers."""
+    view = remote.call("GET", ["queues", name])
+    consumers = remote.listing(["queues", name, "consumers"])
+    display.result(view, fields(view), table(consumers, "name protocol active delivered unacked"))
+
+
+@queue.command("set")
+@over_rest
+@click.argument("name")
+@options_of(QueueFields)
+def set_queue(remote: Remote, display: Display, name: str, **options: Any) -> None:
+    """Make a queue, or change the settings given."""
+    view = remote.call("PUT", ["queues", name], body_from(options))
+    display.result(view, fields(view))
+
+
+@queue.command()
+@over_rest
+@click.argument("name")
+def delete(remote: Remote, display: Display, name: str) -> None:
+    """Delete a queue and its messages."""
+    remote.delete(display, "queue", ["queues", name])
+
+
+@queue.command()
+@over_rest
+@click.argument("name")
+def purge(remote: Remote, display: Display, name: str) -> None:
+    """Drop a queue's messages, but for the unacknowledged."""
+    answer = remote.call("POST", ["queues", name, "purge"])
+    display.result(answer, f"purged {answer['purged']:,}")
+
+
+@queue.command()
+@over_rest
+@click.argument("name")
+@click.option("-n", "--count", default=20, show_default=True)
+def peek(remote: Remote, display: Display, name: str, count: int) -> None:
+    """Show a queue's first messages, and leave them there."""
+    messages = remote.call("GET", ["queues", name, "messages"], limit=count)["messages"]
+    display.messages(messages, "offset state deliveries arrived_at subject died body")
+
+
+@queue.command()
+@over_rest
+@click.argument("name")
+@click.option("-n", "--count", default=1, show_default=True)
+@click.option("--wait", default="0", type=read_duration, metavar="TIME", help="For the first.")
+def receive(remote: Remote, display: Display, name: str, count: int, wait: int) -> None:
+    """Take messages from a queue, and acknowledge them once they are printed."""
+    remote.allow(wait)
+    poll = {"max": count, "wait_ms": wait, "consumer": "command line"}
+    messages = remote.call("POST", ["queues", name, "receive"], poll)["messages"]
+    display.messages(messages, "deliveries arrived_at subject key body")
+    remote.call("POST", ["queues", name, "ack"], {"receipts": [m["receipt"] for m in messages]})
+
+
+@click.command()
+@over_rest
+@click.argument("name")
+@click.option("--to", metavar="QUEUE", help="By default, each goes back to where it died.")
+@click.option("--max", "most", type=click.IntRange(1), help="Move no more than so many.")
+def redrive(remote: Remote, display: Display, name: str, to: str | None, most: int | None) -> None:
+    """Move the messages of dead message queue NAME back for another try."""
+    remaining = remote.call("GET", ["queues", name])["ready"]
+    total = min(remaining, most or remaining)  # those that die again meanwhile wait for next time
+    moved = skipped = 0
+    with progress("moved", total) as advance:
+        while moved + skipped < total:
+            # Those that were skipped are still at the head, and are looked at again.
+            order = {"to": to, "max": min(total - moved, skipped + REDRIVE_STEP)}
+            step = remote.call("POST", ["queues", name, "redrive"], order)
+            if not step["moved"] and step["skipped"] <= skipped:
+                break
+            moved, skipped, remaining = moved + step["moved"], step["skipped"], step["remaining"]
+            advance(step["moved"])
+    report = {"moved": moved, "skipped": skipped, "remaining": remaining}
+    display.result(report, f"moved {moved:,}; {remaining:,} remain")
+    if skipped:
+        why = "their origin is unknown, gone, full or closed to you; try --to"
+        raise click.ClickException(f"{skipped:,} could not be moved: {why}")

@@ -1,0 +1,33 @@
+"""`triwire status`: traffic, backlog, alarms and nodes at a glance."""
+
+from __future__ import annotations
+
+import click
+
+from triwire.commands.display import Display, fields, printable, table
+from triwire.commands.remote import Remote, over_rest
+
+
+@click.command()
+@over_rest
+def status(remote: Remote, display: Display) -> None:
+    """Show a running broker's traffic, backlog and alarms."""
+    overview = remote.call("GET", ["overview"])
+    overview["nodes"] = remote.listing(["nodes"])
+    node = overview["node"]
+    summary = {
+        **{name: node[name] for name in ("ready", "started_at", "memory_bytes")},
+        **{name: node[name] for name in ("disk_used_bytes", "disk_free_bytes")},
+        **{name: overview[name] for name in ("namespace", "queues", "topics", "groups")},
+        "unrouted": overview["unrouted"],
+        "discarded": {reason: count for reason, count in overview["discarded"].items() if count},
+    }
+    traffic = [{"protocol": name, **totals} for name, totals in overview["protocols"].items()]
+    alarms = "\n".join(f"ALARM {printable(each['detail'])}" for each in overview["alarms"])
+    display.result(
+        overview,
+        fields(summary),
+        table(traffic, "protocol connections published delivered backlog"),
+        table(overview["nodes"], "name id live draining namespaces"),
+        alarms or "no alarms",
+    )

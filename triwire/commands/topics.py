@@ -1,0 +1,148 @@
+"""`triwire topic` and `triwire group`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from protocols.http.declarations import GroupFields, TopicFields
+from triwire.commands.display import Display, fields, table
+from triwire.commands.field_options import body_from, options_of
+from triwire.commands.remote import Command, Remote, listing_options, over_rest
+
+
+@click.group()
+def topic() -> None:
+    """List, make and inspect topics."""
+
+
+@topic.command("list")
+@over_rest
+@listing_options
+def list_topics(remote: Remote, display: Display, **query: str | None) -> None:
+    """List topics."""
+    columns = "name partitions messages bytes retention_hours fifo"
+    display.listing(remote.listing(["topics"], **query), columns, "no topics")
+
+
+@topic.command("show")
+@over_rest
+@click.argument("name")
+def show_topic(remote: Remote, display: Display, name: str) -> None:
+    """Show a topic's settings and offsets."""
+    _show(display, remote.call("GET", ["topics", name]), "partition start end bytes")
+
+
+@topic.command("set")
+@over_rest
+@click.argument("name")
+@options_of(TopicFields)
+def set_topic(remote: Remote, display: Display, name: str, **options: Any) -> None:
+    """Make a topic, or change the settings given."""
+    view = remote.call("PUT", ["topics", name], body_from(options))
+    display.result(view, fields(view, "offsets"))
+
+
+@topic.command("delete")
+@over_rest
+@click.argument("name")
+def delete_topic(remote: Remote, display: Display, name: str) -> None:
+    """Delete a topic, its messages and its groups."""
+    remote.delete(display, "topic", ["topics", name])
+
+
+@topic.command()
+@over_rest
+@click.argument("name")
+@click.option("--partition", type=int, help="By default, each in turn.")
+@click.option("--offset", type=int, help="Start here. By default, the latest are shown.")
+@click.option("--time", help="Start at this ISO 8601 time.")
+@click.option("-n", "--count", default=10, show_default=True, help="From each partition.")
+def peek(
+    remote: Remote,
+    display: Display,
+    name: str,
+    partition: int | None,
+    offset: int | None,
+    time: str | None,
+    count: int,
+) -> None:
+    """Show a topic's messages."""
+    everything = range(remote.call("GET", ["topics", name])["partitions"])
+    where = {"offset": -count if offset is None else offset, "time": time, "limit": count}
+    messages = []
+    for index in everything if partition is None else [partition]:
+        found = remote.call("GET", ["topics", name, "messages"], None, partition=index, **where)
+        messages += found["messages"]
+    display.messages(messages, "partition offset arrived_at key body")
+
+
+@click.group()
+def group() -> None:
+    """See the lag of Kafka's groups and shared ones, and reset them."""
+
+
+def _of_topic(command: Command) -> Command:
+    return click.argument("topic")(click.argument("name")(command))
+
+
+@group.command("list")
+@over_rest
+@click.argument("topic", required=False)
+@listing_options
+def list_groups(remote: Remote, display: Display, topic: str | None, **query: str | None) -> None:
+    """List the groups of TOPIC, or of every topic, with their backlog."""
+    groups = remote.listing(["topics", topic, "groups"] if topic else ["groups"], **query)
+    display.listing(groups, "name topic kind state consumers backlog", "no groups")
+
+
+@group.command()
+@over_rest
+@_of_topic
+def lag(remote: Remote, display: Display, topic: str, name: str) -> None:
+    """Show a group's settings, and its lag in each partition."""
+    _show_group(display, remote.call("GET", ["topics", topic, "groups", name]))
+
+
+@group.command("set")
+@over_rest
+@_of_topic
+@options_of(GroupFields)
+def set_group(remote: Remote, display: Display, topic: str, name: str, **options: Any) -> None:
+    """Make a shared group, or change the settings given."""
+    _show_group(display, remote.call("PUT", ["topics", topic, "groups", name], body_from(options)))
+
+
+@group.command()
+@over_rest
+@_of_topic
+@click.option("--to", required=True, help="earliest, latest, an ISO 8601 time, or 0=120,1=95.")
+def reset(remote: Remote, display: Display, topic: str, name: str, to: str) -> None:
+    """Move a group, to replay messages or to skip them."""
+    path = ["topics", topic, "groups", name, "reset"]
+    _show_group(display, remote.call("POST", path, {"to": _offsets(to) if "=" in to else to}))
+
+
+@group.command("delete")
+@over_rest
+@_of_topic
+def delete_group(remote: Remote, display: Display, topic: str, name: str) -> None:
+    """Delete a shared group, or a Kafka group's offsets in TOPIC."""
+    remote.delete(display, "group", ["topics", topic, "groups", name])
+
+
+def _offsets(text: str) -> dict[int, int]:
+    try:
+        pairs = [each.split("=") for each in text.split(",")]
+        return {int(partition): int(offset) for partition, offset in pairs}
+    except ValueError:
+        raise click.UsageError(f"--to {text!r} must be PARTITION=OFFSET, with commas") from None
+
+
+def _show(display: Display, view: dict[str, Any], columns: str) -> None:
+    display.result(view, fields(view, "offsets"), table(view["offsets"], columns))
+
+
+def _show_group(display: Display, view: dict[str, Any]) -> None:
+    _show(display, view, "partition offset end backlog")
