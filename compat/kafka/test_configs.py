@@ -162,3 +162,12 @@ def test_resources_are_listed_by_type(server, wire, name):
     listed = wire.call(LIST_CONFIG_RESOURCES, request).config_resources
 
     assert {(TOPIC, name), (BROKER, "1")} <= {(it.resource_type, it.resource_name) for it in listed}
+
+
+@pytest.mark.own
+def test_a_list_cannot_grow_past_what_the_protocol_carries(server, wire, name):
+    first, second = (",".join(f"{name}/{half}/{n:080}" for n in range(200)) for half in "ab")
+    create_topic(server.kafka, name, configs={"subscriptions": first})
+
+    assert change(wire, TOPIC, name, (APPEND, "subscriptions", second)) == Code.INVALID_CONFIG
+    assert overrides(wire, TOPIC, name) == {"subscriptions": first}

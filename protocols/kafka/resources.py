@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from typing import Any, Final, NamedTuple, Protocol
 
 from broker.access.user import Right
@@ -17,6 +17,8 @@ from protocols.kafka.errors import Refused
 from protocols.kafka.naming import topic_by_name
 from protocols.kafka.schemas.configs import Origin, ResourceType, Synonym
 
+# A few bytes of request stand for forty configs, all checked or written out on the loop.
+MAX_RESOURCES: Final = 10_000
 # The broker config that gives a topic config its default.
 _BROKER_NAMES: Final = {
     "cleanup.policy": "log.cleanup.policy",
@@ -77,6 +79,12 @@ def resource(call: Call[Any], resource_type: int, name: str) -> Resource:
         return _Broker(call, name)
     text = f"resource type {resource_type} has no configs here; topics, groups and the broker do"
     raise Refused(Code.INVALID_REQUEST, text)
+
+
+def check_count(resources: Sized) -> None:
+    if len(resources) > MAX_RESOURCES:
+        text = f"the request names {len(resources)} resources; the limit is {MAX_RESOURCES}"
+        raise Refused(Code.POLICY_VIOLATION, text)
 
 
 def topic_entries(overrides: Mapping[str, str], settings: CoreSettings) -> list[Entry]:

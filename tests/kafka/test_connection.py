@@ -7,6 +7,7 @@ import pytest
 from protocols.kafka.codes import Code
 from protocols.kafka.connection import MAX_HELD_BYTES
 from protocols.kafka.registry import handlers
+from protocols.kafka.resources import MAX_RESOURCES
 from protocols.kafka.schemas.metadata import (
     DESCRIBE_CLUSTER,
     METADATA,
@@ -162,3 +163,20 @@ def test_auto_creation_of_very_many_topics_is_spread_over_requests(socket):
     first, second = socket.responses(METADATA)
     assert [it.error_code for it in first.topics[-2:]] == [Code.NONE, Code.LEADER_NOT_AVAILABLE]
     assert not any(it.error_code for it in second.topics)
+
+
+def test_a_topic_asked_for_many_times_is_described_once(world, socket):
+    topic_id = world.topic().uuid
+    topics = [WantedTopic(name=f"alias{n}", topic_id=topic_id) for n in range(100)]
+
+    socket.send(METADATA, MetadataRequest(topics=topics))
+
+    assert [it.name for it in socket.responses(METADATA)[0].topics] == ["t"]
+
+
+def test_a_request_for_too_many_topics_makes_none(world, socket):
+    socket.send(CREATE_TOPICS, creation(*(f"t{n}" for n in range(MAX_RESOURCES + 1))))
+
+    (response,) = socket.responses(CREATE_TOPICS)
+    assert {it.error_code for it in response.topics} == {Code.POLICY_VIOLATION}
+    assert not world.space.topics.by_name

@@ -9,10 +9,11 @@ from typing import Any, Final, TypeVar
 from broker.errors import BrokerError
 from broker.topics.config import Kind, split_list
 from protocols.kafka.call import Call
+from protocols.kafka.codec.primitives import MAX_STRING
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused, code_for, reason
 from protocols.kafka.registry import serves
-from protocols.kafka.resources import Entry, Resource, resource
+from protocols.kafka.resources import Entry, Resource, check_count, resource
 from protocols.kafka.schemas.configs import (
     ALTER_CONFIGS,
     DESCRIBE_CONFIGS,
@@ -39,9 +40,6 @@ from protocols.kafka.schemas.configs import (
     WantedConfigs,
 )
 
-# A few bytes of request ask for forty configs, all written out on the loop.
-MAX_DESCRIBED: Final = 10_000
-
 Altered = TypeVar("Altered", ReplacedConfigs, ChangedConfigs)
 
 
@@ -55,9 +53,7 @@ def _refuse_description(
 def describe_configs(
     call: Call[DescribeConfigsResponse], request: DescribeConfigsRequest
 ) -> DescribeConfigsResponse:
-    if len(request.resources) > MAX_DESCRIBED:
-        text = f"{len(request.resources)} resources in one request; the limit is {MAX_DESCRIBED}"
-        raise Refused(Code.POLICY_VIOLATION, text)
+    check_count(request.resources)
     return DescribeConfigsResponse(
         results=[_describe(call, it, request) for it in request.resources]
     )
@@ -66,12 +62,14 @@ def describe_configs(
 def _describe(
     call: Call[Any], wanted: WantedConfigs, request: DescribeConfigsRequest
 ) -> DescribedResource:
+    keys = set(wanted.configuration_keys or ())
     try:
         found = resource(call, wanted.resource_type, wanted.resource_name)
-        entries = found.entries()
+        entries = [it for it in found.entries() if not keys or it.name in keys]
+        for entry in entries:
+            _check_fits(entry.name, entry.value or "")
     except BrokerError as error:
         return _result(wanted, code_for(error), reason(error))
-    keys = set(wanted.configuration_keys or ())
     result = _result(wanted, Code.NONE, None)
     result.configs = [
         DescribedConfig(
@@ -85,7 +83,6 @@ def _describe(
             documentation=it.meaning if request.include_documentation else None,
         )
         for it in entries
-        if not keys or it.name in keys
     ]
     return result
 
@@ -138,6 +135,7 @@ def incremental_alter_configs(
                 overrides.pop(change.name, None)
             else:
                 overrides[change.name] = _value_after(found, change)
+                _check_fits(change.name, overrides[change.name])
         return overrides
 
     return _alter(call, request.resources, changed, request.validate_only)
@@ -150,6 +148,7 @@ def _alter(
     validate_only: bool,
 ) -> AlterConfigsResponse:
     """Each resource is changed as a whole or not at all."""
+    check_count(resources)
     times = Counter((it.resource_type, it.resource_name) for it in resources)
     results = []
     for wanted in resources:
@@ -184,6 +183,13 @@ def _value_after(found: Resource, change: ConfigChange) -> str:
     if operation == Operation.APPEND:
         return ",".join(dict.fromkeys(items) | given)
     return ",".join(item for item in items if item not in given)
+
+
+def _check_fits(name: str, value: str) -> None:
+    """Appending, or REST, can make a list of subscriptions that no Kafka string holds."""
+    if (size := len(value.encode())) > MAX_STRING:
+        text = f"{name} has {size} bytes, and Kafka's protocol carries {MAX_STRING}; use REST"
+        raise Refused(Code.INVALID_CONFIG, text)
 
 
 def _given(name: str, value: str | None) -> str:

@@ -57,8 +57,9 @@ def metadata(call: Call[MetadataResponse], request: MetadataRequest) -> Metadata
         topics = [_metadata_of(call, it, request) for it in client.space.topics.visible(client)]
     else:
         ceiling = len(client.space.topics.by_name) + MAX_AUTO_CREATED
-        wanted = dict.fromkeys((it.name, it.topic_id) for it in request.topics)
-        topics = [_look_up(call, name, topic_id, request, ceiling) for name, topic_id in wanted]
+        # Each topic once, or a short request could ask for a boundless answer.
+        wanted = {it.name if it.topic_id == NO_UUID else it.topic_id: it for it in request.topics}
+        topics = [_look_up(call, it.name, it.topic_id, request, ceiling) for it in wanted.values()]
     asked = request.include_cluster_authorized_operations
     return MetadataResponse(
         brokers=[

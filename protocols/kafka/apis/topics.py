@@ -16,7 +16,7 @@ from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused, code_for, reason
 from protocols.kafka.naming import topic_by_id
 from protocols.kafka.registry import serves
-from protocols.kafka.resources import topic_entries
+from protocols.kafka.resources import check_count, topic_entries
 from protocols.kafka.schemas.topics import (
     CREATE_PARTITIONS,
     CREATE_TOPICS,
@@ -53,6 +53,7 @@ def _refuse_creation(request: CreateTopicsRequest, code: Code, text: str) -> Cre
 def create_topics(
     call: Call[CreateTopicsResponse], request: CreateTopicsRequest
 ) -> CreateTopicsResponse:
+    check_count(request.topics)
     results, made = [], 0
     repeated = _repeated(it.name for it in request.topics)
     for name, wanted in {it.name: it for it in request.topics}.items():
