@@ -129,10 +129,8 @@ class Retained:
 
     def announce(self, envelope: Envelope) -> None:
         """Publish and retain a figure of the broker's own. It is not counted as traffic."""
-        space, subject = self._space, envelope.address.subject
-        self.announced[subject] = envelope
-        route = space.router.route(space.caller(MQTT, space.author("")), MESH, subject)
-        for target, terms in route.targets or ():
+        self.announced[envelope.address.subject] = envelope
+        for target, terms in self._space.router.listeners(envelope, MQTT):
             target.offer(envelope, terms, False)
 
     def read(
