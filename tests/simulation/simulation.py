@@ -13,13 +13,12 @@ from tests.simulation.machine import Crash, Escape, Machine
 from tests.store.driver import TINY
 
 LIVES = 5
+MOST_ACTIONS = 60  # in one life
 SETTINGS = StoreSettings(min_free_disk=0, checkpoint_interval=2000)
 
 
 class Simulation:
     """A subclass supplies `begin`, `act`, `stop` and `finish`. Everything follows from the seed."""
-
-    actions = 60  # at most, in one life
 
     def __init__(self, seed, without=None):
         self.random = random.Random(seed)
@@ -85,7 +84,7 @@ class Simulation:
         self.begin()
         self.machine.crash_chance = chance.choice((0, 0.005, 0.01, 0.03))
         self.machine.failure_chance = chance.choice((0, 0, 0.01, 0.1))
-        for _ in range(chance.randint(1, self.actions)):
+        for _ in range(chance.randint(1, MOST_ACTIONS)):
             self.act()
             if chance.random() < 0.2:
                 self.clock.advance(chance.choice((1, 10, 10, 200, 1000)))

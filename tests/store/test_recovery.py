@@ -197,6 +197,14 @@ def test_a_path_that_cannot_be_a_directory_is_refused_in_one_line(local, data):
         local()
 
 
+def test_an_index_that_the_machine_will_not_open_is_not_called_damaged(local, data):
+    local().store.close()
+    (data / "index.sqlite-wal").mkdir()
+
+    with pytest.raises(StoreError, match=r"^cannot use the data directory .*: SQLite says"):
+        local()
+
+
 def test_a_new_directory_stays_small_and_private(local, data):
     local().open().commit(Put(b"k", b"v"))
 

@@ -162,6 +162,15 @@ def test_the_reserve_lets_acknowledgements_through_when_others_fill_the_disk():
     assert bench.disk.used() < 3 * SEGMENT
 
 
+def test_the_reserve_is_given_up_to_start_on_a_disk_that_others_have_filled():
+    bench = Bench(Disk(2 * MB), min_free_disk=MB)
+    bench.fill()
+    bench.store.close()
+    bench.disk.capacity = bench.disk.used()
+
+    assert Bench(bench.disk).machine.free() >= SEGMENT
+
+
 def test_a_write_to_a_full_disk_fails_the_commit_and_later_ones_succeed():
     bench = Bench(Disk(50 * KB))
     bench.shard.commit(Append(1, entry(0, b"before")))

@@ -87,7 +87,8 @@ class Host(Protocol):
     def remove(self, name: str) -> None:
         """The file may be missing."""
 
-    def database(self, name: str) -> Database: ...
+    def database(self, name: str) -> Database:
+        """If the file's content is at fault, the error has no `errno`."""
 
     def free(self) -> int:
         """Bytes that the disk can still take."""

@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 from contextlib import closing, suppress
+from typing import Final
 
 from broker.store.interface import Usage
 from broker.store.local.directory import INDEX_FILE, RESERVE_FILE, ROOT
-from broker.store.local.host import Mode
+from broker.store.local.host import Host, Mode
 from broker.store.local.segments import Segments
 from broker.store.settings import StoreSettings
+
+# The reserve is given up when less than this fraction of a segment is free.
+LAST_FRACTION: Final = 4
+
+
+def make_room_to_start(host: Host, segment_size: int) -> None:
+    """SQLite cannot open a file without making others."""
+    if host.free() < segment_size // LAST_FRACTION:
+        host.remove(RESERVE_FILE)
 
 
 class Space:
@@ -48,7 +58,7 @@ class Space:
         used, free, *_ = self.usage()
         size = self._segment_size
         if self._reserved:
-            if self._measured[1] - self._segments.total < size // 4:
+            if self._measured[1] - self._segments.total < size // LAST_FRACTION:
                 self.release_reserve()
         elif used >= size and free >= self._settings.min_free_disk + 4 * size:
             with suppress(OSError), closing(self._host.open(RESERVE_FILE, Mode.WRITE)) as file:

@@ -6,6 +6,7 @@ statement here covers hundreds of blocks and yields one row at most.
 
 from __future__ import annotations
 
+import errno
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,9 @@ T = TypeVar("T")
 
 # Two parameters a block stay under the 999 that older builds of SQLite allow.
 BLOCKS_PER_STATEMENT: Final = 480
+
+# These say nothing against the file's content, so a repair is not the answer to them.
+CIRCUMSTANCES: Final = ("BUSY", "CANTOPEN", "FULL", "IOERR", "LOCKED", "NOMEM", "PERM", "READONLY")
 
 CREATION: Final = """
     PRAGMA auto_vacuum = FULL;
@@ -110,4 +114,7 @@ class SqliteDatabase:
         try:
             yield
         except (sqlite3.Error, UnicodeDecodeError) as error:  # SQLite may quote damaged text.
-            raise OSError(f"SQLite says: {error}") from error
+            text = f"SQLite says: {error}"
+            if getattr(error, "sqlite_errorname", "_").split("_")[1] in CIRCUMSTANCES:
+                raise OSError(errno.EIO, text) from error
+            raise OSError(text) from error

@@ -20,7 +20,7 @@ from broker.store.local.keeper import Keeper
 from broker.store.local.reader import Reader
 from broker.store.local.segments import Segments
 from broker.store.local.shard import LocalShard
-from broker.store.local.space import Space
+from broker.store.local.space import Space, make_room_to_start
 from broker.store.local.system import SystemHost
 from broker.store.local.writer import Writer
 from broker.store.settings import StoreSettings
@@ -70,6 +70,7 @@ class LocalStore:
             layout.write_format(host)
         layout.verify_format(host, refuse)
         host.sync_directory(layout.ROOT)  # An earlier start may have ended before it did this.
+        make_room_to_start(host, geometry.segment)
         database = recovery.open_database(host)
         self._held.callback(database.close)
         checkpoint = recovery.last_checkpoint(

@@ -159,11 +159,10 @@ def main():
             step(server)
         # What follows is in the commit log only.
         server.restart("--checkpoint-interval", "1h")
-        connected = transactions(server), sessions(server)
+        _connected = transactions(server), sessions(server)
         server.kill()
         with tarfile.open(ARCHIVE, "w:xz") as archive:
             archive.add(server.data_dir, "data", filter=anonymous)
-    print(f"wrote {ARCHIVE}, with {sum(map(len, connected))} clients connected", flush=True)
     os._exit(0)  # The clients would wait for the broker.
 
 
