@@ -61,10 +61,12 @@ class Sessions:
             by_id[id] = self._add(record, id)
             by_id[id].will = wills.pop(id, None)
         for key, value in journal.load(keys.under(SUBSCRIPTION)):
-            session = by_id[keys.number_at(key[: len(keys.key(SUBSCRIPTION, 0))])]
-            session.subscriptions.load(keys.unpack(value, Subscription))
+            # A repair may have lost the session.
+            if session := by_id.get(keys.number_at(key[: len(keys.key(SUBSCRIPTION, 0))])):
+                session.subscriptions.load(keys.unpack(value, Subscription))
         for key, _ in journal.load(keys.under(RECEIPT)):
-            by_id[keys.number_at(key, 2)].receipts[keys.number_at(key)] = None
+            if session := by_id.get(keys.number_at(key, 2)):
+                session.receipts[keys.number_at(key)] = None
         self.shares.prune()
         journal.soon(lambda: self._catch_up(list(wills.values())))
 
