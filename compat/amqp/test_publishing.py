@@ -149,6 +149,17 @@ def test_a_direct_reply_to_a_consumer_that_has_gone_is_unroutable(amqp, other):
         other.publish(other.get(queue).properties.reply_to, mandatory=True)
 
 
+def test_a_new_reply_consumer_has_a_new_address(amqp, other):
+    queue = amqp.queue()
+    for answer in ("first", "second"):
+        replies = amqp.consume(REPLY_QUEUE, auto_ack=True, tag=answer)
+        amqp.publish(queue, reply_to=REPLY_QUEUE)
+        other.publish(other.get(queue).properties.reply_to, answer)
+
+        assert amqp.received(replies, 1) == [answer]
+        amqp.channel.basic_cancel(answer)
+
+
 def test_direct_reply_to_needs_one_consumer_that_does_not_acknowledge(amqp):
     with refused(406, "fast reply consumer does not exist"):
         amqp.publish("k", reply_to=REPLY_QUEUE)

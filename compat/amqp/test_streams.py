@@ -61,6 +61,16 @@ def test_a_stream_can_be_bound_and_deleted(amqp, stream):
     assert not amqp.exists(stream)
 
 
+def test_a_consumer_is_told_when_its_stream_is_deleted(amqp, other, stream):
+    cancelled = []
+    amqp.channel.add_on_cancel_callback(lambda frame: cancelled.append(frame.method.consumer_tag))
+    amqp.consume(stream, tag="mine")
+
+    other.channel.queue_delete(stream)
+
+    assert amqp.until(lambda: cancelled) == ["mine"]
+
+
 def test_a_stream_consumer_needs_a_prefetch(other, stream):
     with refused(406, "consumer prefetch count is not set for stream queue"):
         other.consume(stream)

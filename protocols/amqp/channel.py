@@ -75,7 +75,7 @@ class Channel:
             if kind == BODY:
                 publisher.add_body(data[start:stop])
             elif kind == HEADER:
-                publisher.add_header(data[start:stop])
+                publisher.add_header(data, start, stop)
             elif self.connection.method_id == PUBLISH:
                 if self.space.refusal:
                     self.connection.block(self.space.refusal)

@@ -18,6 +18,7 @@ from broker.errors import BrokerError
 from protocols.amqp.channel import Channel
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.engine import Method, decode_method
+from protocols.amqp.codec.errors import MalformedError
 from protocols.amqp.codec.frames import (
     BODY,
     END,
@@ -29,7 +30,7 @@ from protocols.amqp.codec.frames import (
     PUBLISH,
     method_frame,
 )
-from protocols.amqp.codec.reader import MalformedError, clipped, long_at, short_at
+from protocols.amqp.codec.reader import clipped, long_at, short_at
 from protocols.amqp.confirms import Confirms
 from protocols.amqp.direct_replies import DirectReplies
 from protocols.amqp.handshake import Handshake

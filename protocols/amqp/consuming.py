@@ -12,7 +12,7 @@ from broker.delivery.consumer import Acks, Consumer, Gate
 from broker.delivery.lease import Lease
 from broker.delivery.receive import Receive
 from broker.delivery.source import Source
-from broker.errors import BrokerError, Denied, Occupied
+from broker.errors import BrokerError, Denied, Occupied, missing
 from broker.queues.queue import Queue
 from broker.routing.destination import QUEUE
 from broker.shared_groups.reader import open_stream
@@ -120,7 +120,7 @@ class Consumers:
 
         def clean_up() -> None:
             self._reply_queue = None
-            channel.publisher.forget_header()
+            channel.publisher.forget_properties()
             channel.connection.direct_replies.close(queue)
 
         self._attach(tag, method, queue)
@@ -139,7 +139,8 @@ class Consumers:
             if not channel.proceed():
                 return
             try:
-                channel.space.topics.find(topic.name)
+                if channel.space.streams.topic(topic.name) is not topic:
+                    raise missing(QUEUE, topic.name)
                 reader = open_stream(channel.client, topic, offsets)
             except BrokerError as error:
                 channel.fail(refusal_of(error, channel.client))

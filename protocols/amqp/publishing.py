@@ -11,6 +11,7 @@ from broker.codecs import AMQP
 from broker.envelope import Address, Envelope
 from broker.routing.router import Route
 from protocols.amqp.codec import methods as m
+from protocols.amqp.codec.errors import MalformedError
 from protocols.amqp.codec.frames import (
     BASIC_CLASS,
     BODY,
@@ -19,7 +20,7 @@ from protocols.amqp.codec.frames import (
     METHOD,
     content_frames,
 )
-from protocols.amqp.codec.reader import Reader
+from protocols.amqp.codec.reader import Reader, long_long_at, short_at
 from protocols.amqp.confirms import Confirms
 from protocols.amqp.content import BARE, Content, read_content
 from protocols.amqp.direct_replies import is_reply_address
@@ -47,7 +48,7 @@ _NOWHERE: Final = Aim(None, Address("", ""), False)
 
 
 class Publisher:
-    """Publishers repeat themselves, so what a method or a header means is kept by its bytes."""
+    """Publishers repeat themselves, so what a method or properties mean is kept by its bytes."""
 
     def __init__(self, channel: Channel) -> None:
         self.expected = METHOD  # the type of the channel's next frame
@@ -57,7 +58,7 @@ class Publisher:
         self._max_depth: int = channel.connection.settings.amqp_max_table_depth
         self._aims: dict[bytes, Aim] = {}
         self._aim = _NOWHERE
-        self._header: bytes | None = None
+        self._properties = BARE.properties  # as they arrived, and what they mean
         self._content: Content = BARE
         self._size = 0
         self._pieces: bytearray | None = None  # of a body that takes several frames
@@ -75,10 +76,21 @@ class Publisher:
         self._aim = aim
         self.expected = HEADER
 
-    def add_header(self, header: bytes) -> None:
-        if self._header is None or header != self._header:
-            self._read_header(header)
-        if self._size:
+    def add_header(self, data: bytes, start: int, stop: int) -> None:
+        if stop - start < CONTENT_HEAD_SIZE:
+            raise MalformedError(f"a content header cannot be {stop - start} bytes")
+        if short_at(data, start) != BASIC_CLASS:
+            text = "expected content header for class 60, got one for another class instead"
+            raise Refusal(Code.UNEXPECTED_FRAME, text)
+        size = self._size = long_long_at(data, start + 4)
+        if size > self._max_size:
+            text = f"message size {size} is larger than configured max size {self._max_size}"
+            raise precondition(f"{text} (max_message_bytes)")
+        properties = data[start + CONTENT_HEAD_SIZE : stop]
+        if properties != self._properties:
+            self._content = read_content(properties, self._channel, self._max_depth)
+            self._properties = properties
+        if size:
             self.expected = BODY
         else:
             self._finish(b"")
@@ -110,9 +122,9 @@ class Publisher:
             self._return(envelope)
         return outcome
 
-    def forget_header(self) -> None:
-        """The channel's reply address has changed, and with it what a header may mean."""
-        self._header = None
+    def forget_properties(self) -> None:
+        """The channel's reply address has gone, and with it what `reply_to` stood for."""
+        self._properties, self._content = BARE.properties, BARE
 
     def close(self) -> None:
         self._drop_pieces()
@@ -131,18 +143,6 @@ class Publisher:
             return Aim(None, Address(exchange, key), mandatory)
         route = self._channel.space.router.route(self._channel.client, exchange, key)
         return Aim(route, route.address, mandatory)
-
-    def _read_header(self, header: bytes) -> None:
-        reader = Reader(header)
-        class_id, _, size = reader.short(), reader.short(), reader.long_long()
-        if class_id != BASIC_CLASS:
-            text = f"expected content header for class 60, got one for class {class_id} instead"
-            raise Refusal(Code.UNEXPECTED_FRAME, text)
-        if size > self._max_size:
-            text = f"message size {size} is larger than configured max size {self._max_size}"
-            raise precondition(f"{text} (max_message_bytes)")
-        self._content = read_content(header[CONTENT_HEAD_SIZE:], self._channel, self._max_depth)
-        self._header, self._size = header, size
 
     def _finish(self, body: bytes) -> None:
         self.expected = METHOD

@@ -8,13 +8,17 @@ from typing import Any, Final
 
 from broker.delivery.policy import EXCLUSIVE, Policy
 from broker.errors import Invalid
+from broker.queues.arguments import (
+    ARGUMENTS,
+    QUEUE_TYPE,
+    QUORUM_DELIVERY_LIMIT,
+    SINGLE_ACTIVE_CONSUMER,
+)
 from protocols.amqp.arguments import LONGEST_MS, Arguments
 
-X_QUEUE_TYPE: Final = "x-queue-type"
 CLASSIC: Final = "classic"
 QUORUM: Final = "quorum"
 STREAM: Final = "stream"
-QUORUM_DELIVERY_LIMIT: Final = 20
 
 
 def _access(arguments: Arguments, name: str) -> str:
@@ -26,33 +30,27 @@ def _delivery_limit(arguments: Arguments, name: str) -> int | None:
     return None if limit == -1 else limit
 
 
-_duration: Final = partial(Arguments.integer, most=LONGEST_MS)
+FIELDS: Final = {**ARGUMENTS, SINGLE_ACTIVE_CONSUMER: "access"}
 
-# Each argument's field, and how its value is read. The core checks ranges and combinations.
-FIELDS: Final[dict[str, tuple[str, Callable[[Arguments, str], object]]]] = {
-    "x-ack-timeout": ("ack_timeout_ms", _duration),
-    "x-dead-letter-exchange": ("dead_letter_exchange", Arguments.text),
-    "x-dead-letter-routing-key": ("dead_letter_key", Arguments.text),
-    "x-dead-message-queue": ("dead_message_queue", Arguments.text),
-    "x-delivery-limit": ("max_redeliveries", _delivery_limit),
-    "x-expires": ("expires_ms", _duration),
-    "x-max-consumers": ("max_consumers", Arguments.integer),
-    "x-max-length": ("max_messages", Arguments.integer),
-    "x-max-length-bytes": ("max_bytes", Arguments.integer),
-    "x-max-priority": ("max_priority", Arguments.integer),
-    "x-message-ttl": ("ttl_ms", _duration),
-    "x-overflow": ("overflow", Arguments.text),
-    "x-redeliver-to": ("redeliver_to", Arguments.text),
-    "x-redelivery-backoff": ("redelivery_backoff", Arguments.number),
-    "x-redelivery-delay": ("redelivery_delay_ms", _duration),
-    "x-respect-dmq-eligible": ("respect_dmq_eligible", Arguments.flag),
-    "x-single-active-consumer": ("access", _access),
+# How each field is read that is not a plain integer. The core checks ranges and combinations.
+_READERS: Final[dict[str, Callable[[Arguments, str], object]]] = {
+    "access": _access,
+    "dead_letter_exchange": Arguments.text,
+    "dead_letter_key": Arguments.text,
+    "dead_message_queue": Arguments.text,
+    "expires_ms": partial(Arguments.integer, most=LONGEST_MS),
+    "max_redeliveries": _delivery_limit,
+    "overflow": Arguments.text,
+    "redeliver_to": Arguments.text,
+    "redelivery_backoff": Arguments.number,
+    "respect_dmq_eligible": Arguments.flag,
+    "ttl_ms": partial(Arguments.integer, most=LONGEST_MS),
 }
 
 
 def queue_type(arguments: Arguments) -> str:
-    kind = arguments.text(X_QUEUE_TYPE, (CLASSIC, QUORUM, STREAM)) or CLASSIC
-    arguments.accepted[X_QUEUE_TYPE] = kind
+    kind = arguments.text(QUEUE_TYPE, (CLASSIC, QUORUM, STREAM)) or CLASSIC
+    arguments.accepted[QUEUE_TYPE] = kind
     return kind
 
 
@@ -60,21 +58,21 @@ def read_policy(arguments: Arguments, kind: str) -> Policy:
     arguments.forbid(["x-max-age", "x-stream-max-segment-size-bytes"], "it is for streams")
     arguments.text("x-queue-mode", ("default", "lazy"))  # every queue here pages to disk
     values: dict[str, Any] = {"max_redeliveries": QUORUM_DELIVERY_LIMIT} if kind == QUORUM else {}
-    for name, (field, read) in FIELDS.items():
+    for name, field in FIELDS.items():
         if name in arguments.table:
-            values[field] = read(arguments, name)
+            values[field] = _READERS.get(field, Arguments.integer)(arguments, name)
     policy = Policy(**values)
     try:
         policy.check()
     except Invalid as error:
-        name = next(name for name, (field, _) in FIELDS.items() if field == error.name)
+        name = next(name for name, field in FIELDS.items() if field == error.name)
         raise arguments.invalid(name, str(error)) from None
     return policy
 
 
 def require_policy(arguments: Arguments, asked: Policy, current: Policy) -> None:
     """For a queue that AMQP did not declare: only the arguments that are given must agree."""
-    given = {name: field for name, (field, _) in FIELDS.items() if name in arguments.table}
+    given = {name: field for name, field in FIELDS.items() if name in arguments.table}
     arguments.require_same(
         {name: getattr(asked, field) for name, field in given.items()},
         {name: getattr(current, field) for name, field in given.items()},

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Final
 
 from broker.access.user import Right
 from broker.errors import Locked, NotFound, missing
+from broker.queues.arguments import QUEUE_TYPE
 from broker.queues.definition import QueueDefinition
 from broker.queues.queue import Queue
 from broker.routing.destination import QUEUE
@@ -18,7 +19,6 @@ from protocols.amqp.direct_replies import REPLY_QUEUE, is_reply_address
 from protocols.amqp.queue_arguments import (
     CLASSIC,
     STREAM,
-    X_QUEUE_TYPE,
     queue_type,
     read_policy,
     require_policy,
@@ -129,11 +129,11 @@ def _check_kind(
         raise Locked("its exclusiveness differs", QUEUE, existing.name)
     durable = method.durable and not method.exclusive
     arguments.require_same(
-        {"durable": durable, "auto_delete": method.auto_delete, X_QUEUE_TYPE: kind},
+        {"durable": durable, "auto_delete": method.auto_delete, QUEUE_TYPE: kind},
         {
             "durable": current.durable,
             "auto_delete": current.auto_delete,
-            X_QUEUE_TYPE: current.type,
+            QUEUE_TYPE: current.type,
         },
     )
 

@@ -7,9 +7,8 @@ from typing import Final
 
 from broker import errors
 from broker.client import Client
-from protocols.amqp.codec.engine import UnknownMethodError
-from protocols.amqp.codec.reader import MalformedError, clipped
-from protocols.amqp.codec.tables import NestingError
+from protocols.amqp.codec.errors import MalformedError, NestingError, UnknownMethodError
+from protocols.amqp.codec.reader import clipped
 
 
 class Code(IntEnum):

@@ -50,7 +50,8 @@ class Subscription:
         envelope = lease.envelope
         data, size = envelope.data, envelope.size
         split = len(data) - size
-        if not (self._untouched(lease) and 0 < size <= self._room >= split + CONTENT_HEAD_SIZE):
+        in_two_frames = 0 < size <= self._room and CONTENT_HEAD_SIZE + split <= self._room
+        if not (in_two_frames and self._untouched(lease)):
             self._deliver_rendered(lease, tag)
             return
         # Properties say where they end, so the same prefix is the same properties.

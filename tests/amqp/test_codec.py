@@ -8,12 +8,12 @@ import msgspec
 import pytest
 
 from protocols.amqp.codec import methods, properties
-from protocols.amqp.codec.engine import Method, UnknownMethodError, decode_method, encode_method
+from protocols.amqp.codec.engine import Method, decode_method, encode_method
+from protocols.amqp.codec.errors import MalformedError, NestingError, UnknownMethodError
 from protocols.amqp.codec.frames import content_frames, method_frame
 from protocols.amqp.codec.properties import join_properties, split_properties
-from protocols.amqp.codec.reader import MalformedError, clipped, long_string
+from protocols.amqp.codec.reader import clipped, long_string
 from protocols.amqp.codec.tables import (
-    NestingError,
     Timestamp,
     decode_field,
     decode_table,
@@ -86,9 +86,10 @@ def test_the_brokers_own_integers_are_never_short():
     ],
     ids=["long length", "unknown type", "long name", "cut number", "item leaves its array"],
 )
-def test_a_malformed_table_is_refused(entries):
+@pytest.mark.parametrize("read", [split_table, decode_table])
+def test_a_malformed_table_is_refused(read, entries):
     with pytest.raises(MalformedError):
-        split_table(entries)
+        read(entries)
 
 
 def test_nesting_is_limited():

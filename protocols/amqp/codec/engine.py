@@ -7,7 +7,8 @@ from typing import Annotated, Any, ClassVar, Final, get_type_hints
 
 import msgspec
 
-from protocols.amqp.codec.reader import MalformedError, Reader, long_string, short_string
+from protocols.amqp.codec.errors import UnknownMethodError
+from protocols.amqp.codec.reader import Reader, long_string, short_string
 from protocols.amqp.codec.tables import DEEPEST, Table, decode_table, encode_table
 
 # The other field types: `bool` is a bit, `str` a short string, `bytes` a long one, and `Table`.
@@ -17,10 +18,6 @@ Long = Annotated[int, 4]
 LongLong = Annotated[int, 8]
 
 _WIDTHS: Final[dict[object, int]] = {Octet: 1, Short: 2, Long: 4, LongLong: 8}
-
-
-class UnknownMethodError(MalformedError):
-    """A class and method number that AMQP 0-9-1 does not define."""
 
 
 class Method(msgspec.Struct):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Final
 
-from protocols.amqp.codec.reader import MalformedError, Reader, long_string, short_string
+from protocols.amqp.codec.errors import MalformedError
+from protocols.amqp.codec.reader import Reader, long_string, short_string
 
 # Each property's flag. Values are on the wire in this order.
 CONTENT_TYPE: Final = 0x8000

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from typing import Final
 
+from protocols.amqp.codec.errors import MalformedError
+
 SHORT_STRING_MAX: Final = 255
-
-
-class MalformedError(ValueError):
-    """Bytes that are not what the protocol says they must be."""
 
 
 class Reader:

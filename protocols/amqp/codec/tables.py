@@ -10,7 +10,8 @@ import struct
 from decimal import Decimal
 from typing import Final
 
-from protocols.amqp.codec.reader import MalformedError, Reader, long_string, short_string
+from protocols.amqp.codec.errors import MalformedError, NestingError
+from protocols.amqp.codec.reader import Reader, long_string, short_string
 
 Table = dict[str, object]
 Fields = dict[bytes, bytes]
@@ -40,10 +41,6 @@ _FIXED_SIZES: Final = {code: layout.size for code, layout in _NUMBERS.items()} |
 _DECIMAL: Final = struct.Struct(">Bi")
 
 
-class NestingError(MalformedError):
-    """Tables and arrays inside one another, deeper than is allowed."""
-
-
 class Timestamp:
     """Unix seconds. Not a `datetime`, which cannot hold every value that clients send."""
 
@@ -62,28 +59,6 @@ class Timestamp:
         return f"Timestamp({self.seconds})"
 
 
-def skip_field(reader: Reader, depth: int) -> None:
-    """Step over a field, checking all of it. It may hold `depth` levels of tables and arrays."""
-    code = reader.octet()
-    if code in (TEXT, BYTES):
-        reader.skip(reader.long())
-    elif code in (TABLE, ARRAY):
-        if depth == 0:
-            raise NestingError("tables and arrays are nested too deeply")
-        start = reader.skip(reader.long())
-        outer_stop = reader.stop
-        reader.at, reader.stop = start, reader.at
-        while reader.at < reader.stop:
-            if code == TABLE:
-                reader.skip(reader.octet())
-            skip_field(reader, depth - 1)
-        reader.stop = outer_stop
-    elif code in _FIXED_SIZES:
-        reader.skip(_FIXED_SIZES[code])
-    else:
-        raise MalformedError(f"{chr(code)!r} is not a field type")
-
-
 def split_table(entries: bytes, depth: int = DEEPEST) -> Fields:
     """The fields of a table that has no leading length. Of two with one name, the first counts."""
     reader = Reader(entries)
@@ -91,7 +66,7 @@ def split_table(entries: bytes, depth: int = DEEPEST) -> Fields:
     while reader.at < reader.stop:
         name = reader.short_string()
         start = reader.at
-        skip_field(reader, depth - 1)
+        _skip_field(reader, depth - 1)
         fields.setdefault(name, entries[start : reader.at])
     return fields
 
@@ -101,10 +76,7 @@ def join_table(fields: Fields) -> bytes:
 
 
 def decode_table(entries: bytes, depth: int = DEEPEST) -> Table:
-    return {
-        name.decode("utf-8", "replace"): decode_field(field)
-        for name, field in split_table(entries, depth).items()
-    }
+    return _read_entries(Reader(entries), depth - 1)
 
 
 def encode_table(table: Table) -> bytes:
@@ -112,24 +84,8 @@ def encode_table(table: Table) -> bytes:
 
 
 def decode_field(field: bytes) -> object:
-    """The value of a checked field. A long string that is not UTF-8 stays bytes."""
-    code = field[0]
-    if code == TEXT:
-        return _text_or_bytes(field[5:])
-    if code in _NUMBERS:
-        return _NUMBERS[code].unpack_from(field, 1)[0]
-    if code == BOOLEAN:
-        return field[1] != 0
-    if code == TABLE:
-        return decode_table(field[5:])
-    if code == ARRAY:
-        return [decode_field(item) for item in _items(field)]
-    if code == TIMESTAMP:
-        return Timestamp(int.from_bytes(field[1:], "big"))
-    if code == DECIMAL:
-        scale, digits = _DECIMAL.unpack_from(field, 1)
-        return Decimal(digits).scaleb(-scale)
-    return field[5:] if code == BYTES else None
+    """A long string that is not UTF-8 stays bytes."""
+    return _read_field(Reader(field), DEEPEST)
 
 
 def encode_field(value: object) -> bytes:
@@ -159,14 +115,68 @@ def text_field(raw: bytes) -> bytes:
     return b"S" + long_string(raw)
 
 
-def _items(array: bytes) -> list[bytes]:
-    reader = Reader(array, 5)
-    items = []
+def _skip_field(reader: Reader, depth: int) -> None:
+    """Step over a field, checking all of it. It may hold `depth` levels of tables and arrays."""
+    code = reader.octet()
+    if code in (TEXT, BYTES):
+        reader.skip(reader.long())
+    elif code in (TABLE, ARRAY):
+        inner = _enter(reader, depth)
+        while inner.at < inner.stop:
+            if code == TABLE:
+                inner.skip(inner.octet())
+            _skip_field(inner, depth - 1)
+    else:
+        reader.skip(_fixed_size(code))
+
+
+def _read_field(reader: Reader, depth: int) -> object:
+    code = reader.octet()
+    if code == TEXT:
+        return _text_or_bytes(reader.long_string())
+    if code == BYTES:
+        return reader.long_string()
+    if code == TABLE:
+        return _read_entries(_enter(reader, depth), depth - 1)
+    if code == ARRAY:
+        inner = _enter(reader, depth)
+        items = []
+        while inner.at < inner.stop:
+            items.append(_read_field(inner, depth - 1))
+        return items
+    raw = reader.take(_fixed_size(code))
+    if code == BOOLEAN:
+        return raw[0] != 0
+    if code == TIMESTAMP:
+        return Timestamp(int.from_bytes(raw, "big"))
+    if code == DECIMAL:
+        scale, digits = _DECIMAL.unpack(raw)
+        return Decimal(digits).scaleb(-scale)
+    return None if code == VOID else _NUMBERS[code].unpack(raw)[0]
+
+
+def _read_entries(reader: Reader, depth: int) -> Table:
+    table: Table = {}
     while reader.at < reader.stop:
-        start = reader.at
-        skip_field(reader, DEEPEST)
-        items.append(array[start : reader.at])
-    return items
+        name = reader.short_string().decode("utf-8", "replace")
+        table.setdefault(name, _read_field(reader, depth))
+    return table
+
+
+def _enter(reader: Reader, depth: int) -> Reader:
+    """Step over a table or an array, and give a reader of what is in it."""
+    if depth == 0:
+        raise NestingError("tables and arrays are nested too deeply")
+    inner = Reader(reader.data, reader.skip(reader.long()))
+    inner.stop = reader.at
+    return inner
+
+
+def _fixed_size(code: int) -> int:
+    size = _FIXED_SIZES.get(code)
+    if size is None:
+        raise MalformedError(f"{chr(code)!r} is not a field type")
+    return size
 
 
 def _text_or_bytes(raw: bytes) -> object:

@@ -1,0 +1,1 @@
+"""Task modules that real Celery and Dramatiq workers run. The environment names their broker."""
