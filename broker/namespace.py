@@ -128,6 +128,7 @@ class Namespace:
             sum(partition.log.size for topic in self.topics for partition in topic.partitions)
             + sum(cursor.log.size for queue in queues for cursor in queue.cursors)
             + sum(queue.delays.size for queue in queues if queue.delays is not None)
+            + self.sessions.census.stored_bytes()
         )
 
     def set_refusal(self, reason: str) -> None:

@@ -124,8 +124,12 @@ class Link(asyncio.Protocol):
                 self.relay(elsewhere, b"".join(self.transcript))
             raise
         self.transcript, self._muted = None, False
-        self._set_timer(None)
+        self.logged_in()
         return self.client
+
+    def logged_in(self) -> None:
+        """End the time limit on logging in, as `admit` does."""
+        self._set_timer(None)
 
     def relay(
         self, to: Elsewhere, unread: bytes, user: str = "", expires: int | None = None

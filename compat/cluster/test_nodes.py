@@ -10,6 +10,7 @@ from base64 import b64encode
 import msgspec
 import pika
 import pytest
+from confluent_kafka import Producer
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from paho.mqtt import client as paho
 from paho.mqtt import subscribe
@@ -130,16 +131,16 @@ def test_failover_keeps_offsets_transactions_sessions_retained_messages_and_coun
         session = {"hostname": "127.0.0.1", "port": heir.mqtt_port, "client_id": "s", "qos": 1}
         subscribe.simple(["kept", "later"], clean_session=False, protocol=paho.MQTTv311, **session)
         mqtt.publish("later", Note(b"queued"))
-    producer = KafkaProducer(bootstrap_servers=heir.kafka, transactional_id="x")
-    producer.init_transactions()
+    producer = Producer({"bootstrap.servers": heir.kafka, "transactional.id": "x"})
+    producer.init_transactions(PATIENCE)
     producer.begin_transaction()
-    producer.send("t", b"open").get(PATIENCE)
+    producer.produce("t", b"open")
+    assert producer.flush(PATIENCE) == 0
 
     owner.kill()
     assert nodes.owner(other_than=owner) is heir
 
-    producer.commit_transaction()
-    producer.close()
+    producer.commit_transaction(PATIENCE)
     with Kafka(heir) as kafka, Amqp(heir) as amqp:
         options = {"isolation_level": "read_committed", "auto_offset_reset": "earliest"}
         consumer = kafka.connect(KafkaConsumer, consumer_timeout_ms=PATIENCE * 1000, **options)
