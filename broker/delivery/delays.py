@@ -94,12 +94,14 @@ class Delays:
         if self._scanning or not self.count:
             return
         self._scanning = True
-        clears = self._clears
+        clears, count, size = self._clears, self.count, self.size
         start, stop = keys.under(self._kind, self._owner)
         limit = max(1, min(PAGE_MESSAGES, PAGE_BYTES * self.count // (self.size + 1)))
 
         def scanned(pairs: Pairs) -> None:
             if clears == self._clears:
+                if not pairs:  # those that were counted have been lost in a repair
+                    self._count(-count, -size)
                 self._release_due(pairs)
 
         self._journal.when_durable(lambda: self._journal.scan(start + b"\0", stop, limit, scanned))

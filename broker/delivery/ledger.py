@@ -44,6 +44,9 @@ class Ledger:
         pairs = self._journal.load(keys.under(KIND, self._owner, self._index))
         if not pairs:
             return None
+        if pairs[0][0] != keys.key(KIND, self._owner, self._index):  # lost in a repair
+            self._journal.erase(keys.under(KIND, self._owner, self._index))
+            return None
         position = keys.unpack(pairs[0][1], tuple[int, int, int, int])
         self.next, self.fresh, self.fresh_bytes, self.doubted = position
         self._written = {keys.number_at(key) for key, _ in pairs[1:]}

@@ -54,8 +54,11 @@ class Exchanges:
         }
         for key, value in space.journal.load(keys.under(BINDING_KIND)):
             record = keys.unpack(value, StoredBinding)
-            exchange = self.by_name[record.exchange]
-            target = targets.get(record.kind, space.topics.by_name)[record.target]
+            exchange = self.by_name.get(record.exchange)
+            target = targets.get(record.kind, space.topics.by_name).get(record.target)
+            if exchange is None or target is None:  # lost in a repair
+                space.journal.delete(key)
+                continue
             binding = Binding(target, exchange.pattern(record.key), record.author, record.protocol)
             binding.arguments, binding.id = record.arguments, keys.number_at(key)
             self._link(exchange, binding)

@@ -32,8 +32,12 @@ class SharedGroups:
         return (group for groups in self.by_name.values() for group in groups.values())
 
     def load(self) -> None:
-        for _, value in self.space.journal.load(keys.under(KIND)):
-            self._add(keys.unpack(value, StoredGroup)).load()
+        for key, value in self.space.journal.load(keys.under(KIND)):
+            stored = keys.unpack(value, StoredGroup)
+            if stored.topic in self.space.topics:
+                self._add(stored).load()
+            else:  # lost in a repair
+                self.space.journal.delete(key)
 
     def close(self) -> None:
         for group in self:

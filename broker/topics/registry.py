@@ -58,12 +58,12 @@ class Topics:
         journal = self.space.journal
         for _, value in journal.load(keys.under(KIND)):
             self._add(keys.unpack(value, StoredTopic))
-        for key, value in journal.load(keys.under(feed.KIND)):
-            self.by_log[keys.number_at(key)].feed.restore(value)
-        for key, value in journal.load(keys.under(compaction.KEY)):
-            self.by_log[keys.number_at(key)].compacted = keys.unpack(value, compaction.Progress)
-        for key, value in journal.load(keys.under(isolation.KEY)):
-            self.by_log[keys.number_at(key, 2)].isolation.restore(keys.number_at(key), value)
+        for partition, _, value in self._records(feed.KIND):
+            partition.feed.restore(value)
+        for partition, _, value in self._records(compaction.KEY):
+            partition.compacted = keys.unpack(value, compaction.Progress)
+        for partition, marker, value in self._records(isolation.KEY):
+            partition.isolation.restore(marker, value)
         self._load_producers()
         self.transactions.load()
 
@@ -166,11 +166,19 @@ class Topics:
             self.by_log[partition.log.id] = partition
             self.upkeep.review(partition)
 
+    def _records(self, kind: str) -> Iterator[tuple[Partition, int, bytes]]:
+        """Each record's partition, the last number of its key, and its value."""
+        for key, value in self.space.journal.load(keys.under(kind)):
+            # A repair may have lost the topic.
+            if partition := self.by_log.get(keys.number_at(key[: len(keys.key(kind, 0))])):
+                yield partition, keys.number_at(key), value
+
     def _load_producers(self) -> None:
-        pairs = self.space.journal.load(keys.under(producers.KEY))
-        states = [(key, keys.unpack(value, producers.Producer)) for key, value in pairs]
-        for key, state in sorted(states, key=lambda pair: pair[1].seen):
-            partition, producer = self.by_log[keys.number_at(key, 2)], keys.number_at(key)
+        states = [
+            (partition, producer, keys.unpack(value, producers.Producer))
+            for partition, producer, value in self._records(producers.KEY)
+        ]
+        for partition, producer, state in sorted(states, key=lambda each: each[2].seen):
             partition.producers.by_id[producer] = state
             if state.transaction_start != producers.NO_OFFSET:
                 partition.isolation.begin(producer, state.transaction_start)
