@@ -16,6 +16,8 @@ MESH_SPELLING: Final = "mesh"
 MQTT_SPELLING: Final = "mqtt"
 AMQP_SPELLING: Final = "amqp"
 
+SYSTEM: Final = "$SYS"  # the first level of the subjects that only the broker publishes on
+
 Level = tuple[int, str]
 _SWAP: Final = str.maketrans("./", "/.")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from hashlib import blake2b
 from queue import SimpleQueue
 from typing import Final, TypeVar
@@ -28,7 +29,8 @@ class Transfer:
         self.progress: Callable[[int], None] = lambda _: None
 
     def commit(self, shard: Shard, changes: list[Change]) -> None:
-        self._call(lambda done: shard.commit(changes, done))
+        ask: Callable[[Callable[[StoreError | None], None]], None] = partial(shard.commit, changes)
+        self._call(ask)
 
     def copy(self, source: Shard, target: Shard) -> None:
         """Replace all that the target holds. Raises `StoreError` unless it reads back the same."""
