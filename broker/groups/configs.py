@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from broker import keys
+from broker.access.user import Right
 from broker.errors import Invalid
 from broker.setting import HOUR, MINUTE, SECOND
 from broker.topics.config import Kind, Option
@@ -117,7 +118,9 @@ class GroupConfigs:
             self._limit_deliveries(client, group, self._number(values, SHARE_DELIVERIES))
         holder = self._space.groups.get(client, group) or self._stored.get(group)
         if values:
-            stored = _Stored(group, holder.owner if holder else client.user.name, values)
+            # An operator prepares a name for whoever will use it, and so does not hold it.
+            setter = "" if client.may(Right.MANAGE, group) else client.user.name
+            stored = _Stored(group, holder.owner if holder else setter, values)
             self._stored[group] = stored
             self._space.journal.put(keys.key(_KIND, group), keys.pack(stored))
         elif self._stored.pop(group, None):

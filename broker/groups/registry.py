@@ -193,9 +193,11 @@ class OffsetGroups:
         if len(name.encode()) > MAX_NAME_BYTES:
             raise Invalid(f"a group's name may have {MAX_NAME_BYTES} bytes at most", "group")
         self.configs.check_use(client, name)
-        if not shared and name in self._space.shared_groups:
-            raise _other_kind(name, Kind.SHARE, Kind.CONSUMER)
         head = Head(name, client.user.name)
+        if name in self._space.shared_groups:
+            head.owner = self.find(client, name).owner
+            if not shared:
+                raise _other_kind(name, Kind.SHARE, Kind.CONSUMER)
         group = self._groups[name] = Group(self._space, head)
         group.ledger.save(head)
         try:

@@ -6,6 +6,7 @@ from broker.access.user import Right
 from broker.errors import Denied
 from broker.groups.share import ShareMembership
 from broker.groups.sharer import Allowance, Sharer
+from broker.shared_groups.group import GroupDefinition
 from tests.groups.members import Classic, Subscriber, commit, committed, group, user
 
 ATTEMPTS = {
@@ -49,6 +50,27 @@ def test_configs_hold_a_name_for_the_user_who_set_them(world):
 
     with pytest.raises(Denied):
         commit(world, 1, client=user(world, "bob", read=["t"]))
+
+
+def test_an_operators_configs_leave_the_name_to_its_first_user(world):
+    configs = {"share.auto.offset.reset": "earliest"}
+    world.space.groups.configs.configure(user(world, "operator", manage=[">"]), "g", configs)
+
+    commit(world, 1, client=user(world, "alice", read=["t"]))
+
+    assert group(world).owner == "alice"
+
+
+def test_a_group_made_over_rest_stays_its_makers_when_kafka_members_come(world):
+    alice, bob = user(world, "alice", read=["t"]), user(world, "bob", read=[">"])
+    world.space.shared_groups.create(alice, world.space.topics.find("t"), "g", GroupDefinition())
+    world.topic("u")
+
+    with pytest.raises(Denied):
+        Subscriber(world, "m", kind=ShareMembership, client=bob).join("u")
+    Subscriber(world, "m", kind=ShareMembership).join("t")
+
+    assert group(world).owner == "alice"
 
 
 def test_an_offset_needs_the_right_to_read_its_topic(world):

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from itertools import groupby
-from typing import Final, TypeVar
+from typing import Any, Final, TypeVar
 from uuid import uuid4
+
+from msgspec.structs import asdict
 
 from broker.access.user import Right
 from broker.client import Client
 from broker.errors import BrokerError, Invalid
 from broker.groups.consumer import ConsumerMembership
-from broker.groups.records import Slot
+from broker.groups.records import Slot, Subscriber
 from broker.groups.share import ShareMembership
 from broker.groups.subscribers import AWAY, JOINING, Beat, Subscribers
 from protocols.kafka.apis import groups_embedded
@@ -68,28 +70,8 @@ def _consumers_not_described(
 def consumer_group_describe(
     call: Call[wire.ConsumerGroupDescribeResponse], request: wire.ConsumerGroupDescribeRequest
 ) -> wire.ConsumerGroupDescribeResponse:
-    def describe(name: str) -> wire.ConsumerGroup:
-        group = call.client.space.groups.membership(call.client, name, ConsumerMembership)
-        described = _summary(call.client, wire.ConsumerGroup, group)
-        described.members = [
-            wire.ConsumerMember(
-                member_id=member.id,
-                instance_id=member.instance_id,
-                rack_id=member.rack,
-                member_epoch=member.epoch,
-                client_id=member.client_id,
-                client_host=f"/{member.host}",
-                subscribed_topic_names=sorted(member.names),
-                subscribed_topic_regex=member.regex,
-                assignment=_named(call.client, member.assigned),
-                target_assignment=_named(call.client, member.target),
-                member_type=_CLASSIC_MEMBER if member.guest_timeout else _CONSUMER_MEMBER,
-            )
-            for member in group.members.values()
-        ]
-        return described
-
-    return wire.ConsumerGroupDescribeResponse(groups=_each(wire.ConsumerGroup, request, describe))
+    groups = _describe(call.client, request, ConsumerMembership, wire.ConsumerGroup, _consumer)
+    return wire.ConsumerGroupDescribeResponse(groups=groups)
 
 
 def _shares_not_described(
@@ -104,24 +86,8 @@ def _shares_not_described(
 def share_group_describe(
     call: Call[wire.ShareGroupDescribeResponse], request: wire.ShareGroupDescribeRequest
 ) -> wire.ShareGroupDescribeResponse:
-    def describe(name: str) -> wire.ShareGroup:
-        group = call.client.space.groups.membership(call.client, name, ShareMembership)
-        described = _summary(call.client, wire.ShareGroup, group)
-        described.members = [
-            wire.ShareMember(
-                member_id=member.id,
-                rack_id=member.rack,
-                member_epoch=member.epoch,
-                client_id=member.client_id,
-                client_host=f"/{member.host}",
-                subscribed_topic_names=sorted(member.names),
-                assignment=_named(call.client, member.assigned),
-            )
-            for member in group.members.values()
-        ]
-        return described
-
-    return wire.ShareGroupDescribeResponse(groups=_each(wire.ShareGroup, request, describe))
+    groups = _describe(call.client, request, ShareMembership, wire.ShareGroup, _sharer)
+    return wire.ShareGroupDescribeResponse(groups=groups)
 
 
 def _check_complete(request: wire.ConsumerGroupHeartbeatRequest) -> None:
@@ -174,35 +140,60 @@ def _heartbeat(
     return response
 
 
-def _each(
-    table: type[G], request: wire.ConsumerGroupDescribeRequest, describe: Callable[[str], G]
+def _describe(
+    client: Client,
+    request: wire.ConsumerGroupDescribeRequest,
+    kind: type[Subscribers],
+    table: type[G],
+    describe_member: Callable[[Client, Subscriber], Any],
 ) -> list[G]:
     groups: list[G] = []
     for name in dict.fromkeys(request.group_ids):
         try:
-            groups.append(describe(name))
+            group = client.space.groups.membership(client, name, kind)
+            for topic in group.topics():  # the description would give their names away
+                client.require(Right.READ, "topic", topic)
         except BrokerError as error:
             groups += _refused(table, [name], code_for(error), reason(error))
-        else:
-            if request.include_authorized_operations:
-                groups[-1].authorized_operations = GROUP_OPERATIONS
+            continue
+        described = table(
+            group_id=name,
+            group_state=group.state.value,
+            group_epoch=group.epoch,
+            assignment_epoch=group.epoch,
+            assignor_name=group.assignor,
+            members=[describe_member(client, member) for member in group.members.values()],
+        )
+        if request.include_authorized_operations:
+            described.authorized_operations = GROUP_OPERATIONS
+        groups.append(described)
     return groups
+
+
+def _sharer(client: Client, member: Subscriber) -> wire.ShareMember:
+    return wire.ShareMember(
+        member_id=member.id,
+        rack_id=member.rack,
+        member_epoch=member.epoch,
+        client_id=member.client_id,
+        client_host=f"/{member.host}",
+        subscribed_topic_names=sorted(member.names),
+        assignment=_named(client, member.assigned),
+    )
+
+
+def _consumer(client: Client, member: Subscriber) -> wire.ConsumerMember:
+    return wire.ConsumerMember(
+        **asdict(_sharer(client, member)),
+        instance_id=member.instance_id,
+        subscribed_topic_regex=member.regex,
+        target_assignment=_named(client, member.target),
+        member_type=_CLASSIC_MEMBER if member.guest_timeout else _CONSUMER_MEMBER,
+    )
 
 
 def _refused(table: type[G], names: list[str], code: Code, text: str) -> list[G]:
     return [table(error_code=code, error_message=text, group_id=name) for name in names]
-
-
-def _summary(client: Client, table: type[G], group: Subscribers) -> G:
-    for topic in group.topics():
-        client.require(Right.READ, "topic", topic)  # the description would give its name away
-    return table(
-        group_id=group.name,
-        group_state=group.state.value,
-        group_epoch=group.epoch,
-        assignment_epoch=group.epoch,
-        assignor_name=group.assignor,
-    )
 
 
 def _by_topic(slots: Iterable[Slot]) -> list[wire.TopicPartitions]:
