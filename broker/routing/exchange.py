@@ -136,7 +136,8 @@ class HeadersExchange(Exchange):
             arguments = msgspec.msgpack.decode(binding.arguments)
         mode = arguments.pop("x-match", "all")
         if mode not in ("all", "any", "all-with-x", "any-with-x"):
-            raise Invalid(f"x-match is {mode!r}; it must be all, any, all-with-x or any-with-x")
+            expected = "expected all, any, all-with-x, or any-with-x"
+            raise Invalid(f"Invalid x-match field value {mode!r}; {expected}")
         wanted: dict[str, bytes | None] = {
             name: None if value is None else spell(value)
             for name, value in arguments.items()
@@ -174,7 +175,7 @@ class HashExchange(Exchange):
 
     def pattern(self, key: str) -> Pattern:
         if not (key.isascii() and key.isdigit() and int(key) > 0):
-            raise Invalid(f"the binding key {key!r} must be a weight: a whole number above 0")
+            raise Invalid(f"The binding key must be an integer above 0, its weight: {key!r}")
         return literal(key)
 
     def match(self, key: str, envelope: Envelope | None) -> list[Binding]:

@@ -82,16 +82,14 @@ class Router:
         if exchange is None:
             return []
         search = Search(self.space, user, AMQP, None, envelope)
-        for key in _keys(envelope):
-            if user.may(Right.WRITE, _written(address.exchange, key)):
-                search.start(exchange, key)
+        keys = [k for k in _keys(envelope) if user.may(Right.WRITE, _written(exchange.name, k))]
+        search.start(exchange, tuple(keys))
         return search.targets()
 
     def forward(self, exchange: Exchange, item: Item) -> None:
         """Route a message that an exchange has held back, under the rights of its maker."""
         search = Search(self.space, self.space.author(exchange.author), AMQP, None, item.envelope)
-        for key in (item.address().key, *_keys(item.envelope)[1:]):
-            search.start(exchange, key, item.terms)
+        search.start(exchange, (item.address().key, *_keys(item.envelope)[1:]), item.terms)
         if not search.found:
             self.space.unrouted += 1
         for target, terms in search.targets():
@@ -102,8 +100,13 @@ class Router:
         user, subject = self.space.author(""), envelope.address.subject
         targets = self._targets(user, protocol, MESH, subject, None)
         if targets is None:
+<<<<<<< ours
             search = Search(self.space, user, protocol, None, envelope)
             search.start(self.space.exchanges.get(MESH), subject)
+=======
+            search = Search(self.space, user, KAFKA, None, envelope)
+            search.start(self.space.exchanges.get(MESH), (subject,))
+>>>>>>> theirs
             targets = search.targets()
         return targets
 
@@ -111,7 +114,7 @@ class Router:
         """Every binding that a message on a subject would follow, of those the client may see."""
         check_depth(subject, self.space.settings.max_subject_levels)
         search = Search(self.space, client.user, protocol, None, None)
-        search.start(self.space.exchanges.get(MESH), subject)
+        search.start(self.space.exchanges.get(MESH), (subject,))
         return [binding for binding in search.followed if client.sees(binding.target.name)]
 
     def subscribe(
@@ -181,7 +184,7 @@ class Router:
         if exchange.definition.internal:
             raise Denied(f"cannot publish to internal exchange {name!r}", EXCHANGE, name)
         search = Search(self.space, user, protocol, sender, None)
-        search.start(exchange, key)
+        search.start(exchange, (key,))
         if search.varies:
             return None
         targets = search.targets()
@@ -199,7 +202,7 @@ class Router:
         search = Search(self.space, client.user, client.protocol, route.sender, envelope)
         for key in _keys(envelope):
             self.check_writer(client.user, exchange.name, key)
-            search.start(exchange, key)
+        search.start(exchange, _keys(envelope))
         return search.targets()
 
 

@@ -18,6 +18,11 @@ from broker.routing.mesh import AMQP, merge
 if TYPE_CHECKING:
     from broker.namespace import Namespace
 
+# The routing key, then any CC and BCC. As in RabbitMQ they travel together: if one matches, all go
+# on to a bound exchange, and none goes to the alternate.
+Keys = tuple[str, ...]
+Step = tuple[Exchange, Keys, Terms]
+
 
 class Search:
     """With no envelope, it finds what any message with the key would reach, or that it varies."""
@@ -39,56 +44,56 @@ class Search:
         self._protocol = protocol
         self._sender = sender
         self._envelope = envelope
-        self._visited: set[tuple[Exchange, str]] = set()
+        self._visited: set[tuple[Exchange, Keys]] = set()
 
     def targets(self) -> list[Target]:
         return list(self.found.items())
 
-    def start(self, exchange: Exchange, key: str, terms: Terms = PLAIN) -> None:
+    def start(self, exchange: Exchange, keys: Keys, terms: Terms = PLAIN) -> None:
         """Walk from an exchange that the publisher is known to have the right to use."""
-        unvisited = [(exchange, key, terms)]
+        unvisited: list[Step] = [(exchange, keys, terms)]
         while unvisited:
-            exchange, key, terms = unvisited.pop()
-            if (exchange, key) in self._visited:
+            exchange, keys, terms = unvisited.pop()
+            if not keys or (exchange, keys) in self._visited:
                 continue
-            self._visited.add((exchange, key))
-            for onward, onward_key, onward_terms in self._step(exchange, key, terms):
-                if self._may_enter(onward, onward_key):
-                    unvisited.append((onward, onward_key, onward_terms))
+            self._visited.add((exchange, keys))
+            for onward, onward_keys, onward_terms in self._step(exchange, keys, terms):
+                allowed = tuple(key for key in onward_keys if self._may_enter(onward, key))
+                unvisited.append((onward, allowed, onward_terms))
 
-    def _step(
-        self, exchange: Exchange, key: str, terms: Terms
-    ) -> list[tuple[Exchange, str, Terms]]:
+    def _step(self, exchange: Exchange, keys: Keys, terms: Terms) -> list[Step]:
         """Add the destinations that one exchange leads to; return the exchanges."""
         space, envelope = self._space, self._envelope
         if not exchange.name:
-            named = space.queues.by_name.get(key) or space.streams.topic(key)
-            if named is not None:
-                self._add(named, terms)
+            for key in keys:
+                named = space.queues.by_name.get(key) or space.streams.topic(key)
+                if named is not None:
+                    self._add(named, terms)
             return []
         if isinstance(exchange, MeshExchange):
-            return self._step_mesh(key if exchange.name == MESH else swap(key))
+            return self._step_mesh(keys if exchange.name == MESH else _swapped(keys))
         self.varies = self.varies or exchange.reads_message or exchange.delays is not None
         if exchange.delays is not None and envelope is not None and envelope.handling.delay_ms > 0:
             self._add(exchange, terms)
             return []
-        bindings = exchange.match(key, envelope)
+        bindings = {binding: None for key in keys for binding in exchange.match(key, envelope)}
         alternate = exchange.definition.alternate
         if not bindings and alternate is not None and alternate in space.exchanges.by_name:
-            return [(space.exchanges.by_name[alternate], key, terms)]
-        onward: list[tuple[Exchange, str, Terms]] = []
+            return [(space.exchanges.by_name[alternate], keys, terms)]
+        onward: list[Step] = []
         for binding in bindings:
             self.followed.append(binding)
             target = binding.target
             if isinstance(target, Exchange):
-                onward.append((target, key, terms))
+                onward.append((target, keys, terms))
             else:
                 self._add(target, replace(terms, routed=True) if target.kind == TOPIC else terms)
         return onward
 
-    def _step_mesh(self, subject: str) -> list[tuple[Exchange, str, Terms]]:
-        onward: list[tuple[Exchange, str, Terms]] = []
-        for binding in self._space.router.mesh.match(subject, self._protocol):
+    def _step_mesh(self, subjects: Keys) -> list[Step]:
+        mesh, protocol = self._space.router.mesh, self._protocol
+        onward: list[Step] = []
+        for binding in {each: None for key in subjects for each in mesh.match(key, protocol)}:
             target, terms = binding.target, binding.terms
             if binding.no_local:
                 self.personal = True
@@ -96,10 +101,10 @@ class Search:
                     continue
             self.followed.append(binding)
             dotted = binding.pattern.spelling == AMQP_SPELLING
-            if dotted and self._protocol != AMQP:
+            if dotted and protocol != AMQP:
                 terms = replace(terms, dotted=True)
             if isinstance(target, Exchange):
-                onward.append((target, swap(subject) if dotted else subject, terms))
+                onward.append((target, _swapped(subjects) if dotted else subjects, terms))
             elif target.kind == TOPIC:
                 self._add(target, replace(terms, routed=True, captured=True))
             else:
@@ -116,3 +121,7 @@ class Search:
     def _add(self, target: Destination, terms: Terms) -> None:
         earlier = self.found.get(target)
         self.found[target] = terms if earlier is None else merge(earlier, terms)
+
+
+def _swapped(keys: Keys) -> Keys:
+    return tuple(swap(key) for key in keys)
