@@ -137,4 +137,12 @@ class Ledger:
 def load_records(journal: Journal) -> Iterator[Record]:
     """Every stored record, each after the head of its group."""
     decoder: msgspec.msgpack.Decoder[Record] = msgspec.msgpack.Decoder(Record)
-    return (decoder.decode(value) for _, value in journal.load(keys.under(_KIND)))
+    prefix = None
+    for key, value in journal.load(keys.under(_KIND)):
+        record = decoder.decode(value)
+        if isinstance(record, Head):
+            prefix = keys.key(_KIND, record.name)
+        if prefix and key.startswith(prefix):
+            yield record
+        else:  # its head was lost in a repair
+            journal.delete(key)
