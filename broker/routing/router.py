@@ -100,13 +100,8 @@ class Router:
         user, subject = self.space.author(""), envelope.address.subject
         targets = self._targets(user, protocol, MESH, subject, None)
         if targets is None:
-<<<<<<< ours
             search = Search(self.space, user, protocol, None, envelope)
-            search.start(self.space.exchanges.get(MESH), subject)
-=======
-            search = Search(self.space, user, KAFKA, None, envelope)
             search.start(self.space.exchanges.get(MESH), (subject,))
->>>>>>> theirs
             targets = search.targets()
         return targets
 
