@@ -15,6 +15,8 @@ from triwire._process import PROTOCOLS
 OURS = "Triwire"
 PEERS = {"kafka": "Apache Kafka", "rabbitmq": "RabbitMQ", "mosquitto": "Mosquitto"}
 VARIANTS = {"interpreted": "Triwire, interpreted", "permissions": "Triwire, permissions on"}
+# The tests run Kafka with settings that make it start sooner and work slower.
+AS_SHIPPED = {"kafka": {"config": {}, "jvm": ("-Xmx1g", "-Xms1g")}}
 SETTLE_SECONDS = 1
 # CPU seconds of work before anything is measured: a JVM compiles its hot code as it goes.
 WARM_AFTER = {"kafka": 20}
@@ -41,7 +43,7 @@ class Contestant(ExitStack):
         directory = Path(self.enter_context(tempfile.TemporaryDirectory(dir=toolchains.CACHE)))
         if kind in PEERS:
             peer = importlib.import_module(f"compat.peers.{kind}")
-            self.broker = self.enter_context(peer.start(directory))
+            self.broker = self.enter_context(peer.start(directory, **AS_SHIPPED.get(kind, {})))
             self.ready_seconds = self.broker.ready_seconds
         else:
             config = PERMISSIONS if kind == "permissions" else None

@@ -53,5 +53,5 @@ SCENARIOS = (
     _kafka("kafka-100b-100p", "100 B, 100 partitions", 1.5, 1_500_000, partitions=100),
     _kafka("kafka-1kb-3p", "1 KB, 3 partitions", 1.5, 200_000, size=1024),
     _kafka("kafka-1kb-100p", "1 KB, 100 partitions", 1.5, 200_000, size=1024, partitions=100),
-    _kafka("kafka-synced", "100 B, 3 partitions, flush.messages=1", None, 1_500_000, durable=True),
+    _kafka("kafka-synced", "100 B, flush.messages=1", None, 1_500_000, durable=True),
 )

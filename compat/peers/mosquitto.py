@@ -9,7 +9,6 @@ from compat.peers.process import HOST, accepts, free_ports, running
 CONFIG = """\
 listener {port} {host}
 allow_anonymous true
-set_tcp_nodelay true
 # Past its default of 1,000 queued messages it drops, and a benchmark counts every one.
 max_queued_messages 100000
 """
