@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from protocols.kafka.apis.metadata import MAX_MISSING
 from protocols.kafka.codes import Code
 from protocols.kafka.connection import MAX_HELD_BYTES
 from protocols.kafka.registry import handlers
@@ -180,3 +181,12 @@ def test_a_request_for_too_many_topics_makes_none(world, socket):
     (response,) = socket.responses(CREATE_TOPICS)
     assert {it.error_code for it in response.topics} == {Code.POLICY_VIOLATION}
     assert not world.space.topics.by_name
+
+
+def test_metadata_refuses_to_look_up_far_more_topics_than_exist(socket):
+    topics = [WantedTopic(name=f"t{n}") for n in range(MAX_MISSING + 1)]
+
+    socket.send(METADATA, MetadataRequest(topics=topics))
+
+    (response,) = socket.responses(METADATA)
+    assert {it.error_code for it in response.topics} == {Code.POLICY_VIOLATION}

@@ -54,9 +54,8 @@ def describe_configs(
     call: Call[DescribeConfigsResponse], request: DescribeConfigsRequest
 ) -> DescribeConfigsResponse:
     check_count(request.resources)
-    return DescribeConfigsResponse(
-        results=[_describe(call, it, request) for it in request.resources]
-    )
+    wanted = {(it.resource_type, it.resource_name): it for it in request.resources}.values()
+    return DescribeConfigsResponse(results=[_describe(call, it, request) for it in wanted])
 
 
 def _describe(

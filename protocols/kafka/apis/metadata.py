@@ -36,6 +36,8 @@ from protocols.kafka.schemas.metadata import (
 
 # One request makes at most so many topics. The client is told to ask again for the rest.
 MAX_AUTO_CREATED: Final = 1000
+# A refusal is built for each topic that is not there, all in one turn of the loop.
+MAX_MISSING: Final = 10_000
 MAX_PAGE_PARTITIONS: Final = 2000
 BROKER_ENDPOINT: Final = 1
 CONTROLLER_ENDPOINT: Final = 2
@@ -56,6 +58,7 @@ def metadata(call: Call[MetadataResponse], request: MetadataRequest) -> Metadata
     if request.topics is None or (call.version == 0 and not request.topics):
         topics = [_metadata_of(call, it, request) for it in client.space.topics.visible(client)]
     else:
+        _check_count(call, len(request.topics))
         ceiling = len(client.space.topics.by_name) + MAX_AUTO_CREATED
         # Each topic once, or a short request could ask for a boundless answer.
         wanted = {it.name if it.topic_id == NO_UUID else it.topic_id: it for it in request.topics}
@@ -70,6 +73,12 @@ def metadata(call: Call[MetadataResponse], request: MetadataRequest) -> Metadata
         topics=topics,
         cluster_authorized_operations=operations.on_cluster(client) if asked else NOT_ASKED,
     )
+
+
+def _check_count(call: Call[Any], named: int) -> None:
+    if named > len(call.client.space.topics.by_name) + MAX_MISSING:
+        text = f"the request names {named} topics, over {MAX_MISSING} more than there are"
+        raise Refused(Code.POLICY_VIOLATION, text)
 
 
 def _look_up(
@@ -132,6 +141,7 @@ def describe_topic_partitions(
 ) -> DescribeTopicPartitionsResponse:
     client = call.client
     start = request.cursor or PageStart(topic_name="", partition_index=0)
+    _check_count(call, len(request.topics))
     names = {it.name for it in request.topics}
     if start.partition_index < 0 or (request.cursor and names and start.topic_name not in names):
         raise Refused(Code.INVALID_REQUEST, "the cursor is not within the topics asked for")
