@@ -81,7 +81,6 @@ def tool(name: str, *arguments, stdin: str = "", jvm=()) -> str:
 
 @contextmanager
 def start(directory: Path, config=LIKE_TRIWIRE, jvm=QUICK_JVM):
-    """For Kafka as it ships, as a benchmark wants it, give `config={}, jvm=("-Xmx1g", "-Xms1g")`."""
     port, controller = free_ports(2)
     place = {
         "listeners": f"PLAINTEXT://{HOST}:{port},CONTROLLER://{HOST}:{controller}",

@@ -50,6 +50,8 @@ class Login:
         if self._stage is Stage.GREETING and self._link.client is None:
             try:
                 self._link.admit(self._unproved_user(), None, client_id)
+            except Elsewhere:
+                self._link.logged_in()
             except BrokerError:
                 pass  # it may yet use SASL; if not, `require` meets the same refusal
 
@@ -89,7 +91,7 @@ class Login:
             try:
                 self._link.admit(user, None, client_id)
             except Elsewhere:
-                pass  # its next request is relayed
+                self._link.logged_in()  # its next request is relayed
         elif user is not self._proved:
             raise LoginFailed("a connection cannot change its user")
         self._proved, self._expires_at = user, expires_at
