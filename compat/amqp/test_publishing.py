@@ -139,6 +139,7 @@ def test_direct_reply_to_reaches_the_asking_channel(amqp, other):
     assert replies[0].properties.correlation_id == "7"
 
 
+@pytest.mark.own
 def test_a_direct_reply_to_a_consumer_that_has_gone_is_unroutable(amqp, other):
     queue = amqp.queue()
     amqp.consume(REPLY_QUEUE, auto_ack=True)

@@ -26,6 +26,7 @@ from protocols.amqp.codec.frames import (
     HEARTBEAT,
     HEARTBEAT_FRAME,
     METHOD,
+    OLDER_HEADER,
     PROTOCOL_HEADER,
     PUBLISH,
     method_frame,
@@ -168,11 +169,11 @@ class Connection:
             self.link.resume(BLOCKED)
 
     def _greet(self, data: bytes) -> int:
-        if data.startswith(PROTOCOL_HEADER):
+        if data.startswith((PROTOCOL_HEADER, OLDER_HEADER)):
             self._state = State.SERVING
             self.handshake.greet(self._version)
             return len(PROTOCOL_HEADER)
-        if not PROTOCOL_HEADER.startswith(data):
+        if len(data) >= len(PROTOCOL_HEADER) or not b"AMQP".startswith(data[:4]):
             self.link.send(PROTOCOL_HEADER)
             self.link.close()
         return 0

@@ -43,7 +43,7 @@ def declare(client: Client, name: str, arguments: Arguments) -> Topic:
     if (size := arguments.integer(X_MAX_BYTES)) is not None:
         config["retention.bytes"] = str(size)
     streams = client.space.streams
-    if name in streams:
+    if streams.arguments.get(name):  # one that was imported has no record to conflict with
         arguments.require_recorded(streams.arguments[name])
     return streams.declare(client, name, config, arguments.record())
 

@@ -22,6 +22,7 @@ from tests.amqp.test_codec import EVERY_ENTRY
 from tests.amqp.wire import content_header
 
 PUBLISH = method_frame(1, m.BasicPublish())
+IMMEDIATE = method_frame(1, m.BasicPublish(immediate=True))
 NOT_UTF8 = encode_method(m.QueueDeclare(queue="??")).replace(b"??", b"\xff\xfe")
 
 
@@ -49,8 +50,8 @@ def with_headers(entries):
         pytest.param(content_header(0), 505, id="header with no method"),
         pytest.param(frame(BODY, 1, b"x"), 505, id="body with no method"),
         pytest.param(PUBLISH + PUBLISH, 505, id="method inside content"),
-        pytest.param(PUBLISH + content_header(1) + frame(BODY, 1, b"xx"), 505, id="long body"),
-        pytest.param(method_frame(1, m.BasicPublish(immediate=True)), 540, id="immediate"),
+        own(PUBLISH + content_header(1) + frame(BODY, 1, b"xx"), 505, id="long body"),
+        pytest.param(IMMEDIATE + content_header(0), 540, id="immediate"),
         pytest.param(method_frame(1, m.BasicQos(prefetch_size=1)), 540, id="prefetch size"),
         pytest.param(method_frame(1, m.BasicRecover(requeue=False)), 540, id="recover in place"),
         own(frame(METHOD, 1, b""), 501, id="empty method"),

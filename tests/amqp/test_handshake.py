@@ -3,7 +3,7 @@
 import pytest
 
 from protocols.amqp.codec import methods as m
-from protocols.amqp.codec.frames import HEARTBEAT, PROTOCOL_HEADER, method_frame
+from protocols.amqp.codec.frames import HEARTBEAT, OLDER_HEADER, PROTOCOL_HEADER, method_frame
 from protocols.amqp.codec.tables import encode_table
 
 
@@ -30,6 +30,14 @@ def test_another_protocol_is_told_which_one_is_spoken(dial, server, opening):
     wire.write(opening)
 
     assert wire.stream.read() == PROTOCOL_HEADER
+
+
+def test_a_client_that_announces_0_9_is_served(dial, server):
+    wire = dial(server)
+
+    wire.write(OLDER_HEADER)
+
+    assert wire.expect(m.ConnectionStart).version_minor == 9
 
 
 @pytest.mark.parametrize(

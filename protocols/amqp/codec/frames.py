@@ -8,6 +8,7 @@ from typing import Final
 from protocols.amqp.codec.engine import Method, encode_method
 
 PROTOCOL_HEADER: Final = b"AMQP\x00\x00\x09\x01"
+OLDER_HEADER: Final = b"AMQP\x01\x01\x00\x09"  # of 0-9, whose clients RabbitMQ serves alike
 
 METHOD: Final = 1
 HEADER: Final = 2
