@@ -194,6 +194,17 @@ def test_cc_and_bcc_add_keys_and_bcc_is_removed(amqp):
         assert delivery.headers == {"CC": ["cc"], "n": 1}
 
 
+def test_a_messages_keys_travel_together(amqp):
+    alternate, onward = amqp.exchange("fanout"), amqp.exchange()
+    exchange = amqp.exchange(alternate_exchange=alternate)
+    amqp.channel.exchange_bind(onward, exchange, "cc")
+    reached, spared = amqp.bound(onward, "to"), amqp.bound(alternate)
+
+    amqp.publish("to", "m", exchange=exchange, headers={"CC": ["cc"]})
+
+    assert (amqp.drain(reached), amqp.drain(spared)) == (["m"], [])
+
+
 def test_cc_must_be_an_array(amqp):
     with refused(406, "invalid message"):
         amqp.publish("to", headers={"CC": "cc"})

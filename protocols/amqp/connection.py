@@ -134,6 +134,8 @@ class Connection:
         self.link.resume(ANSWER)
 
     def fail(self, refusal: Refusal) -> None:
+        if self._state is State.ENDED:
+            return  # as when the socket has been handed to the node that serves its vhost
         log.warning("amqp client %s:%d closed: %r", *self.link.peer, refusal.text)
         self._leave(State.FAILING)
         class_id, method_id = divmod(self.method_id, 1 << 16)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Final
 
 from broker.access.logins import GUEST, Origin
 from broker.access.user import User
-from broker.errors import BrokerError, Denied, LoginFailed, NotFound
+from broker.errors import BrokerError, Denied, LoginFailed, NotFound, Unavailable
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.engine import Method
 from protocols.amqp.codec.frames import SMALLEST_FRAME_MAX
@@ -169,9 +169,10 @@ class Handshake:
         except NotFound:
             raise Refusal(Code.NOT_ALLOWED, f"vhost {vhost} not found") from None
         except Denied as error:
-            # A user is not told whether a namespace that they may not enter exists.
             words = f"access to vhost '{vhost}' refused for user '{self.user_name}'"
             raise Refusal(Code.NOT_ALLOWED, f"{words}: {error}") from None
+        except Unavailable as error:
+            raise Refusal(Code.CONNECTION_FORCED, str(error)) from None  # which clients retry
         except BrokerError as error:
             raise Refusal(Code.NOT_ALLOWED, f"access to vhost '{vhost}' refused: {error}") from None
         self._step = Step.DONE
