@@ -1,8 +1,11 @@
 """A pika connection with the few verbs that most tests here are written in."""
 
 import itertools
+import json
+from base64 import b64encode
 from contextlib import contextmanager
 from typing import NamedTuple
+from urllib.request import Request, urlopen
 
 import pika
 import pytest
@@ -32,6 +35,16 @@ def bodies(deliveries):
 def dashed(arguments):
     """`x_max_length=1` as `{"x-max-length": 1}`."""
     return {name.replace("_", "-"): value for name, value in arguments.items()}
+
+
+def rest(broker, verb, path, body, login=None):
+    """Make a REST call that is expected to succeed."""
+    headers = {"Content-Type": "application/json"}
+    if login:
+        headers["Authorization"] = f"Basic {b64encode(login.encode()).decode()}"
+    urlopen(
+        Request(broker.http_url + path, json.dumps(body).encode(), headers, method=verb)
+    ).close()
 
 
 @contextmanager

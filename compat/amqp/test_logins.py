@@ -8,7 +8,7 @@ import pytest
 import trustme
 from pika.exceptions import ProbableAccessDeniedError, ProbableAuthenticationError
 
-from compat.amqp.client import refused
+from compat.amqp.client import refused, rest
 from compat.launched import Launched
 
 pytestmark = pytest.mark.own
@@ -112,6 +112,21 @@ def test_what_a_user_may_not_do_is_403(connect, broker, use):
 
     with refused(403, "in vhost 'team' refused for user 'alice'"):
         use(connect(url(broker, "alice", "team")))
+
+
+def test_losing_the_right_to_read_closes_a_live_consumers_channel(connect, broker, name):
+    def allow(*read):
+        user = {"password": PASSWORD, "read": read, "manage": [name]}
+        rest(broker, "PUT", f"/v1/users/{name}", user, f"root:{PASSWORD}")
+
+    allow(name)
+    amqp = connect(url(broker, name, "%2F"))
+    amqp.consume(amqp.queue(name))
+
+    allow()
+
+    with refused(403, f"refused for user '{name}'"):
+        amqp.sync()
 
 
 def test_vhosts_share_neither_queues_nor_reply_addresses(connect, broker, name):

@@ -1,25 +1,16 @@
 """What Triwire's queues do beyond RabbitMQ's, asked for by AMQP arguments and headers."""
 
-import json
 import time
-from urllib.request import Request, urlopen
 
 import pytest
 
-from compat.amqp.client import bodies, refused
+from compat.amqp.client import bodies, refused, rest
 from compat.waiting import eventually
 
 pytestmark = pytest.mark.own
 
 NEVER = 3_600_000  # milliseconds
 ELIGIBLE = {"x-dmq-eligible": True}
-
-
-def call(server, verb, path, body):
-    headers = {"Content-Type": "application/json"}
-    urlopen(
-        Request(server.http_url + path, json.dumps(body).encode(), headers, method=verb)
-    ).close()
 
 
 def reasons(delivery):
@@ -177,13 +168,13 @@ def test_a_subject_too_long_for_a_routing_key_is_skipped(amqp, server, name):
     inbox = amqp.consume(pushed)
     messages = [{"subject": f"{name}/{level}", "body": level} for level in ("x" * 255, "short")]
 
-    call(server, "POST", "/v1/publish", {"messages": messages})
+    rest(server, "POST", "/v1/publish", {"messages": messages})
 
     assert (amqp.drain(pulled), amqp.received(inbox, 1)) == (["short"], ["short"])
 
 
 def test_a_queue_made_over_rest_conflicts_only_with_the_arguments_given(amqp, server, name):
-    call(server, "PUT", f"/v1/queues/{name}", {"max_redeliveries": 3, "ttl_ms": NEVER})
+    rest(server, "PUT", f"/v1/queues/{name}", {"max_redeliveries": 3, "ttl_ms": NEVER})
 
     assert amqp.queue(name) == amqp.queue(name, x_delivery_limit=3)
     with refused(406, "received '4' but current is '3'"):
