@@ -77,6 +77,11 @@ class Client:
                 return right
         return Right.READ
 
+    @property
+    def holder(self) -> str:
+        """Whose a group is that it sets up. An admin does that for others, so it is nobody's."""
+        return "" if self.user.admin else self.user.name
+
     def may_use(self, owner: str, name: str) -> bool:
         """A group, session or transactional id is its maker's, and theirs who manage its name."""
         return owner in ("", self.user.name) or self.may(Right.MANAGE, name)
