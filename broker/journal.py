@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from typing import Final, TypeVar
 
@@ -10,6 +11,8 @@ from broker.envelope import Envelope
 from broker.message import Terms
 from broker.store.changes import Change, Erase, Put
 from broker.store.interface import Pairs, Shard, StoreError
+
+log = logging.getLogger("triwire.journal")
 
 T = TypeVar("T")
 Action = Callable[[], None]
@@ -152,10 +155,15 @@ class Journal:
     def _seal(self) -> None:
         if self.closed or self._sealed != self.durable or not self._wanted:
             return
-        while self._writers:
-            writers, self._writers = self._writers, []
-            for write in writers:
-                write()
+        try:
+            while self._writers:
+                writers, self._writers = self._writers, []
+                for write in writers:
+                    write()
+        except Exception:
+            log.exception("internal error while a commit was being sealed")
+            self._fail(StoreError("an internal error left a commit incomplete"))
+            return
         changes, self._changes = self._changes, []
         self._sealed_waiters = self._reveals + self._open_waiters
         self._reveals, self._open_waiters = [], []
@@ -177,8 +185,11 @@ class Journal:
         if self._wanted:
             self.clock.soon(self._seal)
         for action in waiters:
-            if not self.closed:
-                action()
+            try:
+                if not self.closed:
+                    action()
+            except Exception:  # one client's fault must not leave the others unanswered
+                log.exception("internal error after a commit")
 
     def _fail(self, error: StoreError) -> None:
         if not self.closed:

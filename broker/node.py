@@ -1,4 +1,4 @@
-"""One running broker: its catalogue of users and namespaces, and the namespaces that it serves."""
+"""One running broker: its catalogue of users and namespaces, and the way in for every client."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ from broker.clock import Clock
 from broker.cluster import Cluster, Elsewhere
 from broker.errors import BrokerError, Conflict, Denied, Unavailable, missing
 from broker.formats import check_format
+from broker.hosting import NO_DATABASE, Hosting
 from broker.journal import Journal
 from broker.log import Cache
 from broker.names import check_name
 from broker.namespace import Namespace
 from broker.quotas import Limits
 from broker.settings import CoreSettings
-from broker.store.changes import DeleteLog, Erase
 from broker.store.interface import Store, StoreError
 from broker.store.roster import CATALOGUE, Member, Registry
 from broker.topics.eviction import Eviction
@@ -39,8 +39,6 @@ CLUSTER_KEY: Final = keys.key("cluster")
 # How often the disk and the storage quotas are looked at, and a failed shard is tried again.
 WATCH_MS: Final = 250
 FOR_EVER: Final = 1 << 60
-MOVED: Final = "the namespace is moving to another node; connect again"
-NO_DATABASE: Final = "this node cannot reach its database, and serves nothing until it can"
 
 
 class StoredNamespace(msgspec.Struct, frozen=True):
@@ -68,7 +66,7 @@ class Node:
         self.closing = False
         self.known: dict[str, StoredNamespace] = {}
         self.namespaces: dict[str, Namespace] = {}  # those that are being served
-        self._leaving: set[str] = set()  # shards that are being handed over
+        self._hosting = Hosting(self)
         self._connections = 0
         self._catalogue_waiters: list[Callable[[BrokerError | None], None]] = []
         self._alarm = Alarm(clock, self.review)
@@ -77,8 +75,7 @@ class Node:
         self.logins = Logins(self)
         self._load_catalogue()
         if registry is None:
-            for name in self.known:
-                self._serve(name)
+            self._hosting.reconcile()
         else:
             registry.watch(self.review)
         self.review()
@@ -108,6 +105,9 @@ class Node:
         if owner is not None and owner.id != self.id and owner.card.link:
             raise Elsewhere(name, owner)
         raise Unavailable(f"namespace {name!r} is not being served at present", KIND, name)
+
+    def shards(self) -> list[str]:
+        return [each.shard for each in self.known.values()]
 
     def owner(self, name: str) -> Member | None:
         """In a cluster, the node that serves a namespace."""
@@ -176,12 +176,10 @@ class Node:
             raise Conflict("the default namespace cannot be deleted", KIND, name)
         if residents:
             raise Conflict(f"namespace {name!r} is home to user {residents[0]!r}", KIND, name)
-        shard = self.known.pop(name).shard
-        del self.namespaces[name]
+        del self.known[name]
         self.catalogue.delete(keys.key(KIND, name))
         audit("namespace deleted", name=name, by=by.name)
-        why = Unavailable(f"namespace {name!r} has been deleted")
-        space.close(why, lambda: self.catalogue.when_durable(lambda: self._wipe(shard)))
+        self._hosting.delete(space)
 
     def after_catalogue(self, done: Callable[[BrokerError | None], None]) -> None:
         """Call `done` once the changes to users and namespaces are durable, or have failed."""
@@ -191,7 +189,7 @@ class Node:
             if self.cluster is None or self.closing or self.cluster.card.link is None:
                 done(None)
             else:
-                self.cluster.when_spread(self._shards(), lambda: done(None))
+                self.cluster.when_spread(self.shards(), lambda: done(None))
 
         if self.catalogue.closed:
             done(Unavailable("the change could not be stored"))
@@ -199,13 +197,29 @@ class Node:
             self._catalogue_waiters.append(done)
             self.catalogue.when_durable(durable)
 
+    def review(self) -> None:
+        """Serve what this node should and nothing else, and refuse where storage is full."""
+        if self.closing:
+            return
+        self._alarm.at(self.clock.now() + WATCH_MS)
+        try:
+            self._catch_up()
+        except StoreError as error:
+            log.error("cannot load yet: %s", error)
+            self._alarm.at(self.clock.now() + 4 * WATCH_MS)
+        usage = self.store.usage()
+        low = not self._eviction.copes(usage) and usage.low
+        if low != self.disk_low:
+            log.warning("the disk is low" if low else "the disk has room again")
+        self.disk_low = low
+        for space in list(self.namespaces.values()):
+            if space.name in self.known:
+                space.quotas.limits = self.known[space.name].limits
+            space.set_refusal(self._refusal(space))
+
     def failed(self, space: Namespace, error: StoreError) -> None:
-        """A commit or a read has failed. What is in memory cannot be trusted, so it is reloaded."""
-        log.error("namespace %r stops, and will be reloaded: %s", space.name, error)
-        if self.namespaces.get(space.name) is space:
-            del self.namespaces[space.name]
-        self._leaving.discard(space.shard)
-        space.abandon(Unavailable(f"the store failed: {error}"))
+        """A commit or a read of a namespace has failed."""
+        self._hosting.failed(space, error)
         if self.closing:
             self._closed(space.name)
 
@@ -262,103 +276,25 @@ class Node:
         self.known[name] = StoredNamespace(name, shard, limits)
         self.catalogue.put(keys.key(KIND, name), keys.pack(self.known[name]))
 
-    def _serve(self, name: str) -> None:
-        stored = self.known[name]
-        space = Namespace(self, name, stored.shard, stored.limits)
-        try:
-            space.load()
-        except StoreError:
-            space.abandon(Unavailable("the namespace could not be loaded"))
-            raise
-        self.namespaces[name] = space
-        if self.cluster is not None:
-            log.info(
-                "this node now serves namespace %r, at epoch %d", name, space.journal.shard.epoch
-            )
-        if self.on_serve is not None:
-            self.on_serve(space)
-
-    def _shards(self) -> list[str]:
-        return [each.shard for each in self.known.values()]
-
-    def _wipe(self, name: str) -> None:
-        shard = self.store.open(name)
-        changes = [Erase(b"", b"\xff"), *(DeleteLog(id) for id in shard.logs())]
-        shard.commit(changes, lambda _: shard.close())
-
-    def review(self) -> None:
-        """Serve what this node should and nothing else, and refuse where storage is full."""
-        if self.closing:
-            return
-        self._alarm.at(self.clock.now() + WATCH_MS)
-        try:
-            self._recover()
-        except StoreError as error:
-            log.error("cannot load yet: %s", error)
-            self._alarm.at(self.clock.now() + 4 * WATCH_MS)
-        usage = self.store.usage()
-        low = not self._eviction.copes(usage) and usage.low
-        if low != self.disk_low:
-            log.warning("the disk is low" if low else "the disk has room again")
-        self.disk_low = low
-        for space in list(self.namespaces.values()):
-            space.quotas.limits = self.known[space.name].limits
-            space.set_refusal(self._refusal(space))
-
-    def _recover(self) -> None:
+    def _catch_up(self) -> None:
         cluster = self.cluster
         if cluster is not None:
-            self._follow(cluster)
+            cluster.roster = cluster.registry.roster
+            self.serving_until = self.clock.now() + cluster.roster.lease_left_ms()
+            self._hosting.abandon_lost(cluster)
             if not cluster.leased:
                 return
         if self.catalogue.closed:
             self._load_catalogue()
-            self._catalogue_changed()
-        if cluster is not None:
-            self._refresh_catalogue(cluster)
-        wanted = set(self._shards()) if cluster is None else cluster.wanted(self._shards())
-        for name, stored in list(self.known.items()):
-            if name not in self.namespaces:
-                if stored.shard in wanted - self._leaving:
-                    self._serve(name)
-            elif cluster is not None and stored.shard not in wanted and self._owns(name):
-                self._hand_over(cluster, name, stored.shard)
-
-    def _owns(self, name: str) -> bool:
-        owner = self.owner(name)
-        return owner is not None and owner.id == self.id
-
-    def _follow(self, cluster: Cluster) -> None:
-        """Take in the latest roster, and stop serving what is no longer surely this node's."""
-        cluster.roster = cluster.registry.roster
-        self.serving_until = self.clock.now() + cluster.roster.lease_left_ms()
-        for name, space in list(self.namespaces.items()):
-            if cluster.lost(self.known[name].shard, space.journal.shard.epoch):
-                log.warning("this node has lost namespace %r", name)
-                del self.namespaces[name]
-                space.abandon(Unavailable(MOVED if cluster.leased else NO_DATABASE))
-
-    def _refresh_catalogue(self, cluster: Cluster) -> None:
-        """Other nodes write to it too. It is read only while nothing of ours is on its way."""
-        version = cluster.roster.catalogue_version
-        if version != cluster.card.catalogue_version and self.catalogue.idle:
-            self._read_catalogue()
-            self._catalogue_changed()
-            cluster.show(catalogue_version=version)
-
-    def _catalogue_changed(self) -> None:
-        for name, space in list(self.namespaces.items()):
-            if name not in self.known or self.known[name].shard != space.shard:
-                self.namespaces.pop(name).abandon(missing(KIND, name))
-        self.rights_changed()
-
-    def _hand_over(self, cluster: Cluster, name: str, shard: str) -> None:
-        def release() -> None:
-            self._leaving.discard(shard)
-            cluster.registry.release(shard)
-
-        self._leaving.add(shard)
-        self.namespaces.pop(name).close(Unavailable(MOVED), release)
+            self.rights_changed()
+        # Other nodes write to the catalogue too. It is read while nothing of ours is on its way.
+        if cluster is not None and self.catalogue.idle:
+            version = cluster.roster.catalogue_version
+            if version != cluster.card.catalogue_version:
+                self._read_catalogue()
+                self.rights_changed()
+                cluster.show(catalogue_version=version)
+        self._hosting.reconcile()
 
     def _refusal(self, space: Namespace) -> str:
         quota = space.quotas.limits.max_storage_bytes

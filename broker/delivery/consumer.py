@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from enum import Enum
 from typing import TYPE_CHECKING, Final
+
+from broker.errors import BrokerError, Unavailable
 
 if TYPE_CHECKING:
     from broker.client import Client
     from broker.delivery.lease import Lease
     from broker.delivery.source import Source
-    from broker.errors import BrokerError
+
+log = logging.getLogger("triwire.delivery")
 
 UNLIMITED: Final = 1 << 60
 
@@ -108,6 +112,13 @@ class Consumer:
         self.cancel()
         if self.on_cancel is not None:
             self.on_cancel(error)
+
+    def fail(self) -> None:
+        """`deliver` has raised. End this consumer's connection, and no other."""
+        log.exception("internal error while delivering to %r", self.client.name)
+        self.close()
+        if self.client.drop is not None:
+            self.client.drop(Unavailable("an internal error ended this connection; see the log"))
 
     def join(self, source: Source) -> None:
         self.source = source

@@ -227,8 +227,11 @@ class Source(Destination):
 
     def hand(self, lease: Lease, consumer: Consumer) -> None:
         self.lend(lease, consumer)
-        if consumer.deliver is not None:
-            consumer.deliver(lease)
+        try:
+            if consumer.deliver is not None:
+                consumer.deliver(lease)
+        except Exception:  # the publisher and the other consumers are not to blame
+            consumer.fail()
 
     def unready(self, lease: Lease) -> None:
         self.ready -= 1
@@ -441,7 +444,8 @@ class Source(Destination):
         lease.stage = Stage.ENDED
         consumer.let_go(lease)
         self.unacked -= 1
-        self.wake()
+        if self.ready or self.watchers:
+            self.wake()
         return not self.closed
 
     def _schedule(self, lease: Lease, due: int) -> None:

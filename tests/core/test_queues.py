@@ -247,3 +247,12 @@ def test_a_low_disk_refuses_what_would_be_stored_and_resumes_unaided(world):
     world.clock.advance(1000)
     world.publish("kept")
     assert world.drain() == ["passing", "kept"]
+
+
+def test_a_consumer_that_fails_harms_no_other_client(world):
+    world.queue()
+    dropped = []
+    world.consume(client=world.connect(drop=dropped.append), deliver=lambda lease: 1 / 0)
+    healthy = world.consume()
+    assert world.publish("a", durable=False) == [ROUTED]
+    assert (healthy.bodies, len(dropped)) == (["a"], 1)

@@ -1,0 +1,103 @@
+"""Which namespaces a node serves: loading them, losing them, and handing them over."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING, Final
+
+from broker.cluster import Cluster
+from broker.errors import Unavailable
+from broker.namespace import Namespace
+from broker.store.changes import DeleteLog, Erase
+from broker.store.interface import StoreError
+
+if TYPE_CHECKING:
+    from broker.node import Node
+
+log = logging.getLogger("triwire.node")
+
+MOVED: Final = "the namespace is moving to another node; connect again"
+NO_DATABASE: Final = "this node cannot reach its database, and serves nothing until it can"
+
+
+class Hosting:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._served = node.namespaces
+        self._leaving: set[str] = set()  # shards that are being handed over
+
+    def reconcile(self) -> None:
+        """Serve what this node should and nothing else. Raises `StoreError` if one fails."""
+        node, cluster = self._node, self._node.cluster
+        for name, space in list(self._served.items()):
+            if name not in node.known or node.known[name].shard != space.shard:
+                self._abandon(name, f"namespace {name!r} has been deleted")
+        shards = node.shards()
+        wanted = set(shards) if cluster is None else cluster.wanted(shards)
+        errors: list[StoreError] = []
+        for name, stored in list(node.known.items()):
+            if name in self._served:
+                if cluster is not None and stored.shard not in wanted:
+                    self._hand_over(cluster, name, stored.shard)
+            elif stored.shard in wanted and stored.shard not in self._leaving:
+                try:
+                    self._serve(name)
+                except StoreError as error:
+                    errors.append(error)
+        if errors:
+            raise errors[0]
+
+    def abandon_lost(self, cluster: Cluster) -> None:
+        """Stop serving what is no longer surely this node's."""
+        for name, space in list(self._served.items()):
+            if cluster.lost(space.shard, space.journal.shard.epoch):
+                log.warning("this node has lost namespace %r", name)
+                self._abandon(name, MOVED if cluster.leased else NO_DATABASE)
+
+    def failed(self, space: Namespace, error: StoreError) -> None:
+        """What is in memory cannot be trusted now. The next `reconcile` loads it again."""
+        log.error("namespace %r stops, and will be reloaded: %s", space.name, error)
+        if self._served.get(space.name) is space:
+            del self._served[space.name]
+        self._leaving.discard(space.shard)
+        space.abandon(Unavailable(f"the store failed: {error}"))
+
+    def delete(self, space: Namespace) -> None:
+        """Its contents go only once the catalogue has durably forgotten it."""
+
+        def wipe() -> None:
+            shard = self._node.store.open(space.shard)
+            changes = [Erase(b"", b"\xff"), *(DeleteLog(id) for id in shard.logs())]
+            shard.commit(changes, lambda _: shard.close())
+
+        del self._served[space.name]
+        why = Unavailable(f"namespace {space.name!r} has been deleted")
+        space.close(why, lambda: self._node.catalogue.when_durable(wipe))
+
+    def _serve(self, name: str) -> None:
+        node, stored = self._node, self._node.known[name]
+        space = Namespace(node, name, stored.shard, stored.limits)
+        try:
+            space.load()
+        except StoreError:
+            space.abandon(Unavailable("the namespace could not be loaded"))
+            raise
+        self._served[name] = space
+        if node.cluster is not None:
+            log.info("this node serves namespace %r, at epoch %d", name, space.journal.shard.epoch)
+        if node.on_serve is not None:
+            node.on_serve(space)
+
+    def _abandon(self, name: str, why: str) -> None:
+        self._served.pop(name).abandon(Unavailable(why))
+
+    def _hand_over(self, cluster: Cluster, name: str, shard: str) -> None:
+        def release() -> None:
+            self._leaving.discard(shard)
+            cluster.registry.release(shard)
+
+        # A roster from before this node took the shard does not speak of giving it up.
+        owner = cluster.owner(shard)
+        if owner is not None and owner.id == cluster.id:
+            self._leaving.add(shard)
+            self._served.pop(name).close(Unavailable(MOVED), release)
