@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Any, Final, get_origin
+from typing import Any, Final, get_origin, get_type_hints
 
 import msgspec
 
@@ -29,7 +29,7 @@ def read_body(data: bytes, kind: type[Any]) -> Any:
 
 
 def read_query(values: Mapping[str, list[str]], kind: type[Any]) -> Any:
-    lists = {each.name for each in msgspec.structs.fields(kind) if get_origin(each.type) is list}
+    lists = {name for name, hint in get_type_hints(kind).items() if get_origin(hint) is list}
     given = {name: each if name in lists else each[-1] for name, each in values.items()}
     try:
         return msgspec.convert(given, kind, strict=False)

@@ -72,10 +72,10 @@ def _read(file: BinaryIO) -> Sections:
         read_body(data, Definitions)
         document = json.loads(data)
     except (Invalid, ValueError) as error:
-        raise click.ClickException(f"{file.name} is not a definitions file: {error}") from None
+        raise click.ClickException(f"that is not a definitions file: {error}") from None
     sections = {name: document[name] for name in Definitions.__struct_fields__ if name in document}
     if not sections:
-        raise click.ClickException(f"{file.name} has none of the sections of a definitions file")
+        raise click.ClickException("that has none of the sections of a definitions file")
     return sections
 
 
