@@ -1,4 +1,4 @@
-"""What any request meets: validation, limits, other sites' pages, probes and the OpenAPI document."""
+"""What any request meets: validation, limits, foreign pages, probes and the OpenAPI document."""
 
 import re
 import socket
