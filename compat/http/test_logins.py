@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
 import pytest
@@ -41,9 +42,12 @@ def test_curl_signs_paths_queries_and_bodies(user, name, key):
     assert curl(key, f"{user.url}/v1/whoami", provider="triwire:triwire:a:b")["user"] == name
 
 
-def test_a_stale_signature_is_refused(user, key):
-    problem = curl(key, f"{user.url}/v1/whoami", "-H", "X-Amz-Date: 20200101T000000Z")
-    assert (problem["status"], "stale" in problem["detail"]) == (401, True)
+@pytest.mark.parametrize(("minutes", "status"), [(-6, 401), (-2, 200), (2, 200), (9, 401)])
+def test_a_signature_must_be_from_about_now(user, key, monkeypatch, minutes, status):
+    signed_at = datetime.now(UTC) + timedelta(minutes=minutes)
+    monkeypatch.setattr("botocore.auth.get_current_datetime", lambda: signed_at)
+    response = signed(key, user.url, "GET", "/v1/whoami").ask("GET", "/v1/whoami")
+    assert (response.status, "stale" in str(response.value)) == (status, status == 401)
 
 
 def test_a_wrong_secret_and_a_revoked_key_are_refused(user, name, key):

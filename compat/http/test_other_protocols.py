@@ -116,5 +116,6 @@ def test_an_application_can_declare_again_what_was_imported(rest, channel, name)
 
 async def test_flower_reads_a_queues_length(server, rest, name):
     rest.send(rest.put(f"/v1/queues/{name}"), "a", "b")
-    (queue,) = await RabbitMQ(server.amqp_url, f"{server.http_url}/api/").queues([name])
+    default_vhost = f"amqp://guest:guest@127.0.0.1:{server.amqp_port}//"
+    (queue,) = await RabbitMQ(default_vhost, f"{server.http_url}/api/").queues([name])
     assert queue["messages"] == 2

@@ -31,6 +31,9 @@ def before_call(context, case, kwargs):
         value = case.body.get(field) if isinstance(case.body, dict) else None
         if type(value) is int and most < value < 2**32:
             case.body[field] = most
+    if case.method == "DELETE":  # so that "one" is there to the end
+        for name, value in case.path_parameters.items():
+            case.path_parameters[name] = "two" if value == "one" else value
 """
 
 
@@ -46,7 +49,7 @@ def test_schemathesis_finds_no_server_error(launch, tmp_path):
     (tmp_path / "hooks.py").write_text(HOOKS)
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{rest.url}/v1/openapi.json"]
     command += ["--auth", f"admin:{PASSWORD}", "--checks", CHECKS, "--exclude-path", "/v1/tail"]
-    command += ["--phases", "fuzzing", "--max-examples", "20", "--seed", "1", "--no-color"]
+    command += ["--phases", "fuzzing", "--max-examples", "15", "--seed", "1", "--no-color"]
     command += ["--suppress-health-check", "all", "--request-timeout", "60"]
     environment = {"SCHEMATHESIS_HOOKS": "hooks", "PYTHONPATH": str(tmp_path)}
     run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)

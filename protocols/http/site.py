@@ -11,7 +11,6 @@ from http import HTTPStatus
 from typing import TYPE_CHECKING, Any, Final
 
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 from msgspec import json
 
 from broker.access.audit import audit
@@ -21,6 +20,7 @@ from protocols.http import openapi, problems
 from protocols.http.assets import CONTENT_SECURITY_POLICY, console_files
 from protocols.http.authentication import authenticate
 from protocols.http.call import Call, Service
+from protocols.http.framing import Framing
 from protocols.http.meter import Meter
 from protocols.http.operation import JSON, JSON_LINES, resolve
 from protocols.http.probes import PROBES, probe
@@ -37,7 +37,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("triwire.http")
 
-IDLE_SECONDS: Final = 75  # longer than load balancers keep a connection, so that they close first
 FINISH_SECONDS: Final = 0.5  # for requests under way at shutdown
 _ALWAYS: Final = {
     "Server": "Triwire",
@@ -57,17 +56,10 @@ class Site:
         self._adapter = adapter
         self._service = Service(adapter.node, adapter.settings, Meter(adapter.node))
         self._console = console_files()
-        self._server = web.Server(
-            self._serve,
-            handler_cancellation=True,
-            access_log=None,
-            logger=_MalformedRequests(log),
-            auto_decompress=False,
-            keepalive_timeout=IDLE_SECONDS,
-        )
+        self._server = web.Server(self._serve, handler_cancellation=True)
 
     def handler(self) -> asyncio.Protocol:
-        return self._server()
+        return Framing(self._server)
 
     async def close(self) -> None:
         self._service.stopping = True
@@ -172,16 +164,6 @@ class Site:
             except ConnectionError:
                 pass  # the reader has left, which is how most streams end
         return response
-
-
-class _MalformedRequests(logging.LoggerAdapter[logging.Logger]):
-    """aiohttp would log a traceback that quotes the faulty line, which may hold a secret."""
-
-    def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
-        if isinstance(kwargs.get("exc_info"), HttpProcessingError):
-            self.logger.log(min(level, logging.WARNING), "a malformed HTTP request was refused")
-        else:
-            super().log(level, msg, *args, **kwargs)
 
 
 def _response(body: bytes, media_type: str, status: int = HTTPStatus.OK) -> web.Response:

@@ -63,6 +63,7 @@ def test_an_unknown_path_or_method_is_a_problem(rest):
     rest.refused(400, "GET", "/v1/queues/%ff")
     rest.refused(400, "GET", "/v1/queues?search=%ff")
     rest.refused(400, "GET", "/mqtt")
+    rest.refused(400, "GET", "/v1/queues", search="a" * 20_000)
     assert rest.ask("PATCH", "/v1/queues/q").getheader("Allow") == "PUT, GET, DELETE"
 
 
