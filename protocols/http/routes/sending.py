@@ -12,7 +12,6 @@ from broker.errors import TooLarge
 from broker.message import PLAIN, Message
 from broker.routing.destination import REFUSED, ROUTED
 from broker.routing.router import Route
-from broker.sessions.session import check_publishable
 from broker.setting import SECOND
 from protocols.http.call import Call
 from protocols.http.declarations import Fields, Text
@@ -70,7 +69,6 @@ async def publish(call: Call, body: Publications) -> Published:
     ways = []
     for index, sent in enumerate(body.messages):
         with about(f"messages[{index}].subject"):
-            check_publishable(sent.subject)
             way = client.space.router.route(client, MESH, sent.subject)
         ways.append((way, DURABLE | RETAINED if sent.retain else DURABLE))
     return await _send(call, ways, messages)
