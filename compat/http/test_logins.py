@@ -63,6 +63,7 @@ def test_a_request_altered_after_signing_is_refused(user, name, key):
     client.refused(401, "PUT", target, b'{"ttl_ms": 2}')
     client.refused(401, "DELETE", target, body)
     client.refused(401, "PUT", target.replace("%20b", "%20c"), body)
+    client.refused(401, "PUT", target.replace("%20b", "%2520b"), body)
     client.refused(401, "PUT", target.replace("a=1", "a=2"), body)
     client.using({"Host": "other.example"}).refused(401, "PUT", target, body)
 

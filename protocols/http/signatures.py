@@ -51,11 +51,13 @@ class Signature:
         for part in self._scope.split("/"):
             key = hmac.digest(key, part.encode(), "sha256")
         path, _, query = target.partition("?")
+        # As sent, a path with %25 reads like the escaped form of another, so it must be escaped.
+        paths = {quote(path)} if "%25" in path else {path, quote(path)}
         headers = "".join(f"{name}:{value}\n" for name, value in self._headers.items())
         rest = (headers, self._signed, sha256(body).hexdigest())
         return any(
             hmac.compare_digest(self._sign(key, "\n".join((method, *each, *rest))), self._offered)
-            for each in product({path, quote(path)}, {query, _canonical(query)})
+            for each in product(paths, {query, _canonical(query)})
         )
 
     def _sign(self, key: bytes, request: str) -> str:

@@ -69,13 +69,14 @@ def test_users_get_the_rights_that_can_be_said_exactly(admin, name):
     permission = {"user": name, "vhost": name, "read": ".*", "write": r"^a\..*", "configure": "b+"}
     report = admin.post(
         "/v1/definitions",
-        vhosts=[{"name": name}],
+        vhosts=[{"name": name, "limits": [["max-queues", 5]]}],
         users=[{"name": name, "password_hash": "AAAA", "tags": ""}],
         permissions=[permission],
     )
     view = admin.get(f"/v1/users/{name}")
     assert [view[right] for right in ("read", "write", "manage")] == [[">"], ["a/>"], []]
     assert (view["namespace"], view["has_password"]) == (name, False)
+    assert admin.get(f"/v1/namespaces/{name}")["max_queues"] == 5
     assert "'b+' has no exact patterns" in str(report)
     assert "needs a new password" in str(report)
 

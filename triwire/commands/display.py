@@ -40,7 +40,7 @@ def table(rows: Sequence[Row], columns: str) -> str:
     laid_out = []
     for name in columns.split():
         cells = [name.replace("_", " ").upper(), *(spell(name, row.get(name)) for row in rows)]
-        numeric = any(type(row.get(name)) in (int, float) for row in rows)
+        numeric = not name.endswith("_at") and any(type(r.get(name)) in (int, float) for r in rows)
         width = max(map(len, cells))
         laid_out.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in cells])
     return "\n".join("  ".join(line).rstrip() for line in zip(*laid_out, strict=True))

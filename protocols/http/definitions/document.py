@@ -4,7 +4,7 @@ Unknown fields are let through, since each release of RabbitMQ adds some. A `vho
 the export of a single one.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
@@ -14,7 +14,7 @@ from protocols.http.declarations import GroupFields, QuotaFields, TopicFields
 class VhostRecord(Struct, omit_defaults=True):
     name: str
     quotas: QuotaFields | None = None
-    limits: Any = None
+    limits: dict[str, int] | list[tuple[str, int]] = []
     metadata: dict[str, Any] | None = None
 
 
@@ -39,11 +39,14 @@ class ExchangeRecord(Named, kw_only=True):
 
 
 class BindingRecord(Struct, kw_only=True):
+    """`protocol` is Triwire's: with the mesh off, a binding gets only that one's messages."""
+
     source: str
     vhost: str | None = None
     destination: str
     destination_type: str = "queue"
     routing_key: str = ""
+    protocol: Literal["amqp", "http"] = "amqp"
     arguments: dict[str, Any] = {}
 
 

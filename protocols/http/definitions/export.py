@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from broker.queues.arguments import QUEUE_TYPE
 from broker.routing.destination import EXCHANGE, QUEUE
 from broker.routing.exchanges import BUILT_IN
+from broker.routing.mesh import HTTP
 from protocols.http.declarations import (
     GroupFields,
     QuotaFields,
@@ -87,6 +88,7 @@ def _exchanges(out: Definitions, space: Namespace) -> None:
                 destination=binding.target.name,
                 destination_type=EXCHANGE if binding.target.kind == EXCHANGE else QUEUE,
                 routing_key=binding.key,
+                protocol="http" if binding.protocol == HTTP else "amqp",
                 arguments=binding_arguments(binding),
             )
             for binding in exchange.outgoing.values()

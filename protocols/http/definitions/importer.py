@@ -17,7 +17,7 @@ from broker.queues.definition import QueueDefinition
 from broker.routing.destination import EXCHANGE, QUEUE, Destination
 from broker.routing.exchange_definition import ExchangeDefinition
 from broker.routing.exchanges import BUILT_IN
-from broker.routing.mesh import AMQP
+from broker.routing.mesh import HTTP
 from protocols.http.declarations import QuotaFields, put_group, put_namespace, put_topic
 from protocols.http.definitions.arguments import Arguments, read_exchange, read_policy, read_stream
 from protocols.http.definitions.document import (
@@ -47,7 +47,9 @@ _UNSUPPORTED: Final = {
     "global_parameters": "there are no global parameters",
     "topic_permissions": "give the user read and write patterns instead, which cover subjects",
 }
-_OWN_TO_A_CLUSTER: Final = ("internal_cluster_id", "cluster_name", "cluster_tags")
+_VHOST_LIMITS: Final = {"max-queues": "max_queues", "max-connections": "max_connections"}
+# Parameters that only name the old cluster, or repeat what a vhost's record says.
+_REDUNDANT: Final = ("limits", "internal_cluster_id", "cluster_name", "cluster_tags")
 
 
 class Importer:
@@ -102,18 +104,22 @@ class Importer:
         for section, reason in _UNSUPPORTED.items():
             for record in getattr(self._file, section):
                 name, vhost = str(record.get("name", record.get("user", ""))), record.get("vhost")
-                if name not in _OWN_TO_A_CLUSTER:
+                if name not in _REDUNDANT:
                     vhost = vhost if isinstance(vhost, str) else None
                     self._skipped.append(Omission(section, vhost, name, f"not imported: {reason}"))
 
-    def _client(self, vhost: str | None) -> Client:
-        """As an AMQP client, so that with the mesh off its bindings get AMQP's messages."""
+    def _client(self, vhost: str | None, protocol: str = HTTP) -> Client:
         space = self._call.enter(self._call.namespace if vhost is None else vhost).space
-        return space.caller(AMQP, self._call.user)
+        return space.caller(protocol, self._call.user)
 
     def _vhost(self, record: VhostRecord) -> list[str]:
-        put_namespace(self._call.node, self._call.user, record.name, record.quotas or QuotaFields())
-        omissions = ["its limits are left out; set its quotas"] if record.limits else []
+        quotas, omissions = record.quotas or QuotaFields(), []
+        for name, limit in dict(record.limits).items():
+            if name in _VHOST_LIMITS:
+                quotas = replace(quotas, **{_VHOST_LIMITS[name]: limit if limit >= 0 else None})
+            else:
+                omissions.append(f"the limit {name} has no counterpart")
+        put_namespace(self._call.node, self._call.user, record.name, quotas)
         if (record.metadata or {}).get("default_queue_type") in ("quorum", "stream"):
             omissions.append("queues declared later are classic unless they say otherwise")
         return omissions
@@ -176,7 +182,7 @@ class Importer:
         return []
 
     def _binding(self, record: BindingRecord) -> list[str]:
-        client, name = self._client(record.vhost), record.destination
+        client, name = self._client(record.vhost, record.protocol), record.destination
         space = client.space
         target: Destination | None
         if record.destination_type == EXCHANGE:
