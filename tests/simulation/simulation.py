@@ -67,6 +67,7 @@ class Simulation:
 
     def _close(self):
         self.stop()
+        self.clock.loop.stopped = True  # It is inside `close`, so it runs nothing else.
         self.store.close()
 
     def _live(self):
