@@ -15,7 +15,7 @@ from broker.sessions.census import Census
 from broker.sessions.outbound import Outbound
 from broker.sessions.records import RECEIPT, SESSION, SUBSCRIPTION, StoredSession, Subscription
 from broker.sessions.retained import Retained
-from broker.sessions.session import Presence, Session, TakenOver, check_publishable
+from broker.sessions.session import Presence, Session, TakenOver
 from broker.sessions.shares import Shares
 from broker.sessions.terminal import Terminal
 from broker.sessions.wills import Will
@@ -80,7 +80,6 @@ class Sessions:
         space, client = self.space, terminal.client
         user = client.user
         if greeting.will is not None:
-            check_publishable(greeting.will.address.subject)
             space.router.check_writer(user, MESH, greeting.will.address.subject)
         old = self.by_name.get(client.name)
         if old is not None:

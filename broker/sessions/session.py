@@ -11,14 +11,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import Enum
-from typing import Final
 
 from msgspec.structs import replace
 
 from broker import keys
 from broker.alarm import Alarm
 from broker.envelope import MESH
-from broker.errors import BrokerError, Conflict, Denied
+from broker.errors import BrokerError, Conflict
 from broker.queues.queue import Queue
 from broker.routing.router import Route
 from broker.sessions.outbound import Outbound
@@ -26,8 +25,6 @@ from broker.sessions.records import RECEIPT, SESSION, StoredSession
 from broker.sessions.subscriptions import Subscriptions
 from broker.sessions.terminal import Terminal
 from broker.sessions.wills import Will
-
-SYSTEM: Final = "$SYS"
 
 
 class Presence(Enum):
@@ -38,11 +35,6 @@ class Presence(Enum):
 
 class TakenOver(Conflict):
     """Another connection has the session now."""
-
-
-def check_publishable(subject: str) -> None:
-    if subject.partition("/")[0] == SYSTEM:
-        raise Denied(f"only the broker publishes under {SYSTEM}", "subject", subject)
 
 
 class Session:
@@ -157,7 +149,6 @@ class Session:
 
     def route(self, outbound: Outbound, subject: str) -> Route:
         """Raises `Denied` or `Invalid`."""
-        check_publishable(subject)
         return self._space.router.route(outbound.terminal.client, MESH, subject, self.queue)
 
     def receive(self, id: int) -> None:

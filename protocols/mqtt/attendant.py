@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Final
 
 from broker.errors import BrokerError
+from broker.patterns import SYSTEM
 from broker.sessions.outbound import Outbound, Verdict
-from broker.sessions.session import SYSTEM, Session
+from broker.sessions.session import Session
 from broker.sessions.subscriptions import Catchup
 from protocols.link import Link
 from protocols.mqtt.codec import kinds, reasons, requests
