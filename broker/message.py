@@ -82,6 +82,7 @@ class Terms(msgspec.Struct, frozen=True, omit_defaults=True):
     dotted: bool = False  # it came from another protocol through `amq.topic`
     routed: bool = False  # a topic got it from the router, so it is not published again
     captured: bool = False  # a topic got it from the mesh, so it shows its subject
+    publisher: str | None = None  # while an exchange delays it, the user whose rights it has
 
 
 USUAL: Final = Handling()

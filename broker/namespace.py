@@ -11,7 +11,7 @@ from broker.access.user import User
 from broker.client import Client, Traffic
 from broker.delivery.delays import SCRATCH_KIND
 from broker.delivery.receivers import Receivers
-from broker.errors import BrokerError
+from broker.errors import BrokerError, LimitReached
 from broker.formats import check_format
 from broker.groups.registry import OffsetGroups
 from broker.journal import Journal
@@ -121,6 +121,13 @@ class Namespace:
     def caller(self, protocol: str, user: User) -> Client:
         """A client with no connection, such as a REST request or a will."""
         return Client(self, protocol, user)
+
+    def check_room(self, kind: str, count: int) -> None:
+        """Refuse to come to hold so many of one kind of thing, each of which takes memory."""
+        limit = self.settings.max_entities
+        if count > limit:
+            text = f"{count} {kind} in namespace {self.name!r} are over {limit} (max_entities)"
+            raise LimitReached(text, "quota", "max_entities")
 
     def stored_bytes(self) -> int:
         queues = self.queues.by_id.values()

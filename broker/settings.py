@@ -33,6 +33,12 @@ class CoreSettings:
     )
     max_connections: int = setting(100_000, "Connections to this node.", least=1)
     max_partitions: int = setting(100_000, "Partitions of one topic.", least=1, most=2**20)
+    max_entities: int = setting(
+        250_000,
+        "Of each kind in a namespace: queues, exchanges, partitions, groups, transactional ids "
+        "and sessions. Also the named consumers of a broadcasting group.",
+        least=1,
+    )
     max_subscriptions: int = setting(
         100_000, "Subscriptions and bindings of one queue, topic, exchange or session.", least=1
     )
@@ -45,6 +51,9 @@ class CoreSettings:
     )
     max_failed_logins: int = setting(
         20, "Failed logins a minute, per user name and address, before more are refused.", least=1
+    )
+    max_waiting_logins: int = setting(
+        10_000, "Passwords that wait to be hashed, before more logins are refused.", least=1
     )
     secret_key: str = setting(
         "",

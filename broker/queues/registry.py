@@ -65,7 +65,10 @@ class Queues:
         if name in self.by_name or name in self.space.streams:
             raise Conflict(f"queue {name!r} exists", QUEUE, name)
         self.check_policy(client, definition.policy, name)
+        if not nobodys_business and _outlet(definition.policy):
+            client.require(Right.READ, QUEUE, name)
         self.space.quotas.check("max_queues", len(self.by_name) + self._lacks(definition.policy))
+        self.space.check_room("queues", len(self.by_name) + 1)
         queue = self._declare(name, definition, definition.durable and not owned, client.user.name)
         if owned:
             queue.owner = client
@@ -83,6 +86,8 @@ class Queues:
             text = f"the durability and priorities of queue {queue.name!r} cannot change"
             raise Conflict(text, QUEUE, queue.name)
         self.check_policy(client, definition.policy, queue.name)
+        if _outlet(definition.policy) not in (None, _outlet(old.policy)):
+            queue.require(client, Right.READ)
         queue.definition, queue.author = definition, client.user.name
         queue.apply(definition.policy)
         self._save(queue)
@@ -140,6 +145,8 @@ class Queues:
                 text = f"queue {queue!r} cannot be its own dead_message_queue"
                 raise Invalid(text, "setting", "dead_message_queue")
             client.require(Right.WRITE, QUEUE, target)
+            if self._lacks(policy):
+                self.space.check_room("queues", len(self.by_name) + 1)
         elif exchange not in (None, "", MESH, DOTTED_MESH):
             client.require(Right.WRITE, EXCHANGE, exchange or "")
         elif exchange is not None and policy.dead_letter_key is not None:
@@ -168,3 +175,9 @@ class Queues:
             self.space.journal.put(keys.key(KIND, queue.id), keys.pack(stored))
         if queue.policy.dead_message_queue is not None:
             self.dead_message_queue(queue.policy.dead_message_queue)
+
+
+def _outlet(policy: Policy) -> tuple[str | None, ...] | None:
+    """Where dead messages go, if anywhere. To choose that is to read them, as in RabbitMQ."""
+    targets = (policy.dead_message_queue, policy.dead_letter_exchange)
+    return None if targets == (None, None) else (*targets, policy.dead_letter_key)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Final
 
 import msgspec
 
+from broker.access.user import Right
 from broker.codecs import PROPERTY
 from broker.delivery.delays import Delays
 from broker.envelope import MESH, Envelope, Item
@@ -54,6 +55,11 @@ class Exchange(Destination):
 
     def match(self, key: str, envelope: Envelope | None) -> list[Binding]:
         return list(self.outgoing.values())
+
+    def serves(self, binding: Binding) -> bool:
+        """Whether the author of one of its bindings may still read it."""
+        author = self.space.author(binding.author)
+        return author.admin or author.may(Right.READ, swap(self.name))
 
     def offer(self, envelope: Envelope, terms: Terms, insist: bool) -> int:
         """Hold a delayed message, to route it when it is due."""

@@ -85,8 +85,11 @@ class Exchanges:
         if definition.type not in TYPES:
             text = f"unknown exchange type {definition.type!r}; there are {', '.join(TYPES)}"
             raise Invalid(text, "setting", "type")
-        if definition.alternate and definition.alternate not in (MESH, DOTTED_MESH):
-            client.require(Right.WRITE, EXCHANGE, definition.alternate)
+        if definition.alternate:
+            client.require(Right.READ, EXCHANGE, name)
+            if definition.alternate not in (MESH, DOTTED_MESH):
+                client.require(Right.WRITE, EXCHANGE, definition.alternate)
+        self.space.check_room("exchanges", len(self.by_name) - len(BUILT_IN) + 1)
         id = self.space.new_id(definition.durable)
         stored = StoredExchange(id, check_name(EXCHANGE, name), client.user.name, definition)
         if definition.durable:
@@ -108,18 +111,26 @@ class Exchanges:
         key: str,
         arguments: Mapping[str, object] | None = None,
     ) -> None:
-        """Bind a queue, a stream's topic or an exchange. Binding twice changes nothing."""
+        """Bind a queue, a stream's topic or an exchange.
+
+        Binding twice changes nothing, unless the first author has lost the right to the binding.
+        """
         exchange = self._bindable(client, source, target)
         binding = Binding(target, exchange.pattern(key), client.user.name, client.protocol)
         binding.arguments = spell(arguments) if arguments else b""
-        if (target, key, binding.arguments) in exchange.outgoing:
+        existing = exchange.outgoing.get((target, key, binding.arguments))
+        if existing is not None and self._in_force(exchange, existing):
             return
         if isinstance(exchange, MeshExchange):
             self.space.router.check_subscriber(client.user, binding.pattern)
-        self.space.router.check_room(len(target.bindings) + 1)
-        self._link(exchange, binding)
+        if existing is None:
+            self.space.router.check_room(len(target.bindings) + 1)
+            self._link(exchange, binding)
+        else:
+            binding, existing.author = existing, client.user.name
+            self.space.router.changed()
         if exchange.durable and target.durable:
-            binding.id = self.space.new_id(True)
+            binding.id = binding.id or self.space.new_id(True)
             record = StoredBinding(
                 source,
                 target.kind,
@@ -171,6 +182,12 @@ class Exchanges:
                 self._unlink(binding)
         for text in patterns:
             self.bind(client, MESH, queue, text)
+
+    def _in_force(self, exchange: Exchange, binding: Binding) -> bool:
+        if isinstance(exchange, MeshExchange):
+            author = self.space.author(binding.author)
+            return binding.pattern.excludes or author.overlaps(Right.READ, binding.pattern)
+        return exchange.serves(binding)
 
     def _check_changeable(self, client: Client, name: str) -> None:
         if not name or name.startswith(RESERVED_PREFIX):

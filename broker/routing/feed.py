@@ -38,6 +38,11 @@ class Feed:
         self._behind: dict[Queue, Position] = {}
         self._dirty = False
 
+    @property
+    def idle(self) -> bool:
+        """Whether no record is waiting to be published."""
+        return self._lead is None
+
     def restore(self, record: bytes) -> None:
         offset, behind = keys.unpack(record, tuple[int, dict[int, int]])
         self._lead = Position(offset, None)

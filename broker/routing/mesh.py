@@ -72,4 +72,5 @@ def merge(terms: Terms, other: Terms) -> Terms:
         terms.dotted or other.dotted,
         terms.routed or other.routed,
         terms.captured or other.captured,
+        terms.publisher,
     )

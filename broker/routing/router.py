@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Final
 
+from msgspec.structs import replace
+
 from broker.access.user import Right, User
 from broker.envelope import DOTTED_MESH, MESH, Address, Envelope, Item
 from broker.errors import Denied, LimitReached
@@ -87,9 +89,12 @@ class Router:
         return search.targets()
 
     def forward(self, exchange: Exchange, item: Item) -> None:
-        """Route a message that an exchange has held back, under the rights of its maker."""
-        search = Search(self.space, self.space.author(exchange.author), AMQP, None, item.envelope)
-        search.start(exchange, (item.address().key, *_keys(item.envelope)[1:]), item.terms)
+        """Route a message that an exchange has held back, under its publisher's rights."""
+        name = item.terms.publisher
+        user = self.space.author(exchange.author if name is None else name)
+        search = Search(self.space, user, AMQP, None, item.envelope)
+        keys = (item.address().key, *_keys(item.envelope)[1:])
+        search.start(exchange, keys, replace(item.terms, publisher=None))
         if not search.found:
             self.space.unrouted += 1
         for target, terms in search.targets():
@@ -197,6 +202,9 @@ class Router:
         search = Search(self.space, client.user, client.protocol, route.sender, envelope)
         for key in _keys(envelope):
             self.check_writer(client.user, exchange.name, key)
+            stream = None if exchange.name else self.space.streams.topic(key)
+            if stream is not None:
+                stream.check_writer(client, envelope.key())
         search.start(exchange, _keys(envelope))
         return search.targets()
 

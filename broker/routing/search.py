@@ -66,7 +66,7 @@ class Search:
         space, envelope = self._space, self._envelope
         if not exchange.name:
             for key in keys:
-                named = space.queues.by_name.get(key) or space.streams.topic(key)
+                named = space.queues.by_name.get(key) or self._stream(key)
                 if named is not None:
                     self._add(named, terms)
             return []
@@ -74,9 +74,10 @@ class Search:
             return self._step_mesh(keys if exchange.name == MESH else _swapped(keys))
         self.varies = self.varies or exchange.reads_message or exchange.delays is not None
         if exchange.delays is not None and envelope is not None and envelope.handling.delay_ms > 0:
-            self._add(exchange, terms)
+            self._add(exchange, replace(terms, publisher=self._user.name))
             return []
-        bindings = {binding: None for key in keys for binding in exchange.match(key, envelope)}
+        matched = {binding: None for key in keys for binding in exchange.match(key, envelope)}
+        bindings = [binding for binding in matched if exchange.serves(binding)]
         alternate = exchange.definition.alternate
         if not bindings and alternate is not None and alternate in space.exchanges.by_name:
             return [(space.exchanges.by_name[alternate], keys, terms)]
@@ -110,6 +111,15 @@ class Search:
             else:
                 self._add(target, terms)
         return onward
+
+    def _stream(self, name: str) -> Destination | None:
+        """A stream, unless it would publish the message on a subject closed to the publisher."""
+        topic = self._space.streams.topic(name)
+        if topic is None or topic.publishes != "topic+key":
+            return topic
+        self.varies = True
+        subject = None if self._envelope is None else topic.subject_of(self._envelope.key())
+        return topic if subject is None or self._user.may(Right.WRITE, subject) else None
 
     def _may_enter(self, exchange: Exchange, key: str) -> bool:
         """No binding is a way onto a subject, or into a queue, that the publisher may not write."""

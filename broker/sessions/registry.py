@@ -82,7 +82,9 @@ class Sessions:
         if greeting.will is not None:
             space.router.check_writer(user, MESH, greeting.will.address.subject)
         old = self.by_name.get(client.name)
-        if old is not None:
+        if old is None:
+            space.check_room("sessions", len(self.by_name) + 1)
+        else:
             client.check_use(old.owner, KIND, old.name)
             old.evict(TakenOver("another connection has taken over this client id"))
             # Its backlog was gathered under its owner's rights, so nobody else inherits it.

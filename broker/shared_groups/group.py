@@ -104,6 +104,7 @@ class SharedGroup:
         now = self._space.clock.now()
         listener = self._listeners.get(consumer)
         if listener is None:
+            self._space.check_room(f"consumers of group {self.name!r}", len(self._listeners) + 1)
             listener = Listener(self._space.new_id(True), check_name("consumer", consumer), now)
             self._listeners[consumer] = listener
             self._add_reader(consumer, listener.id).reset(edge(self.topic, latest=True))

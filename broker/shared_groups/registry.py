@@ -73,18 +73,25 @@ class SharedGroups:
             raise Conflict(f"group {name!r} is a Kafka consumer group", GROUP, name)
         self._check(client, topic, definition)
         space.quotas.check("max_groups_per_topic", len(self.of_topic(topic)))
-        stored = StoredGroup(space.new_id(True), topic.name, name, client.user.name, definition)
+        space.check_room("shared groups", len(self.by_name) + (name not in self.by_name))
+        stored = StoredGroup(space.new_id(True), topic.name, name, client.holder, definition)
         group = self._add(stored)
         group.reset(edge(topic, latest=definition.start == "latest"))
         self._save(group)
         return group
 
+    def check_change(self, client: Client, group: SharedGroup) -> None:
+        """Any reader may consume through a group that is nobody's, but not alter or move it."""
+        if not group.author and not client.may(Right.MANAGE, group.name):
+            group.topic.require(client, Right.MANAGE)
+
     def update(self, client: Client, group: SharedGroup, definition: GroupDefinition) -> None:
+        self.check_change(client, group)
         if definition.mode != group.definition.mode:
             text = f"group {group.name!r} is {group.definition.mode}, and its mode cannot change"
             raise Conflict(text, GROUP, group.name)
         self._check(client, group.topic, definition)
-        group.redefine(definition, group.author or client.user.name)
+        group.redefine(definition, group.author)
         self._save(group)
 
     def remove(self, group: SharedGroup) -> None:

@@ -8,8 +8,9 @@ from broker.errors import TooLarge
 from protocols.kafka.records.errors import InvalidRecord
 
 _LONGEST_VARINT_BITS: Final = 63
-# Records and headers in one batch. Each becomes an object if the mesh takes the batch apart.
-MOST_PARTS: Final = 1_000_000
+# Records and headers in one batch, which is checked, and taken apart for the mesh, in one turn.
+# A batch of the clients' usual 1 MB holds 150,000 at most.
+MOST_PARTS: Final = 250_000
 
 
 class RecordWalk:
