@@ -5,6 +5,7 @@ from __future__ import annotations
 import hmac
 import secrets
 from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Final, NamedTuple
 
@@ -23,12 +24,21 @@ if TYPE_CHECKING:
 GUEST: Final = "guest"
 # However many names it tries, one address may fail only so many times `max_failed_logins`.
 NAMES_PER_ADDRESS: Final = 10
+# Any more would take processors from the loop, and threads from the store's commits.
+HASHES_AT_ONCE: Final = 2
 _TOKEN_HEADER: Final = b'{"alg":"HS256","typ":"JWT"}'
 
 
 class Origin(NamedTuple):
     protocol: str
     host: str
+
+
+class Attempt(NamedTuple):
+    origin: Origin
+    name: str
+    password: bytes
+    done: Callable[[User | LoginFailed], None]
 
 
 class Claims(msgspec.Struct):
@@ -48,6 +58,8 @@ class Logins:
         # A keyed digest of each user's last good password, so that a repeat needs no slow hash.
         self._known: dict[str, bytes] = {}
         self._pepper = secrets.token_bytes(32)
+        self._waiting: deque[Attempt] = deque()
+        self._hashing = 0
 
     def stranger(self, anonymous_user: str | None = None, required: bool = False) -> User:
         """Who a client is that gives no credentials."""
@@ -62,30 +74,18 @@ class Logins:
         self, origin: Origin, name: str, password: bytes, done: Callable[[User | LoginFailed], None]
     ) -> None:
         """Calls `done` at once or later. While the broker is open, only guest/guest succeeds."""
-
-        def conclude(proved: bool) -> None:
-            account = self._users.accounts.get(name)
-            proved = proved and account is not None and account.verifiers.get("sha256") == verifier
-            if proved:
-                self._known[name] = digest
-            try:
-                user = self.conclude(origin, "password", name, proved)
-            except LoginFailed as error:
-                done(error)
-            else:
-                done(user)
-
         if self._users.open and (name, password) == (GUEST, GUEST.encode()):
             done(self._users.anonymous)
             return
-        verifier = self.verifier(name, "sha256")
-        digest = hmac.digest(self._pepper, verifier.stored_key + password, "sha256")
-        if self._locked_out(origin, name) or self._users.open:
-            conclude(False)
-        elif hmac.compare_digest(self._known.get(name, b""), digest):
-            conclude(True)
+        attempt = Attempt(origin, name[:256], password, done)
+        if self._settled_unhashed(attempt):
+            return
+        limit = self._node.settings.max_waiting_logins
+        if len(self._waiting) >= limit:
+            done(LoginFailed(f"{limit} logins are waiting (max_waiting_logins); try again"))
         else:
-            self._node.clock.aside(lambda: passwords.verify("sha256", verifier, password), conclude)
+            self._waiting.append(attempt)
+            self._hash_next()
 
     def verifier(self, name: str, digest: str) -> Verifier:
         """For SCRAM. An unknown user gets a steady false one, so that names cannot be probed."""
@@ -147,6 +147,50 @@ class Logins:
             self._audited.add((origin, method, name))
             audit("login", name=name, method=method, **origin._asdict())
         return user
+
+    def _settled_unhashed(self, attempt: Attempt) -> bool:
+        """Answer an attempt that needs no slow hash, and say whether it was one."""
+        origin, name, password, _ = attempt
+        hopeless = self._users.open or len(password) > passwords.MAX_BYTES
+        if hopeless or self._locked_out(origin, name):
+            self._settle(attempt, False)
+        elif hmac.compare_digest(self._known.get(name, b""), self._digest(attempt)):
+            self._settle(attempt, True)
+        else:
+            return False
+        return True
+
+    def _hash_next(self) -> None:
+        while self._waiting and self._hashing < HASHES_AT_ONCE:
+            attempt = self._waiting.popleft()
+            # While it waited, its address may have been locked out or its password become known.
+            if not self._settled_unhashed(attempt):
+                self._hash(attempt)
+
+    def _hash(self, attempt: Attempt) -> None:
+        def hashed(proved: bool) -> None:
+            self._hashing -= 1
+            clock.soon(self._hash_next)
+            proved = proved and self.verifier(attempt.name, "sha256") == verifier
+            if proved:
+                self._known[attempt.name] = self._digest(attempt)
+            self._settle(attempt, proved)
+
+        clock, verifier = self._node.clock, self.verifier(attempt.name, "sha256")
+        self._hashing += 1
+        clock.aside(lambda: passwords.verify("sha256", verifier, attempt.password), hashed)
+
+    def _digest(self, attempt: Attempt) -> bytes:
+        stored_key = self.verifier(attempt.name, "sha256").stored_key
+        return hmac.digest(self._pepper, stored_key + attempt.password, "sha256")
+
+    def _settle(self, attempt: Attempt, proved: bool) -> None:
+        try:
+            user = self.conclude(attempt.origin, "password", attempt.name, proved)
+        except LoginFailed as error:
+            attempt.done(error)
+        else:
+            attempt.done(user)
 
     def _locked_out(self, origin: Origin, name: str) -> bool:
         now = self._node.clock.now()

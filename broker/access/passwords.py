@@ -14,6 +14,7 @@ from broker.errors import Invalid
 # Each hash is a SCRAM verifier (RFC 5802), so that one record serves every way of logging in.
 DIGESTS: Final = ("sha256", "sha512")
 ITERATIONS: Final = 16_384  # the most that Apache Kafka allows, so that its clients accept it
+MAX_BYTES: Final = 32 * 4  # in UTF-8, the longest that the rules allow
 
 
 class Verifier(msgspec.Struct, frozen=True):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hmac
+import logging
 import secrets
 from base64 import urlsafe_b64encode
 from collections.abc import Callable
@@ -16,17 +17,20 @@ from broker.access import passwords
 from broker.access.audit import audit
 from broker.access.passwords import Verifier
 from broker.access.user import Right, User
-from broker.errors import BrokerError, Invalid, missing
+from broker.errors import BrokerError, Invalid, LimitReached, missing
 from broker.names import check_name
 from broker.patterns import check_depth
 
 if TYPE_CHECKING:
     from broker.node import Node
 
+log = logging.getLogger("triwire.users")
+
 KIND: Final = "user"
 CLOSED_KEY: Final = keys.key("closed")  # there since the first user was defined
 SEED_KEY: Final = keys.key("seed")
 MAX_PATTERNS: Final = 1000
+MAX_ACCESS_KEYS: Final = 100
 
 
 class UserDefinition(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -140,9 +144,17 @@ class Users:
     def add_access_key(self, by: User, name: str) -> tuple[str, str]:
         """A new access key and its secret, which is derived when needed and never stored."""
         account = self._own(by, name)
+        if len(account.access_keys) >= MAX_ACCESS_KEYS:
+            raise LimitReached(f"user {name!r} has the limit of {MAX_ACCESS_KEYS} access keys")
         access_key = "TW" + secrets.token_hex(9).upper()
         self._save(replace(account, access_keys=(*account.access_keys, access_key)))
         audit("access key added", name=name, by=by.name, access_key=access_key)
+        if not self._node.settings.secret_key:
+            log.warning(
+                "secret_key is not set, so whoever has a copy of the data can work out the secret "
+                "of access key %s, and can make tokens for any user",
+                access_key,
+            )
         return access_key, self.signing_secret(access_key)
 
     def delete_access_key(self, by: User, name: str, access_key: str) -> None:
