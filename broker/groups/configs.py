@@ -112,6 +112,8 @@ class GroupConfigs:
         before = self.overrides(client, group)
         values = {name: _checked(name, value) for name, value in overrides.items()}
         self._check_timing(values)
+        if values and not before:
+            self._space.check_room("groups with configs", len(self._stored) + 1)
         if dry_run:
             return
         if values.get(SHARE_DELIVERIES) != before.get(SHARE_DELIVERIES):

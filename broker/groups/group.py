@@ -77,6 +77,12 @@ class Group:
             case Subscriber(), Subscribers():
                 self.membership.restore_member(record)
 
+    def pass_to(self, user: str) -> None:
+        """A group that an admin set up, or that was made while open, goes to its first user."""
+        if user and not self.owner:
+            self.owner = user
+            self.ledger.save(Head(self.name, user))
+
     def check_keeps_offsets(self) -> None:
         if self.kind is Kind.SHARE:
             text = f"group {self.name!r} is a share group, which commits no offsets"

@@ -59,7 +59,7 @@ class Subscriber(Member, kw_only=True, tag="subscriber/1"):
 
 class Head(Struct, tag="head/1"):
     name: str
-    owner: str  # the user who made the group
+    owner: str  # its first user; empty while it is nobody's
 
 
 class Generation(Struct, tag="classic/1"):

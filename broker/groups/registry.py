@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from broker.access.user import Right
 from broker.clock import Timer
-from broker.errors import BrokerError, Invalid, NotFound, missing
+from broker.errors import BrokerError, Denied, Invalid, NotFound, missing
 from broker.groups.classic import ClassicMembership
 from broker.groups.configs import GroupConfigs
 from broker.groups.consumer import ConsumerMembership
@@ -80,19 +80,19 @@ class OffsetGroups:
     def visible(self, client: Client) -> list[Group]:
         unjoined = [name for name in self._space.shared_groups.by_name if name not in self._groups]
         groups = [*self._groups.values(), *map(self._unjoined, unjoined)]
-        return [group for group in groups if client.may_use(group.owner, group.name)]
+        return [group for group in groups if self._open_to(client, group)]
 
     def get(self, client: Client, name: str) -> Group | None:
         group = self._groups.get(name)
         if group is not None:
-            client.check_use(group.owner, "group", name)
+            self._check_use(client, group)
         return group
 
     def find(self, client: Client, name: str) -> Group:
         group = self.get(client, name)
         if group is None:
             group = self._unjoined(name)
-            client.check_use(group.owner, "group", name)
+            self._check_use(client, group)
         return group
 
     def membership(self, client: Client, name: str, kind: type[M]) -> M:
@@ -122,6 +122,8 @@ class OffsetGroups:
                 raise
             if group.membership is not before and not group.members:
                 group.membership.save()  # a member would have caused that
+            if not group.membership.vacant:
+                group.pass_to(client.user.name)
 
     def upgrade(self, client: Client, name: str, beat: Beat, interpreter: Interpreter) -> None:
         """Make a classic group with live consumers a consumer group, for a newcomer's sake."""
@@ -180,7 +182,9 @@ class OffsetGroups:
         """Delete an empty group with its offsets, or with its progress on every topic."""
         group, shared = self.find(client, name), self._space.shared_groups
         group.membership.check_empty()
-        for each in [shared.find(client, each.topic, name) for each in shared.named(name)]:
+        for each in shared.named(name):
+            shared.check_change(client, shared.find(client, each.topic, name))
+        for each in shared.named(name):
             shared.remove(each)
         self._remove(group)
 
@@ -193,7 +197,8 @@ class OffsetGroups:
         if len(name.encode()) > MAX_NAME_BYTES:
             raise Invalid(f"a group's name may have {MAX_NAME_BYTES} bytes at most", "group")
         self.configs.check_use(client, name)
-        head = Head(name, client.user.name)
+        self._space.check_room("groups", len(self._groups) + 1)
+        head = Head(name, client.holder)
         if name in self._space.shared_groups:
             head.owner = self.find(client, name).owner
             if not shared:
@@ -205,6 +210,20 @@ class OffsetGroups:
         except BrokerError:
             self._remove(group)
             raise
+
+    def _open_to(self, client: Client, group: Group) -> bool:
+        """A group that is nobody's yet is open to those who may read all that it does."""
+        if group.owner or client.may(Right.MANAGE, group.name):
+            return client.may_use(group.owner, group.name)
+        topics = {topic for topic, _ in group.offsets.places()}
+        topics.update(each.topic.name for each in self._space.shared_groups.named(group.name))
+        return all(client.may(Right.READ, topic) for topic in topics)
+
+    def _check_use(self, client: Client, group: Group) -> None:
+        client.check_use(group.owner, "group", group.name)
+        if not self._open_to(client, group):
+            text = f"user {client.user.name!r} may not read every topic of group {group.name!r}"
+            raise Denied(text, "group", group.name)
 
     def _unjoined(self, name: str) -> Group:
         """A shared group that was made over REST, seen as a share group with no members."""
@@ -239,6 +258,8 @@ class OffsetGroups:
         with self._opening(client, name, shared=False) as (group, _):
             group.check_keeps_offsets()
             group.membership.check_commit(claim, transactional=transactional)
+        if not group.owner and not client.may(Right.MANAGE, name):
+            group.pass_to(client.user.name)
         now = self._space.clock.now()
         for commit in commits:
             group.offsets.commit(replace(commit, at=now))

@@ -43,12 +43,17 @@ class ShareMembership(Subscribers):
     def move(self, client: Client, partition: Partition, offset: int) -> None:
         """Deliver from an offset on, as if for the first time."""
         self.check_empty()
-        self._open(client, partition.topic).reset({partition.index: offset})
+        group = self._open(client, partition.topic)
+        self._space.shared_groups.check_change(client, group)
+        group.reset({partition.index: offset})
 
     def forget(self, client: Client, topic: Topic) -> None:
         """Drop the progress on a topic, so that the group starts on it afresh."""
         self.check_empty()
-        self._space.shared_groups.remove(self._space.shared_groups.find(client, topic, self.name))
+        shared = self._space.shared_groups
+        group = shared.find(client, topic, self.name)
+        shared.check_change(client, group)
+        shared.remove(group)
 
     def close(self) -> None:
         super().close()

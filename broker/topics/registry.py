@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Final
 import msgspec
 
 from broker import keys
+from broker.access.audit import audit
 from broker.access.user import Right
 from broker.errors import Conflict, Invalid, missing
 from broker.routing import feed
@@ -100,6 +101,7 @@ class Topics:
         if count is None:
             count = 1 if config.global_fifo else self.space.settings.default_partitions
         self._check(client, count, config, None)
+        self.space.check_room("partitions", len(self.by_log) + count)
         self.space.quotas.check("max_topics", len(self.by_name))
         return count
 
@@ -121,6 +123,13 @@ class Topics:
             )
             raise Invalid(text, "setting", "partitions")
         self._check(client, count, config, topic.config)
+        if added := count - len(topic.partitions):
+            self.space.check_room("partitions", len(self.by_log) + added)
+        keyed = config.mesh_subject == "topic+key" != topic.publishes
+        if keyed and not client.user.admin and not all(p.feed.idle for p in topic.partitions):
+            # Nobody's right to the subjects of their keys was checked when they were produced.
+            text = f"topic {topic.name!r} has records on their way to the mesh; try again later"
+            raise Invalid(f"mesh.subject cannot become topic+key while {text}", "config")
 
     def change(self, client: Client, topic: Topic, count: int, config: TopicConfig) -> None:
         self.check_change(client, topic, count, config)
@@ -128,9 +137,11 @@ class Topics:
         topic.configure(config, topic.author if kept else client.user.name)
         self._grow(topic, count)
         self._save(topic)
+        audit("topic changed", name=topic.name, by=client.user.name, at=self.space.name)
 
     def delete(self, client: Client, name: str) -> None:
         space, topic = self.space, self.open(client, name, Right.MANAGE)
+        audit("topic deleted", name=name, by=client.user.name, at=space.name)
         del self.by_name[name], self.by_uuid[topic.uuid]
         space.journal.delete(keys.key(KIND, topic.id))
         space.exchanges.unbind_all(topic)

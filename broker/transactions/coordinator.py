@@ -74,6 +74,7 @@ class Transactions:
         transaction = self._find(client, name)
         now = self._space.clock.now()
         if transaction is None:
+            self._space.check_room("transactional ids", len(self._by_name) + 1)
             transaction = Transaction(name, client.user.name, self.new_producer(), timeout_ms)
             transaction.changed = now
             self._add(transaction)
@@ -85,6 +86,7 @@ class Transactions:
         elif was != transaction.previous or transaction.state is State.ONGOING:
             raise _fenced(transaction, was)
         transaction.move(State.EMPTY, now)
+        transaction.owner = transaction.owner or client.user.name  # if made while open
         transaction.timeout_ms, transaction.previous = timeout_ms, was
         self._save(transaction)
         return transaction.identity
@@ -99,6 +101,7 @@ class Transactions:
     def add_group(self, client: Client, name: str, identity: Identity, group: str) -> None:
         transaction = self._current(client, name, identity)
         check_name("group", group)
+        self._space.check_room("groups of one transaction", len(transaction.groups) + 1)
         self._begin(transaction)
         transaction.groups.add(group)
 
