@@ -1,0 +1,57 @@
+// Every page by its address, and the menu that leads to them.
+
+import { connectionsPage } from "../pages/connections.js";
+import { exchangesPage } from "../pages/exchanges.js";
+import { groupPage } from "../pages/group.js";
+import { groupsPage } from "../pages/groups.js";
+import { namespacesPage } from "../pages/namespaces.js";
+import { nodesPage } from "../pages/nodes.js";
+import { overviewPage } from "../pages/overview.js";
+import { queuePage } from "../pages/queue.js";
+import { queuesPage } from "../pages/queues.js";
+import { receivePage } from "../pages/receive.js";
+import { retainedPage } from "../pages/retained.js";
+import { routePage } from "../pages/route.js";
+import { sendPage } from "../pages/send.js";
+import { sessionsPage } from "../pages/sessions.js";
+import { tailPage } from "../pages/tail.js";
+import { topicPage } from "../pages/topic.js";
+import { topicsPage } from "../pages/topics.js";
+import { userPage } from "../pages/user.js";
+import { usersPage } from "../pages/users.js";
+
+export const PAGES = {
+  "": overviewPage,
+  queues: queuesPage,
+  "queues/:queue/:tab?": queuePage,
+  topics: topicsPage,
+  "topics/:topic/:tab?": topicPage,
+  groups: groupsPage,
+  "groups/:topic/:group/:tab?": groupPage,
+  "exchanges/:tab?": exchangesPage,
+  retained: retainedPage,
+  connections: connectionsPage,
+  sessions: sessionsPage,
+  send: sendPage,
+  receive: receivePage,
+  tail: tailPage,
+  route: routePage,
+  users: usersPage,
+  "users/:user": userPage,
+  namespaces: namespacesPage,
+  nodes: nodesPage,
+};
+
+export const MENU = {
+  "": { "": "Overview" },
+  Messages: {
+    queues: "Queues",
+    topics: "Topics",
+    groups: "Groups",
+    exchanges: "Exchanges",
+    retained: "Retained",
+  },
+  Clients: { connections: "Connections", sessions: "MQTT sessions" },
+  Tools: { send: "Send", receive: "Receive", tail: "Tail", route: "Where would this go?" },
+  Broker: { users: "Users", namespaces: "Namespaces", nodes: "Nodes" },
+};

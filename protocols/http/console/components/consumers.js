@@ -1,0 +1,25 @@
+// The consumers of a queue or a shared group.
+
+import { badge, faint, placeholder, protocol } from "./parts.js";
+import { column, figure, listing } from "./table.js";
+
+export function consumerListing(view, path, advice) {
+  return listing(view, {
+    noun: "consumers",
+    path: [...path, "consumers"],
+    key: (each) => `${each.connection} ${each.user} ${each.name}`,
+    empty: () => placeholder("No consumers", advice),
+    columns: [
+      column("Name", (each) => each.name || faint("Unnamed"), "name"),
+      column("Protocol", (each) => protocol(each.protocol), "protocol"),
+      column("User", (each) => each.user || faint("–"), "user"),
+      column(
+        "State",
+        (each) => (each.active ? badge("Active", "good") : badge("Standby")),
+        "active",
+      ),
+      figure("Delivered", "delivered"),
+      figure("Unacknowledged", "unacked"),
+    ],
+  });
+}

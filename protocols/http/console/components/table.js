@@ -1,0 +1,119 @@
+// Tables, and live listings that the broker searches, sorts and pages.
+
+import { remember } from "../app/address.js";
+import { api } from "../app/api.js";
+import { h, patch } from "../app/dom.js";
+import { count } from "../app/format.js";
+import { button, placeholder, row } from "./parts.js";
+
+const PAGE = 50;
+const TYPING_MS = 150;
+
+/** A column. `sort` is the field that the broker sorts it by. */
+export const column = (title, cell, sort) => ({ title, cell, sort });
+
+/** A column of numbers, in which zeros recede. */
+export function figure(title, field, format = count) {
+  const cell = (item) => h("span", { class: !item[field] && "faint" }, format(item[field]));
+  return { title, cell, sort: field, kind: "number" };
+}
+
+export const actions = (cell) => ({ title: "Actions", cell, kind: "actions" });
+
+export function table(label, columns, items, key, order) {
+  const cells = (item) => columns.map((each) => h("td", { class: each.kind }, each.cell(item)));
+  const rows = items.map((item) => h("tr", { "data-key": key(item) }, cells(item)));
+  const titles = h(
+    "tr",
+    {},
+    columns.map((each) => title(each, order)),
+  );
+  const element = h("table", { "aria-label": label }, h("thead", {}, titles), h("tbody", {}, rows));
+  return h("div.table", {}, element);
+}
+
+/** Buttons to the pages before and after. A missing one is disabled, but keeps the focus. */
+export function pager(text, steps) {
+  const step = ([label, action]) =>
+    h(
+      "button.button.small",
+      { type: "button", "aria-disabled": !action && "true", onclick: action || null },
+      label,
+    );
+  const buttons = Object.values(steps).some(Boolean) && row(Object.entries(steps).map(step));
+  return h("div.pager", {}, h("span", {}, text), buttons);
+}
+
+/** Calls `action` when typing pauses. */
+export function afterTyping(view, action) {
+  let timer;
+  return () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => view.signal.aborted || action(), TYPING_MS);
+  };
+}
+
+/** `noun` is plural. `empty` makes the placeholder. The search and the page are in the address. */
+export function listing(view, { noun, path, query, columns, empty, key = (item) => item.name }) {
+  const { search = "", sort = "" } = view.query;
+  const state = { search, sort, offset: Math.max(0, Number.parseInt(view.query.offset) || 0) };
+  const results = h("div.stack");
+  const box = h("input.search", {
+    type: "search",
+    value: search,
+    placeholder: `Search ${noun}`,
+    "aria-label": `Search ${noun}`,
+    hidden: !search,
+    oninput: afterTyping(view, () => change({ search: box.value.trim(), offset: 0 })),
+  });
+
+  function change(changes) {
+    Object.assign(state, changes);
+    remember({ ...state, offset: state.offset || null });
+    again();
+  }
+
+  function show({ items, total }) {
+    const { offset } = state;
+    if (offset && !items.length) {
+      return change({ offset: Math.max(0, Math.ceil(total / PAGE) - 1) * PAGE });
+    }
+    box.hidden = !total && !box.value && document.activeElement !== box;
+    if (!total) return patch(results, state.search ? nothingFound() : empty());
+    const order = { by: state.sort, change: (by) => change({ sort: by, offset: 0 }) };
+    patch(
+      results,
+      table(noun, columns, items, key, order),
+      pager(`${count(offset + 1)}–${count(offset + items.length)} of ${count(total)}`, {
+        Previous: offset > 0 && (() => change({ offset: Math.max(0, offset - PAGE) })),
+        Next: offset + PAGE < total && (() => change({ offset: offset + PAGE })),
+      }),
+    );
+  }
+
+  function nothingFound() {
+    const clear = button("Clear the search", () => {
+      box.value = "";
+      box.focus();
+      change({ search: "" });
+    });
+    return placeholder(`No ${noun} match`, `Nothing has “${state.search}” in its name.`, clear);
+  }
+
+  const load = (signal) => api.get(path, { ...query, ...state, limit: PAGE }, signal);
+  const again = view.poll(load, show);
+  return h("div.stack", {}, box, results);
+}
+
+function title({ title, sort, kind }, order) {
+  const attributes = { scope: "col", class: kind };
+  if (!order || !sort) return h("th", attributes, h("span", {}, title));
+  const [first, second] = kind === "number" ? [`-${sort}`, sort] : [sort, `-${sort}`];
+  const direction = { [sort]: "ascending", [`-${sort}`]: "descending" }[order.by];
+  const onclick = () => order.change(order.by === first ? second : first);
+  return h(
+    "th",
+    { ...attributes, "aria-sort": direction },
+    h("button", { type: "button", onclick }, title),
+  );
+}

@@ -1,0 +1,112 @@
+// Namespaces, with their quotas and how much of each is used.
+
+import { go } from "../app/address.js";
+import { api, create } from "../app/api.js";
+import { h } from "../app/dom.js";
+import * as format from "../app/format.js";
+import { ask, confirm } from "../components/dialog.js";
+import { NAME, number, size } from "../components/fields.js";
+import { badge, button, faint, heading, link, placeholder, row } from "../components/parts.js";
+import { actions, column, listing } from "../components/table.js";
+
+const DEFAULT = "/";
+const UNLIMITED = { placeholder: "No limit" };
+const QUOTAS = [
+  number("max_queues", "Most queues", UNLIMITED),
+  number("max_topics", "Most topics", UNLIMITED),
+  number("max_groups_per_topic", "Most groups a topic", UNLIMITED),
+  number("max_connections", "Most connections", UNLIMITED),
+  size("max_storage_bytes", "Most storage", UNLIMITED),
+  number("max_publish_rate", "Most messages a second", UNLIMITED),
+];
+
+const tellSwitcher = () => dispatchEvent(new Event("namespaceschange"));
+
+export function namespacesPage(view) {
+  const { admin, namespace: current } = view.caller;
+  const name = (space) => [
+    link(space.name, [], { namespace: space.name }),
+    space.name === DEFAULT && badge("Default"),
+    space.name === current && badge("Current", "accent"),
+    space.node && h("small", {}, `on ${space.node}`),
+  ];
+  const changes = (space) =>
+    row(
+      button("Quotas", () => edit(view, space), "small", `Quotas of ${space.name}`),
+      space.name !== DEFAULT &&
+        button("Delete", () => remove(view, space), "small danger", `Delete ${space.name}`),
+    );
+  const rate = ({ max_publish_rate: most }) =>
+    most === null ? faint("No limit") : `${format.count(most)} a second`;
+  return [
+    heading("Namespaces", {
+      about: "Each has its own queues, topics and subjects. AMQP calls it a virtual host.",
+      actions: admin && button("New namespace", () => add(view), "primary"),
+    }),
+    listing(view, {
+      noun: "namespaces",
+      path: "namespaces",
+      empty: () => placeholder("No namespaces", "You may enter none. Ask an admin."),
+      columns: [
+        column("Name", name, "name"),
+        usage("Queues", "queues"),
+        usage("Topics", "topics"),
+        usage("Connections", "connections"),
+        usage("Storage", "storage_bytes", format.size),
+        column("Publishing", rate),
+        ...(admin ? [actions(changes)] : []),
+      ],
+    }),
+  ];
+}
+
+/** In a cluster, only the node that serves a namespace knows its use. */
+function usage(title, field, spell = format.count) {
+  return column(title, (space) => {
+    const [used, most] = [space.use?.[field], space[`max_${field}`]];
+    const known = used !== undefined;
+    const gauge =
+      known &&
+      h("meter", {
+        value: used,
+        max: most,
+        high: most * 0.9,
+        optimum: 0,
+        "aria-label": `${title} used`,
+      });
+    return [
+      known ? spell(used) : faint("–"),
+      most !== null && [faint(` of ${spell(most)}`), gauge],
+    ];
+  });
+}
+
+function add(view) {
+  const submit = (_, { name, ...quotas }) => create("namespaces", name, quotas).then(tellSwitcher);
+  ask(view, { title: "New namespace", fields: [NAME, ...QUOTAS], action: "Create", submit });
+}
+
+function edit(view, space) {
+  const submit = (_, changes) => api.put(["namespaces", space.name], changes);
+  ask(view, {
+    title: `Quotas of ${space.name}`,
+    fields: QUOTAS,
+    values: space,
+    action: "Save",
+    submit,
+  });
+}
+
+function remove(view, { name }) {
+  confirm(view, {
+    title: `Delete ${name}?`,
+    about: "All of its queues, topics, sessions and messages go for good, and its connections end.",
+    typed: name,
+    action: "Delete namespace",
+    async submit() {
+      await api.delete(["namespaces", name]);
+      if (name === view.caller.namespace) go(["namespaces"], { namespace: null });
+      else tellSwitcher();
+    },
+  });
+}

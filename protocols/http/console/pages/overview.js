@@ -1,0 +1,112 @@
+// The namespace at a glance: alarms, traffic and backlog by protocol, and what was lost.
+
+import { api } from "../app/api.js";
+import { h, patch } from "../app/dom.js";
+import { capital, count, duration, reason, sentence, size } from "../app/format.js";
+import { chart } from "../components/chart.js";
+import { card, facts, faint, heading, link, protocol, tiles } from "../components/parts.js";
+import { column, figure, table } from "../components/table.js";
+
+const LONGEST = 5;
+
+export function overviewPage(view, traffic) {
+  const [top, ends, node] = [h("div.stack"), h("div"), h("div")];
+  traffic.watch(view, (overview, samples) => {
+    patch(top, alarms(overview), counts(overview), charts(samples), protocols(overview));
+    patch(ends, losses(overview));
+    patch(node, nodeFacts(overview));
+  });
+  const longest = view.live(
+    (signal) => api.get("queues", { sort: "-ready", limit: LONGEST }, signal),
+    ({ items }) => longestQueues(items.filter((queue) => queue.ready > 0)),
+  );
+  const cards = [card("Longest queues", longest), card("Not delivered", ends), card("Node", node)];
+  return [heading("Overview"), top, h("div.columns", {}, cards)];
+}
+
+function alarms(overview) {
+  const alarm = ({ kind, detail }) =>
+    h("p.notice.bad", {}, h("strong", {}, `${capital(kind)} alarm. `), sentence(detail));
+  const unlisted = overview.alarms.length - LONGEST;
+  const rest = unlisted > 0 && h("p.notice.bad", {}, `And ${count(unlisted)} more.`);
+  return h(
+    "section.stack",
+    { "aria-label": "Alarms" },
+    overview.alarms.slice(0, LONGEST).map(alarm),
+    rest,
+  );
+}
+
+function counts({ protocols, queues, topics, groups, alarms }) {
+  const connections = Object.values(protocols).reduce((sum, each) => sum + each.connections, 0);
+  return tiles({
+    Connections: link(count(connections), ["connections"]),
+    Queues: link(count(queues), ["queues"]),
+    Topics: link(count(topics), ["topics"]),
+    Groups: link(count(groups), ["groups"]),
+    Alarms: alarms.length ? count(alarms.length) : "None",
+  });
+}
+
+function charts(samples) {
+  return h(
+    "div.columns",
+    {},
+    chart("Published", "a second", samples, "published"),
+    chart("Delivered", "a second", samples, "delivered"),
+    chart("Backlog", "messages", samples, "backlog"),
+  );
+}
+
+function protocols(overview) {
+  const rows = Object.entries(overview.protocols).map(([name, totals]) => ({ name, ...totals }));
+  const columns = [
+    column("Since the start", (each) => protocol(each.name)),
+    figure("Published", "published"),
+    figure("Bytes in", "published_bytes", size),
+    figure("Delivered", "delivered"),
+    figure("Bytes out", "delivered_bytes", size),
+    figure("Connections now", "connections"),
+  ];
+  return table("Totals by protocol", columns, rows, (each) => each.name);
+}
+
+function longestQueues(queues) {
+  if (!queues.length) return h("p", {}, faint("No queue has messages waiting."));
+  const entry = ({ name, ready }) =>
+    h(
+      "div",
+      { "data-key": name },
+      h("dt", {}, link(name, ["queues", name])),
+      h("dd", {}, count(ready)),
+    );
+  return h("dl.facts", {}, queues.map(entry));
+}
+
+function losses({ unrouted, discarded, dead_lettered: dead }) {
+  const by = (fate, counts) =>
+    Object.entries(counts).map(([why, number]) => [
+      `${fate}: ${reason(why).toLowerCase()}`,
+      number,
+    ]);
+  const all = [
+    ["Matched no destination", unrouted],
+    ...by("Dead", dead),
+    ...by("Discarded", discarded),
+  ];
+  const some = all
+    .filter(([, number]) => number > 0)
+    .map(([label, number]) => [label, count(number)]);
+  if (!some.length) return h("p", {}, faint("Nothing has died or been discarded."));
+  return facts(Object.fromEntries(some));
+}
+
+function nodeFacts({ node, time }) {
+  return facts({
+    "Up for": duration(time - node.started_at),
+    Memory: size(node.memory_bytes),
+    Stored: size(node.disk_used_bytes),
+    "Disk free": node.disk_free_bytes < Number.MAX_SAFE_INTEGER && size(node.disk_free_bytes),
+    Mesh: node.mesh ? "On" : "Off",
+  });
+}
