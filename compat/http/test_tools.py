@@ -1,11 +1,14 @@
-"""Outside tools against the HTTP port: schemathesis, and Prometheus's own checker."""
+"""Outside tools against the HTTP port: schemathesis and Prometheus."""
 
+import json
 import subprocess
 import sys
 
 import pytest
 
 from compat import toolchains
+from compat.peers.process import HOST, accepts, free_ports, running
+from compat.waiting import eventually
 from tests.http.rest import PASSWORD, Rest, basic
 
 pytestmark = [pytest.mark.extended, pytest.mark.own]
@@ -58,10 +61,30 @@ def test_schemathesis_finds_no_server_error(launch, tmp_path):
     assert "Traceback" not in broker.log()
 
 
-def test_promtool_accepts_the_metrics_and_the_example_rules(alone):
-    promtool = toolchains.conda("prometheus", "prometheus") / "bin/promtool"
-    alone.put(f"{alone.put('/v1/topics/t')}/groups/g", dead_message_queue="dead")
-    rules = toolchains.CHECKOUT / "examples/prometheus/rules.yml"
-    metrics = subprocess.run([promtool, "check", "metrics"], input=alone.get("/metrics"), text=True)
-    assert metrics.returncode == 0
-    assert subprocess.run([promtool, "check", "rules", rules]).returncode == 0
+def test_prometheus_scrapes_the_metrics_and_alerts_by_the_example_rules(launch, tmp_path):
+    program = toolchains.conda("prometheus", "prometheus") / "bin/prometheus"
+    broker = launch("--memory", "--alarm-backlog=1")
+    rest = Rest(broker.http_url)
+    rest.send(rest.put("/v1/queues/q"), "a", "b")
+    target = {"targets": [broker.http_url.removeprefix("http://")]}
+    config = {
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "rule_files": [str(toolchains.CHECKOUT / "examples/prometheus/rules.yml")],
+        "scrape_configs": [{"job_name": "triwire", "static_configs": [target]}],
+    }
+    (tmp_path / "config.yml").write_text(json.dumps(config))
+    (port,) = free_ports(1)
+    command = [program, f"--config.file={tmp_path}/config.yml", f"--storage.tsdb.path={tmp_path}/d"]
+    command.append(f"--web.listen-address={HOST}:{port}")
+    prometheus = Rest(f"http://{HOST}:{port}")
+
+    def ready():
+        return accepts(port) and prometheus.ask("GET", "/-/ready").status == 200
+
+    def alerts():
+        found = prometheus.get("/api/v1/alerts")["data"]["alerts"]
+        return {each["labels"]["alertname"] for each in found}
+
+    with running(command, tmp_path / "prometheus.log", ready, {}):
+        eventually(lambda: {"TriwireBacklog", "TriwireQueueUnattended"} <= alerts(), 60)
+        assert "TriwireDown" not in alerts()
