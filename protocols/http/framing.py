@@ -27,7 +27,7 @@ class Framing(web.RequestHandler):
             server,
             loop=asyncio.get_running_loop(),
             logger=log,
-            access_log=None,
+            access_log=None,  # type: ignore[arg-type]
             auto_decompress=False,
             keepalive_timeout=IDLE_SECONDS,
             max_line_size=LINE_BYTES,

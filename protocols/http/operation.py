@@ -14,6 +14,8 @@ from urllib.parse import unquote
 from broker.errors import Invalid, NotFound
 from protocols.http.problems import Refusal
 
+# The tag of the routes that wait for no commit, so that they answer while a disk is stuck.
+MONITORING: Final = "Monitoring"
 JSON: Final = "application/json"
 JSON_LINES: Final = "application/x-ndjson"  # the handler is an asynchronous generator of bytes
 

@@ -22,7 +22,7 @@ from protocols.http.authentication import authenticate
 from protocols.http.call import Call, Service
 from protocols.http.framing import Framing
 from protocols.http.meter import Meter
-from protocols.http.operation import JSON, JSON_LINES, resolve
+from protocols.http.operation import JSON, JSON_LINES, MONITORING, resolve
 from protocols.http.probes import PROBES, probe
 from protocols.http.problems import Refusal
 from protocols.http.relaying import relay
@@ -137,7 +137,8 @@ class Site:
         if operation.audited:
             who = {"by": call.user.name, "host": request.doorway.host}
             audit("changed", request=f"{request.method} {request.path}", **who, at=call.namespace)
-        await call.durable()
+        if operation.tag != MONITORING:
+            await call.durable()
         if result is None:
             return web.Response(status=HTTPStatus.NO_CONTENT)
         body = json.encode(result) if operation.media_type == JSON else result.encode()

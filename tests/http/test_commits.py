@@ -71,7 +71,7 @@ async def test_no_answer_comes_before_its_commit(bench, request_):
     bench.store.commits.hold()
     answer = bench.start(*request_)
     await bench.until(lambda: bench.store.commits.held)
-    await bench.ask("GET", "/v1/openapi.json")
+    await bench.ask("GET", "/metrics")  # which waits for no commit
     assert not answer.done()
     bench.store.commits.release()
     await bench.until(answer.done)

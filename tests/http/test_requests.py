@@ -148,8 +148,10 @@ def test_shutdown_answers_a_long_poll(launch):
         assert "shutting down" in poll.result()["detail"]
 
 
-def test_answers_forbid_inline_and_outside_content(rest):
-    policy = rest.ask("GET", "/").getheader("Content-Security-Policy")
+def test_the_console_needs_no_login_and_may_load_nothing_inline_or_from_outside(guarded):
+    page = Rest(guarded.http_url).ask("GET", "/")
+    assert (page.status, page.getheader("Content-Type")) == (200, "text/html; charset=utf-8")
+    policy = page.getheader("Content-Security-Policy")
     assert "default-src 'none'" in policy
     assert "unsafe" not in policy
 

@@ -7,10 +7,10 @@ from typing import Final
 from broker.client import Client
 from protocols.http import figures
 from protocols.http.call import Call
-from protocols.http.operation import Routes
+from protocols.http.operation import MONITORING, Routes
 from protocols.http.routes.connections import visible_connections
 
-route = Routes("Monitoring")
+route = Routes(MONITORING)
 
 _ESCAPES: Final = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 # A name that ends in `_total` is a counter; any other is a gauge.

@@ -10,11 +10,11 @@ from broker.store.roster import Member
 from protocols.http import figures
 from protocols.http.call import Call
 from protocols.http.figures import AlarmView
-from protocols.http.operation import Routes
+from protocols.http.operation import MONITORING, Routes
 from protocols.http.paging import Listing, Page, page
 from protocols.http.routes.connections import visible_connections
 
-route = Routes("Monitoring")
+route = Routes(MONITORING)
 
 
 class TrafficView(Struct):

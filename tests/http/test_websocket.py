@@ -1,0 +1,115 @@
+"""The bridge at /mqtt, as the protocol behind it sees it."""
+
+import asyncio
+from types import SimpleNamespace
+
+import aiohttp
+import pytest
+
+from protocols.http.adapter import HttpAdapter
+from protocols.http.settings import HttpSettings
+from protocols.listener import Listener
+from tests.core.world import World
+
+CHUNK = bytes(256 * 1024)
+MOST_CHUNKS = 400  # far more than the sockets' buffers hold
+
+
+class Recorder(asyncio.Protocol):
+    def __init__(self, listener):
+        self.listener = listener
+        self.received = 0
+        self.full = self.lost = False
+
+    def connection_made(self, transport):
+        self.transport = transport
+
+    def data_received(self, data):
+        self.received += len(data)
+
+    def pause_writing(self):
+        self.full = True
+
+    def resume_writing(self):
+        self.full = False
+
+    def connection_lost(self, error):
+        self.lost = True
+
+
+async def until(condition):
+    while not condition():
+        await asyncio.sleep(0.001)
+
+
+async def settles(condition):
+    """Whether it comes true while the loop has time to move whatever can move."""
+    for _ in range(20):
+        await asyncio.sleep(0.001)
+        if condition():
+            return True
+    return False
+
+
+@pytest.fixture
+async def ends():
+    made, node = [], World().node
+
+    def connect(listener):
+        made.append(Recorder(listener))
+        return made[0]
+
+    adapter = HttpAdapter(node, HttpSettings(), connect)
+    server = await asyncio.get_running_loop().create_server(
+        lambda: adapter.connection(Listener("http", anonymous_user="device")), "127.0.0.1", 0
+    )
+    url = "ws://{}:{}/mqtt".format(*server.sockets[0].getsockname())
+    async with aiohttp.ClientSession() as session:
+        client = await session.ws_connect(url, protocols=["mqtt"], max_msg_size=0)
+        await until(lambda: made)
+        yield SimpleNamespace(client=client, inner=made[0], node=node)
+    server.close()
+    await adapter.stop()
+
+
+async def test_the_protocol_learns_the_peer_and_the_listeners_rules(ends):
+    peer = ends.inner.transport.get_extra_info("peername")
+    assert peer == ends.client.get_extra_info("sockname")
+    assert ends.inner.listener == Listener("mqtt", anonymous_user="device")
+    assert ends.node.sockets == 0  # counting it is now the protocol's job
+
+
+async def test_a_client_that_does_not_read_stops_the_writer_until_it_does(ends):
+    inner, written = ends.inner, 0
+    while await settles(lambda: not inner.full):
+        inner.transport.write(CHUNK)
+        written += len(CHUNK)
+        assert written < MOST_CHUNKS * len(CHUNK)
+    while written:
+        written -= len(await ends.client.receive_bytes())
+    await until(lambda: not inner.full)
+
+
+async def test_a_paused_protocol_stops_the_client_and_loses_nothing(ends):
+    ends.inner.transport.pause_reading()
+    for sent in range(1, MOST_CHUNKS):  # noqa: B007
+        sending = asyncio.ensure_future(ends.client.send_bytes(CHUNK))
+        if not await settles(sending.done):
+            break
+    assert (sending.done(), ends.inner.received) == (False, 0)
+    ends.inner.transport.resume_reading()
+    await until(lambda: ends.inner.received == sent * len(CHUNK))
+
+
+async def test_last_words_are_sent_before_the_close(ends):
+    ends.inner.transport.write(b"goodbye")
+    ends.inner.transport.close()
+    assert [frame.data async for frame in ends.client] == [b"goodbye"]
+    assert ends.inner.lost
+
+
+async def test_a_client_that_leaves_while_paused_is_noticed(ends):
+    ends.inner.transport.pause_reading()
+    await ends.client.close()
+    await until(lambda: ends.inner.lost)
+    assert ends.inner.transport.is_closing()
