@@ -47,6 +47,7 @@ def test_a_token_works_until_it_expires_and_cannot_renew_itself(user, name):
     lasting = user.using(bearer(user.post("/v1/tokens")["token"]))
     assert lasting.get("/v1/whoami")["user"] == name
     lasting.refused(403, "POST", "/v1/tokens")
+    lasting.refused(403, "POST", f"/v1/users/{name}/keys")
     brief = user.using(bearer(user.post("/v1/tokens", lifetime_ms=1000)["token"]))
     eventually(lambda: brief.ask("GET", "/v1/whoami").status == 401)
     assert user.refused(400, "POST", "/v1/tokens", {"lifetime_ms": 2**40})["field"] == "lifetime_ms"
@@ -134,6 +135,16 @@ def test_a_subject_derived_from_a_key_needs_write_too(admin, user, name):
     admin.put(f"/v1/users/{name}", write=[f"{name}/cmd", f"{name}/cmd/mine"])
     user.send(topic, "x", key="mine")
     user.refused(403, "POST", f"{topic}/messages", {"messages": [{"body": "x", "key": "other"}]})
+
+
+def test_a_reader_uses_an_admins_group_but_cannot_move_or_delete_it(admin, user, name):
+    topic = admin.put(f"/v1/topics/{name}.t")
+    group = admin.put(f"{topic}/groups/g")
+    admin.put(f"/v1/users/{name}", manage=[])
+    user.send(topic, "a")
+    assert user.drain(group) == ["a"]
+    user.refused(403, "POST", f"{group}/reset", {"to": "earliest"})
+    user.refused(403, "DELETE", group)
 
 
 def test_a_receipt_is_no_use_to_another_user(admin, user, name):

@@ -145,7 +145,7 @@ def test_users_namespaces_and_tokens_are_managed(guarded, name):
     admin(f"user set {name} --home {name} --read a/> --new-password", input=f"{PASSWORD}\n")
     token = Shell(url=guarded.http_url, user=name, password=PASSWORD)("user token --lifetime 10m")
     holder = Shell(url=guarded.http_url, token=token)
-    key = holder.json(f"user add-key {name}")["access_key"]
+    key = admin.json(f"user add-key {name}")["access_key"]
     assert holder.rows("user list")[1] == [name, "no", name, "a/>", "-", "-", key]
     assert holder.rows("namespace list")[1][0] == name
     holder(f"user delete-key {name} {key}")

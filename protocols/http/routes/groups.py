@@ -140,6 +140,7 @@ async def delete_group(call: Call, topic: str, group: str) -> None:
     """Delete a shared group, or a Kafka group's offsets in this topic."""
     client, space, found = call.client, call.client.space, _find_reading(call, topic, group)
     if isinstance(found, SharedGroup):
+        space.shared_groups.check_change(client, found)
         space.shared_groups.remove(found)
         return
     space.groups.delete_offsets(client, group, topic)
@@ -163,6 +164,7 @@ async def reset_group(call: Call, topic: str, group: str, body: Reset) -> GroupV
     # Looked up afresh, since finding a time takes turns of the loop.
     found = _find(call, _topic(call, topic), group)
     if isinstance(found, SharedGroup):
+        call.client.space.shared_groups.check_change(call.client, found)
         found.reset(offsets)
     else:
         call.client.space.groups.reset(call.client, group, topic, offsets)

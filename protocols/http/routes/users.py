@@ -118,6 +118,8 @@ async def delete_user(call: Call, user: str) -> None:
 @route("POST /v1/users/{user}/keys")
 async def add_key(call: Call, user: str) -> SigningKey:
     """Make a key to sign requests with. Users may do this for themselves."""
+    if call.identity.expires_at is not None and not call.user.admin:
+        raise Denied("a token cannot get a key, or it would never expire")
     key = SigningKey(*call.node.users.add_access_key(call.user, user))
     await call.catalogue_durable()
     return key
