@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Final
 
+from broker.alarm import Alarm
 from broker.codecs import AMQP
 from broker.envelope import Address, Envelope
 from broker.routing.router import Route
@@ -18,6 +19,7 @@ from protocols.amqp.codec.frames import (
     CONTENT_HEAD_SIZE,
     HEADER,
     METHOD,
+    PUBLISH,
     content_frames,
 )
 from protocols.amqp.codec.reader import Reader, long_long_at, short_at
@@ -31,6 +33,9 @@ if TYPE_CHECKING:
 
 # A channel's cache starts afresh at this size. The router has a larger one behind it.
 CACHED_AIMS: Final = 256
+# Clients expect an oversized message to be refused once they have sent it, as RabbitMQ does. A body
+# that takes longer than this is not waited for.
+OVERSIZE_PATIENCE_MS: Final = 2000
 MANDATORY: Final = 1
 IMMEDIATE: Final = 2
 
@@ -62,6 +67,8 @@ class Publisher:
         self._content: Content = BARE
         self._size = 0
         self._pieces: bytearray | None = None  # of a body that takes several frames
+        self._unwanted = 0  # bytes yet to be thrown away, of a body that is over the limit
+        self._patience = Alarm(channel.space.clock, self._refuse_oversize)
 
     def select_confirms(self) -> None:
         if self.confirms is None:
@@ -84,8 +91,9 @@ class Publisher:
             raise Refusal(Code.UNEXPECTED_FRAME, text)
         size = self._size = long_long_at(data, start + 4)
         if size > self._max_size:
-            text = f"message size {size} is larger than configured max size {self._max_size}"
-            raise precondition(f"{text} (max_message_bytes)")
+            self.expected, self._unwanted = BODY, size
+            self._patience.at(self._channel.link.now + OVERSIZE_PATIENCE_MS)
+            return
         properties = data[start + CONTENT_HEAD_SIZE : stop]
         if properties != self._properties:
             self._content = read_content(properties, self._channel, self._max_depth)
@@ -96,6 +104,11 @@ class Publisher:
             self._finish(b"")
 
     def add_body(self, piece: bytes) -> None:
+        if self._unwanted:
+            self._unwanted -= len(piece)
+            if self._unwanted <= 0:
+                self._refuse_oversize()
+            return
         pieces = self._pieces
         if pieces is None:
             if len(piece) == self._size:
@@ -128,6 +141,7 @@ class Publisher:
 
     def close(self) -> None:
         self._drop_pieces()
+        self._patience.cancel()
         if self.confirms is not None:
             self.confirms.close()
 
@@ -164,6 +178,10 @@ class Publisher:
         code = Code.NO_ROUTE
         channel.send(m.BasicReturn(code, code.name, address.exchange, address.key))
         channel.link.send(content_frames(channel.number, data[:split], data[split:], frame_max))
+
+    def _refuse_oversize(self) -> None:
+        text = f"message size {self._size} is larger than configured max size {self._max_size}"
+        self._channel.fail(precondition(f"{text} (max_message_bytes)"), PUBLISH)
 
     def _drop_pieces(self) -> None:
         if self._pieces is not None:

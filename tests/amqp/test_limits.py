@@ -58,9 +58,14 @@ def test_a_frame_after_login(wire):
     assert_closed(wire, m.ConnectionClose, 501, "amqp_max_frame_bytes")
 
 
-@pytest.mark.parametrize("size", [8001, 2**64 - 1])
-def test_a_message_is_refused_before_its_body_is_read(wire, size):
-    wire.write(method_frame(1, m.BasicPublish()) + content_header(size))
+def test_a_message(wire):
+    wire.publish("", bytes(8001))
+
+    assert_closed(wire, m.ChannelClose, 406, "max_message_bytes")
+
+
+def test_a_message_whose_body_never_comes(wire):
+    wire.write(method_frame(1, m.BasicPublish()) + content_header(2**64 - 1))
 
     assert_closed(wire, m.ChannelClose, 406, "max_message_bytes")
 
