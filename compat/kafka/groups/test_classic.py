@@ -6,6 +6,7 @@ from compat.kafka.groups.members import Classic
 from compat.waiting import eventually
 from protocols.kafka.codes import Code
 from protocols.kafka.schemas import groups
+from protocols.kafka.schemas.metadata import METADATA, MetadataRequest
 
 
 @pytest.fixture
@@ -20,13 +21,15 @@ def pair(member):
 
 
 @pytest.mark.parametrize("version", groups.FIND_COORDINATOR.versions)
-def test_the_coordinator_is_the_broker_itself(server, outsider, name, version):
+def test_the_coordinator_is_the_broker_that_metadata_names(outsider, name, version):
     request = groups.FindCoordinatorRequest(key=name, coordinator_keys=[name])
 
     response = outsider.call(groups.FIND_COORDINATOR, request, version)
 
     found = response.coordinators[0] if version >= 4 else response
-    assert (found.error_code, f"{found.host}:{found.port}") == (Code.NONE, server.kafka)
+    cluster = outsider.call(METADATA, MetadataRequest(topics=[]))
+    (broker,) = [it for it in cluster.brokers if it.node_id == cluster.controller_id]
+    assert (found.error_code, found.host, found.port) == (Code.NONE, broker.host, broker.port)
 
 
 @pytest.mark.parametrize("version", groups.JOIN_GROUP.versions)
