@@ -31,7 +31,7 @@ export function chart(title, unit, samples, figure) {
     "svg",
     { viewBox: `0 0 ${SIDE} ${SIDE}`, preserveAspectRatio: "none" },
     svg("path.rule", { d: [0, SIDE / 2, SIDE].map((y) => `M0 ${y}H${SIDE}`).join("") }),
-    names.map(line),
+    names.filter((name) => samples.some((each) => each[figure][name] > 0)).map(line),
   );
   const axis = (side, labels) =>
     h(

@@ -42,7 +42,8 @@ function keyOf({ key, key_base64: binary }) {
 
 function showMessage(view, message) {
   const { subject, exchange, deliveries, deaths } = message;
-  const headers = Object.entries(message.headers);
+  const toldBelow = (name) => name === "x-death" && deaths.length > 0;
+  const headers = Object.entries(message.headers).filter(([name]) => !toldBelow(name));
   const headerColumns = [
     column("Header", ([name]) => code(name)),
     column("Value", ([, value]) => code(value)),

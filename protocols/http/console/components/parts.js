@@ -72,7 +72,7 @@ export const facts = (values) => h("dl.facts", {}, definitions(values));
 
 /** Patterns or names. Past `most`, the rest are only counted. */
 export function chips(texts, most = Infinity) {
-  if (!texts.length) return faint("None");
+  if (!texts.length) return faint("–");
   const more = texts.length > most && faint(`+${texts.length - most} more`);
   return h("span.chips", {}, texts.slice(0, most).map(code), more);
 }

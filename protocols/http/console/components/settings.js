@@ -111,10 +111,10 @@ export const DEFAULTS = { respect_dmq_eligible: true };
 
 /** What `fields` hold in `values`, for reading. */
 export function settingFacts(fields, values) {
-  function shown({ name, show, choices, write, placeholder }) {
+  function shown({ name, show, choices, write, placeholder, blank }) {
     const value = values[name];
-    if (value === null) return faint(placeholder);
     if (typeof value === "boolean") return value ? "Yes" : "No";
+    if (value === blank) return faint(placeholder);
     return choices?.[value] ?? (show ?? write)(value);
   }
   return facts(Object.fromEntries(fields.map((field) => [field.label, shown(field)])));

@@ -54,7 +54,10 @@ export function afterTyping(view, action) {
 }
 
 /** `noun` is plural. `empty` makes the placeholder. The search and the page are in the address. */
-export function listing(view, { noun, path, query, columns, empty, key = (item) => item.name }) {
+export function listing(
+  view,
+  { noun, path, query, columns, empty, action, key = (item) => item.name },
+) {
   const { search = "", sort = "" } = view.query;
   const state = { search, sort, offset: Math.max(0, Number.parseInt(view.query.offset) || 0) };
   const results = h("div.stack");
@@ -102,7 +105,7 @@ export function listing(view, { noun, path, query, columns, empty, key = (item) 
 
   const load = (signal) => api.get(path, { ...query, ...state, limit: PAGE }, signal);
   const again = view.poll(load, show);
-  return h("div.stack", {}, box, results);
+  return h("div.stack", {}, h("div.toolbar", {}, box, action), results);
 }
 
 function title({ title, sort, kind }, order) {

@@ -8,12 +8,13 @@ export function groupsPage(view) {
   return [heading("Groups", { about }), groupListing(view, "groups")];
 }
 
-export function groupListing(view, path) {
+export function groupListing(view, path, action) {
   const advice =
     "Kafka groups appear once they commit. Make a shared group on a topic's Groups tab.";
   return listing(view, {
     noun: "groups",
     path,
+    action,
     key: (group) => `${group.topic} ${group.name}`,
     empty: () => placeholder("No groups yet", advice),
     columns: [

@@ -18,11 +18,12 @@ export function queuesPage(view) {
       empty: () => placeholder("No queues yet", advice),
       columns: [
         column("Name", name, "name"),
-        column("Subscriptions", (queue) => chips(queue.subscriptions, 2)),
+
         figure("Ready", "ready"),
         figure("Unacknowledged", "unacked"),
         figure("Size", "ready_bytes", size),
         figure("Consumers", "consumers"),
+        column("Subscriptions", (queue) => chips(queue.subscriptions, 2)),
       ],
     }),
   ];

@@ -112,7 +112,9 @@ export function receivePage(view) {
   });
   show();
   return [
-    heading("Receive messages", { about: "The console joins as a consumer named “console”." }),
+    heading("Receive messages", {
+      about: "The console joins as a consumer, and keeps its place for 30 s after you stop.",
+    }),
     card(null, element),
     region,
   ];

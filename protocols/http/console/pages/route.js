@@ -13,7 +13,7 @@ import { afterTyping, column, table } from "../components/table.js";
 const COLUMNS = [
   DESTINATION,
   KIND,
-  column("Protocol", (each) => protocol(each.protocol)),
+  column("Subscribed over", (each) => protocol(each.protocol)),
   { ...PATTERN, title: "Matched by" },
   EXCHANGE,
 ];

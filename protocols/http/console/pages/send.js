@@ -63,9 +63,9 @@ export function sendPage(view, traffic) {
     changed: measure,
     async submit(values) {
       const { to, subject, queue, topic } = values;
+      remember({ to, subject, queue, topic });
       outcome.replaceChildren();
       outcome.append(await send(values).catch((problem) => Promise.reject(located(problem, to))));
-      remember({ to, subject, queue, topic });
     },
   });
 

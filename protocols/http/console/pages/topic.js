@@ -14,7 +14,6 @@ import {
   link,
   linkButton,
   placeholder,
-  row,
   tabs,
   tiles,
 } from "../components/parts.js";
@@ -45,6 +44,13 @@ export function topicPage(view) {
   const loss = (topic) =>
     `It goes for good, with its ${plural(topic.messages, "message")} and its groups.`;
   const groups = [...path, "groups"];
+  const newGroup = createButton(
+    view,
+    "shared group",
+    groups,
+    [...GROUP, START, REDELIVERY],
+    (group) => ["groups", name, group],
+  );
   return [
     heading(name, {
       parents: [link("Topics", ["topics"])],
@@ -64,16 +70,7 @@ export function topicPage(view) {
     tabs(view, path, {
       partitions: () => view.live(load, partitions),
       messages: () => browser(view, path),
-      groups: () => [
-        row(
-          createButton(view, "shared group", groups, [...GROUP, START, REDELIVERY], (group) => [
-            "groups",
-            name,
-            group,
-          ]),
-        ),
-        groupListing(view, groups),
-      ],
+      groups: () => groupListing(view, groups, newGroup),
       subscriptions: () => subscriptions(view, path),
       settings: () => view.live(load, settings),
     }),

@@ -22,10 +22,11 @@ export function topicsPage(view) {
         placeholder("No topics yet", "Make one with New topic, or from any Kafka client."),
       columns: [
         column("Name", name, "name"),
-        column("Subscriptions", (topic) => chips(topic.subscriptions, 2)),
+
         figure("Partitions", "partitions"),
         figure("Messages", "messages"),
         figure("Size", "bytes", size),
+        column("Subscriptions", (topic) => chips(topic.subscriptions, 2)),
       ],
     }),
   ];
