@@ -1,0 +1,1 @@
+"""Deep backlogs and large stores: their memory, disk use, pauses and restarts. Linux only."""

@@ -1,0 +1,44 @@
+"""Puts a broker through deep backlogs and large stores, and prints a table of what it took."""
+
+import argparse
+import sys
+
+from bench.depth.trial import HEADINGS, Trial
+from bench.depth.trials import TRIALS
+from bench.gauges import table
+from bench.load import LoadError
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        "bench.depth",
+        description=__doc__,
+        epilog="\n".join(f"{name:16} {trial.__doc__}" for name, trial in TRIALS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("trials", nargs="*", help="by default all")
+    add("--compiled", help="the Python that has Triwire's wheel; by default the checkout runs")
+    add("--scale", type=float, default=1, help="multiplies every count (1)")
+    options = parser.parse_args()
+    if unknown := [name for name in options.trials if name not in TRIALS]:
+        parser.error(f"no trial is called {unknown[0]}; there are {', '.join(TRIALS)}")
+    if options.scale <= 0:
+        parser.error("--scale must be above zero")
+    rows, passed = [], True
+    for name in options.trials or TRIALS:
+        print(f"{name} ...", file=sys.stderr)
+        with Trial(options.compiled, options.scale) as trial:
+            try:
+                TRIALS[name](trial)
+            except (LoadError, OSError) as error:
+                print(f"{name} failed: {error}", file=sys.stderr)
+                passed = False
+        rows += [[name, *step.cells()] for step in trial.steps]
+        passed &= not any(step.missed for step in trial.steps)
+    print(table(HEADINGS, rows))
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
