@@ -33,8 +33,9 @@ if TYPE_CHECKING:
 
 # A channel's cache starts afresh at this size. The router has a larger one behind it.
 CACHED_AIMS: Final = 256
-# Clients expect an oversized message to be refused once they have sent it, as RabbitMQ does. A body
-# that takes longer than this is not waited for.
+# An oversized message is refused a moment after its last byte, as on RabbitMQ, by when the client's
+# call to write it has returned. A body that is slow to come is not waited for.
+OVERSIZE_GRACE_MS: Final = 250
 OVERSIZE_PATIENCE_MS: Final = 2000
 MANDATORY: Final = 1
 IMMEDIATE: Final = 2
@@ -107,7 +108,8 @@ class Publisher:
         if self._unwanted:
             self._unwanted -= len(piece)
             if self._unwanted <= 0:
-                self._refuse_oversize()
+                self._channel.suspend()
+                self._patience.by(self._channel.link.now + OVERSIZE_GRACE_MS)
             return
         pieces = self._pieces
         if pieces is None:
