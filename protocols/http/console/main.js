@@ -54,7 +54,9 @@ function enter(caller, signal) {
     if (!first) root.querySelector(onTab ? ".tabs [aria-current]" : "h1")?.focus();
   }
 
+  const switching = document.activeElement?.closest(".drawer > .picker");
   root.replaceChildren(...frame.elements);
+  if (switching) root.querySelector(".drawer > .picker select").focus();
   addEventListener("hashchange", show, { signal });
   events.addEventListener("refused", start, { signal });
   show();

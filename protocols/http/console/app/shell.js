@@ -25,7 +25,7 @@ export function shell(background, traffic, askToLogIn) {
 
   const theme = picker("Theme", chooseTheme);
   patch(theme.select, options(Object.entries(THEMES), chosenTheme()));
-  const foot = h("footer", {}, theme.element, account(background.caller, askToLogIn));
+  const foot = h("div.foot", {}, theme.element, account(background.caller, askToLogIn));
   const drawer = h("div.drawer", {}, switcher.element, menu, foot);
 
   return {

@@ -115,8 +115,7 @@ function reset(view, path, group) {
     );
   ask(view, {
     title: `Reset ${group.name}?`,
-    about:
-      "Going back delivers messages again, and going forward skips them. Other groups stay where they are.",
+    about: "Going back delivers messages again; going forward skips them. No other group moves.",
     fields: [
       choice("position", "Move to", {
         earliest: "The earliest message",

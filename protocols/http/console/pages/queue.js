@@ -180,9 +180,10 @@ function state({ state: stage, deaths: [death] }) {
 }
 
 function purge(view, path, queue) {
+  const waiting = plural(queue.ready + queue.delayed, "message");
   confirm(view, {
     title: `Purge ${queue.name}?`,
-    about: `This drops ${plural(queue.ready + queue.delayed, "message")} for good. Those that consumers hold stay.`,
+    about: `This drops ${waiting} for good. Those that consumers hold stay.`,
     action: "Purge queue",
     async submit() {
       const { purged } = await api.post([...path, "purge"]);
@@ -202,7 +203,7 @@ function redrive(view, path) {
     action: "Redrive",
     async submit(order) {
       const { moved, skipped } = await api.post([...path, "redrive"], order);
-      const left = ` ${count(skipped)} stayed: where they died is unknown, gone, full or closed to you.`;
+      const left = ` ${count(skipped)} stayed: their origin is unknown, gone, full or forbidden.`;
       toast(`Redrove ${plural(moved, "message")}.${skipped ? left : ""}`, skipped > 0 && "bad");
     },
   });

@@ -41,7 +41,7 @@ const FIELDS = [
   ),
   number("max", "At most", { placeholder: String(USUAL_COUNT), blank: USUAL_COUNT }),
   checkbox("auto_ack", "Acknowledge automatically", {
-    hint: "This consumes them for good. Otherwise they come back unless you answer in time, by default 30 s.",
+    hint: "This consumes them for good. Otherwise they come back if unanswered, by default in 30 s.",
   }),
 ];
 

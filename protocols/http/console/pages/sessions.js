@@ -11,7 +11,11 @@ export function sessionsPage(view) {
   const end = (session) =>
     confirm(view, {
       title: `End the session of ${session.name}?`,
-      about: `Its connection, its subscriptions and its ${plural(session.ready + session.unacked, "message")} go for good.`,
+      about: [
+        "Its connection, its subscriptions and its ",
+        plural(session.ready + session.unacked, "message"),
+        " go for good.",
+      ],
       action: "End session",
       submit: () => api.delete(["sessions", session.name]),
     });

@@ -31,7 +31,7 @@ export function usersPage(view) {
   const { open, admin } = view.caller;
   const right = (name) => (user) => (user.admin ? faint("Everything") : chips(user[name], 2));
   const advice =
-    "Anyone who can reach this broker may do anything. Make a user, and every protocol asks for a login.";
+    "Whoever can reach it may do anything. Make a user, and every protocol asks for a login.";
   return [
     heading("Users", {
       about: "One login and one set of permissions, on every protocol.",
@@ -61,7 +61,8 @@ function askForFirst(view) {
   ask(view, {
     title: "The first user",
     about:
-      "This ends open access: every client will need a login. The user is an admin, and you are logged in as them.",
+      "This ends open access: every client will need a login. " +
+      "The user is an admin, and you are logged in as them.",
     fields: [NAME, { ...PASSWORD, required: true }],
     action: "Create",
     async submit({ name, password: secret }) {
