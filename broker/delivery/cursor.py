@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # What a message held in memory costs beyond its data.
 LEASE_BYTES: Final = 300
+# While the cache is full, a cursor with no consumer keeps this much of what it has read.
+RESTING_BYTES: Final = 32 * 1024
 
 
 class Cursor:
@@ -35,7 +37,10 @@ class Cursor:
         self.returned: list[tuple[int, Lease]] = []  # a heap by offset
         self.loaded = 0
         self.seen = 0  # consumers have had their chance at everything below this
-        self._reading = False
+        self.reading = False
+        self.resting = False  # it has seen its head and let it go, so a pass need not read it again
+        self.expiry = 0  # of that head, if it has one
+        self._page_start = self._page_stop = 0  # what `ahead` has from the last page
         self._moves = 0  # a page asked for before the cursor was moved is of no use
 
     def limit(self) -> int:
@@ -66,7 +71,7 @@ class Cursor:
 
     def stalled(self) -> bool:
         """Whether the next message is on its way from, or to, the store."""
-        return self._reading
+        return self.reading
 
     def peek(self) -> Lease | None:
         if self.returned:
@@ -101,11 +106,26 @@ class Cursor:
         self.ledger.touch()
 
     def put_back(self, lease: Lease) -> None:
+        self.resting = False
         heappush(self.returned, (lease.offset, lease))
 
     def keep(self, lease: Lease) -> None:
         self.ahead.append(lease)
         self._weigh(len(lease.envelope.data) + LEASE_BYTES)
+
+    def rest(self, expiry: int) -> None:
+        """Nobody wants the head, which expires then. A full cache gets back what can be reread."""
+        if self.cache.ready_bytes < self.cache.limit or self.loaded != self._page_stop:
+            return
+        while self.ahead_bytes > RESTING_BYTES and self.ahead[-1].offset >= self._page_start:
+            lease = self.ahead.pop()
+            self._weigh(-len(lease.envelope.data) - LEASE_BYTES)
+            self.loaded = self._page_stop = lease.offset
+            self.unloaded(lease)
+        self.resting, self.expiry = not (self.ahead or self.returned), expiry
+
+    def unloaded(self, lease: Lease) -> None:
+        """A message that was read ahead is left to be read again."""
 
     def refill(self) -> None:
         if self.loaded < self.limit():
@@ -123,7 +143,10 @@ class Cursor:
     def rewind(self, offset: int) -> None:
         """Forget what was read ahead, and read on from an offset."""
         self._moves += 1
-        self._reading = False
+        self.reading = self.resting = False
+        self._page_start = self._page_stop = 0
+        for lease in self.ahead:
+            self.unloaded(lease)
         self.ahead.clear()
         self._weigh(-self.ahead_bytes)
         self.loaded = offset
@@ -141,14 +164,14 @@ class Cursor:
         self.cache.ready_bytes += size
 
     def _fetch(self, offset: int) -> None:
-        if self._reading:
+        if self.reading:
             return
-        self._reading = True
+        self.reading, self.resting = True, False
         moves = self._moves
 
         def fetched(entries: list[Entry], end: int) -> None:
             if moves == self._moves:
-                self._reading = False
+                self.reading = False
                 self._absorb(offset, entries, end)
                 self.source.dispatch()
 
@@ -164,7 +187,8 @@ class Cursor:
                 elif follows and self.loaded <= item.offset < limit:
                     self.accept(item)
         if follows:
-            self.loaded = max(self.loaded, min(end, limit))
+            self._page_start = self.loaded
+            self.loaded = self._page_stop = max(self.loaded, min(end, limit))
             if not self.ahead:
                 self.ledger.next = self.loaded
                 self.ledger.touch()

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Final
 from msgspec.structs import replace
 
 from broker.envelope import Address, Item
-from broker.message import PLAIN, Death, Handling
+from broker.message import PLAIN, Death, Handling, Terms
+from broker.routing.destination import QUEUE
 
 if TYPE_CHECKING:
     from broker.delivery.source import Source
@@ -37,7 +38,9 @@ def bury(source: Source, item: Item, reason: str) -> None:
     targets: list[Target]
     if policy.dead_letter_exchange is None:
         envelope = item.envelope.resent(now, address, handling)
-        targets = [(space.queues.dead_message_queue(policy.dead_message_queue or ""), PLAIN)]
+        # A record that a topic captured keeps the key and the `x-subject` that its readers saw.
+        shown = Terms(captured=True) if item.terms.captured else PLAIN
+        targets = [(space.queues.dead_message_queue(policy.dead_message_queue or ""), shown)]
     else:
         key = policy.dead_letter_key
         if key is not None:
@@ -47,7 +50,7 @@ def bury(source: Source, item: Item, reason: str) -> None:
         targets = space.router.targets_of(envelope, source.author)
 
     circling = _circling(handling.deaths)
-    onward = [(target, terms) for target, terms in targets if target.name not in circling]
+    onward = [each for each in targets if each[0].kind != QUEUE or each[0].name not in circling]
     if not onward:
         space.discards["dead_letter_cycle" if targets else "dead_letter_unroutable"] += 1
         return

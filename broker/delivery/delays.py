@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 KIND: Final = "delay"
 SCRATCH_KIND: Final = "scratch"  # for owners that do not outlive the process
+# A scan asks for twice what the last one released: few for a trickle, soon a page for a flood.
+FEWEST_MESSAGES: Final = 16
 PAGE_MESSAGES: Final = 1000
 PAGE_BYTES: Final = 1024 * 1024
 
@@ -44,6 +46,7 @@ class Delays:
         self._alarm = Alarm(space.clock, self._scan)
         self._serial = 0  # keeps the order of messages that are due together
         self._clears = 0
+        self._released = 0  # by the last scan
         self._scanning = False
         self._again = False
         self._dirty = False
@@ -96,7 +99,8 @@ class Delays:
         self._scanning = True
         clears, count, size = self._clears, self.count, self.size
         start, stop = keys.under(self._kind, self._owner)
-        limit = max(1, min(PAGE_MESSAGES, PAGE_BYTES * self.count // (self.size + 1)))
+        page = max(1, min(PAGE_MESSAGES, PAGE_BYTES * self.count // (self.size + 1)))
+        limit = min(page, FEWEST_MESSAGES + 2 * self._released)
 
         def scanned(pairs: Pairs) -> None:
             if clears == self._clears:
@@ -108,13 +112,14 @@ class Delays:
 
     def _release_due(self, pairs: Pairs) -> None:
         now = self._space.clock.now()
-        self._scanning = False
+        self._scanning, self._released = False, 0
         for key, value in pairs:
             due = keys.number_at(key, 4)
             if due > now:
                 self._alarm.by(now if self._again else due)
                 return
             self._journal.delete(key)
+            self._released += 1
             item = unpack_rows(value, keys.number_at(key))[0]
             self._count(-1, -item.envelope.size)
             item.envelope = served(item.envelope, now)

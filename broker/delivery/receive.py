@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Final
 
 from broker.alarm import Alarm
 from broker.delivery.consumer import Consumer
 from broker.delivery.lease import Lease
 from broker.delivery.source import Source
+
+# An answer that is short of its count waits for so many more pages, until it is this large.
+MORE_PAGES: Final = 32
+ENOUGH_BYTES: Final = 4 * 1024 * 1024
 
 
 class Receive:
@@ -26,6 +31,8 @@ class Receive:
         self._alarm: Alarm | None = None
         self._patient = False
         self._over = False
+        self._leases: list[Lease] = []  # taken, while more are being read
+        self._pages = 0
         self._again = self._attempt
 
     def start(self, wait_ms: int = 0) -> None:
@@ -42,6 +49,8 @@ class Receive:
         self._unwatch()
         if self._alarm is not None:
             self._alarm.cancel()
+        while self._leases:
+            self._source.undo(self._leases.pop())
 
     def _unwatch(self) -> None:
         if self._again in self._source.watchers:
@@ -55,10 +64,25 @@ class Receive:
     def _attempt(self) -> None:
         if self._over:
             return
-        source = self._source
-        leases = source.take_together(self._consumer, self._count)
-        if leases or source.closed or not (self._patient or source.stalled()):
+        source, consumer = self._source, self._consumer
+        leases = [lease for lease in self._leases if lease.held]
+        if leases:
+            leases += source.take(consumer, self._count - len(leases), leases[-1].cursor)
+        else:
+            leases = source.take_together(consumer, self._count)
+        if not source.closed and self._waits(leases):
+            self._leases = leases
+            source.watch(self._again)
+        else:
+            self._leases = []
             self.cancel()
             self._done(leases)
-        else:
-            source.watch(self._again)
+
+    def _waits(self, leases: list[Lease]) -> bool:
+        if not leases:
+            return self._patient or self._source.stalled()
+        last = leases[-1]
+        if len(leases) == self._count or not (last.held and last.cursor.reading):
+            return False
+        self._pages += 1
+        return self._pages <= MORE_PAGES and sum(lease.size for lease in leases) < ENOUGH_BYTES

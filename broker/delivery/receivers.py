@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # The time to acknowledge where the source sets none.
 VISIBILITY_MS: Final = 30_000
 # A receiver that holds nothing and has not asked for so long has gone, and frees its place.
+# One with no name has made no claim to a place, and goes at once.
 ABSENCE_MS: Final = 30_000
 
 
@@ -63,7 +64,7 @@ class Receivers:
                 waiting = False
                 request.cancel()
                 receiver.polls -= 1
-                receiver.alarm.at(self._space.clock.now() + ABSENCE_MS)
+                receiver.alarm.at(self._space.clock.now() + (ABSENCE_MS if name else 0))
 
         def received(leases: list[Lease]) -> None:
             finish()
@@ -92,6 +93,7 @@ class Receivers:
             source.check_reader(client)
             if outcome is not Outcome.RETRY:
                 source.check_order(list(leases.values()))
+        holders = {lease.consumer: lease.cursor.source for lease in leases.values()}
         for receipt, lease in leases.items():
             del self._receipts[receipt]
             if outcome is Outcome.ACK:
@@ -100,6 +102,9 @@ class Receivers:
                 lease.retry(delay_ms)
             else:
                 lease.reject()
+        for holder, source in holders.items():
+            if holder is not None and not holder.name:
+                self._lapse((source, holder.client.user, ""))
         return [receipt for receipt in receipts if receipt not in leases]
 
     def close(self) -> None:
@@ -128,6 +133,7 @@ class Receivers:
             receiver.alarm.at(self._space.clock.now() + 1000)
         else:
             del self._receivers[identity]
+            receiver.alarm.cancel()
             receiver.consumer.close()
 
     def _receipt(self, lease: Lease) -> str:

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from heapq import heapify, heappop, heappush
 from typing import TYPE_CHECKING, Final
 
 from broker import keys
 from broker.access.user import Right
-from broker.alarm import Alarm
 from broker.delivery import ledger
 from broker.delivery.consumer import Acks, Consumer
 from broker.delivery.cursor import Cursor
 from broker.delivery.dead_letters import EXHAUSTED, EXPIRED, OVERFLOWED, REJECTED, bury
+from broker.delivery.deadlines import Deadlines
 from broker.delivery.delays import Delays
-from broker.delivery.lease import Lease, Stage
+from broker.delivery.lease import UNREAD, Lease, Stage
 from broker.delivery.policy import EXCLUSIVE, Policy
 from broker.envelope import Item
 from broker.errors import BrokerError, Occupied, missing
@@ -29,6 +28,8 @@ if TYPE_CHECKING:
 PASS_MESSAGES: Final = 4096
 # Retries wait in memory. With this many waiting, nothing new is sent.
 MAX_WAITING: Final = 100_000
+# Once they come to about this much, the stored ones wait without their messages.
+WAITING_BYTES: Final = 4 * 1024 * 1024
 
 
 class Source(Destination):
@@ -60,9 +61,7 @@ class Source(Destination):
         self._turn = 0
         self._woken = False
         self._promised: list[Lease] = []  # retries that are kept for the consumer that NACKed
-        self._deadlines: list[tuple[int, int, Lease]] = []
-        self._serial = 0
-        self._alarm: Alarm | None = None
+        self._deadlines: Deadlines | None = None
 
     def apply(self, policy: Policy) -> None:
         self.policy = policy
@@ -70,6 +69,8 @@ class Source(Destination):
         self.ordered = self.exclusive
         self.ttl = -1 if policy.ttl_ms is None else policy.ttl_ms
         self._ack_timeout = policy.ack_timeout_ms or 0
+        for cursor in self.cursors:
+            cursor.resting = False
 
     @property
     def delayed(self) -> int:
@@ -90,6 +91,9 @@ class Source(Destination):
         if limit is not None and len(self.consumers) >= limit:
             text = f"{about} has {limit} consumers, which is its max_consumers"
             raise Occupied(text, self.kind, self.name)
+        if not self.consumers:  # what came before it, even if not yet on disk, found no one
+            for cursor in self.cursors:
+                cursor.seen = cursor.log.end
         self.consumers.append(consumer)
         self._ranked = self._ranked or consumer.priority != 0
         consumer.join(self)
@@ -120,11 +124,12 @@ class Source(Destination):
         taken: list[Lease] = []
         if self.closed or not self.is_active(consumer):
             return taken
-        for lease in list(self._promised):
-            if lease.consumer is consumer and len(taken) < count and cursor in (None, lease.cursor):
-                self._promised.remove(lease)
-                taken.append(self.lend(lease, consumer))
         now = self.space.clock.now()
+        for lease in self._open_promises(now):
+            if lease.consumer is consumer and len(taken) < count and cursor in (None, lease.cursor):
+                taken.append(self.lend(lease, consumer))
+            else:
+                self._promised.append(lease)
         for each in self.cursors if cursor is None else [cursor]:
             while len(taken) < count and not self._holding_back():
                 head = each.peek()
@@ -164,14 +169,15 @@ class Source(Destination):
             return
         self.busy = True
         try:
-            self._notify()
-            if self._promised:
-                self._keep_promises()
             now = self.space.clock.now()
+            if self._promised:
+                self._keep_promises(now)
+            self._notify()
             serving = not self._holding_back()
             for cursor in self.cursors:
-                self._serve(cursor, now, serving)
-                serving = serving and not self.blocks_later(cursor)
+                if not (cursor.resting and self._may_rest(cursor.expiry, now)):
+                    self._serve(cursor, now, serving)
+                    serving = serving and not self.blocks_later(cursor)
             self.dispatched()
         finally:
             self.busy = False
@@ -265,7 +271,7 @@ class Source(Destination):
             bury(self, lease, EXHAUSTED)
         else:
             again = lease.successor()
-            if nacked and policy.redeliver_to == "same":
+            if nacked and policy.redeliver_to == "same" and not self.exclusive:
                 again.consumer = consumer
             if delay_ms < 0:
                 delay_ms = policy.retry_delay(lease.deliveries)
@@ -285,7 +291,7 @@ class Source(Destination):
             return False
         timeout = self._ack_timeout or consumer.ack_timeout_ms
         if timeout:
-            self._schedule(lease, self.space.clock.now() + timeout)
+            self._times().add(lease, self.space.clock.now() + timeout, self.unacked + self.waiting)
         return True
 
     def requeue(self, lease: Lease, due: int) -> None:
@@ -293,7 +299,10 @@ class Source(Destination):
         if due:
             lease.stage = Stage.WAITING
             self.waiting += 1
-            self._schedule(lease, due)
+            self._times().add(lease, due, self.unacked + self.waiting)
+            heavy = self.waiting * len(lease.envelope.data) > WAITING_BYTES
+            if heavy and lease.durable and lease.consumer is None:
+                lease.envelope = UNREAD
             return
         lease.stage = Stage.READY
         self.ready += 1
@@ -322,8 +331,8 @@ class Source(Destination):
             self._promised.remove(lease)
             self.unready(lease)
             self.settle(lease)
-        for _, _, lease in self._deadlines:
-            if lease.stage is Stage.WAITING and lease.cursor is cursor:
+        for lease in self._times().waiting():
+            if lease.cursor is cursor:
                 self.waiting -= 1
                 self.settle(lease)
 
@@ -336,8 +345,8 @@ class Source(Destination):
             cursor.close()
         if self.delays is not None:
             self.delays.close()
-        if self._alarm is not None:
-            self._alarm.cancel()
+        if self._deadlines is not None:
+            self._deadlines.cancel()
         self._notify()
 
     def erase(self) -> None:
@@ -359,17 +368,29 @@ class Source(Destination):
             return self.waiting > 0 or bool(self._promised)
         return self.waiting >= MAX_WAITING
 
-    def _keep_promises(self) -> None:
-        promised, self._promised = self._promised, []
+    def _open_promises(self, now: int) -> list[Lease]:
+        """Take out, in order, the retries that can go now to the consumer they are kept for."""
+        promised, self._promised = sorted(self._promised, key=_place), []
+        kept: list[Lease] = []
         for lease in promised:
             consumer = lease.consumer
-            if consumer is None or consumer.source is not self:
+            if consumer is None or consumer.source is not self or 0 < self._expiry(lease) <= now:
                 lease.consumer = None
                 lease.cursor.put_back(lease)
-            elif consumer.room() > 0:
+            elif self.ordered and self.waiting:
+                self._promised.append(lease)
+            else:
+                kept.append(lease)
+        return kept
+
+    def _keep_promises(self, now: int) -> None:
+        for lease in self._open_promises(now):
+            consumer = lease.consumer
+            if consumer is not None and consumer.source is self and consumer.room() > 0:
                 self.hand(lease, consumer)
             else:
                 self._promised.append(lease)
+                self._watch_expiry(self._expiry(lease), now)
 
     def _serve(self, cursor: Cursor, now: int, serving: bool) -> None:
         """Deliver and bury from the head. A doomed newcomer still goes to a consumer with room."""
@@ -387,14 +408,23 @@ class Source(Destination):
                 cursor.pop(lease)
                 self._kill(lease, fate)
             elif not (lease.note and self._shed(cursor)):
-                if self._expiry(lease) > now:
-                    self._ring_by(self._expiry(lease))
+                if self._may_rest(self._expiry(lease), now):
+                    cursor.rest(self._expiry(lease))
                 break
         else:
             self.wake()
             return
         log = cursor.log
         cursor.seen = max(cursor.seen, log.visible if log.writing else log.end)
+
+    def _may_rest(self, expiry: int, now: int) -> bool:
+        """Whether nothing needs a head that expires then. If it does expire, a pass follows."""
+        self._watch_expiry(expiry, now)
+        return not (self.consumers or 0 < expiry <= now or self.overflowing())
+
+    def _watch_expiry(self, expiry: int, now: int) -> None:
+        if expiry > now:
+            self._times().ring_by(expiry)
 
     def _shed(self, cursor: Cursor) -> bool:
         """Make room behind a head that cannot be dropped. False if there is no need, or no way."""
@@ -448,37 +478,20 @@ class Source(Destination):
             self.wake()
         return not self.closed
 
-    def _schedule(self, lease: Lease, due: int) -> None:
-        lease.due = due
-        deadlines = self._deadlines
-        if len(deadlines) > 2 * (self.unacked + self.waiting) + 64:
-            deadlines[:] = [entry for entry in deadlines if _counts(entry[0], entry[2])]
-            heapify(deadlines)
-        self._serial += 1
-        heappush(deadlines, (due, self._serial, lease))
-        self._ring_by(due)
+    def _times(self) -> Deadlines:
+        if self._deadlines is None:
+            self._deadlines = Deadlines(self.space.clock, self._lapse)
+        return self._deadlines
 
-    def _ring_by(self, due: int) -> None:
-        if self._alarm is None:
-            self._alarm = Alarm(self.space.clock, self._ring)
-        self._alarm.by(due)
-
-    def _ring(self) -> None:
-        now, deadlines = self.space.clock.now(), self._deadlines
-        while deadlines and deadlines[0][0] <= now:
-            due, _, lease = heappop(deadlines)
-            if not _counts(due, lease):
-                continue
+    def _lapse(self, leases: list[Lease]) -> None:
+        for lease in leases:
             if lease.held:
                 lease.give_back()
-            else:
+            elif lease.stage is Stage.WAITING:
                 self.waiting -= 1
                 self.requeue(lease, 0)
-        if deadlines:
-            self._ring_by(deadlines[0][0])
         self.dispatch()
 
 
-def _counts(due: int, lease: Lease) -> bool:
-    """Whether a deadline still stands."""
-    return lease.due == due and (lease.stage is Stage.HELD or lease.stage is Stage.WAITING)
+def _place(lease: Lease) -> int:
+    return lease.offset

@@ -34,7 +34,9 @@ class Queue(Source):
         self.owner: Client | None = None  # the only connection that may use it
         self.private = False  # it has no name that clients can use, and its maker checks rights
         self.live_only = False  # QoS 0 messages are not kept while it has no consumer
+        self.implied = False  # made as a dead message queue, and not declared since
         self.published = 0
+        self._subscribed = False  # it has had a consumer that does not pull
         self._max_messages = UNLIMITED
         self._max_bytes = UNLIMITED
         self._limited = False
@@ -52,6 +54,13 @@ class Queue(Source):
         self._limited = policy.max_messages is not None or policy.max_bytes is not None
         self._drops_head = self._limited and policy.overflow == DROP_HEAD
         self.used()
+
+    @property
+    def vacant(self) -> bool:
+        """Whether it only keeps a name for dead messages, and gives way to a declaration."""
+        return self.implied and not (
+            self.published or self.delayed or self.consumers or self.bindings
+        )
 
     def load(self) -> None:
         self._lowest.load()
@@ -119,7 +128,9 @@ class Queue(Source):
         )
 
     def blocks_later(self, cursor: Cursor) -> bool:
-        return cursor is not self._lowest and (cursor.stalled() or cursor.peek() is not None)
+        if cursor is self._lowest:
+            return False
+        return cursor.resting or cursor.stalled() or cursor.peek() is not None
 
     def dispatched(self) -> None:
         if self._room_waiters:
@@ -150,8 +161,9 @@ class Queue(Source):
 
     def detach(self, consumer: Consumer) -> None:
         super().detach(consumer)
+        self._subscribed = self._subscribed or consumer.deliver is not None
         if not self.consumers and not self.closed and not self.space.closing:
-            if self.definition.auto_delete and consumer.deliver is not None:
+            if self.definition.auto_delete and self._subscribed:
                 self.space.queues.remove(self)
             else:
                 self.used()

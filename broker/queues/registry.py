@@ -54,6 +54,11 @@ class Queues:
         queue.require(client, right)
         return queue
 
+    def taken(self, name: str) -> bool:
+        """Whether a queue or a stream stands in the way of `create`."""
+        queue = self.by_name.get(name)
+        return name in self.space.streams if queue is None else not queue.vacant
+
     def create(
         self, client: Client, name: str, definition: QueueDefinition, owned: bool = False
     ) -> Queue:
@@ -62,13 +67,16 @@ class Queues:
         name = check_name(QUEUE, name or GENERATED_PREFIX + secrets.token_urlsafe(16))
         if not nobodys_business:
             client.require(Right.MANAGE, QUEUE, name)
-        if name in self.by_name or name in self.space.streams:
+        if self.taken(name):
             raise Conflict(f"queue {name!r} exists", QUEUE, name)
         self.check_policy(client, definition.policy, name)
         if not nobodys_business and _outlet(definition.policy):
             client.require(Right.READ, QUEUE, name)
-        self.space.quotas.check("max_queues", len(self.by_name) + self._lacks(definition.policy))
-        self.space.check_room("queues", len(self.by_name) + 1)
+        others = len(self.by_name) - (name in self.by_name)
+        self.space.quotas.check("max_queues", others + self._lacks(definition.policy))
+        self.space.check_room("queues", others + 1)
+        if name in self.by_name:
+            self.remove(self.by_name[name])
         queue = self._declare(name, definition, definition.durable and not owned, client.user.name)
         if owned:
             queue.owner = client
@@ -88,7 +96,7 @@ class Queues:
         self.check_policy(client, definition.policy, queue.name)
         if _outlet(definition.policy) not in (None, _outlet(old.policy)):
             queue.require(client, Right.READ)
-        queue.definition, queue.author = definition, client.user.name
+        queue.definition, queue.author, queue.implied = definition, client.user.name, False
         queue.apply(definition.policy)
         self._save(queue)
         queue.wake()
@@ -134,6 +142,7 @@ class Queues:
         queue = self.by_name.get(name)
         if queue is None:
             queue = self._declare(name, QueueDefinition(Policy(overflow=REJECT_PUBLISH)), True, "")
+            queue.implied = True
         return queue
 
     def check_policy(self, client: Client, policy: Policy, queue: str | None) -> None:

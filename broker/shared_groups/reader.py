@@ -87,10 +87,8 @@ class TopicCursor(Cursor):
             reader.unready(lease)
             reader.settle(lease)
 
-    def rewind(self, offset: int) -> None:
-        for lease in self.ahead:
-            self.reader.unready(lease)
-        super().rewind(offset)
+    def unloaded(self, lease: Lease) -> None:
+        self.reader.unready(lease)
 
 
 class TopicReader(Source):

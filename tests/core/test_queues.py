@@ -256,3 +256,14 @@ def test_a_consumer_that_fails_harms_no_other_client(world):
     healthy = world.consume()
     assert world.publish("a", durable=False) == [ROUTED]
     assert (healthy.bodies, len(dropped)) == (["a"], 1)
+
+
+@pytest.mark.parametrize(
+    ("policy", "kept"), [({"max_messages": 2}, ["2", "3"]), ({"ttl_ms": 0}, [])]
+)
+def test_a_consumer_that_beats_the_commit_saves_nothing_that_came_before_it(world, policy, kept):
+    world.queue(**policy)
+    for body in "123":
+        world.offer(body)
+
+    assert world.consume().bodies == kept

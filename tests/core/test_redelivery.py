@@ -1,5 +1,6 @@
 import pytest
 
+from broker.errors import Conflict
 from broker.message import Handling
 from broker.queues.browse import Browse
 from broker.queues.redrive import Redrive
@@ -220,3 +221,53 @@ def test_browsing_pages_through_memory_and_disk_and_delivers_nothing(world):
     assert [each.item.message().body.decode() for each in seen] == bodies
     assert [each.deliveries for each in seen[:4]] == [1, 1, 1, 0]
     assert queue.ready == 700
+
+
+def test_retries_kept_for_one_consumer_come_in_their_old_order(world):
+    world.queue(redeliver_to="same")
+    inbox = world.consume()
+    world.publish("1", "2", "3")
+
+    for lease in reversed(list(inbox)):
+        lease.retry()
+    world.clock.run()
+
+    assert inbox.bodies[3:] == ["1", "2", "3"]
+
+
+def test_a_retry_kept_for_one_consumer_expires_like_any_other(world):
+    world.queue(redeliver_to="same", ttl_ms=1000)
+    inbox = world.consume()
+    world.publish("1")
+    inbox.consumer.paused = True
+    inbox[0].retry()
+
+    world.clock.advance(1000)
+
+    assert world.space.discards["expired"] == 1
+
+
+def test_a_dead_letter_reaches_a_topic_of_its_queues_name(world):
+    topic = world.topic("q")
+    world.queue(ttl_ms=0, dead_letter_exchange="amq.topic")
+
+    world.publish("1")
+
+    assert topic.partitions[0].stable == 1
+
+
+def test_a_dead_message_queue_that_was_never_used_gives_way_to_a_declaration(world):
+    world.queue(ttl_ms=0, dead_message_queue="dead", respect_dmq_eligible=False)
+    dead = world.queue("dead", max_priority=3)
+
+    world.publish("1")
+
+    assert world.drain(dead) == ["1"]
+
+
+def test_a_dead_message_queue_that_was_used_is_not_replaced(world):
+    world.queue(ttl_ms=0, dead_message_queue="dead", respect_dmq_eligible=False)
+    world.publish("1")
+
+    with pytest.raises(Conflict):
+        world.queue("dead")
