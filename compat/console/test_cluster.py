@@ -29,3 +29,12 @@ def test_nodes_show_who_serves_what(entrance, visit):
     expect(console.column("nodes", 3)).to_have_text(["/", "No namespace", "No namespace"])
     console.follow("/")
     expect(console.fact("Queues")).to_have_text("0")
+
+
+def test_a_namespace_shows_its_use_though_another_node_serves_it(entrance, visit):
+    console = visit(entrance)
+
+    console.open("namespaces")
+
+    expect(console.column("namespaces", 1)).to_contain_text(["on node-1"])
+    expect(console.column("namespaces", 3)).to_have_text(["0"])

@@ -53,10 +53,13 @@ export function afterTyping(view, action) {
   };
 }
 
-/** `noun` is plural. `empty` makes the placeholder. The search and the page are in the address. */
+/**
+ * The search, the order and the page are kept in the address. `noun` is plural, `empty` makes the
+ * placeholder, and `complete(item, signal)` may fetch what an item lacks.
+ */
 export function listing(
   view,
-  { noun, path, query, columns, empty, action, key = (item) => item.name },
+  { noun, path, query, columns, empty, action, complete, key = (item) => item.name },
 ) {
   const { search = "", sort = "" } = view.query;
   const state = { search, sort, offset: Math.max(0, Number.parseInt(view.query.offset) || 0) };
@@ -103,7 +106,14 @@ export function listing(
     return placeholder(`No ${noun} match`, `Nothing has “${state.search}” in its name.`, clear);
   }
 
-  const load = (signal) => api.get(path, { ...query, ...state, limit: PAGE }, signal);
+  async function load(signal) {
+    const { items, total } = await api.get(path, { ...query, ...state, limit: PAGE }, signal);
+    return {
+      total,
+      items: complete ? await Promise.all(items.map((item) => complete(item, signal))) : items,
+    };
+  }
+
   const again = view.poll(load, show);
   return h("div.stack", {}, h("div.toolbar", {}, box, action), results);
 }

@@ -10,6 +10,7 @@ import { badge, button, faint, heading, link, placeholder, row } from "../compon
 import { actions, column, listing } from "../components/table.js";
 
 const DEFAULT = "/";
+const RELAY_MS = 3000;
 const UNLIMITED = { placeholder: "No limit" };
 const QUOTAS = [
   number("max_queues", "Most queues", UNLIMITED),
@@ -46,6 +47,7 @@ export function namespacesPage(view) {
     listing(view, {
       noun: "namespaces",
       path: "namespaces",
+      complete: withUse,
       empty: () => placeholder("No namespaces", "You may enter none. Ask an admin."),
       columns: [
         column("Name", name, "name"),
@@ -60,7 +62,13 @@ export function namespacesPage(view) {
   ];
 }
 
-/** In a cluster, only the node that serves a namespace knows its use. */
+/** In a cluster, only the node that serves a namespace knows its use, and it may be away. */
+function withUse(space, signal) {
+  if (space.use || !space.node) return space;
+  const patience = AbortSignal.any([signal, AbortSignal.timeout(RELAY_MS)]);
+  return api.get(["namespaces", space.name], {}, patience).catch(() => space);
+}
+
 function usage(title, field, spell = format.count) {
   return column(title, (space) => {
     const [used, most] = [space.use?.[field], space[`max_${field}`]];
