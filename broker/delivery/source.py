@@ -17,7 +17,6 @@ from broker.delivery.lease import UNREAD, Lease, Stage
 from broker.delivery.policy import EXCLUSIVE, Policy
 from broker.envelope import Item
 from broker.errors import BrokerError, Occupied, missing
-from broker.message import USUAL
 from broker.routing.destination import Destination
 
 if TYPE_CHECKING:
@@ -52,7 +51,6 @@ class Source(Destination):
         self.exclusive = False
         self.ordered = False  # nothing new is sent while a retry waits
         self.retries = True  # whether a NACKed message comes again
-        self.ttl = -1
         self.busy = False
         self.delays: Delays | None = None
         self.watchers: list[Callable[[], None]] = []
@@ -67,7 +65,6 @@ class Source(Destination):
         self.policy = policy
         self.exclusive = policy.access == EXCLUSIVE
         self.ordered = self.exclusive
-        self.ttl = -1 if policy.ttl_ms is None else policy.ttl_ms
         self._ack_timeout = policy.ack_timeout_ms or 0
         for cursor in self.cursors:
             cursor.resting = False
@@ -189,6 +186,10 @@ class Source(Destination):
     def dispatched(self) -> None:
         """A pass is over."""
 
+    def expiry(self, lease: Lease) -> int:
+        """When a message dies of age, or 0. One in a topic stays for the topic's retention."""
+        return 0
+
     def overflowing(self) -> bool:
         """Whether the head must be dropped to make room."""
         return False
@@ -275,7 +276,8 @@ class Source(Destination):
                 again.consumer = consumer
             if delay_ms < 0:
                 delay_ms = policy.retry_delay(lease.deliveries)
-            self._return(again, self.space.clock.now() + delay_ms if delay_ms else 0)
+            due = self.space.clock.now() + delay_ms if delay_ms else 0
+            self._return(again, min(due, self.expiry(again) or due))
         return True
 
     def undo(self, lease: Lease) -> None:
@@ -374,7 +376,7 @@ class Source(Destination):
         kept: list[Lease] = []
         for lease in promised:
             consumer = lease.consumer
-            if consumer is None or consumer.source is not self or 0 < self._expiry(lease) <= now:
+            if consumer is None or consumer.source is not self or 0 < self.expiry(lease) <= now:
                 lease.consumer = None
                 lease.cursor.put_back(lease)
             elif self.ordered and self.waiting:
@@ -390,7 +392,7 @@ class Source(Destination):
                 self.hand(lease, consumer)
             else:
                 self._promised.append(lease)
-                self._watch_expiry(self._expiry(lease), now)
+                self._watch_expiry(self.expiry(lease), now)
 
     def _serve(self, cursor: Cursor, now: int, serving: bool) -> None:
         """Deliver and bury from the head. A doomed newcomer still goes to a consumer with room."""
@@ -408,8 +410,9 @@ class Source(Destination):
                 cursor.pop(lease)
                 self._kill(lease, fate)
             elif not (lease.note and self._shed(cursor)):
-                if self._may_rest(self._expiry(lease), now):
-                    cursor.rest(self._expiry(lease))
+                expiry = self.expiry(lease)
+                if self._may_rest(expiry, now):
+                    cursor.rest(expiry)
                 break
         else:
             self.wake()
@@ -434,19 +437,11 @@ class Source(Destination):
             self._kill(lease, OVERFLOWED)
         return lease is not None
 
-    def _expiry(self, lease: Lease) -> int:
-        envelope, ttl = lease.envelope, self.ttl
-        if envelope.handling is not USUAL:
-            own = envelope.handling.ttl_ms
-            if own is not None and (ttl < 0 or own < ttl):
-                ttl = own
-        return 0 if ttl < 0 else envelope.arrival + ttl
-
     def _fate(self, lease: Lease, now: int) -> str:
         """Why the message at the head must die, if it must."""
         if lease.note:
             return ""  # an exchange with its consumer is under way, and must be finished
-        if 0 < self._expiry(lease) <= now:
+        if 0 < self.expiry(lease) <= now:
             return EXPIRED
         if self.overflowing():
             return OVERFLOWED

@@ -39,6 +39,7 @@ class Queue(Source):
         self._subscribed = False  # it has had a consumer that does not pull
         self._max_messages = UNLIMITED
         self._max_bytes = UNLIMITED
+        self._ttl = -1
         self._limited = False
         self._drops_head = False
         self._room_waiters: list[Callable[[], None]] = []
@@ -49,6 +50,7 @@ class Queue(Source):
 
     def apply(self, policy: Policy) -> None:
         super().apply(policy)
+        self._ttl = -1 if policy.ttl_ms is None else policy.ttl_ms
         self._max_messages = UNLIMITED if policy.max_messages is None else policy.max_messages
         self._max_bytes = UNLIMITED if policy.max_bytes is None else policy.max_bytes
         self._limited = policy.max_messages is not None or policy.max_bytes is not None
@@ -121,6 +123,14 @@ class Queue(Source):
     def when_room(self, action: Callable[[], None]) -> None:
         """Run an action once, after the next pass over the queue or when it is deleted."""
         self._room_waiters.append(action)
+
+    def expiry(self, lease: Lease) -> int:
+        envelope, ttl = lease.envelope, self._ttl
+        if envelope.handling is not USUAL:
+            own = envelope.handling.ttl_ms
+            if own is not None and (ttl < 0 or own < ttl):
+                ttl = own
+        return 0 if ttl < 0 else envelope.arrival + ttl
 
     def overflowing(self) -> bool:
         return self._drops_head and (
@@ -214,7 +224,7 @@ class Queue(Source):
         self._count(envelope)
         if durable:
             return  # its commit starts the next pass
-        if self.overflowing() or self.ttl == 0:
+        if self.overflowing() or self._ttl == 0:
             self.dispatch()
         else:
             self.wake()

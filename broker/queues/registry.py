@@ -154,6 +154,9 @@ class Queues:
                 text = f"queue {queue!r} cannot be its own dead_message_queue"
                 raise Invalid(text, "setting", "dead_message_queue")
             client.require(Right.WRITE, QUEUE, target)
+            if target in self.space.streams:
+                text = f"{target!r} is a stream, so it cannot be a dead_message_queue"
+                raise Invalid(text, "setting", "dead_message_queue")
             if self._lacks(policy):
                 self.space.check_room("queues", len(self.by_name) + 1)
         elif exchange not in (None, "", MESH, DOTTED_MESH):

@@ -134,7 +134,9 @@ class TopicReader(Source):
         self.apply(self.policy)
 
     def advanced(self, index: int) -> None:
-        if self.consumers or self.watchers or self.tags:
+        cursor = self.partitions[index]
+        overtaken = cursor.ledger.next < cursor.log.start and bool(cursor.ahead)  # by retention
+        if self.consumers or self.watchers or self.tags or overtaken:
             self.wake()
 
     def require(self, client: Client, right: Right) -> None:

@@ -61,6 +61,18 @@ def test_an_expired_message_goes_to_the_dead_message_queue(amqp, name):
     assert reasons(amqp.take(name)) == ["expired"]
 
 
+@pytest.mark.parametrize("durable", [False, True])
+def test_a_dead_message_queue_can_be_declared_after_the_queue_that_names_it(amqp, name, durable):
+    queue = amqp.queue(x_message_ttl=0, x_dead_message_queue=name)
+    amqp.channel.queue_declare(name, durable=durable, arguments={"x-max-length": 10})
+
+    amqp.publish(queue, headers=ELIGIBLE)
+
+    assert reasons(amqp.take(name)) == ["expired"]
+    with refused(406, "inequivalent arg 'x-max-length'"):
+        amqp.channel.queue_declare(name, durable=durable)
+
+
 def test_a_disconnect_counts_as_a_delivery(amqp, other, name):
     queue = amqp.queue(x_delivery_limit=0, x_dead_message_queue=name)
     amqp.publish(queue, headers=ELIGIBLE)

@@ -99,7 +99,7 @@ def _declare(channel: Channel, name: str, method: m.QueueDeclare) -> Queue | Top
     arguments = Arguments(method.arguments, resource(client, QUEUE, name))
     kind = queue_type(arguments)
     existing: Queue | Topic | None = None
-    if name in space.streams or name in space.queues.by_name:
+    if space.queues.taken(name):
         existing = find(channel, name, None)
         _check_kind(existing, method, kind, arguments)
     else:

@@ -267,3 +267,10 @@ def test_a_consumer_that_beats_the_commit_saves_nothing_that_came_before_it(worl
         world.offer(body)
 
     assert world.consume().bodies == kept
+
+
+def test_a_stream_cannot_be_a_dead_message_queue(world):
+    world.space.streams.declare(world.client, "events", {}, b"")
+
+    with pytest.raises(Invalid, match="is a stream"):
+        world.queue(dead_message_queue="events")

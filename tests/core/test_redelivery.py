@@ -271,3 +271,17 @@ def test_a_dead_message_queue_that_was_used_is_not_replaced(world):
 
     with pytest.raises(Conflict):
         world.queue("dead")
+
+
+def test_a_message_expires_while_it_waits_for_a_retry(world):
+    world.queue(access="exclusive", redelivery_delay_ms=60_000, ttl_ms=1000)
+    inbox = world.consume()
+    world.publish("1")
+    inbox[0].retry()
+    world.clock.advance(500)
+    world.publish("2")
+
+    world.clock.advance(500)
+
+    assert inbox.bodies == ["1", "2"]
+    assert world.space.discards["expired"] == 1

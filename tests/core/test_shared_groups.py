@@ -3,8 +3,10 @@ import pytest
 from broker.delivery.policy import Policy
 from broker.delivery.receivers import Outcome
 from broker.errors import Conflict, Invalid
+from broker.message import Handling
 from broker.queues.redrive import Redrive
 from broker.shared_groups.group import GroupDefinition, edge
+from broker.shared_groups.reader import open_stream
 
 
 def group(world, name="g", **fields):
@@ -151,3 +153,36 @@ def test_a_dead_record_is_redriven_to_its_group_alone(world):
     world.restart()
     assert (list(receive(world)), list(receive(world, name="other"))) == (["a"], ["a"])
     assert world.drain("dead") == []
+
+
+def test_a_message_in_a_topic_outlives_its_own_expiration(world):
+    topic = world.topic()
+    group(world)
+    world.broadcast("t", "1", "2", handling=Handling(ttl_ms=10))
+    world.clock.advance(1000)
+
+    assert list(receive(world)) == ["1", "2"]
+    assert world.consume(open_stream(world.client, topic, {0: 0})).bodies == ["1", "2"]
+
+
+def test_the_backlog_falls_with_retention_though_nobody_receives(world):
+    topic = world.topic()
+    world.broadcast("t", "1", "2", "3")
+    idle = group(world)
+    world.clock.run()
+
+    topic.partitions[0].trim(2)
+    world.clock.run()
+
+    assert idle.backlog == 1
+
+
+def test_a_captured_record_keeps_its_key_and_subject_in_the_dead_message_queue(world):
+    world.topic()
+    group(world, policy=Policy(dead_message_queue="dead", respect_dmq_eligible=False))
+    world.broadcast("t", "1")
+
+    settle(world, *receive(world).values(), outcome=Outcome.REJECT)
+
+    message = world.consume("dead")[0].message()
+    assert (message.key, message.header("x-subject")) == (b"t", b"t")
