@@ -32,8 +32,16 @@ def search(name: str, seconds: int) -> None:
         "timeout": HANG_SECONDS,
         "artifact_prefix": f"{HOME / name}-",
     }
+
+    def check(data: bytes) -> None:
+        try:
+            TARGETS[name].check(data)
+        except Exception:
+            (HOME / f"{name}-failed").write_bytes(data)
+            raise
+
     arguments = [f"-{flag}={value}" for flag, value in flags.items()]
-    atheris.Setup([sys.argv[0], *arguments, str(corpus)], TARGETS[name].check)
+    atheris.Setup([sys.argv[0], *arguments, str(corpus)], check)
     atheris.Fuzz()
 
 

@@ -75,6 +75,8 @@ def check_batch(data):
     entry = Entry(5, stored.count, codecs.KAFKA_BATCH, 0, NOW, NOW, -1, stored.data)
     served = entries.wire_batch(entry, 0)
     ours = [(offset, it.key, it.body, list(it.headers)) for offset, it in entries.split(entry)]
+    if any("\ufffd" in name for *_, headers in ours for name, _ in headers):
+        return  # Kafka also takes a header's name that is not UTF-8; kafka-python cannot read it
     assert ours == [(it.offset, it.key, it.value, it.headers) for it in records(served)]
     assert [it.value for it in records(legacy.downgraded(served, 1, 0))] == [it[2] for it in ours]
     layout = entries.BatchLayout()

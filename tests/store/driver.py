@@ -16,6 +16,7 @@ TINY = Geometry(
     page_bytes=128,
     page_changes=6,
     replay=2048,
+    backlog=4096,
     upkeep=4096,
     cache=2048,
 )

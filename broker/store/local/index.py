@@ -112,6 +112,11 @@ class Index:
             or self.blocks.churn >= 3 * geometry.upkeep
         )
 
+    @property
+    def checkpoint_overdue(self) -> bool:
+        """Whether commits have outrun checkpoints by so much that they should wait for one."""
+        return self._steps_since >= self._geometry.backlog and self.broken is None
+
     def shard(self, name: str) -> ShardIndex:
         if name not in self.shards:
             empty = ShardRecord({}, [KeyPage(b"")])

@@ -17,6 +17,7 @@ from broker.store.local.index import Index
 from broker.store.local.merging import merge_blocks
 from broker.store.local.segments import Segments
 from broker.store.local.space import Space
+from broker.store.local.writer import Writer
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ class Keeper:
         geometry: Geometry,
         interval_ms: int,
         remove: Callable[[set[int]], None],
-        roll: Callable[[], None],
+        writer: Writer,
     ) -> None:
         self._index = index
         self._segments = segments
@@ -38,7 +39,7 @@ class Keeper:
         self._geometry = geometry
         self._interval_ms = interval_ms
         self._remove = remove
-        self._roll = roll
+        self._writer = writer
         self._cleaner = Cleaner(index, segments, geometry)
         self._dead: set[int] = set()
         self._saved: tuple[int, int] | None = None  # the last checkpoint's place, while current
@@ -71,7 +72,7 @@ class Keeper:
         self._space.keep_reserve()
         low = self._space.usage().low
         if low:
-            self._roll()
+            self._writer.roll()
         if self._behind() and (low or self._waited_ms >= self._interval_ms):
             self._tend()
         elif self._segments.kept:
@@ -80,6 +81,7 @@ class Keeper:
     def _tend(self) -> None:
         if not self._closing:
             self._guarded(self._upkeep)
+            self._writer.resume()
 
     def _upkeep(self) -> None:
         checkpoint, live = self._checkpoint()
@@ -97,6 +99,7 @@ class Keeper:
         with self._index:
             checkpoint, batch = self._index.freeze()
             self._asked = False
+        self._writer.resume()
         try:
             self._index.blocks.save(batch, checkpoint.copies())
         except OSError:

@@ -53,7 +53,7 @@ class LocalStore:
     def open(self, name: str) -> LocalShard:
         if self._closed:
             raise StoreError("the store has been closed")
-        self._writer.worker.drain()  # An earlier holder of the shard may have left a commit.
+        self._writer.drain()  # An earlier holder of the shard may have left a commit.
         return LocalShard(name, self._index, self._writer, self._reader)
 
     def usage(self) -> Usage:
@@ -110,7 +110,7 @@ class LocalStore:
             geometry,
             settings.checkpoint_interval,
             self._reader.remove,
-            self._writer.roll,
+            self._writer,
         )
         self._held.callback(keeper.close)
-        self._held.callback(self._writer.worker.stop)
+        self._held.callback(self._writer.close)

@@ -53,15 +53,41 @@ class Writer:
         self._post = post
         self._ask_checkpoint = ask_checkpoint
         self._waiting: deque[Waiting] = deque()
-        self.worker = host.worker("writer")
+        self._worker = host.worker("writer")
 
     def commit(self, waiting: Waiting) -> None:
         self._waiting.append(waiting)
-        self.worker.submit(self._flush)
+        self.resume()
+
+    def resume(self) -> None:
+        """Look at the commits that wait, which may have been waiting for a checkpoint."""
+        if self._waiting:
+            self._worker.submit(self._flush_unless_ahead)
+
+    def drain(self) -> None:
+        """Return once every commit so far is done."""
+        self._worker.submit(self._flush_all)
+        self._worker.drain()
+
+    def close(self) -> None:
+        self._worker.submit(self._flush_all)
+        self._worker.stop()
 
     def roll(self) -> None:
         """Close the newest segment early: what is dead in it cannot be freed while it is open."""
-        self.worker.submit(self._roll)
+        self._worker.submit(self._roll)
+
+    def _flush_unless_ahead(self) -> None:
+        """While checkpoints fail, publishers are refused, and the rest must go on to make room."""
+        while self._waiting:
+            if self._index.checkpoint_overdue and not self._space.stalled:
+                self._ask_checkpoint()
+                return
+            self._flush()
+
+    def _flush_all(self) -> None:
+        while self._waiting:
+            self._flush()
 
     def _flush(self) -> None:
         group: list[Waiting] = []
