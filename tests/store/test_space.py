@@ -211,3 +211,23 @@ def test_commits_and_reads_go_on_while_a_checkpoint_waits_for_a_slow_disk():
     bench.idle(30)
 
     assert served == [0, 1]
+
+
+def test_commits_that_outrun_a_slow_checkpoint_wait_for_the_next():
+    bench = Bench(geometry=replace(SMALL, backlog=32 * KB))
+    index = bench.disk.directories["."].entries["index.sqlite"]
+    bench.shard.commit(Append(1, entry(0)))
+    answers, meanwhile, finish = [], [], index.sync
+
+    def slow_sync():
+        index.sync = finish
+        for number in range(10):
+            bench.shard.raw.commit([Put(b"%d" % number, bytes(10 * KB))], answers.append)
+            bench.clock.run()
+        meanwhile.extend(answers)
+        finish()
+
+    index.sync = slow_sync
+    bench.idle(30)
+
+    assert (meanwhile, answers) == ([None] * 4, [None] * 10)
