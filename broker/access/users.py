@@ -10,14 +10,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Final
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from broker import keys
 from broker.access import passwords
 from broker.access.audit import audit
 from broker.access.passwords import Verifier
 from broker.access.user import Right, User
-from broker.errors import BrokerError, Invalid, LimitReached, missing
+from broker.errors import BrokerError, Conflict, Invalid, LimitReached, missing
 from broker.names import check_name
 from broker.patterns import check_depth
 
@@ -120,14 +120,15 @@ class Users:
 
         def store(verifiers: dict[str, Verifier] | None) -> None:
             try:
-                self.check(name, definition, None)
+                self._node.require_admin(by)
+                account = self._changed(name, before, definition)
+                self.check(name, account.definition, None)
             except BrokerError as error:
                 done(error)
                 return
-            account = self.accounts.get(name) or Account(name, definition, {}, secrets.token_hex(8))
             if verifiers is not None:
                 account = replace(account, verifiers=verifiers, stamp=secrets.token_hex(8))
-            self._save(replace(account, definition=definition))
+            self._save(account)
             audit("user set", name=name, by=by.name, password_changed=verifiers is not None)
             self._node.after_catalogue(done)
 
@@ -172,6 +173,17 @@ class Users:
         """32 bytes that only a broker with this catalogue and this `secret_key` can work out."""
         key = self._seed + self._node.settings.secret_key.encode()
         return hmac.digest(key, f"{purpose}\0{subject}".encode(errors="replace"), "sha256")
+
+    def _changed(self, name: str, before: Account | None, wanted: UserDefinition) -> Account:
+        """Apply only what differs from `before`, so that no change made since then is undone."""
+        account = self.accounts.get(name)
+        if account is None:
+            if before is not None:
+                raise Conflict(f"user {name!r} was deleted meanwhile", KIND, name)
+            return Account(name, wanted, {}, secrets.token_hex(8))
+        old = asdict(UserDefinition() if before is None else before.definition)
+        changes = {field: value for field, value in asdict(wanted).items() if value != old[field]}
+        return replace(account, definition=replace(account.definition, **changes))
 
     def _own(self, by: User, name: str) -> Account:
         if by.name != name:
