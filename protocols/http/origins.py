@@ -23,7 +23,8 @@ class Origins:
 
     def check(self, listener: Listener, host: str, origin: str | None) -> None:
         if not self.answers_to(listener, host):
-            raise Denied(f"an open broker does not answer to Host {host!r} (http_allowed_hosts)")
+            text = f"a listener that asks for no login does not answer to Host {host!r}"
+            raise Denied(f"{text} (http_allowed_hosts)")
         if origin is not None and not self.invites(origin) and not _same_site(origin, host):
             raise Denied(f"pages of {origin!r} may not call this broker (http_allowed_origins)")
 
@@ -32,7 +33,7 @@ class Origins:
 
     def answers_to(self, listener: Listener, host: str) -> bool:
         """With no login in the way, a page could reach the broker by rebinding its own name."""
-        if not self._node.users.open or not host:
+        if not (self._node.users.open or listener.anonymous_user) or not host:
             return True
         name = host.lower() if host.endswith("]") else host.lower().rsplit(":", 1)[0]
         known = not self._hosts.isdisjoint(("*", name))

@@ -28,7 +28,7 @@ class HttpSettings:
         (), "Web origins, besides the broker's own, whose pages may call it. `*` is all."
     )
     http_allowed_hosts: tuple[str, ...] = setting(
-        (), "Host names, besides its own, by which an open broker may be called. `*` is all."
+        (), "Host names, besides its own, by which it may be called with no login. `*` is all."
     )
     alarm_backlog: int = setting(
         1_000_000, "A queue or group with more waiting messages raises an alarm. 0 is never."

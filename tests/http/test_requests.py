@@ -121,6 +121,15 @@ def test_a_foreign_host_is_refused_only_while_the_broker_is_open(rest, admin):
     assert admin.using(host).get("/v1/whoami")["user"] == "admin"
 
 
+def test_a_listener_that_lets_strangers_in_refuses_a_foreign_host(launch):
+    config = '[users.visitor]\n[listeners.http]\nanonymous_user = "visitor"\n'
+    rest = Rest(launch("--memory", config=config).http_url)
+    rebound = rest.using({"Host": "other.example", "Origin": "http://other.example"})
+    assert rest.get("/v1/whoami")["user"] == "visitor"
+    rebound.refused(403, "GET", "/v1/whoami")
+    rebound.using(UPGRADE).refused(403, "GET", "/mqtt")
+
+
 def test_settings_let_other_origins_and_hosts_in(launch):
     origin = "https://app.example"
     broker = launch("--memory", "--http-allowed-origins", origin, "--http-allowed-hosts", "broker")
