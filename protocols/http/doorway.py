@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
 from protocols.http.probes import plain_answer, plain_probe
@@ -23,7 +24,9 @@ class Doorway(asyncio.Protocol):
         self._adapter = adapter
         self._node = adapter.node
         self._counted = False
-        self._early = b""  # what arrived before aiohttp was there
+        self._early = b""  # what arrived before aiohttp was there, or beyond the ration
+        self._ration = 0
+        self._overdrawn: Callable[[], object] | None = None  # set while there is a ration
         self._handler: asyncio.Protocol | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -47,13 +50,16 @@ class Doorway(asyncio.Protocol):
             self._handler.connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        if self._handler is not None:
-            self._handler.data_received(data)
-        elif self._early:
+        if self._early:
             self._early += data
+        elif self._overdrawn is not None and self._ration < 0:
+            self._hold(data)
+            self._overdrawn()
+        elif self._handler is not None:
+            self._ration -= len(data)
+            self._handler.data_received(data)
         elif not self.transport.is_closing() and not self._answer_probe(data):
-            self._early = data
-            self.transport.pause_reading()
+            self._hold(data)
             self._adapter.site().add_done_callback(self._hand_over)
 
     def pause_writing(self) -> None:
@@ -67,6 +73,14 @@ class Doorway(asyncio.Protocol):
     def asked(self) -> None:
         """The head of a request has come. From now on aiohttp ends an idle connection."""
         self._deadline.cancel()
+
+    def ration(self, size: int, overdrawn: Callable[[], object]) -> None:
+        """Stop reading after the read that passes so many more bytes, until `end_ration`."""
+        self._ration, self._overdrawn = size, overdrawn
+
+    def end_ration(self) -> None:
+        self._overdrawn = None
+        self._release()
 
     def uncount(self) -> None:
         """Stop counting towards `max_connections`, as when a WebSocket's link takes that over."""
@@ -89,9 +103,17 @@ class Doorway(asyncio.Protocol):
             return
         self._handler = site.result().handler()
         self._handler.connection_made(self.transport)
+        self._release()
+
+    def _hold(self, data: bytes) -> None:
+        self._early = data
+        self.transport.pause_reading()
+
+    def _release(self) -> None:
         early, self._early = self._early, b""
-        self.transport.resume_reading()
-        self._handler.data_received(early)
+        if early and not self.transport.is_closing():
+            self.transport.resume_reading()
+            self.data_received(early)
 
     def _turn_away(self, why: str) -> None:
         log.warning("http client %s refused: %s", self.host, why)

@@ -103,8 +103,8 @@ class Site:
             return web.Response(status=HTTPStatus.NO_CONTENT, headers=_PREFLIGHT)
         if request.method in ("GET", "HEAD"):
             if path == "/mqtt" and adapter.websocket is not None:
-                limit = adapter.node.settings.max_message_bytes
-                return await bridge(request.raw, request.doorway, adapter.websocket, limit)
+                settings = adapter.node.settings
+                return await bridge(request.raw, request.doorway, adapter.websocket, settings)
             if path in PROBES:
                 status, body = probe(adapter.node, path)
                 return _response(body, JSON, status)

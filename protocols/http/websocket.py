@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Final
 
 from aiohttp import WSCloseCode, WSMsgType, web
@@ -14,8 +16,11 @@ from broker.routing.mesh import MQTT
 from broker.setting import KB, MB
 
 if TYPE_CHECKING:
+    from broker.settings import CoreSettings
     from protocols.http.doorway import Doorway
     from protocols.listener import Listener
+
+log = logging.getLogger("triwire.http")
 
 SUBPROTOCOLS: Final = ("mqtt", "mqttv3.1")
 # A frame may hold the largest payload, and this much for its topic and properties.
@@ -24,12 +29,14 @@ FRAME_SLACK: Final = 1 * MB
 
 class Bridge(asyncio.Transport):
     def __init__(
-        self, frames: web.WebSocketResponse, socket: asyncio.Transport, protocol: asyncio.Protocol
+        self, frames: web.WebSocketResponse, doorway: Doorway, protocol: asyncio.Protocol
     ) -> None:
         super().__init__()
         self._frames = frames
-        self._socket = socket
+        self._doorway = doorway
+        self._socket = doorway.transport
         self._protocol = protocol
+        self._heard = False
         self._unsent: list[bytes] = []
         self._unsent_bytes = 0
         self._high_water = 64 * KB
@@ -39,8 +46,14 @@ class Bridge(asyncio.Transport):
         self._may_read = asyncio.Event()
         self._may_read.set()
 
-    async def run(self) -> None:
-        """Carry bytes both ways until either side has finished."""
+    async def run(self, max_login_bytes: int) -> None:
+        """Carry bytes both ways until either side has finished.
+
+        aiohttp gathers a whole frame before the protocol can judge its size, so the socket is
+        rationed until the protocol's first answer, which accepts the login or is its last.
+        """
+        soon = asyncio.get_running_loop().call_soon  # after `_read` has taken any whole frame
+        self._doorway.ration(max_login_bytes, partial(soon, self._refuse_unless_heard))
         self._protocol.connection_made(self)
         directions = [asyncio.create_task(self._read()), asyncio.create_task(self._write())]
         try:
@@ -87,9 +100,17 @@ class Bridge(asyncio.Transport):
         self._closing = True
         self._socket.abort()
 
+    def _refuse_unless_heard(self) -> None:
+        """A client that has sent its login may be sending ahead, and only has to wait."""
+        if not self._heard:
+            text = "mqtt client %s refused: its first WebSocket frame is over max_login_bytes"
+            log.warning(text, self._doorway.host)
+            self.abort()
+
     async def _read(self) -> None:
         # While this waits, aiohttp's own queue fills and it stops reading the socket.
         while (frame := await self._frames.receive()).type is WSMsgType.BINARY:
+            self._heard = True
             await self._may_read.wait()
             if not self._closing:
                 self._protocol.data_received(frame.data)
@@ -102,6 +123,8 @@ class Bridge(asyncio.Transport):
                 self._has_output.clear()
                 await self._has_output.wait()
                 continue
+            if not self._closing:
+                self._doorway.end_ration()
             data = b"".join(self._unsent)
             self._unsent.clear()
             try:
@@ -118,15 +141,16 @@ async def bridge(
     request: web.BaseRequest,
     doorway: Doorway,
     connect: Callable[[Listener], asyncio.Protocol],
-    max_payload: int,
+    settings: CoreSettings,
 ) -> web.StreamResponse:
+    largest = settings.max_message_bytes + FRAME_SLACK
     frames = web.WebSocketResponse(
-        protocols=SUBPROTOCOLS, compress=False, max_msg_size=max_payload + FRAME_SLACK, timeout=1
+        protocols=SUBPROTOCOLS, compress=False, max_msg_size=largest, timeout=1
     )
     if not frames.can_prepare(request).ok:
         raise Invalid("/mqtt takes only a WebSocket, with the subprotocol mqtt")
     await frames.prepare(request)
     doorway.uncount()
     protocol = connect(replace(doorway.listener, protocol=MQTT))
-    await Bridge(frames, doorway.transport, protocol).run()
+    await Bridge(frames, doorway, protocol).run(settings.max_login_bytes)
     return frames

@@ -1,6 +1,7 @@
 """The bridge at /mqtt, as the protocol behind it sees it."""
 
 import asyncio
+from contextlib import suppress
 from types import SimpleNamespace
 
 import aiohttp
@@ -91,6 +92,7 @@ async def test_a_client_that_does_not_read_stops_the_writer_until_it_does(ends):
 
 
 async def test_a_paused_protocol_stops_the_client_and_loses_nothing(ends):
+    ends.inner.transport.write(b"welcome")
     ends.inner.transport.pause_reading()
     for sent in range(1, MOST_CHUNKS):  # noqa: B007
         sending = asyncio.ensure_future(ends.client.send_bytes(CHUNK))
@@ -113,3 +115,21 @@ async def test_a_client_that_leaves_while_paused_is_noticed(ends):
     await ends.client.close()
     await until(lambda: ends.inner.lost)
     assert ends.inner.transport.is_closing()
+
+
+async def test_a_first_frame_over_the_login_limit_is_not_taken_in(ends, caplog):
+    with suppress(ConnectionError):
+        await ends.client.send_bytes(CHUNK * 16)
+    await until(lambda: ends.inner.lost or ends.inner.received)
+    assert ends.inner.received == 0
+    assert "max_login_bytes" in caplog.text
+
+
+async def test_a_large_frame_sent_ahead_waits_for_the_answer_to_the_login(ends):
+    await ends.client.send_bytes(b"login")
+    sending = asyncio.ensure_future(ends.client.send_bytes(CHUNK * 16))
+    await until(lambda: ends.inner.received)
+    assert not await settles(lambda: ends.inner.lost or ends.inner.received > len(b"login"))
+    ends.inner.transport.write(b"welcome")
+    await sending
+    await until(lambda: ends.inner.received == len(b"login" + CHUNK * 16))
