@@ -224,6 +224,8 @@ def test_subscriptions(besieged, devices, http, name):
     assert bound == [DONE] * 50 + [406]
     assert [device.subscribe(each) for each in patterns] == [1] * 50 + [0x97]
     assert "max_subscriptions" in answer.value["detail"]
+    http.refused(409, "PUT", f"/v1/queues/{name}.new", {"subscriptions": patterns})
+    http.refused(404, "GET", f"/v1/queues/{name}.new")
 
 
 def test_subject_levels(devices, http):

@@ -131,6 +131,7 @@ def put_queue(client: Client, name: str, fields: QueueFields) -> Queue:
         held = set() if queue is None else set(space.exchanges.subscriptions(queue))
         with about("subscriptions"):
             space.exchanges.check_subscriptions(client, list(set(fields.subscriptions) - held))
+        space.router.check_room(len(set(fields.subscriptions)))
     if queue is None:
         queue = space.queues.create(client, name, definition)
     else:
