@@ -4,6 +4,8 @@ import json
 import socket
 import subprocess
 import sys
+import time
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -50,6 +52,16 @@ def test_status_has_a_table_for_people_and_json_for_scripts(shell):
     assert "1 matched no destination" in shell("publish a hello")
     assert ["http", "0", "1", "0", "0"] in shell.rows("status")
     assert shell.json("status")["protocols"]["http"]["published"] == 1
+
+
+def test_status_gives_the_rates_of_the_second_that_it_watches(shell, alone, monkeypatch):
+    def publish_meanwhile(seconds):
+        alone.publish("a", "hello")
+        time.sleep(seconds)
+
+    monkeypatch.setattr("triwire.commands.status.time", SimpleNamespace(sleep=publish_meanwhile))
+    (row,) = [row for row in shell.rows("status --rates") if row[:1] == ["http"]]
+    assert (row[2], float(row[3]) > 0, row[4:6]) == ("1", True, ["0", "0"])
 
 
 def test_options_take_units_and_none(shell):

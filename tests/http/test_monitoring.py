@@ -2,10 +2,17 @@
 
 import re
 from pathlib import Path
+from time import monotonic
+from types import SimpleNamespace
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from broker.cluster import Cluster
+from protocols.http import figures
 from protocols.http.routes.metrics import MEANINGS
+from protocols.http.settings import HttpSettings
+from tests.core.test_placement import roster
+from tests.core.world import World
 from tests.http.rest import Rest, names
 
 CHECKOUT = Path(__file__).parents[2]
@@ -55,6 +62,20 @@ def test_alarms_rise_and_fall_with_their_causes(launch):
     rest.drain(queue)
     assert [metric(rest, "triwire_alarm", kind=kind) for kind in ("backlog", "disk")] == [1, 0]
     assert metric(rest, "triwire_group_backlog", topic="t", group="g") == 2
+
+
+def test_a_silent_node_and_a_lapsed_lease_raise_alarms():
+    node = World().node
+    call = SimpleNamespace(node=node, settings=HttpSettings())
+
+    def raised(dead, valid_until):
+        known = roster({}, dead=dead)._replace(valid_until=valid_until)
+        node.cluster = Cluster(SimpleNamespace(id=1, roster=known), node.clock)
+        return [(each.kind, each.name) for each in figures.alarms(call, [])]
+
+    assert raised([], monotonic() + 3600) == []
+    assert raised([2], monotonic() + 3600) == [("node", "node-2")]
+    assert raised([], monotonic()) == [("lease", None)]
 
 
 def test_the_example_rules_and_the_manual_keep_to_the_metrics_there_are():

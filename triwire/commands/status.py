@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 import click
 
 from triwire.commands.display import Display, fields, printable, table
@@ -10,9 +12,13 @@ from triwire.commands.remote import Remote, over_rest
 
 @click.command()
 @over_rest
-def status(remote: Remote, display: Display) -> None:
+@click.option("--rates", is_flag=True, help="Watch for a second, and show messages a second.")
+def status(remote: Remote, display: Display, rates: bool) -> None:
     """Show a running broker's traffic, backlog and alarms."""
     overview = remote.call("GET", ["overview"])
+    if rates:
+        time.sleep(1)  # a rate is over the time since the previous look, which may be days ago
+        overview = remote.call("GET", ["overview"])
     overview["nodes"] = remote.listing(["nodes"])
     node = overview["node"]
     summary = {
@@ -23,11 +29,12 @@ def status(remote: Remote, display: Display) -> None:
         "discarded": {reason: count for reason, count in overview["discarded"].items() if count},
     }
     traffic = [{"protocol": name, **totals} for name, totals in overview["protocols"].items()]
+    flow = "published publish_rate delivered deliver_rate" if rates else "published delivered"
     alarms = "\n".join(f"ALARM {printable(each['detail'])}" for each in overview["alarms"])
     display.result(
         overview,
         fields(summary),
-        table(traffic, "protocol connections published delivered backlog"),
+        table(traffic, f"protocol connections {flow} backlog"),
         table(overview["nodes"], "name id live draining namespaces"),
         alarms or "no alarms",
     )
