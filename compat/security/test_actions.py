@@ -264,6 +264,7 @@ NEEDS = {
 @pytest.mark.parametrize(
     ("right", "action"), [(right, each) for right in NEEDS for each in NEEDS[right].split(", ")]
 )
+@pytest.mark.extended
 def test_one_right_is_enough_and_the_other_two_are_not(broker, user, name, right, action):
     n = furnish(broker, name, action)
     lacking = user("lacking", **{other: ["shop/>"] for other in NEEDS if other != right})

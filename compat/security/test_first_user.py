@@ -1,11 +1,14 @@
 """A group or transactional id that is nobody's goes to its first user, and stays theirs."""
 
+import pytest
+
 from compat.kafka.wire import Wire
 from compat.security.clients import Http, Kafka, outcome
 from protocols.kafka.schemas.transactions import INIT_PRODUCER_ID, InitProducerIdRequest
 from tests.http.rest import PASSWORD
 
 
+@pytest.mark.extended
 def test_a_group_and_a_transactional_id_are_kept_across_a_restart(launch):
     server = launch()
     http = Http(server, None)

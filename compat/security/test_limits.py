@@ -149,6 +149,7 @@ def test_a_message(wire, devices, topic, http, name):
     assert "size limit 524288" in http.refused(413, "POST", "/v1/publish", too_long)["detail"]
 
 
+@pytest.mark.extended
 def test_an_http_body_and_its_time(http):
     def promise(size):
         promising = http.using({"Content-Length": str(size)})
@@ -158,6 +159,7 @@ def test_an_http_body_and_its_time(http):
     assert "http_request_timeout_ms" in promise(2)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
 def test_decompressed_size(topic, codec):
     result = topic.produce(batch(bytes(65 * MB), codec=CODECS[codec]))
@@ -303,6 +305,7 @@ def test_what_an_mqtt_client_may_ask_for(devices, name):
     assert aliasing.expect(mqtt.DISCONNECT).reason == 0x94
 
 
+@pytest.mark.extended
 def test_time_to_log_in(besiege):
     server = besiege("--login-timeout-ms=3000")
     addresses = [server.listeners[f"locked_{each}"] for each in PROTOCOLS]
@@ -339,6 +342,7 @@ def test_failed_logins(besiege):
     assert "max_failed_logins" in [guess(f"user{number}", "x" * 200) for number in range(181)][-1]
 
 
+@pytest.mark.extended
 def test_waiting_logins(besiege):
     server = besiege("--max-waiting-logins=2")
 
@@ -352,6 +356,7 @@ def test_waiting_logins(besiege):
     assert Http(server, "admin").get("/v1/whoami")["admin"]
 
 
+@pytest.mark.extended
 def test_entities_of_every_kind(besiege):
     server = besiege("--max-entities=3")
     http = Http(server, "load")

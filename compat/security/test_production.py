@@ -15,6 +15,7 @@ from tests.http.rest import PASSWORD, Rest, basic
 PAGE = Path(__file__).parents[2] / "docs" / "security.md"
 
 
+@pytest.mark.extended
 def test_a_tills_message_reaches_the_shop_over_tls(tmp_path, request):
     config = re.search(r"```toml\n(.*?)```", PAGE.read_text(), re.DOTALL)[1]
     authority, python = Authority(tmp_path), request.config.getoption("server_python")

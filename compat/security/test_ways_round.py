@@ -338,6 +338,7 @@ def test_a_key_made_without_secret_key_is_warned_of(broker, admin, user):
     assert re.search(f"secret_key is not set.*{access_key}", broker.log())
 
 
+@pytest.mark.extended
 def test_no_secret_reaches_the_log_however_detailed(launch, tmp_path):
     authority, wrong = Authority(tmp_path), "Mistyped-456"
     config = f'secret_key = "pepper-789"\n{listener("secure", "http", authority.tls)}'

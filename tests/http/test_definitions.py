@@ -90,6 +90,7 @@ def test_converted_permissions_grant_the_same_names(expression):
         assert grant.covers(swap(name)) == bool(re.search(expression, name)), name
 
 
+@pytest.mark.extended
 def test_an_export_imports_as_the_same_broker_and_holds_no_secret(launch):
     first, second = (
         Rest(launch("--memory", "--admin-password", PASSWORD).http_url, basic("admin"))

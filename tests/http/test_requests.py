@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from compat.launched import Launched
 from compat.waiting import eventually
 from protocols.http.routes import OPERATIONS
 from tests.http.rest import Rest
@@ -20,6 +21,26 @@ UPGRADE = {
     "Sec-WebSocket-Key": "AAAAAAAAAAAAAAAAAAAAAA==",
     "Sec-WebSocket-Protocol": "mqtt",
 }
+EXPOSED = """
+http_allowed_origins = ["https://app.example"]
+http_allowed_hosts = ["broker"]
+[users.visitor]
+manage = ["q"]
+[listeners.http]
+anonymous_user = "visitor"
+[listeners.inside]
+protocol = "http"
+port = 0
+allowed_cidrs = ["10.0.0.0/8"]
+"""
+
+
+@pytest.fixture(scope="module")
+def exposed(tmp_path_factory, request):
+    directory = tmp_path_factory.mktemp("exposed")
+    python = request.config.getoption("server_python")
+    with Launched(directory, ["--memory"], EXPOSED, python=python) as running:
+        yield running
 
 
 def exchange(address, data):
@@ -72,6 +93,7 @@ def test_a_body_over_the_limit_is_refused_before_it_is_sent(rest):
     assert "http_max_request_bytes" in oversized.refused(413, "POST", "/v1/publish")["detail"]
 
 
+@pytest.mark.extended
 def test_slow_oversized_and_malformed_requests_end_while_others_are_served(launch):
     limits = ["--login-timeout-ms=1000", "--http-request-timeout-ms=200"]
     broker = launch("--memory", "--http-max-request-bytes=1KB", *limits)
@@ -121,29 +143,26 @@ def test_a_foreign_host_is_refused_only_while_the_broker_is_open(rest, admin):
     assert admin.using(host).get("/v1/whoami")["user"] == "admin"
 
 
-def test_a_listener_that_lets_strangers_in_refuses_a_foreign_host(launch):
-    config = '[users.visitor]\n[listeners.http]\nanonymous_user = "visitor"\n'
-    rest = Rest(launch("--memory", config=config).http_url)
+def test_a_listener_that_lets_strangers_in_refuses_a_foreign_host(exposed):
+    rest = Rest(exposed.http_url)
     rebound = rest.using({"Host": "other.example", "Origin": "http://other.example"})
     assert rest.get("/v1/whoami")["user"] == "visitor"
     rebound.refused(403, "GET", "/v1/whoami")
     rebound.using(UPGRADE).refused(403, "GET", "/mqtt")
 
 
-def test_settings_let_other_origins_and_hosts_in(launch):
+def test_settings_let_other_origins_and_hosts_in(exposed):
     origin = "https://app.example"
-    broker = launch("--memory", "--http-allowed-origins", origin, "--http-allowed-hosts", "broker")
-    page = Rest(broker.http_url, {"Origin": origin, "Host": "broker:80"})
+    page = Rest(exposed.http_url, {"Origin": origin, "Host": "broker:80"})
     assert "PUT" in page.ask("OPTIONS", "/v1/queues/q").getheader("Access-Control-Allow-Methods")
     response = page.ask("PUT", "/v1/queues/q")
     assert (response.status, response.getheader("Access-Control-Allow-Origin")) == (200, origin)
 
 
-def test_a_listener_serves_only_its_address_ranges(launch):
-    inside = '[listeners.inside]\nprotocol = "http"\nport = 0\nallowed_cidrs = ["10.0.0.0/8"]\n'
-    broker, probe = launch("--memory", config=inside), b"GET /healthz HTTP/1.0\r\n\r\n"
-    assert exchange(broker.listeners["inside"], probe) == b""
-    assert b" 200 " in exchange(broker.listeners["http"], probe)
+def test_a_listener_serves_only_its_address_ranges(exposed):
+    probe = b"GET /healthz HTTP/1.0\r\n\r\n"
+    assert exchange(exposed.listeners["inside"], probe) == b""
+    assert b" 200 " in exchange(exposed.listeners["http"], probe)
 
 
 def test_shutdown_answers_a_long_poll(launch):
