@@ -7,7 +7,7 @@ import pytest
 from flower.utils.broker import RabbitMQ
 from kafka import KafkaConsumer, KafkaProducer
 from paho.mqtt import client as mqtt
-from paho.mqtt import subscribe
+from paho.mqtt import publish, subscribe
 
 from compat.waiting import eventually
 from tests.http.rest import bodies, names
@@ -96,6 +96,13 @@ def test_a_message_retained_over_rest_reaches_a_later_websocket_client(server, r
     got = subscribe.simple(name, hostname=host, port=port, transport="websockets")
     assert (got.payload, got.retain) == (b"kept", True)
     rest.delete("/v1/retained", subject=name)
+
+
+def test_a_websocket_client_sends_more_than_the_login_limit_once_it_is_in(server, rest, name):
+    queue = rest.put(f"/v1/queues/{name}", subscriptions=[name])
+    host, port = server.listeners["http"]
+    publish.single(name, "x" * 1_500_000, 1, hostname=host, port=port, transport="websockets")
+    assert rest.drain(queue) == ["x" * 1_500_000]
 
 
 def test_an_application_can_declare_again_what_was_imported(rest, channel, name):
