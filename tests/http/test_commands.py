@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from types import SimpleNamespace
 
 import pytest
@@ -12,6 +13,7 @@ from click.testing import CliRunner
 
 from tests.http.rest import PASSWORD, bodies
 from triwire._cli import triwire
+from triwire.commands.remote import Remote
 
 
 class Shell:
@@ -179,6 +181,28 @@ def test_tail_prints_messages_as_they_pass(rest, name):
             assert (tail.communicate(timeout=30)[0], tail.returncode) == (f"{name}/a  hello\n", 0)
         finally:
             tail.kill()
+
+
+def test_lines_from_a_pipe_are_published_as_they_come(rest, name):
+    queue = rest.put(f"/v1/queues/{name}", subscriptions=[name])
+    command = [sys.executable, "-m", "triwire", "publish", name, "--lines", "--url", rest.url]
+    with subprocess.Popen(command, stdin=-1, stdout=-1, bufsize=0) as publish:
+        try:
+            publish.stdin.write(b"first\nsec")
+            assert bodies(rest.wait(queue)) == ["first"]
+            assert publish.communicate(b"ond\r\n\nlast", timeout=30)[0] == b"published 4\n"
+        finally:
+            publish.kill()
+    assert rest.drain(queue) == ["second", "", "last"]
+
+
+def test_an_idle_connection_is_not_trusted(rest, monkeypatch):
+    remote = Remote(defaultdict(lambda: None, url=rest.url))
+    remote.call("GET", ["whoami"])
+    remote._connection.sock.shutdown(socket.SHUT_RDWR)
+    monkeypatch.setattr("triwire.commands.remote.IDLE_SECONDS", -1)
+    assert remote.call("GET", ["whoami"])["open"]
+    remote._connection.close()
 
 
 def test_a_broker_that_is_not_there_gets_one_line():

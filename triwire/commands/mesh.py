@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO, Final
+from io import BufferedIOBase
+from typing import Final
 
 import click
 
@@ -36,7 +37,7 @@ def publish(
     subject: str,
     body: str | None,
     to: str | None,
-    file: BinaryIO,
+    file: BufferedIOBase,
     lines: bool,
     headers: list[tuple[str, str]],
     retain: bool,
@@ -47,14 +48,15 @@ def publish(
         raise click.UsageError("--retain is for the mesh, not for --queue or --topic")
     shared: dict[str, object] = {**more, "headers": dict(headers)}
     shared |= {} if to else {"subject": subject, "retain": retain}
-    bodies: Iterable[bytes]
+    arrivals: Iterable[list[bytes]]
     if body is not None:
-        bodies = [body.encode(errors="surrogateescape")]
+        arrivals = [[body.encode(errors="surrogateescape")]]
     else:
-        bodies = (line.rstrip(b"\r\n") for line in file) if lines else [file.read()]
+        arrivals = _lines(file) if lines else [[file.read()]]
+    overhead = len(json.dumps(shared))
     totals = {"published": 0, "routed": 0}
     with progress("published", None if lines else 1) as advance:
-        for batch in _batches(bodies, len(json.dumps(shared))):
+        for batch in (each for bodies in arrivals for each in _batches(bodies, overhead)):
             messages = [{**shared, "body_base64": b64encode(each).decode()} for each in batch]
             path = [to, subject, "messages"] if to else ["publish"]
             answer = remote.call("POST", path, {"messages": messages})
@@ -94,6 +96,16 @@ def route(remote: Remote, display: Display, subject: str, protocol: str | None) 
     """Show where a message on SUBJECT would go, and by which pattern."""
     found = remote.call("GET", ["route"], subject=subject, protocol=protocol)["destinations"]
     display.listing(found, "kind name protocol exchange pattern", "it would reach nothing")
+
+
+def _lines(file: BufferedIOBase) -> Iterator[list[bytes]]:
+    """The lines that each read completes, so that a slow pipe's are sent as they come."""
+    rest = b""
+    while data := file.read1(BATCH_BYTES):
+        *whole, rest = (rest + data).split(b"\n")
+        yield [line.rstrip(b"\r") for line in whole]
+    if rest:
+        yield [rest.rstrip(b"\r")]
 
 
 def _batches(bodies: Iterable[bytes], overhead: int) -> Iterator[list[bytes]]:

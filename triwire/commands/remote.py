@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import wraps
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from time import monotonic
 from typing import Any, Final
 from urllib.parse import quote, unquote, urlencode, urlsplit
 
@@ -21,6 +22,8 @@ Command = Callable[..., None]
 
 PAGE: Final = 1000
 PATIENCE_SECONDS: Final = 120
+# A connection left idle for longer is made afresh, since the broker or a proxy may have closed it.
+IDLE_SECONDS: Final = 2
 _FILE: Final = click.Path(exists=True, dir_okay=False)
 _OPTIONS: Final[dict[str, dict[str, Any]]] = {
     "url": {"default": "http://127.0.0.1:15672", "show_default": True, "help": "The HTTP port."},
@@ -47,6 +50,7 @@ class Remote:
             self._connection = self._connect(options["ca_file"], options["cert_file"])
         except (ValueError, HTTPException, ssl.SSLError) as error:
             raise click.UsageError(f"cannot use --url and its certificates: {error}") from None
+        self._answered_at = monotonic()
         self._headers = {"Content-Type": "application/json"}
         user = options["user"] or unquote(self._url.username or "")
         if options["token"]:
@@ -106,8 +110,11 @@ class Remote:
         names = "/".join(quote(each, safe="") for each in path)
         target = f"{self._url.path.rstrip('/')}/v1/{names}?{urlencode(given, doseq=True)}"
         data = None if body is None else json.dumps(body).encode()
+        if monotonic() - self._answered_at > IDLE_SECONDS:
+            self._connection.close()
         self._connection.request(method, target, data, self._headers)
         response = self._connection.getresponse()
+        self._answered_at = monotonic()
         if response.status >= HTTPStatus.MULTIPLE_CHOICES:
             is_problem = "problem+json" in response.getheader("Content-Type", "")
             detail = json.load(response)["detail"] if is_problem else None
