@@ -1,23 +1,36 @@
-"""Measures Triwire beside the real brokers, and writes a table and a chart."""
+"""Measures Triwire beside the real brokers, and writes tables and a chart."""
 
 import argparse
 import shlex
 import sys
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, contextmanager
 from itertools import groupby
 from pathlib import Path
 
 from bench.chart import chart
+from bench.cluster import cluster
 from bench.contest import contest
 from bench.contestants import OURS, VARIANTS, Contestant
+from bench.growth import growth
 from bench.load import LoadError
+from bench.page import Page
 from bench.report import Report
-from bench.scenarios import SCENARIOS, Scenario
+from bench.scenarios import SCENARIOS
+from bench.starts import starts
 from compat.toolchains import CACHE
 
+# The parts that have a table to themselves.
+STUDIES = {
+    "start": lambda options: starts(options.compiled, options.runs),
+    "growth": lambda options: growth(options.compiled, options.runs, options.scale),
+    "cluster": lambda options: cluster(options.compiled, options.runs, options.scale),
+}
+NAMES = [*(scenario.name for scenario in SCENARIOS), *STUDIES]
 
-def parse_options() -> tuple[argparse.Namespace, list[Scenario]]:
-    names = ", ".join(scenario.name for scenario in SCENARIOS)
+
+def parse_options() -> tuple[argparse.Namespace, set[str]]:
+    names = ", ".join(NAMES)
     parser = argparse.ArgumentParser("bench", description=__doc__, epilog=f"Scenarios: {names}")
     add = parser.add_argument
     add("scenarios", nargs="*", help="names, or their beginnings, such as mqtt; by default all")
@@ -25,19 +38,18 @@ def parse_options() -> tuple[argparse.Namespace, list[Scenario]]:
     add("--also", action="append", choices=VARIANTS, default=[], help="measure this Triwire too")
     add("--runs", type=int, default=3, help="after one to warm up (3)")
     add("--scale", type=float, default=1, help="multiplies every count of messages (1)")
-    add("--output", type=Path, default=CACHE / "bench", help="where results.md and chart.svg go")
+    add("--output", type=Path, default=CACHE / "bench", help="where results.md and the chart go")
+    add("--docs", action="store_true", help="replace the tables in docs/performance.md too")
     options = parser.parse_args()
     if options.runs < 1 or options.scale <= 0:
         parser.error("--runs and --scale must be above zero")
     wanted = set()
     for word in options.scenarios or [""]:
-        matches = [s for s in SCENARIOS if s.name == word] or [
-            s for s in SCENARIOS if s.name.startswith(word)
-        ]
+        matches = [word] if word in NAMES else [name for name in NAMES if name.startswith(word)]
         if not matches:
             parser.error(f"no scenario is called {word}; there are {names}")
-        wanted.update(name for match in matches for name in (match.name, match.against))
-    return options, [scenario for scenario in SCENARIOS if scenario.name in wanted]
+        wanted.update(matches)
+    return options, wanted | {each.against for each in SCENARIOS if each.name in wanted}
 
 
 def command_of(options: argparse.Namespace) -> str:
@@ -47,33 +59,51 @@ def command_of(options: argparse.Namespace) -> str:
     return f"make bench ARGS={shlex.quote(' '.join(words))}" if words else "make bench"
 
 
-def main() -> int:
-    options, scenarios = parse_options()
-    report = Report(command_of(options))
-    failures = []
+@contextmanager
+def attempt(name: str, failures: list[str]):
+    began = time.monotonic()
+    try:
+        yield
+    except (LoadError, OSError) as error:
+        print(f"{name} failed: {error}", file=sys.stderr)
+        failures.append(name)
+    else:
+        print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
+
+
+def compare(options: argparse.Namespace, wanted: set[str], page: Page, failures: list[str]) -> None:
+    report = Report()
+    scenarios = [scenario for scenario in SCENARIOS if scenario.name in wanted]
     for peer, group in groupby(scenarios, lambda scenario: scenario.peer):
         with ExitStack() as running:
-            kinds = [peer, OURS, *options.also]
-            everyone = [running.enter_context(Contestant(k, options.compiled)) for k in kinds]
-            for each in everyone:
-                start = each.ready_seconds, each.idle_bytes
-                report.starts.setdefault(each.name, []).append(start)
+            rival, ours, *variants = (
+                running.enter_context(Contestant(kind, options.compiled))
+                for kind in (peer, OURS, *options.also)
+            )
             for scenario in group:
                 if scenario.against in failures:
                     continue
-                print(f"{scenario.name} ...", file=sys.stderr)
-                entered = everyone[1:] if scenario.against else everyone
-                try:
+                entered = [ours] if scenario.against else [rival, ours]
+                entered += variants if scenario.target else []
+                with attempt(scenario.name, failures):
                     results = contest(scenario, entered, options.runs, options.scale)
-                except (LoadError, OSError) as error:
-                    print(f"{scenario.name} failed: {error}", file=sys.stderr)
-                    failures.append(scenario.name)
-                else:
                     report.results[scenario] = results
-    options.output.mkdir(parents=True, exist_ok=True)
-    (options.output / "results.md").write_text(report.markdown())
-    (options.output / "chart.svg").write_text(chart(report.rows()))
-    print(report.markdown(), f"Written to {options.output}, with a chart.", sep="\n")
+                    page.put("cost", report.costs())
+                    page.put("speed", report.speeds(), signed=False)
+                    page.put("details", report.details(), signed=False)
+                    page.put_chart(chart(report.rows()))
+
+
+def main() -> int:
+    options, wanted = parse_options()
+    page = Page(options.output, command_of(options), options.docs)
+    failures: list[str] = []
+    compare(options, wanted, page, failures)
+    for name, study in STUDIES.items():
+        if name in wanted:
+            with attempt(name, failures):
+                page.put(name, study(options))
+    print(page.markdown(), f"Written to {options.output}.", sep="\n")
     return 1 if failures else 0
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from html import escape
 
-from bench.report import Row, figure
+from bench.report import Row
+from bench.tables import figure
 
 WIDTH, LABELS, BARS = 860, 290, 340
 TOP, ROW, BAR = 64, 40, 14
@@ -30,10 +31,10 @@ def chart(rows: Sequence[Row]) -> str:
     for index, row in enumerate(rows):
         y = TOP + ROW * index
         parts.append(_text(16, y + BAR + 5, row.scenario.title, "label"))
-        longest = max(row.rival_us, row.ours_us)
+        longest = max(row.theirs.cost, row.ours.cost)
         for kind, name, cost, top in (
-            ("rival", row.rival, row.rival_us, y),
-            ("ours", "Triwire", row.ours_us, y + BAR + 1),
+            ("rival", row.rival, row.theirs.cost, y),
+            ("ours", "Triwire", row.ours.cost, y + BAR + 1),
         ):
             width = round(BARS * cost / longest)
             parts += [

@@ -1,12 +1,13 @@
 """Runs one scenario on several brokers in turns, so that a noisy moment falls on all of them."""
 
+import os
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from statistics import median
 
-from bench.contestants import PEERS, Contestant
+from bench.contestants import OURS, PEERS, Contestant
 from bench.load import Send
 from bench.scenarios import Scenario
 
@@ -21,6 +22,15 @@ class Result:
     per_second: list[float] = field(default_factory=list)
     resident_bytes: int = 0
     latencies: list[float] = field(default_factory=list)
+    shares_us: dict[str, list[float]] = field(default_factory=dict)
+
+    @property
+    def cost(self) -> float:
+        return median(self.cpu_us)
+
+    @property
+    def rate(self) -> float:
+        return median(self.per_second)
 
     def percentile_ms(self, percent: int) -> float | None:
         ordered = sorted(self.latencies)
@@ -44,19 +54,24 @@ def contest(
                 send(count, load.rate)
         for _ in range(runs):
             for contestant, send, result in turns:
-                _measure(contestant, send, count, load.rate, result)
-        if not (load.rate or load.one_at_a_time or scenario.against):
-            half = median(results[PEERS[scenario.peer]].per_second) / 2
+                measure(contestant, send, count, load.rate, result)
+        if scenario.pipelined and OURS in results:
+            half = results[PEERS[scenario.peer]].rate / 2
             paced = min(count, 1 + round(half * LATENCY_SECONDS))
             for _ in range(runs):
-                for _, send, result in turns:
-                    result.latencies += send(paced, half)
+                for contestant, send, result in turns:
+                    if contestant.name in (OURS, PEERS[scenario.peer]):
+                        os.sync()
+                        result.latencies += send(paced, half)
     return results
 
 
-def _measure(contestant: Contestant, send: Send, count: int, rate: float, result: Result) -> None:
-    cpu, began = contestant.cpu_seconds(), time.perf_counter()
+def measure(contestant: Contestant, send: Send, count: int, rate: float, result: Result) -> None:
+    os.sync()  # or one broker's sync would wait for what another left unwritten
+    shares, cpu, began = contestant.cpu_shares(), contestant.cpu_seconds(), time.perf_counter()
     result.latencies += send(count, rate)
     result.per_second.append(count / (time.perf_counter() - began))
     result.cpu_us.append((contestant.cpu_seconds() - cpu) / count * 1e6)
+    for part, seconds in contestant.cpu_shares().items():
+        result.shares_us.setdefault(part, []).append((seconds - shares[part]) / count * 1e6)
     result.resident_bytes = contestant.resident_bytes()

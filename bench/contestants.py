@@ -3,7 +3,7 @@
 import importlib
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
@@ -31,6 +31,12 @@ manage = ["load*", "load*/>"]
 """ + "".join(f'[listeners.{protocol}]\nanonymous_user = "load"\n' for protocol in PROTOCOLS)
 
 
+def scratch(stack: ExitStack) -> Path:
+    """The system's temporary directory may be in memory, where a sync costs nothing."""
+    toolchains.CACHE.mkdir(exist_ok=True)
+    return Path(stack.enter_context(tempfile.TemporaryDirectory(dir=toolchains.CACHE)))
+
+
 class Contestant(ExitStack):
     """`kind` is OURS, or a key of PEERS or VARIANTS. `compiled` is a Python with our wheel."""
 
@@ -38,9 +44,7 @@ class Contestant(ExitStack):
         super().__init__()
         self.name = (PEERS | VARIANTS).get(kind, OURS)
         self.warm_after = WARM_AFTER.get(kind, 0)
-        # The system's temporary directory may be in memory, where a sync costs nothing.
-        toolchains.CACHE.mkdir(exist_ok=True)
-        directory = Path(self.enter_context(tempfile.TemporaryDirectory(dir=toolchains.CACHE)))
+        directory = scratch(self)
         if kind in PEERS:
             peer = importlib.import_module(f"compat.peers.{kind}")
             self.broker = self.enter_context(peer.start(directory, **AS_SHIPPED.get(kind, {})))
@@ -52,16 +56,38 @@ class Contestant(ExitStack):
             self.broker = self.enter_context(Launched(directory, config=config, python=python))
             self.ready_seconds = time.monotonic() - began
         time.sleep(SETTLE_SECONDS)
-        root = psutil.Process(self.broker.pid)
-        self._processes = [root, *root.children(recursive=True)]
+        self._usage = Usage(self.broker.pid)
         self.idle_bytes = self.resident_bytes()
 
     def cpu_seconds(self) -> float:
-        """From each process's own clock, as clock_getcpuclockid names it: /proc counts in 10 ms."""
-        return sum(time.clock_gettime(~process.pid << 3 | 2) for process in self._living())
+        return self._usage.cpu_seconds()
+
+    def cpu_shares(self) -> dict[str, float]:
+        """The seconds of each of its parts, if it has several."""
+        return {}
 
     def resident_bytes(self) -> int:
-        return sum(process.memory_info().rss for process in self._living())
+        return self._usage.resident_bytes()
 
-    def _living(self) -> list[psutil.Process]:
-        return [process for process in self._processes if process.is_running()]
+
+class Usage:
+    """What a process and its descendants use."""
+
+    def __init__(self, pid: int) -> None:
+        self._root = psutil.Process(pid)
+
+    def cpu_seconds(self) -> float:
+        """From each process's own clock, as clock_getcpuclockid names it: /proc counts in 10 ms."""
+        living = self._total(lambda process: time.clock_gettime(~process.pid << 3 | 2))
+        times = self._root.cpu_times()
+        return living + times.children_user + times.children_system
+
+    def resident_bytes(self) -> int:
+        return self._total(lambda process: process.memory_info().rss)
+
+    def _total(self, read):
+        total = 0
+        for process in (self._root, *self._root.children(recursive=True)):
+            with suppress(OSError, psutil.NoSuchProcess):  # it has just ended
+                total += read(process)
+        return total

@@ -27,6 +27,8 @@ class Load:
     one_at_a_time: bool = False
     subscribers: int = 1
     partitions: int = 3
+    queues: int = 1
+    connections: int = 2
 
 
 def fresh_name() -> str:

@@ -1,8 +1,9 @@
-"""An AMQP 0-9-1 connection that publishes to one queue, or consumes it and checks each message."""
+"""An AMQP 0-9-1 connection that publishes to its queues in turn, or consumes and checks them."""
 
+import itertools
 import struct
 
-from bench.load import LoadError
+from bench.load import PATIENCE, LoadError
 from bench.raw.client import Client
 
 U64 = struct.Struct(">Q")
@@ -30,10 +31,11 @@ def method(channel: int, class_id: int, method_id: int, args: bytes) -> bytes:
 
 
 class AmqpClient(Client):
-    def __init__(self, port: int, size: int, queue: str, durable: bool) -> None:
+    def __init__(self, port: int, size: int, queue: str, durable: bool, queues: int = 1) -> None:
         super().__init__(port, size)
-        self.queue, self.durable = queue, durable
-        self.consuming = False
+        self.queues = [queue, *(f"{queue}-{number}" for number in range(1, queues))]
+        self.durable = durable
+        self.declared = self.consuming = False
         self.tag = self.acked = 0
         self.early: set[int] = set()  # confirms that overtook an older one
         self.sock.sendall(b"AMQP\0\0\x09\x01")
@@ -45,10 +47,12 @@ class AmqpClient(Client):
         self.call(0, 10, 40, shortstr("/") + b"\0\0")
         self.call(1, 20, 10, b"\0")
         header = struct.pack(">HHQHB", 60, 0, size, 0x1000, 2 if durable else 1)
-        self.message = (
-            method(1, 60, 40, b"\0\0\0" + shortstr(queue) + b"\0")
-            + frame(HEADER_FRAME, 1, header)
-            + frame(BODY_FRAME, 1, self.body)
+        content = frame(HEADER_FRAME, 1, header) + frame(BODY_FRAME, 1, self.body)
+        self.messages = itertools.cycle(
+            [
+                method(1, 60, 40, b"\0\0\0" + shortstr(name) + b"\0") + content
+                for name in self.queues
+            ]
         )
 
     def expect(self, class_id: int, method_id: int) -> bytes:
@@ -62,28 +66,47 @@ class AmqpClient(Client):
             return payload[4:]
 
     def call(self, channel: int, class_id: int, method_id: int, args: bytes) -> bytes:
-        self.sock.sendall(method(channel, class_id, method_id, args))
+        self.sock.settimeout(PATIENCE)
+        self.sock.sendall(self.out + method(channel, class_id, method_id, args))
+        self.out.clear()
         return self.expect(class_id, method_id + 1)
 
     def subscribe(self) -> None:
+        self.declare_all()
+        self.consume_all()
+
+    def declare_all(self) -> None:
         # The queue is always durable (RabbitMQ is retiring transient queues);
         # the message's delivery mode decides whether it must reach the disk.
-        name = b"\0\0" + shortstr(self.queue)
         kind = b"quorum" if self.durable else b"classic"
         table = shortstr("x-queue-type") + b"S" + longstr(kind)
-        self.call(1, 50, 10, name + b"\x02" + longstr(table))
+        for name in self.queues:
+            self.call(1, 50, 10, b"\0\0" + shortstr(name) + b"\x02" + longstr(table))
+        self.declared = True
+
+    def consume_all(self) -> None:
         if self.durable:
             self.call(1, 60, 10, struct.pack(">IHB", 0, PREFETCH, 0))
         no_ack = b"\0" if self.durable else b"\x02"
-        self.call(1, 60, 20, name + shortstr("c") + no_ack + longstr(b""))
+        for tag, name in enumerate(self.queues):
+            self.call(
+                1, 60, 20, b"\0\0" + shortstr(name) + shortstr(str(tag)) + no_ack + longstr(b"")
+            )
         self.consuming = True
+        self.tail = self.tail[self.parse(self.tail) :]
+
+    def cancel_all(self) -> None:
+        """A surplus delivery makes this fail."""
+        for tag in range(len(self.queues)):
+            self.call(1, 60, 30, shortstr(str(tag)) + b"\0")
+        self.consuming = False
 
     def select_confirms(self) -> None:
         self.call(1, 85, 10, b"\0")
         self.confirms = True
 
     def publish(self, count: int) -> None:
-        self.out += self.message * count
+        self.out += b"".join(itertools.islice(self.messages, count))
         self.sent += count
 
     def parse(self, data: bytes) -> int:
@@ -125,8 +148,8 @@ class AmqpClient(Client):
             self.early.remove(self.confirmed)
 
     def close(self) -> None:
-        self.sock.sendall(self.out)
-        if self.consuming:  # a surplus delivery fails the first of these calls
-            self.call(1, 60, 30, shortstr("c") + b"\0")
-            self.call(1, 50, 40, b"\0\0" + shortstr(self.queue) + b"\0")
+        if self.consuming:
+            self.cancel_all()
+        for name in self.queues if self.declared else ():
+            self.call(1, 50, 40, b"\0\0" + shortstr(name) + b"\0")
         self.call(0, 10, 50, struct.pack(">HBHH", 200, 0, 0, 0))

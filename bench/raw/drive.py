@@ -1,10 +1,11 @@
 """Drives one publisher and its consumers from a single thread."""
 
+import itertools
 import selectors
 import time
 from collections import deque
 from collections.abc import Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from bench.load import PATIENCE, Load, LoadError, fresh_name
@@ -18,14 +19,50 @@ UNCONFIRMED = 1000
 
 
 def amqp(broker, load: Load):
+    publisher, consumer = _amqp_pair(broker, load)
+    consumer.consume_all()
+    return _session(load, publisher, [consumer])
+
+
+@contextmanager
+def amqp_backlog(broker, load: Load):
+    """Two steps in place of one: fill a queue that has no consumer, and then drain it."""
+    publisher, consumer = _amqp_pair(broker, load)
+
+    def drain(_: int, rate: float) -> list[float]:
+        consumer.consume_all()
+        latencies = _stream(publisher, [consumer], 0, rate)
+        consumer.cancel_all()
+        return latencies
+
+    with _session(load, publisher, [consumer]):
+        yield partial(_stream, publisher, []), drain
+
+
+def _amqp_pair(broker, load: Load) -> tuple[AmqpClient, AmqpClient]:
     queue = fresh_name()
     publisher, consumer = (
-        AmqpClient(broker.amqp_port, load.size, queue, load.durable) for _ in range(2)
+        AmqpClient(broker.amqp_port, load.size, queue, load.durable, load.queues) for _ in range(2)
     )
-    consumer.subscribe()
+    consumer.declare_all()
     if load.durable:
         publisher.select_confirms()
-    return _session(load, publisher, [consumer])
+    return publisher, consumer
+
+
+@contextmanager
+def in_pairs(generator, broker, load: Load):
+    """Many publishers, each with a consumer of its own, which take turns to send one write."""
+    with ExitStack() as stack:
+        pairs = [stack.enter_context(generator(broker, load)) for _ in range(load.connections // 2)]
+        turns = itertools.cycle(pairs)
+
+        def send(count: int, rate: float) -> list[float]:
+            for sent in range(0, count, BATCH):
+                next(turns)(min(BATCH, count - sent), rate)
+            return []
+
+        yield send
 
 
 def mqtt(broker, load: Load, topic: str = ""):
