@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
+from broker.topics.errands import pause, run
 from protocols.kafka.codec import Struct
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 Response = TypeVar("Response", bound=Struct)
 P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Call(Generic[Response]):
@@ -85,6 +87,21 @@ class Call(Generic[Response]):
         """Answer with something that depends on no open commit."""
         self.connection.answer(self, response, durable=False)
 
+    def reply_in_slices(
+        self, work: Iterable[T], a_turn: int, respond: Callable[[list[T]], Response]
+    ) -> None:
+        """Draw results from `work`, `a_turn` at a time with others served between, then reply."""
+
+        async def draw() -> Response:
+            results: list[T] = []
+            for result in work:
+                results.append(result)
+                if len(results) % a_turn == 0:
+                    await pause(self.client.space.journal)
+            return respond(results)
+
+        run(draw(), self.reply, self.guarded)
+
     def no_reply(self) -> None:
         self.connection.answer(self, None, durable=False)
 
@@ -99,11 +116,11 @@ class Call(Generic[Response]):
     def guarded(self, step: Callable[P, None]) -> Callable[P, None]:
         """Wrap a callback: it is skipped once answered, and what it raises fails the call."""
 
-        def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        def guarded_step(*args: P.args, **kwargs: P.kwargs) -> None:
             if not self.answered:
                 try:
                     step(*args, **kwargs)
                 except Exception as error:
                     self.fail(error)
 
-        return run
+        return guarded_step

@@ -19,6 +19,7 @@ from protocols.kafka.schemas.configs import Origin, ResourceType, Synonym
 
 # A few bytes of request stand for forty configs, all checked or written out on the loop.
 MAX_RESOURCES: Final = 10_000
+RESOURCES_A_TURN: Final = 20
 # The broker config that gives a topic config its default.
 _BROKER_NAMES: Final = {
     "cleanup.policy": "log.cleanup.policy",

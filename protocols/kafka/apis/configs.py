@@ -13,7 +13,7 @@ from protocols.kafka.codec.primitives import MAX_STRING
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused, code_for, reason
 from protocols.kafka.registry import serves
-from protocols.kafka.resources import Entry, Resource, check_count, resource
+from protocols.kafka.resources import RESOURCES_A_TURN, Entry, Resource, check_count, resource
 from protocols.kafka.schemas.configs import (
     ALTER_CONFIGS,
     DESCRIBE_CONFIGS,
@@ -50,12 +50,11 @@ def _refuse_description(
 
 
 @serves(DESCRIBE_CONFIGS, refuse=_refuse_description)
-def describe_configs(
-    call: Call[DescribeConfigsResponse], request: DescribeConfigsRequest
-) -> DescribeConfigsResponse:
+def describe_configs(call: Call[DescribeConfigsResponse], request: DescribeConfigsRequest) -> None:
     check_count(request.resources)
     wanted = {(it.resource_type, it.resource_name): it for it in request.resources}.values()
-    return DescribeConfigsResponse(results=[_describe(call, it, request) for it in wanted])
+    work = (_describe(call, it, request) for it in wanted)
+    call.reply_in_slices(work, RESOURCES_A_TURN, lambda done: DescribeConfigsResponse(results=done))
 
 
 def _describe(
@@ -114,19 +113,17 @@ def _refuse_change(
 
 
 @serves(ALTER_CONFIGS, refuse=_refuse_change)
-def alter_configs(
-    call: Call[AlterConfigsResponse], request: AlterConfigsRequest
-) -> AlterConfigsResponse:
+def alter_configs(call: Call[AlterConfigsResponse], request: AlterConfigsRequest) -> None:
     def replaced(found: Resource, wanted: ReplacedConfigs) -> dict[str, str]:
         return {it.name: _given(it.name, it.value) for it in wanted.configs}
 
-    return _alter(call, request.resources, replaced, request.validate_only)
+    _alter(call, request.resources, replaced, request.validate_only)
 
 
 @serves(INCREMENTAL_ALTER_CONFIGS, refuse=_refuse_change)
 def incremental_alter_configs(
     call: Call[AlterConfigsResponse], request: IncrementalAlterConfigsRequest
-) -> AlterConfigsResponse:
+) -> None:
     def changed(found: Resource, wanted: ChangedConfigs) -> dict[str, str]:
         overrides = dict(found.overrides())
         for change in wanted.configs:
@@ -137,7 +134,7 @@ def incremental_alter_configs(
                 _check_fits(change.name, overrides[change.name])
         return overrides
 
-    return _alter(call, request.resources, changed, request.validate_only)
+    _alter(call, request.resources, changed, request.validate_only)
 
 
 def _alter(
@@ -145,22 +142,24 @@ def _alter(
     resources: Sequence[Altered],
     overrides_of: Callable[[Resource, Altered], dict[str, str]],
     validate_only: bool,
-) -> AlterConfigsResponse:
+) -> None:
     """Each resource is changed as a whole or not at all."""
     check_count(resources)
     times = Counter((it.resource_type, it.resource_name) for it in resources)
-    results = []
-    for wanted in resources:
+
+    def alter(wanted: Altered) -> AlteredResource:
         key = wanted.resource_type, wanted.resource_name
         try:
             if times[key] > 1 or len({it.name for it in wanted.configs}) < len(wanted.configs):
                 raise Refused(Code.INVALID_REQUEST, "a resource or a config is named twice")
             found = resource(call, *key)
             found.replace(overrides_of(found, wanted), validate_only)
-            results.append(_altered(*key, Code.NONE, None))
         except BrokerError as error:
-            results.append(_altered(*key, code_for(error), reason(error)))
-    return AlterConfigsResponse(responses=results)
+            return _altered(*key, code_for(error), reason(error))
+        return _altered(*key, Code.NONE, None)
+
+    work = map(alter, resources)
+    call.reply_in_slices(work, RESOURCES_A_TURN, lambda done: AlterConfigsResponse(responses=done))
 
 
 def _altered(resource_type: int, name: str, code: Code, text: str | None) -> AlteredResource:

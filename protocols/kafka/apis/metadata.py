@@ -36,8 +36,9 @@ from protocols.kafka.schemas.metadata import (
 
 # One request makes at most so many topics. The client is told to ask again for the rest.
 MAX_AUTO_CREATED: Final = 1000
-# A refusal is built for each topic that is not there, all in one turn of the loop.
+# A refusal is built and written out for each topic that is not there.
 MAX_MISSING: Final = 10_000
+TOPICS_A_TURN: Final = 100
 MAX_PAGE_PARTITIONS: Final = 2000
 BROKER_ENDPOINT: Final = 1
 CONTROLLER_ENDPOINT: Final = 2
@@ -52,17 +53,24 @@ def _refuse_metadata(request: MetadataRequest, code: Code, text: str) -> Metadat
 
 
 @serves(METADATA, refuse=_refuse_metadata)
-def metadata(call: Call[MetadataResponse], request: MetadataRequest) -> MetadataResponse:
+def metadata(call: Call[MetadataResponse], request: MetadataRequest) -> None:
     client = call.client
     # Version 0 has no null, and asks for everything with an empty list.
     if request.topics is None or (call.version == 0 and not request.topics):
-        topics = [_metadata_of(call, it, request) for it in client.space.topics.visible(client)]
+        work = (_metadata_of(call, it, request) for it in client.space.topics.visible(client))
     else:
         _check_count(call, len(request.topics))
         ceiling = len(client.space.topics.by_name) + MAX_AUTO_CREATED
         # Each topic once, or a short request could ask for a boundless answer.
         wanted = {it.name if it.topic_id == NO_UUID else it.topic_id: it for it in request.topics}
-        topics = [_look_up(call, it.name, it.topic_id, request, ceiling) for it in wanted.values()]
+        work = (_look_up(call, it.name, it.topic_id, request, ceiling) for it in wanted.values())
+    call.reply_in_slices(work, TOPICS_A_TURN, lambda topics: _with_brokers(call, request, topics))
+
+
+def _with_brokers(
+    call: Call[Any], request: MetadataRequest, topics: list[TopicMetadata]
+) -> MetadataResponse:
+    client = call.client
     asked = request.include_cluster_authorized_operations
     return MetadataResponse(
         brokers=[

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Final
 
 from broker.access.user import Right
@@ -16,7 +16,7 @@ from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused, code_for, reason
 from protocols.kafka.naming import topic_by_id
 from protocols.kafka.registry import serves
-from protocols.kafka.resources import check_count, topic_entries
+from protocols.kafka.resources import RESOURCES_A_TURN, check_count, topic_entries
 from protocols.kafka.schemas.topics import (
     CREATE_PARTITIONS,
     CREATE_TOPICS,
@@ -50,23 +50,25 @@ def _refuse_creation(request: CreateTopicsRequest, code: Code, text: str) -> Cre
 
 
 @serves(CREATE_TOPICS, refuse=_refuse_creation)
-def create_topics(
-    call: Call[CreateTopicsResponse], request: CreateTopicsRequest
-) -> CreateTopicsResponse:
+def create_topics(call: Call[CreateTopicsResponse], request: CreateTopicsRequest) -> None:
     check_count(request.topics)
-    results, made = [], 0
+    work = _creations(call.client, request)
+    call.reply_in_slices(work, RESOURCES_A_TURN, lambda done: CreateTopicsResponse(topics=done))
+
+
+def _creations(client: Client, request: CreateTopicsRequest) -> Iterator[CreatedTopic]:
+    made = 0
     repeated = _repeated(it.name for it in request.topics)
     for name, wanted in {it.name: it for it in request.topics}.items():
         try:
             _check_turn(name in repeated, made)
-            result = _create(call.client, wanted, request.validate_only)
+            result = _create(client, wanted, request.validate_only)
             made += result.num_partitions
         except BrokerError as error:
             result = CreatedTopic(
                 name=name, error_code=code_for(error), error_message=reason(error)
             )
-        results.append(result)
-    return CreateTopicsResponse(topics=results)
+        yield result
 
 
 def _create(client: Client, wanted: NewTopic, validate_only: bool) -> CreatedTopic:
@@ -122,18 +124,25 @@ def _refuse_growth(
 @serves(CREATE_PARTITIONS, refuse=_refuse_growth)
 def create_partitions(
     call: Call[CreatePartitionsResponse], request: CreatePartitionsRequest
-) -> CreatePartitionsResponse:
-    results, made = [], 0
+) -> None:
+    check_count(request.topics)
+    work = _growths(call.client, request)
+    call.reply_in_slices(
+        work, RESOURCES_A_TURN, lambda done: CreatePartitionsResponse(results=done)
+    )
+
+
+def _growths(client: Client, request: CreatePartitionsRequest) -> Iterator[GrownTopic]:
+    made = 0
     repeated = _repeated(it.name for it in request.topics)
     for name, wanted in {it.name: it for it in request.topics}.items():
         result = GrownTopic(name=name)
         try:
             _check_turn(name in repeated, made)
-            made += _grow(call.client, wanted, request.validate_only)
+            made += _grow(client, wanted, request.validate_only)
         except BrokerError as error:
             result.error_code, result.error_message = code_for(error), reason(error)
-        results.append(result)
-    return CreatePartitionsResponse(results=results)
+        yield result
 
 
 def _grow(client: Client, wanted: Growth, validate_only: bool) -> int:
@@ -165,21 +174,22 @@ def _refuse_deletion(request: DeleteTopicsRequest, code: Code, text: str) -> Del
 
 
 @serves(DELETE_TOPICS, refuse=_refuse_deletion)
-def delete_topics(
-    call: Call[DeleteTopicsResponse], request: DeleteTopicsRequest
-) -> DeleteTopicsResponse:
-    results = []
-    for (name, topic_id), times in Counter(
-        (it.name, it.topic_id) for it in _doomed(request)
-    ).items():
+def delete_topics(call: Call[DeleteTopicsResponse], request: DeleteTopicsRequest) -> None:
+    doomed = _doomed(request)
+    check_count(doomed)
+    work = _deletions(call.client, doomed)
+    call.reply_in_slices(work, RESOURCES_A_TURN, lambda done: DeleteTopicsResponse(responses=done))
+
+
+def _deletions(client: Client, doomed: list[DoomedTopic]) -> Iterator[DeletedTopic]:
+    for (name, topic_id), times in Counter((it.name, it.topic_id) for it in doomed).items():
         result = DeletedTopic(name=name, topic_id=topic_id)
         try:
             _check_turn(times > 1, 0)
-            result = _delete(call.client, name, topic_id)
+            result = _delete(client, name, topic_id)
         except BrokerError as error:
             result.error_code, result.error_message = code_for(error), reason(error)
-        results.append(result)
-    return DeleteTopicsResponse(responses=results)
+        yield result
 
 
 def _doomed(request: DeleteTopicsRequest) -> list[DoomedTopic]:
