@@ -26,15 +26,26 @@ SHARED_BYTES: Final = 16 * 1024
 ROW_BYTES: Final = 32
 
 # Offset from the base, encoding, flags, size, arrival, exchange, key, handling, terms, data.
-Row = tuple[int, int, int, int, int, str, str, Handling, Terms, bytes]
+# Neighbours mostly have the same handling and terms, so those are translated only as they change.
+Row = tuple[int, int, int, int, int, str, str, msgspec.Raw, msgspec.Raw, bytes]
 _encode: Final = msgspec.msgpack.Encoder().encode
 _decode: Final = msgspec.msgpack.Decoder(list[Row]).decode
+_decode_handling: Final = msgspec.msgpack.Decoder(Handling).decode
+_decode_terms: Final = msgspec.msgpack.Decoder(Terms).decode
+_RAW_USUAL: Final = msgspec.Raw(_encode(USUAL))
+_RAW_PLAIN: Final = msgspec.Raw(_encode(PLAIN))
 
 
 def pack_rows(items: list[Item], base: int) -> bytes:
     rows: list[object] = []
+    handling, raw_handling = USUAL, _RAW_USUAL
+    terms, raw_terms = PLAIN, _RAW_PLAIN
     for item in items:
         envelope = item.envelope
+        if envelope.handling is not handling:
+            handling, raw_handling = envelope.handling, msgspec.Raw(_encode(envelope.handling))
+        if item.terms is not terms:
+            terms, raw_terms = item.terms, msgspec.Raw(_encode(item.terms))
         rows.append(
             (
                 item.offset - base,
@@ -44,8 +55,8 @@ def pack_rows(items: list[Item], base: int) -> bytes:
                 envelope.arrival,
                 envelope.address.exchange,
                 envelope.address.key,
-                envelope.handling,
-                item.terms,
+                raw_handling,
+                raw_terms,
                 envelope.data,
             )
         )
@@ -54,16 +65,23 @@ def pack_rows(items: list[Item], base: int) -> bytes:
 
 
 def unpack_rows(data: bytes, base: int) -> list[Item]:
+    """The defaults come back as `USUAL` and `PLAIN`, which hot paths recognise by identity."""
     items: list[Item] = []
     address: Address | None = None
+    handling, last_handling = USUAL, _RAW_USUAL
+    terms, last_terms = PLAIN, _RAW_PLAIN
     rows: list[Row] = _decode(data)
-    for delta, encoding, flags, size, arrival, exchange, key, handling, terms, body in rows:
+    for delta, encoding, flags, size, arrival, exchange, key, raw_handling, raw_terms, body in rows:
         if address is None or address.key != key or address.exchange != exchange:
             address = Address(exchange, key)
-        # The shared defaults let hot paths recognise the usual case by identity.
-        handling = USUAL if handling == USUAL else handling
+        if raw_handling != last_handling:
+            handling = USUAL if raw_handling == _RAW_USUAL else _decode_handling(raw_handling)
+            last_handling = raw_handling
+        if raw_terms != last_terms:
+            terms = PLAIN if raw_terms == _RAW_PLAIN else _decode_terms(raw_terms)
+            last_terms = raw_terms
         envelope = Envelope(encoding, body, size, flags, arrival, address, handling)
-        items.append(Item(base + delta, envelope, PLAIN if terms == PLAIN else terms))
+        items.append(Item(base + delta, envelope, terms))
     return items
 
 

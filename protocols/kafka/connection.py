@@ -71,7 +71,7 @@ class Connection:
                 if end > len(data):
                     self.link.needed = end - at
                     break
-                self._take(data[at + 4 : end])
+                self._take(data, at + 4, end)
                 at = end
         except Elsewhere as owner:
             self.login.relay(owner, data[at:])
@@ -155,14 +155,15 @@ class Connection:
                 raise LoginFailed(text) from None
         return size
 
-    def _take(self, frame: bytes) -> None:
+    def _take(self, data: bytes, start: int, stop: int) -> None:
+        """Serve the request that lies there. It is read in place, as it may hold megabytes."""
         if self.login.bare_tokens:
-            token = SaslAuthenticateRequest(auth_bytes=frame)
+            token = SaslAuthenticateRequest(auth_bytes=data[start:stop])
             self._run(
                 Call(self, self._handlers[SASL_AUTHENTICATE.key], frames.BARE, b"", "", token)
             )
             return
-        key, version, correlation, client_id, at = frames.request_header(frame)
+        key, version, correlation, client_id, at = frames.request_header(data, start, stop)
         handler = self._handlers.get(key)
         if handler is None:
             raise MalformedError(f"API key {key} is not served")
@@ -175,8 +176,8 @@ class Connection:
             if self._replies is None:
                 self._replies = Replies(self.client.space.journal)
         flexible = version >= api.flexible
-        body = frames.skip_header_tags(frame, at) if flexible else at
-        request = decode(api.request, frame, version, flexible, body)
+        body = frames.skip_header_tags(data, at) if flexible else at
+        request = decode(api.request, data, version, flexible, body, stop)
         self._run(Call(self, handler, version, correlation, client_id, request))
 
     def _run(self, call: Call[Any]) -> None:

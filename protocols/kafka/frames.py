@@ -15,24 +15,25 @@ SIZE: Final = struct.Struct(">i")
 _HEADER: Final = struct.Struct(">hh4sh")
 
 
-def request_header(frame: bytes) -> tuple[int, int, bytes, str, int]:
+def request_header(data: bytes, start: int, stop: int) -> tuple[int, int, bytes, str, int]:
     """The API key, version, correlation id and client id, and the position after them."""
-    if len(frame) < _HEADER.size:
-        raise MalformedError(f"a request of {len(frame)} bytes is too short for its header")
-    key, version, correlation, length = _HEADER.unpack_from(frame)
-    end = _HEADER.size + max(length, 0)  # a null client id is an empty one
-    if end > len(frame):
-        raise bad_length("the client id", length, len(frame) - _HEADER.size)
+    at = start + _HEADER.size
+    if at > stop:
+        raise MalformedError(f"a request of {stop - start} bytes is too short for its header")
+    key, version, correlation, length = _HEADER.unpack_from(data, start)
+    end = at + max(length, 0)  # a null client id is an empty one
+    if end > stop:
+        raise bad_length("the client id", length, stop - at)
     try:
-        return key, version, correlation, frame[_HEADER.size : end].decode(), end
+        return key, version, correlation, data[at:end].decode(), end
     except UnicodeDecodeError:
         raise MalformedError("the client id is not UTF-8") from None
 
 
-def skip_header_tags(frame: bytes, at: int) -> int:
+def skip_header_tags(data: bytes, at: int) -> int:
     """The position of a flexible request's body."""
     try:
-        return read_tags(frame, at, Budget())[1] if frame[at] else at + 1
+        return read_tags(data, at, Budget())[1] if data[at] else at + 1
     except IndexError:
         raise MalformedError("the request header is cut short") from None
 
@@ -42,7 +43,7 @@ def response_frame(api: Api[Any, Any], version: int, correlation: bytes, respons
         token = response.auth_bytes
         return b"" if response.error_code else SIZE.pack(len(token)) + token
     flexible = version >= api.flexible
-    pieces = [b"", correlation]
+    pieces: list[bytes | memoryview] = [b"", correlation]
     # A client reads the ApiVersions header before it knows which versions there are.
     if flexible and api is not API_VERSIONS:
         pieces.append(b"\0")

@@ -95,7 +95,7 @@ def test_a_right_lost_during_the_wait_is_not_served(world):
     user = consumer.link.client.user = User("alice")
     user.grant({Right.READ: ["other"]})
     world.produce("secret")
-    assert fetched(consumer) == (0, [])
+    assert fetched(consumer) == (Code.TOPIC_AUTHORIZATION_FAILED, [])
 
 
 def test_a_consumer_that_leaves_during_the_wait_is_let_go(world):

@@ -16,7 +16,7 @@ from broker.topics.config import TopicConfig
 from broker.topics.isolation import Marker
 from protocols.kafka.records import compression, intake, legacy
 from protocols.kafka.records.builder import gap_batch
-from protocols.kafka.records.entries import BatchLayout, split, wire_batch
+from protocols.kafka.records.entries import BatchLayout, split, wire_pieces
 from protocols.kafka.records.errors import CorruptMessage, InvalidRecord, InvalidTimestamp
 from tests.kafka.batches import CODECS, batch, batches, message_set, now, patched, records, values
 
@@ -28,6 +28,10 @@ every_codec = pytest.mark.parametrize("codec", CODECS.values(), ids=CODECS)
 def accept(data, **configs):
     overrides = {name.replace("_", "."): value for name, value in configs.items()}
     return intake.accept(data, TopicConfig(overrides, CoreSettings()), now(), LIMIT)
+
+
+def wire_batch(entry, leader_epoch):
+    return b"".join(wire_pieces(entry, leader_epoch, False))
 
 
 def stored(data, base=100):

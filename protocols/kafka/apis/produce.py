@@ -34,6 +34,8 @@ from protocols.kafka.schemas.produce import (
 BATCHES_FROM: Final = 3
 ZSTD_FROM: Final = 7
 IMPLICIT_ADD_FROM: Final = 12
+# Checking so many records is about as much work as taking one apart, by which `Pace` counts.
+CHECKS_A_RECORD: Final = 10
 
 
 def _refuse(request: ProduceRequest, code: Code, text: str) -> ProduceResponse:
@@ -60,6 +62,8 @@ class _Produce:
         self._call = call
         self._request = request
         self._client = call.client
+        self._version: int = call.version
+        self._expanded_limit: int = call.settings.kafka_max_decompressed_bytes
         self._pace = call.connection.kept(Pace)
 
     async def serve(self) -> None:
@@ -88,9 +92,8 @@ class _Produce:
                 )
                 batch = self._accepted(partition, part.records or b"")
                 results.append(self._append(partition, batch))
-                due = (
-                    self._pace.due(batch.count, batch.expanded) or self._call.version < BATCHES_FROM
-                )
+                work = 1 + batch.count // CHECKS_A_RECORD
+                due = self._pace.due(work, batch.expanded) or self._version < BATCHES_FROM
             except BrokerError as error:
                 results.append(_refusal(part, code_for(error), reason(error)))
                 due = True
@@ -99,8 +102,7 @@ class _Produce:
         return _results(topic, results)
 
     def _accepted(self, partition: Partition, data: bytes) -> Batch:
-        version, config = self._call.version, partition.config
-        limit = self._call.settings.kafka_max_decompressed_bytes
+        version, config, limit = self._version, partition.config, self._expanded_limit
         if version < BATCHES_FROM:
             data = legacy.upgraded(data, limit)
         batch = intake.accept(data, config, self._client.space.clock.now(), limit)
@@ -113,7 +115,7 @@ class _Produce:
         if batch.producer > NO_PRODUCER:
             transactional = bool(batch.attributes & TRANSACTIONAL)
             origin = Origin(batch.producer, batch.epoch, batch.sequence, transactional)
-            implicit = self._call.version >= IMPLICIT_ADD_FROM
+            implicit = self._version >= IMPLICIT_ADD_FROM
             client.space.topics.transactions.check_write(
                 client, self._request.transactional_id, origin, partition, implicit
             )

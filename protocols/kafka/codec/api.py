@@ -34,14 +34,19 @@ class Api(Generic[Request, Response]):
         self.flexible = flexible
 
 
-def decode(table: type[S], data: bytes, version: int, flexible: bool = False, at: int = 0) -> S:
-    """Read a value. Bytes after it are ignored, as Apache Kafka ignores them."""
+def decode(
+    table: type[S], data: bytes, version: int, flexible: bool = False, at: int = 0, stop: int = -1
+) -> S:
+    """Read a value that ends by `stop`. Bytes after it are ignored, as in Apache Kafka."""
     try:
-        return cast("S", reader(table, version, flexible)(data, at, Budget())[0])
+        value, end = reader(table, version, flexible)(data, at, Budget())
+        if end > stop >= 0:
+            raise IndexError
     except (IndexError, struct.error):
         raise MalformedError(f"{table.__name__} v{version} is cut short") from None
     except UnicodeDecodeError:
         raise MalformedError(f"{table.__name__} v{version} has text that is not UTF-8") from None
+    return cast("S", value)
 
 
 def encode(value: Struct, version: int, flexible: bool = False) -> bytes:

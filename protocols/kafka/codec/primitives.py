@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Final
 
 # An element can cost one byte on the wire and a hundred in memory, so size alone bounds too little.
-MAX_ELEMENTS: Final = 500_000
+# So many are read in about a tenth of a second.
+MAX_ELEMENTS: Final = 100_000
 MAX_STRING: Final = 0x7FFF  # Kafka's own limit, in flexible versions too
 
 _ONE_BYTE: Final = [bytes([value]) for value in range(0x80)]

@@ -52,7 +52,8 @@ Uint16 = Annotated[int, Kind.UINT16]
 Int32 = Annotated[int, Kind.INT32]
 Int64 = Annotated[int, Kind.INT64]
 Uuid = Annotated[bytes, Kind.UUID]
-Chunks = Annotated[Sequence[bytes], Kind.CHUNKS]  # bytes given in pieces, which saves joining them
+# Bytes given in pieces, which saves joining them.
+Chunks = Annotated[Sequence[bytes | memoryview], Kind.CHUNKS]
 
 _PLAIN: Final = {bool: Kind.BOOL, float: Kind.FLOAT64, str: Kind.STRING, bytes: Kind.BYTES}
 _ZEROS: Final = {Kind.BOOL: False, Kind.UUID: NO_UUID, Kind.STRING: "", Kind.BYTES: b""}

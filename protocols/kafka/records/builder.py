@@ -24,7 +24,7 @@ def _encode(number: int) -> bytes:
 
 
 # Nearly every size and delta is small, and a look-up allocates nothing.
-_TABLED: Final = 512
+_TABLED: Final = 2048
 _SMALL: Final = [_encode(number) for number in range(_TABLED)]
 _NULL: Final = _encode(-1)
 
@@ -33,15 +33,21 @@ def _varint(number: int) -> bytes:
     return _SMALL[number] if 0 <= number < _TABLED else _encode(number)
 
 
-def _sized(parts: list[bytes], field: bytes | None) -> int:
-    """Add a field after its size, and say how many bytes that took."""
-    if field is None:
-        parts.append(_NULL)
-        return 1
-    size = _varint(len(field))
-    parts.append(size)
-    parts.append(field)
-    return len(size) + len(field)
+def _sized(field: bytes | None) -> bytes:
+    return _NULL if field is None else _varint(len(field)) + field
+
+
+class Framing:
+    """The encoded key and headers, which go either side of a value. Records may share them."""
+
+    def __init__(self, key: bytes | None, headers: list[tuple[str, bytes | None]]) -> None:
+        self.key = _sized(key)
+        parts = [_varint(len(headers))]
+        for name, content in headers:
+            parts.append(_sized(name.encode("utf-8", "replace")))
+            parts.append(_sized(content))
+        self.headers = b"".join(parts)
+        self.size = len(self.key) + len(self.headers)
 
 
 class BatchBuilder:
@@ -51,6 +57,8 @@ class BatchBuilder:
         self.header = blank_batch()
         self._base = base
         self._parts: list[bytes] = []
+        self._timestamp = 0  # the last record's
+        self._opening = b""  # its attributes and timestamp delta
 
     def add(
         self,
@@ -60,28 +68,34 @@ class BatchBuilder:
         value: bytes | None,
         headers: list[tuple[str, bytes | None]],
     ) -> None:
+        self.add_framed(offset, timestamp, Framing(key, headers), value)
+
+    def add_framed(
+        self, offset: int, timestamp: int, framing: Framing, value: bytes | None
+    ) -> None:
         header = self.header
         if header.count == 0:
             header.first_timestamp = header.max_timestamp = timestamp
-        elif timestamp > header.max_timestamp:
-            header.max_timestamp = timestamp
+        if header.count == 0 or timestamp != self._timestamp:
+            header.max_timestamp = max(header.max_timestamp, timestamp)
+            self._timestamp = timestamp
+            self._opening = b"\x00" + _varint(timestamp - header.first_timestamp)
         header.count += 1
         header.last_delta = offset - self._base
 
-        parts = self._parts
-        length_at = len(parts)
-        time = _varint(timestamp - header.first_timestamp)
         delta = _varint(header.last_delta)
-        parts.append(b"")
-        parts.append(b"\x00")
-        parts.append(time)
+        size = _NULL if value is None else _varint(len(value))
+        body = b"" if value is None else value
+        parts = self._parts
+        parts.append(
+            _varint(len(self._opening) + len(delta) + framing.size + len(size) + len(body))
+        )
+        parts.append(self._opening)
         parts.append(delta)
-        length = 1 + len(time) + len(delta) + _sized(parts, key) + _sized(parts, value)
-        count = _varint(len(headers))
-        parts.append(count)
-        for name, content in headers:
-            length += _sized(parts, name.encode("utf-8", "replace")) + _sized(parts, content)
-        parts[length_at] = _varint(length + len(count))
+        parts.append(framing.key)
+        parts.append(size)
+        parts.append(body)
+        parts.append(framing.headers)
 
     def finish(self, leader_epoch: int) -> bytes:
         payload = compression.compress(self.header.codec, b"".join(self._parts))

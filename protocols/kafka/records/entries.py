@@ -5,32 +5,50 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from broker import codecs, keys
-from broker.message import Message
+from broker.message import USUAL, Message
 from broker.packing import CONTROL, unpack_rows
 from broker.store.changes import Entry
 from broker.topics.isolation import Marker
 from broker.topics.layouts import Record, layouts
 from protocols.kafka.records import compression
 from protocols.kafka.records.batch import LENGTH_END, LOG_APPEND_TIME, MAGIC_AT, PLACE, Batch
-from protocols.kafka.records.builder import BatchBuilder, marker_batch
+from protocols.kafka.records.builder import BatchBuilder, Framing, marker_batch
 
 
-def wire_batch(entry: Entry, leader_epoch: int, append_time: bool = False) -> bytes:
+def wire_pieces(entry: Entry, leader_epoch: int, append_time: bool) -> list[bytes | memoryview]:
     """An entry as a record batch. `append_time` says that its topic goes by the broker's time."""
     if entry.encoding == codecs.KAFKA_BATCH:
         place = PLACE.pack(entry.base, len(entry.data) - LENGTH_END, leader_epoch)
-        return place + memoryview(entry.data)[MAGIC_AT:]
+        return [place, memoryview(entry.data)[MAGIC_AT:]]
     if entry.flags & CONTROL:
         marker = keys.unpack(entry.data, Marker)
-        return marker_batch(
+        batch = marker_batch(
             entry.base, entry.arrival, entry.producer, marker.epoch, marker.committed, leader_epoch
         )
+        return [batch]
+    return [_translated(entry, leader_epoch, append_time)]
+
+
+def _translated(entry: Entry, leader_epoch: int, append_time: bool) -> bytes:
+    """Messages of other protocols. Bare payloads of one subject all have the same framing."""
     builder = BatchBuilder(entry.base)
     if append_time:
         builder.header.attributes = LOG_APPEND_TIME
+    framings: dict[str, Framing] = {}
+    terms = None
     for item in unpack_rows(entry.data, entry.base):
-        message = item.message()
-        builder.add(item.offset, item.envelope.arrival, message.key, message.body, message.headers)
+        envelope = item.envelope
+        if envelope.encoding != codecs.MQTT3 or envelope.handling is not USUAL:
+            message = item.message()
+            builder.add(item.offset, envelope.arrival, message.key, message.body, message.headers)
+            continue
+        if item.terms is not terms:
+            terms, framings = item.terms, {}
+        framing = framings.get(envelope.address.subject)
+        if framing is None:
+            message = item.message()
+            framing = framings[envelope.address.subject] = Framing(message.key, message.headers)
+        builder.add_framed(item.offset, envelope.arrival, framing, envelope.data)
     builder.header.last_delta = entry.count - 1
     return builder.finish(leader_epoch)
 

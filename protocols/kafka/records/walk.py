@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from broker.errors import TooLarge
 from protocols.kafka.records.errors import InvalidRecord
 
-_LONGEST_VARINT_BITS: Final = 63
+if TYPE_CHECKING:
+    from mypy_extensions import i64  # compiled, a machine integer; otherwise a plain one
+
+_LAST_SHIFT: Final = 62  # where a varint's tenth byte puts the last bit of 64
 # Records and headers in one batch, which is checked, and taken apart for the mesh, in one turn.
 # A batch of the clients' usual 1 MB holds 150,000 at most.
 MOST_PARTS: Final = 250_000
@@ -18,18 +21,18 @@ class RecordWalk:
 
     def __init__(self, data: bytes, at: int) -> None:
         self.data = data
-        self.start = at
-        self.end = at
-        self.timestamp_delta = 0
-        self.offset_delta = 0
-        self.key_size = -1
-        self.value_size = -1
-        self._parts = 0
-        self._size = len(data)
-        self._at = at
-        self._key_at = 0
-        self._value_at = 0
-        self._headers_at = 0
+        self.start: i64 = at
+        self.end: i64 = at
+        self.timestamp_delta: int = 0
+        self.offset_delta: int = 0
+        self.key_size: i64 = -1
+        self.value_size: i64 = -1
+        self._parts: i64 = 0
+        self._size: i64 = len(data)
+        self._at: i64 = at
+        self._key_at: i64 = 0
+        self._value_at: i64 = 0
+        self._headers_at: i64 = 0
 
     def step(self) -> bool:
         """Move to the next record; False after the last. Raises `InvalidRecord`."""
@@ -37,9 +40,9 @@ class RecordWalk:
         if self._at == self._size:
             return False
         length = self._varint()
-        self.end = self._at + length
-        if length < 1 or self.end > self._size:
+        if length < 1 or length > self._size - self._at:
             raise InvalidRecord(f"A record's length of {length} does not fit its batch")
+        self.end = self._at + length
         self._at += 1  # attributes, of which there are none
         self.timestamp_delta = self._varint()
         self.offset_delta = self._varint()
@@ -51,9 +54,9 @@ class RecordWalk:
         headers = self._varint()
         if headers < 0:
             raise InvalidRecord(f"A record has {headers} headers")
-        self._parts += 1 + headers
-        if self._parts > MOST_PARTS:
+        if headers >= MOST_PARTS - self._parts:
             raise TooLarge(f"The batch has more than {MOST_PARTS} records and headers")
+        self._parts += 1 + headers
         while headers:
             self._skip(0)
             self._skip(-1)
@@ -84,25 +87,30 @@ class RecordWalk:
         size = self._skip(-1)
         return None if size < 0 else self.data[self._at - size : self._at]
 
-    def _skip(self, least: int) -> int:
+    def _skip(self, least: i64) -> i64:
         """Pass over a field that starts with its size, and give that size. -1 is null."""
         size = self._varint()
-        if size < least or self._at + size > self.end:
+        if size < least or size > self.end - self._at:
             raise InvalidRecord(f"A field of {size} bytes does not fit its record")
         if size > 0:
             self._at += size
         return size
 
-    def _varint(self) -> int:
+    def _varint(self) -> i64:
+        """A zigzag varint. Its sign is taken off first, so that the rest fits in 63 bits."""
         at = self._at
-        value = 0
-        shift = 0
-        while at < self._size and shift <= _LONGEST_VARINT_BITS:
-            byte = self.data[at]
+        if at >= self._size:
+            raise InvalidRecord("A number in a record has no end")
+        byte: i64 = self.data[at]
+        sign = -(byte & 1)
+        value = (byte & 0x7F) >> 1
+        shift: i64 = 6
+        while byte >= 0x80:
             at += 1
+            if at == self._size or (shift == _LAST_SHIFT and self.data[at] > 1):
+                raise InvalidRecord("A number in a record has no end")
+            byte = self.data[at]
             value |= (byte & 0x7F) << shift
-            if byte < 0x80:
-                self._at = at
-                return (value >> 1) ^ -(value & 1)
             shift += 7
-        raise InvalidRecord("A number in a record has no end")
+        self._at = at + 1
+        return value ^ sign
