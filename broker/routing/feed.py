@@ -26,6 +26,7 @@ class Position:
         self.offset = offset
         self.queue = queue  # None for the position that serves everyone else
         self.busy = False  # waiting for a page, or for room
+        self.unsent: list[Item] = []  # the rest of the batch that its queue had no room for
 
 
 class Feed:
@@ -108,38 +109,59 @@ class Feed:
             self.erase()
 
     def _fetch(self, position: Position) -> None:
-        journal = self._space.journal
+        def fetched(entries: list[Entry], end: int) -> None:
+            if self._lead is not None:
+                self._publish_page(position, entries, end)
+                self._go_on(position)
+
+        position.busy = True
+        self._log.fetch(position.offset, PAGE_BYTES, fetched)
+
+    def _go_on(self, position: Position) -> None:
+        journal, queue = self._space.journal, position.queue
 
         def resume() -> None:
             position.busy = False
             self._step(position)
 
-        def fetched(entries: list[Entry], end: int) -> None:
-            if self._lead is None:
-                return
-            if not self._publish_page(position, entries, end) and position.queue is not None:
-                position.queue.when_room(resume)
-            elif journal.congested:
-                journal.when_durable(resume)
-            else:
-                resume()
+        def publish_rest() -> None:
+            if self._lead is not None:
+                self._publish_items(position, position.unsent)
+                self._go_on(position)
 
-        position.busy = True
-        self._log.fetch(position.offset, PAGE_BYTES, fetched)
+        if queue is not None and position.unsent:
+            # Room comes a few messages at a time, too often to take the batch apart for each.
+            if not queue.consumers:
+                position.unsent = position.unsent[:1]
+            queue.when_room(publish_rest)
+        elif journal.congested:
+            journal.when_durable(resume)
+        else:
+            resume()
 
-    def _publish_page(self, position: Position, entries: list[Entry], end: int) -> bool:
-        """False if it stopped at a full queue."""
+    def _publish_page(self, position: Position, entries: list[Entry], end: int) -> None:
         partition, limit = self._partition, self._limit(position)
         for entry in entries:
             if entry.base >= limit or entry.flags & ROUTED or not partition.visible(entry):
                 continue
-            for item in unpack(entry, partition.topic.address):
-                wanted = position.offset <= item.offset < limit and not item.terms.routed
-                if wanted and not self._publish(position, item):
-                    self._move(position, item.offset)
-                    return False
+            items = [
+                item
+                for item in unpack(entry, partition.topic.address)
+                if position.offset <= item.offset < limit and not item.terms.routed
+            ]
+            self._publish_items(position, items)
+            if position.unsent:
+                return
         self._move(position, max(position.offset, min(end, limit)))
-        return True
+
+    def _publish_items(self, position: Position, items: list[Item]) -> None:
+        """Stop at a full queue, and leave the rest in `unsent`."""
+        sent = 0
+        while sent < len(items) and self._publish(position, items[sent]):
+            sent += 1
+        position.unsent = items[sent:]
+        if sent:
+            self._move(position, items[sent - 1].offset + 1)
 
     def _publish(self, position: Position, item: Item) -> bool:
         envelope = self._on_mesh(item.envelope)

@@ -208,3 +208,23 @@ def test_a_record_reaches_the_mesh_once_whenever_the_crash_comes():
         world.store.commits.release()
         world.crash()
         assert world.drain() == ["m"]
+
+
+def test_a_full_queue_that_is_being_read_takes_a_batch_apart_once(world, monkeypatch):
+    world.queue(subscriptions=["t"], max_messages=2, overflow="reject-publish")
+    inbox = world.consume(prefetch=1)
+    topic, bodies = world.topic(), [str(number) for number in range(50)]
+    produce(world, topic, *bodies)
+    reads, log = [], topic.partitions[0].log
+    cached = log.cached
+    monkeypatch.setattr(log, "cached", lambda *asked: reads.append(asked) or cached(*asked))
+
+    for lease in inbox:  # which grows meanwhile
+        if len(inbox) == 25:
+            break
+        lease.ack()
+        world.clock.advance(10)
+
+    assert not reads
+    world.crash()
+    assert inbox.bodies[:-1] + world.drain() == bodies
