@@ -17,6 +17,7 @@ from tests.kafka.batches import batch
 
 MOST_RESIDENT_BYTES = 150 * MB
 SPARE_SEGMENTS = 3
+SPREAD_MS = 5000
 KB = 1024
 BATCH_RECORDS = 16  # of 1 KB, which is the Java producer's batch size
 
@@ -55,12 +56,13 @@ def delayed(trial: Trial) -> None:
         # None may fall due before all are in, so a sample shows how long that will take.
         client.declare("sample")
         began = time.monotonic()
-        client.fill(client.publication("sample", 10**8) for _ in range(count // 20))
-        due = time.monotonic() + 40 * (time.monotonic() - began) + 5
+        delays = (10**8 + chance.randrange(SPREAD_MS) for _ in range(count // 20))
+        client.fill(client.publication("sample", delay) for delay in delays)
+        due = time.monotonic() + 50 * (time.monotonic() - began) + 5
         rest(trial.broker, "DELETE /v1/queues/sample")
 
         def wait_ms() -> int:
-            return max(1, int((due - time.monotonic()) * 1000) + chance.randrange(5000))
+            return max(1, int((due - time.monotonic()) * 1000) + chance.randrange(SPREAD_MS))
 
         client.declare("later")
         with trial.step("fill", count):
