@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 SHARE_START: Final = "share.auto.offset.reset"
 SHARE_LOCK: Final = "share.record.lock.duration.ms"
 SHARE_DELIVERIES: Final = "share.delivery.count.limit"
+SHARE_IN_FLIGHT: Final = "share.partition.max.record.locks"
 
 _KIND: Final = "group-config"
 _DURATION: Final = (
@@ -56,6 +57,14 @@ OPTIONS: Final[Mapping[str, Option]] = {
         ),
         Option(SHARE_LOCK, Kind.INT, "30000", "How long a member may hold a record.", SECOND, HOUR),
         Option(SHARE_DELIVERIES, Kind.INT, "5", "Deliveries before a record is given up.", 1, 1000),
+        Option(
+            SHARE_IN_FLIGHT,
+            Kind.INT,
+            "2000",
+            "Records of one partition that the members may hold at once.",
+            1,
+            100_000,
+        ),
         Option(
             "share.isolation.level",
             Kind.STRING,

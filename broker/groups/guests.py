@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Protocol
 
+from broker.errors import NotFound
 from broker.groups.classic import ClassicMembership, Joined, OnJoin, OnSync, check_session, new_id
 from broker.groups.consumer import ConsumerMembership
 from broker.groups.membership import Claim
@@ -111,13 +112,18 @@ class Guests:
 
 def as_guests(
     space: Namespace, classic: ClassicMembership, interpreter: Interpreter
-) -> list[Subscriber] | None:
-    """A classic group's members with what they hold. None if the broker could not lead them."""
+) -> list[Subscriber]:
+    """A classic group's members with what they hold. Refuses if the broker could not lead them."""
     guests = []
     for member in classic.members.values():
         places = interpreter.assigned(member.assignment)
         if places is None or member.topics is None:
-            return None
+            text = (
+                f"group {classic.name!r} cannot become a consumer group while it runs: its "
+                f"protocol {classic.protocol!r} passes data that the broker's assignors would "
+                "lose; change its members to the range assignor first, or stop them all"
+            )
+            raise NotFound(text, "group", classic.name)
         slots = _slots(space, places)
         guests.append(
             Subscriber(

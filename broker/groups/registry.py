@@ -16,6 +16,7 @@ from broker.groups.configs import GroupConfigs
 from broker.groups.consumer import ConsumerMembership
 from broker.groups.group import Group, Lag
 from broker.groups.guests import Interpreter, as_guests
+from broker.groups.ids import check_id
 from broker.groups.membership import Claim, Kind, Membership
 from broker.groups.records import NO_PRODUCER, Commit, Head, load_records
 from broker.groups.refusals import OffsetMetadataTooLarge
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 
 M = TypeVar("M", bound=Membership[Any])
 
-MAX_NAME_BYTES: Final = 32_767  # the longest string that every version of Kafka's protocol carries
 SWEEP_MS: Final = 10 * MINUTE
 
 
@@ -130,8 +130,8 @@ class OffsetGroups:
         group = self.get(client, name)
         if group is None or not isinstance(classic := group.membership, ClassicMembership):
             return
-        guests = as_guests(self._space, classic, interpreter)
-        if guests is not None and not classic.vacant:
+        if not classic.vacant:
+            guests = as_guests(self._space, classic, interpreter)
             successor = ConsumerMembership(self._space, name)
             successor.adopt(client, beat, classic.generation, guests)
             group.membership = successor
@@ -194,8 +194,7 @@ class OffsetGroups:
         if group := self.get(client, name):
             yield group, False
             return
-        if len(name.encode()) > MAX_NAME_BYTES:
-            raise Invalid(f"a group's name may have {MAX_NAME_BYTES} bytes at most", "group")
+        check_id("group", name)
         self.configs.check_use(client, name)
         self._space.check_room("groups", len(self._groups) + 1)
         head = Head(name, client.holder)

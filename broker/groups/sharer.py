@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from broker.delivery.consumer import Consumer
 from broker.delivery.lease import Lease
 from broker.errors import Conflict
-from broker.groups.configs import SHARE_LOCK
+from broker.groups.configs import SHARE_IN_FLIGHT, SHARE_LOCK
 from broker.groups.refusals import InvalidRecordState
 from broker.shared_groups.reader import TopicReader
 
 if TYPE_CHECKING:
     from broker.client import Client
+    from broker.delivery.cursor import Cursor
     from broker.topics.partition import Partition
     from broker.topics.topic import Topic
 
@@ -64,18 +65,22 @@ class Sharer:
     def lock_ms(self) -> int:
         """The shortest time it has to answer. A shared group's own ack timeout beats the config."""
         timeouts = [seat.reader.policy.ack_timeout_ms for seat in self._seats.values()]
-        return min(timeout or self._configured_lock() for timeout in timeouts or [None])
+        return min(timeout or self._config(SHARE_LOCK) for timeout in timeouts or [None])
 
     def take(self, partition: Partition, allowance: Allowance) -> list[Lease]:
         """Lease what is ready in a partition, in offset order."""
         seat = self._seat(partition.topic)
         if seat is None:
             return []
-        seat.consumer.ack_timeout_ms = self._configured_lock()
+        seat.consumer.ack_timeout_ms = self._config(SHARE_LOCK)
         cursor = seat.reader.partitions[partition.index]
         taken: list[Lease] = []
+        room = self._room(cursor, allowance.messages)
         count = 1
-        while not allowance.spent and (leases := seat.reader.take(seat.consumer, count, cursor)):
+        while not allowance.spent:
+            leases = seat.reader.take(seat.consumer, min(count, room - len(taken)), cursor)
+            if not leases:
+                break
             taken += leases
             size = sum(len(lease.envelope.data) for lease in leases)
             allowance.messages -= len(leases)
@@ -134,6 +139,13 @@ class Sharer:
         self._seats[topic] = seat
         return seat
 
+    def _room(self, cursor: Cursor, wanted: int) -> int:
+        """How many of so many more records the group's members may hold in a partition."""
+        most = self._config(SHARE_IN_FLIGHT)
+        if cursor.ledger.unsettled + wanted <= most:
+            return wanted
+        return most - sum(lease.held for lease in cursor.ledger.leases())
+
     def _held(self, seat: _Seat | None, partition: Partition, offset: int) -> Lease:
         if seat is not None:
             lease = seat.reader.partitions[partition.index].ledger.get(offset)
@@ -144,8 +156,8 @@ class Sharer:
             f"{partition.index}; its lock may have run out ({SHARE_LOCK})"
         )
 
-    def _configured_lock(self) -> int:
-        return int(self._client.space.groups.configs.value(self._group, SHARE_LOCK))
+    def _config(self, name: str) -> int:
+        return int(self._client.space.groups.configs.value(self._group, name))
 
 
 _ACTIONS: dict[Verdict, Callable[[Lease], bool]] = {

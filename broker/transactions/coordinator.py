@@ -2,7 +2,8 @@
 
 Kafka has two transaction protocols. In the older, a producer adds each partition before it writes
 there, and keeps its epoch. In the newer (KIP-890), writing adds the partition, and every end raises
-the epoch, so that a delayed request cannot reach into the next transaction.
+the epoch, so that a delayed request cannot reach into the next transaction. In the older, such a
+request is known by the connection that it comes on.
 """
 
 from __future__ import annotations
@@ -13,12 +14,13 @@ from typing import TYPE_CHECKING, Final
 
 from broker import keys
 from broker.alarm import Alarm
-from broker.errors import missing
-from broker.names import check_name
+from broker.errors import Invalid, missing
+from broker.groups.ids import check_id
 from broker.setting import HOUR
 from broker.topics.errors import InvalidProducerEpoch, InvalidTxnState
 from broker.topics.producers import Origin
 from broker.transactions.errors import (
+    ConcurrentTransactions,
     InvalidProducerIdMapping,
     InvalidTransactionTimeout,
     ProducerFenced,
@@ -44,6 +46,8 @@ class Transactions:
         self._by_producer: dict[int, Transaction] = {}
         self._alarms: dict[Transaction, Alarm] = {}
         self._changed: set[str] = set()
+        # The connections that have spoken for each open transaction. A restart ends them all.
+        self._speakers: dict[Transaction, set[int]] = {}
 
     def load(self) -> None:
         for _, value in self._space.journal.load(keys.under(KEY)):
@@ -96,13 +100,13 @@ class Transactions:
     ) -> None:
         transaction = self._current(client, name, identity)
         for partition in partitions:
-            self._join(transaction, partition)
+            self._join(client, transaction, partition)
 
     def add_group(self, client: Client, name: str, identity: Identity, group: str) -> None:
         transaction = self._current(client, name, identity)
-        check_name("group", group)
+        check_id("group", group)
         self._space.check_room("groups of one transaction", len(transaction.groups) + 1)
-        self._begin(transaction)
+        self._begin(client, transaction)
         transaction.groups.add(group)
 
     def check_write(
@@ -120,7 +124,7 @@ class Transactions:
         if partition.log.id not in transaction.partitions:
             if not implicit:
                 raise InvalidTxnState(f"the partition was not added to transaction {name!r}")
-            self._join(transaction, partition)
+            self._join(client, transaction, partition)
 
     def check_offsets(
         self, client: Client, name: str, producer: int, epoch: int, group: str, implicit: bool
@@ -140,8 +144,10 @@ class Transactions:
         transaction = self._find(client, name)
         if transaction is None or not renew or identity != transaction.previous:
             transaction = self._current(client, name, identity)
-            if renew and not committed and transaction.state is not State.ONGOING:
-                self._begin(transaction)  # the producer cannot know whether its writes arrived
+            if not renew:
+                self._check_not_delayed(client, transaction)
+            elif not committed and transaction.state is not State.ONGOING:
+                self._begin(client, transaction)  # it cannot know whether its writes arrived
             if renew or transaction.state is not outcome:
                 self._finish(transaction, outcome, fence=renew)
         elif transaction.state is State.COMMITTED and not committed:
@@ -152,8 +158,10 @@ class Transactions:
 
     def _find(self, client: Client, name: str) -> Transaction | None:
         transaction = self._by_name.get(name)
+        if not name:
+            raise Invalid(f"a {KIND} cannot be empty", KIND)
         if transaction is None:
-            check_name(KIND, name)
+            check_id(KIND, name)
         else:
             client.check_use(transaction.owner, KIND, name)
         return transaction
@@ -175,6 +183,19 @@ class Transactions:
         except ProducerFenced as error:
             raise InvalidProducerEpoch(str(error)) from None
 
+    def _check_not_delayed(self, client: Client, transaction: Transaction) -> None:
+        """Refuse, once, an end from a connection older than those the transaction was made on.
+
+        A producer that gets no answer repeats its request on a new connection and goes on there,
+        while the first copy may still be on its way. Nobody is left to repeat that one.
+        """
+        speakers = self._speakers.get(transaction)
+        if speakers and client.id not in speakers and client.id < max(speakers):
+            speakers.add(client.id)
+            raise ConcurrentTransactions(
+                f"transaction {transaction.name!r} went on over a newer connection; ask again"
+            )
+
     def _check_timeout(self, timeout_ms: int) -> None:
         most = self._space.settings.max_transaction_ms
         if not 0 < timeout_ms <= most:
@@ -182,11 +203,12 @@ class Transactions:
                 f"the timeout of {timeout_ms} ms is outside 1 to {most} (max_transaction_ms)"
             )
 
-    def _join(self, transaction: Transaction, partition: Partition) -> None:
-        self._begin(transaction)
+    def _join(self, client: Client, transaction: Transaction, partition: Partition) -> None:
+        self._begin(client, transaction)
         transaction.partitions[partition.log.id] = partition.topic.name, partition.index
 
-    def _begin(self, transaction: Transaction) -> None:
+    def _begin(self, client: Client, transaction: Transaction) -> None:
+        self._speakers.setdefault(transaction, set()).add(client.id)
         if transaction.state is not State.ONGOING:
             transaction.move(State.ONGOING, self._space.clock.now())
         self._save(transaction)
@@ -205,6 +227,7 @@ class Transactions:
             self._space.groups.end_transaction(producer, committed)
         transaction.partitions.clear()
         transaction.groups.clear()
+        self._speakers.pop(transaction, None)
         if fence:
             self._raise_epoch(transaction)
 

@@ -34,7 +34,7 @@ def test_a_client_set_to_an_old_release_produces_and_resumes_in_a_group(server, 
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("release", ["2.4.0", "2.5.3", "2.6.1"])
+@pytest.mark.parametrize("release", ["2.4.0", "2.5.3", "2.6.1"])  # 2.7.0 holds 2.6.1 too
 def test_librdkafka_keeps_its_place_across_a_crash_of_the_broker(launch, tmp_path, release):
     install = ["install", "--quiet", "--only-binary", ":all:", "--target", tmp_path]
     programs.run(sys.executable, "-m", "pip", *install, f"confluent-kafka=={release}")

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from kafka import KafkaProducer
 
 from compat.kafka.admin import create_topic
 from compat.peers import kafka
@@ -72,3 +73,29 @@ def test_log_dirs_lists_a_topics_partitions(server, tool, name):
 def test_broker_api_versions_and_features_describe_the_broker(tool):
     assert "Metadata(3): 0 to 13 [usable: 13]" in tool("broker-api-versions")
     assert "transaction.version" in tool("features", "describe")
+
+
+def test_delete_records_moves_a_partitions_start(server, tool, name, tmp_path):
+    create_topic(server.kafka, name, partitions=1)
+    with KafkaProducer(bootstrap_servers=server.kafka) as producer:
+        for value in (b"a", b"b", b"c"):
+            producer.send(name, value).get(60)
+    plan = tmp_path / "plan.json"
+    plan.write_text(json.dumps({"partitions": [{"topic": name, "partition": 0, "offset": 2}]}))
+
+    assert "low_watermark: 2" in tool("delete-records", "--offset-json-file", plan)
+
+
+def test_transactions_shows_an_open_transaction_and_terminates_it(server, tool, name):
+    create_topic(server.kafka, name, partitions=1)
+    settings = {"transactional_id": name, "transaction_timeout_ms": 600_000}
+    with KafkaProducer(bootstrap_servers=server.kafka, **settings) as producer:
+        producer.init_transactions()
+        producer.begin_transaction()
+        producer.send(name, b"open").get(60)
+        assert f"{name}-0" in tool("transactions", "describe", "--transactional-id", name)
+
+        tool("transactions", "forceTerminateTransaction", "--transactionalId", name)
+
+        (row,) = [it for it in tool("transactions", "list").splitlines() if name in it]
+        assert "Ongoing" not in row

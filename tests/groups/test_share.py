@@ -4,7 +4,7 @@ import pytest
 
 from broker.delivery.policy import Policy
 from broker.errors import Conflict, Invalid, NotFound
-from broker.groups.configs import SHARE_DELIVERIES, SHARE_START, lookback_ms
+from broker.groups.configs import SHARE_DELIVERIES, SHARE_IN_FLIGHT, SHARE_START, lookback_ms
 from broker.groups.refusals import InvalidRecordState
 from broker.groups.share import ShareMembership
 from broker.groups.sharer import Allowance, Answer, Sharer, Verdict
@@ -79,6 +79,38 @@ def test_a_changed_delivery_limit_applies_to_a_running_group(world):
 
 def test_a_fetch_stops_at_its_byte_limit_but_takes_at_least_one(world):
     assert Worker(world).take(size=0) == {0: 1}
+
+
+def test_a_partition_has_2000_records_in_flight_at_most(world):
+    world.broadcast("t", *"x" * 2500)
+    worker = Worker(world)
+
+    assert sum(len(worker.take(1000)) for _ in range(10)) == 2000
+
+
+def test_an_answer_makes_room_in_flight_and_wakes_a_waiting_member(world):
+    configure(world, {SHARE_START: "earliest", SHARE_IN_FLIGHT: "2"})
+    first, second = Worker(world, "first"), Worker(world, "second")
+    assert (first.take(), second.take()) == ({0: 1, 1: 1}, {})
+    woken = []
+    second.sharer.watch(lambda: woken.append(True))
+
+    first.answer(Verdict.ACCEPT, 1)
+
+    assert (woken, second.take()) == ([True], {2: 1})
+
+
+@pytest.mark.parametrize("to", ["any", "same"])
+def test_a_released_record_comes_again_though_the_partition_was_full(world, to):
+    configure(world, {SHARE_IN_FLIGHT: "2"})
+    definition = GroupDefinition(Policy(redeliver_to=to))
+    world.space.shared_groups.create(world.client, world.space.topics.find("t"), "g", definition)
+    worker = Worker(world)
+    worker.take()
+
+    worker.answer(Verdict.RELEASE, 0)
+
+    assert worker.take() == {0: 2}
 
 
 def test_an_answer_for_a_vast_range_is_refused_and_settles_nothing(world):

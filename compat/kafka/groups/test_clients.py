@@ -11,7 +11,9 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
+from compat.kafka.groups.members import Subscriber
 from compat.waiting import eventually
+from protocols.kafka.codes import Code
 
 CLASSIC = {"heartbeat.interval.ms": 100}
 STYLES = {
@@ -111,7 +113,6 @@ def test_members_of_several_groups_come_and_go_at_once_and_none_is_lost(reader, 
 
 @pytest.mark.parametrize("style", ["eager", "cooperative"])
 def test_a_live_group_changes_to_the_consumer_protocol_one_member_at_a_time(reader, style):
-    # librdkafka's cooperative assignments carry user data, which rules out starting from those.
     old = [reader(STYLES["eager"]), reader(STYLES["eager"])]
     await_balance(*old)
 
@@ -124,6 +125,19 @@ def test_a_live_group_changes_to_the_consumer_protocol_one_member_at_a_time(read
     await_balance(straggler, new)
 
     assert [error for each in (*old, new, straggler) for error in each.errors] == []
+
+
+def test_the_user_data_of_cooperative_sticky_rules_out_that_change(reader, topic, member):
+    first = reader(STYLES["cooperative"])
+    await_balance(first)
+    second = reader(STYLES["cooperative"])  # from this round on, the assignments carry it
+    await_balance(first, second)
+
+    refusal = member(Subscriber).join(topic)
+
+    assert refusal.error_code == Code.GROUP_ID_NOT_FOUND
+    assert "assignor" in refusal.error_message
+    await_balance(first, second)
 
 
 def test_the_broker_resolves_a_pattern_for_the_consumer_protocol(server, reader, topic):

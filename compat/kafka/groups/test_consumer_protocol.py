@@ -182,5 +182,8 @@ def test_a_group_whose_assignments_the_broker_could_not_make_stays_classic(topic
     streams = ConsumerProtocolAssignment(assigned_partitions=[], user_data=b"tasks")
     classic = member(Classic, topics=[topic]).settle(bytes(2) + encode(streams, 0))
 
-    assert member(Subscriber).join(topic).error_code == Code.GROUP_ID_NOT_FOUND
+    refusal = member(Subscriber).join(topic)
+
+    assert refusal.error_code == Code.GROUP_ID_NOT_FOUND
+    assert "assignor" in refusal.error_message
     assert classic.heartbeat() == Code.NONE

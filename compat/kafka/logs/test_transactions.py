@@ -49,13 +49,16 @@ class Producer:
         eventually(lambda: self.produce(*contents).error_code == 0)
         self.sequence += len(contents)
 
-    def end(self, committed, epoch=None):
-        request = txn.EndTxnRequest(
+    def end_request(self, committed, epoch=None):
+        return txn.EndTxnRequest(
             transactional_id=self.topic.name,
             producer_id=self.id,
             producer_epoch=self.epoch if epoch is None else epoch,
             committed=committed,
         )
+
+    def end(self, committed, epoch=None):
+        request = self.end_request(committed, epoch)
         answer = self.topic.coordinate(txn.END_TXN, request, self.protocol[1])
         if answer.producer_epoch > self.epoch:
             self.epoch, self.sequence = answer.producer_epoch, 0
@@ -152,6 +155,57 @@ def test_a_delayed_end_does_not_end_the_next_transaction(topic):
 
     assert producer.end(True, first_epoch) == Code.PRODUCER_FENCED
     assert stable(topic) == 2
+
+
+@pytest.fixture
+def abandoned(topic):
+    """A connection that the topic's producer has left for a newer one."""
+    with topic.wire as old:
+        topic.wire = Wire(topic.address)
+        yield old
+
+
+@pytest.mark.own
+def test_a_delayed_end_is_known_by_its_connection_in_the_older_protocol(topic, abandoned):
+    producer = Producer(topic, OLDER)
+    producer.send(b"first")
+    producer.end(True)
+    producer.send(b"second")
+
+    delayed = abandoned.call(txn.END_TXN, producer.end_request(True), OLDER[1])
+
+    assert (delayed.error_code, stable(topic)) == (Code.CONCURRENT_TRANSACTIONS, 2)
+    assert producer.end(False) == 0
+
+
+def test_a_live_producer_may_end_its_transaction_on_an_older_connection(topic, abandoned):
+    producer = Producer(topic, OLDER)
+    producer.send(b"a")
+    topic.wire.close()
+    topic.wire = abandoned
+
+    assert producer.end(True) == 0
+
+    eventually(lambda: stable(topic) == 2)
+
+
+def test_a_transactional_id_and_its_group_may_have_long_names(topic):
+    name = topic.name + "x" * 1000
+    granted = topic.init_producer(name)
+    request = txn.AddOffsetsToTxnRequest(
+        transactional_id=name,
+        producer_id=granted.producer_id,
+        producer_epoch=granted.producer_epoch,
+        group_id=name,
+    )
+
+    added = topic.coordinate(txn.ADD_OFFSETS_TO_TXN, request)
+
+    assert (granted.error_code, added.error_code) == (0, 0)
+
+
+def test_an_empty_transactional_id_is_refused(topic):
+    assert topic.init_producer("").error_code == Code.INVALID_REQUEST
 
 
 def test_the_older_protocol_writes_only_to_partitions_that_were_added(topic):

@@ -2,7 +2,7 @@
 
 from compat.kafka.wire import Wire
 from compat.waiting import eventually
-from protocols.kafka.schemas import fetch, offsets, produce, topics
+from protocols.kafka.schemas import fetch, groups, offsets, produce, topics
 from protocols.kafka.schemas import transactions as txn
 from protocols.kafka.schemas.configs import ConfigValue
 from tests.kafka.batches import batch, values
@@ -100,6 +100,9 @@ class Topic:
         return eventually(settled)
 
     def init_producer(self, transactional_id=None, timeout_ms=60_000, version=None, **resumed):
+        if transactional_id:  # Apache Kafka makes its transaction log when it is first looked for
+            search = groups.FindCoordinatorRequest(key=transactional_id, key_type=1)
+            self.coordinate(groups.FIND_COORDINATOR, search, 1)
         request = txn.InitProducerIdRequest(
             transactional_id=transactional_id, transaction_timeout_ms=timeout_ms, **resumed
         )

@@ -1,0 +1,17 @@
+"""How long the id of a group, or a transactional id, may be."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from broker.errors import Invalid
+
+MAX_ID_BYTES: Final = 32_767  # the longest string that every version of Kafka's protocol carries
+
+
+def check_id(kind: str, name: str) -> None:
+    """Frameworks build these from application, topic and host names, so they can be long."""
+    size = len(name.encode())
+    if size > MAX_ID_BYTES:
+        text = f"the {kind} {name[:60]!r} has {size} bytes; it may have {MAX_ID_BYTES} at most"
+        raise Invalid(text, kind)
