@@ -21,6 +21,7 @@ ROWS = (
     ("AMQP transient", "connections", Load(partial(drive.in_pairs, drive.amqp), 100_000)),
     ("AMQP transient", "queues", Load(drive.amqp, 100_000)),
     ("AMQP durable", "queues", Load(drive.amqp, 50_000, durable=True)),
+    ("AMQP durable, in bursts", "queues", Load(drive.amqp, 100_000, durable=True, burst=100)),
     ("Kafka, 100 B", "partitions", Load(stock.kafka, 1_000_000)),
 )
 

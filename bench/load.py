@@ -28,6 +28,7 @@ class Load:
     subscribers: int = 1
     partitions: int = 3
     queues: int = 1
+    burst: int = 1  # how many messages go to one queue before the next has its turn
     connections: int = 2
 
 

@@ -31,7 +31,9 @@ def method(channel: int, class_id: int, method_id: int, args: bytes) -> bytes:
 
 
 class AmqpClient(Client):
-    def __init__(self, port: int, size: int, queue: str, durable: bool, queues: int = 1) -> None:
+    def __init__(
+        self, port: int, size: int, queue: str, durable: bool, queues: int = 1, burst: int = 1
+    ) -> None:
         super().__init__(port, size)
         self.queues = [queue, *(f"{queue}-{number}" for number in range(1, queues))]
         self.durable = durable
@@ -52,6 +54,7 @@ class AmqpClient(Client):
             [
                 method(1, 60, 40, b"\0\0\0" + shortstr(name) + b"\0") + content
                 for name in self.queues
+                for _ in range(burst)
             ]
         )
 

@@ -42,7 +42,8 @@ def amqp_backlog(broker, load: Load):
 def _amqp_pair(broker, load: Load) -> tuple[AmqpClient, AmqpClient]:
     queue = fresh_name()
     publisher, consumer = (
-        AmqpClient(broker.amqp_port, load.size, queue, load.durable, load.queues) for _ in range(2)
+        AmqpClient(broker.amqp_port, load.size, queue, load.durable, load.queues, load.burst)
+        for _ in range(2)
     )
     consumer.declare_all()
     if load.durable:
