@@ -9,7 +9,7 @@ SOURCES := $(shell find triwire broker protocols -type f -not -path '*/__pycache
 PIP := -m pip --disable-pip-version-check --quiet
 PYTEST := $(DEV)/python -m pytest --numprocesses $(WORKERS) --dist worksteal
 
-.PHONY: run test test-compiled test-extended test-cluster lint format bench wheel clean
+.PHONY: run test test-compiled test-extended test-cluster lint format bench depth soak fuzz wheel clean
 
 run: .cache/compiled/.done
 	@"$(COMPILED)/triwire" serve $(ARGS)
@@ -40,6 +40,14 @@ format: .venv/.done
 
 bench: .venv/.done .cache/compiled/.postgres
 	$(DEV)/python -m bench --compiled "$(COMPILED)/python" $(ARGS)
+
+depth soak: .venv/.done .cache/compiled/.done
+	$(DEV)/python -m bench.$@ --compiled "$(COMPILED)/python" $(ARGS)
+
+# atheris has wheels for few platforms, so only this target asks for it.
+fuzz: .venv/.done
+	$(DEV)/python $(PIP) install --constraint constraints.txt atheris
+	$(DEV)/python -m tests.fuzz $(ARGS)
 
 wheel: $(WHEELS)/.done
 

@@ -19,6 +19,8 @@ Action = Callable[[], None]
 
 # Past this, publishers are no longer read until the open commit is durable.
 CONGESTED_BYTES: Final = 4 * 1024 * 1024
+# What a `before_commit` call counts for. All of them run in one turn, which must stay short.
+WRITER_BYTES: Final = 2 * 1024
 # Progress that no reply waits for rides along with the next commit, or goes alone after this.
 UNHURRIED_MS: Final = 5
 
@@ -72,6 +74,7 @@ class Journal:
         This alone does not hurry the commit.
         """
         self._writers.append(write)
+        self.size += WRITER_BYTES
         if self._timer is None and not self._wanted:
             self._timer = self.clock.after(UNHURRIED_MS, self._overdue)
 

@@ -70,7 +70,7 @@ class Node:
         self._connections = 0
         self._catalogue_waiters: list[Callable[[BrokerError | None], None]] = []
         self._alarm = Alarm(clock, self.review)
-        self._eviction = Eviction(self)
+        self.eviction = Eviction(self)
         self.users = Users(self)
         self.logins = Logins(self)
         self._load_catalogue()
@@ -208,7 +208,7 @@ class Node:
             log.error("cannot load yet: %s", error)
             self._alarm.at(self.clock.now() + 4 * WATCH_MS)
         usage = self.store.usage()
-        low = not self._eviction.copes(usage) and usage.low
+        low = not self.eviction.copes(usage) and usage.low
         if low != self.disk_low:
             log.warning("the disk is low" if low else "the disk has room again")
         self.disk_low = low

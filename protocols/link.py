@@ -25,6 +25,8 @@ log = logging.getLogger("triwire.link")
 WRITE_BYTES: Final = 256 * 1024
 # A client that lets this much of its own replies pile up is no longer read.
 UNREAD_REPLY_BYTES: Final = 4 * 1024 * 1024
+# After a read this large the loop reads the same socket again, up to 32 times, before any other.
+LARGE_READ_BYTES: Final = 128 * 1024
 # How long a closing socket may take to accept its last bytes.
 LINGER_MS: Final = 10_000
 
@@ -265,6 +267,9 @@ class Link(asyncio.Protocol):
                 self._retry()
         else:
             self._parse(data)
+        if len(data) >= LARGE_READ_BYTES and self.node.clock.now() > self.now:
+            self.pause("turn")
+            self.node.clock.soon(lambda: self.resume("turn"))
 
     def pause_writing(self) -> None:
         self.gate.open = False

@@ -6,6 +6,7 @@ Topics that are only compacted hold state rather than history, so they are spare
 from __future__ import annotations
 
 import heapq
+import logging
 from typing import TYPE_CHECKING, Final
 
 from broker.setting import MINUTE, SECOND
@@ -17,12 +18,16 @@ if TYPE_CHECKING:
     from broker.node import Node
     from broker.topics.partition import Partition
 
+logger: Final = logging.getLogger("triwire.topics")
+
 # A round gives up this fraction of what the store holds, in steps of this fraction of that.
 PARTS: Final = 16
 # The store needs a moment to give space back. Rounds that did not wait for it would empty the node.
 SETTLE_MS: Final = 2 * SECOND
 # A round never ends if a namespace closes under it.
 GIVE_UP_MS: Final = MINUTE
+# A round is over in a moment, and an alarm has to last until monitoring looks.
+ALARM_MS: Final = 5 * MINUTE
 
 
 class Eviction:
@@ -30,6 +35,12 @@ class Eviction:
         self._node = node
         self._free_when_low: int | None = None
         self._next_round = 0
+        self._alarm_until = 0
+
+    @property
+    def recent(self) -> bool:
+        """Whether topic data has lately been deleted early."""
+        return self._node.clock.now() < self._alarm_until
 
     def copes(self, usage: Usage) -> bool:
         """Evict if it is time to, and say whether publishers may go on although the disk is low."""
@@ -45,6 +56,9 @@ class Eviction:
             if _can_give(partition)
         ]
         if partitions and self._node.clock.now() >= self._next_round:
+            if not self.recent:
+                logger.warning("the disk is low: evicting the oldest topic data (disk_full)")
+            self._alarm_until = self._node.clock.now() + ALARM_MS
             self._wait(GIVE_UP_MS)
             overrun = max(0, self._free_when_low - usage.free)
             size = usage.used // PARTS + overrun + 1

@@ -108,6 +108,8 @@ def alarms(call: Call, clients: list[Client]) -> list[AlarmView]:
     if call.node.disk_low:
         free = call.node.store.usage().free
         found.append(AlarmView("disk", f"the disk is low, with {free} bytes free"))
+    elif call.node.eviction.recent:
+        found.append(AlarmView("disk", "the disk ran low, and the oldest topic data was evicted"))
     used, threshold = memory_bytes(), memory_threshold(call)
     if used > threshold:
         text = f"the process takes {used} bytes, over {threshold} (alarm_memory_bytes)"

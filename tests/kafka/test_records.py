@@ -96,11 +96,23 @@ def test_a_batch_that_expands_past_the_limit_is_refused(codec):
         pytest.param(57, ">i", 0, InvalidRecord, id="no records"),
         pytest.param(61, ">B", 0x7E, InvalidRecord, id="record length"),
         pytest.param(64, ">B", 0x02, InvalidRecord, id="offset delta"),
+        pytest.param(62, ">B", 0x80, InvalidRecord, id="record attributes"),
     ],
 )
 def test_a_malformed_batch_is_refused(at, layout, value, error):
     with pytest.raises(error):
         accept(patched(batch(b"a", b"b"), at, layout, value))
+
+
+def test_a_length_padded_past_the_five_bytes_that_java_reads_is_refused():
+    def padded(size):
+        data = bytearray(batch(b"a"))
+        data[61:62] = bytes([data[61] | 0x80]) + b"\x80" * (size - 2) + b"\0"
+        return patched(data, 8, ">i", len(data) - 12)
+
+    assert accept(padded(5)).count == 1
+    with pytest.raises(InvalidRecord, match="no end"):
+        accept(padded(6))
 
 
 def test_a_batch_with_too_many_records_and_headers_is_refused():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import gc
 import logging
 import resource
 import signal
@@ -24,6 +23,7 @@ from triwire import __version__
 from triwire._process import READY
 from triwire._server.adapters import start_adapters
 from triwire._server.clock import LoopClock
+from triwire._server.collector import Collector
 from triwire._server.config import Config
 from triwire._server.declarations import declare
 from triwire._server.endpoint import Connect, Endpoint
@@ -34,8 +34,6 @@ from triwire._server.settings import ServerSettings
 log = logging.getLogger("triwire")
 
 CERTIFICATE_WATCH_SECONDS: Final = 5
-# Messages make no cycles, so collecting at the default 700 new objects would find nothing.
-GC_THRESHOLDS: Final = (50_000, 20, 100)
 # A store thread that needs the GIL waits this long for a busy loop to give it up; 5 ms by default.
 SWITCH_SECONDS: Final = 0.001
 MOST_FILES: Final = 1 << 20
@@ -88,7 +86,8 @@ async def _serve(config: Config, stop_with_stdin: bool) -> None:
             await join(config.server, node, adapters, endpoints, running)
         running.callback(asyncio.create_task(_keep_certificates_fresh(endpoints)).cancel)
         stop = _stop_event(stop_with_stdin)
-        _tune_interpreter()
+        sys.setswitchinterval(SWITCH_SECONDS)
+        Collector(node.clock)
         log.info("Triwire %s is serving from %s", __version__, _place(config.server))
         print(READY + " ".join(f"{each.name}={each.address}" for each in endpoints), flush=True)
         await stop.wait()
@@ -184,10 +183,3 @@ def _raise_file_limit() -> None:
     wanted = MOST_FILES if hard == resource.RLIM_INFINITY else hard
     with suppress(OSError, ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-
-
-def _tune_interpreter() -> None:
-    sys.setswitchinterval(SWITCH_SECONDS)
-    gc.freeze()
-    gc.set_threshold(*GC_THRESHOLDS)
-    gc.enable()

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from mypy_extensions import i64  # compiled, a machine integer; otherwise a plain one
 
 _LAST_SHIFT: Final = 62  # where a varint's tenth byte puts the last bit of 64
+# Where the fifth goes. Only a timestamp may have more: the Java consumer could not get past it.
+_LAST_INT_SHIFT: Final = 27
 # Records and headers in one batch, which is checked, and taken apart for the mesh, in one turn.
 # A batch of the clients' usual 1 MB holds 150,000 at most.
 MOST_PARTS: Final = 250_000
@@ -43,8 +45,11 @@ class RecordWalk:
         if length < 1 or length > self._size - self._at:
             raise InvalidRecord(f"A record's length of {length} does not fit its batch")
         self.end = self._at + length
-        self._at += 1  # attributes, of which there are none
-        self.timestamp_delta = self._varint()
+        # No attribute is defined, and kafka-python would take this one for the start of a number.
+        if self.data[self._at] >= 0x80:
+            raise InvalidRecord("A record has an attribute that the format does not define")
+        self._at += 1
+        self.timestamp_delta = self._varint(_LAST_SHIFT)
         self.offset_delta = self._varint()
         self.key_size = self._skip(-1)
         self._key_at = self._at - self.key_size
@@ -96,7 +101,7 @@ class RecordWalk:
             self._at += size
         return size
 
-    def _varint(self) -> i64:
+    def _varint(self, last_shift: i64 = _LAST_INT_SHIFT) -> i64:
         """A zigzag varint. Its sign is taken off first, so that the rest fits in 63 bits."""
         at = self._at
         if at >= self._size:
@@ -107,9 +112,11 @@ class RecordWalk:
         shift: i64 = 6
         while byte >= 0x80:
             at += 1
-            if at == self._size or (shift == _LAST_SHIFT and self.data[at] > 1):
+            if at == self._size or shift > last_shift:
                 raise InvalidRecord("A number in a record has no end")
             byte = self.data[at]
+            if shift == _LAST_SHIFT and byte > 1:
+                raise InvalidRecord("A number in a record has no end")
             value |= (byte & 0x7F) << shift
             shift += 7
         self._at = at + 1
