@@ -32,7 +32,7 @@ class CoreSettings:
         unit=BYTES,
     )
     max_connections: int = setting(100_000, "Connections to this node.", least=1)
-    max_partitions: int = setting(100_000, "Partitions of one topic.", least=1, most=2**20)
+    max_partitions: int = setting(10_000, "Partitions of one topic.", least=1, most=2**20)
     max_entities: int = setting(
         250_000,
         "Of each kind in a namespace: queues, exchanges, partitions, groups, transactional ids "

@@ -249,7 +249,7 @@ def test_partitions_patterns_keys_and_tokens(http, name):
 
     assert "100 access keys" in detail("POST", f"/v1/users/{name}/keys")
     assert "the limit is 1000" in detail("PUT", f"/v1/users/{name}", read=["a"] * 1001)
-    assert "max_partitions" in detail("PUT", f"/v1/topics/{name}", partitions=100_001)
+    assert "max_partitions" in detail("PUT", f"/v1/topics/{name}", partitions=10_001)
     assert "http_max_token_ms" in detail("POST", "/v1/tokens", lifetime_ms=25 * 3_600_000)
 
 

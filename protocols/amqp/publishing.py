@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from protocols.amqp.channel import Channel
 
 # A channel's cache starts afresh at this size. The router has a larger one behind it.
-CACHED_AIMS: Final = 256
+CACHED_AIMS: Final = 4096
 # An oversized message is refused a moment after its last byte, as on RabbitMQ, by when the client's
 # call to write it has returned. A body that is slow to come is not waited for.
 OVERSIZE_GRACE_MS: Final = 250
