@@ -44,6 +44,7 @@ class Attendant:
         self.inlet = Inlet(link, session, outbound, dialect, figures.meter, settings)
         self.welcomed = False  # its CONNACK has gone
         self.waiting = False  # later packets wait until the last request has been confirmed
+        self._confirms = True
         self._link = link
         self._dialect = dialect
         self._figures = figures
@@ -80,11 +81,17 @@ class Attendant:
             self.welcomed, self.waiting = True, False
             self._link.resume(_CONFIRMING)
 
+        if not self._confirms:
+            return
         self.waiting = True
         self.inlet.flush()
         self.inlet.replies.in_turn(lambda: self.session.confirm(send))
         if self.waiting:
             self._link.pause(_CONFIRMING)
+
+    def stop_confirming(self) -> None:
+        """The client has gone, so what it had sent need not wait for answers."""
+        self._confirms = self.waiting = False
 
     def _acknowledge(self, kind: int, id: int, reason: int) -> None:
         if kind == kinds.PUBACK:
@@ -130,6 +137,7 @@ class Attendant:
         if seconds >= 0:
             expiry = expiry_ms(seconds, self._settings)
         self.session.sign_off(expiry, reason != reasons.SUCCESS)
+        self.waiting = True  # for good: nothing behind a DISCONNECT counts
         self.inlet.flush()
         self._link.close()
 

@@ -10,6 +10,7 @@ from broker.access.user import User
 from broker.alarm import Alarm
 from broker.errors import BrokerError, LoginFailed
 from broker.sessions.outbound import Verdict
+from broker.sessions.session import TakenOver
 from protocols.link import Link
 from protocols.mqtt.attendant import Attendant
 from protocols.mqtt.codec import kinds, reasons, requests
@@ -37,14 +38,16 @@ class Connection:
         self._dialect: Dialect | None = None  # once a CONNECT has named its version
         self._attendant: Attendant | None = None  # once the client has a session
         self._logging_in = False
+        self._deferred = b""  # the packets behind a request that is being confirmed
         self._meter = _UNMETERED
         self._max_publish = largest_packet(link, adapter.settings)
         self._patience_ms = 0
         self._alarm: Alarm | None = None
 
     def receive(self, data: bytes) -> int:
+        self._deferred = b""
         try:
-            used = self._take_packets(data)
+            used = self._take_packets(data, False)
         except ProtocolError as error:
             self._hang_up(error.reason, str(error))
             return len(data)
@@ -54,23 +57,35 @@ class Connection:
         return used
 
     def dismiss(self, error: BrokerError) -> None:
+        if not isinstance(error, TakenOver):
+            self._deferred = b""
         welcomed = self._attendant is not None and self._attendant.welcomed
         self._say_why(disconnect_code(error) if welcomed else connack_code(error), str(error))
 
     def closed(self) -> None:
         if self._alarm is not None:
             self._alarm.cancel()
-        attendant, self._attendant = self._attendant, None
-        if attendant is not None:
+        attendant = self._attendant
+        if attendant is None:
+            return
+        try:
+            # A client may unsubscribe, publish, disconnect and hang up with no wait for answers.
+            attendant.stop_confirming()
+            self._take_packets(self._deferred, True)
+        except ProtocolError as error:
+            log.debug("client %.100r left behind a bad packet: %s", attendant.session.name, error)
+        finally:
+            self._attendant = None
             self._meter.connected -= 1
             attendant.inlet.replies.clear()
             attendant.session.leave()
 
-    def _take_packets(self, data: bytes) -> int:
+    def _take_packets(self, data: bytes, parting: bool) -> int:
         link, meter, size, at = self._link, self._meter, len(data), 0
-        while size - at >= 2 and not link.closing and not self._logging_in:
+        while size - at >= 2 and (parting or not link.closing) and not self._logging_in:
             attendant = self._attendant
             if attendant is not None and attendant.waiting:
+                self._deferred = data[at:]
                 break
             first, length, start = data[at], data[at + 1], at + 2
             if length > 0x7F:
@@ -162,6 +177,7 @@ class Connection:
         link = self._link
         if link.closing:
             return  # it has been relayed to the node that serves its namespace
+        self._deferred = b""
         name = "" if link.client is None else link.client.name
         log.warning("client %.100r at %s:%d is disconnected: %.300s", name, *link.peer, text)
         self._say_why(reason, text)

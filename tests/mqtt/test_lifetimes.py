@@ -86,6 +86,31 @@ def test_nothing_is_kept_for_a_clean_session_that_has_gone():
     assert rig.stored_keys(*SESSION_KINDS) == []
 
 
+@pytest.mark.parametrize("ending", ["hangs up", "is taken over"])
+@pytest.mark.parametrize(
+    ("farewell", "heard"),
+    [(b"\xe0\x00", [b"bye"]), (b"\xff\x00", [b"bye", b"gone"])],
+    ids=["DISCONNECT", "violation"],
+)
+def test_a_client_is_heard_out_that_leaves_before_its_answers(ending, farewell, heard):
+    rig = Rig()
+    watcher, client = rig.subscribed("last"), rig.persistent("c", will=Will("last"))
+    requests = [client.subscribe_packet((f"a/{number}", 1)) for number in range(5)]
+    bye, late = client.publish_packet("last", b"bye"), client.publish_packet("last", b"late")
+
+    rig.stepping = True
+    client.send(*requests, bye, farewell, late)
+    if ending == "hangs up":
+        client.drop()
+    else:
+        heir = rig.dial()
+        heir.send(heir.connect_packet("c", clean=False, session_expiry=60))
+    rig.stepping = False
+
+    assert [got.payload for got in watcher.drain()] == heard
+    assert len(rig.space.sessions.by_name["c"].subscriptions.by_text) == 5
+
+
 def test_a_late_close_of_the_old_socket_leaves_the_new_session_alone():
     rig = Rig()
     old = rig("c")
