@@ -123,10 +123,11 @@ class Outbound:
             self._send(lease, lease.terms, id, note != 0, "")
 
     def _is_revoked(self, lease: Lease) -> bool:
-        """Whether its user has lost the right to a message that waited for this connection."""
-        client, envelope = self.terminal.client, lease.envelope
-        waited = envelope.arrival < client.connected_at and not lease.note
-        return waited and not client.user.may(Right.READ, envelope.address.subject)
+        """Whether its user has lost the right to a message that has waited in the queue."""
+        # Outside a pass over the queue, it comes straight from the router, which has checked.
+        if not self._queue.busy or lease.note:
+            return False
+        return not self.terminal.client.user.may(Right.READ, lease.envelope.address.subject)
 
     def _send(self, lease: Lease, terms: Terms, id: int, again: bool, queue: str) -> None:
         if not self.terminal.send(lease.envelope, terms, id, again, queue) and id:

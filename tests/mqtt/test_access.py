@@ -97,6 +97,19 @@ def test_revoking_reaches_routes_subscriptions_backlogs_and_wills(rig):
     assert [got.payload for got in watcher.drain()] == [b"allowed", b"unseen"]
 
 
+@pytest.mark.parametrize("expiry", [0, 60])
+def test_revoking_reaches_the_backlog_of_a_connected_session(rig, expiry):
+    reader = rig.subscribed("shop/#", login=rig.ann, receive_maximum=1, session_expiry=expiry)
+    writer = rig(login=rig.root)
+    for topic in ("shop/open/sent", "shop/open/waiting", "shop/open/kept"):
+        writer.publish(topic)
+
+    rig.user("ann", read=["shop/open/kept"])
+
+    assert [got.topic for got in reader.drain()] == ["shop/open/sent", "shop/open/kept"]
+    assert rig.space.discards["denied"] == 1
+
+
 def test_a_deleted_user_is_disconnected(rig):
     client = rig(login=rig.ann)
     rig.node.users.delete(rig.node.users.anonymous, "ann")
