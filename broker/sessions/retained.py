@@ -12,7 +12,7 @@ from broker.access.user import Right, User
 from broker.envelope import MESH, Envelope, Item
 from broker.message import PLAIN
 from broker.packing import pack_rows, unpack_rows
-from broker.patterns import LITERAL, Pattern
+from broker.patterns import ANY, LITERAL, Pattern
 from broker.routing.destination import REFUSED, ROUTED, STORED
 from broker.routing.mesh import MQTT
 from broker.routing.trie import Trie
@@ -44,6 +44,7 @@ class Selection:
 
     def __init__(self, user: User, pattern: Pattern, exclusions: list[Pattern]) -> None:
         self._user = user
+        self._levels = pattern.levels
         self._trie: Trie[Pattern] = Trie()
         for each in (pattern, *exclusions):
             self._trie.add(each.levels, each)
@@ -61,13 +62,19 @@ class Selection:
         return bool(found) and not any(found) and self._user.may(Right.READ, subject)
 
     def after(self, key: bytes, subject: str) -> bytes:
-        """Where to look next after a message: past its whole branch, if nothing there can match."""
-        end = subject.find("/")
-        while 0 <= end < KEY_BYTES // 4:
-            if not self._trie.matches_below(subject[:end]):
-                return _after_branch(subject[:end].encode())
-            end = subject.find("/", end + 1)
-        return key + b"\0"
+        """Where to look next after a message: the keys passed over cannot match."""
+        words, branch = subject.encode().split(b"/"), b""
+        for word, (kind, text) in zip(words, self._levels, strict=False):
+            wanted = text.encode()
+            if kind == ANY or len(branch) + max(len(word), len(wanted)) >= KEY_BYTES:
+                return key + b"\0"
+            if word != wanted if kind == LITERAL else not word.startswith(wanted):
+                # Within this branch, matches begin at the wanted word and again just below it.
+                starts = (HEAD + branch + wanted, HEAD + branch + wanted + b"/")
+                beyond = _after_branch(branch[:-1]) if branch else END
+                return next((start for start in starts if start > key), beyond)
+            branch += word + b"/"
+        return _after_branch(branch[:-1]) if len(words) > len(self._levels) else key + b"\0"
 
 
 class _Change:

@@ -1,7 +1,10 @@
 """Retained messages in the store: paging, pacing, size and restarts."""
 
+import random
+
 import pytest
 
+from broker.patterns import mesh_pattern
 from broker.sessions import retained
 from tests.mqtt.rig import Rig
 from tests.mqtt.wire import SUBACK
@@ -90,13 +93,29 @@ def test_long_subjects_with_one_beginning_stay_apart():
     assert max(map(len, rig.stored_keys("retained"))) < 1200
 
 
-def test_a_branch_that_cannot_match_is_passed_over_unread(monkeypatch):
+@pytest.mark.parametrize("others", ["a/log/{}", "a/{}", "a/z{}/state", "a/state/{}"])
+def test_what_cannot_match_a_leading_wildcard_is_passed_over_unread(monkeypatch, others):
     rig = Rig()
-    retain_all(rig, [*(f"a/log/{number}" for number in range(3000)), "a/state", "b/state"])
+    retain_all(rig, [*map(others.format, range(1000)), "a/state", "b/state"])
     read, unpack = [], retained.unpack_rows
     monkeypatch.setattr(retained, "unpack_rows", lambda *row: read.append(1) or unpack(*row))
     assert [got.topic for got in rig.subscribed("+/state").drain()] == ["a/state", "b/state"]
     assert len(read) < 300
+
+
+def test_passing_over_never_misses_a_match(monkeypatch):
+    monkeypatch.setattr(retained, "PAGE_KEYS", 1)
+    rig, chance = Rig(), random.Random(1)
+    words = ["", "a", "a.b", "a b", "a0", "ab", "b", "é", "a" * 600]
+
+    def path(choices):
+        return "/".join(chance.choices(choices, k=chance.randint(1, 3)))
+
+    topics = retain_all(rig, {path(words) for _ in range(300)} - {""})
+    for _ in range(60):
+        text = path([*words, "*", "*", "*", "*", "a*"]) + chance.choice(["", "/>", "/*"]) or "*"
+        got = [one.topic for one in rig.subscribed(f"$mesh/{text}", 0).drain()]
+        assert sorted(got) == sorted(filter(mesh_pattern(text).matches, topics)), text
 
 
 def test_an_expired_message_is_not_sent_and_is_cleared():
