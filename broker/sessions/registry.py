@@ -45,6 +45,7 @@ class Sessions:
         self.retained = Retained(space)
         self.census = Census(self.retained, space.clock)
         self.shares = Shares(space)
+        self.expired = 0  # sessions that outlived a connection, and then their time
 
     def load(self) -> None:
         """After the named queues. Whoever was connected counts as lost at this moment."""

@@ -110,6 +110,8 @@ class Session:
         space, due = self._space, self.expires_at
         now = space.clock.now()
         if due is not None and due <= now:
+            if self.record.expiry_ms:
+                space.sessions.expired += 1
             self.end()
             return
         if self.will is not None:

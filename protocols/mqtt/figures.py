@@ -18,6 +18,12 @@ if TYPE_CHECKING:
 PREFIX: Final = "$SYS/broker/"
 RETAINED_COUNT: Final = "retained messages/count"
 LOAD_MINUTES: Final = (1, 5, 15)
+# Mosquitto 2.0 still publishes these, and dashboards still read them.
+OLDER_NAMES: Final = {
+    "clients/active": "clients/connected",
+    "clients/inactive": "clients/disconnected",
+    "messages/stored": "store/messages/count",
+}
 
 
 class Figures:
@@ -52,16 +58,18 @@ class Figures:
     def _report(self) -> None:
         space, meter = self.space, self.meter
         traffic, sessions = space.traffic[MQTT], space.sessions.by_name.values()
-        queues = [session.queue for session in sessions]
-        queues += [share.queue for share in space.sessions.shares.by_text.values()]
+        shares = space.sessions.shares.by_text.values()
+        queues = [session.queue for session in sessions] + [share.queue for share in shares]
         figures: dict[str, object] = {
             "version": f"triwire version {self._version}",
             "uptime": f"{(space.clock.now() - space.node.started_at) // SECOND} seconds",
             "clients/connected": meter.connected,
             "clients/disconnected": len(sessions) - meter.connected,
+            "clients/expired": space.sessions.expired,
             "clients/total": len(sessions),
             "clients/maximum": meter.most_connected,
             "subscriptions/count": sum(len(each.subscriptions.by_text) for each in sessions),
+            "shared_subscriptions/count": sum(len(share.members) for share in shares),
             "messages/received": meter.packets_received,
             "messages/sent": meter.packets_sent,
             "bytes/received": meter.bytes_received,
@@ -74,6 +82,7 @@ class Figures:
             "store/messages/count": sum(queue.ready + queue.unacked for queue in queues),
             "store/messages/bytes": sum(queue.ready_bytes for queue in queues),
         }
+        figures |= {old: figures[name] for old, name in OLDER_NAMES.items()}
         figures |= {name: f"{load:.2f}" for name, load in self._loads.items()}
         for name, value in figures.items():
             self._show(name, value)

@@ -194,8 +194,9 @@ def test_a_busy_member_does_not_hoard_a_shares_qos_2_messages(expiry):
 
 def test_the_system_figures_are_there_at_once_and_follow_the_traffic():
     rig = Rig()
-    rig.persistent("away").leave()
+    rig.persistent("away", session_expiry=5).leave()
     writer = rig.subscribed("a")
+    writer.subscribe("$share/g/b")
     writer.publish("a", b"12345", retain=True)
     monitor = rig.subscribed("$SYS/#")
 
@@ -207,6 +208,9 @@ def test_the_system_figures_are_there_at_once_and_follow_the_traffic():
         ("clients/connected", b"2"),
         ("clients/disconnected", b"1"),
         ("clients/total", b"3"),
+        ("clients/active", b"2"),
+        ("clients/expired", b"0"),
+        ("shared_subscriptions/count", b"1"),
         ("publish/messages/received", b"1"),
         ("publish/bytes/received", b"5"),
         ("retained messages/count", b"1"),
@@ -216,4 +220,5 @@ def test_the_system_figures_are_there_at_once_and_follow_the_traffic():
     changed = news()
     assert (changed["clients/connected"], changed["uptime"]) == (b"1", b"10 seconds")
     assert float(changed["load/messages/received/1min"]) > 0
+    assert changed["clients/expired"] == b"1"
     assert "version" not in changed
