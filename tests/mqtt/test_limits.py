@@ -120,6 +120,7 @@ def test_a_client_that_never_acknowledges_is_sent_a_bounded_number_of_bytes():
 
 
 def test_with_no_room_to_store_nothing_is_acknowledged_and_readers_go_on():
+    """3.1.1: MQTT-4.8.0-2."""
     rig = Rig()
     reader, new, old = rig.subscribed("a"), rig(), rig(version=4)
     rig.space.set_refusal("the broker's disk is low")

@@ -14,7 +14,7 @@ def assert_refused(client):
 
 
 def test_a_valid_connect_gets_one_connack_before_anything_else(connect, name):
-    """3.1.1: MQTT-3.1.4-4, MQTT-3.2.0-1, MQTT-4.2.0-1.
+    """3.1.1: MQTT-3.1.4-4, MQTT-3.2.0-1, MQTT-7.0.0-2, MQTT-7.1.1-1.
 
     5: MQTT-3.1.4-5, MQTT-3.2.0-1, MQTT-3.2.0-2, MQTT-3.2.2-1, MQTT-2.2.2-1, MQTT-4.2-1.
     """
