@@ -1,11 +1,8 @@
-"""Reads what a broker uses, and lays figures out."""
+"""Reads the processor time and the disk that a broker uses."""
 
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-
-MB = 2**20
 
 
 def cpu_seconds(pid: int) -> float:
@@ -19,7 +16,3 @@ def disk_bytes(directory: Path) -> int:
         with suppress(FileNotFoundError):  # the broker removes segments as we go
             total += path.stat().st_blocks * 512
     return total
-
-
-def table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in [head, ["---"] * len(head), *rows])

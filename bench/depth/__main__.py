@@ -5,8 +5,8 @@ import sys
 
 from bench.depth.trial import HEADINGS, Trial
 from bench.depth.trials import TRIALS
-from bench.gauges import table
 from bench.load import LoadError
+from bench.tables import table
 
 
 def main() -> int:

@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench.depth.probe import Probe
-from bench.gauges import MB, cpu_seconds, disk_bytes
+from bench.gauges import cpu_seconds, disk_bytes
 from bench.load import LoadError
+from bench.tables import MB
 from compat.launched import Launched
 from compat.toolchains import CACHE
 

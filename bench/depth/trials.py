@@ -7,10 +7,11 @@ from itertools import repeat
 from bench.depth.queues import Queues
 from bench.depth.topics import BulkTopic
 from bench.depth.trial import Trial, require_count
-from bench.gauges import MB, disk_bytes
+from bench.gauges import disk_bytes
 from bench.load import PATIENCE, Load
 from bench.raw import drive
 from bench.rest import rest
+from bench.tables import MB
 from broker.store.settings import StoreSettings
 from compat.waiting import eventually
 from tests.kafka.batches import batch

@@ -13,8 +13,9 @@ from pathlib import Path
 
 import psutil
 
-from bench.gauges import MB, disk_bytes, table
+from bench.gauges import disk_bytes
 from bench.soak.chores import CHORES, CONFIG
+from bench.tables import MB, table
 from compat.launched import Launched
 from compat.toolchains import CACHE
 
@@ -60,7 +61,7 @@ def report(samples: list[tuple[float, ...]], minutes: float) -> bool:
         flat = medians[-1] - medians[PARTS // 2 - 1] <= allowance
         rows.append([name, *(f"{each:.1f}" for each in medians), "flat" if flat else "GROWS"])
     parts = [f"to {minutes * (n + 1) / PARTS:.3g} min" for n in range(PARTS)]
-    print(table(["Median", *parts, "Verdict"], rows))
+    print(table(["Median", *parts, "Verdict"], rows), end="\n\n")
     return all(row[-1] == "flat" for row in rows)
 
 
@@ -82,7 +83,7 @@ def main() -> int:
         busy = sum(psutil.Process(broker.pid).cpu_times()[:2]) / (options.minutes * 60)
         errors = broker.log()
     work = [[c.__name__, f"{tally[c, 'rounds']:,}", f"{tally[c, 'messages']:,}"] for c in CHORES]
-    print(table(["Client", "Rounds", "Messages received"], work))
+    print(table(["Client", "Rounds", "Messages received"], work), end="\n\n")
     flat = report(samples, options.minutes)
     print(f"The broker used {busy:.0%} of a core, and logged {errors or 'no error.'}")
     return 0 if flat and not errors else 1
