@@ -3,15 +3,19 @@
 import os
 import platform
 import re
+import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
 
-from bench.tables import MB
+from bench.contestants import scratch
+from bench.tables import MB, figure
 from compat.toolchains import CHECKOUT
 
 MANUAL = CHECKOUT / "docs" / "performance.md"
 CHART = "performance.svg"
+PROBE_WRITES, PROBE_MB = 32, 4
 
 
 class Page:
@@ -47,5 +51,16 @@ def _machine() -> str:
     models = (line.partition(":")[2].strip() for line in about if line.startswith("model name"))
     return (
         f"{len(os.sched_getaffinity(0))} cores of {next(models, platform.machine())}, "
-        f"{psutil.virtual_memory().total / MB / 1024:.0f} GB, Python {platform.python_version()}"
+        f"{psutil.virtual_memory().total / MB / 1024:.0f} GB, Python {platform.python_version()}, "
+        f"and a disk that writes and syncs {figure(_synced_mb_a_second())} MB a second"
     )
+
+
+def _synced_mb_a_second() -> float:
+    """The most that a broker can take if it syncs what it acknowledges."""
+    with ExitStack() as stack, (scratch(stack) / "probe").open("wb", buffering=0) as file:
+        data, began = os.urandom(PROBE_MB * MB), time.perf_counter()
+        for _ in range(PROBE_WRITES):
+            file.write(data)
+            os.fdatasync(file.fileno())
+        return PROBE_WRITES * PROBE_MB / (time.perf_counter() - began)
