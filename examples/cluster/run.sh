@@ -10,10 +10,10 @@ trap 'kill $started 2>/dev/null; wait' EXIT
 trap exit INT TERM
 
 for n in 1 2 3; do
-    triwire serve --node-name "node-$n" --kafka-port "${n}9092" --amqp-port $((5672 + n)) \
+    triwire serve --node-name "node-$n" --kafka-port $((9092 + n)) --amqp-port $((5672 + n)) \
         --mqtt-port $((1883 + n)) --http-port $((15672 + n)) &
     started="$started $!"
 done
-haproxy -db -f "$(dirname "$0")/haproxy.cfg" &
+PATH="$PATH:/usr/sbin" haproxy -db -f "$(dirname "$0")/haproxy.cfg" &
 started="$started $!"
 wait
