@@ -18,6 +18,10 @@ from broker.store.roster import Card, Endpoint, Holding, Member, Registry, Roste
 MISSING_MS: Final = MINUTE
 # How long a change to users or namespaces waits to be answered while other nodes catch up.
 SPREAD_SECONDS: Final = 2
+# How long a starting node waits for the namespaces of a dead one, such as its own former self.
+TAKEOVER_SECONDS: Final = 15
+POLL_MS: Final = 5
+FRESH_SECONDS: Final = 0.1  # while waiting, a roster older than this is asked for again
 FREE: Final = Holding(None, 0)
 
 
@@ -52,6 +56,13 @@ class Cluster:
         owner = self.roster.shards.get(shard, FREE).owner
         return None if owner is None else self.roster.members.get(owner)
 
+    def holds(self, shard: str) -> bool:
+        return self.roster.shards.get(shard, FREE).owner == self.id
+
+    def release(self, shard: str) -> None:
+        if self.holds(shard):
+            self.registry.release(shard, self.roster.shards[shard].epoch)
+
     def lost(self, shard: str, epoch: int) -> bool:
         return not self.leased or self.roster.shards.get(shard, FREE).epoch > epoch
 
@@ -62,23 +73,23 @@ class Cluster:
 
     def when_spread(self, shards: Collection[str], done: Callable[[], None]) -> None:
         """Wait, briefly, until every node knows the catalogue and every shard is served."""
-        since = monotonic()
 
-        def check() -> None:
+        def spread(_: float) -> bool:
             roster = self.roster
             cards = [each.card for each in roster.members.values() if each.live and each.card.link]
-            spread = (
-                roster.asked_at > since
-                and all(card.catalogue_version >= roster.catalogue_version for card in cards)
-                and all(self.owner(shard) is not None for shard in shards)
-            )
-            if spread or monotonic() - since > SPREAD_SECONDS:
-                done()
-            else:
-                self._clock.after(5, check)
+            known = all(card.catalogue_version >= roster.catalogue_version for card in cards)
+            return known and all(self.owner(shard) is not None for shard in shards)
 
-        self.registry.show(self.card)
-        check()
+        self._wait(spread, SPREAD_SECONDS, done)
+
+    def when_served(self, shards: Collection[str], done: Callable[[], None]) -> None:
+        """Wait until every shard has an owner that has been heard from since this call."""
+
+        def served(waited_ms: float) -> bool:
+            owners = [self.owner(shard) for shard in shards if not self.holds(shard)]
+            return all(owner is not None and owner.silent_ms < waited_ms for owner in owners)
+
+        self._wait(served, TAKEOVER_SECONDS, done)
 
     def kafka_brokers(self, listener: str) -> dict[int, Endpoint]:
         """The other live nodes, at their addresses on the listener of this name."""
@@ -90,6 +101,22 @@ class Cluster:
 
     def missing(self) -> list[Member]:
         return [each for each in self.roster.members.values() if each.silent_ms > MISSING_MS]
+
+    def _wait(self, holds: Callable[[float], bool], seconds: int, done: Callable[[], None]) -> None:
+        """`holds` judges rosters asked for after this call, and hears how many ms after."""
+        since = monotonic()
+
+        def check() -> None:
+            waited_ms = (self.roster.asked_at - since) * 1000
+            if (waited_ms > 0 and holds(waited_ms)) or monotonic() - since > seconds:
+                done()
+                return
+            if monotonic() - max(since, self.roster.asked_at) > FRESH_SECONDS and self.leased:
+                self.registry.show(self.card)
+            self._clock.after(POLL_MS, check)
+
+        self.registry.show(self.card)
+        check()
 
 
 def place(roster: Roster, shards: Collection[str]) -> dict[str, int | None]:

@@ -39,11 +39,16 @@ class Hosting:
             if name in self._served:
                 if cluster is not None and stored.shard not in wanted:
                     self._hand_over(cluster, name, stored.shard)
-            elif stored.shard in wanted and stored.shard not in self._leaving:
+            elif stored.shard in self._leaving:
+                continue
+            elif stored.shard in wanted:
                 try:
                     self._serve(name)
                 except StoreError as error:
                     errors.append(error)
+            elif cluster is not None:
+                # If it stopped here just as it was due to move, no other node can take it yet.
+                cluster.release(stored.shard)
         if errors:
             raise errors[0]
 
@@ -94,10 +99,9 @@ class Hosting:
     def _hand_over(self, cluster: Cluster, name: str, shard: str) -> None:
         def release() -> None:
             self._leaving.discard(shard)
-            cluster.registry.release(shard)
+            cluster.release(shard)
 
         # A roster from before this node took the shard does not speak of giving it up.
-        owner = cluster.owner(shard)
-        if owner is not None and owner.id == cluster.id:
+        if cluster.holds(shard):
             self._leaving.add(shard)
             self._served.pop(name).close(Unavailable(MOVED), release)

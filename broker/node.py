@@ -285,7 +285,11 @@ class Node:
             if not cluster.leased:
                 return
         if self.catalogue.closed:
-            self._load_catalogue()
+            try:
+                self._load_catalogue()
+            except StoreError:
+                self.catalogue.close()  # memory may still hold the change that failed
+                raise
             self.rights_changed()
         # Other nodes write to the catalogue too. It is read while nothing of ours is on its way.
         if cluster is not None and self.catalogue.idle:

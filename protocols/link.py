@@ -117,15 +117,16 @@ class Link(asyncio.Protocol):
         if self.client is not None:
             self.client.close()
             self.client = None
+        self._muted = False  # the relaying node has not answered this, be it welcome or refusal
         try:
             self.client = self.node.connect(
                 self.listener.protocol, self.peer, name, user, namespace, self.dismiss
             )
         except Elsewhere as elsewhere:
-            if self.transcript is not None:
+            if self.transcript is not None and self.passage is None:
                 self.relay(elsewhere, b"".join(self.transcript))
             raise
-        self.transcript, self._muted = None, False
+        self.transcript = None
         self.logged_in()
         return self.client
 
@@ -286,13 +287,15 @@ class Link(asyncio.Protocol):
             self.node.clock.soon(self.gate.wake)
 
     def _transcribe(self, transcript: list[bytes], data: bytes) -> None:
-        """A handshake longer than any login cannot be relayed, and is refused if it must be."""
-        transcript.append(data)
-        if (
-            len(transcript) > 1024
-            or sum(map(len, transcript)) > 4 * self.node.settings.max_login_bytes
-        ):
+        """A handshake longer than any login cannot be relayed, and is refused if it must be.
+
+        The latest read is not held against it, as publishes may follow a login without waiting.
+        """
+        limit = 4 * self.node.settings.max_login_bytes
+        if len(transcript) > 1024 or sum(map(len, transcript)) > limit:
             self.transcript = None
+        else:
+            transcript.append(data)
 
     def _retry(self) -> None:
         if self._unread:

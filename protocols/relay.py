@@ -28,6 +28,8 @@ VERSION: Final = 1
 MAX_PASSAGE_BYTES: Final = 64 * 1024
 CONNECT_SECONDS: Final = 3
 WATCH_MS: Final = 250
+# How long a closing socket may take to accept its last bytes.
+LINGER_SECONDS: Final = 10
 
 
 class Passage(msgspec.Struct):
@@ -75,6 +77,7 @@ class End(asyncio.Protocol):
         self.early: list[bytes] = []  # for this socket, from before it was there
         self.lost = False
         self.on_lost: Callable[[], None] | None = None
+        self._linger: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -85,6 +88,8 @@ class End(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.lost = True
+        if self._linger is not None:
+            self._linger.cancel()
         self.other.close()
         if self.on_lost is not None:
             self.on_lost()
@@ -104,8 +109,10 @@ class End(asyncio.Protocol):
             self.other.transport.resume_reading()
 
     def close(self) -> None:
-        if self.transport is not None:
+        if self.transport is not None and not self.lost and self._linger is None:
             self.transport.close()
+            loop = asyncio.get_running_loop()
+            self._linger = loop.call_later(LINGER_SECONDS, self.transport.abort)
 
 
 class Relays:
@@ -157,17 +164,27 @@ class Relays:
             log.warning("a client is turned away: %s", error)
             near.close()
             return
-        far.on_lost = self.follow(node, to, link.abort)
-        far.resume_writing()
+        if not far.lost:
+            far.on_lost = self.follow(node, to, link.abort)
+            far.resume_writing()
 
     def _watch(self, node: Node, route: tuple[str, int]) -> None:
-        owner = node.owner(route[0])
-        leased = node.cluster is not None and node.cluster.leased
-        if leased and owner is not None and owner.id == route[1]:
+        if self._open[route] and _stands(node, *route):
             node.clock.after(WATCH_MS, lambda: self._watch(node, route))
         else:
             for cut in list(self._open.pop(route)):
                 cut()
+
+
+def _stands(node: Node, namespace: str, owner_id: int) -> bool:
+    cluster = node.cluster
+    if cluster is None or not cluster.leased:
+        return False
+    if namespace in node.known:
+        owner = node.owner(namespace)
+    else:  # its last owner may yet have to answer the very request that deleted it
+        owner = cluster.roster.members.get(owner_id)
+    return owner is not None and owner.live and owner.id == owner_id
 
 
 RELAYS: Final = Relays()

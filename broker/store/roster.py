@@ -69,5 +69,5 @@ class Registry(Protocol):
     def show(self, card: Card) -> None:
         """Tell the other nodes, soon."""
 
-    def release(self, shard: str) -> None:
-        """Free a shard that has been closed, soon."""
+    def release(self, shard: str, epoch: int) -> None:
+        """Free a shard that has been closed, soon, unless it has been opened again."""

@@ -46,7 +46,15 @@ class Postgres:
             shutil.chown(self.directory, "nobody")
         (self.port,) = free_ports(1)
         self.url = self.url_of("postgres")
+        self.process = None
         self._data = self.directory / "data"
+        try:
+            self._set_up(primary)
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def _set_up(self, primary):
         if primary is None:
             self._run("initdb", "--username=triwire", "--auth=trust", "--no-sync")
         else:
@@ -104,7 +112,7 @@ class Postgres:
         return self
 
     def __exit__(self, *exception):
-        if self.process.poll() is None:
+        if self.process and self.process.poll() is None:
             self.process.send_signal(signal.SIGQUIT)
             self.process.wait()
         shutil.rmtree(self.directory, ignore_errors=True)

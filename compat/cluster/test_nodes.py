@@ -1,4 +1,6 @@
 import json
+import os
+import signal
 import socket
 import ssl
 import subprocess
@@ -6,6 +8,7 @@ import sys
 import urllib.error
 import urllib.request
 from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import pika
@@ -17,6 +20,8 @@ from paho.mqtt import subscribe
 
 from compat.cluster.nodes import Nodes
 from compat.cluster.postgres import Postgres, query
+from compat.cluster.wire import Wire
+from compat.launched import Launched
 from compat.mesh.clients import PATIENCE, Amqp, Kafka, Mqtt, Note
 from compat.waiting import eventually
 
@@ -175,6 +180,69 @@ def test_a_database_outage_is_refused_clearly_and_ends_unaided(tmp_path):
 
         with eventually(lambda: try_connecting(node)) as connection:
             assert connection.channel().basic_get(queue)[2] == b"before"
+
+
+def test_a_node_comes_back_from_a_pause_of_many_leases(nodes):
+    node = nodes.add("--lease-ms=500")
+    os.kill(node.pid, signal.SIGSTOP)
+    silence = "SELECT FROM triwire.nodes WHERE renewed_at < now() - interval '7 s'"
+    eventually(lambda: len(query(nodes.url, silence)))
+    os.kill(node.pid, signal.SIGCONT)
+    eventually(lambda: try_connecting(node)).close()
+
+
+def test_a_node_that_follows_a_killed_one_serves_as_soon_as_it_is_ready(nodes):
+    nodes.add("--lease-ms=8s").kill()
+    with connect(nodes.add()) as connection:
+        assert connection.channel().queue_declare("q").method.queue == "q"
+
+
+def test_a_relayed_client_hears_why_the_owner_refuses_it(nodes):
+    owner, entrance = nodes.add(), nodes.add()
+    assert rest(entrance, "PUT", "/v1/namespaces/%2F", {"max_connections": 1})[0] < 300
+    with connect(owner), pytest.raises(pika.exceptions.AMQPError, match="max_connections"):
+        connect(entrance)
+
+
+def test_a_relayed_deletion_of_a_namespace_is_answered_and_empties_it(nodes):
+    entrance = nodes.add(config="[namespaces.a]\n[namespaces.b]")
+    owner, slow = nodes.add(), nodes.add("--lease-ms=1h")
+    eventually(lambda: len(set(nodes.owners().values())) == 3)
+    name = next(n for n in "ab" if eventually(lambda n=n: server_of(entrance, n)) == "node-2")
+    shards = "SELECT DISTINCT shard FROM triwire.keys"
+    before = len(query(nodes.url, shards))
+    os.kill(slow.pid, signal.SIGSTOP)  # so that the answer waits for the change to spread
+
+    assert rest(entrance, "DELETE", f"/v1/namespaces/{name}")[0] == 204
+
+    assert rest(owner, "GET", f"/v1/namespaces/{name}")[0] == 404
+    eventually(lambda: len(query(nodes.url, shards)) == before - 1)
+
+
+def server_of(node, namespace):
+    return json.loads(rest(node, "GET", f"/v1/namespaces/{namespace}")[1]).get("node")
+
+
+def test_nodes_start_together_and_stop_cleanly_while_the_database_is_silent(
+    postgres, database, tmp_path, request
+):
+    wire = Wire(postgres.port)
+    request.addfinalizer(wire.close)
+    url = postgres.url_of(database, wire.port)
+
+    def start(name):
+        (tmp_path / name).mkdir()
+        node = Launched(tmp_path / name, [f"--store={url}"])
+        request.addfinalizer(node.kill)
+        return node, connect(node).channel()
+
+    with ThreadPoolExecutor(3) as pool:
+        started, channels = zip(*pool.map(start, "abc"), strict=True)
+        channels[0].queue_declare("q", durable=True)
+        channels[1].queue_declare("q", passive=True)
+        wire.cut()
+        channels[2].basic_publish("", "q", b"m", pika.BasicProperties(delivery_mode=2))
+        assert list(pool.map(Launched.stop, started)) == [0, 0, 0]
 
 
 def test_a_second_node_of_one_name_is_refused(nodes):

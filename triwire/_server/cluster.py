@@ -25,14 +25,21 @@ from triwire._server.keys import SetupError
 from triwire._server.settings import ServerSettings
 
 CERTIFICATE: Final = "link-certificate"
+ON_EVERY_MACHINE: Final = ("127.0.0.1", "::1", "localhost", "0.0.0.0", "::")
 # The certificate is the cluster's own and trusts only itself, so it is valid whatever the date.
 VALID: Final = (datetime(2000, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC))
 
 
 def open_store(settings: ServerSettings) -> PostgresStore:
     post = asyncio.get_running_loop().call_soon_threadsafe
-    name = settings.node_name or f"{socket.gethostname()}:{settings.amqp_port or os.getpid()}"
+    name = settings.node_name or _default_name(settings)
     return PostgresStore(settings.store, post, name, settings.lease_ms)
+
+
+def _default_name(settings: ServerSettings) -> str:
+    """Nodes on one machine differ by their port, or by the address that they listen on."""
+    address = "" if settings.host in ON_EVERY_MACHINE else f"/{settings.host}"
+    return f"{socket.gethostname()}{address}:{settings.amqp_port or os.getpid()}"
 
 
 async def join(
@@ -68,9 +75,10 @@ async def join(
     }
     cluster.show(link=(host, server.sockets[0].getsockname()[1]), kafka=kafka)
     store.started()
-    spread = asyncio.Event()
-    node.after_catalogue(lambda _: spread.set())
-    await spread.wait()
+    for wait in cluster.when_served, cluster.when_spread:
+        over = asyncio.Event()
+        wait(node.shards(), over.set)
+        await over.wait()
 
 
 def _told(endpoint: Endpoint, link_host: str) -> tuple[str, int]:

@@ -12,6 +12,7 @@ import asyncpg
 from asyncpg.connect_utils import SessionAttribute
 
 from broker.store.interface import StoreError
+from broker.store.postgres.url import MALFORMED, by_host
 
 if TYPE_CHECKING:
     Connection = asyncpg.Connection[asyncpg.Record]
@@ -21,10 +22,12 @@ Post = Callable[[Callable[[], None]], object]
 
 CONNECTIONS: Final = 8
 CONNECT_SECONDS: Final = 3
-FAILURES: Final = (asyncpg.PostgresError, asyncpg.InterfaceError, OSError, TimeoutError)
-OPTIONS: Final = {"application_name": "triwire", "jit": "off"}
-# Anything weaker would acknowledge what a crash or a failover can lose.
-INSIST_ON_SYNC: Final = """
+# Set by a query, as a pooler refuses them at log-in. Keepalives stop a firewall from forgetting an
+# idle connection. A weaker synchronous_commit would acknowledge what a failover can lose.
+SESSION: Final = """
+SET jit = off;
+SET default_transaction_isolation = 'read committed';
+SET tcp_keepalives_idle = 30;
 SELECT set_config('synchronous_commit', 'on', false)
 WHERE current_setting('synchronous_commit') IN ('off', 'local')
 """
@@ -33,7 +36,7 @@ WHERE current_setting('synchronous_commit') IN ('off', 'local')
 class Database:
     def __init__(self, url: str, post: Post) -> None:
         self.post = post
-        self._url = url
+        self._urls = by_host(url)  # the likeliest primary first
         self._idle: list[Connection] = []
         self._busy: set[Connection] = set()
         self._slots = asyncio.Semaphore(CONNECTIONS)
@@ -43,17 +46,17 @@ class Database:
 
     async def connect(self) -> Connection:
         """A connection of the caller's own, to whichever host in the URL is the primary."""
-        try:
-            connection: Connection = await asyncpg.connect(
-                self._url,
-                timeout=CONNECT_SECONDS,
-                server_settings=OPTIONS,
-                target_session_attrs=SessionAttribute.read_write,
-            )
-        except (ValueError, asyncpg.InternalClientError) as error:
-            raise StoreError(f"cannot connect to PostgreSQL: {error}") from None
-        await connection.execute(INSIST_ON_SYNC, timeout=CONNECT_SECONDS)
-        return connection
+        reasons = []
+        for host, url in list(self._urls.items()):
+            try:
+                return await _connect(url)
+            except BaseException as error:
+                # Also when the caller gives up, or a silent host would take all its time again.
+                self._urls[host] = self._urls.pop(host)
+                if not isinstance(error, Exception):
+                    raise
+                reasons.append(f"{host or 'its default address'}: {_reason(error)}")
+        raise StoreError(f"cannot connect to PostgreSQL at {'; at '.join(reasons)}")
 
     async def fetch(self, query: str, *arguments: object) -> list[asyncpg.Record]:
         async with self._slots:
@@ -99,15 +102,38 @@ class Database:
         self.loop.close()
 
 
-def explain(error: BaseException) -> StoreError:
-    reason = " ".join(str(error).split()) or "it did not answer in time"
-    return StoreError(f"PostgreSQL: {reason}")
+async def _connect(url: str) -> Connection:
+    try:
+        connection: Connection = await asyncpg.connect(
+            url,
+            timeout=CONNECT_SECONDS,
+            server_settings={"application_name": "triwire"},
+            target_session_attrs=SessionAttribute.read_write,
+        )
+    except (asyncpg.ClientConfigurationError, OSError):
+        raise
+    except ValueError:  # it quotes the part that it could not read
+        raise StoreError(MALFORMED) from None
+    try:
+        await connection.execute(SESSION, timeout=CONNECT_SECONDS)
+    except BaseException:
+        connection.terminate()
+        raise
+    return connection
+
+
+def explain(error: Exception) -> StoreError:
+    return error if isinstance(error, StoreError) else StoreError(f"PostgreSQL: {_reason(error)}")
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return "it did not answer in time"
+    return " ".join(str(error).split()) or type(error).__name__
 
 
 async def _outcome(work: Coroutine[Any, Any, T]) -> T | StoreError:
     try:
         return await work
-    except StoreError as error:
-        return error
-    except (*FAILURES, asyncpg.InternalClientError) as error:
+    except Exception as error:  # whatever it is, someone is waiting to hear
         return explain(error)

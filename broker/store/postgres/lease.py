@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Final
 import msgspec
 
 from broker.store.interface import StoreError
-from broker.store.postgres.database import FAILURES, Database, explain
+from broker.store.postgres.database import Database, explain
 from broker.store.postgres.schema import CHANNEL
 from broker.store.roster import CATALOGUE, Card, Holding, Member, Roster
 
@@ -62,7 +62,6 @@ class Lease:
 
     def __init__(self, database: Database, name: str, lease_ms: int, card: Card) -> None:
         self.life = secrets.randbits(62)
-        self.epochs: dict[str, int] = {}  # of the shards that this node has opened
         self._database = database
         self._name = name
         self._length = timedelta(milliseconds=lease_ms)
@@ -70,7 +69,9 @@ class Lease:
         self._card = self._shown = card
         self._releases: list[tuple[str, int]] = []
         self._changed: Callable[[], None] = lambda: None
-        self._seen_at = monotonic()
+        self._unseen_since: float | None = (
+            None  # when the core was told of a roster it has not seen
+        )
         self._wake = asyncio.Event()
         self._connection: Connection | None = None
         self.id = database.wait(self._join())
@@ -84,8 +85,8 @@ class Lease:
         self._card = card
         self._database.loop.call_soon_threadsafe(self._wake.set)
 
-    def release(self, shard: str) -> None:
-        self._releases.append((shard, self.epochs.pop(shard)))
+    def release(self, shard: str, epoch: int) -> None:
+        self._releases.append((shard, epoch))
         self.show(self._card)
 
     def leave(self) -> None:
@@ -117,26 +118,29 @@ class Lease:
                 async with asyncio.timeout(self._seconds / RENEWALS):
                     await self._wake.wait()
             self._wake.clear()
-            if monotonic() - self._seen_at > STUCK_LEASES * self._seconds:
+            unseen_since = self._unseen_since
+            if unseen_since and monotonic() - unseen_since > STUCK_LEASES * self._seconds:
                 continue
             try:
                 async with asyncio.timeout(self._seconds * TRUSTED):
                     self.roster = await self._renew()
-            except (*FAILURES, StoreError) as error:
+            except Exception as error:  # nothing may end the renewals
                 self._hang_up()
                 if self.roster.lease_left_ms() <= 0:
                     self._database.drop_connections()
                 if not trouble:
-                    trouble = str(error if isinstance(error, StoreError) else explain(error))
+                    trouble = str(explain(error))
                     log.error("cannot renew this node's lease: %s", trouble)
             else:
                 if trouble:
                     log.warning("this node has its lease again")
                 trouble = ""
-            self._database.post(self._tell)
+            if self._unseen_since is None:
+                self._unseen_since = monotonic()
+                self._database.post(self._tell)
 
     def _tell(self) -> None:
-        self._seen_at = monotonic()
+        self._unseen_since = None
         self._changed()
 
     async def _renew(self) -> Roster:

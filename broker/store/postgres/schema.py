@@ -91,9 +91,10 @@ BEGIN
 END $$;
 
 -- One statement, so that a node paused in mid-commit holds no lock. Returns the changed logs.
+-- Any node writes to the catalogue (epoch 0), but not over a value other than the one it has seen.
 CREATE FUNCTION commit(
     _shard int, _epoch int, _spans span[], _appends entry[], _replaces entry[], _cuts cut[],
-    _deleted bigint[], _erases pair[], _puts pair[]
+    _deleted bigint[], _erases pair[], _puts pair[], _seen pair[]
 ) RETURNS SETOF logs LANGUAGE plpgsql
 SET search_path = triwire SET enable_seqscan = off AS $$
 DECLARE
@@ -104,6 +105,12 @@ DECLARE
 BEGIN
     IF _epoch = 0 THEN
         UPDATE shards SET version = version + 1 WHERE id = _shard;
+        PERFORM FROM unnest(_puts) put JOIN unnest(_seen) seen ON seen.key = put.key
+        LEFT JOIN keys ON shard = _shard AND head = head(put.key) AND digest = digest(put.key)
+        WHERE keys.value IS DISTINCT FROM seen.value AND keys.value IS DISTINCT FROM put.value;
+        IF FOUND THEN
+            RAISE 'another node changed the same user or namespace meanwhile; try again';
+        END IF;
         NOTIFY {CHANNEL};
     ELSE
         PERFORM FROM shards WHERE id = _shard AND epoch = _epoch FOR SHARE;

@@ -73,8 +73,13 @@ class PostgresShard:
         self._database = database
         self._id = id
         self._windows: deque[Window] = deque(maxlen=WINDOWS)
+        self._seen: dict[bytes, bytes | None] = {}  # of the catalogue: as last loaded or written
         rows = database.wait(database.fetch(LOGS, id))
         self._logs = {row[0]: Span(*row[1:]) for row in rows}
+
+    @property
+    def finished(self) -> bool:
+        return self.closed and (self.under_way is None or self.under_way.done())
 
     def logs(self) -> dict[int, Span]:
         return dict(self._logs)
@@ -86,8 +91,10 @@ class PostgresShard:
         return sum(span.size for span in self._logs.values())
 
     def load(self, start: bytes, stop: bytes) -> Pairs:
+        if not self.epoch:
+            return self._load_shared(start, stop)
         found = self._recall(start, stop)
-        if found is None and self.epoch:
+        if found is None:
             self._windows.appendleft(self._database.wait(self._read_ahead(start)))
             found = self._recall(start, stop)
         return self._database.wait(self._scan(start, stop, None)) if found is None else found
@@ -96,11 +103,13 @@ class PostgresShard:
         self._windows.clear()
         refusal = overlap(changes, lambda log: self._logs.get(log, Span(0, 0, 0)).end)
         statement = Statement(changes, self._logs)
+        seen = [] if self.epoch else [(key, self._seen.get(key)) for key in statement.puts]
 
         async def send() -> dict[int, Span]:
             if refusal is not None:
                 raise refusal
-            rows = await self._database.fetch(QUERY, self._id, self.epoch, *statement.arguments())
+            arguments = (self._id, self.epoch, *statement.arguments(), seen)
+            rows = await self._database.fetch(QUERY, *arguments)
             return {row["log"]: Span(row["start"], row["stop"], row["size"]) for row in rows}
 
         def committed(outcome: dict[int, Span] | StoreError) -> None:
@@ -109,6 +118,8 @@ class PostgresShard:
                 done(outcome)
                 return
             self._logs.update(outcome)
+            if not self.epoch:
+                self._seen.update(statement.puts)
             for log in statement.deleted:
                 self._logs.pop(log, None)
             done(None)
@@ -144,6 +155,12 @@ class PostgresShard:
 
     def close(self) -> None:
         self.closed = True
+
+    def _load_shared(self, start: bytes, stop: bytes) -> Pairs:
+        pairs = self._database.wait(self._scan(start, stop, None))
+        self._seen = {key: value for key, value in self._seen.items() if not start <= key < stop}
+        self._seen.update(pairs)
+        return pairs
 
     async def _scan(self, start: bytes, stop: bytes, limit: int | None) -> Pairs:
         rows = await self._database.fetch(SCAN, self._id, start, stop, limit)

@@ -8,7 +8,7 @@ from typing import Final
 from broker.store.changes import Append, Change, DeleteLog, Drop, Entry, Erase, Put, Replace, Trim
 from broker.store.interface import Span
 
-QUERY: Final = "SELECT * FROM triwire.commit($1, $2, $3, $4, $5, $6, $7, $8, $9)"
+QUERY: Final = "SELECT * FROM triwire.commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)"
 
 
 class Statement:
@@ -16,24 +16,24 @@ class Statement:
 
     def __init__(self, changes: list[Change], logs: Mapping[int, Span]) -> None:
         self.deleted: set[int] = set()
+        self.puts: dict[bytes, bytes | None] = {}
         self._logs = logs
         self._spans: dict[int, tuple[int, int]] = {}
         self._appends: list[tuple[object, ...]] = []
         self._replaces: list[tuple[object, ...]] = []
         self._cuts: list[tuple[int, int, int, int]] = []
         self._erases: list[tuple[bytes, bytes]] = []
-        self._puts: dict[bytes, bytes | None] = {}
         for change in changes:
             self._add(change)
 
     def arguments(self) -> tuple[object, ...]:
         spans = [(log, *span) for log, span in self._spans.items()]
         entries = (spans, self._appends, self._replaces, self._cuts, list(self.deleted))
-        return (*entries, self._erases, list(self._puts.items()))
+        return (*entries, self._erases, list(self.puts.items()))
 
     def _add(self, change: Change) -> None:
         if isinstance(change, Put):
-            self._puts[change.key] = change.value
+            self.puts[change.key] = change.value
         elif isinstance(change, Append):
             self._spans[change.log] = (self._span(change.log)[0], change.entry.end)
             self._appends.append(_row(change.log, change.entry))
@@ -53,8 +53,8 @@ class Statement:
             self.deleted.add(change.log)
         elif isinstance(change, Erase):
             self._erases.append((change.start, change.stop))
-            for key in [key for key in self._puts if change.start <= key < change.stop]:
-                del self._puts[key]
+            for key in [key for key in self.puts if change.start <= key < change.stop]:
+                del self.puts[key]
 
     def _exists(self, log: int) -> bool:
         return log in self._spans or log in self._logs

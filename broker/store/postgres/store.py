@@ -61,7 +61,7 @@ class PostgresStore:
         life = None if name == CATALOGUE else self.registry.life
         claim = self._database.fetch(CLAIM, name, life)
         ((id, epoch),) = self._database.wait(claim, self._lease_seconds)
-        self.registry.epochs[name] = epoch
+        self._shards = {key: each for key, each in self._shards.items() if not each.finished}
         shard = self._shards[name] = PostgresShard(self._database, id, epoch)
         return shard
 
