@@ -123,6 +123,10 @@ class Topics:
             )
             raise Invalid(text, "setting", "partitions")
         self._check(client, count, config, topic.config)
+        groups = self.space.shared_groups.of_topic(topic)
+        if config.global_fifo and any(group.broadcasting for group in groups):
+            text = f"topic {topic.name!r} has a broadcasting group, which rules out global FIFO"
+            raise Invalid(text, "setting", "fifo")
         if added := count - len(topic.partitions):
             self.space.check_room("partitions", len(self.by_log) + added)
         keyed = config.mesh_subject == "topic+key" != topic.publishes

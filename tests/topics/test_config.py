@@ -4,6 +4,7 @@ import pytest
 
 from broker.errors import Invalid
 from broker.settings import CoreSettings
+from broker.shared_groups.group import GroupDefinition
 from broker.topics.config import OPTIONS, TopicConfig
 
 SETTINGS = CoreSettings(retention_ms=5000, max_record_bytes=700)
@@ -50,3 +51,10 @@ def test_a_change_sets_some_and_unsets_others():
 def test_a_wrong_config_is_refused_by_name(overrides):
     with pytest.raises(Invalid, match=next(iter(overrides))):
         TopicConfig(overrides, SETTINGS)
+
+
+def test_a_topic_with_a_broadcasting_group_cannot_become_global_fifo(world):
+    topic = world.topic("announcements", partitions=1)
+    world.space.shared_groups.create(world.client, topic, "g", GroupDefinition(mode="broadcasting"))
+    with pytest.raises(Invalid, match="broadcasting group"):
+        world.space.topics.change(world.client, topic, 1, topic.config.changed({"fifo": "global"}))
