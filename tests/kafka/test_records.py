@@ -6,9 +6,9 @@ import cramjam
 import pytest
 
 from broker import codecs
-from broker.envelope import MESH, Address, Item, wrap
+from broker.envelope import MESH, Address, Envelope, Item, wrap
 from broker.errors import BrokerError, TooLarge
-from broker.message import Message, Terms
+from broker.message import PLAIN, USUAL, Handling, Message, Terms
 from broker.packing import pack
 from broker.settings import CoreSettings
 from broker.store.changes import Entry
@@ -203,3 +203,28 @@ def test_a_message_set_cut_anywhere_or_altered_is_refused():
     for damaged in [*(data[:size] for size in range(1, len(data))), data[:-1] + b"!"]:
         with pytest.raises(CorruptMessage):
             legacy.upgraded(damaged, LIMIT)
+
+
+def test_bare_payloads_in_one_entry_each_keep_their_own_subject_time_and_headers(monkeypatch):
+    monkeypatch.setitem(codecs.decoders, codecs.MQTT3, Message)
+    captured, delayed = Terms(captured=True), Handling(delay_ms=-5)
+    sent = [
+        ("a", captured, USUAL, 10),
+        ("b", captured, USUAL, 10),
+        ("a", captured, delayed, 12),
+        ("a", captured, USUAL, 9),
+        ("a", PLAIN, USUAL, 9),
+    ]
+    items = [
+        Item(n, Envelope(codecs.MQTT3, b"%d" % n, 1, 0, time, Address(MESH, subject), how), terms)
+        for n, (subject, terms, how, time) in enumerate(sent)
+    ]
+    (entry,) = pack(items, {})
+
+    assert [(r.timestamp, r.key, r.value, r.headers) for r in records(wire_batch(entry, 0))] == [
+        (10, b"a", b"0", [("x-subject", b"a")]),
+        (10, b"b", b"1", [("x-subject", b"b")]),
+        (12, b"a", b"2", [("x-delay", b"-5"), ("x-subject", b"a")]),
+        (9, b"a", b"3", [("x-subject", b"a")]),
+        (9, None, b"4", []),
+    ]
