@@ -236,7 +236,9 @@ class Link(asyncio.Protocol):
         self.node.sockets += 1
         self.passage = transport.get_extra_info(PASSAGE)
         self._muted = self.passage is not None and self.passage.replayed
-        if not self.peer[0] or not self.listener.allows(self.peer[0]):
+        if not self.peer[0]:
+            self.close()  # it has hung up already, as a load balancer's check does
+        elif not self.listener.allows(self.peer[0]):
             self._turn_away("the listener does not allow its address")
         elif self.node.sockets > self.node.settings.max_connections:
             self._turn_away("the node has max_connections already")
