@@ -117,6 +117,7 @@ class Link(asyncio.Protocol):
         if self.client is not None:
             self.client.close()
             self.client = None
+        namespace = namespace or self.listener.namespace
         self._muted = False  # the relaying node has not answered this, be it welcome or refusal
         try:
             self.client = self.node.connect(

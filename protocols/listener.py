@@ -17,6 +17,7 @@ class Listener:
     # Refuse clients that do not log in, even while the broker is open.
     require_login: bool = False
     allowed: tuple[IPv4Network | IPv6Network, ...] = ()  # empty allows every address
+    namespace: str | None = None  # the one that a WebSocket's URL asked for
 
     def allows(self, host: str) -> bool:
         if not self.allowed:

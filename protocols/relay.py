@@ -40,6 +40,7 @@ class Passage(msgspec.Struct):
     listener: str
     anonymous_user: str | None
     require_login: bool
+    namespace: str | None
     peer: tuple[str, int]
     local: tuple[str, int]
     secure: bool
@@ -56,6 +57,7 @@ def passage_of(listener: Listener, transport: asyncio.BaseTransport) -> Passage:
         listener.name,
         listener.anonymous_user,
         listener.require_login,
+        listener.namespace,
         transport.get_extra_info("peername")[:2],
         transport.get_extra_info("sockname")[:2],
         transport.get_extra_info("sslcontext") is not None,
@@ -261,7 +263,7 @@ class Arrival(asyncio.Protocol):
                 f"it speaks version {passage.version} of the link, and this {VERSION}"
             )
         host, port = cluster.card.kafka.get(passage.listener, (None, None))
-        rules = (passage.anonymous_user, passage.require_login)
+        rules = (passage.anonymous_user, passage.require_login, (), passage.namespace)
         listener = Listener(passage.protocol, passage.listener, host, port, *rules)
         self._protocol = cast(asyncio.Protocol, self._adapters[passage.protocol](listener))
         self._protocol.connection_made(Relayed(self._link, passage, self._protocol))

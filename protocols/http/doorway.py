@@ -37,7 +37,9 @@ class Doorway(asyncio.Protocol):
         self._adapter.doorways.add(self)
         self._counted = True
         node.sockets += 1
-        if not self.host or not self.listener.allows(self.host):
+        if not self.host:
+            self.close()  # it has hung up already, as a load balancer's check does
+        elif not self.listener.allows(self.host):
             self._turn_away("the listener does not allow its address")
         elif node.sockets > node.settings.max_connections:
             self._turn_away("the node has max_connections already")

@@ -151,6 +151,7 @@ async def bridge(
         raise Invalid("/mqtt takes only a WebSocket, with the subprotocol mqtt")
     await frames.prepare(request)
     doorway.uncount()
-    protocol = connect(replace(doorway.listener, protocol=MQTT))
+    namespace = request.query.get("namespace")
+    protocol = connect(replace(doorway.listener, protocol=MQTT, namespace=namespace))
     await Bridge(frames, doorway, protocol).run(settings.max_login_bytes)
     return frames
