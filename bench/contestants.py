@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 
+from bench import gauges
 from compat import toolchains
 from compat.launched import Launched
 from triwire._process import PROTOCOLS
@@ -77,8 +78,7 @@ class Usage:
         self._root = psutil.Process(pid)
 
     def cpu_seconds(self) -> float:
-        """From each process's own clock, as clock_getcpuclockid names it: /proc counts in 10 ms."""
-        living = self._total(lambda process: time.clock_gettime(~process.pid << 3 | 2))
+        living = self._total(lambda process: gauges.cpu_seconds(process.pid))
         times = self._root.cpu_times()
         return living + times.children_user + times.children_system
 
