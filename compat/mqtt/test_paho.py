@@ -94,3 +94,15 @@ def test_a_websocket_client_exchanges_messages_with_a_tcp_one(server, paho, new_
     browser.publish(f"{name}/up", b"u" * 100_000, 2)
     device.publish(f"{name}/down", b"d" * 100_000, 2)
     assert (device.receive().payload, browser.receive().payload) == (b"u" * 100_000, b"d" * 100_000)
+
+
+def test_a_websocket_client_names_its_namespace_in_the_path(launch, new_paho):
+    server = launch("--memory", config="[namespaces.blue]")
+    http = urlsplit(server.http_url)
+    blue, home = new_paho(transport="websockets"), new_paho(transport="websockets")
+    blue.client.ws_set_options(path="/mqtt?namespace=blue")
+    for client in blue, home:
+        client.connect(http.hostname, http.port).subscribe("a")
+    home.publish("a", b"home")
+    blue.publish("a", b"blue")
+    assert (blue.receive().payload, home.receive().payload) == (b"blue", b"home")

@@ -1,5 +1,6 @@
 """One look at a namespace and the node that serves it."""
 
+import sys
 from collections import Counter
 
 from msgspec import Struct
@@ -41,7 +42,7 @@ class NodeView(Struct):
     mesh: bool
     memory_bytes: int
     disk_used_bytes: int
-    disk_free_bytes: int
+    disk_free_bytes: int | None  # None where the store cannot tell
     http_max_message_bytes: int
 
 
@@ -89,7 +90,7 @@ async def get_overview(call: Call) -> Overview:
         node.settings.mesh,
         figures.memory_bytes(),
         usage.used,
-        usage.free,
+        None if usage.free == sys.maxsize else usage.free,
         call.settings.http_max_message_bytes,
     )
     return Overview(

@@ -106,7 +106,7 @@ function nodeFacts({ node, time }) {
     "Up for": duration(time - node.started_at),
     Memory: size(node.memory_bytes),
     Stored: size(node.disk_used_bytes),
-    "Disk free": node.disk_free_bytes < Number.MAX_SAFE_INTEGER && size(node.disk_free_bytes),
+    "Disk free": node.disk_free_bytes !== null && size(node.disk_free_bytes),
     Mesh: node.mesh ? "On" : "Off",
   });
 }
