@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import msgspec
 from fastcrc.crc32 import iscsi as crc32c
 
+from broker.setting import KB
 from broker.store.local.damage import DamageError
 from broker.store.local.host import Database
+
+# What is fetched at once takes about eight times its size in memory on its way out of SQLite.
+FETCH_BYTES: Final = 512 * KB
 
 
 class Block(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -94,9 +98,12 @@ class Blocks:
                     found[block.number] = self._unsaved[block.number]
                 elif block.number in self._cache:
                     found[block.number] = self._cache[block.number] = self._cache.pop(block.number)
-        missing = {block.number: block for block in blocks if block.number not in found}
-        if not missing:
-            return found
+        for missing in _portions([block for block in blocks if block.number not in found]):
+            found |= self._fetch(missing)
+        return found
+
+    def _fetch(self, missing: dict[int, Block]) -> dict[int, bytes]:
+        found: dict[int, bytes] = {}
         try:
             fetched = self._database.fetch(list(missing))
         except OSError as error:
@@ -113,3 +120,16 @@ class Blocks:
             self._cache[number] = data
             while self._room < 0:
                 self._room += len(self._cache.pop(next(iter(self._cache))))
+
+
+def _portions(blocks: Iterable[Block]) -> Iterator[dict[int, Block]]:
+    portion: dict[int, Block] = {}
+    size = 0
+    for block in blocks:
+        portion[block.number] = block
+        size += block.length
+        if size >= FETCH_BYTES:
+            yield portion
+            portion, size = {}, 0
+    if portion:
+        yield portion

@@ -23,7 +23,7 @@ class Geometry:
     # Bytes of steps after which a checkpoint is due. It bounds replay time and waiting changes.
     replay: int = 2 * MB
     # Bytes of steps after which commits wait for that checkpoint to begin.
-    backlog: int = 6 * MB
+    backlog: int = 4 * MB
     # Bytes of index pages that one round of merging or cleaning rewrites.
     upkeep: int = 4 * MB
     # Bytes of index pages kept in memory after use: room for a round of upkeep and for readers.
