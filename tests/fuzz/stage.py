@@ -9,11 +9,11 @@ from protocols.amqp.codec import frames
 from protocols.amqp.codec import methods as m
 from protocols.amqp.settings import AmqpSettings
 from protocols.kafka.adapter import KafkaAdapter
-from protocols.kafka.records.entries import wire_batch
 from protocols.kafka.settings import KafkaSettings
 from protocols.listener import Listener
 from tests.fuzz.target import SEPARATOR
 from tests.kafka.batches import records
+from tests.kafka.test_records import wire_batch
 from tests.mqtt.rig import Pipe, Rig
 
 # The bits of an input's first byte.
