@@ -7,7 +7,7 @@ import weakref
 import pytest
 
 from tests.core.fake_clock import FakeClock
-from triwire._server.collector import LOOK_MS, REST_MS, SMALL_BLOCKS, Collector
+from triwire._server.collector import FEW_BLOCKS, LOOK_MS, REST_MS, SMALL_BLOCKS, Collector
 
 
 class Knot:
@@ -30,12 +30,16 @@ def old_garbage():
     return weakref.ref(knot)
 
 
-def test_a_small_heap_is_collected_at_every_look(clock):
-    knot = old_garbage()
+def test_a_small_heap_is_collected_once_it_has_grown_or_after_a_rest(clock):
+    knot, ballast = old_garbage(), [object() for _ in range(5 * FEW_BLOCKS)]
 
     clock.advance(LOOK_MS)
-
     assert knot() is None
+    knot = old_garbage()
+    clock.advance(REST_MS - LOOK_MS)
+    assert knot() is not None
+    clock.advance(LOOK_MS)
+    assert knot() is None and ballast
 
 
 def test_a_large_heap_is_collected_after_a_rest_if_it_has_grown(clock):

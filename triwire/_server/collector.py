@@ -16,10 +16,12 @@ from broker.setting import MINUTE, SECOND
 # Python's own collections look at 40,000 new objects at most, and never at the old ones.
 THRESHOLDS: Final = (20_000, 0, 2**31 - 1)
 LOOK_MS: Final = 10 * SECOND
-# A heap with no more allocations than this takes about 20 ms to look through.
-SMALL_BLOCKS: Final = 150_000
-# A larger one is left alone for this long, and then until it has grown by so much.
 REST_MS: Final = 10 * MINUTE
+# A heap of so many allocations takes some 30 ms to look through. That is done after a rest, or
+# sooner if it has gained a few.
+SMALL_BLOCKS: Final = 250_000
+FEW_BLOCKS: Final = 10_000
+# A larger one is left alone for the rest, and then until it has grown by so much.
 GROWTH: Final = 1.25
 
 
@@ -39,8 +41,11 @@ class Collector:
         self._clock.after(LOOK_MS, self._look)
         blocks, now = sys.getallocatedblocks(), self._clock.now()
         rested = now - self._collected_at >= REST_MS
-        if blocks - self._permanent <= SMALL_BLOCKS or (
-            rested and blocks >= GROWTH * self._survivors
-        ):
+        self._survivors = min(self._survivors, blocks)
+        if blocks - self._permanent <= SMALL_BLOCKS:
+            due = rested or blocks >= self._survivors + FEW_BLOCKS
+        else:
+            due = rested and blocks >= GROWTH * self._survivors
+        if due:
             gc.collect()
             self._survivors, self._collected_at = sys.getallocatedblocks(), now
