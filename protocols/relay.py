@@ -123,6 +123,7 @@ class Relays:
     def __init__(self) -> None:
         self.tls: SSLContext | None = None  # set when the node joins a cluster
         self._open: dict[tuple[str, int], dict[Callable[[], None], None]] = {}
+        self._trouble = ""
         self._tasks: set[asyncio.Task[None]] = set()
 
     def open(
@@ -163,11 +164,14 @@ class Relays:
         try:
             link = await self.connect(to, far)
         except Unavailable as error:
-            log.warning("a client is turned away: %s", error)
+            if str(error) != self._trouble:  # once, however fast clients try again
+                self._trouble = str(error)
+                log.warning("clients are being turned away: %s", error)
             near.close()
             return
         if not far.lost:
-            far.on_lost = self.follow(node, to, link.abort)
+            self._trouble = ""
+        far.on_lost = self.follow(node, to, link.abort)
             far.resume_writing()
 
     def _watch(self, node: Node, route: tuple[str, int]) -> None:
