@@ -171,7 +171,7 @@ class Relays:
             return
         if not far.lost:
             self._trouble = ""
-        far.on_lost = self.follow(node, to, link.abort)
+            far.on_lost = self.follow(node, to, link.abort)
             far.resume_writing()
 
     def _watch(self, node: Node, route: tuple[str, int]) -> None:
