@@ -66,6 +66,13 @@ def test_a_built_wheel_is_compiled_and_works(tmp_path):
 
 @pytest.mark.extended
 def test_a_git_url_installs_and_works_with_no_c_compiler(tmp_path):
-    url = f"git+{CHECKOUT.as_uri()}"
+    repository = tmp_path / "repository"  # of the files as they are, committed or not
+    shutil.copytree(CHECKOUT, repository, ignore=shutil.ignore_patterns(".*", "*.egg-info"))
+    git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    for command in ["init"], ["add", "."], ["commit", "--message=Triwire"]:
+        output_of(*git, *command, cwd=repository)
+    no_compiler = {"CC": str(tmp_path / "no-compiler"), "TRIWIRE_COMPILE": ""}
 
-    assert "(interpreted," in install_and_use(url, tmp_path, CC=str(tmp_path / "no-compiler"))
+    version = install_and_use(f"git+{repository.as_uri()}", tmp_path, **no_compiler)
+
+    assert "(interpreted," in version

@@ -36,7 +36,10 @@ config = { "retention.ms" = 20000 }
 [topics.events]
 config = { "retention.ms" = 20000 }
 [topics.latest]
-config = { "cleanup.policy" = "compact", "max.compaction.lag.ms" = 10000 }
+[topics.latest.config]
+"cleanup.policy" = "compact"
+"max.compaction.lag.ms" = 10000
+"delete.retention.ms" = 20000  # or its transaction markers would pile up for a day
 """
 
 
