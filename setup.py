@@ -18,6 +18,7 @@ from setuptools.command.build_ext import build_ext
 # The modules that every message passes through, by package.
 HOT = {
     "broker": "alarm client envelope journal log packing patterns",
+    "broker/access": "user",
     "broker/delivery": "consumer cursor deadlines delays lease ledger source",
     "broker/queues": "backlog queue",
     "broker/routing": "binding destination exchange feed mesh router search trie",

@@ -48,14 +48,21 @@ class User:
         self.name = name
         self.admin = admin
         self.namespace = namespace  # the only one that it may enter, unless it is an admin
-        self._grants: dict[Right, Grant] = {}
-        self.grant({})
+        self._read = self._write = self._manage = Grant(())
 
     def grant(self, patterns: Mapping[Right, Sequence[str]]) -> None:
-        self._grants = {right: Grant(patterns.get(right, ())) for right in Right}
+        self._read = Grant(patterns.get(Right.READ, ()))
+        self._write = Grant(patterns.get(Right.WRITE, ()))
+        self._manage = Grant(patterns.get(Right.MANAGE, ()))
+
+    def _granted(self, right: Right) -> Grant:
+        """Not from a dict: an enum's hash is interpreted, and a session asks for each message."""
+        if right is Right.READ:
+            return self._read
+        return self._write if right is Right.WRITE else self._manage
 
     def may(self, right: Right, subject: str) -> bool:
-        return self.admin or self._grants[right].covers(subject)
+        return self.admin or self._granted(right).covers(subject)
 
     def overlaps(self, right: Right, pattern: Pattern) -> bool:
         """Whether it may have the right to something that a pattern matches."""
@@ -66,7 +73,7 @@ class User:
             return self.may(right, subject)
         return any(
             pattern.overlaps(each) and not (each.skips(pattern.text) or pattern.skips(each.text))
-            for each in self._grants[right].allowed
+            for each in self._granted(right).allowed
         )
 
     def require(self, right: Right, kind: str, name: str, subject: str) -> None:
