@@ -12,7 +12,7 @@ PYTEST := $(DEV)/python -m pytest --numprocesses $(WORKERS) --dist worksteal
 .PHONY: run test test-compiled test-extended test-cluster lint format bench depth soak fuzz wheel clean
 
 run: .cache/compiled/.done
-	@"$(COMPILED)/triwire" serve $(ARGS)
+	@exec "$(COMPILED)/triwire" serve $(ARGS)
 
 test: .venv/.done
 	$(PYTEST) -m "not extended" $(ARGS)
