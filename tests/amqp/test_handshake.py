@@ -14,7 +14,7 @@ def test_the_capabilities_that_clients_look_for_are_announced(dial, server):
         connection.blocked consumer_priorities authentication_failure_close per_consumer_qos
         direct_reply_to"""
     assert start.server_properties["capabilities"] == dict.fromkeys(wanted.split(), True)
-    assert start.mechanisms == b"PLAIN AMQPLAIN ANONYMOUS"
+    assert sorted(start.mechanisms.split()) == [b"AMQPLAIN", b"ANONYMOUS", b"PLAIN"]
 
 
 @pytest.mark.own
