@@ -39,7 +39,7 @@ class Hosting:
             if name in self._served:
                 if cluster is not None and stored.shard not in wanted:
                     self._hand_over(cluster, name, stored.shard)
-            elif stored.shard in self._leaving:
+            elif stored.shard in self._leaving or self._unsettled(name):
                 continue
             elif stored.shard in wanted:
                 try:
@@ -78,6 +78,11 @@ class Hosting:
         del self._served[space.name]
         why = Unavailable(f"namespace {space.name!r} has been deleted")
         space.close(why, lambda: self._node.catalogue.when_durable(wipe))
+
+    def _unsettled(self, name: str) -> bool:
+        """Another node may be making the same namespace, and only one's record will stand."""
+        node = self._node
+        return node.cluster is not None and name != "/" and not node.catalogue.idle
 
     def _serve(self, name: str) -> None:
         node, stored = self._node, self._node.known[name]
