@@ -37,7 +37,6 @@ class Exchange(Destination):
         super().__init__(EXCHANGE, name, definition.durable)
         self.space = space
         self.id = id
-        self.author = ""
         self.definition = definition
         self.outgoing: dict[Identity, Binding] = {}
         self.reads_message = False  # whether more than the routing key decides

@@ -20,7 +20,6 @@ class ExchangeDefinition(msgspec.Struct, frozen=True, omit_defaults=True):
 class StoredExchange(msgspec.Struct, frozen=True):
     id: int
     name: str
-    author: str
     definition: ExchangeDefinition
 
 

@@ -91,7 +91,7 @@ class Exchanges:
                 client.require(Right.WRITE, EXCHANGE, definition.alternate)
         self.space.check_room("exchanges", len(self.by_name) - len(BUILT_IN) + 1)
         id = self.space.new_id(definition.durable)
-        stored = StoredExchange(id, check_name(EXCHANGE, name), client.user.name, definition)
+        stored = StoredExchange(id, check_name(EXCHANGE, name), definition)
         if definition.durable:
             self.space.journal.put(keys.key(KIND, id), keys.pack(stored))
         return self._add(stored)
@@ -208,7 +208,6 @@ class Exchanges:
     def _add(self, stored: StoredExchange) -> Exchange:
         make = TYPES[stored.definition.type]
         exchange = make(self.space, stored.name, stored.id, stored.definition)
-        exchange.author = stored.author
         self.by_name[exchange.name] = exchange
         self.space.router.changed()
         return exchange

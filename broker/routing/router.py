@@ -91,7 +91,7 @@ class Router:
     def forward(self, exchange: Exchange, item: Item) -> None:
         """Route a message that an exchange has held back, under its publisher's rights."""
         name = item.terms.publisher
-        user = self.space.author(exchange.author if name is None else name)
+        user = self.space.node.users.nobody if name is None else self.space.author(name)
         search = Search(self.space, user, AMQP, None, item.envelope)
         keys = (item.address().key, *_keys(item.envelope)[1:])
         search.start(exchange, keys, replace(item.terms, publisher=None))

@@ -1,5 +1,6 @@
 import pytest
 
+from broker import keys
 from broker.errors import Conflict
 from broker.message import Handling
 from broker.queues.browse import Browse
@@ -170,6 +171,15 @@ def test_a_delayed_exchange_routes_by_the_bindings_at_the_due_time(world):
     world.space.exchanges.bind(world.client, "x", world.queue(), "k")
     world.clock.advance(100)
     assert world.drain() == ["a"]
+
+
+def test_an_exchange_is_stored_without_the_user_who_made_it(world):
+    world.space.exchanges.create(world.client, "x", ExchangeDefinition("direct", delayed=True))
+    world.clock.run()
+
+    [(_, record)] = world.space.journal.load(keys.under("exchange"))
+
+    assert set(keys.unpack(record, dict)) == {"id", "name", "definition"}
 
 
 def test_a_loop_of_expiry_alone_ends_on_the_second_visit(world):
