@@ -1,9 +1,16 @@
-"""What an adapter knows about the socket that a connection came in on."""
+"""What an adapter knows about the socket that a connection came in on, and who may come in."""
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from broker.node import Node
+
+log = logging.getLogger("triwire.link")
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,19 @@ class Listener:
     allowed: tuple[IPv4Network | IPv6Network, ...] = ()  # empty allows every address
     namespace: str | None = None  # the one that a WebSocket's URL asked for
 
+    def admits(self, node: Node, peer: tuple[str, int]) -> bool:
+        """Whether to serve a new socket, which `node.sockets` counts already. If not, logs why."""
+        if not peer[0]:
+            return False  # it has hung up already, as a load balancer's check does
+        if not self.allows(peer[0]):
+            why = "the listener does not allow its address"
+        elif node.sockets > node.settings.max_connections:
+            why = "the node has max_connections already"
+        else:
+            return True
+        log.warning("%s client %s:%d refused: %s", self.protocol, *peer, why)
+        return False
+
     def allows(self, host: str) -> bool:
         if not self.allowed:
             return True
@@ -26,3 +46,8 @@ class Listener:
         if isinstance(address, IPv6Address):
             address = address.ipv4_mapped or address
         return any(address in network for network in self.allowed)
+
+
+def endpoint(address: tuple[Any, ...] | None) -> tuple[str, int]:
+    """The host and port of a transport's `peername` or `sockname`; no host once it has gone."""
+    return ("", 0) if not address else (str(address[0]), int(address[1]))

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
 from protocols.http.probes import plain_answer, plain_probe
+from protocols.listener import endpoint
 
 if TYPE_CHECKING:
     from protocols.http.adapter import HttpAdapter
     from protocols.http.site import Site
     from protocols.listener import Listener
-
-log = logging.getLogger("triwire.http")
 
 
 class Doorway(asyncio.Protocol):
@@ -32,17 +30,14 @@ class Doorway(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         node = self._node
         self.transport = cast(asyncio.Transport, transport)
-        self.host = str((transport.get_extra_info("peername") or [""])[0])
+        peer = endpoint(transport.get_extra_info("peername"))
+        self.host = peer[0]
         self._deadline = node.clock.after(node.settings.login_timeout_ms, self.transport.abort)
         self._adapter.doorways.add(self)
         self._counted = True
         node.sockets += 1
-        if not self.host:
-            self.close()  # it has hung up already, as a load balancer's check does
-        elif not self.listener.allows(self.host):
-            self._turn_away("the listener does not allow its address")
-        elif node.sockets > node.settings.max_connections:
-            self._turn_away("the node has max_connections already")
+        if not self.listener.admits(node, peer):
+            self.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._deadline.cancel()
@@ -116,7 +111,3 @@ class Doorway(asyncio.Protocol):
         if early and not self.transport.is_closing():
             self.transport.resume_reading()
             self.data_received(early)
-
-    def _turn_away(self, why: str) -> None:
-        log.warning("http client %s refused: %s", self.host, why)
-        self.close()
