@@ -81,7 +81,7 @@ def test_a_last_segment_whose_creation_did_not_finish_is_made_again(local, data,
 
 
 @pytest.mark.parametrize("frame", [1, 2], ids=["middle frame", "last frame"])
-@pytest.mark.parametrize("at", [0, 9, 13, 17, 21, 25, 29, 500, -10, -1])
+@pytest.mark.parametrize("at", [0, 9, 13, 17, 21, 25, 29, 33, 500, -10, -1])
 def test_a_flipped_bit_in_a_frame_stops_start_up_and_cuts_nothing(local, data, killed, frame, at):
     start, end = killed[frame - 1 : frame + 1]
     flip(segment(data), (start if at >= 0 else end) + at)
@@ -91,6 +91,15 @@ def test_a_flipped_bit_in_a_frame_stops_start_up_and_cuts_nothing(local, data, k
         local()
 
     assert segment(data).read_bytes() == before
+
+
+def test_a_last_frame_whose_final_byte_was_zeroed_is_kept(local, data, killed):
+    segment(data).write_bytes(zeroed(segment(data).read_bytes(), killed[2] - 1, killed[2]))
+
+    subject = local()
+    subject.open().commit(Append(1, entry(3)))
+
+    assert subject.restart().bases(1) == [0, 1, 2, 3]
 
 
 def test_a_zeroed_frame_with_good_ones_after_it_is_damage(local, data, killed):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Final, NamedTuple
 
 import msgspec
@@ -15,14 +15,16 @@ from broker.store.local.host import File
 from broker.store.local.rows import LENGTH_AND_CHECKSUM
 from broker.store.local.steps import Commit, EntryStep
 
-# The store's mark, segment, position; the lengths of the data and the steps; the steps' checksum.
-FIELDS: Final = struct.Struct("<8sIIIII")
+# The store's mark, the segment and the position; then a `Layout`.
+FIELDS: Final = struct.Struct("<8sIIIIII")
 MARK_LENGTH: Final = 8
 HEADER: Final = FIELDS.size + 4
 # Never zero, so that a frame whose end was not written can be recognised.
 TRAILER: Final = b"\xff"
 # The least that a disk is taken to write whole.
 SECTOR: Final = 512
+BLANK: Final = bytes(SECTOR)
+ZERO: Final = re.compile(b"\0")
 READ_AHEAD: Final = 1 * MB
 
 _encode: Final = msgspec.msgpack.Encoder().encode
@@ -53,6 +55,19 @@ class Frame(msgspec.Struct, gc=False):
             position += commit.length
 
 
+class Layout(NamedTuple):
+    """What a header says of the rest of its frame."""
+
+    data_length: int
+    steps_length: int
+    steps_checksum: int
+    blank_sectors: int
+
+    @property
+    def length(self) -> int:
+        return HEADER + self.data_length + self.steps_length + len(TRAILER)
+
+
 class Gap(NamedTuple):
     """Bytes where a whole frame should start, up to the next frame or the end of the file."""
 
@@ -69,9 +84,28 @@ def build(
     length = 0
     for commit in commits:
         length += commit.length
-    header = sealed(FIELDS.pack(mark, segment, position, length, len(steps), crc32c(steps)))
+    body = [*pieces, steps, TRAILER]
+    blank = _blank_sectors(position + HEADER, body)
+    header = sealed(FIELDS.pack(mark, segment, position, length, len(steps), crc32c(steps), blank))
     end = position + HEADER + length + len(steps) + len(TRAILER)
-    return Frame(segment, position, end, commits), [header, *pieces, steps, TRAILER]
+    return Frame(segment, position, end, commits), [header, *body]
+
+
+def _blank_sectors(position: int, parts: list[bytes]) -> int:
+    """How many whole sectors the parts fill with zeros, when they are written from a position."""
+    count = 0
+    begun = TRAILER * (position % SECTOR)  # what the sector under way holds so far
+    for part in parts:
+        first = SECTOR - len(begun)
+        begun += part[:first]
+        if len(part) >= first:
+            count += begun == BLANK
+            stop = len(part) - (len(part) - first) % SECTOR
+            # Only the sectors that start with a zero cost a step in Python.
+            for zero in ZERO.finditer(part[first:stop:SECTOR]):
+                count += part.startswith(BLANK, first + SECTOR * zero.start())
+            begun = part[stop:]
+    return count
 
 
 class FrameWalk:
@@ -115,43 +149,46 @@ class FrameWalk:
             self._window_start, at = position, 0
         return self._window[at : at + length]
 
-    def _header(self, position: int) -> tuple[int, int, int] | None:
-        """The data's length, the steps' length and their checksum, if a valid header is here."""
+    def _header(self, position: int) -> Layout | None:
         fields = unsealed(self._read(position, HEADER))
         if fields is None or len(fields) != FIELDS.size:
             return None
         values = FIELDS.unpack(fields)
-        return values[3:] if values[:3] == (self._mark, self._segment, position) else None
+        return Layout(*values[3:]) if values[:3] == (self._mark, self._segment, position) else None
 
     def _frame(self, position: int) -> tuple[Frame | None, bool]:
         """The frame here if its steps can be read, and whether all the rest of it is right."""
-        header = self._header(position)
-        if header is None:
+        layout = self._header(position)
+        if layout is None:
             return None, False
-        data_length, steps_length, checksum = header
-        length = HEADER + data_length + steps_length + len(TRAILER)
-        raw = self._read(position, length)
-        steps = raw[HEADER + data_length : length - len(TRAILER)]
-        if len(steps) != steps_length or crc32c(steps) != checksum:
+        raw = self._read(position, layout.length)
+        steps = raw[HEADER + layout.data_length : layout.length - len(TRAILER)]
+        if len(steps) != layout.steps_length or crc32c(steps) != layout.steps_checksum:
             return None, False
-        frame = Frame(self._segment, position, position + length, _decode(steps))
-        return frame, raw[length - len(TRAILER) :] == TRAILER and _data_matches(frame, raw)
+        frame = Frame(self._segment, position, position + layout.length, _decode(steps))
+        # With only the trailer zero, nobody can tell if it was acknowledged, and nothing is amiss.
+        ended = raw[layout.length - len(TRAILER) :] in (TRAILER, b"\0")
+        return frame, ended and _data_matches(frame, raw)
 
     def _looks_torn(self, position: int) -> bool:
         """A write goes over zeros, so what it left unwritten is zeros. A flipped bit is not."""
-        header = self._header(position)
-        length = HEADER + header[0] + header[1] + len(TRAILER) if header else HEADER + 1
-        raw = self._read(position, length)
-        if len(raw) < length:
+        layout = self._header(position)
+        if layout is None:
+            return self._header_looks_torn(position)
+        raw = self._read(position, layout.length)
+        if len(raw) < layout.length or not raw[-1]:
             return True
-        if header is None:
-            mark, segment, stated, *_ = FIELDS.unpack_from(raw)
-            if mark != self._mark and (segment, stated) != (self._segment, position):
-                return True
-        if not any(self._read(position + length - 1, 1 if header else SECTOR)):
+        return _blank_sectors(position, [raw]) > layout.blank_sectors
+
+    def _header_looks_torn(self, position: int) -> bool:
+        raw = self._read(position, HEADER + SECTOR)
+        if not any(raw[HEADER:]):
             return True
-        edges = [0, *range(SECTOR - position % SECTOR, length, SECTOR), length]
-        return not all(any(raw[start:stop]) for start, stop in pairwise(edges))
+        mark, segment, stated, *_ = FIELDS.unpack_from(raw)
+        if mark != self._mark and (segment, stated) != (self._segment, position):
+            return True
+        edge = SECTOR - position % SECTOR
+        return edge < HEADER and not (any(raw[:edge]) and any(raw[edge : edge + SECTOR]))
 
 
 def _data_matches(frame: Frame, raw: bytes) -> bool:

@@ -6,6 +6,7 @@ It stands for the directories that users have, so it is not made again when the 
 import os
 import tarfile
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pika
@@ -83,9 +84,16 @@ def topics(server):
     ]:
         producer.produce(topic, value, key)
     assert producer.flush(30) == 0
+    eventually(lambda: oldest_value(server, "table") == b"new")
     received = rest(server, "POST", "topics/orders/groups/shared/receive", {"wait_ms": 9000})
     receipts = [message["receipt"] for message in received["messages"]]
     rest(server, "POST", "topics/orders/groups/shared/ack", {"receipts": receipts})
+
+
+def oldest_value(server, topic):
+    with closing(Consumer(kafka(server, group_id="none", enable_auto_commit=False))) as consumer:
+        consumer.assign([TopicPartition(topic, 0, 0)])
+        return consumer.poll(30).value()
 
 
 def cold_segments(server):
