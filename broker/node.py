@@ -38,6 +38,9 @@ KIND: Final = "namespace"
 CLUSTER_KEY: Final = keys.key("cluster")
 # How often the disk and the storage quotas are looked at, and a failed shard is tried again.
 WATCH_MS: Final = 250
+# With little disk left it is looked at sooner, before publishers this fast could use it up.
+FASTEST_BYTES_PER_MS: Final = 1024 * 1024
+CLOSEST_WATCH_MS: Final = 10
 FOR_EVER: Final = 1 << 60
 
 
@@ -210,8 +213,14 @@ class Node:
         usage = self.store.usage()
         low = not self.eviction.copes(usage) and usage.low
         if low != self.disk_low:
-            log.warning("the disk is low" if low else "the disk has room again")
+            log.warning(
+                "the disk %s (min_free_disk, max_disk)", "is low" if low else "has room again"
+            )
         self.disk_low = low
+        filled_in_ms = usage.free // FASTEST_BYTES_PER_MS
+        # Not while a reload is failing, which would be tried as often.
+        if not low and filled_in_ms < WATCH_MS and self.ready:
+            self._alarm.by(self.clock.now() + max(CLOSEST_WATCH_MS, filled_in_ms))
         for space in list(self.namespaces.values()):
             if space.name in self.known:
                 space.quotas.limits = self.known[space.name].limits

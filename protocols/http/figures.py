@@ -107,7 +107,8 @@ def alarms(call: Call, clients: list[Client]) -> list[AlarmView]:
     found = []
     if call.node.disk_low:
         free = call.node.store.usage().free
-        found.append(AlarmView("disk", f"the disk is low, with {free} bytes free"))
+        text = f"the disk is low, with {free} bytes free (min_free_disk, max_disk)"
+        found.append(AlarmView("disk", text))
     elif call.node.eviction.recent:
         found.append(AlarmView("disk", "the disk ran low, and the oldest topic data was evicted"))
     used, threshold = memory_bytes(), memory_threshold(call)
