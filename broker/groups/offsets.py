@@ -57,9 +57,8 @@ class Offsets:
             self._ledger.delete(self.committed.pop(place))
 
     def delete_topic(self, topic: str) -> None:
-        for place in self.places():
-            if place[0] == topic:
-                self.delete(place)
+        for place in [each for each in (*self.committed, *self._pending) if each[0] == topic]:
+            self.delete(place)
 
     def _settle(self, pending: Commit, committed: bool) -> None:
         if not committed:

@@ -18,6 +18,7 @@ from broker.store.interface import Seek
 T = TypeVar("T")
 Errand = Coroutine[Any, Any, T]
 Step = Callable[[Any], None]
+Sliced = Generator[None, None, T]  # computes a result, and yields where others should be served
 
 # A few milliseconds of work, even uncompiled.
 RECORDS_A_TURN: Final = 1000
@@ -70,6 +71,17 @@ def find(log: Log, seek: Seek, value: int, start: int) -> Answer[int]:
 def pause(journal: Journal) -> Answer[None]:
     """Let the loop serve its sockets."""
     return Answer(lambda done: journal.soon(lambda: done(None)))
+
+
+async def in_slices(journal: Journal, work: Sliced[T]) -> T:
+    """Do a slice of the work in each turn, the first in this one."""
+    while True:
+        try:
+            next(work)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+        await pause(journal)
 
 
 def aside(journal: Journal, work: Callable[[], T]) -> Answer[T]:

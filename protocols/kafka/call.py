@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
-from broker.topics.errands import pause, run
+from broker.topics.errands import RECORDS_A_TURN, Pace, pause, run
 from protocols.kafka.codec import Struct
 
 if TYPE_CHECKING:
@@ -93,14 +93,24 @@ class Call(Generic[Response]):
         """Draw results from `work`, `a_turn` at a time with others served between, then reply."""
 
         async def draw() -> Response:
-            results: list[T] = []
-            for result in work:
-                results.append(result)
-                if len(results) % a_turn == 0:
-                    await pause(self.client.space.journal)
-            return respond(results)
+            return respond(await self.each(work, RECORDS_A_TURN // a_turn))
 
         run(draw(), self.reply, self.guarded)
+
+    async def each(self, work: Iterable[T], weight: int = 1) -> list[T]:
+        """Draw results from `work`, each as costly as so many records, at the connection's pace."""
+        results: list[T] = []
+        pace = self.connection.kept(Pace)
+        for result in work:
+            results.append(result)
+            if pace.due(weight):
+                await pause(self.client.space.journal)
+        return results
+
+    async def pace(self, weight: int = 1) -> None:
+        """Count work, and let others be served if the connection has had a turn's worth."""
+        if self.connection.kept(Pace).due(weight):
+            await pause(self.client.space.journal)
 
     def no_reply(self) -> None:
         self.connection.answer(self, None, durable=False)

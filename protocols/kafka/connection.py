@@ -9,13 +9,21 @@ from typing import TYPE_CHECKING, Any, Final, TypeVar, cast
 
 from broker.cluster import Elsewhere
 from broker.errors import BrokerError, LoginFailed
+from broker.topics.errands import Sliced, run
 from protocols.kafka import frames
 from protocols.kafka.call import Call
-from protocols.kafka.codec import MalformedError, Struct, decode
+from protocols.kafka.codec import (
+    ELEMENTS_A_TURN,
+    MalformedError,
+    Struct,
+    TooManyElementsError,
+    decode,
+    decode_in_slices,
+)
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import code_for, reason
 from protocols.kafka.login import Login
-from protocols.kafka.registry import Handler, handlers
+from protocols.kafka.registry import Handler, handlers, loaded, loading
 from protocols.kafka.schemas.login import API_VERSIONS, SASL_AUTHENTICATE, SaslAuthenticateRequest
 from protocols.replies import Replies
 
@@ -29,6 +37,7 @@ log = logging.getLogger("triwire.kafka")
 # No further request is taken while this much of the answers waits for a commit.
 MAX_HELD_BYTES: Final = 1024 * 1024
 BUSY: Final = "an earlier request"
+SLICING: Final = "work that takes several turns"
 UNREAD: Final = "unread replies"  # the link lifts this pause itself, once the socket drains
 
 T = TypeVar("T")
@@ -39,11 +48,12 @@ class Connection:
         self.link = link
         self.settings = settings
         self.login = Login(link)
-        self._handlers = handlers()
+        self._handlers: dict[int, Handler] = handlers() if loaded() else {}
         self._replies: Replies | None = None
         self._call: Call[Any] | None = None
         self._held_bytes = 0
         self._ending = False
+        self._slicing = False
         self._kept: dict[type, object] = {}
         self._on_close: list[Callable[[], None]] = []
 
@@ -64,6 +74,8 @@ class Connection:
         self._on_close.append(action)
 
     def receive(self, data: bytes) -> int:
+        if not self._handlers and not self._slicing:
+            self._in_slices(loading(), self._loaded)
         at = 0
         try:
             while len(data) - at >= 4 and self._ready():
@@ -85,11 +97,12 @@ class Connection:
         if call.answered:
             return
         try:
-            frame = b"" if response is None else _frame(call, response)
+            frame = b"" if response is None else self._frame(call, response, durable)
         except Exception as error:
             self.fail(call, error)
         else:
-            self._finish(call, frame, durable)
+            if frame is not None:
+                self._finish(call, durable, frame)
 
     def fail(self, call: Call[Any], error: Exception) -> None:
         if isinstance(error, BrokerError):
@@ -99,7 +112,9 @@ class Connection:
             log.error("%s v%d from %r failed", name, call.version, call.client_id, exc_info=error)
             code, text = Code.UNKNOWN_SERVER_ERROR, "an internal error; see the broker's log"
         if not call.answered:
-            self._finish(call, _frame(call, call.handler.refuse(call.request, code, text)), True)
+            frame = self._frame(call, call.handler.refuse(call.request, code, text), True)
+            if frame is not None:
+                self._finish(call, True, frame)
 
     def hang_up(self, why: str) -> None:
         """Kafka has no frame that says why a connection ends, so the reason goes to the log."""
@@ -133,6 +148,8 @@ class Connection:
         Reading stops only once that request has come, so a client that waits quietly for a long
         poll is still seen to disconnect.
         """
+        if self._slicing:
+            return False
         if self._ending or self._call is not None or self._held_bytes > MAX_HELD_BYTES:
             self.link.pause(BUSY)
             return False
@@ -177,8 +194,46 @@ class Connection:
                 self._replies = Replies(self.client.space.journal)
         flexible = version >= api.flexible
         body = frames.skip_header_tags(data, at) if flexible else at
-        request = decode(api.request, data, version, flexible, body, stop)
-        self._run(Call(self, handler, version, correlation, client_id, request))
+        try:
+            request = decode(api.request, data, version, flexible, body, stop, ELEMENTS_A_TURN)
+        except TooManyElementsError:
+            call: Call[Any] = Call(self, handler, version, correlation, client_id, None)
+            work = decode_in_slices(api.request, data, version, flexible, body, stop)
+            self._in_slices(work, partial(self._decoded, call))
+        else:
+            self._run(Call(self, handler, version, correlation, client_id, request))
+
+    def _loaded(self, _: None) -> None:
+        self._handlers = handlers()
+
+    def _decoded(self, call: Call[Any], request: Struct) -> None:
+        call.request = request
+        self._run(call)
+
+    def _in_slices(self, work: Sliced[Any], done: Callable[[Any], None]) -> None:
+        """Nothing is read meanwhile, so a producer with acks=0 may leave and still be served."""
+        self._slicing = True
+        self.link.pause(SLICING)
+        self.link.node.clock.soon(partial(self._slice, work, done))
+
+    def _slice(self, work: Sliced[Any], done: Callable[[Any], None]) -> None:
+        if self._ending:
+            return
+        try:
+            next(work)
+        except StopIteration as end:
+            result = end.value
+        except Exception as error:
+            if not isinstance(error, MalformedError):
+                log.exception("kafka client %s:%d: internal error", *self.link.peer)
+            self.hang_up(str(error))
+            return
+        else:
+            self._in_slices(work, done)
+            return
+        self._slicing = False
+        self.link.resume(SLICING)
+        done(result)
 
     def _run(self, call: Call[Any]) -> None:
         self._call = call
@@ -187,8 +242,10 @@ class Connection:
         except Exception as error:
             self.fail(call, error)
         else:
-            if response is not None:
+            if isinstance(response, Struct):
                 self.answer(call, response, True)
+            elif response is not None:
+                run(response, call.reply, call.guarded)
 
     def _refuse_version(self, handler: Handler, version: int, correlation: bytes) -> None:
         """Only ApiVersions has a layout, its first, that a client of any version can read."""
@@ -199,7 +256,18 @@ class Connection:
         refusal = handler.refuse(None, Code.UNSUPPORTED_VERSION, "")
         self._send(frames.response_frame(api, 0, correlation, refusal), False)
 
-    def _finish(self, call: Call[Any], frame: bytes, durable: bool) -> None:
+    def _frame(self, call: Call[Any], response: Struct, durable: bool) -> bytes | None:
+        """None for a long response, which finishes its call itself once it has been written."""
+        api, version, correlation = call.handler.api, call.version, call.correlation
+        try:
+            return frames.response_frame(api, version, correlation, response)
+        except TooManyElementsError:
+            call.answered, call.on_abandon = True, None
+            work = frames.response_in_slices(api, version, correlation, response)
+            self._in_slices(work, partial(self._finish, call, durable))
+            return None
+
+    def _finish(self, call: Call[Any], durable: bool, frame: bytes) -> None:
         call.answered = True
         self._call = None
         if frame:
@@ -222,7 +290,3 @@ class Connection:
         self.link.send(frame)
         if self._call is None:
             self.link.resume(BUSY)
-
-
-def _frame(call: Call[Any], response: Struct) -> bytes:
-    return frames.response_frame(call.handler.api, call.version, call.correlation, response)

@@ -132,8 +132,8 @@ class Session:
         self._epoch = OPENING
         self._by_ids = False
 
-    def enter(self, request: FetchRequest, version: int, existing: int) -> None:
-        """Take in what a request changes. The namespace has `existing` partitions."""
+    def begin(self, request: FetchRequest, version: int) -> None:
+        """Start on a request. Each partition that it names is `asked`, and then it is `settled`."""
         self.begun = True
         epoch: int = request.session_epoch
         if epoch > OPENING:
@@ -142,7 +142,19 @@ class Session:
             self.close()
             self._by_ids = version >= TOPIC_IDS_FROM
         self._epoch = epoch % GREATEST + 1
-        self._update(request)
+
+    def asked(self, topic: TopicKey, wanted: FetchPartition) -> None:
+        place = (topic, wanted.partition)
+        reading = self.readings.get(place)
+        if reading is None:
+            reading = self.readings[place] = Reading(self, topic, wanted)
+        reading.ask(wanted)
+
+    def settled(self, request: FetchRequest, existing: int) -> None:
+        """Take in the rest of a request. The namespace has `existing` partitions."""
+        epoch: int = request.session_epoch
+        if self.id != NO_SESSION:
+            self._forget(request)
         crowded = len(self.readings) > existing + MOST_MISSING
         if epoch == OPENING and not crowded:
             self.id = next(_serials) % GREATEST + 1
@@ -168,17 +180,7 @@ class Session:
         if self._by_ids != (version >= TOPIC_IDS_FROM):
             raise Refused(Code.FETCH_SESSION_TOPIC_ID_ERROR, "a session has names or ids, not both")
 
-    def _update(self, request: FetchRequest) -> None:
-        for topic in request.topics:
-            key = (topic.topic, topic.topic_id)
-            for wanted in topic.partitions:
-                place = (key, wanted.partition)
-                reading = self.readings.get(place)
-                if reading is None:
-                    reading = self.readings[place] = Reading(self, key, wanted)
-                reading.ask(wanted)
-        if self.id == NO_SESSION:
-            return
+    def _forget(self, request: FetchRequest) -> None:
         for gone in request.forgotten_topics_data:
             for index in gone.partitions:
                 reading = self.readings.pop(((gone.topic, gone.topic_id), index), None)

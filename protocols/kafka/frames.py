@@ -5,7 +5,8 @@ from __future__ import annotations
 import struct
 from typing import Any, Final
 
-from protocols.kafka.codec import Api, MalformedError, Struct
+from broker.topics.errands import Sliced
+from protocols.kafka.codec import ELEMENTS_A_TURN, Api, MalformedError, Struct
 from protocols.kafka.codec.primitives import Budget, bad_length, read_tags
 from protocols.kafka.codec.writers import writer
 from protocols.kafka.schemas.login import API_VERSIONS, SaslAuthenticateResponse
@@ -39,14 +40,26 @@ def skip_header_tags(data: bytes, at: int) -> int:
 
 
 def response_frame(api: Api[Any, Any], version: int, correlation: bytes, response: Struct) -> bytes:
+    """Raises `TooManyElementsError` for a response that needs `response_in_slices`."""
     if version == BARE and isinstance(response, SaslAuthenticateResponse):
         token = response.auth_bytes
         return b"" if response.error_code else SIZE.pack(len(token)) + token
     flexible = version >= api.flexible
-    pieces: list[bytes | memoryview] = [b"", correlation]
-    # A client reads the ApiVersions header before it knows which versions there are.
-    if flexible and api is not API_VERSIONS:
-        pieces.append(b"\0")
-    writer(type(response), version, flexible)(response, pieces.append)
+    pieces: list[bytes | memoryview] = [b"", _response_header(api, flexible, correlation)]
+    writer(type(response), version, flexible)(response, pieces.append, Budget(ELEMENTS_A_TURN))
     pieces[0] = SIZE.pack(sum(map(len, pieces)))
     return b"".join(pieces)
+
+
+def response_in_slices(
+    api: Api[Any, Any], version: int, correlation: bytes, response: Struct
+) -> Sliced[bytes]:
+    flexible = version >= api.flexible
+    body = bytearray(_response_header(api, flexible, correlation))
+    yield from writer(type(response), version, flexible, True)(response, body.extend, Budget())
+    return b"".join((SIZE.pack(len(body)), body))
+
+
+def _response_header(api: Api[Any, Any], flexible: bool, correlation: bytes) -> bytes:
+    # A client reads the ApiVersions header before it knows which versions there are.
+    return correlation + b"\0" if flexible and api is not API_VERSIONS else correlation

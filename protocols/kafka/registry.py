@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Final, TypeVar
 
+from broker.topics.errands import Errand, Sliced
 from protocols.kafka import apis
 from protocols.kafka.call import Call
 from protocols.kafka.codec import Api, Struct
@@ -17,7 +18,7 @@ from protocols.kafka.codes import Code
 Request = TypeVar("Request", bound=Struct)
 Response = TypeVar("Response", bound=Struct)
 
-Serve = Callable[[Call[Response], Request], Response | None]
+Serve = Callable[[Call[Response], Request], Response | Errand[Response] | None]
 Refuse = Callable[[Request, Code, str], Response]
 
 
@@ -40,6 +41,8 @@ def serves(
 ) -> Callable[[Serve[Response, Request]], Serve[Response, Request]]:
     """Register a handler. It returns its response, or None and answers through the call.
 
+    One whose work grows with the request is an errand, and paces itself by the call.
+
     `refuse` builds the response when the handler raises. Without it the response must have an
     `error_code`, and defaults for everything else.
     """
@@ -53,10 +56,22 @@ def serves(
 
 @cache
 def handlers() -> dict[int, Handler]:
-    """Every handler by API key. They load with the first connection, which keeps start-up quick."""
+    """Every handler by API key."""
+    for _ in loading():
+        pass
+    return _HANDLERS
+
+
+def loaded() -> bool:
+    """Whether `handlers` answers at once. They load on first need, which keeps start-up quick."""
+    return handlers.cache_info().currsize > 0
+
+
+def loading() -> Sliced[None]:
+    """Import the handlers, a module in each slice."""
     for module in pkgutil.iter_modules(apis.__path__):
         importlib.import_module(f"{apis.__name__}.{module.name}")
-    return _HANDLERS
+        yield
 
 
 def _plain_refusal(api: Api[Any, Any]) -> Refuse[Any, Any]:

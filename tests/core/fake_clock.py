@@ -38,6 +38,13 @@ class FakeClock:
         """Run all that is due, and all that that sets off."""
         self.advance(0)
 
+    def turn(self):
+        """Run only the actions that have been asked for already. False if there were none."""
+        count = len(self._soon)
+        for _ in range(count):
+            self._soon.popleft()()
+        return count > 0
+
     def advance(self, ms):
         end = self.time + ms
         for _ in range(10_000_000):

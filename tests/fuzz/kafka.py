@@ -16,7 +16,7 @@ from protocols.kafka.registry import handlers
 from protocols.kafka.schemas import produce
 from tests.fuzz.stage import TOPIC_ID, UNFRAMED, converse
 from tests.fuzz.target import joined
-from tests.kafka.batches import CODECS, batch, message_set, patched, records
+from tests.kafka.batches import CODECS, batch, message_set, patched, records, whole
 from tests.kafka.test_every_api import Inventor
 from tests.kafka.test_records import wire_batch
 
@@ -68,9 +68,8 @@ def _sealed(data):
 def check_batch(data):
     """What is accepted reads the same here and in kafka-python, and can be served in any form."""
     try:
-        stored = intake.accept(
-            legacy.upgraded(_sealed(data), EXPANDED_LIMIT), CONFIG, NOW, EXPANDED_LIMIT
-        )
+        upgraded = whole(legacy.upgraded(_sealed(data), EXPANDED_LIMIT))
+        stored = whole(intake.accept(upgraded, CONFIG, lambda: NOW, EXPANDED_LIMIT))
     except BrokerError:
         return
     entry = Entry(5, stored.count, codecs.KAFKA_BATCH, 0, NOW, NOW, -1, stored.data)
@@ -79,7 +78,8 @@ def check_batch(data):
     if any("\ufffd" in name for *_, headers in ours for name, _ in headers):
         return  # Kafka also takes a header's name that is not UTF-8; kafka-python cannot read it
     assert ours == [(it.offset, it.key, it.value, it.headers) for it in records(served)]
-    assert [it.value for it in records(legacy.downgraded(served, 1, 0))] == [it[2] for it in ours]
+    downgraded = whole(legacy.downgraded(served, 1, 0))
+    assert [it.value for it in records(downgraded)] == [it[2] for it in ours]
     layout = entries.BatchLayout()
     thinned = layout.rebuilt(entry, list(layout.records(entry))[-1:])
     assert [it.value for it in records(thinned)] == [ours[-1][2]]

@@ -16,6 +16,15 @@ def now():
     return int(time.time() * 1000)
 
 
+def whole(work):
+    """The result of work that comes in slices."""
+    while True:
+        try:
+            next(work)
+        except StopIteration as end:
+            return end.value
+
+
 def batch(*values, keys=None, times=None, headers=(), codec=0, origin=(-1, -1, -1), txn=False):
     """`origin` is the producer id, its epoch and the first sequence number."""
     builder = DefaultRecordBatchBuilder(2, codec, txn, *origin, NO_LIMIT)

@@ -20,12 +20,16 @@ class Socket:
         self.link.connection_made(self)
 
     def send(self, api, *requests, version=None):
+        self.offer(api, *requests, version=version)
+        self.world.clock.run()
+
+    def offer(self, api, *requests, version=None):
+        """Send, without letting the clock run."""
         version = api.versions[-1] if version is None else version
         flexible = version >= api.flexible
         header = struct.pack(">hhih", api.key, version, 0, -1) + b"\0" * flexible
         frames = [header + encode(request, version, flexible) for request in requests]
         self.link.data_received(b"".join(struct.pack(">i", len(it)) + it for it in frames))
-        self.world.clock.run()
 
     def responses(self, api, version=None):
         version = api.versions[-1] if version is None else version

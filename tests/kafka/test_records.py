@@ -18,7 +18,17 @@ from protocols.kafka.records import compression, intake, legacy
 from protocols.kafka.records.builder import gap_batch
 from protocols.kafka.records.entries import BatchLayout, split, wire_pieces
 from protocols.kafka.records.errors import CorruptMessage, InvalidRecord, InvalidTimestamp
-from tests.kafka.batches import CODECS, batch, batches, message_set, now, patched, records, values
+from tests.kafka.batches import (
+    CODECS,
+    batch,
+    batches,
+    message_set,
+    now,
+    patched,
+    records,
+    values,
+    whole,
+)
 
 LIMIT = 1024 * 1024
 TEXT = b"compressible " * 50
@@ -27,7 +37,7 @@ every_codec = pytest.mark.parametrize("codec", CODECS.values(), ids=CODECS)
 
 def accept(data, **configs):
     overrides = {name.replace("_", "."): value for name, value in configs.items()}
-    return intake.accept(data, TopicConfig(overrides, CoreSettings()), now(), LIMIT)
+    return whole(intake.accept(data, TopicConfig(overrides, CoreSettings()), now, LIMIT))
 
 
 def wire_batch(entry, leader_epoch):
@@ -191,10 +201,12 @@ def test_a_gap_is_a_batch_of_no_records():
 
 @pytest.mark.parametrize(("magic", "codec"), [(0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 3)])
 def test_a_message_set_converts_to_a_batch_and_back(magic, codec):
-    data = accept(legacy.upgraded(message_set(TEXT, None, magic=magic, codec=codec), LIMIT)).data
+    data = accept(
+        whole(legacy.upgraded(message_set(TEXT, None, magic=magic, codec=codec), LIMIT))
+    ).data
 
     assert [(each.key, each.value) for each in records(data)] == [(b"key", TEXT), (b"key", None)]
-    (last,) = records(legacy.downgraded(data, magic, start=1))
+    (last,) = records(whole(legacy.downgraded(data, magic, start=1)))
     assert (last.offset, last.value, last.timestamp) == (1, None, 1001 if magic else None)
 
 
@@ -202,7 +214,7 @@ def test_a_message_set_cut_anywhere_or_altered_is_refused():
     data = message_set(b"value", magic=1)
     for damaged in [*(data[:size] for size in range(1, len(data))), data[:-1] + b"!"]:
         with pytest.raises(CorruptMessage):
-            legacy.upgraded(damaged, LIMIT)
+            whole(legacy.upgraded(damaged, LIMIT))
 
 
 def test_bare_payloads_in_one_entry_each_keep_their_own_subject_time_and_headers(monkeypatch):

@@ -76,24 +76,25 @@ def _fetch_refused(
 
 
 @serves(wire.OFFSET_FETCH, refuse=_fetch_refused)
-def offset_fetch(
+async def offset_fetch(
     call: Call[wire.OffsetFetchResponse], request: wire.OffsetFetchRequest
 ) -> wire.OffsetFetchResponse:
     if call.version < 8:
         wanted = wire.WantedGroup(group_id=request.group_id, topics=request.topics)
-        return wire.OffsetFetchResponse(topics=_fetch(call.client, wanted, request.require_stable))
+        return wire.OffsetFetchResponse(topics=await _fetch(call, wanted, request.require_stable))
     groups = []
     for wanted in request.groups:
+        await call.pace()
         groups.append(wire.FetchedGroup(group_id=wanted.group_id))
         try:
-            groups[-1].topics = _fetch(call.client, wanted, request.require_stable)
+            groups[-1].topics = await _fetch(call, wanted, request.require_stable)
         except BrokerError as error:
             groups[-1].error_code = code_for(error)
     return wire.OffsetFetchResponse(groups=groups)
 
 
 @serves(wire.OFFSET_DELETE)
-def offset_delete(
+async def offset_delete(
     call: Call[wire.OffsetDeleteResponse], request: wire.OffsetDeleteRequest
 ) -> wire.OffsetDeleteResponse:
     def delete(topic: str, partition: int) -> Code:
@@ -105,12 +106,12 @@ def offset_delete(
 
     groups = call.client.space.groups
     groups.find(call.client, request.group_id).topics_in_use()
-    codes = (
+    codes = await call.each(
         delete(topic.name, each.partition_index)
         for topic in request.topics
         for each in topic.partitions
     )
-    return wire.OffsetDeleteResponse(topics=_outcomes(request.topics, codes))
+    return wire.OffsetDeleteResponse(topics=_outcomes(request.topics, iter(codes)))
 
 
 def _check_generation_exists(client: Client, group: str, claim: Claim) -> None:
@@ -153,7 +154,11 @@ def _outcomes(
     ]
 
 
-def _fetch(client: Client, wanted: wire.WantedGroup, stable: bool) -> list[wire.FetchedTopic]:
+async def _fetch(
+    call: Call[wire.OffsetFetchResponse], wanted: wire.WantedGroup, stable: bool
+) -> list[wire.FetchedTopic]:
+    """A group's offsets are read in one turn, so that none of a transaction's is seen alone."""
+    client = call.client
     group = client.space.groups.get(client, wanted.group_id)
     claim = Claim(wanted.member_id or "", wanted.member_epoch)
     if group is not None and group.kind is Kind.CONSUMER and not claim.outsider:
@@ -168,6 +173,7 @@ def _fetch(client: Client, wanted: wire.WantedGroup, stable: bool) -> list[wire.
         else:
             offsets = [_offset(group, topic.name, each, stable) for each in topic.partition_indexes]
             fetched.append(wire.FetchedTopic(name=topic.name, partitions=offsets))
+    await call.pace(sum(len(topic.partitions) for topic in fetched))
     return fetched
 
 

@@ -67,10 +67,10 @@ def _consumers_not_described(
 
 
 @serves(wire.CONSUMER_GROUP_DESCRIBE, refuse=_consumers_not_described)
-def consumer_group_describe(
+async def consumer_group_describe(
     call: Call[wire.ConsumerGroupDescribeResponse], request: wire.ConsumerGroupDescribeRequest
 ) -> wire.ConsumerGroupDescribeResponse:
-    groups = _describe(call.client, request, ConsumerMembership, wire.ConsumerGroup, _consumer)
+    groups = await _describe(call, request, ConsumerMembership, wire.ConsumerGroup, _consumer)
     return wire.ConsumerGroupDescribeResponse(groups=groups)
 
 
@@ -83,10 +83,10 @@ def _shares_not_described(
 
 
 @serves(wire.SHARE_GROUP_DESCRIBE, refuse=_shares_not_described)
-def share_group_describe(
+async def share_group_describe(
     call: Call[wire.ShareGroupDescribeResponse], request: wire.ShareGroupDescribeRequest
 ) -> wire.ShareGroupDescribeResponse:
-    groups = _describe(call.client, request, ShareMembership, wire.ShareGroup, _sharer)
+    groups = await _describe(call, request, ShareMembership, wire.ShareGroup, _sharer)
     return wire.ShareGroupDescribeResponse(groups=groups)
 
 
@@ -140,15 +140,17 @@ def _heartbeat(
     return response
 
 
-def _describe(
-    client: Client,
+async def _describe(
+    call: Call[Any],
     request: wire.ConsumerGroupDescribeRequest,
     kind: type[Subscribers],
     table: type[G],
     describe_member: Callable[[Client, Subscriber], Any],
 ) -> list[G]:
+    client = call.client
     groups: list[G] = []
     for name in dict.fromkeys(request.group_ids):
+        await call.pace()
         try:
             group = client.space.groups.membership(client, name, kind)
             for topic in group.topics():  # the description would give their names away

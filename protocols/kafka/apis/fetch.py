@@ -14,7 +14,7 @@ from broker.clock import Timer
 from broker.errors import BrokerError
 from broker.log import PAGE_BYTES
 from broker.store.changes import Entry
-from broker.topics.errands import Pace, page, pause, run
+from broker.topics.errands import Pace, in_slices, page, pause, run
 from broker.topics.partition import Partition
 from protocols.kafka.addressing import check_leader_epoch, find_partition
 from protocols.kafka.call import Call
@@ -59,8 +59,12 @@ def fetch(call: Call[FetchResponse], request: FetchRequest) -> None:
     session = call.connection.kept(Session)
     if not session.begun:
         call.connection.on_close(session.close)
-    session.enter(request, call.version, len(call.client.space.topics.by_log))
-    _Fetch(call, request, session).gather()
+    session.begin(request, call.version)
+    run(_Fetch(call, request, session).serve(), _nothing, call.guarded)
+
+
+def _nothing(_: None) -> None:
+    """A fetch answers for itself, or waits."""
 
 
 class _Fetch:
@@ -76,12 +80,24 @@ class _Fetch:
         self._pace = Pace()
         self._size = 0
         self._limit: int = min(request.max_bytes, call.settings.kafka_max_fetch_bytes)
-        self._may_wait: bool = request.max_wait_ms > 0 and len(session.readings) > 0
-        self._gathering = False
+        self._may_wait: bool = request.max_wait_ms > 0
+        self._gathering = True
         self._timer: Timer | None = None
         self._seen: dict[Reading, None] = {}
 
-    def gather(self) -> None:
+    async def serve(self) -> None:
+        session, space = self._session, self._client.space
+        for topic in self._request.topics:
+            key = (topic.topic, topic.topic_id)
+            for wanted in topic.partitions:
+                session.asked(key, wanted)
+                if self._pace.due():
+                    await pause(space.journal)
+        session.settled(self._request, len(space.topics.by_log))
+        self._may_wait = self._may_wait and len(session.readings) > 0
+        await self._gather()
+
+    async def _gather(self) -> None:
         stirred, self._session.stirred = self._session.stirred, {}
         self._seen.update(stirred)
         behind: list[tuple[Reading, Partition]] = []
@@ -92,11 +108,14 @@ class _Fetch:
                 if partition.log.id == self._session.starved:
                     first = len(behind)
                 behind.append((reading, partition))
+            if self._pace.due():
+                await pause(self._client.space.journal)
         if behind:
-            self._gathering = True
-            run(self._read_all(behind[first:] + behind[:first]), self._gathered, self._call.guarded)
+            await self._read_all(behind[first:] + behind[:first])
+        if self._may_wait and self._size < self._request.min_bytes:
+            self._wait()
         else:
-            self._gathered(None)
+            await self._finish()
 
     def _open(self, reading: Reading) -> Partition | None:
         """Checked each time that a partition stirs, since rights and topics come and go."""
@@ -143,7 +162,12 @@ class _Fetch:
             for entry in entries:
                 if entry.base >= stop:
                     break
-                if reading.offset < log.start or not self._take(reading, partition, entry):
+                pieces = wire_pieces(entry, partition.epoch, partition.config.log_append_time)
+                if self._version < BATCHES_FROM:
+                    magic = int(self._version >= TIMESTAMPS_FROM)
+                    work = legacy.downgraded(b"".join(pieces), magic, reading.offset)
+                    pieces = [await in_slices(log.journal, work)]
+                if reading.offset < log.start or not self._take(reading, partition, entry, pieces):
                     return False
                 if self._pace.due(1 if self._is_ready(entry) else entry.count):
                     await pause(log.journal)
@@ -158,12 +182,10 @@ class _Fetch:
     def _is_ready(self, entry: Entry) -> bool:
         return self._version >= BATCHES_FROM and entry.encoding == codecs.KAFKA_BATCH
 
-    def _take(self, reading: Reading, partition: Partition, entry: Entry) -> bool:
+    def _take(
+        self, reading: Reading, partition: Partition, entry: Entry, pieces: list[bytes | memoryview]
+    ) -> bool:
         """The first batch of a response goes whatever its size, so that its consumer advances."""
-        pieces = wire_pieces(entry, partition.epoch, partition.config.log_append_time)
-        if self._version < BATCHES_FROM:
-            magic = int(self._version >= TIMESTAMPS_FROM)
-            pieces = [legacy.downgraded(b"".join(pieces), magic, reading.offset)]
         size = sum(len(piece) for piece in pieces)
         if self._size and size > self._room(reading):
             return False
@@ -186,11 +208,8 @@ class _Fetch:
         reading.offset = stop
         return True
 
-    def _gathered(self, _: None) -> None:
+    def _wait(self) -> None:
         self._gathering = False
-        if not self._may_wait or self._size >= self._request.min_bytes:
-            self._finish()
-            return
         if self._timer is None:
             clock = self._client.space.clock
             self._timer = clock.after(self._request.max_wait_ms, self._stop_waiting)
@@ -203,7 +222,10 @@ class _Fetch:
         """Goes on after this turn, so that one response has all that the same commit revealed."""
         if not self._gathering:
             self._gathering = True
-            self._client.space.clock.soon(self._call.guarded(self.gather))
+            self._client.space.clock.soon(self._go_on)
+
+    def _go_on(self) -> None:
+        run(self._gather(), _nothing, self._call.guarded)
 
     def _stop_waiting(self) -> None:
         self._may_wait = False
@@ -214,7 +236,7 @@ class _Fetch:
             self._timer.cancel()
             self._session.on_stir = None
 
-    def _finish(self) -> None:
+    async def _finish(self) -> None:
         self._release()
         session, whole = self._session, self._request.session_epoch <= OPENING
         by_topic: dict[TopicKey, list[FetchedPartition]] = {}
@@ -222,6 +244,8 @@ class _Fetch:
             answer = reading.answer(self._committed, whole)
             if answer is not None:
                 by_topic.setdefault(reading.topic, []).append(answer)
+            if self._pace.due():
+                await pause(self._client.space.journal)
         answers = [
             FetchedTopic(topic=topic[0], topic_id=topic[1], partitions=partitions)
             for topic, partitions in by_topic.items()

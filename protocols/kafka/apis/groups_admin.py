@@ -20,6 +20,7 @@ GROUP_OPERATIONS: Final = (
     May.READ | May.DELETE | May.DESCRIBE | May.DESCRIBE_CONFIGS | May.ALTER_CONFIGS
 )
 
+DELETION_WEIGHT: Final = 10  # in the records by which a call is paced
 _REPORTS_MISSING_FROM: Final = 6  # DescribeGroups; before it a missing group is just "Dead"
 
 
@@ -55,7 +56,7 @@ def _not_described(
 
 
 @serves(wire.DESCRIBE_GROUPS, refuse=_not_described)
-def describe_groups(
+async def describe_groups(
     call: Call[wire.DescribeGroupsResponse], request: wire.DescribeGroupsRequest
 ) -> wire.DescribeGroupsResponse:
     groups = []
@@ -67,6 +68,7 @@ def describe_groups(
             groups.append(_dead(name, Code.NONE if quiet else code_for(error), reason(error)))
         if request.include_authorized_operations and not groups[-1].error_code:
             groups[-1].authorized_operations = GROUP_OPERATIONS
+        await call.pace(1 + len(groups[-1].members))
     return wire.DescribeGroupsResponse(groups=groups)
 
 
@@ -79,11 +81,12 @@ def _not_deleted(
 
 
 @serves(wire.DELETE_GROUPS, refuse=_not_deleted)
-def delete_groups(
+async def delete_groups(
     call: Call[wire.DeleteGroupsResponse], request: wire.DeleteGroupsRequest
 ) -> wire.DeleteGroupsResponse:
     results = [wire.DeletableGroupResult(group_id=n) for n in dict.fromkeys(request.groups_names)]
     for result in results:
+        await call.pace(DELETION_WEIGHT)
         try:
             call.client.space.groups.delete(call.client, result.group_id)
         except BrokerError as error:

@@ -38,7 +38,7 @@ from protocols.kafka.schemas.metadata import (
 MAX_AUTO_CREATED: Final = 1000
 # A refusal is built and written out for each topic that is not there.
 MAX_MISSING: Final = 10_000
-TOPICS_A_TURN: Final = 100
+TOPIC_WEIGHT: Final = 10  # of finding or making one, in the records by which a call is paced
 MAX_PAGE_PARTITIONS: Final = 2000
 BROKER_ENDPOINT: Final = 1
 CONTROLLER_ENDPOINT: Final = 2
@@ -53,7 +53,7 @@ def _refuse_metadata(request: MetadataRequest, code: Code, text: str) -> Metadat
 
 
 @serves(METADATA, refuse=_refuse_metadata)
-def metadata(call: Call[MetadataResponse], request: MetadataRequest) -> None:
+async def metadata(call: Call[MetadataResponse], request: MetadataRequest) -> MetadataResponse:
     client = call.client
     # Version 0 has no null, and asks for everything with an empty list.
     if request.topics is None or (call.version == 0 and not request.topics):
@@ -64,7 +64,11 @@ def metadata(call: Call[MetadataResponse], request: MetadataRequest) -> None:
         # Each topic once, or a short request could ask for a boundless answer.
         wanted = {it.name if it.topic_id == NO_UUID else it.topic_id: it for it in request.topics}
         work = (_look_up(call, it.name, it.topic_id, request, ceiling) for it in wanted.values())
-    call.reply_in_slices(work, TOPICS_A_TURN, lambda topics: _with_brokers(call, request, topics))
+    topics = []
+    for topic in work:
+        topics.append(topic)
+        await call.pace(TOPIC_WEIGHT + len(topic.partitions))
+    return _with_brokers(call, request, topics)
 
 
 def _with_brokers(
@@ -116,6 +120,7 @@ def _found_or_created(call: Call[Any], name: str, ceiling: int) -> Topic:
 
 def _metadata_of(call: Call[Any], topic: Topic, request: MetadataRequest) -> TopicMetadata:
     epoch, replicas = call.leader_epoch, [call.node_id]
+    offline: list[int] = []
     asked = request.include_topic_authorized_operations
     allowed = operations.on_topic(call.client, topic.name) if asked else NOT_ASKED
     partitions = [
@@ -125,6 +130,7 @@ def _metadata_of(call: Call[Any], topic: Topic, request: MetadataRequest) -> Top
             leader_epoch=epoch,
             replica_nodes=replicas,
             isr_nodes=replicas,
+            offline_replicas=offline,
         )
         for index in range(len(topic.partitions))
     ]
@@ -144,7 +150,7 @@ def _refuse_page(
 
 
 @serves(DESCRIBE_TOPIC_PARTITIONS, refuse=_refuse_page)
-def describe_topic_partitions(
+async def describe_topic_partitions(
     call: Call[DescribeTopicPartitionsResponse], request: DescribeTopicPartitionsRequest
 ) -> DescribeTopicPartitionsResponse:
     client = call.client
@@ -157,6 +163,7 @@ def describe_topic_partitions(
     room = max(1, min(request.response_partition_limit, MAX_PAGE_PARTITIONS))
     page = DescribeTopicPartitionsResponse()
     for name in sorted(name for name in names if name >= start.topic_name):
+        await call.pace(TOPIC_WEIGHT)
         try:
             topic = topic_by_name(client, name)
         except BrokerError as error:

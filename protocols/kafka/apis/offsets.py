@@ -12,7 +12,6 @@ from typing import Final
 from broker.access.user import Right
 from broker.errors import BrokerError
 from broker.topics import lookup
-from broker.topics.errands import run
 from broker.topics.lookup import Stamp
 from broker.topics.partition import Partition
 from protocols.kafka.addressing import check_leader_epoch, find_partition
@@ -46,15 +45,11 @@ def _unlisted(part: wire.ListOffsetsPartition, code: Code) -> wire.ListedPartiti
 
 
 @serves(wire.LIST_OFFSETS, refuse=_refuse_listing)
-def list_offsets(call: Call[wire.ListOffsetsResponse], request: wire.ListOffsetsRequest) -> None:
-    async def list_all() -> wire.ListOffsetsResponse:
-        topics = []
-        for topic in request.topics:
-            listed = [await list_one(topic.name, part) for part in topic.partitions]
-            topics.append(wire.ListedTopic(name=topic.name, partitions=listed))
-        return wire.ListOffsetsResponse(topics=topics)
-
+async def list_offsets(
+    call: Call[wire.ListOffsetsResponse], request: wire.ListOffsetsRequest
+) -> wire.ListOffsetsResponse:
     async def list_one(topic: str, part: wire.ListOffsetsPartition) -> wire.ListedPartition:
+        await call.pace()
         try:
             partition = find_partition(call.client, None, topic, part.partition_index)
             check_leader_epoch(partition, part.current_leader_epoch)
@@ -72,7 +67,11 @@ def list_offsets(call: Call[wire.ListOffsetsResponse], request: wire.ListOffsets
             leader_epoch=partition.epoch,
         )
 
-    run(list_all(), call.reply, call.guarded)
+    topics = []
+    for topic in request.topics:
+        listed = [await list_one(topic.name, part) for part in topic.partitions]
+        topics.append(wire.ListedTopic(name=topic.name, partitions=listed))
+    return wire.ListOffsetsResponse(topics=topics)
 
 
 async def _look_up(partition: Partition, time: int, stop: int) -> Stamp | None:
@@ -115,7 +114,7 @@ def _deletions(
 
 
 @serves(wire.DELETE_RECORDS, refuse=_refuse_deletion)
-def delete_records(
+async def delete_records(
     call: Call[wire.DeleteRecordsResponse], request: wire.DeleteRecordsRequest
 ) -> wire.DeleteRecordsResponse:
     def delete(topic: str, part: wire.DeleteRecordsPartition) -> wire.DeletedPartition:
@@ -130,7 +129,9 @@ def delete_records(
             partition_index=part.partition_index, low_watermark=partition.log.start
         )
 
-    return _deletions(request, delete)
+    work = (delete(topic.name, part) for topic in request.topics for part in topic.partitions)
+    results = iter(await call.each(work))
+    return _deletions(request, lambda *_: next(results))
 
 
 def _refuse_epochs(
@@ -155,7 +156,7 @@ def _epoch_ends(
 
 
 @serves(wire.OFFSET_FOR_LEADER_EPOCH, refuse=_refuse_epochs)
-def offset_for_leader_epoch(
+async def offset_for_leader_epoch(
     call: Call[wire.OffsetForLeaderEpochResponse], request: wire.OffsetForLeaderEpochRequest
 ) -> wire.OffsetForLeaderEpochResponse:
     """Consumers ask this to learn whether a new leader cut the log short, which none ever does."""
@@ -174,4 +175,6 @@ def offset_for_leader_epoch(
             end_offset=partition.log.visible,
         )
 
-    return _epoch_ends(request, end_of)
+    work = (end_of(topic.topic, part) for topic in request.topics for part in topic.partitions)
+    results = iter(await call.each(work))
+    return _epoch_ends(request, lambda *_: next(results))

@@ -10,8 +10,9 @@ from typing import Final
 
 from broker import codecs
 from broker.access.user import Right
-from broker.errors import BrokerError
-from broker.topics.errands import Pace, pause, run
+from broker.errors import BrokerError, missing
+from broker.routing.destination import TOPIC
+from broker.topics.errands import Pace, Sliced, in_slices, pause, run
 from broker.topics.partition import Partition
 from broker.topics.producers import Origin
 from protocols.kafka.addressing import find_partition
@@ -35,7 +36,8 @@ BATCHES_FROM: Final = 3
 ZSTD_FROM: Final = 7
 IMPLICIT_ADD_FROM: Final = 12
 # Checking so many records is about as much work as taking one apart, by which `Pace` counts.
-CHECKS_A_RECORD: Final = 10
+CHECKS_A_RECORD: Final = 4
+BATCH_WEIGHT: Final = 4
 
 
 def _refuse(request: ProduceRequest, code: Code, text: str) -> ProduceResponse:
@@ -84,28 +86,32 @@ class _Produce:
         self._call.no_reply()
 
     async def _topic(self, topic: TopicData) -> TopicResult:
-        results = []
+        results, journal = [], self._client.space.journal
         for part in topic.partition_data:
             try:
-                partition = find_partition(
-                    self._client, Right.WRITE, topic.name, part.index, topic.topic_id
-                )
-                batch = self._accepted(partition, part.records or b"")
+                partition = self._find(topic, part)
+                batch = await in_slices(journal, self._accepted(partition, part.records or b""))
+                # Others may have been served meanwhile, and have changed topics and rights.
+                if self._find(topic, part) is not partition:
+                    raise missing(TOPIC, partition.topic.name)
                 results.append(self._append(partition, batch))
-                work = 1 + batch.count // CHECKS_A_RECORD
+                work = BATCH_WEIGHT + batch.count // CHECKS_A_RECORD
                 due = self._pace.due(work, batch.expanded) or self._version < BATCHES_FROM
             except BrokerError as error:
                 results.append(_refusal(part, code_for(error), reason(error)))
                 due = True
             if due:
-                await pause(self._client.space.journal)
+                await pause(journal)
         return _results(topic, results)
 
-    def _accepted(self, partition: Partition, data: bytes) -> Batch:
+    def _find(self, topic: TopicData, part: PartitionData) -> Partition:
+        return find_partition(self._client, Right.WRITE, topic.name, part.index, topic.topic_id)
+
+    def _accepted(self, partition: Partition, data: bytes) -> Sliced[Batch]:
         version, config, limit = self._version, partition.config, self._expanded_limit
         if version < BATCHES_FROM:
-            data = legacy.upgraded(data, limit)
-        batch = intake.accept(data, config, self._client.space.clock.now(), limit)
+            data = yield from legacy.upgraded(data, limit)
+        batch = yield from intake.accept(data, config, self._client.space.clock.now, limit)
         if batch.codec == compression.ZSTD and version < ZSTD_FROM and config.compression != "zstd":
             raise Refused(Code.UNSUPPORTED_COMPRESSION_TYPE, f"zstd needs Produce {ZSTD_FROM}")
         return batch

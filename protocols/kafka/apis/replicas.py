@@ -26,7 +26,7 @@ DONE: Final[Verdict] = Code.NONE, None
 
 
 @serves(schema.DESCRIBE_LOG_DIRS)
-def describe_log_dirs(
+async def describe_log_dirs(
     call: Call[schema.DescribeLogDirsResponse], request: schema.DescribeLogDirsRequest
 ) -> schema.DescribeLogDirsResponse:
     client, wanted = call.client, defaultdict[str, set[int]](set)
@@ -41,6 +41,7 @@ def describe_log_dirs(
         ]
         if sizes:
             topics.append(schema.TopicSizes(name=topic.name, partitions=sizes))
+        await call.pace(len(topic.partitions))
     directory = schema.LogDir(log_dir=LOG_DIR, topics=topics)
     if client.user.admin:
         usage = client.space.node.store.usage()
@@ -62,14 +63,15 @@ def _refuse_moves(
 
 
 @serves(schema.ALTER_REPLICA_LOG_DIRS, refuse=_refuse_moves)
-def alter_replica_log_dirs(
+async def alter_replica_log_dirs(
     call: Call[schema.AlterReplicaLogDirsResponse], request: schema.AlterReplicaLogDirsRequest
 ) -> schema.AlterReplicaLogDirsResponse:
     results = []
     for directory in request.dirs:
         verdict = DONE if directory.path == LOG_DIR else (Code.LOG_DIR_NOT_FOUND, None)
         for topic in directory.topics:
-            codes = {it: _if_managed(call, topic.name, it, verdict)[0] for it in topic.partitions}
+            work = ((it, _if_managed(call, topic.name, it, verdict)[0]) for it in topic.partitions)
+            codes = dict(await call.each(work))
             results.append(_moves(topic.name, codes))
     return schema.AlterReplicaLogDirsResponse(results=results)
 
@@ -82,7 +84,7 @@ def _moves(name: str, codes: dict[int, Code]) -> schema.TopicMoves:
 
 
 @serves(schema.ELECT_LEADERS)
-def elect_leaders(
+async def elect_leaders(
     call: Call[schema.ElectLeadersResponse], request: schema.ElectLeadersRequest
 ) -> schema.ElectLeadersResponse:
     """Asked about every partition, Kafka lists only those whose leader changed: here, none."""
@@ -91,6 +93,7 @@ def elect_leaders(
     for topic in request.topic_partitions or ():
         elections = []
         for index in topic.partitions:
+            await call.pace()
             code, text = _if_managed(call, topic.topic, index, needless)
             elections.append(
                 schema.PartitionElection(partition_id=index, error_code=code, error_message=text)
@@ -100,7 +103,7 @@ def elect_leaders(
 
 
 @serves(schema.ALTER_PARTITION_REASSIGNMENTS)
-def alter_partition_reassignments(
+async def alter_partition_reassignments(
     call: Call[schema.AlterPartitionReassignmentsResponse],
     request: schema.AlterPartitionReassignmentsRequest,
 ) -> schema.AlterPartitionReassignmentsResponse:
@@ -109,7 +112,9 @@ def alter_partition_reassignments(
         responses=[
             schema.TopicReassignments(
                 name=topic.name,
-                partitions=[_reassign(call, topic.name, it) for it in topic.partitions],
+                partitions=await call.each(
+                    _reassign(call, topic.name, it) for it in topic.partitions
+                ),
             )
             for topic in request.topics
         ],

@@ -24,7 +24,7 @@ def _not_described(
 
 
 @serves(wire.DESCRIBE_SHARE_GROUP_OFFSETS, refuse=_not_described)
-def describe_share_group_offsets(
+async def describe_share_group_offsets(
     call: Call[wire.DescribeShareGroupOffsetsResponse],
     request: wire.DescribeShareGroupOffsetsRequest,
 ) -> wire.DescribeShareGroupOffsetsResponse:
@@ -41,6 +41,7 @@ def describe_share_group_offsets(
             )
             group.topics = [_described(client, wanted.group_id, topic) for topic in topics]
         groups.append(group)
+        await call.pace(1 + sum(len(topic.partitions) for topic in group.topics))
     return wire.DescribeShareGroupOffsetsResponse(groups=groups)
 
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Final
 
 from broker.access.user import Right
 from broker.client import Client
 from broker.errors import BrokerError
+from broker.settings import CoreSettings
 from broker.topics.config import TopicConfig
 from protocols.kafka.call import Call
 from protocols.kafka.codec import NO_UUID
@@ -86,11 +88,17 @@ def _create(client: Client, wanted: NewTopic, validate_only: bool) -> CreatedTop
         else topics.create(client, wanted.name, count, config).uuid,
         num_partitions=count,
         replication_factor=1,
-        configs=[
-            CreatedConfig(name=it.name, value=it.value, read_only=False, config_source=it.origin)
-            for it in topic_entries(config.overrides, client.space.settings)
-        ],
+        configs=_listed(frozenset(config.overrides.items()), client.space.settings),
     )
+
+
+@lru_cache(maxsize=1)
+def _listed(overrides: frozenset[tuple[str, str]], settings: CoreSettings) -> list[CreatedConfig]:
+    """The topics of one request mostly have the same configs, and can share the dozens listed."""
+    return [
+        CreatedConfig(name=it.name, value=it.value, read_only=False, config_source=it.origin)
+        for it in topic_entries(dict(overrides), settings)
+    ]
 
 
 def _partition_count(wanted: NewTopic) -> int | None:

@@ -39,15 +39,15 @@ def _no_producers(index: int, code: Code, text: str) -> wire.PartitionProducers:
 
 
 @serves(wire.DESCRIBE_PRODUCERS, refuse=_refuse_producers)
-def describe_producers(
+async def describe_producers(
     call: Call[wire.DescribeProducersResponse], request: wire.DescribeProducersRequest
 ) -> wire.DescribeProducersResponse:
     topics = [
         wire.TopicProducers(
             name=topic.name,
-            partitions=[
+            partitions=await call.each(
                 _producers(call.client, topic.name, each) for each in topic.partition_indexes
-            ],
+            ),
         )
         for topic in request.topics
     ]
@@ -86,10 +86,10 @@ def _refuse_transactions(
 
 
 @serves(wire.DESCRIBE_TRANSACTIONS, refuse=_refuse_transactions)
-def describe_transactions(
+async def describe_transactions(
     call: Call[wire.DescribeTransactionsResponse], request: wire.DescribeTransactionsRequest
 ) -> wire.DescribeTransactionsResponse:
-    states = [_transaction(call.client, name) for name in request.transactional_ids]
+    states = await call.each(_transaction(call.client, name) for name in request.transactional_ids)
     return wire.DescribeTransactionsResponse(transaction_states=states)
 
 

@@ -1,7 +1,7 @@
 """Turns tables of fields and versions into readers and writers. It knows no API and no socket."""
 
-from protocols.kafka.codec.api import Api, decode, encode
-from protocols.kafka.codec.primitives import MalformedError
+from protocols.kafka.codec.api import Api, decode, decode_in_slices, encode
+from protocols.kafka.codec.primitives import ELEMENTS_A_TURN, MalformedError, TooManyElementsError
 from protocols.kafka.codec.table import (
     NO_UUID,
     Chunks,
@@ -17,6 +17,7 @@ from protocols.kafka.codec.table import (
 )
 
 __all__ = [
+    "ELEMENTS_A_TURN",
     "NO_UUID",
     "Api",
     "Chunks",
@@ -28,8 +29,10 @@ __all__ = [
     "Nullable",
     "Struct",
     "Tag",
+    "TooManyElementsError",
     "Uint16",
     "Uuid",
     "decode",
+    "decode_in_slices",
     "encode",
 ]

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import struct
-from typing import Generic, TypeVar, cast
+import sys
+from typing import Final, Generic, TypeVar, cast
 
-from protocols.kafka.codec.primitives import Budget, MalformedError
+from broker.topics.errands import Sliced
+from protocols.kafka.codec.primitives import MAX_ELEMENTS, Budget, MalformedError
 from protocols.kafka.codec.readers import reader
 from protocols.kafka.codec.table import LAST_VERSION, Struct, version_range
 from protocols.kafka.codec.writers import writer
@@ -13,6 +15,8 @@ from protocols.kafka.codec.writers import writer
 S = TypeVar("S", bound=Struct)
 Request = TypeVar("Request", bound=Struct)
 Response = TypeVar("Response", bound=Struct)
+
+_MISREADS: Final = (IndexError, struct.error, UnicodeDecodeError)
 
 
 class Api(Generic[Request, Response]):
@@ -35,21 +39,43 @@ class Api(Generic[Request, Response]):
 
 
 def decode(
-    table: type[S], data: bytes, version: int, flexible: bool = False, at: int = 0, stop: int = -1
+    table: type[S],
+    data: bytes,
+    version: int,
+    flexible: bool = False,
+    at: int = 0,
+    stop: int = -1,
+    most: int = MAX_ELEMENTS,
 ) -> S:
     """Read a value that ends by `stop`. Bytes after it are ignored, as in Apache Kafka."""
     try:
-        value, end = reader(table, version, flexible)(data, at, Budget())
+        value, end = reader(table, version, flexible)(data, at, Budget(most))
         if end > stop >= 0:
             raise IndexError
-    except (IndexError, struct.error):
-        raise MalformedError(f"{table.__name__} v{version} is cut short") from None
-    except UnicodeDecodeError:
-        raise MalformedError(f"{table.__name__} v{version} has text that is not UTF-8") from None
+    except _MISREADS as error:
+        raise _malformed(table, version, error) from None
+    return cast("S", value)
+
+
+def decode_in_slices(
+    table: type[S], data: bytes, version: int, flexible: bool, at: int, stop: int
+) -> Sliced[S]:
+    try:
+        value, end = yield from reader(table, version, flexible, True)(data, at, Budget())
+        if end > stop:
+            raise IndexError
+    except _MISREADS as error:
+        raise _malformed(table, version, error) from None
     return cast("S", value)
 
 
 def encode(value: Struct, version: int, flexible: bool = False) -> bytes:
     pieces: list[bytes] = []
-    writer(type(value), version, flexible)(value, pieces.append)
+    writer(type(value), version, flexible)(value, pieces.append, Budget(sys.maxsize))
     return b"".join(pieces)
+
+
+def _malformed(table: type[Struct], version: int, error: Exception) -> MalformedError:
+    bad_text = isinstance(error, UnicodeDecodeError)
+    fault = "has text that is not UTF-8" if bad_text else "is cut short"
+    return MalformedError(f"{table.__name__} v{version} {fault}")

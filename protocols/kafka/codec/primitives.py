@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Final
 
 # An element can cost one byte on the wire and a hundred in memory, so size alone bounds too little.
-# So many are read in about a tenth of a second.
 MAX_ELEMENTS: Final = 100_000
+# So many are read or written in a few milliseconds. A longer message takes several turns.
+ELEMENTS_A_TURN: Final = 2000
 MAX_STRING: Final = 0x7FFF  # Kafka's own limit, in flexible versions too
 
 _ONE_BYTE: Final = [bytes([value]) for value in range(0x80)]
@@ -16,18 +17,29 @@ class MalformedError(Exception):
     """Bytes that are not the message they claim to be."""
 
 
+class TooManyElementsError(MalformedError):
+    """A message that is past its budget."""
+
+
 class Budget:
     """How many more array elements and tagged fields one message may hold."""
 
-    def __init__(self) -> None:
-        self.left = MAX_ELEMENTS
+    def __init__(self, limit: int = MAX_ELEMENTS) -> None:
+        self.left = limit
+        self._limit = limit
+        self._passed = 0
 
     def spend(self, count: int, bytes_left: int, field: str) -> None:
         if count < 0 or count > bytes_left:
             raise bad_length(field, count, bytes_left)
         self.left -= count
         if self.left < 0:
-            raise MalformedError(f"{field} takes the request past {MAX_ELEMENTS} elements")
+            raise TooManyElementsError(f"{field} takes the request past {self._limit} elements")
+
+    def ends_slice(self) -> bool:
+        """Count an element as done, and say whether that completes a turn's work."""
+        self._passed += 1
+        return self._passed % ELEMENTS_A_TURN == 0
 
 
 def bad_length(field: str, length: int, bytes_left: int) -> MalformedError:

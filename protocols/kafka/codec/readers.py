@@ -15,18 +15,18 @@ from protocols.kafka.codec.primitives import Budget
 from protocols.kafka.codec.source import Source, runs, tagged
 from protocols.kafka.codec.table import Field, Kind, Shape, Struct, fields_at
 
-Reader = Callable[[bytes, int, Budget], tuple[Any, int]]
+Reader = Callable[[bytes, int, Budget], Any]
 
 
 @cache
-def reader(table: type[Struct], version: int, flexible: bool) -> Reader:
+def reader(table: type[Struct], version: int, flexible: bool, sliced: bool = False) -> Reader:
     """A function from (data, position, budget) to the value there and the position after it."""
-    return _ReaderSource(version, flexible).of(table)
+    return _ReaderSource(version, flexible, sliced).of(table)
 
 
 class _ReaderSource(Source):
-    def __init__(self, version: int, flexible: bool) -> None:
-        super().__init__("data, at, budget")
+    def __init__(self, version: int, flexible: bool, sliced: bool) -> None:
+        super().__init__("data, at, budget", sliced)
         self._version = version
         self._flexible = flexible
 
@@ -97,8 +97,8 @@ class _ReaderSource(Source):
 
     def _content(self, target: str, shape: Shape, label: str) -> None:
         if shape.kind is Kind.STRUCT:
-            nested = self.constant(reader(shape.struct, self._version, self._flexible))
-            self.add(f"{target}, at = {nested}(data, at, budget)")
+            nested = reader(shape.struct, self._version, self._flexible, self.sliced)
+            self.add(f"{target}, at = {self.call(nested, 'data, at, budget')}")
         elif shape.item is not None:
             self._array(target, shape.item, label)
         else:
@@ -110,6 +110,6 @@ class _ReaderSource(Source):
 
     def _array(self, target: str, item: Shape, label: str) -> None:
         self.add(f"budget.spend(size, len(data) - at, {label!r})", f"{target} = []")
-        with self.block("for _ in range(size)"):
+        with self.loop("for _ in range(size)"):
             self._value("item", item, label)
             self.add(f"{target}.append(item)")

@@ -13,7 +13,10 @@ from protocols.kafka.codec.table import Field
 
 
 class Source:
-    def __init__(self, parameters: str) -> None:
+    """A `sliced` function is a generator, which yields after each turn's worth of elements."""
+
+    def __init__(self, parameters: str, sliced: bool) -> None:
+        self.sliced = sliced
         self._lines = [f"def generated({parameters}):"]
         self._depth = 1
         self._names: dict[str, Any] = {**vars(primitives), "struct": struct}
@@ -28,6 +31,17 @@ class Source:
         yield
         self._depth -= 1
 
+    @contextmanager
+    def loop(self, opening: str) -> Iterator[None]:
+        with self.block(opening):
+            yield
+            if self.sliced:
+                self.add("if budget.ends_slice(): yield")
+
+    def call(self, function: object, arguments: str) -> str:
+        """The expression that calls another generated function."""
+        return f"{'yield from ' * self.sliced}{self.constant(function)}({arguments})"
+
     def constant(self, value: object) -> str:
         """A name by which the function can refer to an object."""
         name = f"constant_{len(self._names)}"
@@ -35,6 +49,8 @@ class Source:
         return name
 
     def build(self, title: str) -> Any:
+        if self.sliced:
+            self.add("yield")  # never reached; it makes a generator of a table with no array
         exec(compile("\n".join(self._lines), f"<{title}>", "exec"), self._names)
         return self._names["generated"]
 

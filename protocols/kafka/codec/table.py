@@ -74,12 +74,15 @@ class Nullable:
 
 
 class _KeywordOnly(msgspec.StructMeta):
-    """Wire order puts required fields after optional ones, which only keywords allow."""
+    """Wire order puts required fields after optional ones, which only keywords allow.
+
+    A message is a tree, so the collector need not look through its thousands of parts.
+    """
 
     def __new__(
         mcs, name: str, bases: tuple[type, ...], namespace: dict[str, Any], /
     ) -> _KeywordOnly:
-        return super().__new__(mcs, name, bases, namespace, kw_only=True)
+        return super().__new__(mcs, name, bases, namespace, kw_only=True, gc=False)
 
 
 @dataclass_transform(kw_only_default=True)

@@ -7,21 +7,22 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, cast
 
+from protocols.kafka.codec.primitives import Budget
 from protocols.kafka.codec.source import Source, runs, tagged
 from protocols.kafka.codec.table import Field, Kind, Shape, Struct, fields_at
 
-Writer = Callable[[Any, Callable[[bytes], None]], None]
+Writer = Callable[[Any, Callable[[bytes], None], Budget], Any]
 
 
 @cache
-def writer(table: type[Struct], version: int, flexible: bool) -> Writer:
-    """A function of (value, put) that calls `put` with each piece of the value's encoding."""
-    return _WriterSource(version, flexible).of(table)
+def writer(table: type[Struct], version: int, flexible: bool, sliced: bool = False) -> Writer:
+    """A function of (value, put, budget) that calls `put` with each piece of the encoding."""
+    return _WriterSource(version, flexible, sliced).of(table)
 
 
 class _WriterSource(Source):
-    def __init__(self, version: int, flexible: bool) -> None:
-        super().__init__("message, put")
+    def __init__(self, version: int, flexible: bool, sliced: bool) -> None:
+        super().__init__("message, put, budget", sliced)
         self._version = version
         self._flexible = flexible
 
@@ -82,11 +83,11 @@ class _WriterSource(Source):
         elif shape.kind is Kind.STRUCT:
             if shape.nullable:
                 self._fixed("1", "b")
-            nested = self.constant(writer(shape.struct, self._version, self._flexible))
-            self.add(f"{nested}({value}, put)")
+            nested = writer(shape.struct, self._version, self._flexible, self.sliced)
+            self.add(self.call(nested, f"{value}, put, budget"))
         elif shape.item is not None:
             self._length(f"len({value})", shape)
-            with self.block(f"for item in {value}"):
+            with self.loop(f"for item in {self._elements(value)}"):
                 self._value("item", shape.item)
         elif shape.kind is Kind.CHUNKS:
             self._length(f"sum(map(len, {value}))", shape)
@@ -96,3 +97,9 @@ class _WriterSource(Source):
             self.add(f"raw = {value}.encode()" if shape.kind is Kind.STRING else f"raw = {value}")
             self._length("len(raw)", shape)
             self.add("put(raw)")
+
+    def _elements(self, array: str) -> str:
+        if self.sliced:
+            return f"tuple({array})"  # it may be the core's own, and change between slices
+        self.add(f"budget.left -= len({array})", "if budget.left < 0: raise TooManyElementsError")
+        return array

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Final
 
 from broker.errors import TooLarge
 from broker.topics.config import LONG_MAX, TopicConfig
+from broker.topics.errands import Sliced
 from protocols.kafka.records import compression
 from protocols.kafka.records.batch import (
     CODEC_MASK,
@@ -30,18 +32,27 @@ from protocols.kafka.records.errors import (
 )
 from protocols.kafka.records.walk import RecordWalk
 
+# Records and headers that are checked in one turn: some 10 ms uncompiled.
+PARTS_A_TURN: Final = 4000
 _BROKERS_OWN: Final = CONTROL | DELETE_HORIZON
 _LONE_RECORD_FRAMING: Final = HEADER_SIZE + 13  # around one value of megabytes
 
 
-def accept(data: bytes, config: TopicConfig, now: int, expanded_limit: int) -> Batch:
+def accept(
+    data: bytes, config: TopicConfig, clock: Callable[[], int], expanded_limit: int
+) -> Sliced[Batch]:
     """The batch as it was sent, unless its timestamps or its compression have to change."""
     _check_frame(data, config)
     batch = Batch(data)
     _check_header(batch)
     records = batch.walk(expanded_limit)
     first_record = records.end
-    newest = _check_records(batch, records, config, now)
+    check = _RecordCheck(batch, records, config.compact)
+    while not check.advance():
+        yield
+    now, newest = clock(), check.newest
+    if check.oldest != NO_TIMESTAMP and not config.log_append_time:
+        _check_times(check.oldest, newest, config, now)
 
     codec = compression.BY_NAME.get(config.compression, batch.codec)
     attributes = batch.attributes & ~(CODEC_MASK | LOG_APPEND_TIME) | codec
@@ -101,28 +112,39 @@ def _check_header(batch: Batch) -> None:
         raise InvalidRecord("A transactional batch has no producer id")
 
 
-def _check_records(batch: Batch, records: RecordWalk, config: TopicConfig, now: int) -> int:
-    """Check every record, and give the greatest timestamp."""
-    needs_key = config.compact
-    first = batch.first_timestamp
-    oldest = newest = NO_TIMESTAMP
-    count = 0
-    while count < batch.count and records.step():
-        if records.offset_delta != count:
-            raise InvalidRecord(f"Record {count} has the offset delta {records.offset_delta}")
-        if needs_key and records.key_size < 0:
-            raise InvalidRecord(f"Record {count} has no key, which a compacted topic needs")
-        timestamp = first + records.timestamp_delta
-        if timestamp > newest:
-            newest = timestamp
-        if timestamp != NO_TIMESTAMP and (oldest == NO_TIMESTAMP or timestamp < oldest):
-            oldest = timestamp
-        count += 1
-    if count != batch.count or records.step():
-        raise InvalidRecord(f"The batch does not hold the {batch.count} records that it states")
-    if oldest != NO_TIMESTAMP and not config.log_append_time:
-        _check_times(oldest, newest, config, now)
-    return newest
+class _RecordCheck:
+    """Checks every record of a batch, and finds the range of their timestamps."""
+
+    def __init__(self, batch: Batch, records: RecordWalk, needs_key: bool) -> None:
+        self.oldest = NO_TIMESTAMP
+        self.newest = NO_TIMESTAMP
+        self._batch = batch
+        self._records = records
+        self._needs_key = needs_key
+        self._count = 0
+
+    def advance(self) -> bool:
+        """Do a turn's worth, and say whether that was all."""
+        records, stated, first = self._records, self._batch.count, self._batch.first_timestamp
+        needs_key, count, oldest, newest = self._needs_key, self._count, self.oldest, self.newest
+        enough = records.parts + PARTS_A_TURN
+        while count < stated and records.parts < enough and records.step():
+            if records.offset_delta != count:
+                raise InvalidRecord(f"Record {count} has the offset delta {records.offset_delta}")
+            if needs_key and records.key_size < 0:
+                raise InvalidRecord(f"Record {count} has no key, which a compacted topic needs")
+            timestamp = first + records.timestamp_delta
+            if timestamp > newest:
+                newest = timestamp
+            if timestamp != NO_TIMESTAMP and (oldest == NO_TIMESTAMP or timestamp < oldest):
+                oldest = timestamp
+            count += 1
+        self._count, self.oldest, self.newest = count, oldest, newest
+        if count < stated and records.parts >= enough:
+            return False
+        if count != stated or records.step():
+            raise InvalidRecord(f"The batch does not hold the {stated} records that it states")
+        return True
 
 
 def _check_times(oldest: int, newest: int, config: TopicConfig, now: int) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Final, NamedTuple
 
 from broker.errors import TooLarge
+from broker.topics.errands import RECORDS_A_TURN, Pace, Sliced
 from protocols.kafka.records import compression
 from protocols.kafka.records.batch import (
     CODEC_MASK,
@@ -27,7 +28,7 @@ _KIND: Final = struct.Struct(">bb")  # magic, attributes
 _TIME: Final = struct.Struct(">q")
 _SIZE: Final = struct.Struct(">i")
 _CHECKSUM_SIZE: Final = 4
-# A set is converted in one turn of the loop.
+# While a set is converted, each message takes some hundred bytes of memory.
 MOST_MESSAGES: Final = 100_000
 
 
@@ -38,7 +39,7 @@ class _Message(NamedTuple):
     value: bytes | None
 
 
-def upgraded(data: bytes, expanded_limit: int) -> bytes:
+def upgraded(data: bytes, expanded_limit: int) -> Sliced[bytes]:
     """A message set as one batch, compressed as the set was."""
     if len(data) > MAGIC_AT and data[MAGIC_AT] == MAGIC:
         return data
@@ -56,25 +57,30 @@ def upgraded(data: bytes, expanded_limit: int) -> bytes:
             if builder.header.count == MOST_MESSAGES:
                 raise TooLarge(f"The message set has more than {MOST_MESSAGES} messages")
             builder.add(builder.header.count, message.timestamp, message.key, message.value, [])
+            if builder.header.count % RECORDS_A_TURN == 0:
+                yield
     return builder.finish(-1)
 
 
-def downgraded(data: bytes, magic: int, start: int) -> bytes:
+def downgraded(data: bytes, magic: int, start: int) -> Sliced[bytes]:
     """A batch's records from offset `start` as a message set, which has no headers or markers."""
     batch = Batch(data)
     if batch.attributes & CONTROL:
         return b""
     base = PLACE.unpack_from(data)[0]
     kind = _KIND.pack(magic, batch.attributes & LOG_APPEND_TIME if magic else 0)
-    parts: list[bytes] = []
+    messages, pace = bytearray(), Pace()
     record = batch.walk()
     while record.step():
         if base + record.offset_delta >= start:
             time = _TIME.pack(batch.timestamp(record)) if magic else b""
             body = kind + time + _sized(record.key()) + _sized(record.value())
             size = _CHECKSUM_SIZE + len(body)
-            parts += (_FRAME.pack(base + record.offset_delta, size, zlib.crc32(body)), body)
-    return b"".join(parts)
+            messages += _FRAME.pack(base + record.offset_delta, size, zlib.crc32(body))
+            messages += body
+        if pace.due():
+            yield
+    return bytes(messages)
 
 
 def _sized(field: bytes | None) -> bytes:

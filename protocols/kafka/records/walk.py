@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _LAST_SHIFT: Final = 62  # where a varint's tenth byte puts the last bit of 64
 # Where the fifth goes. Only a timestamp may have more: the Java consumer could not get past it.
 _LAST_INT_SHIFT: Final = 27
-# Records and headers in one batch, which is checked, and taken apart for the mesh, in one turn.
+# Records and headers in one batch, which bounds the work that a few compressed bytes can ask for.
 # A batch of the clients' usual 1 MB holds 150,000 at most.
 MOST_PARTS: Final = 250_000
 
@@ -29,7 +29,7 @@ class RecordWalk:
         self.offset_delta: int = 0
         self.key_size: i64 = -1
         self.value_size: i64 = -1
-        self._parts: i64 = 0
+        self.parts: i64 = 0  # the records and headers so far
         self._size: i64 = len(data)
         self._at: i64 = at
         self._key_at: i64 = 0
@@ -59,9 +59,9 @@ class RecordWalk:
         headers = self._varint()
         if headers < 0:
             raise InvalidRecord(f"A record has {headers} headers")
-        if headers >= MOST_PARTS - self._parts:
+        if headers >= MOST_PARTS - self.parts:
             raise TooLarge(f"The batch has more than {MOST_PARTS} records and headers")
-        self._parts += 1 + headers
+        self.parts += 1 + headers
         while headers:
             self._skip(0)
             self._skip(-1)
@@ -69,6 +69,19 @@ class RecordWalk:
         if self._at != self.end:
             raise InvalidRecord(f"A record's fields do not add up to its length of {length}")
         return True
+
+    def leap(self, most: int) -> int:
+        """Move on by up to so many records, and say how many. For a batch that has been checked."""
+        count, last = 0, self.end
+        self._at = self.end
+        while count < most and self._at < self._size:
+            last = self._at
+            length = self._varint()
+            self._at += length
+            count += 1
+        self.end = last
+        self.step()
+        return count
 
     def key(self) -> bytes | None:
         if self.key_size < 0:
