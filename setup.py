@@ -17,14 +17,15 @@ from setuptools.command.build_ext import build_ext
 
 # The modules that every message passes through, by package.
 HOT = {
-    "broker": "alarm client envelope journal log packing patterns",
+    "broker": "alarm client envelope journal keys log packing patterns",
     "broker/access": "user",
     "broker/delivery": "consumer cursor deadlines delays lease ledger source",
     "broker/queues": "backlog queue",
     "broker/routing": "binding destination exchange feed mesh router search trie",
     "broker/sessions": "outbound registry session terminal",
     "broker/shared_groups": "reader",
-    "broker/store/local": "commit_log index log_index shard",
+    "broker/store": "changes",
+    "broker/store/local": "commit_log encoding index key_index log_index shard",
     "broker/topics": "murmur partition topic upkeep",
     "protocols": "link replies",
     "protocols/amqp": "channel confirms connection content deliveries publishing subscription",

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import Final, Protocol, TypeVar
 
 T = TypeVar("T")
+
+# Work that can be put down is put down after this long, so that other clients are heard.
+TURN_MS: Final = 5
 
 
 class Timer(Protocol):

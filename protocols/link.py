@@ -7,9 +7,11 @@ import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Final, Protocol, cast
 
+from broker.clock import TURN_MS
 from broker.cluster import Elsewhere
 from broker.delivery.consumer import Gate
 from broker.errors import BrokerError, LoginFailed, Unavailable
+from protocols.listener import Listener, endpoint
 from protocols.relay import PASSAGE, RELAYS, Passage, passage_of
 
 if TYPE_CHECKING:
@@ -17,7 +19,6 @@ if TYPE_CHECKING:
     from broker.client import Client
     from broker.clock import Timer
     from broker.node import Node
-    from protocols.listener import Listener
 
 log = logging.getLogger("triwire.link")
 
@@ -27,6 +28,9 @@ WRITE_BYTES: Final = 256 * 1024
 UNREAD_REPLY_BYTES: Final = 4 * 1024 * 1024
 # After a read this large the loop reads the same socket again, up to 32 times, before any other.
 LARGE_READ_BYTES: Final = 128 * 1024
+# The clock is looked at whenever so much more of a read has been handled.
+STRIDE_BYTES: Final = 4 * 1024
+TURN: Final = "other clients' turn"
 # How long a closing socket may take to accept its last bytes.
 LINGER_MS: Final = 10_000
 
@@ -38,7 +42,7 @@ class Conversation(Protocol):
         """Handle the whole frames at the front of `data`, and say how many bytes they took.
 
         The rest comes again with the next read. Setting `link.needed` to the size of the
-        unfinished frame saves being called before it is whole.
+        unfinished frame saves being called before it is whole. Stop early if `link.spent`.
         """
 
     def dismiss(self, error: BrokerError) -> None:
@@ -93,6 +97,8 @@ class Link(asyncio.Protocol):
         self._out_size = 0
         self._piled = 0
         self._pauses: list[str] = []
+        self._reading = True
+        self._stride_end = STRIDE_BYTES
 
     def certificate_name(self) -> str | None:
         """The common name of a verified client certificate."""
@@ -150,8 +156,7 @@ class Link(asyncio.Protocol):
         self.flush()
         passage = passage_of(self.listener, transport)
         passage.replayed, passage.user, passage.expires = self.transcript is not None, user, expires
-        if self._pauses:
-            transport.resume_reading()
+        self._read(True)
         self._successor = RELAYS.open(self.node, to, passage, transport, unread)
         self._transport = None
         self._set_timer(None)
@@ -191,18 +196,29 @@ class Link(asyncio.Protocol):
         """Stop reading until `resume` is given every reason that this was."""
         if reason not in self._pauses:
             self._pauses.append(reason)
-            if len(self._pauses) == 1 and self._transport is not None and not self.closing:
-                self._transport.pause_reading()
+            self._read(False)
 
     def resume(self, reason: str) -> None:
-        """Read again; bytes that `receive` left are offered to it again in the next turn."""
+        """Read again, once the bytes that `receive` left have been offered to it in a new turn."""
         if reason in self._pauses:
             self._pauses.remove(reason)
-            if not self._pauses and self._transport is not None and not self.closing:
+            if self._pauses:
+                return
+            if self._unread:
+                self._wait_turn()
+            else:
                 self.now = self.node.clock.now()
-                self._transport.resume_reading()
-                if self._unread:
-                    self.node.clock.soon(self._retry)
+                self._read(True)
+
+    def spent(self, used: int) -> bool:
+        """Whether `receive`, having used so many bytes, should leave the rest for another turn."""
+        if used < self._stride_end:
+            return False
+        self._stride_end = used + STRIDE_BYTES
+        if self._transport is None or self.closing or self.node.clock.now() - self.now < TURN_MS:
+            return False
+        self._wait_turn()
+        return True
 
     def dismiss(self, error: BrokerError) -> None:
         """End the connection for a reason of the broker's."""
@@ -232,25 +248,23 @@ class Link(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._transport.set_write_buffer_limits(WRITE_BYTES)
-        self.peer = _endpoint(transport.get_extra_info("peername"))
-        self.local = _endpoint(transport.get_extra_info("sockname"))
+        self.peer = endpoint(transport.get_extra_info("peername"))
+        self.local = endpoint(transport.get_extra_info("sockname"))
         self.node.sockets += 1
         self.passage = transport.get_extra_info(PASSAGE)
         self._muted = self.passage is not None and self.passage.replayed
-        if not self.peer[0]:
-            self.close()  # it has hung up already, as a load balancer's check does
-        elif not self.listener.allows(self.peer[0]):
-            self._turn_away("the listener does not allow its address")
-        elif self.node.sockets > self.node.settings.max_connections:
-            self._turn_away("the node has max_connections already")
-        else:
+        if self.listener.admits(self.node, self.peer):
             self._conversation = self._converse(self)
             self._set_timer(self.node.clock.after(self.node.settings.login_timeout_ms, self._late))
+        else:
+            self.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._transport = None
         self.node.sockets -= 1
         self._set_timer(None)
+        if TURN in self._pauses:  # TLS and WebSockets end without waiting to be read again
+            self._retry()
         self.close()
         if self._successor is not None:
             self._successor.connection_lost(exc)
@@ -259,9 +273,7 @@ class Link(asyncio.Protocol):
         if self._successor is not None:
             self._successor.data_received(data)
             return
-        self.now = self.node.clock.now()
-        if self.now >= self.node.serving_until:
-            self.node.review()
+        self._begin_turn()
         if self.transcript is not None:
             self._transcribe(self.transcript, data)
         if self._unread:
@@ -272,8 +284,7 @@ class Link(asyncio.Protocol):
         else:
             self._parse(data)
         if len(data) >= LARGE_READ_BYTES and self.node.clock.now() > self.now:
-            self.pause("turn")
-            self.node.clock.soon(lambda: self.resume("turn"))
+            self._wait_turn()
 
     def pause_writing(self) -> None:
         self.gate.open = False
@@ -300,6 +311,32 @@ class Link(asyncio.Protocol):
         else:
             transcript.append(data)
 
+    def _read(self, wanted: bool) -> None:
+        if wanted != self._reading and self._transport is not None and not self.closing:
+            self._reading = wanted
+            if wanted:
+                self._transport.resume_reading()
+            else:
+                self._transport.pause_reading()
+
+    def _begin_turn(self) -> None:
+        self.now = self.node.clock.now()
+        if self.now >= self.node.serving_until:
+            self.node.review()
+
+    def _wait_turn(self) -> None:
+        if TURN not in self._pauses:
+            self.pause(TURN)
+            self.node.clock.soon(self._take_turn)
+
+    def _take_turn(self) -> None:
+        self._pauses.remove(TURN)
+        if not self._pauses:
+            self._begin_turn()
+            if self._unread_size >= self.needed:
+                self._retry()
+            self._read(not self._pauses)
+
     def _retry(self) -> None:
         if self._unread:
             unread, self._unread = self._unread, []
@@ -311,7 +348,7 @@ class Link(asyncio.Protocol):
             return
         client = self.client
         published = 0 if client is None else client.published
-        self.needed = 0
+        self.needed, self._stride_end = 0, STRIDE_BYTES
         _outbox.reading = True
         try:
             used = conversation.receive(data)
@@ -344,10 +381,6 @@ class Link(asyncio.Protocol):
         limit = self.node.settings.login_timeout_ms
         self.dismiss(LoginFailed(f"no login within {limit} ms (login_timeout_ms)"))
 
-    def _turn_away(self, why: str) -> None:
-        log.warning("%s client %s:%d refused: %s", self.listener.protocol, *self.peer, why)
-        self.close()
-
     def _set_timer(self, timer: Timer | None) -> None:
         if self._timer is not None:
             self._timer.cancel()
@@ -360,7 +393,3 @@ def common_name(certificate: dict[str, Any] | None) -> str | None:
             if attribute == "commonName":
                 return str(value)
     return None
-
-
-def _endpoint(address: tuple[Any, ...] | None) -> tuple[str, int]:
-    return ("", 0) if not address else (str(address[0]), int(address[1]))

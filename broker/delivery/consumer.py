@@ -37,7 +37,7 @@ class Gate:
         self.open = True
         self.limit = limit  # 0 is no limit
         self.used = 0
-        self.consumers: list[Consumer] = []
+        self.consumers: dict[Consumer, None] = {}
 
     def wake(self) -> None:
         for consumer in self.consumers:
@@ -124,13 +124,13 @@ class Consumer:
         self.source = source
         self.client.consumers[self] = None
         for gate in self._gates():
-            gate.consumers.append(self)
+            gate.consumers[self] = None
 
     def leave(self) -> None:
         self.source = None
         del self.client.consumers[self]
         for gate in self._gates():
-            gate.consumers.remove(self)
+            del gate.consumers[self]
 
     def hold(self, lease: Lease) -> None:
         self.leases[lease] = None

@@ -82,9 +82,10 @@ class Transfer:
 
 def _spelt(page: list[Change]) -> bytes:
     """The same however the changes are split into pages."""
-
-    def fields(thing: object) -> list[object]:
-        return [getattr(thing, name) for name in getattr(type(thing), "__slots__")]  # noqa: B009
-
-    encoder = msgspec.msgpack.Encoder(enc_hook=fields)
+    encoder = msgspec.msgpack.Encoder(enc_hook=_fields)
     return b"".join(map(encoder.encode, page))
+
+
+def _fields(thing: object) -> list[object]:
+    """Found with `dir`, since a compiled class has no `__slots__`."""
+    return [getattr(thing, name) for name in dir(thing) if not name.startswith("_")]

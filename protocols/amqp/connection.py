@@ -181,15 +181,15 @@ class Connection:
         return 0
 
     def _read_frames(self, data: bytes, at: int) -> int:
-        size = len(data)
-        while size - at >= HEAD_SIZE and self._state is State.SERVING:
+        link, size = self.link, len(data)
+        while size - at >= HEAD_SIZE and self._state is State.SERVING and not link.spent(at):
             length = long_at(data, at + 3)
             if length > self._frame_limit:
                 raise self._too_large(length)
             start = at + HEAD_SIZE
             stop = start + length
             if stop >= size:
-                self.link.needed = stop + 1 - at
+                link.needed = stop + 1 - at
                 break
             if data[stop] != END:
                 raise self._bad_frame(Code.FRAME_ERROR, f"invalid_frame_end_marker {data[stop]}")

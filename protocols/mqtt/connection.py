@@ -38,7 +38,7 @@ class Connection:
         self._dialect: Dialect | None = None  # once a CONNECT has named its version
         self._attendant: Attendant | None = None  # once the client has a session
         self._logging_in = False
-        self._deferred = b""  # the packets behind a request that is being confirmed
+        self._deferred = b""  # packets that wait for their turn, or behind a request
         self._meter = _UNMETERED
         self._max_publish = largest_packet(link, adapter.settings)
         self._patience_ms = 0
@@ -84,7 +84,7 @@ class Connection:
         link, meter, size, at = self._link, self._meter, len(data), 0
         while size - at >= 2 and (parting or not link.closing) and not self._logging_in:
             attendant = self._attendant
-            if attendant is not None and attendant.waiting:
+            if attendant is not None and (attendant.waiting or link.spent(at)):
                 self._deferred = data[at:]
                 break
             first, length, start = data[at], data[at + 1], at + 2

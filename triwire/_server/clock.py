@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from time import monotonic_ns, time_ns
 from typing import Final, TypeVar
 
-from broker.clock import Timer
+from broker.clock import TURN_MS, Timer
 
 T = TypeVar("T")
 
@@ -22,7 +23,10 @@ class LoopClock:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
-        self._call_soon = loop.call_soon
+        self._actions: deque[Callable[[], None]] = deque()
+        self._called = False  # the loop is going to call `_on_call`
+        self._called_at = 0
+        self._posted = False  # or `_on_post`
         self._threads = ThreadPoolExecutor(THREADS, "aside")
         self._epoch = time_ns() // NS_PER_MS - monotonic_ns() // NS_PER_MS
         self._next_wall_check = 0
@@ -35,7 +39,16 @@ class LoopClock:
         return self._epoch + steady
 
     def soon(self, action: Callable[[], None]) -> None:
-        self._call_soon(action)
+        self._actions.append(action)
+        if not self._called:
+            self._call()
+
+    def post(self, action: Callable[[], None]) -> None:
+        """As `soon`, from any thread."""
+        self._actions.append(action)
+        if not self._posted:
+            self._posted = True
+            self._loop.call_soon_threadsafe(self._on_post)
 
     def after(self, delay_ms: int, action: Callable[[], None]) -> LoopTimer:
         return LoopTimer(self, self._loop, delay_ms, action)
@@ -50,11 +63,37 @@ class LoopClock:
             context = {"message": "work off the loop failed", "exception": error}
             self._loop.call_soon_threadsafe(self._loop.call_exception_handler, context)
         else:
-            self._loop.call_soon_threadsafe(done, result)
+            self.post(lambda: done(result))
 
     def close(self) -> None:
         """Wait for the work that has been put aside."""
         self._threads.shutdown()
+
+    def _call(self) -> None:
+        self._called, self._called_at = True, monotonic_ns()
+        self._loop.call_soon(self._on_call)
+
+    def _on_call(self) -> None:
+        self._called = False
+        # However many sockets are busy, the work that they leave gets a third of the time.
+        self._work(max(TURN_MS * NS_PER_MS, (monotonic_ns() - self._called_at) // 2))
+
+    def _on_post(self) -> None:
+        self._posted = False
+        if not self._called:
+            self._work(TURN_MS * NS_PER_MS)
+
+    def _work(self, budget_ns: int) -> None:
+        """Run the actions that wait now, leaving the rest for after the sockets have been read."""
+        actions, until = self._actions, monotonic_ns() + budget_ns
+        try:
+            for _ in range(len(actions)):
+                actions.popleft()()
+                if monotonic_ns() >= until:
+                    break
+        finally:
+            if actions and not self._called:
+                self._call()
 
 
 class LoopTimer:
@@ -70,7 +109,7 @@ class LoopTimer:
         self._clock = clock
         self._loop = loop
         self._due = clock.now() + delay_ms
-        self._action = action
+        self._action: Callable[[], None] | None = action
         self._handle: Timer | None = None
         self._wait(delay_ms)
 
@@ -83,9 +122,15 @@ class LoopTimer:
             self._wait(early)
         else:
             self._handle = None
-            self._action()
+            self._clock.soon(self._act)  # thousands may fall due together
+
+    def _act(self) -> None:
+        action, self._action = self._action, None
+        if action is not None:
+            action()
 
     def cancel(self) -> None:
+        self._action = None
         if self._handle is not None:
             self._handle.cancel()
             self._handle = None

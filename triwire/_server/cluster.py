@@ -7,7 +7,7 @@ import os
 import socket
 import ssl
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 from ipaddress import ip_address
@@ -30,8 +30,9 @@ ON_EVERY_MACHINE: Final = ("127.0.0.1", "::1", "localhost", "0.0.0.0", "::")
 VALID: Final = (datetime(2000, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC))
 
 
-def open_store(settings: ServerSettings) -> PostgresStore:
-    post = asyncio.get_running_loop().call_soon_threadsafe
+def open_store(
+    settings: ServerSettings, post: Callable[[Callable[[], None]], None]
+) -> PostgresStore:
     name = settings.node_name or _default_name(settings)
     return PostgresStore(settings.store, post, name, settings.lease_ms)
 

@@ -107,8 +107,7 @@ def _endpoints(config: Config) -> list[Endpoint]:
 async def _start_node(
     config: Config, running: AsyncExitStack, in_memory: bool
 ) -> tuple[Node, dict[str, Connect]]:
-    loop = asyncio.get_running_loop()
-    clock = LoopClock(loop)
+    clock = LoopClock(asyncio.get_running_loop())
     running.callback(clock.close)
     store: Store
     registry: Registry | None = None
@@ -117,11 +116,11 @@ async def _start_node(
     elif config.server.store:
         with needing_postgres():
             from triwire._server.cluster import open_store
-        store = shared = open_store(config.server)
+        store = shared = open_store(config.server, clock.post)
         registry = shared.registry
     else:
         directory = Path(config.server.data_dir).expanduser()
-        store = LocalStore(directory, loop.call_soon_threadsafe, config.section(StoreSettings))
+        store = LocalStore(directory, clock.post, config.section(StoreSettings))
     running.callback(store.close)
     node = Node(config.section(CoreSettings), clock, store, registry)
     running.push_async_callback(_stop_node, node)

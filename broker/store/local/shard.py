@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from broker.store.changes import Change, Entry
 from broker.store.interface import Pairs, Seek, Span, StoreError
+from broker.store.local.encoding import encode
 from broker.store.local.index import Index
 from broker.store.local.reader import Reader
-from broker.store.local.steps import encode
 from broker.store.local.writer import Waiting, Writer
 
 T = TypeVar("T")
