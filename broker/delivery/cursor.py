@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Final
 
@@ -46,6 +47,9 @@ class Cursor:
     def limit(self) -> int:
         """The offset up to which the log may be read."""
         return self.log.visible
+
+    def read(self, offset: int, done: Callable[[list[Entry], int], None]) -> None:
+        self.log.fetch(offset, PAGE_BYTES, done)
 
     def items(self, entry: Entry) -> list[Item]:
         return unpack(entry, UNREAD.address)
@@ -175,7 +179,7 @@ class Cursor:
                 self._absorb(offset, entries, end)
                 self.source.dispatch()
 
-        self.log.fetch(offset, PAGE_BYTES, fetched)
+        self.read(offset, fetched)
 
     def _absorb(self, start: int, entries: list[Entry], end: int) -> None:
         limit = self.limit()

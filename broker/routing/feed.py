@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Final
 
 from broker import keys
 from broker.envelope import MESH, Address, Envelope, Item
-from broker.log import PAGE_BYTES
 from broker.packing import ROUTED, unpack
 from broker.queues.queue import Queue
 from broker.store.changes import Entry
+from broker.topics.portions import Portions
 
 if TYPE_CHECKING:
     from broker.topics.partition import Partition
@@ -22,7 +22,8 @@ KIND: Final = "feed"
 
 
 class Position:
-    def __init__(self, offset: int, queue: Queue | None) -> None:
+    def __init__(self, partition: Partition, offset: int, queue: Queue | None) -> None:
+        self.portions = Portions(partition)
         self.offset = offset
         self.queue = queue  # None for the position that serves everyone else
         self.busy = False  # waiting for a page, or for room
@@ -46,11 +47,11 @@ class Feed:
 
     def restore(self, record: bytes) -> None:
         offset, behind = keys.unpack(record, tuple[int, dict[int, int]])
-        self._lead = Position(offset, None)
+        self._lead = Position(self._partition, offset, None)
         queues = self._space.queues.by_id
         for id, start in behind.items():
             if id in queues:
-                self._behind[queues[id]] = Position(start, queues[id])
+                self._behind[queues[id]] = Position(self._partition, start, queues[id])
         self._space.journal.soon(self.advance)
 
     def expect(self, transactional: bool) -> None:
@@ -59,7 +60,7 @@ class Feed:
             return
         # Who will be listening when a transaction commits is not known yet.
         if transactional or self._heard():
-            self._lead = Position(self._log.end, None)
+            self._lead = Position(self._partition, self._log.end, None)
             self._touch()
 
     def advance(self) -> None:
@@ -115,7 +116,7 @@ class Feed:
                 self._go_on(position)
 
         position.busy = True
-        self._log.fetch(position.offset, PAGE_BYTES, fetched)
+        position.portions.fetch(position.offset, fetched)
 
     def _go_on(self, position: Position) -> None:
         journal, queue = self._space.journal, position.queue
@@ -179,7 +180,7 @@ class Feed:
                 elif position.queue is not None:
                     return False
                 else:
-                    self._behind[target] = Position(item.offset, target)
+                    self._behind[target] = Position(self._partition, item.offset, target)
                     self._space.journal.soon(self.advance)
         return True
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Final
 
 from broker.access.user import Right
@@ -17,6 +17,7 @@ from broker.errors import BrokerError, Conflict
 from broker.message import USUAL
 from broker.packing import unpack
 from broker.store.changes import Entry
+from broker.topics.portions import Portions
 
 if TYPE_CHECKING:
     from broker.client import Client
@@ -33,6 +34,7 @@ class TopicCursor(Cursor):
         super().__init__(reader, partition.index, partition.log)
         self.reader = reader
         self.partition = partition
+        self._portions = Portions(partition)
 
     @property
     def unread(self) -> int:
@@ -49,6 +51,9 @@ class TopicCursor(Cursor):
 
     def limit(self) -> int:
         return self.partition.stable
+
+    def read(self, offset: int, done: Callable[[list[Entry], int], None]) -> None:
+        self._portions.fetch(offset, done)
 
     def items(self, entry: Entry) -> list[Item]:
         if entry.base >= self.limit() or not self.partition.visible(entry):

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Final
 from broker.envelope import Item
 from broker.packing import unpack
 from broker.queues.browse import PAGE_LIMIT_BYTES
-from broker.topics.errands import page
+from broker.store.changes import Entry
+from broker.topics.errands import Answer
 from broker.topics.lookup import first_since
+from broker.topics.portions import Portions
 
 if TYPE_CHECKING:
     from broker.topics.partition import Partition
@@ -22,11 +24,12 @@ async def browse(partition: Partition, offset: int, limit: int) -> tuple[list[It
     """An errand: the messages from an offset, and the offset to go on from."""
     found: list[Item] = []
     room, stop = PAGE_LIMIT_BYTES, partition.stable
+    portions = Portions(partition)
     for _ in range(MAX_READS):
         offset = max(offset, partition.log.start)
-        entries = await page(partition.log, offset) if offset < stop else []
-        if not entries:
+        if offset >= stop:
             return found, stop
+        entries, end = await _portion(portions, offset)
         for entry in entries:
             if entry.base < stop and partition.visible(entry):
                 for item in unpack(entry, partition.topic.address):
@@ -35,8 +38,12 @@ async def browse(partition: Partition, offset: int, limit: int) -> tuple[list[It
                         room -= item.envelope.size
                         if len(found) >= limit or room <= 0:
                             return found, item.offset + 1
-        offset = min(entries[-1].end, stop)
+        offset = min(end, stop)
     return found, offset
+
+
+def _portion(portions: Portions, offset: int) -> Answer[tuple[list[Entry], int]]:
+    return Answer(lambda done: portions.fetch(offset, lambda entries, end: done((entries, end))))
 
 
 async def offset_at(partition: Partition, time: int) -> int:

@@ -28,6 +28,9 @@ class Layout(Protocol[Piece]):
     def rebuilt(self, entry: Entry, kept: list[Record[Piece]]) -> bytes:
         """The entry's data with only some of its records, at their offsets and times."""
 
+    def pieces(self, entry: Entry, most: int) -> Iterator[Entry]:
+        """The entry as several of about so many records. Each ends with its last record."""
+
 
 class _Packed:
     """Messages that came one by one. Their timestamp in a topic is their arrival."""
@@ -40,6 +43,9 @@ class _Packed:
 
     def rebuilt(self, entry: Entry, kept: list[Record[Item]]) -> bytes:
         return pack_rows([record.piece for record in kept], entry.base)
+
+    def pieces(self, entry: Entry, most: int) -> Iterator[Entry]:
+        yield entry  # `ENTRY_BYTES` keeps it short
 
 
 layouts: Final[dict[int, Layout[Any]]] = {codecs.PACKED: _Packed()}

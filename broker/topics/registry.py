@@ -18,6 +18,7 @@ from broker.routing.destination import TOPIC
 from broker.topics import compaction, isolation, producers
 from broker.topics.config import TopicConfig
 from broker.topics.partition import Partition
+from broker.topics.portions import Turnstile
 from broker.topics.topic import Topic
 from broker.topics.upkeep import Upkeep
 from broker.transactions.coordinator import Transactions
@@ -46,6 +47,7 @@ class Topics:
         self.by_uuid: dict[bytes, Topic] = {}
         self.by_log: dict[int, Partition] = {}
         self.upkeep = Upkeep(space.journal)
+        self.turnstile: Turnstile = Turnstile(space.journal)
         self.transactions = Transactions(space)
 
     def __contains__(self, name: str) -> bool:

@@ -11,7 +11,14 @@ from broker.store.changes import Entry
 from broker.topics.isolation import Marker
 from broker.topics.layouts import Record, layouts
 from protocols.kafka.records import compression
-from protocols.kafka.records.batch import LENGTH_END, LOG_APPEND_TIME, MAGIC_AT, PLACE, Batch
+from protocols.kafka.records.batch import (
+    CODEC_MASK,
+    LENGTH_END,
+    LOG_APPEND_TIME,
+    MAGIC_AT,
+    PLACE,
+    Batch,
+)
 from protocols.kafka.records.builder import BatchBuilder, Framing, marker_batch
 
 
@@ -85,6 +92,18 @@ class BatchLayout:
         batch.max_timestamp = max(record.timestamp for record in kept)
         plain = b"".join([record.piece for record in kept])
         return batch.sealed(compression.compress(batch.codec, plain))
+
+    def pieces(self, entry: Entry, most: int) -> Iterator[Entry]:
+        batch = Batch(entry.data)
+        record = batch.walk()
+        batch.attributes &= ~CODEC_MASK
+        while record.end < len(record.data):
+            start = record.end
+            batch.count = record.leap(most)
+            data = batch.sealed(record.data[start : record.end])
+            count, flags = record.offset_delta + 1, entry.flags
+            times = entry.arrival, entry.produced
+            yield Entry(entry.base, count, entry.encoding, flags, *times, entry.producer, data)
 
 
 def register() -> None:

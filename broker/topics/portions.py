@@ -1,0 +1,116 @@
+"""Reads a partition in portions that one turn of the loop can take apart into messages.
+
+A page is bounded in bytes, and can still hold a quarter of a million records.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Final
+
+from broker.clock import Timer
+from broker.journal import Journal
+from broker.log import PAGE_BYTES
+from broker.setting import SECOND
+from broker.store.changes import Entry
+from broker.topics.errands import RECORDS_A_TURN, Pace
+from broker.topics.layouts import layouts
+
+if TYPE_CHECKING:
+    from broker.topics.partition import Partition
+
+# The rest of a page may be megabytes that no cache counts, so only a busy reader keeps it.
+KEEP_MS: Final = SECOND
+
+Done = Callable[[list[Entry], int], None]
+# Entries, and the offset to go on from. None stands for a portion that was passed over.
+Cutting = Iterator[tuple[list[Entry], int] | None]
+
+
+class Turnstile:
+    """Holds all the readers of a namespace together to a turn's worth of records, in order."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._pace = Pace()
+        self._waiting: deque[Callable[[], int]] = deque()
+        self._shut = False
+
+    def enter(self, work: Callable[[], int]) -> None:
+        """Do work, now if there is room in this turn. It says how many records it took."""
+        self._waiting.append(work)
+        if not self._shut:
+            self._admit()
+
+    def _admit(self) -> None:
+        self._shut, spent = True, False
+        try:
+            while self._waiting and not spent:
+                spent = self._pace.due(self._waiting.popleft()())
+        finally:  # one reader's fault must not strand the others
+            self._shut = spent or bool(self._waiting)
+            if self._shut:
+                self._journal.soon(self._admit)
+
+
+class Portions:
+    """One reader's way through a partition. It is quickest if it goes on from where it was."""
+
+    def __init__(self, partition: Partition) -> None:
+        self._log = partition.log
+        self._turnstile = partition.topic.space.topics.turnstile
+        self._rest: Cutting | None = None
+        self._rest_start = self._rest_end = 0
+        self._timer: Timer | None = None
+
+    def fetch(self, offset: int, done: Done) -> None:
+        """As `Log.fetch`. A long batch comes as several, each with some of its records."""
+
+        def fetched(entries: list[Entry], end: int) -> None:
+            self._queue(_cut(entries, offset, end), offset, end, done)
+
+        rest = self._rest
+        self._forget()
+        if rest is not None and offset == self._rest_start:
+            self._log.journal.soon(partial(self._queue, rest, offset, self._rest_end, done))
+        else:
+            self._log.fetch(offset, PAGE_BYTES, fetched)
+
+    def _queue(self, cutting: Cutting, offset: int, end: int, done: Done) -> None:
+        self._turnstile.enter(partial(self._give, cutting, offset, end, done))
+
+    def _give(self, cutting: Cutting, offset: int, end: int, done: Done) -> int:
+        portion = next(cutting)
+        if portion is None:
+            self._queue(cutting, offset, end, done)
+            return RECORDS_A_TURN // 10  # passing over records is that much quicker
+        entries, onward = portion
+        if onward < end:
+            self._forget()
+            self._rest, self._rest_start, self._rest_end = cutting, onward, end
+            self._timer = self._log.journal.clock.after(KEEP_MS, self._forget)
+        done(entries, onward)
+        return onward - offset
+
+    def _forget(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        self._rest = self._timer = None
+
+
+def _cut(entries: list[Entry], start: int, end: int) -> Cutting:
+    portion: list[Entry] = []
+    for entry in entries:
+        long = entry.count > RECORDS_A_TURN
+        for piece in layouts[entry.encoding].pieces(entry, RECORDS_A_TURN) if long else (entry,):
+            if piece.end <= start:
+                yield None
+                continue
+            if portion and piece.end - start > RECORDS_A_TURN:
+                start = portion[-1].end
+                yield portion, start
+                portion = []
+            portion.append(piece)
+    yield portion, end
