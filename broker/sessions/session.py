@@ -67,6 +67,7 @@ class Session:
             self.will.discard()
         if will is not None:
             will.store()
+            self.mark = self._space.journal.mark()  # even for a session that is not stored
         self.will = will
         self.presence = Presence.CONNECTED
         self._save(record)

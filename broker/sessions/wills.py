@@ -10,6 +10,7 @@ from broker.envelope import Envelope, Item
 from broker.errors import BrokerError
 from broker.message import PLAIN
 from broker.packing import pack_rows, unpack_rows
+from broker.routing.destination import REFUSED
 from broker.routing.mesh import MQTT
 from broker.sessions.records import WILL, StoredWill
 
@@ -59,7 +60,10 @@ class Will:
             caller = space.caller(MQTT, space.author(self._author))
             route = space.router.route(caller, address.exchange, address.key, sender)
             now = space.clock.now()
-            space.sessions.publish(route, envelope.resent(now, address, envelope.handling))
+            sent = envelope.resent(now, address, envelope.handling)
+            if space.sessions.publish(route, sent) & REFUSED:
+                why = space.refusal or "a destination is full"
+                log.warning("the will on %r was not kept everywhere: %s", address.subject, why)
         except BrokerError as error:
             space.discards["will_denied"] += 1
             log.warning("the will on %r was not published: %s", address.subject, error)

@@ -182,6 +182,30 @@ def test_the_end_of_the_broker_publishes_each_will_once(ending, expiry):
     assert rig.subscribed("last").receive().retain
 
 
+def test_a_will_is_stored_before_a_session_without_expiry_is_welcomed():
+    rig = Rig()
+    rig.queue("wills", ["last"])
+    rig.stepping = True
+    client = rig.dial()
+
+    client.send(client.connect_packet(will=delayed(0)))
+    while not client.socket.unread:
+        rig.turn()
+    rig.crash()
+
+    assert rig.drain("wills") == ["gone"]
+
+
+def test_a_will_that_is_refused_is_logged(caplog):
+    rig = Rig()
+    rig.queue("wills", ["last"], max_messages=1, overflow="reject-publish")
+    rig.broadcast("last", "in the way")
+
+    rig(will=delayed(0)).vanish()
+
+    assert "the will on 'last' was not kept everywhere: a destination is full" in caplog.text
+
+
 def test_a_wills_expiry_counts_from_its_publication():
     rig = Rig()
     watcher = rig.subscribed("last")
