@@ -22,8 +22,7 @@ KINDS = {"broker": BrokerSimulation, "store": StoreSimulation}
 def main(first, stop, kind, without):
     """Run the seeds from FIRST up to STOP."""
     seeds = range(first, stop or first + 1)
-    if len(seeds) > 1:
-        logging.disable()
+    logging.basicConfig(handlers=[logging.NullHandler() if stop else logging.StreamHandler()])
     tally, failed = Counter(), []
     for seed in seeds:
         try:

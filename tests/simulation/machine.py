@@ -14,7 +14,7 @@ class Crash(BaseException):
 
 
 class Escape(BaseException):
-    """Carries another thread's exception past the handlers of the thread that it ran within."""
+    """Carries an exception past the handlers of the code under test."""
 
 
 class Sync(Enum):

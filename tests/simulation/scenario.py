@@ -33,6 +33,17 @@ class Scenario:
         if self.receivers:
             self.session.random.choice(list(self.receivers.values())).act()
 
+    def refused(self):
+        """Publishers are being refused, as they are while checkpoints fail."""
+
+    def drain(self):
+        """Take and answer all that is left, and say whether there was anything."""
+        return sum(receiver.drain() for receiver in self.receivers.values())
+
+    def check_drained(self):
+        for receiver in self.receivers.values():
+            receiver.check_drained()
+
     def make_queue(self, name, subscriptions=(), **policy):
         space, client = self.session.space, self.session.client
         queue = space.queues.create(client, name, QueueDefinition(Policy(**policy)))

@@ -1,14 +1,25 @@
 """One client's connection to the simulated broker. A crash or a failed commit ends it."""
 
+from types import SimpleNamespace
+
 from broker.delivery.consumer import Consumer
 from broker.envelope import DURABLE, wrap
 from broker.message import Message
 from broker.packing import SHARED_BYTES, unpack
+from protocols.listener import Listener
+from protocols.mqtt.adapter import MqttAdapter
+from protocols.mqtt.settings import MqttSettings
 from tests.simulation.mailbox import Mailbox
+
+MQTT_SETTINGS = MqttSettings(mqtt_sys_interval_ms=0)
+
+
+def number_in(body):
+    return int(body.partition(b" ")[0]) if body else None
 
 
 def number_of(item):
-    return int(item.message().body.partition(b" ")[0])
+    return number_in(item.message().body)
 
 
 class Session:
@@ -22,6 +33,13 @@ class Session:
         self.client = node.connect("amqp", ("127.0.0.1", 1), "simulated", user, None, self._dropped)
         self.space = self.client.space
         self._unasked = []
+        self.mqtt = SimpleNamespace(  # all that a `Pipe` needs of its rig
+            adapter=MqttAdapter(node, MQTT_SETTINGS, "simulated"),
+            listener=Listener("mqtt"),
+            clock=node.clock,
+            pipes=[],
+            stepping=True,
+        )
 
     def _dropped(self, _error):
         self.open = False

@@ -1,5 +1,6 @@
 """The course of every simulation: start, check, work under faults, crash, and start again."""
 
+import logging
 import random
 from collections import Counter
 from contextlib import suppress
@@ -15,6 +16,14 @@ from tests.store.driver import TINY
 LIVES = 5
 MOST_ACTIONS = 60  # in one life
 SETTINGS = StoreSettings(min_free_disk=0, checkpoint_interval=2000)
+
+
+class Tripwire(logging.Handler):
+    """The broker logs an exception in a callback and carries on, and most checks are in those."""
+
+    def emit(self, record):
+        if record.exc_info:
+            raise Escape from record.exc_info[1]
 
 
 class Simulation:
@@ -33,10 +42,14 @@ class Simulation:
 
     def run(self):
         """Returns counts of what happened."""
+        logger, tripwire = logging.getLogger("triwire"), Tripwire()
+        logger.addHandler(tripwire)
         try:
             self._run()
         except Escape as escape:
             raise escape.__cause__ from None
+        finally:
+            logger.removeHandler(tripwire)
         return self.tally
 
     def _run(self):

@@ -1,6 +1,5 @@
 """A quick share of the simulation. `python -m tests.simulation SEED` replays a failure."""
 
-import logging
 from collections import Counter
 
 import pytest
@@ -11,13 +10,6 @@ from tests.simulation.store_alone import StoreSimulation
 from tests.simulation.whole_broker import BrokerSimulation
 
 KINDS = pytest.mark.parametrize("kind", [BrokerSimulation, StoreSimulation])
-
-
-@pytest.fixture(autouse=True)
-def quiet():
-    logging.disable()
-    yield
-    logging.disable(logging.NOTSET)
 
 
 def run(kind, seeds, without=None):

@@ -4,12 +4,18 @@ from itertools import count
 
 from broker.node import Node
 from broker.settings import CoreSettings
+from protocols import link
+from tests.simulation.mqtt import Lifetimes, Retained, Telemetry
 from tests.simulation.queues import DeadLetters, Definitions, FanOut, Work
 from tests.simulation.session import Session
 from tests.simulation.simulation import Simulation
 from tests.simulation.topics import Compaction, Orders, Retention, Transactions
 
-SCENARIOS = (Work, DeadLetters, FanOut, Definitions, Orders, Retention, Compaction, Transactions)
+SCENARIOS = (
+    *(Work, DeadLetters, FanOut, Definitions),
+    *(Orders, Retention, Compaction, Transactions),
+    *(Telemetry, Retained, Lifetimes),
+)
 # Longer than any delay, retry or expiry in a scenario.
 LONGEST_WAIT_MS = 2000
 
@@ -23,12 +29,16 @@ class BrokerSimulation(Simulation):
         # A small cache sends backlogs, even transient ones, through the store.
         self._settings = CoreSettings(cache_bytes=self.random.choice((0, 3000, 1 << 20)))
         self._declared = False
+        self._node = None
 
     def begin(self):
+        link._outbox.links.clear()  # What the last process had yet to write has gone with it.
+        self._notice_refusal()
         self._node = Node(self._settings, self.clock, self.store)
         self._connect()
 
     def act(self):
+        self._notice_refusal()
         if not self._session.open and self._node.ready:
             self._connect()
         if self._ready():
@@ -43,6 +53,11 @@ class BrokerSimulation(Simulation):
         self._session.confirm(lambda: None)
         self.restart()
         self._drain()
+
+    def _notice_refusal(self):
+        if self._node and self._node.disk_low:
+            for scenario in self._scenarios:
+                scenario.refused()
 
     def _connect(self):
         session = self._session = Session(self._node, self.random, self._numbers, self.tally)
@@ -73,13 +88,13 @@ class BrokerSimulation(Simulation):
         return True
 
     def _drain(self):
-        receivers = [each for scenario in self._scenarios for each in scenario.receivers.values()]
         quiet_rounds = 0
         while quiet_rounds < 3:
             self.clock.run()
             assert self._ready()
             self.clock.run()
-            quiet_rounds = 0 if sum(each.drain() for each in receivers) else quiet_rounds + 1
+            busy = sum(scenario.drain() for scenario in self._scenarios)
+            quiet_rounds = 0 if busy else quiet_rounds + 1
             self.clock.advance(LONGEST_WAIT_MS if quiet_rounds == 1 else 10)
-        for receiver in receivers:
-            receiver.check_drained()
+        for scenario in self._scenarios:
+            scenario.check_drained()
