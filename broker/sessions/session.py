@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import Enum
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -78,13 +79,7 @@ class Session:
 
     def confirm(self, reply: Callable[[], None]) -> None:
         """Run `reply` once the session's changes are stored; deliveries then go on behind it."""
-        outbound = self.outbound
-
-        def stored() -> None:
-            if outbound is not None and outbound is self.outbound:
-                reply()
-                outbound.hold(False)
-
+        stored = partial(self._confirmed, self.outbound, reply)
         self.subscriptions.catch_up(lambda: self._space.journal.when_marked(self.mark, stored))
 
     def sign_off(self, expiry_ms: int | None, keep_will: bool) -> None:
@@ -138,8 +133,7 @@ class Session:
         self.presence = Presence.ENDED
         self.close()
         del space.sessions.by_name[self.name]
-        for text in list(self.subscriptions.by_text):
-            self.subscriptions.remove(text)
+        self.subscriptions.end()
         for receipt in list(self.receipts):
             self.release(receipt)
         space.queues.remove(self.queue)
@@ -149,6 +143,7 @@ class Session:
     def close(self) -> None:
         if self._alarm is not None:
             self._alarm.cancel()
+            self._alarm = None
 
     def route(self, outbound: Outbound, subject: str) -> Route:
         """Raises `Denied` or `Invalid`."""
@@ -176,6 +171,11 @@ class Session:
             else:
                 journal.put(key, keys.pack(record))
             self.mark = journal.mark()
+
+    def _confirmed(self, outbound: Outbound | None, reply: Callable[[], None]) -> None:
+        if outbound is not None and outbound is self.outbound:
+            reply()
+            outbound.hold(False)
 
     def _save(self, record: StoredSession) -> None:
         self.record = record

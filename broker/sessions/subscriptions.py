@@ -100,6 +100,7 @@ class Subscriptions:
             return False
         if held.consumer is not None:
             held.consumer.cancel()
+            held.consumer = None
         if held.binding is not None:
             self._space.router.unsubscribe(held.binding)
         if held.share is not None:
@@ -109,6 +110,12 @@ class Subscriptions:
         self._exclusions.pop(text, None)
         self.session.store(self._key(text), None)
         return True
+
+    def end(self) -> None:
+        """Remove them all, and let go of the session, so that both are freed at once."""
+        for text in list(self.by_text):
+            self.remove(text)
+        del self.session
 
     def resume(self, outbound: Outbound) -> None:
         """The client is back. It loses its subscription to a queue that will not have it."""
