@@ -169,6 +169,9 @@ class Machine:
     def database(self, name):
         return SimulatedDatabase(self, self._inode(name, DatabaseInode))
 
+    def capacity(self):
+        return self._disk.capacity
+
     def free(self):
         return max(0, self._disk.capacity - self._disk.used())
 
