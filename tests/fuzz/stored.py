@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from broker.store.changes import Append, DeleteLog, Drop, Erase, Put, Replace, Trim
-from broker.store.local import frames, steps
+from broker.store.local import encoding, frames
 from tests.store.driver import entry
 
 MARK, SEGMENT = b"the mark", 1
@@ -18,7 +18,7 @@ def _written():
     """The segment, and its frames by position."""
     data, found = b"", {}
     for changes in COMMITS:
-        commit, pieces = steps.encode("shard", changes)
+        commit, pieces = encoding.encode("shard", changes)
         found[len(data)], parts = frames.build(MARK, SEGMENT, len(data), [commit], pieces)
         data += b"".join(parts)
     return data, found
@@ -31,7 +31,11 @@ def check_segment(data):
     """Exactly the untouched frames are read, and damage before one is never taken for a tear."""
     file = SimpleNamespace(read=lambda position, length: data[position : position + length])
     found = list(frames.FrameWalk(file, MARK, SEGMENT, len(data)).frames(0))
-    untouched = [it for at, it in FRAMES.items() if data[at : it.end] == WHOLE[at : it.end]]
+    untouched = [  # or lacking only the trailer, which says nothing that the checksum does not
+        it
+        for at, it in FRAMES.items()
+        if data[at : it.end] in (WHOLE[at : it.end], WHOLE[at : it.end - 1] + b"\0")
+    ]
 
     assert [it for it in found if isinstance(it, frames.Frame)] == untouched
     assert not any(isinstance(it, frames.Gap) and it.torn for it in found[:-1])
