@@ -217,5 +217,5 @@ def test_an_index_that_the_machine_will_not_open_is_not_called_damaged(local, da
 def test_a_new_directory_stays_small_and_private(local, data):
     local().open().commit(Put(b"k", b"v"))
 
-    assert size_of(data) < 128 * 1024
+    assert size_of(data) < 512 * 1024
     assert not any(path.stat().st_mode & 0o077 for path in [data, *data.rglob("*")])

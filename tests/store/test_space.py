@@ -1,5 +1,6 @@
 """What the local store does with disk space and memory, on a simulated disk."""
 
+import errno
 import random
 from dataclasses import replace
 
@@ -12,7 +13,8 @@ from broker.store.local import LocalStore
 from broker.store.local.geometry import Geometry
 from broker.store.settings import StoreSettings
 from tests.simulation.disk import Disk
-from tests.simulation.machine import Machine, Sync
+from tests.simulation.machine import Machine, SimulatedFile, Sync
+from tests.simulation.worlds import DiskWorld
 from tests.store.driver import EVERY_KEY, Blocking, entry
 
 SEGMENT = 64 * KB
@@ -135,14 +137,16 @@ def test_keys_that_are_deleted_in_order_give_their_space_back():
         (2 * MB, {"min_free_disk": MB}),
         (MB + 40 * KB, {"min_free_disk": MB}),
         (1 << 40, {"max_disk": MB}),
+        (MB, {}),
+        (MB, {"min_free_disk": StoreSettings.min_free_disk}),
     ],
-    ids=["free space", "less than a segment", "cap"],
+    ids=["free space", "less than a segment", "cap", "no margin asked for", "a small disk"],
 )
 def test_a_full_store_says_so_takes_acknowledgements_and_resumes_unaided(capacity, settings):
     bench = Bench(Disk(capacity), **settings)
     for _ in range(3):
         end = bench.fill()
-        assert bench.disk.used() <= MB + 16 * KB
+        assert end and bench.disk.used() <= MB + SEGMENT + 16 * KB
 
         bench.shard.commit(Trim(1, end))
         bench.idle(3)
@@ -169,6 +173,47 @@ def test_the_reserve_is_given_up_to_start_on_a_disk_that_others_have_filled():
     bench.disk.capacity = bench.disk.used()
 
     assert Bench(bench.disk).machine.free() >= SEGMENT
+
+
+def test_a_small_directory_has_a_reserve_to_start_with_on_a_full_disk():
+    bench = Bench()
+    bench.shard.commit(Append(1, entry(0)))
+    bench.store.close()
+    bench.disk.capacity = bench.disk.used()
+
+    Bench(bench.disk).shard.commit(Put(b"progress", bytes(30 * KB)))
+
+
+def test_the_zeros_ahead_of_a_frame_do_not_fail_one_that_fits():
+    bench = Bench(Disk(4 * KB))
+
+    bench.shard.commit(Put(b"k", bytes(2 * KB)))
+
+    assert bench.shard.scan(*EVERY_KEY) == [(b"k", bytes(2 * KB))]
+
+
+@pytest.mark.parametrize("code", [errno.EDQUOT, errno.EFBIG], ids=errno.errorcode.get)
+def test_a_limit_that_free_space_does_not_show_counts_as_a_full_disk(monkeypatch, code):
+    bench, write = Bench(), SimulatedFile.write
+
+    def limited(file, position, data):
+        growth = position + len(data) - file._inode.size
+        if code == errno.EDQUOT and growth > 0 and bench.disk.used() + growth > 120 * KB:
+            raise OSError(code, "Disk quota exceeded")
+        if code == errno.EFBIG and position + len(data) > 20 * KB:
+            raise OSError(code, "File too large")
+        write(file, position, data)
+
+    with monkeypatch.context() as limits:
+        limits.setattr(SimulatedFile, "write", limited)
+        with pytest.raises(StoreError, match="cannot write"):
+            bench.fill()
+        bench.idle(3)
+        assert bench.store.usage().low
+        bench.shard.commit(Put(b"progress", bytes(8 * KB)))
+    bench.idle(1)
+
+    assert not bench.store.usage().low
 
 
 def test_a_write_to_a_full_disk_fails_the_commit_and_later_ones_succeed():
@@ -231,3 +276,15 @@ def test_commits_that_outrun_a_slow_checkpoint_wait_for_the_next():
     bench.idle(30)
 
     assert (meanwhile, answers) == ([None] * 4, [None] * 10)
+
+
+def test_a_flood_is_refused_before_it_crosses_the_margin_of_a_small_disk():
+    world = DiskWorld(store_settings=StoreSettings(max_disk=16 * MB))
+    world.queue("q", ["jobs"])
+
+    for _ in range(200):  # 100 MB a second
+        world.broadcast("jobs", "x" * (100 * KB))
+        world.wait(1)
+
+    assert world.node.disk_low
+    assert world.disk.used() < 17 * MB

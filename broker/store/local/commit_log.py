@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 from contextlib import closing, suppress
 from typing import Final
 
@@ -59,8 +60,10 @@ class CommitLog:
             parts.append(bytes(self._size - frame.end))
         try:
             self._file.write(self.end, b"".join(parts))
-        except OSError:
+        except OSError as error:
             self._ragged = True
+            # Under a limit on the size of files, only a new segment can take more.
+            self._rolling = error.errno == errno.EFBIG and self.end > SEGMENT_HEADER
             with suppress(OSError):
                 self._cut_tail()
             raise
@@ -84,7 +87,9 @@ class CommitLog:
     def _padding(self, frame: Frame) -> int:
         if frame.end - frame.position > LARGEST_PADDED_FRAME:
             return 0
-        room = max(0, self._geometry.segment - frame.end)
+        # On a disk that is nearly full, the zeros must not be what fails a frame.
+        spare = self._segments.host.free() // 2 - (frame.end - frame.position)
+        room = max(0, min(self._geometry.segment - frame.end, spare))
         return min(max(frame.end, LEAST_PADDING), self._geometry.padding, room)
 
     def _cut_tail(self) -> None:

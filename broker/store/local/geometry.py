@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from broker.setting import KB, MB
-from broker.store.settings import StoreSettings
 
 
 @dataclass(frozen=True)
@@ -28,9 +27,3 @@ class Geometry:
     upkeep: int = 4 * MB
     # Bytes of index pages kept in memory after use: room for a round of upkeep and for readers.
     cache: int = 8 * MB
-
-    @classmethod
-    def of(cls, settings: StoreSettings) -> Geometry:
-        if settings.max_disk:
-            return cls(segment=max(64 * KB, min(settings.segment_size, settings.max_disk // 16)))
-        return cls(segment=settings.segment_size)

@@ -90,6 +90,9 @@ class Host(Protocol):
     def database(self, name: str) -> Database:
         """If the file's content is at fault, the error has no `errno`."""
 
+    def capacity(self) -> int:
+        """The size of the disk."""
+
     def free(self) -> int:
         """Bytes that the disk can still take."""
 

@@ -120,8 +120,7 @@ class Keeper:
         try:
             work()
         except (OSError, StoreError) as error:
-            if isinstance(error, OSError):
-                self._space.release_reserve()
+            self._space.failed(error)
             complaint = str(failure("checkpoint or clean", self._segments.host.path(ROOT), error))
             if complaint != self._complaint:
                 logger.error("%s", complaint)

@@ -39,11 +39,12 @@ class LocalStore:
         geometry: Geometry | None = None,
     ) -> None:
         host = SystemHost(directory) if isinstance(directory, Path) else directory
-        settings = settings or StoreSettings()
-        geometry = geometry or Geometry.of(settings)
         self._closed = False
         try:
             with ExitStack() as self._held:
+                host.make_directory(layout.ROOT)
+                settings = (settings or StoreSettings()).fitted(host.capacity())
+                geometry = geometry or Geometry(segment=settings.segment_size)
                 segments = self._recover(host, geometry)
                 self._start(segments, post, settings, geometry)
                 self._held = self._held.pop_all()
@@ -64,7 +65,6 @@ class LocalStore:
         self._held.close()
 
     def _recover(self, host: Host, geometry: Geometry) -> Segments:
-        host.make_directory(layout.ROOT)
         self._held.callback(layout.lock(host).close)
         if not layout.exists(host):
             layout.write_format(host)

@@ -150,6 +150,9 @@ class SystemHost:
     def database(self, name: str) -> SqliteDatabase:
         return SqliteDatabase(self._root / name)
 
+    def capacity(self) -> int:
+        return shutil.disk_usage(self._root).total
+
     def free(self) -> int:
         return shutil.disk_usage(self._root).free
 

@@ -124,7 +124,7 @@ class Writer:
         try:
             frame = self._log.append(commits, pieces)
         except Exception as error:  # Whatever went wrong, the commits must be answered.
-            self._space.release_reserve()
+            self._space.failed(error)
             return failure("write to", self._host.path(SEGMENTS), error)
         return self._apply(frame)
 
