@@ -1,5 +1,7 @@
 """`triwire check`, `repair` and `backup` on directories that a store wrote."""
 
+import errno
+import os
 import random
 import shutil
 import threading
@@ -90,6 +92,7 @@ def test_repair_keeps_all_but_the_damaged_entry_and_reuses_no_offset(local, data
 
     assert status == 0
     assert "lost: shard '/', log 7: offsets 3 to 3" in output
+    assert output.startswith((data / "damaged-1" / "report.txt").read_text())
     assert segment(data / "damaged-1").read_bytes() == damaged
     assert not check(data).damage
     shard = local().open()
@@ -199,6 +202,57 @@ def test_a_backup_under_writes_and_cleaning_is_the_state_after_one_commit(local,
         assert count >= floor
         assert restored.bases(2) == list(range(count))
         assert restored.bases(1) == list(range(count))[-1:]
+
+
+@pytest.mark.parametrize("name", ["copy", "repaired", "segments/copy"])
+def test_a_backup_is_not_put_within_its_source(data, filled, name):
+    before = sorted(data.rglob("*"))
+
+    status, output = run(storage.backup, data, data / name)
+
+    assert (status, sorted(data.rglob("*"))) == (1, before)
+    assert "is within the data directory" in output
+
+
+def test_a_backup_that_fails_leaves_nothing_and_can_be_run_again(
+    data, filled, tmp_path, monkeypatch
+):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as disk:
+        disk.setattr(shutil, "copyfile", full)
+        assert "No space left on device" in run(storage.backup, data, tmp_path / "copy")[1]
+
+    assert not any((tmp_path / "copy").iterdir())
+    assert run(storage.backup, data, tmp_path / "copy")[0] == 0
+
+
+def test_a_backup_names_a_segment_that_is_missing(data, filled, tmp_path):
+    segment(data).unlink()
+
+    assert f"{segment(data)}: the file is missing" in run(storage.backup, data, tmp_path / "b")[1]
+
+
+def test_a_backup_that_was_cut_short_later_does_not_pass_for_whole(local, data, tmp_path):
+    fill(local().open())
+    backup(data, tmp_path / "copy")
+
+    os.truncate(segment(tmp_path / "copy"), segment(tmp_path / "copy").stat().st_size - 10)
+
+    assert "are gone" in check(tmp_path / "copy").damage[0]
+
+
+def test_a_repair_by_root_leaves_the_files_to_the_directorys_owner(data, filled, monkeypatch):
+    flip_in(segment(data), b"<body 3>")
+    given = {}
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    monkeypatch.setattr(os, "chown", lambda path, user, *_, **__: given.update({path.name: user}))
+
+    repair(data)
+
+    names = {"format", "index.sqlite", "segments", segment(data).name}
+    assert {given[name] for name in names} == {data.stat().st_uid}
 
 
 def test_a_backup_does_not_overwrite(data, filled, tmp_path):

@@ -1,5 +1,6 @@
 """Start-up on real files: a torn tail is cut off, and any other damage is named."""
 
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -9,6 +10,9 @@ import pytest
 from broker.store.changes import Append, Put
 from broker.store.interface import StoreError
 from broker.store.local.frames import SECTOR
+from broker.store.local.geometry import Geometry
+from broker.store.local.survey import check
+from compat.waiting import eventually
 from tests.store.driver import EVERY_KEY, TINY, entry
 from tests.store.files import flip, flip_in, segment, size_of, snapshot
 
@@ -21,11 +25,12 @@ def body(number):
 def killed(local, data, tmp_path):
     """A directory as SIGKILL leaves it after three commits, and where each frame ends."""
     shard = local(tmp_path / "running").open()
-    ends = []
+    ends, first_mark = [], (tmp_path / "running" / "watermark").read_bytes()
     for number in range(3):
         shard.commit(Append(1, entry(number, body(number))), Put(b"last", b"%d" % number))
         ends.append(len(segment(tmp_path / "running").read_bytes().rstrip(b"\0")))
     shutil.copytree(tmp_path / "running", data)
+    (data / "watermark").write_bytes(first_mark)  # As if the kill came before it was moved.
     return ends
 
 
@@ -176,6 +181,57 @@ def test_a_missing_segment_stops_start_up(local, data, number):
     segment(data, number).unlink()
 
     with pytest.raises(StoreError, match=rf"000{number}\.log: the file is missing"):
+        local()
+
+
+def test_an_unfinished_write_is_mentioned_and_is_no_damage(local, data, killed, caplog):
+    with segment(data).open("ab") as file:
+        file.write(b"junk")
+    finding = f"{segment(data)}: what follows byte {killed[2]} is a write that did not finish"
+
+    findings = check(data)
+    local()
+
+    assert (findings.damage, findings.unfinished) == ([], finding)
+    assert finding in caplog.text
+
+
+@pytest.fixture
+def killed_later(local, data, tmp_path):
+    """Two segments that no checkpoint covers, and a watermark that has caught up with them."""
+    running = tmp_path / "running"
+    shard = local(running, geometry=Geometry(segment=4096)).open()
+    shard.commit(Append(1, entry(0, bytes(4096))))
+    shard.commit(Append(1, entry(1, b"last")))
+    end = len(segment(running, 2).read_bytes().rstrip(b"\0")).to_bytes(4, "little")
+    eventually(lambda: (running / "watermark").read_bytes()[12:16] == end)
+    shutil.copytree(running, data)
+
+
+def test_the_loss_of_the_newest_segment_stops_start_up(local, data, killed_later):
+    segment(data, 2).unlink()
+
+    with pytest.raises(StoreError, match=r"0002\.log: the file is missing"):
+        local()
+
+
+@pytest.mark.parametrize("size", [0, 50])
+def test_the_loss_of_the_logs_end_is_reported(local, data, killed_later, size, caplog):
+    os.truncate(segment(data, 2), size)
+
+    [finding] = check(data).damage
+
+    assert local().open().bases(1) == [0]
+    assert f"{finding}, although they were acknowledged" in caplog.text
+    assert finding.startswith(f"{segment(data, 2)}: the commits from byte")
+
+
+@pytest.mark.parametrize("names", [["segments"], ["segments", "index.sqlite"]], ids=" and ".join)
+def test_a_young_directory_without_its_files_does_not_pass_for_new(local, data, killed, names):
+    for name in names:
+        (data / name).rename(data.parent / name)
+
+    with pytest.raises(StoreError, match="is missing"):
         local()
 
 

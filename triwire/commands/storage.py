@@ -97,10 +97,8 @@ def _owner(shard: str, log: int, load: survey.Load) -> str:
 
 
 def _show(findings: survey.Findings) -> None:
-    for place in findings.damage:
-        click.echo(f"damaged: {place}")
-    for loss in findings.lost:
-        click.echo(f"lost: {loss}")
+    for line in findings.lines():
+        click.echo(line)
 
 
 def _require_whole(findings: survey.Findings, directory: Path) -> None:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import shutil
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Final
 
 from broker.store.interface import StoreError
 from broker.store.local import directory as layout
-from broker.store.local import recovery
+from broker.store.local import recovery, watermark
 from broker.store.local.checkpoint import Checkpoint
 from broker.store.local.damage import failure, refuse
 from broker.store.local.frames import FrameWalk, Gap
@@ -30,16 +31,33 @@ def backup(directory: Path, target: Path, describe: Describe = by_number) -> Fin
     try:
         layout.require(source)
         layout.verify_format(source, refuse)
+        if target.resolve().is_relative_to(directory.resolve()):
+            raise StoreError(f"{target} is within the data directory; back up to another place")
         if copy.listing(layout.ROOT):
             raise StoreError(f"{target} is not empty; back up to a new directory")
         copy.make_directory(layout.ROOT)
-        copy.make_directory(layout.SEGMENTS)
-        with closing(_keep_segments(source)):
-            _copy_segments(source, copy, _copy_index(source, copy))
-        layout.write_format(copy)  # Last, so that no broker starts on half a backup.
+        with closing(layout.lock(copy)), _emptied_on_failure(target):
+            copy.make_directory(layout.SEGMENTS)
+            with closing(_keep_segments(source)):
+                _copy_segments(source, copy, _copy_index(source, copy))
+            layout.write_format(copy)  # Last, so that no broker starts on half a backup.
     except OSError as error:
         raise failure(f"back {directory} up to", str(target), error) from error
     return check(target, describe)
+
+
+@contextmanager
+def _emptied_on_failure(target: Path) -> Iterator[None]:
+    """Half a backup is no use, and may be filling the broker's own disk."""
+    try:
+        yield
+    except BaseException:
+        with suppress(OSError):
+            shutil.rmtree(target / layout.SEGMENTS, ignore_errors=True)
+            for name in (layout.INDEX_FILE, layout.WATERMARK_FILE, layout.FORMAT_FILE):
+                for path in target.glob(f"{name}*"):
+                    path.unlink()
+        raise
 
 
 def _keep_segments(source: SystemHost) -> Closable:
@@ -59,10 +77,14 @@ def _copy_index(source: SystemHost, copy: SystemHost) -> Checkpoint:
 
 
 def _copy_segments(source: SystemHost, copy: SystemHost, checkpoint: Checkpoint) -> None:
+    # Read before the sizes are, so that it claims no more than is copied.
+    reached = watermark.read(Segments(source, checkpoint.mark))
     segments = Segments(source, checkpoint.mark)
     last = recovery.last_segment(segments)
     end = _end_of(segments, last, checkpoint) if last else 0
     for segment in sorted({*checkpoint.live(), *range(checkpoint.segment, last + 1)}):
+        if segment not in segments.sizes():
+            raise segments.damage(segment, "the file is missing")
         name = name_of(segment)
         with closing(copy.open(name, Mode.WRITE)) as file:
             shutil.copyfile(source.path(name), copy.path(name))
@@ -70,6 +92,7 @@ def _copy_segments(source: SystemHost, copy: SystemHost, checkpoint: Checkpoint)
                 file.truncate(end)
             file.sync()
     copy.sync_directory(layout.SEGMENTS)
+    watermark.write(Segments(copy, checkpoint.mark), max(reached, watermark.Place(last, end)))
 
 
 def _end_of(segments: Segments, segment: int, checkpoint: Checkpoint) -> int:

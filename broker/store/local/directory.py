@@ -16,6 +16,7 @@ ROOT: Final = "."
 FORMAT_FILE: Final = "format"
 INDEX_FILE: Final = "index.sqlite"
 RESERVE_FILE: Final = "reserve"
+WATERMARK_FILE: Final = "watermark"
 SEGMENTS: Final = "segments"
 REPAIRED: Final = "repaired"
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from broker.store.interface import StoreError
+from broker.store.local import watermark
 from broker.store.local.checkpoint import Checkpoint
 from broker.store.local.cleaner import Cleaner
 from broker.store.local.damage import failure
@@ -47,6 +48,8 @@ class Keeper:
         self._asked = False
         self._closing = False
         self._complaint = ""
+        self._marked = watermark.NOWHERE
+        self._mark()
         self._worker = segments.host.worker("keeper", self._tick)
 
     def ask(self) -> None:
@@ -65,8 +68,17 @@ class Keeper:
     def _behind(self) -> bool:
         return self._saved != (self._index.segment, self._index.position)
 
+    def _mark(self) -> None:
+        with suppress(OSError, StoreError):
+            with self._index:
+                place = watermark.Place(self._index.segment, self._index.position)
+            if place != self._marked:
+                watermark.write(self._segments, place)
+                self._marked = place
+
     def _tick(self) -> None:
         self._waited_ms += TICK_MS
+        self._mark()
         with suppress(OSError):
             self._space.measure()
         self._space.keep_reserve()

@@ -4,20 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import closing
+from typing import NamedTuple
 
 from broker.store.local import checkpoint as checkpoints
+from broker.store.local import watermark
 from broker.store.local.checkpoint import Checkpoint
 from broker.store.local.damage import DamageError, Report
-from broker.store.local.directory import INDEX_FILE, ROOT, SEGMENTS
+from broker.store.local.directory import INDEX_FILE, ROOT, SEGMENTS, WATERMARK_FILE
 from broker.store.local.frames import MARK_LENGTH, Frame, FrameWalk
 from broker.store.local.host import Database, Host, Mode
 from broker.store.local.index import Index
 from broker.store.local.segments import COLD, SEGMENT_HEADER, Segments, sizes_in
 
 
+class Tail(NamedTuple):
+    """Something amiss at the end of the commit log, which does not stop start-up."""
+
+    finding: str
+    lost: bool  # commits that were acknowledged are gone, rather than a write that never was
+
+
 def open_database(host: Host) -> Database:
-    path = host.path(INDEX_FILE)
-    if not host.listing(ROOT).get(INDEX_FILE) and sizes_in(host):
+    path, names = host.path(INDEX_FILE), host.listing(ROOT)
+    if not names.get(INDEX_FILE) and (sizes_in(host) or WATERMARK_FILE in names):
         raise DamageError(path, "it is missing or empty")
     try:
         return host.database(INDEX_FILE)
@@ -74,6 +83,8 @@ def replay(index: Index, checkpoint: Checkpoint, segments: Segments, report: Rep
     last = last_segment(segments)
     if checkpoint.position:
         last = max(last, checkpoint.segment)
+    if (reached := watermark.read(segments).segment) not in sizes:
+        last = max(last, reached)
     for segment in range(checkpoint.segment, last + 1):
         if segment not in sizes:
             report(segments.damage(segment, "the file is missing", hides_commits=True))
@@ -87,18 +98,31 @@ def replay(index: Index, checkpoint: Checkpoint, segments: Segments, report: Rep
     return last_write
 
 
+def tail_of(index: Index, segments: Segments) -> Tail | None:
+    """For an index that has been replayed."""
+    segment, end = index.segment, max(index.position, SEGMENT_HEADER)
+    reached = watermark.read(segments)
+    if reached.position > SEGMENT_HEADER and reached > (segment, end):
+        start = end if reached.segment == segment else 0
+        what = f"the commits from byte {start} to byte {reached.position} are gone"
+        return Tail(f"{segments.path(reached.segment)}: {what}", lost=True)
+    if segment in segments.sizes() and not _is_blank(segments, segment, end):
+        what = f"what follows byte {end} is a write that did not finish"
+        return Tail(f"{segments.path(segment)}: {what}", lost=False)
+    return None
+
+
 def last_segment(segments: Segments) -> int:
     """The newest segment of the commit log, but for one whose creation did not finish."""
-    sizes = segments.sizes()
-    last = max((segment for segment in sizes if not segment & COLD), default=0)
-    if last and segments.previous_end(last) is None and _is_blank(segments, last, sizes[last]):
+    last = max((segment for segment in segments.sizes() if not segment & COLD), default=0)
+    if last and segments.previous_end(last) is None and _is_blank(segments, last, SEGMENT_HEADER):
         return last - 1
     return last
 
 
-def _is_blank(segments: Segments, segment: int, size: int) -> bool:
+def _is_blank(segments: Segments, segment: int, start: int) -> bool:
     with closing(segments.open(segment, Mode.READ)) as file:
-        return not file.read(SEGMENT_HEADER, size).strip(b"\0")
+        return not file.read(start, max(0, segments.sizes()[segment] - start)).strip(b"\0")
 
 
 def verify_header(segments: Segments, segment: int, report: Report) -> None:

@@ -5,6 +5,7 @@ The damaged files are moved aside, never changed or deleted.
 
 from __future__ import annotations
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -17,26 +18,30 @@ from broker.setting import MB
 from broker.store.changes import Append, Change, Put
 from broker.store.interface import Shard, StoreError
 from broker.store.local import directory as layout
-from broker.store.local.host import Host, Job
+from broker.store.local.host import Host, Job, Mode
 from broker.store.local.store import LocalStore
 from broker.store.local.survey import Describe, Findings, Survey, by_number, stopped
 
 # The new store is built under this name, and renamed to `layout.REPAIRED` once it is whole.
 BUILDING: Final = "repairing"
+# What was found. It ends up with the damaged files, even if the repair is interrupted.
+REPORT: Final = "report.txt"
 COMMIT_BYTES: Final = 4 * MB
 CHANGE_BYTES: Final = 200  # what a change takes beyond its data, roughly
 
 
 def repair(directory: Path, describe: Describe = by_number) -> tuple[Findings, Path | None]:
     """What was found, and where the damaged files now are, if any were."""
-    with stopped(directory, "repair") as (host, _):
+    with stopped(directory, "repair") as host:
         aside = _swap(directory, host) if (directory / layout.REPAIRED).exists() else None
         with ExitStack() as held:
-            findings = Survey(host, held).complete(describe)
+            findings = Survey(directory, held).complete(describe)
         if not findings.damage:
             return findings, aside
         with ExitStack() as held:
-            _rebuild(Survey(host, held), directory / BUILDING)
+            _rebuild(Survey(directory, held), directory / BUILDING)
+        _write_report(host, findings)
+        _hand_to_owner(directory / BUILDING, directory)
         host.rename(BUILDING, layout.REPAIRED)
         host.sync_directory(layout.ROOT)
         return findings, _swap(directory, host)
@@ -62,6 +67,20 @@ def _rebuild(survey: Survey, target: Path) -> None:
     except StoreError:
         shutil.rmtree(target, ignore_errors=True)
         raise
+
+
+def _write_report(host: Host, findings: Findings) -> None:
+    with closing(host.open(f"{BUILDING}/{REPORT}", Mode.SYNCHRONOUS)) as file:
+        file.write(0, "".join(f"{line}\n" for line in findings.lines()).encode(errors="replace"))
+    host.sync_directory(BUILDING)
+
+
+def _hand_to_owner(built: Path, directory: Path) -> None:
+    """Or a repair under sudo would leave files that the broker's own user cannot open."""
+    if os.geteuid() == 0:
+        owner = directory.stat()
+        for path in built.rglob("*"):
+            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
 
 def _commits(changes: Iterator[Change]) -> Iterator[list[Change]]:
@@ -91,6 +110,8 @@ def _swap(directory: Path, host: Host) -> Path:
             host.sync_directory(aside)
             host.rename(f"{layout.REPAIRED}/{name}", name)
             host.sync_directory(layout.ROOT)
+    if (directory / layout.REPAIRED / REPORT).exists():
+        host.rename(f"{layout.REPAIRED}/{REPORT}", f"{aside}/{REPORT}")
     shutil.rmtree(directory / layout.REPAIRED)
     host.sync_directory(layout.ROOT)
     return directory / aside

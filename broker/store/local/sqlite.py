@@ -23,7 +23,9 @@ BLOCKS_PER_STATEMENT: Final = 480
 # These say nothing against the file's content, so a repair is not the answer to them.
 CIRCUMSTANCES: Final = ("BUSY", "CANTOPEN", "FULL", "IOERR", "LOCKED", "NOMEM", "PERM", "READONLY")
 
-CREATION: Final = """
+PAGE: Final = 4096
+CREATION: Final = f"""
+    PRAGMA page_size = {PAGE};
     PRAGMA auto_vacuum = FULL;
     PRAGMA journal_mode = WAL;
     CREATE TABLE blocks (number INTEGER PRIMARY KEY, data BLOB NOT NULL);
@@ -56,15 +58,15 @@ class SqliteDatabase:
         try:
             with self._translated():
                 self._saver.executescript(OPENING)
-                if not self._saver.execute("SELECT 1 FROM sqlite_master").fetchall():
-                    self._saver.executescript(CREATION)
+                # The table waits for the first save: a damaged file may only seem to have none.
+                self._blank = not self._saver.execute("SELECT 1 FROM sqlite_master").fetchall()
         except OSError:
             self.close()
             raise
 
     def fetch(self, numbers: Sequence[int]) -> dict[int, bytes]:
         found: dict[int, bytes] = {}
-        for group in _groups(numbers):
+        for group in _groups(() if self._blank else numbers):
             with self._fetching, self._translated():
                 [(joined,)] = self._fetcher.execute(
                     "SELECT group_concat(number || ':' || hex(data)) FROM blocks "
@@ -77,6 +79,9 @@ class SqliteDatabase:
 
     def save(self, blocks: dict[int, bytes], deleted: Sequence[int]) -> None:
         with self._translated():
+            if self._blank:
+                self._saver.executescript(CREATION)
+                self._blank = False
             with self._saver as saver:
                 saver.execute("BEGIN IMMEDIATE")
                 for numbers in _groups(deleted):

@@ -82,6 +82,11 @@ class LocalStore:
         self._index = Index(blocks, geometry, checkpoint)
         segments = Segments(host, checkpoint.mark)
         last_write = recovery.replay(self._index, checkpoint, segments, refuse)
+        tail = recovery.tail_of(self._index, segments)
+        if tail and tail.lost:
+            logger.error("%s, although they were acknowledged", tail.finding)
+        elif tail:
+            logger.warning("%s; cutting it off", tail.finding)
         self._log = CommitLog(
             segments, geometry, self._index.segment, last_write, self._index.position
         )

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Final
 
 from broker.store.changes import Append, Change, Drop, Entry, Put, Trim
@@ -18,12 +17,12 @@ from broker.store.local.blocks import Block, Blocks
 from broker.store.local.checkpoint import Checkpoint, KeyPage, LogRecord, ShardRecord
 from broker.store.local.damage import DamageError, failure
 from broker.store.local.geometry import Geometry
-from broker.store.local.host import Database, Host
+from broker.store.local.host import Host
 from broker.store.local.index import Index
 from broker.store.local.log_index import LogIndex
+from broker.store.local.salvage import PatientHost, SalvagedIndex
 from broker.store.local.segment_reader import SegmentReader
-from broker.store.local.segments import SEGMENT_HEADER, Segments, mark_in, sizes_in
-from broker.store.local.sqlite import SqliteDatabase
+from broker.store.local.segments import COLD, SEGMENT_HEADER, Segments, mark_in, sizes_in
 from broker.store.local.system import SystemHost
 
 GEOMETRY: Final = Geometry()
@@ -42,26 +41,35 @@ def by_number(shard: str, log: int, _: Load) -> str:
 class Findings:
     damage: list[str] = field(default_factory=list)  # each names a file and a place
     lost: list[str] = field(default_factory=list)  # each names what can no longer be read
+    unfinished: str = ""  # names a write that a crash cut short, which is no damage
     logs: int = 0
     entries: int = 0
     entry_bytes: int = 0
     keys: int = 0
 
+    def lines(self) -> list[str]:
+        lines = [f"damaged: {place}" for place in self.damage]
+        lines += [f"lost: {loss}" for loss in self.lost]
+        return [*lines, f"unfinished: {self.unfinished}"] if self.unfinished else lines
+
 
 class Survey:
-    def __init__(self, host: Host, held: ExitStack) -> None:
+    def __init__(self, directory: Path, held: ExitStack) -> None:
+        host = PatientHost(directory, self._note)
         self.findings = Findings()
         self._gone: list[tuple[str, int, int, int]] = []  # shard, log, start and stop
         self._path = host.path(layout.INDEX_FILE)
         self._noted: set[str] = set()
         layout.verify_format(host, self._note)
-        database, checkpoint = self._load(host, held)
+        database = SalvagedIndex(host, held, self._note)
+        checkpoint = self._starting_point(host, database)
         self._blocks = Blocks(database, self._path, checkpoint.next_block, GEOMETRY.cache)
         self._segments = Segments(host, checkpoint.mark)
         self._reader = SegmentReader(self._segments)
         held.callback(self._reader.close)
         self._index = Index(self._blocks, GEOMETRY, self._readable(checkpoint))
         recovery.replay(self._index, checkpoint, self._segments, self._note_lost_commits)
+        self._verify_tail()
         self._verify_segments(checkpoint)
 
     def shards(self) -> list[str]:
@@ -99,34 +107,19 @@ class Survey:
         if damage.hides_commits:
             self.findings.lost.append(f"the commits, if any, at: {damage.finding}")
 
-    def _load(self, host: Host, held: ExitStack) -> tuple[Database, Checkpoint]:
-        try:
-            database = recovery.open_database(host)
-            held.callback(database.close)
-            checkpoint = recovery.last_checkpoint(host, database, self._note)
-        except DamageError as damage:
-            self._note(damage)
-            empty = SqliteDatabase(Path(held.enter_context(TemporaryDirectory()), "empty"))
-            held.callback(empty.close)
-            return empty, self._before_everything(host, damage)
-        try:
-            flaws = database.flaws()
-        except OSError as error:
-            flaws = [str(error)]
-        for flaw in flaws:
-            self._note(DamageError(self._path, flaw))
-        return database, checkpoint
-
-    def _before_everything(self, host: Host, damage: DamageError) -> Checkpoint:
-        """Without an index, the commit log will do if none of it has been removed yet."""
-        numbers = sorted(sizes_in(host))
-        mark = next(filter(None, (mark_in(host, number) for number in numbers)), None)
-        if mark is None or numbers != list(range(1, len(numbers) + 1)):
+    def _starting_point(self, host: Host, database: SalvagedIndex) -> Checkpoint:
+        """For want of a whole index, the commit log will do if none of it has been removed yet."""
+        if not database.complete:
+            numbers = sorted(number for number in sizes_in(host) if not number & COLD)
+            mark = next(filter(None, (mark_in(host, number) for number in numbers)), None)
+            if mark and numbers == list(range(1, len(numbers) + 1)):
+                return Checkpoint(mark)
+        if database.checkpoint is None:
             raise StoreError(
-                f"{damage.finding}, and the commit log no longer goes back far enough "
+                f"{self.findings.damage[-1]}, and the commit log no longer goes back far enough "
                 "to rebuild it; restore a backup"
             )
-        return Checkpoint(mark)
+        return database.checkpoint
 
     def _readable(self, checkpoint: Checkpoint) -> Checkpoint:
         shards = {
@@ -164,6 +157,14 @@ class Survey:
             self._note(damage)
             return False
         return True
+
+    def _verify_tail(self) -> None:
+        tail = recovery.tail_of(self._index, self._segments)
+        if tail and tail.lost:
+            self.findings.damage.append(tail.finding)
+            self.findings.lost.append(f"the newest commits: {tail.finding}")
+        elif tail and not self.findings.damage:
+            self.findings.unfinished = tail.finding
 
     def _verify_segments(self, checkpoint: Checkpoint) -> None:
         """Replay skips what the checkpoint covers, but damage there still tells of a bad disk."""
@@ -208,19 +209,18 @@ def _span(log: int, index: LogIndex, end: int) -> Iterator[Change]:
 
 
 @contextmanager
-def stopped(directory: Path, doing: str) -> Iterator[tuple[Host, ExitStack]]:
+def stopped(directory: Path, doing: str) -> Iterator[Host]:
     """Lock an existing data directory. Raises `StoreError` for whatever fails meanwhile."""
     host = SystemHost(directory)
     try:
-        with ExitStack() as held:
-            layout.require(host)
-            held.callback(layout.lock(host).close)
-            yield host, held
+        layout.require(host)
+        with closing(layout.lock(host)):
+            yield host
     except OSError as error:
         raise failure(doing, str(directory), error) from error
 
 
 def check(directory: Path, describe: Describe = by_number) -> Findings:
     """Verify every checksum in a data directory that no broker is using."""
-    with stopped(directory, "check") as (host, held):
-        return Survey(host, held).complete(describe)
+    with stopped(directory, "check"), ExitStack() as held:
+        return Survey(directory, held).complete(describe)

@@ -29,16 +29,21 @@ FLAGS: Final = {
 
 class SystemFile:
     def __init__(self, path: Path, mode: Mode) -> None:
+        self.path = path
         self.descriptor = os.open(path, FLAGS[mode], 0o600)
         # On macOS, O_DSYNC and fsync stop at the drive's cache.
         self._sync_writes = mode is Mode.SYNCHRONOUS and sys.platform == "darwin"
 
     def read(self, position: int, length: int) -> bytes:
-        data = os.pread(self.descriptor, length, position)
-        while len(data) < length and (
-            more := os.pread(self.descriptor, length - len(data), position + len(data))
-        ):
-            data += more
+        try:
+            data = os.pread(self.descriptor, length, position)
+            while len(data) < length and (
+                more := os.pread(self.descriptor, length - len(data), position + len(data))
+            ):
+                data += more
+        except OSError as error:
+            where = f"{error.strerror} in the {length} bytes at byte {position} of {self.path}"
+            raise OSError(error.errno, where) from None
         return data
 
     def write(self, position: int, data: bytes) -> None:
