@@ -1,12 +1,18 @@
-"""SIGKILL under writers on all three protocols. `--kills 200` makes a long run of it."""
+"""SIGKILL under clients on all three protocols. `--kills 200` makes a long run of it."""
 
+import itertools
 import random
 import time
 
 import pytest
+from kafka import KafkaConsumer, TopicPartition
 
-from compat.crash import writers
-from compat.mesh.clients import END, Amqp, Kafka, Note, until_end
+from compat.crash import settlers, writers
+from compat.mesh.clients import END, PATIENCE, Amqp, Kafka, Note, until_end
+from compat.waiting import eventually
+
+# So that the kills also meet new segments, checkpoints and cleaning.
+BUSY_STORE = ("--segment-size=64KB", "--checkpoint-interval=1s")
 
 
 def await_progress(crew):
@@ -27,16 +33,54 @@ def check_messages(bodies, publishers):
             assert stored == sorted(set(stored)), f"repeated or out of order from {protocol}"
 
 
+def check_offsets(kafka, writer):
+    """Each record is at the offset that its producer was told."""
+    notes = itertools.takewhile(lambda note: note.body != END, kafka.read("in.kafka"))
+    assert {int(note.body.split()[1]): note.raw.offset for note in notes} == writer.offsets
+
+
+def check_transactions(kafka, writer):
+    """Both topics hold the same: all that was committed, and nothing that was aborted."""
+    found = []
+    for topic in writer.topics:
+        kafka.publish(topic, Note(END))
+        consumer = kafka.connect(
+            KafkaConsumer,
+            isolation_level="read_committed",
+            auto_offset_reset="earliest",
+            consumer_timeout_ms=PATIENCE * 1000,
+        )
+        consumer.assign([TopicPartition(topic, 0)])
+        found.append([int(value) for value in iter(lambda c=consumer: next(c).value, END)])
+    left, right = found
+    assert left == right == sorted(set(left))
+    assert set(writer.acknowledged) <= set(left)
+    assert not any(map(writer.aborts, left))
+
+
+def check_settled(amqp, settler, publisher):
+    """Each message was delivered or still waits, and none came back once it was settled."""
+    amqp.publish(settler.queue, Note(END), exchange="")
+    waiting = until_end(amqp.read(settler.queue))
+    assert (settler.returned, settler.unmarked) == ([], [])
+    assert set(waiting).isdisjoint(settler.acknowledged)
+    assert set(publisher.acknowledged) <= set(numbers_from("amqp", [*settler.seen, *waiting]))
+
+
 @pytest.mark.timeout(0)  # the run is as long as --kills makes it, and each wait has its deadline
 def test_nothing_acknowledged_is_lost(launch, request, caplog):
     # Each error that a client logs would be kept, and through its traceback so would its sockets.
     for client in ("kafka", "pika"):
         caplog.set_level("CRITICAL", client)
-    server = launch()
+    server = launch(*BUSY_STORE)
     with Kafka(server) as kafka, Amqp(server) as amqp:
         kafka.create("in.kafka")
         kafka.create("everything", {"subscriptions": "in/>"})
         queue = amqp.bind("amq.mesh", "in/>")
+        for topic in settlers.KafkaTransactions.topics:
+            kafka.create(topic)
+        amqp.channel.queue_declare(settlers.AmqpSettler.queue, durable=True)
+        amqp.channel.queue_bind(settlers.AmqpSettler.queue, "amq.topic", "in.amqp")
     publishers = {
         "kafka": writers.KafkaRecords(server),
         "amqp": writers.AmqpMessages(server),
@@ -45,7 +89,9 @@ def test_nothing_acknowledged_is_lost(launch, request, caplog):
     declarations = writers.AmqpDeclarations(server)
     topics = writers.KafkaTopics(server)
     commits = writers.KafkaCommits(server)
-    crew = [*publishers.values(), declarations, topics, commits]
+    settler, session = settlers.AmqpSettler(server), settlers.MqttSession(server)
+    transactions = settlers.KafkaTransactions(server)
+    crew = [*publishers.values(), declarations, topics, commits, settler, transactions, session]
     moments = random.Random(0)
 
     for writer in crew:
@@ -57,7 +103,7 @@ def test_nothing_acknowledged_is_lost(launch, request, caplog):
         server.kill()
         server.restart()
     await_progress(crew)
-    for writer in crew:
+    for writer in crew[:-1]:  # The session stays, to get the rest.
         writer.stop()
     server.kill()
     server.restart()
@@ -67,6 +113,13 @@ def test_nothing_acknowledged_is_lost(launch, request, caplog):
         check_messages(until_end(kafka.read("in.kafka")), {"kafka": publishers["kafka"]})
         check_messages(until_end(kafka.read("everything")), publishers)
         check_messages(until_end(amqp.read(queue)), publishers)
+        check_offsets(kafka, publishers["kafka"])
+        check_transactions(kafka, transactions)
+        check_settled(amqp, settler, publishers["amqp"])
+        eventually(lambda: END in session.acknowledged, PATIENCE)
+        session.stop()
+        # At least once: what was on its way at a kill comes again.
+        check_messages(list(dict.fromkeys(session.acknowledged))[:-1], publishers)
 
         assert {f"topic-{n}" for n in topics.acknowledged} <= set(kafka.admin.list_topics())
         kafka.publish(f"topic-{topics.acknowledged[-1]}", Note(b"still takes writes"))

@@ -58,6 +58,10 @@ class Writer(threading.Thread):
 class KafkaRecords(Writer):
     """One idempotent producer all along, so its retries cross the restarts."""
 
+    def __init__(self, server):
+        super().__init__(server)
+        self.offsets = {}  # by number
+
     def connect(self, connection):
         self.producer = KafkaProducer(bootstrap_servers=self.server.kafka, **QUICK_RETURN)
         connection.callback(self.producer.close)
@@ -65,7 +69,7 @@ class KafkaRecords(Writer):
     def step(self):
         numbers = itertools.islice(self.numbers, IN_FLIGHT)
         for number, sent in [(n, self.producer.send("in.kafka", b"kafka %d" % n)) for n in numbers]:
-            sent.get()
+            self.offsets[number] = sent.get().offset
             self.acknowledged.append(number)
 
 
