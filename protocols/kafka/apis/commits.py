@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby, repeat
-from typing import Final
+from typing import Any, Final
 
 from broker.access.user import Right
 from broker.client import Client
@@ -32,14 +32,15 @@ def _commit_refused(
 
 
 @serves(wire.OFFSET_COMMIT, refuse=_commit_refused)
-def offset_commit(
+async def offset_commit(
     call: Call[wire.OffsetCommitResponse], request: wire.OffsetCommitRequest
 ) -> wire.OffsetCommitResponse:
+    commits = await call.each(_commits(request.topics, NO_PRODUCER))
     generation = request.generation_id_or_member_epoch
     claim = Claim(request.member_id, generation, request.group_instance_id)
     if call.version < _KNOWS_MISSING_GROUP_FROM:
         _check_generation_exists(call.client, request.group_id, claim)
-    topics = _commit(call.client, request.group_id, claim, request.topics, NO_PRODUCER)
+    topics = await _commit(call, request.group_id, claim, request.topics, commits)
     return wire.OffsetCommitResponse(topics=topics)
 
 
@@ -52,17 +53,18 @@ def _txn_commit_refused(
 
 
 @serves(wire.TXN_OFFSET_COMMIT, refuse=_txn_commit_refused)
-def txn_offset_commit(
+async def txn_offset_commit(
     call: Call[wire.TxnOffsetCommitResponse], request: wire.TxnOffsetCommitRequest
 ) -> wire.TxnOffsetCommitResponse:
     client, group, producer = call.client, request.group_id, request.producer_id
+    commits = await call.each(_commits(request.topics, producer))
     implicit = call.version >= _JOINS_TRANSACTION_FROM
     client.space.topics.transactions.check_offsets(
         client, request.transactional_id, producer, request.producer_epoch, group, implicit
     )
     claim = Claim(request.member_id, request.generation_id, request.group_instance_id)
     _check_generation_exists(client, group, claim)
-    topics = _commit(client, group, claim, request.topics, producer)
+    topics = await _commit(call, group, claim, request.topics, commits)
     return wire.TxnOffsetCommitResponse(topics=topics)
 
 
@@ -119,10 +121,8 @@ def _check_generation_exists(client: Client, group: str, claim: Claim) -> None:
         raise IllegalGeneration(f"there is no group {group!r}")
 
 
-def _commit(
-    client: Client, group: str, claim: Claim, topics: CommittedTopics, producer: int
-) -> list[wire.TopicOutcome]:
-    commits = [
+def _commits(topics: CommittedTopics, producer: int) -> Iterator[Commit]:
+    return (
         Commit(
             topic.name,
             each.partition_index,
@@ -133,8 +133,15 @@ def _commit(
         )
         for topic in topics
         for each in topic.partitions
-    ]
-    errors = client.space.groups.commit(client, group, claim, commits)
+    )
+
+
+async def _commit(
+    call: Call[Any], group: str, claim: Claim, topics: CommittedTopics, commits: list[Commit]
+) -> list[wire.TopicOutcome]:
+    """All the offsets are stored in one turn, and so in one commit."""
+    errors = call.client.space.groups.commit(call.client, group, claim, commits)
+    await call.pace(len(commits))
     return _outcomes(topics, (Code.NONE if error is None else code_for(error) for error in errors))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, Final
 
 from broker.errors import BrokerError, NotFound
@@ -45,11 +46,12 @@ CONTROLLER_ENDPOINT: Final = 2
 
 
 def _refuse_metadata(request: MetadataRequest, code: Code, text: str) -> MetadataResponse:
-    topics = [
-        TopicMetadata(error_code=code, name=it.name, topic_id=it.topic_id)
-        for it in request.topics or ()
-    ]
-    return MetadataResponse(error_code=code, topics=topics)
+    return MetadataResponse(error_code=code, topics=list(_refusals(request, code)))
+
+
+def _refusals(request: MetadataRequest, code: Code) -> Iterator[TopicMetadata]:
+    for it in request.topics or ():
+        yield TopicMetadata(error_code=code, name=it.name, topic_id=it.topic_id)
 
 
 @serves(METADATA, refuse=_refuse_metadata)
@@ -58,8 +60,10 @@ async def metadata(call: Call[MetadataResponse], request: MetadataRequest) -> Me
     # Version 0 has no null, and asks for everything with an empty list.
     if request.topics is None or (call.version == 0 and not request.topics):
         work = (_metadata_of(call, it, request) for it in client.space.topics.visible(client))
+    elif len(request.topics) > _most_named(call):
+        code = Code.POLICY_VIOLATION
+        return MetadataResponse(error_code=code, topics=await call.each(_refusals(request, code)))
     else:
-        _check_count(call, len(request.topics))
         ceiling = len(client.space.topics.by_name) + MAX_AUTO_CREATED
         # Each topic once, or a short request could ask for a boundless answer.
         wanted = {it.name if it.topic_id == NO_UUID else it.topic_id: it for it in request.topics}
@@ -87,10 +91,8 @@ def _with_brokers(
     )
 
 
-def _check_count(call: Call[Any], named: int) -> None:
-    if named > len(call.client.space.topics.by_name) + MAX_MISSING:
-        text = f"the request names {named} topics, over {MAX_MISSING} more than there are"
-        raise Refused(Code.POLICY_VIOLATION, text)
+def _most_named(call: Call[Any]) -> int:
+    return len(call.client.space.topics.by_name) + MAX_MISSING
 
 
 def _look_up(
@@ -155,7 +157,9 @@ async def describe_topic_partitions(
 ) -> DescribeTopicPartitionsResponse:
     client = call.client
     start = request.cursor or PageStart(topic_name="", partition_index=0)
-    _check_count(call, len(request.topics))
+    if (named := len(request.topics)) > _most_named(call):
+        text = f"the request names {named} topics, over {MAX_MISSING} more than there are"
+        raise Refused(Code.POLICY_VIOLATION, text)
     names = {it.name for it in request.topics}
     if start.partition_index < 0 or (request.cursor and names and start.topic_name not in names):
         raise Refused(Code.INVALID_REQUEST, "the cursor is not within the topics asked for")
