@@ -155,9 +155,15 @@ class OffsetGroups:
                 group.offsets.end_transaction(producer_id, committed)
 
     def lag(self, client: Client, name: str, topic: str | None = None) -> list[Lag]:
-        group = self.find(client, name)
-        places = sorted(place for place in group.offsets.committed if topic in (None, place[0]))
-        return [group.lag(place) for place in places if client.may(Right.READ, place[0])]
+        return list(self.lags(client, self.find(client, name), topic))
+
+    def lags(self, client: Client, group: Group, topic: str | None = None) -> Iterator[Lag]:
+        """Of a group that the client has found. They may be drawn over several turns."""
+        committed = group.offsets.committed
+        for place in sorted(place for place in committed if topic in (None, place[0])):
+            standing = place in committed and self._groups.get(group.name) is group
+            if standing and client.may(Right.READ, place[0]):
+                yield group.lag(place)
 
     def reset(self, client: Client, name: str, topic: str, offsets: Mapping[int, int]) -> None:
         """Move a group that has no members, which is made if it is missing."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Final, TypeVar
 
 from broker.errors import BrokerError, Denied, LoginFailed, Unavailable
@@ -23,6 +23,8 @@ T = TypeVar("T")
 Ask = Callable[[Callable[[T], None]], object]
 
 SWEEP_MS: Final = 250
+# A request whose work grows with the namespace lets others be served after so long.
+SLICE_MS: Final = 5
 
 
 class Waits:
@@ -77,6 +79,7 @@ class Call:
         self.namespace = self.user.namespace if namespace is None else namespace
         self._service = service
         self._entered: dict[str, Client] = {}
+        self._slice_end = self.node.clock.now() + SLICE_MS
 
     @property
     def client(self) -> Client:
@@ -95,6 +98,21 @@ class Call:
     def visible(self) -> list[str]:
         """The namespaces that the caller may know of."""
         return sorted(self.node.known) if self.user.admin else [self.user.namespace]
+
+    async def pace(self) -> None:
+        """Let others be served, if this request has had its slice. They may change anything."""
+        if self.node.clock.now() >= self._slice_end:
+            await asyncio.sleep(0)
+            self._check_store()
+            self._slice_end = self.node.clock.now() + SLICE_MS
+
+    async def each(self, work: Iterable[T]) -> list[T]:
+        """Draw all the results of `work`, with `pace` between them."""
+        results = []
+        for result in work:
+            results.append(result)
+            await self.pace()
+        return results
 
     async def wait(self, ask: Ask[T]) -> T:
         """Wait for the store."""

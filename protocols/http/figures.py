@@ -6,6 +6,7 @@ import mmap
 import os
 from collections.abc import Iterator
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Final, Literal, NamedTuple
 
@@ -66,23 +67,21 @@ def shared_groups(client: Client) -> list[SharedGroup]:
     ]
 
 
-def kafka_groups(client: Client) -> Iterator[Progress]:
-    groups = client.space.groups
+async def kafka_groups(call: Call, client: Client) -> list[Progress]:
+    groups, found = client.space.groups, []
     for group in groups.visible(client):
-        by_topic: dict[str, list[Lag]] = {}
-        for lag in groups.lag(client, group.name):
-            by_topic.setdefault(lag.topic, []).append(lag)
-        for topic, lags in by_topic.items():
-            yield Progress(group, topic, lags)
+        lags = await call.each(groups.lags(client, group))
+        by_topic = groupby(lags, lambda lag: lag.topic)
+        found += await call.each(Progress(group, topic, list(its)) for topic, its in by_topic)
+    return found
 
 
-def group_backlogs(client: Client) -> Iterator[tuple[str, str, int]]:
+async def group_backlogs(call: Call, client: Client) -> list[tuple[str, str, int]]:
     """The topic, the name and the backlog of each group that has one."""
-    for group in shared_groups(client):
-        if group.backlog is not None:
-            yield group.topic.name, group.name, group.backlog
-    for progress in kafka_groups(client):
-        yield progress.topic, progress.name, progress.backlog
+    clustering = [each for each in shared_groups(client) if not each.broadcasting]
+    shared = await call.each((each.topic.name, each.name, each.backlog or 0) for each in clustering)
+    kafka = await kafka_groups(call, client)
+    return shared + await call.each((each.topic, each.name, each.backlog) for each in kafka)
 
 
 def discards(space: Namespace) -> dict[str, int]:
@@ -103,7 +102,7 @@ def memory_threshold(call: Call) -> int:
     return call.settings.alarm_memory_bytes or int(_memory_allowed() * MEMORY_SHARE)
 
 
-def alarms(call: Call, clients: list[Client]) -> list[AlarmView]:
+async def alarms(call: Call, clients: list[Client]) -> list[AlarmView]:
     found = []
     if call.node.disk_low:
         free = call.node.store.usage().free
@@ -121,7 +120,7 @@ def alarms(call: Call, clients: list[Client]) -> list[AlarmView]:
         if client.space.refusal and not call.node.disk_low:
             found.append(AlarmView("storage", client.space.refusal, client.space.name))
         if call.settings.alarm_backlog:
-            found += _backlog_alarms(client, call.settings.alarm_backlog)
+            found += await _backlog_alarms(call, client, call.settings.alarm_backlog)
     return found
 
 
@@ -133,13 +132,16 @@ def _cluster_alarms(cluster: Cluster) -> Iterator[AlarmView]:
         yield AlarmView("node", text, name=member.name)
 
 
-def _backlog_alarms(client: Client, threshold: int) -> Iterator[AlarmView]:
-    backlogs = [("queue", each.name, held(each)) for each in client.space.queues.visible(client)]
-    backlogs += [("group", name, count) for _, name, count in group_backlogs(client)]
+async def _backlog_alarms(call: Call, client: Client, threshold: int) -> list[AlarmView]:
+    queues = client.space.queues.visible(client)
+    backlogs = await call.each(("queue", each.name, held(each)) for each in queues)
+    backlogs += [("group", name, count) for _, name, count in await group_backlogs(call, client)]
+    found = []
     for kind, name, count in backlogs:
         if count > threshold:
             text = f"{kind} {name!r} has a backlog of {count}, over {threshold} (alarm_backlog)"
-            yield AlarmView("backlog", text, client.space.name, name)
+            found.append(AlarmView("backlog", text, client.space.name, name))
+    return found
 
 
 @cache

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from operator import itemgetter
 from typing import Annotated, Any, Generic, TypeVar
 
 from msgspec import Meta, Struct
 
+from protocols.http.call import Call
 from protocols.http.problems import invalid
 
 T = TypeVar("T")
@@ -27,7 +29,8 @@ class Page(Struct, Generic[V]):
     total: int
 
 
-def page(
+async def page(
+    call: Call,
     things: Iterable[T],
     query: Listing,
     name: Callable[[T], str],
@@ -35,17 +38,17 @@ def page(
     by_name: bool = True,
 ) -> Page[V]:
     wanted = query.search.casefold()
-    found = [each for each in things if wanted in name(each).casefold()]
+    named = await call.each((name(each), each) for each in list(things))
     if by_name:
-        found.sort(key=name)
+        named.sort(key=itemgetter(0))
+    found = [each for text, each in named if wanted in text.casefold()]
     window = slice(query.offset, query.offset + query.limit)
     if not query.sort:
-        return Page([view(each) for each in found[window]], len(found))
+        return Page(await call.each(map(view, found[window])), len(found))
     field = query.sort.removeprefix("-")
-    views = sorted(
-        map(view, found), key=lambda each: _rank(each, field), reverse=field != query.sort
-    )
-    return Page(views[window], len(found))
+    ranked = await call.each((_rank(each, field), each) for each in map(view, found))
+    ranked.sort(key=itemgetter(0), reverse=field != query.sort)
+    return Page([each for _, each in ranked[window]], len(found))
 
 
 def _rank(view: Struct, field: str) -> tuple[bool, Any]:

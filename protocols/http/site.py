@@ -6,7 +6,7 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from functools import cached_property
+from functools import cache
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any, Final
 
@@ -66,10 +66,6 @@ class Site:
         self._server.pre_shutdown()
         await self._server.shutdown(FINISH_SECONDS)
 
-    @cached_property
-    def _openapi(self) -> bytes:
-        return json.encode(openapi.document(OPERATIONS))
-
     async def _serve(self, raw: web.BaseRequest) -> web.StreamResponse:
         if raw.transport is None:
             raise asyncio.CancelledError  # the client has gone already
@@ -109,7 +105,7 @@ class Site:
                 status, body = probe(adapter.node, path)
                 return _response(body, JSON, status)
             if path in openapi.PATHS:
-                return _response(self._openapi, JSON)
+                return _response(await asyncio.to_thread(_openapi), JSON)
             if path in self._console:
                 file, media_type = self._console[path]
                 return _response(file.read_bytes(), media_type)
@@ -165,6 +161,12 @@ class Site:
             except ConnectionError:
                 pass  # the reader has left, which is how most streams end
         return response
+
+
+@cache
+def _openapi() -> bytes:
+    """It takes some 50 ms to derive, so it is asked for on a thread."""
+    return json.encode(openapi.document(OPERATIONS))
 
 
 def _response(body: bytes, media_type: str, status: int = HTTPStatus.OK) -> web.Response:

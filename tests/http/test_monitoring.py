@@ -1,5 +1,6 @@
 """The overview, metrics, alarms, and the routes of RabbitMQ's API."""
 
+import asyncio
 import re
 from pathlib import Path
 from time import monotonic
@@ -71,7 +72,7 @@ def test_a_silent_node_and_a_lapsed_lease_raise_alarms():
     def raised(dead, valid_until):
         known = roster({}, dead=dead)._replace(valid_until=valid_until)
         node.cluster = Cluster(SimpleNamespace(id=1, roster=known), node.clock)
-        return [(each.kind, each.name) for each in figures.alarms(call, [])]
+        return [(each.kind, each.name) for each in asyncio.run(figures.alarms(call, []))]
 
     assert raised([], monotonic() + 3600) == []
     assert raised([2], monotonic() + 3600) == [("node", "node-2")]

@@ -35,19 +35,45 @@ from protocols.http.definitions.document import (
 if TYPE_CHECKING:
     from broker.access.users import Account
     from broker.namespace import Namespace
+    from broker.queues.queue import Queue
+    from broker.routing.binding import Binding
+    from broker.routing.exchange import Exchange
+    from broker.shared_groups.group import SharedGroup
+    from broker.topics.topic import Topic
     from protocols.http.call import Call
 
 
-def export(call: Call, namespaces: list[str]) -> Definitions:
+async def export(call: Call, namespaces: list[str]) -> Definitions:
     out = Definitions(users=[_user(each) for _, each in sorted(call.node.users.accounts.items())])
     for name in namespaces:
         space = call.enter(name).space
         quotas = QuotaFields(**shared_fields(space.quotas.limits, QuotaFields))
         out.vhosts.append(VhostRecord(name, quotas))
-        _queues(out, space)
-        _exchanges(out, space)
-        _topics(out, space)
+        await _contents(call, out, space)
     return out
+
+
+async def _contents(call: Call, out: Definitions, space: Namespace) -> None:
+    """What exists is noted in one turn, so the ends of every binding and group are listed."""
+    exchanges = [each for _, each in sorted(space.exchanges.by_name.items()) if each.durable]
+    queues = [each for _, each in sorted(space.queues.by_name.items()) if each.durable]
+    streams = sorted(space.streams.arguments)
+    bindings = [(exchange, list(exchange.outgoing.values())) for exchange in exchanges]
+    topics, groups = sorted(space.topics.by_name.items()), list(space.shared_groups)
+
+    out.queues += await call.each(map(_queue, queues))
+    out.queues += await call.each(_stream(space, name) for name in streams)
+    out.exchanges += await call.each(
+        _exchange(each) for each in exchanges if each.name not in BUILT_IN
+    )
+    out.bindings += await call.each(
+        _binding(exchange, each)
+        for exchange, its in bindings
+        for each in its
+        if each.target.durable
+    )
+    out.topics += await call.each(_topic(topic) for _, topic in topics)
+    out.groups += await call.each(map(_group, groups))
 
 
 def _user(account: Account) -> UserRecord:
@@ -55,53 +81,46 @@ def _user(account: Account) -> UserRecord:
     return UserRecord(account.name, tags, **shared_fields(account.definition, UserRecord))
 
 
-def _queues(out: Definitions, space: Namespace) -> None:
-    for name, queue in sorted(space.queues.by_name.items()):
-        if queue.durable:
-            definition = queue.definition
-            record = QueueRecord(name=name, vhost=space.name, type=definition.type)
-            record.auto_delete, record.arguments = definition.auto_delete, arguments_of(definition)
-            out.queues.append(record)
-    out.queues += [
-        QueueRecord(name=name, vhost=space.name, type="stream", arguments={QUEUE_TYPE: "stream"})
-        for name in sorted(space.streams.arguments)
-    ]
+def _queue(queue: Queue) -> QueueRecord:
+    definition = queue.definition
+    record = QueueRecord(name=queue.name, vhost=queue.space.name, type=definition.type)
+    record.auto_delete, record.arguments = definition.auto_delete, arguments_of(definition)
+    return record
 
 
-def _exchanges(out: Definitions, space: Namespace) -> None:
-    for name, exchange in sorted(space.exchanges.by_name.items()):
-        definition = exchange.definition
-        if exchange.durable and name not in BUILT_IN:
-            record = ExchangeRecord(
-                name=name,
-                vhost=space.name,
-                type=DELAYED if definition.delayed else definition.type,
-                auto_delete=definition.auto_delete,
-                internal=definition.internal,
-                arguments=exchange_arguments(definition),
-            )
-            out.exchanges.append(record)
-        out.bindings += [
-            BindingRecord(
-                source=name,
-                vhost=space.name,
-                destination=binding.target.name,
-                destination_type=EXCHANGE if binding.target.kind == EXCHANGE else QUEUE,
-                routing_key=binding.key,
-                protocol="http" if binding.protocol == HTTP else "amqp",
-                arguments=binding_arguments(binding),
-            )
-            for binding in exchange.outgoing.values()
-            if exchange.durable and binding.target.durable
-        ]
+def _stream(space: Namespace, name: str) -> QueueRecord:
+    return QueueRecord(name=name, vhost=space.name, type="stream", arguments={QUEUE_TYPE: "stream"})
 
 
-def _topics(out: Definitions, space: Namespace) -> None:
-    for name, topic in sorted(space.topics.by_name.items()):
-        settings = TopicFields(partitions=len(topic.partitions), config={**topic.config.overrides})
-        out.topics.append(TopicRecord(name=name, vhost=space.name, settings=settings))
-    for group in space.shared_groups:
-        fields = GroupFields(**group_fields(group.definition))
-        out.groups.append(
-            GroupRecord(name=group.name, vhost=space.name, topic=group.topic.name, settings=fields)
-        )
+def _exchange(exchange: Exchange) -> ExchangeRecord:
+    definition = exchange.definition
+    return ExchangeRecord(
+        name=exchange.name,
+        vhost=exchange.space.name,
+        type=DELAYED if definition.delayed else definition.type,
+        auto_delete=definition.auto_delete,
+        internal=definition.internal,
+        arguments=exchange_arguments(definition),
+    )
+
+
+def _binding(exchange: Exchange, binding: Binding) -> BindingRecord:
+    return BindingRecord(
+        source=exchange.name,
+        vhost=exchange.space.name,
+        destination=binding.target.name,
+        destination_type=EXCHANGE if binding.target.kind == EXCHANGE else QUEUE,
+        routing_key=binding.key,
+        protocol="http" if binding.protocol == HTTP else "amqp",
+        arguments=binding_arguments(binding),
+    )
+
+
+def _topic(topic: Topic) -> TopicRecord:
+    settings = TopicFields(partitions=len(topic.partitions), config={**topic.config.overrides})
+    return TopicRecord(name=topic.name, vhost=topic.space.name, settings=settings)
+
+
+def _group(group: SharedGroup) -> GroupRecord:
+    topic, fields = group.topic, GroupFields(**group_fields(group.definition))
+    return GroupRecord(name=group.name, vhost=topic.space.name, topic=topic.name, settings=fields)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -41,7 +40,6 @@ if TYPE_CHECKING:
 
 R = TypeVar("R")
 
-RECORDS_A_TURN: Final = 100
 _UNSUPPORTED: Final = {
     "parameters": "there are no shovels, federation links or other runtime parameters",
     "global_parameters": "there are no global parameters",
@@ -84,13 +82,12 @@ class Importer:
     async def _each(
         self, section: str, records: Sequence[R], carry: Callable[[R], list[str]]
     ) -> None:
-        for count, record in enumerate(records, 1):
+        for record in records:
             try:
                 self._note(section, record, carry(record), done=True)
             except BrokerError as error:
                 self._note(section, record, [str(error)], done=False)
-            if count % RECORDS_A_TURN == 0:
-                await asyncio.sleep(0)
+            await self._call.pace()
 
     def _note(self, section: str, record: Any, reasons: list[str], done: bool) -> None:
         self._imported[section] += done

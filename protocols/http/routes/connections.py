@@ -49,7 +49,8 @@ def _view(client: Client) -> ConnectionView:
 @route("GET /v1/connections")
 async def list_connections(call: Call, query: Listing) -> Page[ConnectionView]:
     """List connections. `search` looks in the protocol, name, user and address."""
-    return page(
+    return await page(
+        call,
         visible_connections(call.client),
         query,
         lambda each: f"{each.protocol} {each.name} {each.user.name} {each.peer[0]}",

@@ -24,7 +24,7 @@ async def export_definitions(call: Call, query: Scope) -> Definitions:
     call.node.require_admin(call.user)
     if call.node.cluster is not None and not query.vhost:
         raise invalid("vhost", "a cluster exports one vhost at a time; `triwire export` joins them")
-    return export(call, [query.vhost] if query.vhost else call.visible())
+    return await export(call, [query.vhost] if query.vhost else call.visible())
 
 
 @route("POST /v1/definitions", audited=True)

@@ -102,25 +102,28 @@ def _find_reading(call: Call, topic: str, name: str) -> SharedGroup | Progress:
     return found
 
 
-def _page(call: Call, query: Listing, topic: str | None) -> Page[GroupView]:
-    shared, kafka = figures.shared_groups(call.client), figures.kafka_groups(call.client)
+async def _page(call: Call, query: Listing, topic: str | None) -> Page[GroupView]:
+    shared, kafka = (
+        figures.shared_groups(call.client),
+        await figures.kafka_groups(call, call.client),
+    )
     groups: list[SharedGroup | Progress] = [
         *(each for each in shared if topic in (None, each.topic.name)),
         *(each for each in kafka if topic in (None, each.topic)),
     ]
-    return page(groups, query, lambda each: each.name, group_view)
+    return await page(call, groups, query, lambda each: each.name, group_view)
 
 
 @route("GET /v1/groups")
 async def list_groups(call: Call, query: Listing) -> Page[GroupView]:
     """List the groups of every topic. A group of several topics is listed for each."""
-    return _page(call, query, None)
+    return await _page(call, query, None)
 
 
 @route("GET /v1/topics/{topic}/groups")
 async def list_topic_groups(call: Call, topic: str, query: Listing) -> Page[GroupView]:
     """List a topic's groups."""
-    return _page(call, query, call.client.space.topics.open(call.client, topic, None).name)
+    return await _page(call, query, call.client.space.topics.open(call.client, topic, None).name)
 
 
 @route("PUT /v1/topics/{topic}/groups/{group}", audited=True)
@@ -154,7 +157,7 @@ async def list_group_consumers(
 ) -> Page[ConsumerView]:
     """List a shared group's consumers."""
     found = call.client.space.shared_groups.find(call.client, _topic(call, topic), group)
-    return consumer_page(list(found.readers.values()), query)
+    return await consumer_page(call, list(found.readers.values()), query)
 
 
 @route("POST /v1/topics/{topic}/groups/{group}/reset", audited=True)

@@ -116,7 +116,9 @@ async def list_exchanges(call: Call, query: Listing) -> Page[ExchangeView]:
             sum(1 for _ in visible_bindings(call.client, [exchange])),
         )
 
-    return page(call.client.space.exchanges.visible(call.client), query, lambda e: e.name, view)
+    return await page(
+        call, call.client.space.exchanges.visible(call.client), query, lambda e: e.name, view
+    )
 
 
 @route("GET /v1/bindings")
@@ -125,7 +127,8 @@ async def list_bindings(call: Call, query: BindingListing) -> Page[BindingView]:
     exchanges = call.client.space.exchanges.visible(call.client)
     asked = [each for each in exchanges if query.exchange in ("", each.name)]
     bindings = visible_bindings(call.client, asked)
-    return page(
+    return await page(
+        call,
         (each for each in bindings if query.destination in ("", each.target.name)),
         query,
         lambda each: f"{each.exchange and each.exchange.name} {each.key} {each.target.name}",

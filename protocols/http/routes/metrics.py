@@ -72,12 +72,12 @@ async def get_metrics(call: Call) -> str:
     """Metrics of the node, and of all that the user may see in any namespace."""
     out, clients = Exposition(), call.everywhere()
     _node(out, call)
-    raised = Counter[str](each.kind for each in figures.alarms(call, clients))
+    raised = Counter[str](each.kind for each in await figures.alarms(call, clients))
     for kind in figures.ALARM_KINDS:
         out.add({"triwire_alarm": raised[kind]}, kind=kind)
     for client in clients:
         _traffic(out, client)
-        _holdings(out, client)
+        await _holdings(out, call, client)
     return out.text()
 
 
@@ -120,10 +120,12 @@ def _traffic(out: Exposition, client: Client) -> None:
         out.add({"triwire_dead_lettered_total": count}, namespace=space.name, reason=reason)
 
 
-def _holdings(out: Exposition, client: Client) -> None:
+async def _holdings(out: Exposition, call: Call, client: Client) -> None:
     space = client.space
     out.add({"triwire_storage_bytes": space.stored_bytes()}, namespace=space.name)
+    await call.pace()
     for queue in space.queues.visible(client):
+        await call.pace()
         values: dict[str, float] = {
             "triwire_queue_ready": queue.ready,
             "triwire_queue_ready_bytes": queue.ready_bytes,
@@ -134,11 +136,13 @@ def _holdings(out: Exposition, client: Client) -> None:
         }
         out.add(values, namespace=space.name, queue=queue.name)
     for topic in space.topics.visible(client):
+        await call.pace()
         logs = [partition.log for partition in topic.partitions]
         values = {
             "triwire_topic_messages": sum(log.visible - log.start for log in logs),
             "triwire_topic_bytes": sum(log.size for log in logs),
         }
         out.add(values, namespace=space.name, topic=topic.name)
-    for name, group, backlog in figures.group_backlogs(client):
+    for name, group, backlog in await figures.group_backlogs(call, client):
+        await call.pace()
         out.add({"triwire_group_backlog": backlog}, namespace=space.name, topic=name, group=group)

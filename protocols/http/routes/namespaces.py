@@ -1,9 +1,11 @@
 """Namespaces: their quotas, and how much of them is used."""
 
+from functools import partial
+
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from broker.node import Node
+from broker.node import Node, StoredNamespace
 from protocols.http import declarations
 from protocols.http.call import Call
 from protocols.http.declarations import QuotaFields
@@ -28,26 +30,28 @@ class NamespaceView(QuotaFields, kw_only=True):
     use: Use | None
 
 
-def _view(node: Node, name: str) -> NamespaceView:
+def _view(node: Node, record: StoredNamespace) -> NamespaceView:
+    name = record.name
     space, owner, use = node.namespaces.get(name), node.owner(name), None
     if space is not None:
         counts = (len(space.queues.by_name), len(space.topics.by_name), len(space.clients))
         use = Use(*counts, space.stored_bytes())
-    limits = asdict(node.known[name].limits)
+    limits = asdict(record.limits)
     return NamespaceView(**limits, name=name, node=owner.name if owner else None, use=use)
 
 
 @route("GET /v1/namespaces")
 async def list_namespaces(call: Call, query: Listing) -> Page[NamespaceView]:
     """List the namespaces that the user may enter."""
-    return page(call.visible(), query, str, lambda name: _view(call.node, name))
+    records = [call.node.known[name] for name in call.visible()]
+    return await page(call, records, query, lambda each: each.name, partial(_view, call.node))
 
 
 @route("PUT /v1/namespaces/{name}")
 async def put_namespace(call: Call, name: str, body: QuotaFields) -> NamespaceView:
     """Make a namespace, or change the quotas given. The default one is spelt `%2F`."""
     declarations.put_namespace(call.node, call.user, name, body)
-    view = _view(call.node, name)
+    view = _view(call.node, call.node.known[name])
     await call.catalogue_durable()
     return view
 
@@ -55,7 +59,7 @@ async def put_namespace(call: Call, name: str, body: QuotaFields) -> NamespaceVi
 @route("GET /v1/namespaces/{name}")
 async def get_namespace(call: Call, name: str) -> NamespaceView:
     """Show a namespace."""
-    return _view(call.node, call.enter(name).space.name)
+    return _view(call.node, call.node.known[call.enter(name).space.name])
 
 
 @route("DELETE /v1/namespaces/{name}")

@@ -5,12 +5,11 @@ from collections import Counter
 
 from msgspec import Struct
 
-from broker.client import Client
 from broker.routing.mesh import AMQP, HTTP, KAFKA, MQTT, PROTOCOLS
 from broker.store.roster import Member
 from protocols.http import figures
 from protocols.http.call import Call
-from protocols.http.figures import AlarmView
+from protocols.http.figures import AlarmView, Progress
 from protocols.http.operation import MONITORING, Routes
 from protocols.http.paging import Listing, Page, page
 from protocols.http.routes.connections import visible_connections
@@ -83,6 +82,9 @@ async def get_overview(call: Call) -> Overview:
     """Traffic and backlog by protocol, counts, discards and alarms."""
     node, client, space = call.node, call.client, call.client.space
     usage = node.store.usage()
+    kafka = await figures.kafka_groups(call, client)
+    backlogs = await _backlogs(call, kafka)
+    alarms = await figures.alarms(call, [client])
     about_node = NodeView(
         node.cluster_id,
         node.started_at,
@@ -97,21 +99,21 @@ async def get_overview(call: Call) -> Overview:
         node.clock.now(),
         space.name,
         about_node,
-        _traffic(call),
+        _traffic(call, backlogs),
         len(space.queues.visible(client)),
         len(space.topics.visible(client)),
-        len(figures.shared_groups(client)) + len(list(figures.kafka_groups(client))),
+        len(figures.shared_groups(client)) + len(kafka),
         space.unrouted,
         figures.discards(space),
         dict(space.dead_lettered),
-        figures.alarms(call, [client]),
+        alarms,
     )
 
 
 @route("GET /v1/alarms")
 async def list_alarms(call: Call) -> Alarms:
     """The alarms of the node, and of every namespace that the user may enter."""
-    return Alarms(figures.alarms(call, call.everywhere()))
+    return Alarms(await figures.alarms(call, call.everywhere()))
 
 
 @route("GET /v1/nodes")
@@ -126,11 +128,11 @@ async def list_nodes(call: Call, query: Listing) -> Page[MemberView]:
         return MemberView(member.id, member.name, member.id == node.id, *state, served)
 
     members = [] if node.cluster is None else list(node.cluster.roster.members.values())
-    return page(members, query, lambda each: each.name, view)
+    return await page(call, members, query, lambda each: each.name, view)
 
 
-def _traffic(call: Call) -> dict[str, TrafficView]:
-    space, backlogs = call.client.space, _backlogs(call.client)
+def _traffic(call: Call, backlogs: Counter[str]) -> dict[str, TrafficView]:
+    space = call.client.space
     connections = Counter(each.protocol for each in visible_connections(call.client))
 
     def view(protocol: str) -> TrafficView:
@@ -149,11 +151,13 @@ def _traffic(call: Call) -> dict[str, TrafficView]:
     return {protocol: view(protocol) for protocol in PROTOCOLS}
 
 
-def _backlogs(client: Client) -> Counter[str]:
-    backlogs: Counter[str] = Counter()
-    for queue in client.space.queues.by_id.values():
+async def _backlogs(call: Call, kafka: list[Progress]) -> Counter[str]:
+    client, backlogs = call.client, Counter[str]()
+    for queue in list(client.space.queues.by_id.values()):
         if client.sees(queue.name):
             backlogs[MQTT if queue.private else AMQP] += figures.held(queue)
-    backlogs[KAFKA] = sum(each.backlog for each in figures.kafka_groups(client))
-    backlogs[HTTP] = sum(each.backlog or 0 for each in figures.shared_groups(client))
+        await call.pace()
+    shared = figures.shared_groups(client)
+    backlogs[KAFKA] = sum(await call.each(each.backlog for each in kafka))
+    backlogs[HTTP] = sum(await call.each(each.backlog or 0 for each in shared))
     return backlogs

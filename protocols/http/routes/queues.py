@@ -108,7 +108,7 @@ def queue_view(queue: Queue) -> QueueView:
     )
 
 
-def consumer_page(sources: list[Source], query: Listing) -> Page[ConsumerView]:
+async def consumer_page(call: Call, sources: list[Source], query: Listing) -> Page[ConsumerView]:
     """In order of arrival, which is the order of standing by."""
 
     def view(source: Source, consumer: Consumer) -> ConsumerView:
@@ -125,7 +125,7 @@ def consumer_page(sources: list[Source], query: Listing) -> Page[ConsumerView]:
         )
 
     views = [view(source, consumer) for source in sources for consumer in source.consumers]
-    return page(views, query, lambda each: each.name, lambda each: each, by_name=False)
+    return await page(call, views, query, lambda each: each.name, lambda each: each, by_name=False)
 
 
 def _find(call: Call, name: str, right: Right | None) -> Queue:
@@ -136,7 +136,7 @@ def _find(call: Call, name: str, right: Right | None) -> Queue:
 async def list_queues(call: Call, query: Listing) -> Page[QueueView]:
     """List the queues to which the user has some right."""
     queues = call.client.space.queues.visible(call.client)
-    return page(queues, query, lambda each: each.name, queue_view)
+    return await page(call, queues, query, lambda each: each.name, queue_view)
 
 
 @route("PUT /v1/queues/{queue}", audited=True)
@@ -160,7 +160,7 @@ async def delete_queue(call: Call, queue: str) -> None:
 @route("GET /v1/queues/{queue}/consumers")
 async def list_queue_consumers(call: Call, queue: str, query: Listing) -> Page[ConsumerView]:
     """List a queue's consumers, in order of arrival."""
-    return consumer_page([_find(call, queue, None)], query)
+    return await consumer_page(call, [_find(call, queue, None)], query)
 
 
 @route("GET /v1/queues/{queue}/messages")

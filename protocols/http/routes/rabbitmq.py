@@ -125,7 +125,7 @@ async def _listing(
     call: Call, queues: list[Queue], query: Filter
 ) -> list[RabbitQueue] | RabbitPage:
     if not query.page:
-        return [_view(call, queue) for queue in queues]
+        return await call.each(_view(call, queue) for queue in queues)
     names = await _matching(call, {queue.name for queue in queues}, query)
     found, size = [queue for queue in queues if queue.name in names], query.page_size
     items = [_view(call, queue) for queue in found[(query.page - 1) * size : query.page * size]]

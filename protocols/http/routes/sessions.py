@@ -80,7 +80,9 @@ def _view(session: Session) -> SessionView:
 @route("GET /v1/sessions")
 async def list_sessions(call: Call, query: Listing) -> Page[SessionView]:
     """List MQTT sessions, connected or not."""
-    return page(call.client.space.sessions.visible(call.client), query, lambda s: s.name, _view)
+    return await page(
+        call, call.client.space.sessions.visible(call.client), query, lambda s: s.name, _view
+    )
 
 
 @route("DELETE /v1/sessions/{client_id}", audited=True)

@@ -83,7 +83,7 @@ def topic_view(topic: Topic) -> TopicView:
 async def list_topics(call: Call, query: Listing) -> Page[TopicView]:
     """List the topics to which the user has some right."""
     topics = call.client.space.topics.visible(call.client)
-    return page(topics, query, lambda each: each.name, topic_view)
+    return await page(call, topics, query, lambda each: each.name, topic_view)
 
 
 @route("PUT /v1/topics/{topic}", audited=True)

@@ -86,7 +86,7 @@ async def list_users(call: Call, query: Listing) -> Page[UserView]:
     """List the users. Any but an admin sees only themself."""
     user, accounts = call.user, call.node.users.accounts.values()
     visible = [each for each in accounts if user.admin or each.name == user.name]
-    return page(visible, query, lambda each: each.name, _view)
+    return await page(call, visible, query, lambda each: each.name, _view)
 
 
 @route("PUT /v1/users/{user}")
