@@ -5,7 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from broker.store.changes import Append
-from broker.store.local import frames, steps
+from broker.store.local import frames
+from broker.store.local.encoding import encode
 from broker.store.local.frames import HEADER, SECTOR, Frame
 from tests.store.driver import entry
 
@@ -16,7 +17,7 @@ STARTS = pytest.mark.parametrize("start", [0, 100, *range(SECTOR - HEADER - 2, S
 
 
 def written(start):
-    commit, pieces = steps.encode("/", [Append(1, entry(*each)) for each in enumerate(BODIES)])
+    commit, pieces = encode("/", [Append(1, entry(*each)) for each in enumerate(BODIES)])
     frame, parts = frames.build(MARK, 1, start, [commit], pieces)
     return bytearray(start) + b"".join(parts) + bytes(SECTOR), frame.end
 
