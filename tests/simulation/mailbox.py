@@ -58,6 +58,11 @@ class Mailbox:
     def give_back(self, number):
         self.letters[number].taken_in = None
 
+    def retry(self, number, session, delay):
+        self.give_back(number)
+        letter, due = self.letters[number], session.clock.now() + delay
+        session.later(lambda: setattr(letter, "due", due))
+
     def settle(self, number, session):
         letter = self.letters[number]
         letter.fate = Fate.SETTLING

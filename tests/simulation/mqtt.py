@@ -102,9 +102,10 @@ class Mirror(Subscriber):
     def __init__(self):
         super().__init__("mirror", "kept/#", 1)
         self.view = {}
+        self.restlessness = 0.3
 
     def connect(self):
-        if self.session.random.random() < 0.3:
+        if self.session.random.random() < self.restlessness:
             self.known = self.subscribed = False
             self.view = {}
         super().connect(5, clean=not self.known)
@@ -125,7 +126,8 @@ class Retained(DeviceScenario):
     def declare(self):
         session = self.session
         # So many that they are sent in parts, and a stored session has to keep its place.
-        self._many = range(BATCH_MESSAGES + 9 if session.random.random() < 0.05 else 0)
+        self._many = range(BATCH_MESSAGES + 9 if session.random.random() < 0.1 else 0)
+        self._mirror.restlessness = 0 if self._many else 0.3
         for number in self._many:
             address = session.route(f"kept/{number}", MESH).address
             body = Message(b"%d" % number)
@@ -145,6 +147,8 @@ class Retained(DeviceScenario):
             body = b"" if chance.random() < 0.2 else b"%d " % next(session.numbers) + padding
             history.append(number_in(body))
             self._publisher.publish(topic, body, 1, lambda: self._kept(history, body), True)
+            if not self._publisher.unsent and not self._many and chance.random() < 0.2:
+                self._read(partial(self._check_fresh, topic, number_in(body), self._changes()))
 
     def check_drained(self):
         super().check_drained()
@@ -152,6 +156,13 @@ class Retained(DeviceScenario):
         self.session.clock.run()
         view = {topic: number for topic, number in self._mirror.view.items() if number is not None}
         assert view == self._found, f"the mirror differs in {view.items() ^ self._found.items()}"
+
+    def _changes(self):
+        return self.session.space.sessions.retained.changes
+
+    def _check_fresh(self, topic, number, changes, found):
+        """A read shows even what was not yet on disk when it began."""
+        assert found.get(topic) == number or changes != self._changes(), f"{topic} is out of date"
 
     def _kept(self, history, body):
         del history[: history.index(number_in(body))]

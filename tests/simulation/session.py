@@ -113,8 +113,9 @@ class Receiver:
         for _ in range(min(len(self.held), chance.choice((1, 2, 20, len(self.held) - 1)))):
             number, lease = self.take()
             if chance.random() < 0.2:
-                self.mailbox.give_back(number)
-                assert lease.retry(chance.choice((0, 0, 100)))
+                delay = chance.choice((0, 0, 100))
+                self.mailbox.retry(number, self._session, delay)
+                assert lease.retry(delay)
             else:
                 self._acknowledge(number, lease)
         if chance.random() < 0.2:

@@ -60,16 +60,19 @@ class Simulation:
             if self.random.random() < 0.7:
                 self.tally["power cuts"] += 1
                 self.disk.cut_power(self.random)
-        self._boot()
-        self._open()
-        self.begin()
+        self.start()
         self.finish()
 
-    def restart(self):
-        self._close()
+    def start(self):
+        """With no faults."""
         self._boot()
         self._open()
         self.begin()
+
+    def close(self):
+        self.stop()
+        self.clock.loop.stopped = True  # It is inside `close`, so it runs nothing else.
+        self.store.close()
 
     def _boot(self):
         now = self.clock.now() + self.random.choice((1, 50, 3000))
@@ -77,11 +80,6 @@ class Simulation:
 
     def _open(self):
         self.store = LocalStore(self.machine, self.clock.soon, SETTINGS, TINY)
-
-    def _close(self):
-        self.stop()
-        self.clock.loop.stopped = True  # It is inside `close`, so it runs nothing else.
-        self.store.close()
 
     def _live(self):
         chance = self.random
@@ -105,7 +103,7 @@ class Simulation:
             for _ in range(chance.choice((0, 1, 3, 10, 20))):
                 self.clock.step()
         if chance.random() < 0.15:
-            self._close()
+            self.close()
 
     def wait(self, method, *arguments):
         """Call a method that takes a callback last, and run the threads until it has answered."""

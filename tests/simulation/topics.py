@@ -12,6 +12,7 @@ from broker.groups.records import Commit
 from broker.message import PLAIN
 from broker.packing import pack_rows
 from broker.topics.producers import Origin
+from broker.transactions.transaction import State
 from tests.simulation.scenario import Scenario
 from tests.simulation.session import number_of
 
@@ -84,6 +85,7 @@ class Orders(Scenario):
 
     def begin(self):
         super().begin()
+        self._deaf = self.session.random.random() < 0.2  # It stores, and its replies are lost.
         for partition, history in zip(self.partitions("orders"), self._histories, strict=True):
             assert partition.log.start == 0
             history.check(self.session, partition)
@@ -119,7 +121,8 @@ class Orders(Scenario):
         def answered():
             assert offset == sequence, "the only producer's records must follow each other"
             self._histories[partition.index].told(offset, numbers)
-            del self._unanswered[partition.index][sequence]
+            if not self._deaf:
+                del self._unanswered[partition.index][sequence]
 
         self.session.confirm(answered)
         for number in numbers:
@@ -130,29 +133,43 @@ class Retention(Scenario):
     """Old records go by age and by size. Young ones stay, and no offset is used again."""
 
     AGE = 4000
+    SIZE = 1500
 
     def __init__(self):
         super().__init__()
         self._histories = {"by-age": History(), "by-size": History()}
         self._arrivals = {}
+        self._sizes = {}
+        self._starts = dict.fromkeys(self._histories, 0)
 
     def declare(self):
         self.make_topic("by-age", 1, {"retention.ms": str(self.AGE)})
-        self.make_topic("by-size", 1, {"retention.bytes": "1500"})
+        self.make_topic("by-size", 1, {"retention.bytes": str(self.SIZE)})
 
     def begin(self):
         for name, history in self._histories.items():
-            history.check(self.session, self.partitions(name)[0])
+            [partition] = self.partitions(name)
+            history.check(self.session, partition)
+            assert partition.log.start >= self._starts[name], f"deleted records of {name} are back"
         start, now = self.partitions("by-age")[0].log.start, self.session.clock.now()
         for offset, number in self._histories["by-age"].known.items():
             assert offset >= start or self._arrivals[number] + self.AGE <= now, "expired early"
+        log = self.partitions("by-size")[0].log
+        if last_gone := self._histories["by-size"].known.get(log.start - 1):
+            assert log.size + self._sizes[last_gone] > self.SIZE, "a record that fitted is gone"
 
     def act(self):
         name, history = self.session.random.choice(list(self._histories.items()))
         number = next(self.session.numbers)
         self._arrivals[number] = self.session.clock.now()
+        traffic = self.session.space.traffic[self.session.client.protocol]
+        before = traffic.published_bytes
         offset = produce(self.session, self.partitions(name)[0], [number])
+        self._sizes[number] = traffic.published_bytes - before
         self.session.confirm(partial(history.told, offset, [number]))
+        self.session.confirm(
+            partial(self._starts.update, {name: self.partitions(name)[0].log.start})
+        )
 
 
 class Compaction(Scenario):
@@ -200,6 +217,10 @@ class Transaction:
     producer: str
     numbers: list = field(default_factory=list)
     outcome: Outcome = Outcome.NONE
+    answered: int = 0  # of its writes
+    identity: tuple = ()
+    renews: bool = False  # whether its end raises the producer's epoch
+    abandoned: bool = False
 
 
 class Transactions(Scenario):
@@ -212,6 +233,7 @@ class Transactions(Scenario):
     def __init__(self):
         super().__init__()
         self._transactions = []
+        self._latest = {}  # by producer, in this session
 
     def declare(self):
         self.make_topic("ledger", 2)
@@ -220,6 +242,9 @@ class Transactions(Scenario):
     def begin(self):
         super().begin()
         self._coordinator = self.session.space.topics.transactions
+        self._identities = {}
+        while self._latest:
+            self._carry_on(self._latest.popitem()[1])
         self._identities = {
             name: self._coordinator.claim(self.session.client, name, 600_000, None)
             for name in self.PRODUCERS
@@ -230,6 +255,15 @@ class Transactions(Scenario):
         self.session.confirm(
             lambda: records(first, lambda a: records(second, lambda b: self._audit(a + b)))
         )
+
+    def _carry_on(self, transaction):
+        """Its producer has outlived the broker, and may commit, or repeat an unanswered commit."""
+        stored = transaction.answered == len(transaction.numbers)
+        if transaction.outcome is Outcome.ALL:
+            state = self._coordinator.get(self.session.client, transaction.producer).state
+            assert state is State.COMMITTED, f"a committed transaction is {state}"
+        elif stored and not transaction.abandoned and self.session.random.random() < 0.5:
+            self._end(transaction, True)
 
     def _audit(self, items):
         seen = [number_of(item) for item in items]
@@ -260,7 +294,9 @@ class Transactions(Scenario):
 
     def _start(self, name):
         session, (producer, epoch) = self.session, self._identities[name]
-        transaction = self._open[name] = Transaction(name)
+        transaction = self._open[name] = Transaction(name, identity=self._identities[name])
+        transaction.renews = session.random.random() < 0.5
+        self._latest[name] = transaction
         self._transactions.append(transaction)
         self._write(transaction)
         self._coordinator.check_offsets(session.client, name, producer, epoch, name, True)
@@ -278,14 +314,16 @@ class Transactions(Scenario):
             mailbox.send(number, partition.index, due=math.inf)
         self._coordinator.check_write(session.client, name, origin, partition, True)
         produce(session, partition, [number], origin)
+        session.confirm(partial(setattr, transaction, "answered", len(transaction.numbers)))
 
     def _end(self, transaction, commit):
         session, name = self.session, transaction.producer
         if commit:
             self._decide(transaction, Outcome.EITHER)
             session.tally["transactions"] += 1
+        transaction.abandoned = not commit
         self._identities[name] = self._coordinator.end(
-            session.client, name, self._identities[name], commit, session.random.random() < 0.5
+            session.client, name, transaction.identity, commit, transaction.renews
         )
         if commit:
             session.confirm(partial(self._decide, transaction, Outcome.ALL))

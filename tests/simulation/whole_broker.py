@@ -51,7 +51,8 @@ class BrokerSimulation(Simulation):
         """Take all that is left; then, after a clean restart, none of it may come back."""
         self._drain()
         self._session.confirm(lambda: None)
-        self.restart()
+        self.close()
+        self.start()
         self._drain()
 
     def _notice_refusal(self):
