@@ -43,17 +43,29 @@ class Stage(Rig):
         self.space.exchanges.set_subscriptions(self.client, self.captured, [">"])
         self.broadcast("t", "one", "two")
         self.subscriber = self.subscribed("#", 0)
+        self._first_commits = self._commits()
 
-    def pipe(self, protocol):
-        adapter = self.adapter
+    def pipe(self, protocol, adapter=None, kind=Pipe):
         if protocol == "amqp":
             adapter = AmqpAdapter(self.node, AmqpSettings())
         elif protocol == "kafka":
             adapter = KafkaAdapter(self.node, KafkaSettings())
+        elif protocol == "mqtt":
+            adapter = self.adapter
         shared = {"clock": self.clock, "pipes": self.pipes, "stepping": False}
         door = SimpleNamespace(adapter=adapter, listener=Listener(protocol), **shared)
-        self.pipes.append(Pipe(door))
+        self.pipes.append(kind(door))
         return self.pipes[-1]
+
+    def conclude(self, crash):
+        """Most inputs are refused before they change anything, and are spared the costly part."""
+        if self._commits() == self._first_commits and not self.subscriber.socket.unread:
+            self.subscriber.ping()
+            return
+        self.read_back()
+        self.crash() if crash else self.restart()
+        self.clock.advance(4000)
+        assert self.node.ready
 
     def read_back(self):
         """Whatever got in must be fit to give out on every protocol."""
@@ -63,6 +75,9 @@ class Stage(Rig):
             for entry in partition.log.cached(partition.log.start, 2**30) or []:
                 records(wire_batch(entry, 0))
         self.subscriber.ping()
+
+    def _commits(self):
+        return self.space.journal.durable, self.node.catalogue.durable
 
 
 def converse(protocol, data, framed):
@@ -80,10 +95,7 @@ def converse(protocol, data, framed):
             pipe.sendall(piece)
         stage.clock.advance(4000)
         pipe.shutdown(None)
-        stage.read_back()
-        stage.crash() if mode & CRASH else stage.restart()
-        stage.clock.advance(4000)
-        assert stage.node.ready
+        stage.conclude(mode & CRASH)
 
 
 class _Errors(logging.Handler):

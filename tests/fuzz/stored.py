@@ -1,9 +1,17 @@
-"""The frames of a commit segment, damaged in any way."""
+"""The frames of a commit segment, and a whole data directory, damaged in any way."""
 
+import struct
+from contextlib import suppress
+from copy import deepcopy
+from functools import cache
 from types import SimpleNamespace
 
 from broker.store.changes import Append, DeleteLog, Drop, Erase, Put, Replace, Trim
+from broker.store.interface import StoreError
 from broker.store.local import encoding, frames
+from tests.fuzz.target import SEPARATOR, joined
+from tests.simulation.disk import DatabaseInode
+from tests.simulation.store_alone import StoreSimulation
 from tests.store.driver import entry
 
 MARK, SEGMENT = b"the mark", 1
@@ -48,3 +56,53 @@ def check_segment(data):
 
 def segments():
     return [WHOLE, WHOLE + bytes(600)]
+
+
+@cache
+def _stopped():
+    """A store that has been worked on and cleanly stopped, and its disk."""
+    simulation = StoreSimulation(0)
+    simulation.start()
+    for _ in range(80):
+        simulation.act()
+        simulation.clock.run()
+    simulation.close()
+    return simulation, simulation.disk
+
+
+def check_directory(data):
+    """With any files, index blocks or checkpoints spoilt, all is read as written or refused."""
+    simulation, whole = _stopped()
+    simulation.random.seed(0)
+    simulation.disk = deepcopy(whole)
+    places = _places(simulation.disk)
+    for part in data.split(SEPARATOR):
+        if len(part) >= 3:
+            which, position = struct.unpack_from(">BH", part)
+            _spoil(*places[which % len(places)], position, part[3:])
+    with suppress(StoreError):
+        simulation.start()
+
+
+def _places(disk):
+    """Each file and each block, as a dictionary and its key there."""
+    places = []
+    for directory in disk.directories.values():
+        for inode in directory.entries.values():
+            if isinstance(inode, DatabaseInode):
+                places += [(inode.cached, number) for number in inode.cached]
+            else:
+                places.append((vars(inode), "cached"))
+    return places
+
+
+def _spoil(holder, key, position, new):
+    """Overwrite some bytes, or with none cut the rest off."""
+    old = holder[key]
+    position %= len(old) + 1
+    holder[key] = old[:position] + new + (old[position + len(new) :] if new else b"")
+
+
+def damages():
+    count = len(_places(_stopped()[1]))
+    return [b"", joined(b"\0\0\1", b"\1\0\1"), *(b"%c\0\x50?" % n for n in range(count))]

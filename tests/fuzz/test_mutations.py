@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from tests.fuzz import logins
 from tests.fuzz.targets import TARGETS
 
 EXAMPLES = 120
@@ -29,6 +30,10 @@ def mutations(draw, seeds):
 def test_valid_inputs_pass(target):
     for seed in target.seeds():
         target.check(seed)
+
+
+def test_the_valid_logins_succeed():
+    assert all(logins.check_login(attempt) for attempt in logins.accepted())
 
 
 @each_target
