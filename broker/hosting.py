@@ -1,13 +1,15 @@
-"""Which namespaces a node serves: loading them, losing them, and handing them over."""
+"""Which namespaces a node serves: loading them, losing them, handing them over, wiping them."""
 
 from __future__ import annotations
 
 import logging
 from typing import TYPE_CHECKING, Final
 
+from broker import keys
 from broker.cluster import Cluster
 from broker.errors import Unavailable
 from broker.namespace import Namespace
+from broker.setting import SECOND
 from broker.store.changes import DeleteLog, Erase
 from broker.store.interface import StoreError
 
@@ -16,6 +18,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("triwire.node")
 
+# In the catalogue, from a namespace's deletion until its shard is empty.
+DOOMED_KIND: Final = "doomed"
+WIPE_AGAIN_MS: Final = 10 * SECOND
 MOVED: Final = "the namespace is moving to another node; connect again"
 NO_DATABASE: Final = "this node cannot reach its database, and serves nothing until it can"
 
@@ -24,7 +29,13 @@ class Hosting:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._served = node.namespaces
-        self._leaving: set[str] = set()  # shards that are being handed over
+        self._leaving: set[str] = set()  # shards that are being handed over, closed or wiped
+        self._doomed: set[str] = set()
+
+    def load(self) -> None:
+        """The catalogue is being read, for the first time or again."""
+        records = self._node.catalogue.load(keys.under(DOOMED_KIND))
+        self._doomed = {keys.unpack(value, str) for _, value in records}
 
     def reconcile(self) -> None:
         """Serve what this node should and nothing else. Raises `StoreError` if one fails."""
@@ -49,6 +60,13 @@ class Hosting:
             elif cluster is not None:
                 # If it stopped here just as it was due to move, no other node can take it yet.
                 cluster.release(stored.shard)
+        # Only what the catalogue has durably forgotten is wiped.
+        for shard in sorted(self._doomed - self._leaving) if node.catalogue.idle else ():
+            if cluster is None or cluster.wanted([shard]):
+                try:
+                    self._wipe(shard)
+                except StoreError as error:
+                    errors.append(error)
         if errors:
             raise errors[0]
 
@@ -68,16 +86,34 @@ class Hosting:
         space.abandon(Unavailable(f"the store failed: {error}"))
 
     def delete(self, space: Namespace) -> None:
-        """Its contents go only once the catalogue has durably forgotten it."""
+        """Its shard is noted in the commit that forgets it, and so is wiped even after a crash."""
+        node, shard = self._node, space.shard
 
-        def wipe() -> None:
-            shard = self._node.store.open(space.shard)
-            changes = [Erase(b"", b"\xff"), *(DeleteLog(id) for id in shard.logs())]
-            shard.commit(changes, lambda _: shard.close())
+        def closed() -> None:
+            self._leaving.discard(shard)
+            node.catalogue.when_durable(node.review)
 
+        node.catalogue.put(keys.key(DOOMED_KIND, shard), keys.pack(shard))
+        self._doomed.add(shard)
+        self._leaving.add(shard)
         del self._served[space.name]
-        why = Unavailable(f"namespace {space.name!r} has been deleted")
-        space.close(why, lambda: self._node.catalogue.when_durable(wipe))
+        space.close(Unavailable(f"namespace {space.name!r} has been deleted"), closed)
+
+    def _wipe(self, name: str) -> None:
+        node, shard = self._node, self._node.store.open(name)
+
+        def wiped(error: StoreError | None) -> None:
+            shard.close()
+            if error is None:
+                self._leaving.discard(name)
+                self._doomed.discard(name)
+                node.catalogue.delete(keys.key(DOOMED_KIND, name))
+            else:
+                log.error("a deleted namespace cannot be wiped yet: %s", error)
+                node.clock.after(WIPE_AGAIN_MS, lambda: self._leaving.discard(name))
+
+        self._leaving.add(name)
+        shard.commit([Erase(b"", b"\xff"), *map(DeleteLog, shard.logs())], wiped)
 
     def _unsettled(self, name: str) -> bool:
         """Another node may be making the same namespace, and only one's record will stand."""

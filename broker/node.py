@@ -270,6 +270,7 @@ class Node:
         self.known = {each.name: each for each in stored}
         if DEFAULT_NAMESPACE not in self.known:
             self._record(DEFAULT_NAMESPACE, Limits())
+        self._hosting.load()
         self.users.load()
 
     def _catalogue_failed(self, error: StoreError) -> None:

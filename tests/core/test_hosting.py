@@ -1,10 +1,15 @@
-"""What a node does about a roster, with no database behind it."""
+"""What a node does about a roster and about deleted namespaces, with no database behind it."""
 
 from time import monotonic
 
-from broker.node import Node
+import pytest
+
+from broker import keys
+from broker.hosting import DOOMED_KIND, WIPE_AGAIN_MS
+from broker.node import WATCH_MS, Node
+from broker.queues.definition import QueueDefinition
 from broker.quotas import Limits
-from broker.store.roster import Card, Holding, Member, Roster
+from broker.store.roster import CATALOGUE, Card, Holding, Member, Roster
 
 
 class Registry:
@@ -37,3 +42,124 @@ def test_a_shard_that_is_held_but_neither_served_nor_wanted_is_given_up(world):
     node = Node(world.settings, world.clock, world.store, registry)
 
     assert (list(node.namespaces), registry.released) == (["/"], [(blue, 1)])
+
+
+def clustered(world, holdings):
+    """The world's node, started again as one of two. The other is given no free shard."""
+    registry = Registry([])
+    members = registry.roster.members
+    members[2] = members[2]._replace(card=Card(draining=True))
+    registry.roster.shards.update(holdings)
+    world.node.catalogue.close()
+    for space in world.node.namespaces.values():
+        space.journal.close()
+    world.clock.forget()
+    world.node = Node(world.settings, world.clock, world.store, registry)
+    world.clock.run()
+    return world.node
+
+
+def rows(world, shard):
+    opened = world.store.open(shard)
+    return len(opened.load(b"", b"\xff")) + len(opened.logs())
+
+
+def doomed(world):
+    return world.store.open(CATALOGUE).load(*keys.under(DOOMED_KIND))
+
+
+@pytest.fixture
+def blue(world):
+    """The shard of a namespace that holds a message."""
+    world.node.put_namespace(world.client.user, "blue", Limits())
+    client = world.connect(namespace="blue")
+    client.space.queues.create(client, "q", QueueDefinition())
+    world.publish("kept", client=client)
+    return client.space.shard
+
+
+def delete_up_to_the_wipe(world):
+    """The deletion is durable, and the commit that would wipe the shard is lost."""
+    world.store.commits.hold()
+    world.node.delete_namespace(world.client.user, "blue")
+    world.clock.run()
+    world.store.commits.step()
+    world.clock.run()
+    wipe = world.store.commits.held.pop()
+    world.store.commits.release()
+    return wipe
+
+
+def test_a_new_namespace_is_served_in_a_cluster_only_once_its_record_stands(world):
+    node = clustered(world, {})
+    world.store.commits.hold()
+
+    node.put_namespace(node.users.anonymous, "new", Limits())
+    world.clock.advance(WATCH_MS)
+    assert "new" not in node.namespaces
+    world.store.commits.release()
+    world.clock.advance(WATCH_MS)
+
+    assert "new" in node.namespaces
+
+
+def test_the_node_that_loses_the_race_to_make_a_namespace_never_opens_a_shard_for_it(world):
+    node, served = clustered(world, {}), []
+    node.on_serve = served.append
+    world.store.commits.fail()
+
+    node.put_namespace(node.users.anonymous, "new", Limits())
+    world.clock.advance(2 * WATCH_MS)
+
+    assert (served, list(node.known)) == ([], ["/"])
+
+
+def test_a_deleted_namespace_leaves_nothing(world, blue):
+    world.node.delete_namespace(world.client.user, "blue")
+    world.clock.run()
+
+    assert (rows(world, blue), doomed(world)) == (0, [])
+
+
+def test_a_deletion_that_a_crash_cut_off_is_finished_at_the_next_start(world, blue):
+    delete_up_to_the_wipe(world)
+    assert rows(world, blue)
+
+    world.crash()
+
+    assert (rows(world, blue), doomed(world), list(world.node.known)) == (0, [], ["/"])
+
+
+def test_another_node_finishes_the_deletion_once_the_first_has_lost_its_lease(world, blue):
+    delete_up_to_the_wipe(world)
+    node = clustered(world, {blue: Holding(2, 1)})
+    assert rows(world, blue)
+
+    node.cluster.registry.roster.shards[blue] = Holding(None, 1)
+    world.clock.advance(WATCH_MS)
+
+    assert (rows(world, blue), doomed(world)) == (0, [])
+
+
+def test_a_wipe_that_fails_is_tried_again(world, blue):
+    wipe = delete_up_to_the_wipe(world)
+    world.store.commits.fail()
+    wipe()
+
+    world.clock.advance(WIPE_AGAIN_MS + WATCH_MS)
+
+    assert (rows(world, blue), doomed(world)) == (0, [])
+
+
+def test_a_deletion_that_could_not_be_stored_wipes_nothing(world, blue):
+    world.store.commits.hold()
+    world.store.commits.fail()
+    world.node.delete_namespace(world.client.user, "blue")
+    world.clock.run()
+
+    world.store.commits.held.pop(0)()  # the catalogue's; it is reloaded before the shard closes
+    world.clock.advance(WATCH_MS)
+    world.store.commits.release()
+    world.clock.advance(WATCH_MS)
+
+    assert world.node.namespaces["blue"].queues.by_name["q"].ready == 1
