@@ -1,6 +1,6 @@
-"""Compiles the hot modules with mypyc when a wheel is built; without a C compiler, leaves them be.
+"""Compiles the hot modules with mypyc when a wheel is built; failing that, leaves them be.
 
-TRIWIRE_COMPILE=off skips compiling, and TRIWIRE_COMPILE=on makes a missing compiler an error.
+TRIWIRE_COMPILE=off skips compiling, and TRIWIRE_COMPILE=on makes any failure to compile an error.
 """
 
 import os
@@ -14,7 +14,9 @@ from pathlib import Path
 
 from setuptools import setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CCompilerError
 
+WISH = os.environ.get("TRIWIRE_COMPILE")
 # The modules that every message passes through, by package.
 HOT = {
     "broker": "alarm client envelope journal keys log packing patterns",
@@ -52,14 +54,27 @@ def can_compile() -> bool:
             return False
 
 
+def give_up(why: str) -> None:
+    if WISH == "on":
+        sys.exit(f"{why}, and TRIWIRE_COMPILE=on rules out an interpreted Triwire.")
+    print(f"{why}: Triwire will be interpreted.", file=sys.stderr)
+
+
 def extensions() -> list:
-    wish = os.environ.get("TRIWIRE_COMPILE")
     # An editable install is never compiled: its extensions would hide edits to the source.
-    if "bdist_wheel" not in sys.argv or wish == "off":
+    if "bdist_wheel" not in sys.argv or WISH == "off":
         return []
-    if wish != "on" and not can_compile():
-        print("No C compiler with Python's headers: Triwire will be interpreted.", file=sys.stderr)
+    if not can_compile():
+        give_up("No C compiler with Python's headers")
         return []
+    try:
+        return translated()
+    except (Exception, SystemExit) as error:  # mypyc prints what it refuses, and exits
+        give_up(f"mypyc failed ({error!r})")
+        return []
+
+
+def translated() -> list:
     from mypyc.build import mypycify
 
     files = [f"{package}/{name}.py" for package, names in HOT.items() for name in names.split()]
@@ -81,7 +96,13 @@ class ParallelBuild(build_ext):
                 return list(pool.map(lambda one: compile_files([one], **options)[0], sources))
 
         self.compiler.compile = compile_in_parallel
-        super().build_extensions()
+        try:
+            super().build_extensions()
+        except CCompilerError as error:
+            give_up(f"The C compiler failed ({error})")
+            # The compiled modules call each other directly, so it is all of them or none.
+            for extension in self.extensions:
+                Path(self.get_ext_fullpath(extension.name)).unlink(missing_ok=True)
 
 
 setup(ext_modules=extensions(), cmdclass={"build_ext": ParallelBuild})
