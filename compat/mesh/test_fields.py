@@ -1,6 +1,7 @@
 """How a message's fields are translated between protocols."""
 
 import json
+import time
 from dataclasses import replace
 from decimal import Decimal
 
@@ -87,6 +88,14 @@ def test_a_kafka_timestamp_reaches_amqp_in_seconds(kafka, amqp, name):
     kafka.publish(name, Note(b""), timestamp_ms=1_700_000_000_999)
 
     assert next(inbox).raw[1].timestamp == 1_700_000_000
+
+
+def test_to_kafka_an_amqp_message_has_the_time_of_its_arrival(kafka, amqp, name):
+    inbox, before = kafka.subscribe(name), time.time()
+
+    amqp.channel.basic_publish("amq.topic", name, b"", pika.BasicProperties(timestamp=1))
+
+    assert next(inbox).raw.timestamp // 1000 >= int(before) - 1
 
 
 def test_to_mqtt_a_durable_message_is_qos_1_and_any_other_qos_0(kafka, amqp, mqtt, name):
