@@ -78,7 +78,7 @@ class Connection:
             self._in_slices(loading(), self._loaded)
         at = 0
         try:
-            while len(data) - at >= 4 and self._ready():
+            while len(data) - at >= 4 and self._ready() and not self.link.spent(at):
                 end = at + 4 + self._checked(frames.SIZE.unpack_from(data, at)[0])
                 if end > len(data):
                     self.link.needed = end - at
