@@ -35,6 +35,16 @@ class Offsets:
     def places(self) -> list[Place]:
         return sorted(self.committed.keys() | self._pending.keys())
 
+    def holds(self, topic: str, partitions: int) -> bool:
+        """Whether it has an offset in a topic. It looks through whichever of the two is smaller."""
+        if len(self.committed) + len(self._pending) < partitions:
+            return topic in self.topics()
+        places = ((topic, index) for index in range(partitions))
+        return any(place in self.committed or place in self._pending for place in places)
+
+    def topics(self) -> set[str]:
+        return {topic for topic, _ in (*self.committed, *self._pending)}
+
     def commit(self, commit: Commit) -> None:
         """Set an offset, or if it has a producer, hold it until that one's transaction ends."""
         if commit.producer == NO_PRODUCER:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from broker.access.user import Right
 from broker.clock import Timer
-from broker.errors import BrokerError, Denied, Invalid, NotFound, missing
+from broker.errors import BrokerError, Denied, Invalid, LimitReached, NotFound, missing
 from broker.groups.classic import ClassicMembership
 from broker.groups.configs import GroupConfigs
 from broker.groups.consumer import ConsumerMembership
@@ -27,6 +27,7 @@ from broker.setting import MINUTE
 if TYPE_CHECKING:
     from broker.client import Client
     from broker.namespace import Namespace
+    from broker.topics.topic import Topic
 
 M = TypeVar("M", bound=Membership[Any])
 
@@ -64,6 +65,15 @@ class OffsetGroups:
     def holds_offsets(self, name: str) -> bool:
         """Whether the name is taken by a kind of group that a shared group cannot be."""
         return name in self._groups and self._groups[name].kind is not Kind.SHARE
+
+    def check_quota(self, topic: Topic) -> None:
+        """Refuse a topic one more group. It has its shared groups, and those with offsets in it."""
+        space = self._space
+        if space.quotas.limits.max_groups_per_topic is not None:
+            count = len(topic.partitions)
+            kafka = sum(group.offsets.holds(topic.name, count) for group in self._groups.values())
+            shared = len(space.shared_groups.of_topic(topic))
+            space.quotas.check("max_groups_per_topic", kafka + shared)
 
     def topic_changed(self, topic: str) -> None:
         """A topic has been made, or has more partitions."""
@@ -142,7 +152,7 @@ class OffsetGroups:
     ) -> list[BrokerError | None]:
         """Store offsets; those with a producer wait for its transaction. Says how each fared."""
         self.get(client, name)
-        errors = [self._fault(client, commit) for commit in commits]
+        errors = self._faults(client, name, commits)
         sound = [commit for commit, error in zip(commits, errors, strict=True) if error is None]
         if sound:
             self._store(client, name, claim, sound)
@@ -168,8 +178,8 @@ class OffsetGroups:
     def reset(self, client: Client, name: str, topic: str, offsets: Mapping[int, int]) -> None:
         """Move a group that has no members, which is made if it is missing."""
         commits = [Commit(topic, partition, offset) for partition, offset in offsets.items()]
-        for commit in commits:
-            if error := self._fault(client, commit):
+        for error in self._faults(client, name, commits):
+            if error is not None:
                 raise error
         if group := self.get(client, name):
             group.membership.check_empty()
@@ -220,7 +230,7 @@ class OffsetGroups:
         """A group that is nobody's yet is open to those who may read all that it does."""
         if group.owner or client.may(Right.MANAGE, group.name):
             return client.may_use(group.owner, group.name)
-        topics = {topic for topic, _ in group.offsets.places()}
+        topics = group.offsets.topics()
         topics.update(each.topic.name for each in self._space.shared_groups.named(group.name))
         return all(client.may(Right.READ, topic) for topic in topics)
 
@@ -242,6 +252,20 @@ class OffsetGroups:
         self._groups.pop(group.name, None)
         group.membership.close()
         group.ledger.erase()
+
+    def _faults(self, client: Client, name: str, commits: list[Commit]) -> list[BrokerError | None]:
+        errors = [self._fault(client, commit) for commit in commits]
+        if self._space.quotas.limits.max_groups_per_topic is None:
+            return errors
+        joined = self._groups[name].offsets.topics() if name in self._groups else set()
+        pairs = list(zip(commits, errors, strict=True))
+        full: dict[str, BrokerError] = {}
+        for topic in {commit.topic for commit, error in pairs if error is None} - joined:
+            try:
+                self.check_quota(self._space.topics.find(topic))
+            except LimitReached as error:
+                full[topic] = error
+        return [fault or full.get(commit.topic) for commit, fault in pairs]
 
     def _fault(self, client: Client, commit: Commit) -> BrokerError | None:
         try:

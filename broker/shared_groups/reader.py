@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from broker.topics.topic import Topic
 
 GROUP: Final = "group"
-# A reader with a tag filter reads so far ahead unasked, to keep its backlog to what matches.
+# A group reads so far ahead unasked, to keep its backlog to what it will deliver: not what its tags
+# filter out, nor transaction markers and aborted records.
 SIFTED_BYTES: Final = 512 * 1024
 
 
@@ -48,6 +49,15 @@ class TopicCursor(Cursor):
     @property
     def floor(self) -> int:
         return max(self.ledger.floor(), self.log.start)
+
+    @property
+    def sifts(self) -> bool:
+        """Whether some of the offsets that it has yet to read may hold nothing for it."""
+        reader = self.reader
+        if reader.tags:
+            return True
+        marked = reader.durable and self.loaded < self.partition.isolation.marked
+        return marked and reader.space.topics.transactions.in_use
 
     def limit(self) -> int:
         return self.partition.stable
@@ -141,7 +151,7 @@ class TopicReader(Source):
     def advanced(self, index: int) -> None:
         cursor = self.partitions[index]
         overtaken = cursor.ledger.next < cursor.log.start and bool(cursor.ahead)  # by retention
-        if self.consumers or self.watchers or self.tags or overtaken:
+        if self.consumers or self.watchers or overtaken or cursor.sifts:
             self.wake()
 
     def require(self, client: Client, right: Right) -> None:
@@ -207,9 +217,10 @@ class TopicReader(Source):
     def dispatched(self) -> None:
         if len(self.cursors) > 1:
             self.cursors.append(self.cursors.pop(0))  # so that no partition starves the others
-        if self.tags and self.space.cache.ready_bytes < self.space.cache.limit:
+        may_sift = bool(self.tags) or self.space.topics.transactions.in_use
+        if may_sift and self.space.cache.ready_bytes < self.space.cache.limit:
             for cursor in self.partitions:
-                if cursor.ahead_bytes < SIFTED_BYTES:
+                if cursor.ahead_bytes < SIFTED_BYTES and cursor.sifts:
                     cursor.refill()
 
     def close(self, error: BrokerError) -> None:

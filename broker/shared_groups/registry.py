@@ -72,7 +72,7 @@ class SharedGroups:
         if space.groups.holds_offsets(name):
             raise Conflict(f"group {name!r} is a Kafka consumer group", GROUP, name)
         self._check(client, topic, definition)
-        space.quotas.check("max_groups_per_topic", len(self.of_topic(topic)))
+        space.groups.check_quota(topic)
         space.check_room("shared groups", len(self.by_name) + (name not in self.by_name))
         stored = StoredGroup(space.new_id(True), topic.name, name, client.holder, definition)
         group = self._add(stored)

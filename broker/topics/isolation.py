@@ -43,6 +43,7 @@ class Isolation:
         # A transaction holds readers back until its marker is on disk: (marker, first offset).
         self._ending: list[tuple[int, int]] = []
         self._aborts: dict[int, _Aborts] = {}
+        self.marked = log.end  # there is no marker from this offset on
 
     def restore(self, marker: int, record: bytes) -> None:
         producer, start = keys.unpack(record, tuple[int, int])
@@ -62,6 +63,7 @@ class Isolation:
         self._open.setdefault(producer, offset)
 
     def end(self, producer: int, marker: int, committed: bool) -> None:
+        self.marked = marker + 1
         start = self._open.pop(producer, None)
         if start is None:
             return

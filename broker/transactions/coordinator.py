@@ -49,6 +49,10 @@ class Transactions:
         # The connections that have spoken for each open transaction. A restart ends them all.
         self._speakers: dict[Transaction, set[int]] = {}
 
+    @property
+    def in_use(self) -> bool:
+        return bool(self._by_name)
+
     def load(self) -> None:
         for _, value in self._space.journal.load(keys.under(KEY)):
             self._add(keys.unpack(value, Transaction))
