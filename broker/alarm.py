@@ -29,6 +29,15 @@ class Alarm:
             self._timer.cancel()
             self._timer = None
 
+    def close(self) -> None:
+        """Never ring again, and let go of the owner, so that it is freed as soon as it ends."""
+        self.cancel()
+        self._ring = _silence
+
     def _rung(self) -> None:
         self._timer = None
         self._ring()
+
+
+def _silence() -> None:
+    pass

@@ -104,7 +104,7 @@ class Client:
 
     def close(self) -> None:
         self.space.clients.pop(self.id, None)
-        self.drop = None
+        self.drop = self.on_refusal = None
         for consumer in list(self.consumers):
             consumer.close()
         for queue in list(self.queues):

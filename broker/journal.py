@@ -133,14 +133,7 @@ class Journal:
 
     def checked(self, done: Callable[[T], None]) -> Callable[[T | StoreError], None]:
         """A store callback that gives `done` a result, and fails the shard on an error."""
-
-        def answered(result: T | StoreError) -> None:
-            if isinstance(result, StoreError):
-                self._fail(result)
-            elif not self.closed:
-                done(result)
-
-        return answered
+        return lambda result: self._answered(done, result)
 
     def close(self) -> None:
         """Stop at once. What is not yet durable may be lost."""
@@ -149,6 +142,12 @@ class Journal:
             if self._timer is not None:
                 self._timer.cancel()
             self.shard.close()
+
+    def _answered(self, done: Callable[[T], None], result: T | StoreError) -> None:
+        if isinstance(result, StoreError):
+            self._fail(result)
+        elif not self.closed:
+            done(result)
 
     def _overdue(self) -> None:
         self._timer = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Final
 
 from broker.envelope import Item
@@ -142,13 +143,8 @@ class Log:
 
         `done` also gets the offset to go on from. The first entry comes whatever its size.
         """
-        visible = self.visible
-
-        def fetched(entries: list[Entry]) -> None:
-            shown = [entry for entry in entries if entry.base < visible]
-            done(shown, shown[-1].end if shown else max(offset, visible))
-
         if not self.journal.closed:
+            fetched = partial(_show, done, offset, self.visible)
             self.journal.shard.read(self.id, offset, max_bytes, self.journal.checked(fetched))
 
     def fetch(self, offset: int, max_bytes: int, done: Callable[[list[Entry], int], None]) -> None:
@@ -224,6 +220,13 @@ class Log:
                 self._cache.keep(self, entry)
         if self.on_visible is not None:
             self.on_visible()
+
+
+def _show(
+    done: Callable[[list[Entry], int], None], offset: int, visible: int, entries: list[Entry]
+) -> None:
+    shown = [entry for entry in entries if entry.base < visible]
+    done(shown, shown[-1].end if shown else max(offset, visible))
 
 
 _EVICTED: Final = Entry(0, 0, 0, 0, 0, 0, -1, b"")

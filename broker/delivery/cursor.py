@@ -160,6 +160,7 @@ class Cursor:
     def close(self) -> None:
         self._moves += 1
         self.ledger.close()
+        self.returned = []
         self.ahead.clear()
         self._weigh(-self.ahead_bytes)
 
@@ -172,14 +173,13 @@ class Cursor:
             return
         self.reading, self.resting = True, False
         moves = self._moves
+        self.read(offset, lambda entries, end: self._fetched(moves, offset, entries, end))
 
-        def fetched(entries: list[Entry], end: int) -> None:
-            if moves == self._moves:
-                self.reading = False
-                self._absorb(offset, entries, end)
-                self.source.dispatch()
-
-        self.read(offset, fetched)
+    def _fetched(self, moves: int, offset: int, entries: list[Entry], end: int) -> None:
+        if moves == self._moves:
+            self.reading = False
+            self._absorb(offset, entries, end)
+            self.source.dispatch()
 
     def _absorb(self, start: int, entries: list[Entry], end: int) -> None:
         limit = self.limit()

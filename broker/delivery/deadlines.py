@@ -36,8 +36,8 @@ class Deadlines:
     def waiting(self) -> list[Lease]:
         return [lease for _, _, lease in self._heap if lease.stage is Stage.WAITING]
 
-    def cancel(self) -> None:
-        self._alarm.cancel()
+    def close(self) -> None:
+        self._alarm.close()
 
     def _ring(self) -> None:
         now, heap = self._clock.now(), self._heap

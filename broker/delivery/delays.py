@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Final
 
 import msgspec
@@ -70,12 +71,13 @@ class Delays:
         if self.count:
             self._journal.erase(keys.under(self._kind, self._owner))
         self.count = self.size = 0
-        self.close()
-
-    def close(self) -> None:
         self._clears += 1
         self._scanning = False
         self._alarm.cancel()
+
+    def close(self) -> None:
+        self._clears += 1
+        self._alarm.close()
 
     def _count(self, count: int, size: int) -> None:
         self.count += count
@@ -97,18 +99,17 @@ class Delays:
         if self._scanning or not self.count:
             return
         self._scanning = True
-        clears, count, size = self._clears, self.count, self.size
         start, stop = keys.under(self._kind, self._owner)
         page = max(1, min(PAGE_MESSAGES, PAGE_BYTES * self.count // (self.size + 1)))
         limit = min(page, FEWEST_MESSAGES + 2 * self._released)
-
-        def scanned(pairs: Pairs) -> None:
-            if clears == self._clears:
-                if not pairs:  # those that were counted have been lost in a repair
-                    self._count(-count, -size)
-                self._release_due(pairs)
-
+        scanned = partial(self._scanned, self._clears, self.count, self.size)
         self._journal.when_durable(lambda: self._journal.scan(start + b"\0", stop, limit, scanned))
+
+    def _scanned(self, clears: int, count: int, size: int, pairs: Pairs) -> None:
+        if clears == self._clears:
+            if not pairs:  # those that were counted have been lost in a repair
+                self._count(-count, -size)
+            self._release_due(pairs)
 
     def _release_due(self, pairs: Pairs) -> None:
         now = self._space.clock.now()

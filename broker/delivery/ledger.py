@@ -98,6 +98,7 @@ class Ledger:
     def close(self) -> None:
         self._stored = False
         self.on_settled = None
+        self._blocks, self._numbers = {}, []
 
     def _write(self) -> None:
         self._dirty = False

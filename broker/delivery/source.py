@@ -348,7 +348,8 @@ class Source(Destination):
         if self.delays is not None:
             self.delays.close()
         if self._deadlines is not None:
-            self._deadlines.cancel()
+            self._deadlines.close()
+        self.cursors, self.delays, self._deadlines, self._promised = [], None, None, []
         self._notify()
 
     def erase(self) -> None:

@@ -45,7 +45,7 @@ class Queue(Source):
         self._room_waiters: list[Callable[[], None]] = []
         self._disuse: Alarm | None = None
         self._backlogs: dict[int, Backlog] = {}
-        self._lowest = self._backlog(0)
+        self._backlog(0)
         self.apply(definition.policy)
 
     def apply(self, policy: Policy) -> None:
@@ -63,6 +63,10 @@ class Queue(Source):
         return self.implied and not (
             self.published or self.delayed or self.consumers or self.bindings
         )
+
+    @property
+    def _lowest(self) -> Backlog:
+        return self._backlogs[0]
 
     def load(self) -> None:
         self._lowest.load()
@@ -103,8 +107,9 @@ class Queue(Source):
         return ROUTED | STORED if durable else ROUTED
 
     def release(self, item: Item, index: int) -> None:
-        durable = self.durable and is_durable(item.envelope, item.terms)
-        self._enqueue(item.envelope, item.terms, durable)
+        if not self.closed:
+            durable = self.durable and is_durable(item.envelope, item.terms)
+            self._enqueue(item.envelope, item.terms, durable)
 
     def is_full(self, size: int) -> bool:
         """Whether its limits would make it refuse a message of this size."""
@@ -138,7 +143,7 @@ class Queue(Source):
         )
 
     def blocks_later(self, cursor: Cursor) -> bool:
-        if cursor is self._lowest:
+        if not cursor.index:
             return False
         return cursor.resting or cursor.stalled() or cursor.peek() is not None
 
@@ -187,12 +192,14 @@ class Queue(Source):
 
     def close(self, error: BrokerError) -> None:
         super().close(error)
+        self._backlogs = {}
         if self._disuse is not None:
-            self._disuse.cancel()
+            self._disuse.close()
 
     def erase(self) -> None:
+        backlogs = self._backlogs
         super().erase()
-        for backlog in self._backlogs.values():
+        for backlog in backlogs.values():
             backlog.log.delete()
         self.dispatched()
 

@@ -50,6 +50,8 @@ class State(Enum):
 
 
 class Channel:
+    __deletable__ = ("consumers", "deliveries", "publisher")  # as mypyc needs to be told
+
     def __init__(self, connection: Connection, client: Client, number: int) -> None:
         self.connection = connection
         self.link = connection.link
@@ -101,14 +103,9 @@ class Channel:
 
     def answer_when_durable(self, answer: Callable[[], Method]) -> None:
         """Answer once everything that has been changed so far is on disk."""
-
-        def durable() -> None:
-            if self.proceed():
-                self.send(answer())
-
         if not self._silent:
             self.suspend()
-            self.space.journal.when_durable(durable)
+            self.space.journal.when_durable(lambda: self.send(answer()) if self.proceed() else None)
 
     def suspend(self) -> None:
         self._state = State.WAITING
@@ -133,13 +130,8 @@ class Channel:
 
     def close(self) -> None:
         """Answer channel.close once all that was published and acknowledged is on disk."""
-
-        def closed() -> Method:
-            self._forget()
-            return m.ChannelCloseOk()
-
         self.release()
-        self.answer_when_durable(closed)
+        self.answer_when_durable(self._closed)
 
     def release(self) -> None:
         """Give up everything that is held in the core."""
@@ -149,6 +141,19 @@ class Channel:
         if self.transaction is not None:
             self.transaction.roll_back()
         self.deliveries.give_back()
+
+    def discard(self) -> None:
+        """It has left its connection. Its parts refer to it, so it lets go of them, to be freed."""
+        self._state = State.ENDED
+        self.space.clock.soon(self._let_go)  # it may be in the middle of a frame
+
+    def _let_go(self) -> None:
+        self.transaction = None
+        del self.publisher, self.deliveries, self.consumers
+
+    def _closed(self) -> Method:
+        self._forget()
+        return m.ChannelCloseOk()
 
     def _handle(self, payload: bytes) -> None:
         method = decode_method(payload, self.connection.settings.amqp_max_table_depth)
@@ -171,5 +176,5 @@ class Channel:
         return True
 
     def _forget(self) -> None:
-        self._state = State.ENDED
         del self.connection.channels[self.number]
+        self.discard()

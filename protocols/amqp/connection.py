@@ -103,6 +103,7 @@ class Connection:
 
     def closed(self) -> None:
         self._leave(State.ENDED)
+        self._alarm.close()
 
     def send(self, method: Method) -> None:
         self.link.send(method_frame(0, method))
@@ -261,9 +262,10 @@ class Connection:
         self._state = state
         self._alarm.cancel()
         self.link.gate.open = False  # so that what one channel returns does not go to another
-        for channel in self.channels.values():
+        channels, self.channels = self.channels, {}
+        for channel in channels.values():
             channel.release()
-        self.channels.clear()
+            channel.discard()
         if self.link.client is not None:
             self.link.client.close()
 

@@ -152,14 +152,16 @@ class Consumers:
         streams.locate(topic, arguments, located)
 
     def _attach(self, tag: str, method: m.BasicConsume, source: Source, priority: int = 0) -> None:
-        consumer = Subscription(self._channel, tag, not isinstance(source, Queue)).consumer
+        channel = self._channel
+        subscription = Subscription(channel, tag, not isinstance(source, Queue))
+        consumer = Consumer(channel.client, tag, subscription.deliver, channel.link.gate)
         consumer.window, consumer.prefetch = self._window, self._prefetch
         consumer.acks = Acks.NONE if method.no_ack else Acks.ALL
         consumer.sole, consumer.priority = method.exclusive, priority
         consumer.on_cancel = partial(self._dismissed, tag)
         source.attach(consumer)
         self._by_tag[tag] = consumer
-        self._channel.answer(m.BasicConsumeOk(tag))
+        channel.answer(m.BasicConsumeOk(tag))
 
     def _remove(self, tag: str) -> None:
         if tag in self._by_tag:

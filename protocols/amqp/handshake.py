@@ -18,7 +18,7 @@ from broker.access.user import User
 from broker.errors import BrokerError, Denied, LoginFailed, NotFound, Unavailable
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.engine import Method
-from protocols.amqp.codec.frames import SMALLEST_FRAME_MAX
+from protocols.amqp.codec.frames import SMALLEST_FRAME_MAX, method_frame
 from protocols.amqp.codec.tables import Table, split_table
 from protocols.amqp.refusals import Code, Refusal
 
@@ -93,7 +93,7 @@ class Handshake:
                 self._open(request.virtual_host)
             case Step.DONE, m.ConnectionUpdateSecret():
                 # It is for renewing a login that expires. None here does, so it lasts as asked.
-                self._connection.send(m.ConnectionUpdateSecretOk())
+                self._link.send(method_frame(0, m.ConnectionUpdateSecretOk()))
             case Step.DONE, _:
                 text = f"unexpected method in connection state running: {method.spelled()}"
                 raise Refusal(Code.CHANNEL_ERROR, text)
@@ -178,6 +178,7 @@ class Handshake:
         self._step = Step.DONE
         self._connection.opened(client, self._heartbeat_s * 1000)
         self._connection.send(m.ConnectionOpenOk())
+        del self._connection  # which keeps this, and would not be freed when it ends
 
 
 def _credentials(mechanism: str, response: bytes) -> tuple[str, bytes]:

@@ -143,7 +143,7 @@ class Publisher:
 
     def close(self) -> None:
         self._drop_pieces()
-        self._patience.cancel()
+        self._patience.close()
         if self.confirms is not None:
             self.confirms.close()
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from broker.codecs import AMQP
-from broker.delivery.consumer import Consumer
 from broker.delivery.lease import Lease
 from broker.envelope import Address
 from broker.message import PLAIN, USUAL
@@ -39,9 +38,8 @@ class Subscription:
         self._properties = b""
         self._size = -1
         self._middle = b""  # for a first delivery, everything between the tag and the body
-        self.consumer = Consumer(channel.client, tag, self._deliver, channel.link.gate)
 
-    def _deliver(self, lease: Lease) -> None:
+    def deliver(self, lease: Lease) -> None:
         address = lease.envelope.address if lease.terms is PLAIN else lease.address()
         if address is not self._address and not self._readdress(address):
             skip(lease)

@@ -73,25 +73,24 @@ class Attendant:
 
     def confirm(self, packet: bytes) -> None:
         """Answer a request that changed the session, ahead of the deliveries that it leads to."""
-
-        def send() -> None:
-            self._figures.meter.packets_sent += 1
-            self._figures.meter.bytes_sent += len(packet)
-            self._link.send(packet)
-            self.welcomed, self.waiting = True, False
-            self._link.resume(_CONFIRMING)
-
         if not self._confirms:
             return
         self.waiting = True
         self.inlet.flush()
-        self.inlet.replies.in_turn(lambda: self.session.confirm(send))
+        self.inlet.replies.in_turn(lambda: self.session.confirm(lambda: self._confirmed(packet)))
         if self.waiting:
             self._link.pause(_CONFIRMING)
 
     def stop_confirming(self) -> None:
         """The client has gone, so what it had sent need not wait for answers."""
         self._confirms = self.waiting = False
+
+    def _confirmed(self, packet: bytes) -> None:
+        self._figures.meter.packets_sent += 1
+        self._figures.meter.bytes_sent += len(packet)
+        self._link.send(packet)
+        self.welcomed, self.waiting = True, False
+        self._link.resume(_CONFIRMING)
 
     def _acknowledge(self, kind: int, id: int, reason: int) -> None:
         if kind == kinds.PUBACK:

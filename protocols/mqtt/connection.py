@@ -64,7 +64,7 @@ class Connection:
 
     def closed(self) -> None:
         if self._alarm is not None:
-            self._alarm.cancel()
+            self._alarm.close()
         attendant = self._attendant
         if attendant is None:
             return

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from broker.clock import TURN_MS
 from triwire._server import clock as module
 
 
@@ -41,6 +42,43 @@ async def test_work_aside_runs_on_another_thread_and_reports_on_the_loop(clock):
 
     worker, reporter = await done
     assert worker != reporter == threading.get_ident()
+
+
+async def test_a_crowd_of_slow_actions_runs_in_order_and_lets_the_loop_turn(clock, monkeypatch):
+    ran, done = [], asyncio.Event()
+    monkeypatch.setattr(module, "monotonic_ns", lambda: len(ran) * module.NS_PER_MS)
+
+    for number in range(10 * TURN_MS):
+        clock.soon(lambda number=number: ran.append(number))
+    clock.soon(done.set)
+    await asyncio.sleep(0)
+
+    assert len(ran) == TURN_MS
+    await done.wait()
+    assert ran == list(range(10 * TURN_MS))
+
+
+async def test_an_action_that_raises_does_not_hold_up_the_rest(clock):
+    errors, done = [], asyncio.Event()
+    asyncio.get_running_loop().set_exception_handler(lambda _, context: errors.append(context))
+
+    clock.soon(lambda: 1 / 0)
+    clock.soon(done.set)
+
+    await done.wait()
+    assert [type(context["exception"]) for context in errors] == [ZeroDivisionError]
+
+
+async def test_every_action_posted_from_other_threads_runs_on_the_loop(clock):
+    ran = asyncio.Queue()
+
+    def post():
+        for _ in range(2000):
+            clock.post(lambda: ran.put_nowait(threading.get_ident()))
+
+    await asyncio.gather(asyncio.to_thread(post), asyncio.to_thread(post))
+
+    assert {await ran.get() for _ in range(4000)} == {threading.get_ident()}
 
 
 async def test_it_follows_the_system_time_forwards_but_not_back(monkeypatch):

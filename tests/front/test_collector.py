@@ -1,4 +1,4 @@
-"""Garbage in cycles is freed, however old, and a large heap is seldom looked through."""
+"""Garbage in cycles is freed, however old, and a look for it seldom covers the whole heap."""
 
 import gc
 import sys
@@ -7,7 +7,9 @@ import weakref
 import pytest
 
 from tests.core.fake_clock import FakeClock
-from triwire._server.collector import FEW_BLOCKS, LOOK_MS, REST_MS, SMALL_BLOCKS, Collector
+from tests.core.world import World
+from triwire._server import collector
+from triwire._server.collector import LOOK_MS, THAW_MS, TICK_MS, Collector, blocks_in_use
 
 
 class Knot:
@@ -15,41 +17,75 @@ class Knot:
         self.itself = self
 
 
+class Heap:
+    def __init__(self):
+        self.clock, self.in_use = FakeClock(), 0
+        Collector(self.clock, lambda: self.in_use)
+
+    def frozen_garbage(self):
+        knot, ballast = Knot(), [[] for _ in range(collector.SURVIVORS)]
+        self.clock.advance(TICK_MS)
+        assert ballast
+        return weakref.ref(knot)
+
+
 @pytest.fixture
-def clock():
-    thresholds, clock = gc.get_threshold(), FakeClock()
-    Collector(clock)
-    yield clock
+def heap():
+    yield Heap()
     gc.unfreeze()
-    gc.set_threshold(*thresholds)
+    gc.enable()
 
 
-def old_garbage():
+def test_garbage_is_freed_after_a_while_even_if_it_has_outlived_looks(heap):
     knot = Knot()
-    gc.collect(1)
-    return weakref.ref(knot)
+    heap.clock.advance(3 * LOOK_MS)
+    knot = weakref.ref(knot)
 
-
-def test_a_small_heap_is_collected_once_it_has_grown_or_after_a_rest(clock):
-    knot, ballast = old_garbage(), [object() for _ in range(5 * FEW_BLOCKS)]
-
-    clock.advance(LOOK_MS)
-    assert knot() is None
-    knot = old_garbage()
-    clock.advance(REST_MS - LOOK_MS)
+    heap.clock.advance(LOOK_MS - TICK_MS)
     assert knot() is not None
-    clock.advance(LOOK_MS)
-    assert knot() is None and ballast
-
-
-def test_a_large_heap_is_collected_after_a_rest_if_it_has_grown(clock):
-    ballast = [object() for _ in range(sys.getallocatedblocks() // 2 + SMALL_BLOCKS)]
-    knot = old_garbage()
-
-    clock.advance(REST_MS - LOOK_MS)
-    assert knot() is not None
-    clock.advance(LOOK_MS)
+    heap.clock.advance(TICK_MS)
     assert knot() is None
-    knot = old_garbage()
-    clock.advance(2 * REST_MS)
-    assert knot() is not None and ballast
+
+
+def test_much_garbage_is_freed_at_once(heap):
+    knots = [weakref.ref(Knot()) for _ in range(collector.NEW_OBJECTS // 2)]
+
+    heap.clock.advance(TICK_MS)
+
+    assert not any(knot() for knot in knots)
+
+
+@pytest.mark.parametrize("count", [collector.SURVIVORS, 2 * collector.BURST_OBJECTS])
+def test_many_objects_that_last_are_left_out_of_later_looks(heap, count):
+    lasting = [[] for _ in range(count)]
+
+    heap.clock.advance(TICK_MS)
+
+    assert len(gc.get_objects()) < collector.NEW_OBJECTS <= len(lasting)
+
+
+def test_the_frozen_are_looked_through_only_once_growth_is_unexplained(heap):
+    knot = heap.frozen_garbage()
+    growth = [object() for _ in range(2 * max(collector.LEAST_BLOCKS, sys.getallocatedblocks()))]
+
+    heap.in_use = len(growth)
+    heap.clock.advance(THAW_MS)
+    assert knot() is not None
+    heap.in_use = 0
+    heap.clock.advance(THAW_MS)
+    assert knot() is None
+
+
+def test_queues_and_their_messages_explain_the_memory_that_they_take():
+    world = World()
+
+    def unexplained():
+        gc.collect()
+        return sys.getallocatedblocks() - blocks_in_use(world.node)
+
+    before = unexplained()
+    for number in range(300):
+        world.queue(f"q{number}")
+        world.publish(*"abc", key=f"q{number}")
+
+    assert unexplained() <= before

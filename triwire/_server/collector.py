@@ -1,51 +1,73 @@
-"""Decides when Python looks for garbage in cycles, since nobody is served while it does.
+"""Looks for garbage in cycles in place of Python, which stops everyone for as long as it takes.
 
-Messages make no cycles, but a connection, a queue or a session that has ended leaves some, and
-they may hold messages.
+Objects that last are frozen, so that a look covers only the few since. What commonly ends after a
+long life (a connection, a queue, a session) is freed at once, having let go of its own parts.
 """
 
 from __future__ import annotations
 
 import gc
 import sys
+from collections.abc import Callable
 from typing import Final
 
 from broker.clock import Clock
+from broker.node import Node
 from broker.setting import MINUTE, SECOND
 
-# Python's own collections look at 40,000 new objects at most, and never at the old ones.
-THRESHOLDS: Final = (20_000, 0, 2**31 - 1)
+# Python's count of new objects is net of those freed, so it can miss 100,000. They are listed.
+TICK_MS: Final = 100
+# A look is due with so many new objects, or after so long. It takes about 0.3 ms a thousand.
+NEW_OBJECTS: Final = 10_000
 LOOK_MS: Final = 10 * SECOND
-REST_MS: Final = 10 * MINUTE
-# A heap of so many allocations takes some 30 ms to look through. That is done after a rest, or
-# sooner if it has gained a few.
-SMALL_BLOCKS: Final = 250_000
-FEW_BLOCKS: Final = 10_000
-# A larger one is left alone for the rest, and then until it has grown by so much.
-GROWTH: Final = 1.25
+# With so many survivors, they are frozen. A burst of more than this is frozen unseen.
+SURVIVORS: Final = 15_000
+BURST_OBJECTS: Final = 40_000
+# The frozen are looked through too, if the allocations that nothing accounts for have doubled.
+THAW_MS: Final = 10 * MINUTE
+LEAST_BLOCKS: Final = 300_000  # the code, with every protocol loaded
+# A little more than each is measured to take.
+BLOCKS_A_THING: Final = 150
+CACHED_BYTES_A_BLOCK: Final = 50
+
+
+def blocks_in_use(node: Node) -> int:
+    """Roughly, the allocations that connections, queues, partitions and messages account for."""
+    spaces = node.namespaces.values()
+    things = node.sockets + sum(len(s.queues.by_id) + len(s.topics.by_log) for s in spaces)
+    cached = node.cache.ready_bytes + node.cache.tail_bytes
+    return things * BLOCKS_A_THING + cached // CACHED_BYTES_A_BLOCK
 
 
 class Collector:
-    """What exists when this is made is taken to be permanent."""
-
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, in_use: Callable[[], int]) -> None:
+        gc.disable()
         gc.freeze()
-        gc.set_threshold(*THRESHOLDS)
-        gc.enable()
         self._clock = clock
-        self._permanent = self._survivors = sys.getallocatedblocks()
-        self._collected_at = clock.now()
-        clock.after(LOOK_MS, self._look)
+        self._in_use = in_use
+        self._looked_at = clock.now()
+        self._base = self._unexplained()
+        clock.after(TICK_MS, self._tick)
+        clock.after(THAW_MS, self._thaw)
 
-    def _look(self) -> None:
-        self._clock.after(LOOK_MS, self._look)
-        blocks, now = sys.getallocatedblocks(), self._clock.now()
-        rested = now - self._collected_at >= REST_MS
-        self._survivors = min(self._survivors, blocks)
-        if blocks - self._permanent <= SMALL_BLOCKS:
-            due = rested or blocks >= self._survivors + FEW_BLOCKS
-        else:
-            due = rested and blocks >= GROWTH * self._survivors
-        if due:
+    def _tick(self) -> None:
+        self._clock.after(TICK_MS, self._tick)
+        new, now = len(gc.get_objects(0)), self._clock.now()
+        if new > BURST_OBJECTS:
+            gc.freeze()
+        elif new >= NEW_OBJECTS or now - self._looked_at >= LOOK_MS:
+            self._looked_at = now
             gc.collect()
-            self._survivors, self._collected_at = sys.getallocatedblocks(), now
+            if len(gc.get_objects()) >= SURVIVORS:
+                gc.freeze()
+
+    def _thaw(self) -> None:
+        self._clock.after(THAW_MS, self._thaw)
+        if self._unexplained() >= 2 * self._base:
+            gc.unfreeze()
+            gc.collect()
+            gc.freeze()
+            self._base = self._unexplained()
+
+    def _unexplained(self) -> int:
+        return max(LEAST_BLOCKS, sys.getallocatedblocks() - self._in_use())

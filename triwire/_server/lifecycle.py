@@ -23,7 +23,7 @@ from triwire import __version__
 from triwire._process import READY
 from triwire._server.adapters import start_adapters
 from triwire._server.clock import LoopClock
-from triwire._server.collector import Collector
+from triwire._server.collector import Collector, blocks_in_use
 from triwire._server.config import Config
 from triwire._server.declarations import declare
 from triwire._server.endpoint import Connect, Endpoint
@@ -87,7 +87,7 @@ async def _serve(config: Config, stop_with_stdin: bool) -> None:
         running.callback(asyncio.create_task(_keep_certificates_fresh(endpoints)).cancel)
         stop = _stop_event(stop_with_stdin)
         sys.setswitchinterval(SWITCH_SECONDS)
-        Collector(node.clock)
+        Collector(node.clock, lambda: blocks_in_use(node))
         log.info("Triwire %s is serving from %s", __version__, _place(config.server))
         print(READY + " ".join(f"{each.name}={each.address}" for each in endpoints), flush=True)
         await stop.wait()

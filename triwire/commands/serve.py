@@ -61,7 +61,7 @@ def serve(config: Path | None, check: bool, stop_with_stdin: bool, **flags: str 
     Each setting below is also a key in the config file (data_dir) and a variable
     (TRIWIRE_DATA_DIR). A flag beats a variable, which beats the file.
     """
-    gc.disable()  # nothing imported or loaded at start-up is garbage; the server turns it back on
+    gc.disable()  # nothing loaded at start-up is garbage, and then the Collector takes over
     from triwire._server import lifecycle  # --help has no need of the adapters
 
     given = {name: value for name, value in flags.items() if value is not None}
