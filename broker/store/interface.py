@@ -35,6 +35,7 @@ class Usage(NamedTuple):
     free: int
     low: bool
     stuck: bool = False  # for now, removing data would give no space back
+    dire: bool = False  # what is left is needed to make room, so no publisher may have it
 
 
 class Seek(Enum):

@@ -63,7 +63,7 @@ class Eviction:
             overrun = max(0, self._free_when_low - usage.free)
             size = usage.used // PARTS + overrun + 1
             run(_evict(partitions, size), lambda _: self._wait(SETTLE_MS))
-        return bool(partitions) and 2 * usage.free >= self._free_when_low
+        return bool(partitions) and not usage.dire and 2 * usage.free >= self._free_when_low
 
     def _wait(self, delay_ms: int) -> None:
         self._next_round = self._node.clock.now() + delay_ms

@@ -255,6 +255,17 @@ def test_a_repair_by_root_leaves_the_files_to_the_directorys_owner(data, filled,
     assert {given[name] for name in names} == {data.stat().st_uid}
 
 
+def test_a_directory_on_a_read_only_medium_can_be_checked_and_copied(
+    data, filled, tmp_path, monkeypatch
+):
+    awkward = data.rename(tmp_path / "50% of #1?")
+    (awkward / "index.sqlite-shm").mkdir()  # Even root cannot make SQLite's file now.
+    monkeypatch.setattr(os, "access", lambda path, _: path != awkward)
+
+    assert run(storage.check, awkward)[0] == 0
+    assert run(storage.backup, awkward, tmp_path / "copy")[0] == 0
+
+
 def test_a_backup_does_not_overwrite(data, filled, tmp_path):
     status, output = run(storage.backup, data, tmp_path)
 

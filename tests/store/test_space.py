@@ -209,7 +209,8 @@ def test_a_limit_that_free_space_does_not_show_counts_as_a_full_disk(monkeypatch
         with pytest.raises(StoreError, match="cannot write"):
             bench.fill()
         bench.idle(3)
-        assert bench.store.usage().low
+        usage = bench.store.usage()
+        assert (usage.low, usage.dire, usage.stuck) == (True, True, code == errno.EFBIG)
         bench.shard.commit(Put(b"progress", bytes(8 * KB)))
     bench.idle(1)
 
@@ -288,3 +289,15 @@ def test_a_flood_is_refused_before_it_crosses_the_margin_of_a_small_disk():
 
     assert world.node.disk_low
     assert world.disk.used() < 17 * MB
+
+
+def test_eviction_lets_no_publisher_on_to_a_disk_that_others_have_filled():
+    world = DiskWorld(disk_full="evict")
+    world.topic()
+    world.broadcast("t", "old")
+    world.disk.capacity = world.disk.used()
+    world.store._space.measure()
+
+    world.node.review()
+
+    assert world.node.disk_low

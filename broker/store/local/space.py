@@ -42,7 +42,7 @@ class Space:
         self._reserved = 0
         # As last measured: bytes outside segments, and those free, reserved or in segments.
         self._measured = (0, 0)
-        self._starved = False  # a write found no room, and none has been found since
+        self._starved: int | None = None  # why a write found no room, until some is found
         self.stalled = False  # checkpoints are failing, so memory grows with every commit
         self.measure()
         self.keep_reserve()
@@ -51,14 +51,15 @@ class Space:
         others, room = self._measured
         in_segments = self._segments.total
         used, free = in_segments + others, max(0, room - in_segments)
-        least = max(self._settings.min_free_disk, self._room_for_reserve())
-        low = self.stalled or self._starved or free < least
+        dire = bool(self._starved) or free < self._room_for_reserve()
+        low = dire or self.stalled or free < self._settings.min_free_disk
         if self._settings.max_disk:
             allowed = max(0, self._settings.max_disk - used)
             # Acknowledgements may fill one more segment, and cleaning another.
             low = low or allowed < 2 * self._segment_size
             free = min(free, allowed)
-        return Usage(used, free, low, self.stalled or self._segments.kept)
+        stuck = self.stalled or self._segments.kept or self._starved == errno.EFBIG
+        return Usage(used, free, low, stuck, dire)
 
     def measure(self) -> None:
         sizes = self._host.listing(ROOT)
@@ -77,7 +78,8 @@ class Space:
     def failed(self, error: Exception) -> None:
         """A write has failed. What the reserve gives back is for consumers, not publishers."""
         if isinstance(error, OSError):
-            self._starved = self._starved or error.errno in NO_ROOM
+            if error.errno in NO_ROOM:
+                self._starved = error.errno
             self._release_reserve()
 
     def _reserve_size(self) -> int:
@@ -94,7 +96,7 @@ class Space:
             with closing(self._host.open(RESERVE_FILE, Mode.WRITE)) as file:
                 file.allocate(size + self._last if self._starved else size)
                 file.truncate(size)
-            self._starved = False
+            self._starved = None
             self.measure()
         except OSError:
             if self._starved:

@@ -7,6 +7,7 @@ statement here covers hundreds of blocks and yields one row at most.
 from __future__ import annotations
 
 import errno
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
@@ -109,9 +110,16 @@ class SqliteDatabase:
         self._saver.close()
 
     def _connect(self) -> sqlite3.Connection:
+        path = self._path.absolute()
+        # Even to read, SQLite makes files beside this one, which a backup's medium may not allow.
+        sealed = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
         # Statements differ in length, so a cache of them would only hold memory.
         return sqlite3.connect(
-            self._path, isolation_level=None, check_same_thread=False, cached_statements=0
+            f"{path.as_uri()}?immutable={sealed:d}",
+            uri=True,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=0,
         )
 
     @contextmanager
