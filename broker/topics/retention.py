@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import logging
+from typing import TYPE_CHECKING, Final
 
-from broker.store.interface import Seek
+from broker.store.changes import Entry
+from broker.store.interface import Seek, StoreError
 from broker.topics.config import UNLIMITED, TopicConfig
-from broker.topics.errands import find, page
+from broker.topics.errands import Answer, find, page
 
 if TYPE_CHECKING:
     from broker.topics.partition import Partition
+
+logger: Final = logging.getLogger("triwire.topics")
 
 
 def grace_ms(config: TopicConfig) -> int | None:
@@ -36,9 +40,17 @@ async def retain(partition: Partition) -> int | None:
 
 
 async def oldest_arrival(partition: Partition) -> int | None:
-    log = partition.log
-    entries = await page(log, log.start, 1) if log.start < log.visible else []
-    return entries[0].arrival if entries else None
+    """No client has asked for the entry, so if it is damaged the namespace goes on."""
+    log, journal = partition.log, partition.log.journal
+    if log.start >= log.visible or journal.closed:
+        return None
+    found = await Answer[list[Entry] | StoreError](
+        lambda done: journal.shard.read(log.id, log.start, 1, done)
+    )
+    if isinstance(found, StoreError):
+        logger.error("topic %r, partition %d: %s", partition.topic.name, partition.index, found)
+        return journal.clock.now()
+    return found[0].arrival if found else None
 
 
 async def _expire(partition: Partition, time: int) -> None:
