@@ -16,7 +16,7 @@ from broker.store.local import LocalStore
 from broker.store.local.blocks import Block
 from broker.store.local.geometry import Geometry
 from broker.store.local.repair import repair
-from broker.store.local.salvage import mended
+from broker.store.local.salvage import MENDS_A_BYTE, mended
 from broker.store.local.sqlite import PAGE
 from broker.store.local.survey import check
 from tests.store.driver import EVERY_KEY, Subject, entry
@@ -74,13 +74,25 @@ def test_a_flipped_bit_in_the_index_file_is_found_and_costs_nothing(local, data,
     assert (aside / "index.sqlite").read_bytes() == damaged
 
 
-def test_one_flipped_bit_of_a_block_is_mended_and_two_are_not():
+def test_one_changed_byte_of_a_block_is_mended_and_two_are_not():
     data = random.Random(1).randbytes(40)
     block, number = Block(3, len(data), crc32c(data)), int.from_bytes(data)
 
-    for bit in range(8 * len(data)):
-        assert mended((number ^ 1 << bit).to_bytes(len(data)), block) == data
-        assert mended((number ^ 3 << bit // 2).to_bytes(len(data)), block) is None
+    def changed(bits):
+        return (number ^ bits).to_bytes(len(data))
+
+    for shift in range(0, 8 * len(data), 8):
+        for change in (0x01, 0x80, 0x5A, 0xFF):
+            assert mended(changed(change << shift), block) == data
+        assert mended(changed(0x101 << max(0, shift - 8)), block) is None
+
+
+def test_in_a_large_block_only_a_bit_is_mended():
+    data = bytes(MENDS_A_BYTE + 1)
+    block = Block(3, len(data), crc32c(data))
+
+    assert mended(b"\x04" + data[1:], block) == data
+    assert mended(b"\x05" + data[1:], block) is None
 
 
 def test_a_ruined_page_of_keys_is_rebuilt_from_a_whole_commit_log(local, data):

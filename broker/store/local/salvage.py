@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import errno
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from pathlib import Path
@@ -30,8 +30,9 @@ FILLER: Final = b"\xa5"
 WRITE_VERSION_AT: Final = 18
 WRITE_VERSION: Final = b"\2"
 CRC_POLYNOMIAL: Final = 0x82F63B78
-# Other damage passes for one flipped bit with a chance of the bits in 2**32: here 1 in 4,000.
-LARGEST_MENDED: Final = 128 * KB
+# The largest blocks. Wider damage passes for such a change less than once in a thousand times.
+MENDS_A_BIT: Final = 128 * KB
+MENDS_A_BYTE: Final = 16 * KB
 
 
 class PatientFile(SystemFile):
@@ -139,20 +140,29 @@ class SalvagedIndex:
 
 
 def mended(data: bytes, block: Block) -> bytes | None:
-    """The block, if the data is that or one bit away from it. A CRC says which bit."""
+    """The block, if the data is that or only one change would explain its checksum."""
     if len(data) != block.length:
         return None
     difference = crc32c(data) ^ block.checksum
     if not difference:
         return data
-    effect = 1  # of each bit in turn on the checksum, from the last
-    for bit in reversed(range(8 * len(data) if len(data) <= LARGEST_MENDED else 0)):
-        effect = effect >> 1 ^ (CRC_POLYNOMIAL if effect & 1 else 0)
-        if effect == difference:
-            fixed = bytearray(data)
-            fixed[bit // 8] ^= 1 << bit % 8
-            return bytes(fixed)
-    return None
+    changes = list(_changes(difference, len(data))) if len(data) <= MENDS_A_BIT else []
+    bits = [(at, change) for at, change in changes if change.bit_count() == 1]
+    likely = bits if bits or len(data) > MENDS_A_BYTE else changes
+    if len(likely) != 1:
+        return None
+    [(at, change)] = likely
+    return data[:at] + bytes([data[at] ^ change]) + data[at + 1 :]
+
+
+def _changes(difference: int, length: int) -> Iterator[tuple[int, int]]:
+    """Each place and change of one byte that alters a checksum so: the CRC is run backwards."""
+    for at in reversed(range(length)):
+        for _ in range(8):
+            top = difference >> 31
+            difference = (difference ^ CRC_POLYNOMIAL * top) << 1 | top
+        if difference <= 0xFF:
+            yield at, difference
 
 
 def _blocks_of(checkpoint: Checkpoint | None) -> list[Block]:
