@@ -3,18 +3,25 @@
 import pytest
 
 from protocols.kafka import connection
-from protocols.kafka.apis import metadata
+from protocols.kafka.apis import commits, metadata
 from protocols.kafka.codec import ELEMENTS_A_TURN, decode_in_slices, encode
 from protocols.kafka.codec.primitives import MAX_ELEMENTS
 from protocols.kafka.codes import Code
 from protocols.kafka.frames import response_frame, response_in_slices
+from protocols.kafka.records.compression import GZIP_BYTES_A_TURN
 from protocols.kafka.records.intake import PARTS_A_TURN
 from protocols.kafka.schemas import offsets
+from protocols.kafka.schemas.commits import (
+    OFFSET_COMMIT,
+    OffsetCommitPartition,
+    OffsetCommitRequest,
+    OffsetCommitTopic,
+)
 from protocols.kafka.schemas.fetch import FETCH, FetchPartition, FetchRequest, FetchTopic
 from protocols.kafka.schemas.group_admin import DESCRIBE_GROUPS, DescribeGroupsRequest
 from protocols.kafka.schemas.metadata import METADATA, MetadataRequest, WantedTopic
 from protocols.kafka.schemas.produce import PRODUCE, PartitionData, ProduceRequest, TopicData
-from tests.kafka.batches import batch, message_set, patched, values, whole
+from tests.kafka.batches import CODECS, batch, batches, message_set, patched, values, whole
 from tests.kafka.fake_socket import Socket
 from tests.kafka.test_every_api import Inventor, each_handler
 from tests.topics.logs import Logs
@@ -217,3 +224,28 @@ def test_a_long_message_set_is_converted_both_ways_over_many_turns(world):
 
     (response,) = consumer.responses(FETCH, 1)
     assert values(b"".join(response.responses[0].partitions[0].records)) == BODIES
+
+
+def test_a_large_batch_is_compressed_anew_over_many_turns(world):
+    world.space.topics.delete(world.client, "t")
+    world.topic(config={"compression.type": "gzip"})
+    producer, consumer, value = Socket(world), Socket(world), bytes(10 * GZIP_BYTES_A_TURN)
+
+    producer.offer(PRODUCE, producing(batch(value, times=[world.clock.now()])), version=BY_NAME)
+    assert turns_to_answer(producer) > 10
+    consumer.send(FETCH, fetching([0]), version=BY_NAME)
+
+    data = b"".join(consumer.responses(FETCH, BY_NAME)[0].responses[0].partitions[0].records)
+    assert (batches(data)[0].compression_type, values(data)) == (CODECS["gzip"], [value])
+
+
+def test_a_commit_of_far_more_offsets_than_there_are_partitions_stores_none(world):
+    indexes = range(commits.MAX_MISSING + 2)
+    parts = [OffsetCommitPartition(partition_index=n, committed_offset=0) for n in indexes]
+    socket, topics = Socket(world), [OffsetCommitTopic(name="t", partitions=parts)]
+
+    socket.send(OFFSET_COMMIT, OffsetCommitRequest(group_id="g", topics=topics), version=8)
+
+    outcomes = socket.responses(OFFSET_COMMIT, 8)[0].topics[0].partitions
+    assert {it.error_code for it in outcomes} == {Code.POLICY_VIOLATION}
+    assert "g" not in world.space.groups

@@ -15,12 +15,15 @@ from broker.groups.records import NO_PRODUCER, Commit
 from broker.groups.refusals import IllegalGeneration
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
-from protocols.kafka.errors import code_for
+from protocols.kafka.errors import Refused, code_for
 from protocols.kafka.registry import serves
 from protocols.kafka.schemas import commits as wire
 
 _KNOWS_MISSING_GROUP_FROM: Final = 9  # OffsetCommit; earlier clients know ILLEGAL_GENERATION
 _JOINS_TRANSACTION_FROM: Final = 5  # TxnOffsetCommit; earlier clients send AddOffsetsToTxn first
+
+# A request's offsets are judged in one turn, and those for no partition could be a great many.
+MAX_MISSING: Final = 2000
 
 CommittedTopics = Sequence[wire.OffsetCommitTopic | wire.TxnOffsetCommitTopic]
 
@@ -140,6 +143,9 @@ async def _commit(
     call: Call[Any], group: str, claim: Claim, topics: CommittedTopics, commits: list[Commit]
 ) -> list[wire.TopicOutcome]:
     """All the offsets are stored in one turn, and so in one commit."""
+    if len(commits) > len(call.client.space.topics.by_log) + MAX_MISSING:
+        text = f"{len(commits)} offsets are over {MAX_MISSING} more than there are partitions"
+        raise Refused(Code.POLICY_VIOLATION, text)
     errors = call.client.space.groups.commit(call.client, group, claim, commits)
     await call.pace(len(commits))
     return _outcomes(topics, (Code.NONE if error is None else code_for(error) for error in errors))

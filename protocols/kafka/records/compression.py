@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import struct
+import zlib
 from typing import Final
 
 import cramjam
 
 from broker.errors import TooLarge
+from broker.topics.errands import Sliced
 from protocols.kafka.records.errors import CorruptMessage
 
 NONE: Final = 0
@@ -21,6 +23,8 @@ BY_NAME: Final = {"uncompressed": NONE, "gzip": GZIP, "snappy": SNAPPY, "lz4": L
 _XERIAL_MAGIC: Final = b"\x82SNAPPY\x00"
 _XERIAL_HEADER: Final = _XERIAL_MAGIC + struct.pack(">ii", 1, 1)
 _XERIAL_BLOCK: Final = 32 * 1024
+_GZIP_FRAMING: Final = 16 + zlib.MAX_WBITS
+GZIP_BYTES_A_TURN: Final = 128 * 1024
 
 
 def decompress(codec: int, data: bytes | memoryview, limit: int) -> bytes:
@@ -59,6 +63,18 @@ def compress(codec: int, data: bytes, level: int | None = None) -> bytes:
     if codec == ZSTD:
         return bytes(cramjam.zstd.compress(data, level))
     return data
+
+
+def compress_in_slices(codec: int, data: bytes, level: int | None) -> Sliced[bytes]:
+    """Only gzip is slow enough to need slices: some 50 ms for a megabyte."""
+    if codec != GZIP or len(data) <= GZIP_BYTES_A_TURN:
+        return compress(codec, data, level)
+    stream = zlib.compressobj(-1 if level is None else level, wbits=_GZIP_FRAMING)
+    parts = []
+    for at in range(0, len(data), GZIP_BYTES_A_TURN):
+        parts.append(stream.compress(data[at : at + GZIP_BYTES_A_TURN]))
+        yield
+    return b"".join([*parts, stream.flush()])
 
 
 def _snap(data: memoryview) -> bytes:

@@ -65,10 +65,12 @@ def accept(
     if codec == batch.codec:
         payload = data[HEADER_SIZE:]
     else:
-        payload = compression.compress(codec, records.data[first_record:], config.compression_level)
+        plain = records.data[first_record:]
+        payload = yield from compression.compress_in_slices(codec, plain, config.compression_level)
         _check_size(HEADER_SIZE + len(payload), config)
     batch.attributes = attributes
-    batch.max_timestamp = newest  # Sarama leaves it at -1
+    # Sarama leaves it at -1. The broker's time is read again, as compressing may have taken long.
+    batch.max_timestamp = clock() if config.log_append_time else newest
     batch.data = batch.sealed(payload)
     return batch
 
