@@ -27,6 +27,7 @@ NO_DATABASE: Final = "this node cannot reach its database, and serves nothing un
 
 class Hosting:
     def __init__(self, node: Node) -> None:
+        self.failures: dict[str, tuple[int, str]] = {}  # by namespace: the latest's time and cause
         self._node = node
         self._served = node.namespaces
         self._leaving: set[str] = set()  # shards that are being handed over, closed or wiped
@@ -80,6 +81,7 @@ class Hosting:
     def failed(self, space: Namespace, error: StoreError) -> None:
         """What is in memory cannot be trusted now. The next `reconcile` loads it again."""
         log.error("namespace %r stops, and will be reloaded: %s", space.name, error)
+        self.failures[space.name] = self._node.clock.now(), str(error)
         if self._served.get(space.name) is space:
             del self._served[space.name]
         self._leaving.discard(space.shard)
@@ -96,6 +98,7 @@ class Hosting:
         node.catalogue.put(keys.key(DOOMED_KIND, shard), keys.pack(shard))
         self._doomed.add(shard)
         self._leaving.add(shard)
+        self.failures.pop(space.name, None)
         del self._served[space.name]
         space.close(Unavailable(f"namespace {space.name!r} has been deleted"), closed)
 

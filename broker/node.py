@@ -26,6 +26,7 @@ from broker.log import Cache
 from broker.names import check_name
 from broker.namespace import Namespace
 from broker.quotas import Limits
+from broker.setting import MINUTE
 from broker.settings import CoreSettings
 from broker.store.interface import Store, StoreError
 from broker.store.roster import CATALOGUE, Member, Registry
@@ -41,6 +42,7 @@ WATCH_MS: Final = 250
 # With little disk left it is looked at sooner, before publishers this fast could use it up.
 FASTEST_BYTES_PER_MS: Final = 1024 * 1024
 CLOSEST_WATCH_MS: Final = 10
+RECENT_MS: Final = 5 * MINUTE
 FOR_EVER: Final = 1 << 60
 
 
@@ -231,6 +233,11 @@ class Node:
         self._hosting.failed(space, error)
         if self.closing:
             self._closed(space.name)
+
+    def recent_failures(self) -> dict[str, str]:
+        """The namespaces whose store has failed of late, each with the cause."""
+        since = self.clock.now() - RECENT_MS
+        return {name: why for name, (at, why) in self._hosting.failures.items() if at > since}
 
     def close(self, done: Callable[[], None]) -> None:
         """Stop cleanly. Once `done` has been called, the store can be closed."""

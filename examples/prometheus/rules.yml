@@ -9,6 +9,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is not serving."
 
+      - alert: TriwireStoreFailure
+        expr: triwire_alarm{kind="failure"} > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has failed to read or write a namespace."
+
       - alert: TriwireDiskLow
         expr: triwire_alarm{kind="disk"} > 0
         labels: { severity: critical }

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from broker.shared_groups.group import SharedGroup
     from protocols.http.call import Call
 
-ALARM_KINDS: Final = ("disk", "memory", "storage", "backlog", "node", "lease")
+ALARM_KINDS: Final = ("disk", "memory", "storage", "backlog", "node", "lease", "failure")
 MEMORY_SHARE: Final = 0.6
 # Reported from zero, since a rule cannot see the first rise of a counter that was not there.
 _USUAL_DISCARDS: Final = (REJECTED, EXPIRED, OVERFLOWED, EXHAUSTED, "queue_full", "storage_full")
@@ -33,7 +33,7 @@ _USUAL_DISCARDS: Final = (REJECTED, EXPIRED, OVERFLOWED, EXHAUSTED, "queue_full"
 class AlarmView(Struct):
     """Something that needs attention. It ends by itself once its cause has."""
 
-    kind: Literal["disk", "memory", "storage", "backlog", "node", "lease"]
+    kind: Literal["disk", "memory", "storage", "backlog", "node", "lease", "failure"]
     detail: str
     namespace: str | None = None
     name: str | None = None
@@ -116,6 +116,10 @@ async def alarms(call: Call, clients: list[Client]) -> list[AlarmView]:
         found.append(AlarmView("memory", text))
     if call.node.cluster is not None:
         found += _cluster_alarms(call.node.cluster)
+    for name, why in call.node.recent_failures().items():
+        if name in call.visible():
+            cause = why if call.user.admin else "see the broker's log"  # it may name a path
+            found.append(AlarmView("failure", f"the store failed: {cause}", name))
     for client in clients:
         if client.space.refusal and not call.node.disk_low:
             found.append(AlarmView("storage", client.space.refusal, client.space.name))

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from prometheus_client.parser import text_string_to_metric_families
 
 from broker.cluster import Cluster
+from broker.node import RECENT_MS
 from protocols.http import figures
 from protocols.http.routes.metrics import MEANINGS
 from protocols.http.settings import HttpSettings
@@ -77,6 +78,24 @@ def test_a_silent_node_and_a_lapsed_lease_raise_alarms():
     assert raised([], monotonic() + 3600) == []
     assert raised([2], monotonic() + 3600) == [("node", "node-2")]
     assert raised([], monotonic()) == [("lease", None)]
+
+
+def test_a_failure_of_the_store_raises_an_alarm_for_a_while():
+    world = World()
+    world.queue()
+    world.store.commits.fail()
+    world.publish("lost")
+
+    def raised(admin=True, visible="/"):
+        caller = {"user": SimpleNamespace(admin=admin), "visible": lambda: [visible]}
+        call = SimpleNamespace(node=world.node, settings=HttpSettings(), **caller)
+        return [each.detail for each in asyncio.run(figures.alarms(call, []))]
+
+    assert raised() == ["the store failed: the memory store was told to fail"]
+    assert raised(admin=False) == ["the store failed: see the broker's log"]
+    assert raised(admin=False, visible="other") == []
+    world.clock.advance(RECENT_MS)
+    assert raised() == []
 
 
 def test_the_example_rules_and_the_manual_keep_to_the_metrics_there_are():
