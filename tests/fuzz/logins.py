@@ -57,8 +57,9 @@ def _by_sasl(rig, mechanism, messages):
 
 def _by_http(rig, messages):
     """The messages are the `Authorization` header, the date header and the request's target."""
-    texts = [each.decode(errors="surrogateescape") for each in messages]
-    authorization, date, target = [*texts, "", "", ""][:3]
+    *headers, raw_target = [*messages, b"", b"", b""][:3]
+    authorization, date = (each.decode(errors="surrogateescape") for each in headers)
+    target = raw_target.decode(errors="replace")  # Any other is refused before the login.
 
     async def answer(ask, _check):
         answers = []
