@@ -73,8 +73,10 @@ def pause(journal: Journal) -> Answer[None]:
     return Answer(lambda done: journal.soon(lambda: done(None)))
 
 
-async def in_slices(journal: Journal, work: Sliced[T]) -> T:
-    """Do a slice of the work in each turn, the first in this one."""
+async def in_slices(
+    journal: Journal, work: Sliced[T], check: Callable[[], None] | None = None
+) -> T:
+    """Do a slice of the work in each turn, from this one. `check` may end it after any pause."""
     while True:
         try:
             next(work)
@@ -82,6 +84,8 @@ async def in_slices(journal: Journal, work: Sliced[T]) -> T:
             result: T = end.value
             return result
         await pause(journal)
+        if check is not None:
+            check()
 
 
 def aside(journal: Journal, work: Callable[[], T]) -> Answer[T]:

@@ -6,13 +6,15 @@ and 13 topic ids.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Final
 
 from broker import codecs
 from broker.access.user import Right
 from broker.errors import BrokerError, missing
 from broker.routing.destination import TOPIC
-from broker.topics.errands import Pace, Sliced, in_slices, pause, run
+from broker.topics.config import TopicConfig
+from broker.topics.errands import Pace, in_slices, pause, run
 from broker.topics.partition import Partition
 from broker.topics.producers import Origin
 from protocols.kafka.addressing import find_partition
@@ -90,10 +92,13 @@ class _Produce:
         for part in topic.partition_data:
             try:
                 partition = self._find(topic, part)
-                batch = await in_slices(journal, self._accepted(partition, part.records or b""))
-                # Others may have been served meanwhile, and have changed topics and rights.
-                if self._find(topic, part) is not partition:
-                    raise missing(TOPIC, partition.topic.name)
+                data, check = part.records or b"", partial(self._check, topic, part, partition)
+                config, limit = partition.config, self._expanded_limit
+                if self._version < BATCHES_FROM:
+                    data = await in_slices(journal, legacy.upgraded(data, limit), check)
+                checking = intake.accept(data, config, journal.clock.now, limit)
+                batch = await in_slices(journal, checking, check)
+                self._check_codec(batch, config)
                 results.append(self._append(partition, batch))
                 work = BATCH_WEIGHT + batch.count // CHECKS_A_RECORD
                 due = self._pace.due(work, batch.expanded) or self._version < BATCHES_FROM
@@ -107,14 +112,15 @@ class _Produce:
     def _find(self, topic: TopicData, part: PartitionData) -> Partition:
         return find_partition(self._client, Right.WRITE, topic.name, part.index, topic.topic_id)
 
-    def _accepted(self, partition: Partition, data: bytes) -> Sliced[Batch]:
-        version, config, limit = self._version, partition.config, self._expanded_limit
-        if version < BATCHES_FROM:
-            data = yield from legacy.upgraded(data, limit)
-        batch = yield from intake.accept(data, config, self._client.space.clock.now, limit)
-        if batch.codec == compression.ZSTD and version < ZSTD_FROM and config.compression != "zstd":
+    def _check(self, topic: TopicData, part: PartitionData, partition: Partition) -> None:
+        """Others have been served, and may have changed topics and rights."""
+        if self._find(topic, part) is not partition:
+            raise missing(TOPIC, partition.topic.name)
+
+    def _check_codec(self, batch: Batch, config: TopicConfig) -> None:
+        too_old = self._version < ZSTD_FROM
+        if too_old and batch.codec == compression.ZSTD and config.compression != "zstd":
             raise Refused(Code.UNSUPPORTED_COMPRESSION_TYPE, f"zstd needs Produce {ZSTD_FROM}")
-        return batch
 
     def _append(self, partition: Partition, batch: Batch) -> PartitionResult:
         client, origin = self._client, None
