@@ -33,6 +33,7 @@ class Journal:
         self.clock = clock
         self.durable = 0  # the last commit known to be on disk
         self.size = 0  # roughly, the bytes in the open commit
+        self.unpaced = 0  # of those, what no publisher can be held back for: dead letters
         self.closed = False
         self.shared: dict[tuple[Envelope, Terms], bytes] = {}
         self._failed = failed
@@ -48,6 +49,11 @@ class Journal:
     @property
     def congested(self) -> bool:
         return self.size > CONGESTED_BYTES
+
+    @property
+    def flooded(self) -> bool:
+        """Whether dead letters should wait. They may always keep up with the publishers."""
+        return self.unpaced > CONGESTED_BYTES + 2 * (self.size - self.unpaced)
 
     @property
     def idle(self) -> bool:
@@ -171,7 +177,7 @@ class Journal:
         self._reveals, self._open_waiters = [], []
         self._sealed += 1
         self._wanted = False
-        self.size = 0
+        self.size = self.unpaced = 0
         self.shared.clear()
         if changes:
             self.shard.commit(changes, self._committed)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Final, Protocol, cast
 
@@ -28,7 +29,8 @@ WRITE_BYTES: Final = 256 * 1024
 UNREAD_REPLY_BYTES: Final = 4 * 1024 * 1024
 # After a read this large the loop reads the same socket again, up to 32 times, before any other.
 LARGE_READ_BYTES: Final = 128 * 1024
-# The clock is looked at whenever so much more of a read has been handled.
+# The clock is looked at whenever so much more has been read, or so many more sockets written.
+STRIDE_LINKS: Final = 64
 STRIDE_BYTES: Final = 4 * 1024
 TURN: Final = "other clients' turn"
 # How long a closing socket may take to accept its last bytes.
@@ -56,14 +58,22 @@ class Outbox:
     """The links that have output, to be written once the current read or turn is over."""
 
     def __init__(self) -> None:
-        self.links: list[Link] = []
+        self.links: deque[Link] = deque()
         self.reading = False
 
     def flush(self) -> None:
+        """One message may be for ten thousand sockets, which take several turns to write."""
+        count = began = 0
         while self.links:
-            links, self.links = self.links, []
-            for link in links:
-                link.flush()
+            link = self.links.popleft()
+            link.flush()
+            count += 1
+            if count % STRIDE_LINKS == 0:
+                clock = link.node.clock
+                began = began or clock.now()
+                if clock.now() - began >= TURN_MS:
+                    clock.soon(self.flush)
+                    return
 
 
 _outbox: Final = Outbox()
@@ -365,6 +375,7 @@ class Link(asyncio.Protocol):
         finally:
             _outbox.reading = False
             _outbox.flush()
+            self.flush()  # ahead of any that are left for another turn
 
     def _pace(self, client: Client, published: int) -> None:
         """Stop reading a publisher that outruns the disk or its namespace's quota."""

@@ -76,6 +76,24 @@ def delayed(trial: Trial) -> None:
     require_count("still delayed", rest(trial.broker, "GET /v1/queues/later")["delayed"], 0)
 
 
+def expiry(trial: Trial) -> None:
+    """A million 100-byte messages, and then 2 GB of large ones, that all expire at once."""
+    trial.most_bytes = MOST_RESIDENT_BYTES
+    for name, size, count in [("small", 100, 1_000_000), ("large", 100 * KB, 20_000)]:
+        _expire(trial, name, size, trial.scaled(count))
+
+
+def _expire(trial: Trial, name: str, size: int, count: int) -> None:
+    policy = {"dead_message_queue": f"{name}-dead", "respect_dmq_eligible": False}
+    with Queues(trial.broker, size) as client:
+        client.declare(name)
+        client.fill(repeat(client.publication(name), count))
+        with trial.step(f"{name} ones die", count):
+            rest(trial.broker, f"PUT /v1/queues/{name}", ttl_ms=1, **policy)
+            _await(trial, f"queues/{name}", lambda queue: not queue["ready"])
+        require_count("dead", rest(trial.broker, f"GET /v1/queues/{name}-dead")["ready"], count)
+
+
 def large_store(trial: Trial) -> None:
     """10 GB in 100 partitions."""
     topic = BulkTopic(trial.broker.kafka, "large", 100, {})
@@ -162,14 +180,18 @@ def compaction(trial: Trial) -> None:
     with trial.step("compact", 5 * keys):
         config = {"cleanup.policy": "compact", "max.compaction.lag.ms": 1}
         rest(trial.broker, "PUT /v1/topics/state", config=config)
-        eventually(lambda: _slowly(trial.broker, "state") <= before / 5, 5 * PATIENCE)
+        _await(trial, "topics/state", lambda topic: topic["bytes"] <= before / 5)
     require_count("keys", topic.count(1), keys)
 
 
-def _slowly(broker, topic: str) -> int:
-    """A topic's bytes, asked for seldom enough that asking is no load."""
-    time.sleep(0.2)
-    return rest(broker, f"GET /v1/topics/{topic}")["bytes"]
+def _await(trial: Trial, path: str, reached) -> None:
+    """Ask about a queue or a topic seldom enough that asking is no load."""
+
+    def ask() -> bool:
+        time.sleep(0.2)
+        return reached(rest(trial.broker, f"GET /v1/{path}"))
+
+    eventually(ask, 5 * PATIENCE)
 
 
 TRIALS = {
@@ -178,6 +200,7 @@ TRIALS = {
         queue,
         long_queue,
         delayed,
+        expiry,
         large_store,
         many_queues,
         many_partitions,

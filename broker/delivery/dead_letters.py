@@ -55,8 +55,11 @@ def bury(source: Source, item: Item, reason: str) -> None:
         space.discards["dead_letter_cycle" if targets else "dead_letter_unroutable"] += 1
         return
     space.dead_lettered[reason] += 1
+    journal = space.journal
+    paced = journal.size - journal.unpaced
     for target, terms in onward:
         target.offer(envelope, terms, True)
+    journal.unpaced = journal.size - paced
 
 
 def _after_death(handling: Handling, death: Death) -> Handling:

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from heapq import heapify, heappop, heappush
+from typing import Final
 
 from broker.alarm import Alarm
 from broker.clock import Clock
 from broker.delivery.lease import Lease, Stage
+
+# So many are dealt with in a few milliseconds. More that are due wait for the next turn.
+LAPSES_A_TURN: Final = 1000
 
 
 class Deadlines:
@@ -42,7 +46,7 @@ class Deadlines:
     def _ring(self) -> None:
         now, heap = self._clock.now(), self._heap
         lapsed: dict[Lease, None] = {}
-        while heap and heap[0][0] <= now:
+        while heap and heap[0][0] <= now and len(lapsed) < LAPSES_A_TURN:
             due, _, lease = heappop(heap)
             if _stands(due, lease):
                 lapsed[lease] = None

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Final
 
 from broker import keys
 from broker.access.user import Right
-from broker.delivery import ledger
+from broker.clock import TURN_MS
+from broker.delivery import ledger, promises
 from broker.delivery.consumer import Acks, Consumer
 from broker.delivery.cursor import Cursor
 from broker.delivery.dead_letters import EXHAUSTED, EXPIRED, OVERFLOWED, REJECTED, bury
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 # One pass handles this many messages at most, so that other clients get their turn.
 PASS_MESSAGES: Final = 4096
+# After every so many it sees whether its time is up.
+STRIDE_MESSAGES: Final = 128
 # Retries wait in memory. With this many waiting, nothing new is sent.
 MAX_WAITING: Final = 100_000
 # Once they come to about this much, the stored ones wait without their messages.
@@ -53,12 +56,12 @@ class Source(Destination):
         self.retries = True  # whether a NACKed message comes again
         self.busy = False
         self.delays: Delays | None = None
+        self.promised: list[Lease] = []  # retries that are kept for the consumer that NACKed
         self.watchers: list[Callable[[], None]] = []
         self._ack_timeout = 0
         self._ranked = False
         self._turn = 0
         self._woken = False
-        self._promised: list[Lease] = []  # retries that are kept for the consumer that NACKed
         self._deadlines: Deadlines | None = None
 
     def apply(self, policy: Policy) -> None:
@@ -118,15 +121,10 @@ class Source(Destination):
 
     def take(self, consumer: Consumer, count: int, cursor: Cursor | None = None) -> list[Lease]:
         """Lease what is ready now, from one cursor or from all in order."""
-        taken: list[Lease] = []
         if self.closed or not self.is_active(consumer):
-            return taken
+            return []
         now = self.space.clock.now()
-        for lease in self._open_promises(now):
-            if lease.consumer is consumer and len(taken) < count and cursor in (None, lease.cursor):
-                taken.append(self.lend(lease, consumer))
-            else:
-                self._promised.append(lease)
+        taken = promises.take(self, consumer, count, cursor, now)
         for each in self.cursors if cursor is None else [cursor]:
             while len(taken) < count and not self._holding_back():
                 head = each.peek()
@@ -167,8 +165,8 @@ class Source(Destination):
         self.busy = True
         try:
             now = self.space.clock.now()
-            if self._promised:
-                self._keep_promises(now)
+            if self.promised:
+                promises.deliver(self, now)
             self._notify()
             serving = not self._holding_back()
             for cursor in self.cursors:
@@ -312,8 +310,13 @@ class Source(Destination):
         if lease.consumer is None:
             lease.cursor.put_back(lease)
         else:
-            self._promised.append(lease)
+            self.promised.append(lease)
         self.wake()
+
+    def watch_expiry(self, expiry: int, now: int) -> None:
+        """Have a pass follow when a ready message expires."""
+        if expiry > now:
+            self._times().ring_by(expiry)
 
     def held_back(self) -> Delays:
         if self.delays is None:
@@ -329,10 +332,7 @@ class Source(Destination):
 
     def forget_pending(self, cursor: Cursor) -> None:
         """Settle a cursor's retries that wait for their time or their consumer."""
-        for lease in [each for each in self._promised if each.cursor is cursor]:
-            self._promised.remove(lease)
-            self.unready(lease)
-            self.settle(lease)
+        promises.forget(self, cursor)
         for lease in self._times().waiting():
             if lease.cursor is cursor:
                 self.waiting -= 1
@@ -349,7 +349,7 @@ class Source(Destination):
             self.delays.close()
         if self._deadlines is not None:
             self._deadlines.close()
-        self.cursors, self.delays, self._deadlines, self._promised = [], None, None, []
+        self.cursors, self.delays, self._deadlines, self.promised = [], None, None, []
         self._notify()
 
     def erase(self) -> None:
@@ -368,36 +368,12 @@ class Source(Destination):
 
     def _holding_back(self) -> bool:
         if self.ordered:
-            return self.waiting > 0 or bool(self._promised)
+            return self.waiting > 0 or bool(self.promised)
         return self.waiting >= MAX_WAITING
-
-    def _open_promises(self, now: int) -> list[Lease]:
-        """Take out, in order, the retries that can go now to the consumer they are kept for."""
-        promised, self._promised = sorted(self._promised, key=_place), []
-        kept: list[Lease] = []
-        for lease in promised:
-            consumer = lease.consumer
-            if consumer is None or consumer.source is not self or 0 < self.expiry(lease) <= now:
-                lease.consumer = None
-                lease.cursor.put_back(lease)
-            elif self.ordered and self.waiting:
-                self._promised.append(lease)
-            else:
-                kept.append(lease)
-        return kept
-
-    def _keep_promises(self, now: int) -> None:
-        for lease in self._open_promises(now):
-            consumer = lease.consumer
-            if consumer is not None and consumer.source is self and consumer.room() > 0:
-                self.hand(lease, consumer)
-            else:
-                self._promised.append(lease)
-                self._watch_expiry(self.expiry(lease), now)
 
     def _serve(self, cursor: Cursor, now: int, serving: bool) -> None:
         """Deliver and bury from the head. A doomed newcomer still goes to a consumer with room."""
-        for _ in range(PASS_MESSAGES):
+        for count in range(1, PASS_MESSAGES + 1):
             lease = cursor.peek()
             if lease is None:
                 break
@@ -415,20 +391,22 @@ class Source(Destination):
                 if self._may_rest(expiry, now):
                     cursor.rest(expiry)
                 break
-        else:
-            self.wake()
-            return
+            if consumer is None and self.space.journal.flooded:
+                self.space.journal.when_durable(self.wake)
+                return
+            if count % STRIDE_MESSAGES == 0 and self._pass_is_over(count, now):
+                self.wake()
+                return
         log = cursor.log
         cursor.seen = max(cursor.seen, log.visible if log.writing else log.end)
 
+    def _pass_is_over(self, count: int, began: int) -> bool:
+        return count == PASS_MESSAGES or self.space.clock.now() - began >= TURN_MS
+
     def _may_rest(self, expiry: int, now: int) -> bool:
         """Whether nothing needs a head that expires then. If it does expire, a pass follows."""
-        self._watch_expiry(expiry, now)
+        self.watch_expiry(expiry, now)
         return not (self.consumers or 0 < expiry <= now or self.overflowing())
-
-    def _watch_expiry(self, expiry: int, now: int) -> None:
-        if expiry > now:
-            self._times().ring_by(expiry)
 
     def _shed(self, cursor: Cursor) -> bool:
         """Make room behind a head that cannot be dropped. False if there is no need, or no way."""
@@ -487,7 +465,3 @@ class Source(Destination):
                 self.waiting -= 1
                 self.requeue(lease, 0)
         self.dispatch()
-
-
-def _place(lease: Lease) -> int:
-    return lease.offset

@@ -1,13 +1,17 @@
-"""One busy publisher cannot make a turn of the loop last as long as it likes."""
+"""No burst of work can make a turn of the loop last as long as it likes."""
 
 import pytest
 
+from broker.delivery.consumer import Consumer
+from broker.delivery.deadlines import LAPSES_A_TURN
+from broker.delivery.source import STRIDE_MESSAGES
 from broker.journal import CONGESTED_BYTES, WRITER_BYTES
 from protocols.amqp.codec.frames import content_frames, method_frame
 from protocols.amqp.codec.methods import BasicPublish
-from protocols.link import LARGE_READ_BYTES
+from protocols.link import LARGE_READ_BYTES, STRIDE_LINKS
 from tests.fuzz.stage import AMQP_OPENING, Stage
 from tests.mqtt.rig import Rig
+from tests.mqtt.wire import frame
 
 BURST = 100
 
@@ -88,3 +92,70 @@ def test_what_waits_for_its_turn_is_not_lost_when_the_client_hangs_up(stage, pro
     pipe.protocol.connection_lost(None)
 
     assert list(map(int, stage.drain())) == list(range(BURST))
+
+
+def test_a_slow_pass_over_a_queue_lets_other_work_in(world):
+    world.queue()
+    world.publish(*map(str, range(4 * STRIDE_MESSAGES)))
+    inbox, seen_by_others = [], []
+
+    def slowly(lease):
+        world.clock.time += 1
+        inbox.append(lease.message().body)
+
+    world.space.queues.by_name["q"].attach(Consumer(world.client, "slow", slowly))
+    world.clock.soon(lambda: seen_by_others.append(len(inbox)))
+    world.clock.run()
+
+    assert seen_by_others == [STRIDE_MESSAGES]
+    assert list(map(int, inbox)) == list(range(4 * STRIDE_MESSAGES))
+
+
+def test_retries_that_fall_due_together_come_back_in_order_over_several_turns(world):
+    count = 2 * LAPSES_A_TURN + 1
+    queue = world.queue(redelivery_delay_ms=1000)
+    world.publish(*map(str, range(count)))
+    inbox, waiting = world.consume(), set()
+    for lease in list(inbox):
+        lease.retry()
+    inbox.consumer.deliver = lambda lease: (inbox.append(lease), waiting.add(queue.waiting))
+
+    world.clock.advance(1000)
+
+    assert waiting == {LAPSES_A_TURN + 1, 1, 0}
+    assert inbox.bodies[count:] == inbox.bodies[:count]
+
+
+def test_dead_letters_wait_for_a_slow_disk(world):
+    size, count = 100_000, 200
+    world.queue(ttl_ms=1000, dead_message_queue="dead", respect_dmq_eligible=False)
+    world.publish(*["x" * size] * count)
+    world.store.commits.hold()
+
+    world.clock.advance(2000)
+
+    dead = world.space.queues.by_name["dead"]
+    assert 0 < dead.ready * size < 3 * CONGESTED_BYTES
+    world.store.commits.release()
+    world.clock.run()
+    assert dead.ready == count
+
+
+def test_a_message_for_many_slow_sockets_is_written_over_several_turns():
+    rig = Rig()
+    writer, readers = rig(), [rig.subscribed("a", 0) for _ in range(4 * STRIDE_LINKS)]
+    for reader in readers:
+
+        def write(data, pipe=reader.socket):
+            rig.clock.time += 1
+            pipe.unread += data
+
+        reader.socket.write = write
+    rig.stepping = True
+
+    writer.send(writer.publish_packet("a", b"to all"), frame(0xC0))
+
+    assert writer.socket.unread == frame(0xD0)
+    assert sum(bool(reader.socket.unread) for reader in readers) == 2 * STRIDE_LINKS
+    rig.clock.run()
+    assert [reader.receive().payload for reader in readers] == [b"to all"] * len(readers)
