@@ -21,7 +21,7 @@ WISH = os.environ.get("TRIWIRE_COMPILE")
 HOT = {
     "broker": "alarm client envelope journal keys log packing patterns",
     "broker/access": "user",
-    "broker/delivery": "consumer cursor deadlines delays lease ledger promises source",
+    "broker/delivery": "consumer cursor deadlines delays lease ledger promises returns source",
     "broker/queues": "backlog queue",
     "broker/routing": "binding destination exchange feed mesh router search trie",
     "broker/sessions": "outbound registry session terminal",

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from enum import Enum
 from typing import TYPE_CHECKING, Final
 
+from broker.delivery.returns import give_back
 from broker.errors import BrokerError, Unavailable
 
 if TYPE_CHECKING:
@@ -104,8 +105,7 @@ class Consumer:
     def close(self) -> None:
         """Cancel, and give back what it holds; each of those counts as a delivery."""
         self.cancel()
-        for lease in list(self.leases):
-            lease.give_back()
+        give_back(self.leases)
 
     def dismiss(self, error: BrokerError) -> None:
         """Cancel for a reason of the broker's, and tell the adapter."""

@@ -50,6 +50,7 @@ class Source(Destination):
         self.unacked = 0
         self.delivered = 0
         self.waiting = 0  # for a retry
+        self.returning = 0  # unacknowledged, and on their way back from a consumer that has left
         self.closed = False
         self.exclusive = False
         self.ordered = False  # nothing new is sent while a retry waits
@@ -116,8 +117,8 @@ class Source(Destination):
         self.watchers.append(action)
 
     def stalled(self) -> bool:
-        """Whether there are messages that `take` cannot give until the store has answered."""
-        return any(cursor.stalled() for cursor in self.cursors)
+        """Whether there are messages that `take` cannot give yet, as until the store answers."""
+        return self.returning > 0 or any(cursor.stalled() for cursor in self.cursors)
 
     def take(self, consumer: Consumer, count: int, cursor: Cursor | None = None) -> list[Lease]:
         """Lease what is ready now, from one cursor or from all in order."""
@@ -367,6 +368,8 @@ class Source(Destination):
                 action()
 
     def _holding_back(self) -> bool:
+        if self.returning:
+            return True
         if self.ordered:
             return self.waiting > 0 or bool(self.promised)
         return self.waiting >= MAX_WAITING

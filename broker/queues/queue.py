@@ -88,7 +88,8 @@ class Queue(Source):
             return 0
         durable = self.durable and is_durable(envelope, terms)
         usual = envelope.handling is USUAL
-        if usual and not (durable or self.ready or self.waiting or self.busy or self.watchers):
+        behind = self.ready or self.waiting or self.returning
+        if usual and not (durable or behind or self.busy or self.watchers):
             consumer = self.pick()
             if consumer is not None:
                 self._count(envelope)

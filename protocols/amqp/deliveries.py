@@ -5,6 +5,7 @@ from __future__ import annotations
 from enum import Enum
 from typing import TYPE_CHECKING, Final
 
+from broker.delivery import returns
 from broker.delivery.lease import Lease
 from protocols.amqp.refusals import precondition
 
@@ -73,8 +74,7 @@ class Deliveries:
 
     def give_back(self) -> None:
         leases, self._leases = self._leases, {}
-        for lease in leases.values():
-            lease.give_back()
+        returns.give_back(leases.values())
 
     def _settle_one(self, tag: int, verdict: Verdict) -> None:
         lease = self._leases.pop(tag, None)

@@ -4,6 +4,7 @@ import pytest
 
 from broker.delivery.consumer import Consumer
 from broker.delivery.deadlines import LAPSES_A_TURN
+from broker.delivery.returns import RETURNS_A_TURN
 from broker.delivery.source import STRIDE_MESSAGES
 from broker.journal import CONGESTED_BYTES, WRITER_BYTES
 from protocols.amqp.codec.frames import content_frames, method_frame
@@ -159,3 +160,21 @@ def test_a_message_for_many_slow_sockets_is_written_over_several_turns():
     assert sum(bool(reader.socket.unread) for reader in readers) == 2 * STRIDE_LINKS
     rig.clock.run()
     assert [reader.receive().payload for reader in readers] == [b"to all"] * len(readers)
+
+
+@pytest.mark.parametrize("durable", [True, False])
+def test_what_a_greedy_consumer_held_comes_back_over_several_turns_and_ahead_of_the_rest(
+    world, durable
+):
+    bodies = [str(number) for number in range(2 * RETURNS_A_TURN + 2)]
+    queue = world.queue()
+    greedy = world.consume()
+    world.publish(*bodies[:-1], durable=durable)
+    heir = world.consume()
+
+    greedy.consumer.close()
+    assert (queue.ready, queue.stalled()) == (RETURNS_A_TURN, True)
+    world.publish(bodies[-1], durable=durable)
+
+    assert heir.bodies == bodies
+    assert not queue.stalled()
