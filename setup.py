@@ -27,7 +27,7 @@ HOT = {
     "broker/sessions": "outbound registry session terminal",
     "broker/shared_groups": "reader",
     "broker/store": "changes",
-    "broker/store/local": "commit_log encoding index key_index log_index shard",
+    "broker/store/local": "commit_log encoding index key_index log_index sectors shard",
     "broker/topics": "murmur partition topic upkeep",
     "protocols": "link replies",
     "protocols/amqp": "channel confirms connection content deliveries publishing subscription",

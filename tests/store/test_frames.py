@@ -7,7 +7,8 @@ import pytest
 from broker.store.changes import Append
 from broker.store.local import frames
 from broker.store.local.encoding import encode
-from broker.store.local.frames import HEADER, SECTOR, Frame
+from broker.store.local.frames import HEADER, Frame
+from broker.store.local.sectors import SECTOR
 from tests.store.driver import entry
 
 MARK = b"the mark"

@@ -9,8 +9,8 @@ import pytest
 
 from broker.store.changes import Append, Put
 from broker.store.interface import StoreError
-from broker.store.local.frames import SECTOR
 from broker.store.local.geometry import Geometry
+from broker.store.local.sectors import SECTOR
 from broker.store.local.survey import check
 from compat.waiting import eventually
 from tests.store.driver import EVERY_KEY, TINY, entry

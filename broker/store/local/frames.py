@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import struct
 from collections.abc import Iterator
 from typing import Final, NamedTuple
@@ -13,6 +12,7 @@ from fastcrc.crc32 import iscsi as crc32c
 from broker.setting import MB
 from broker.store.local.host import File
 from broker.store.local.rows import LENGTH_AND_CHECKSUM
+from broker.store.local.sectors import SECTOR, blank_sectors
 from broker.store.local.steps import Commit, EntryStep
 
 # The store's mark, the segment and the position; then a `Layout`.
@@ -21,10 +21,6 @@ MARK_LENGTH: Final = 8
 HEADER: Final = FIELDS.size + 4
 # Never zero, so that a frame whose end was not written can be recognised.
 TRAILER: Final = b"\xff"
-# The least that a disk is taken to write whole.
-SECTOR: Final = 512
-BLANK: Final = bytes(SECTOR)
-ZERO: Final = re.compile(b"\0")
 READ_AHEAD: Final = 1 * MB
 
 _encode: Final = msgspec.msgpack.Encoder().encode
@@ -85,27 +81,10 @@ def build(
     for commit in commits:
         length += commit.length
     body = [*pieces, steps, TRAILER]
-    blank = _blank_sectors(position + HEADER, body)
+    blank = blank_sectors(position + HEADER, body)
     header = sealed(FIELDS.pack(mark, segment, position, length, len(steps), crc32c(steps), blank))
     end = position + HEADER + length + len(steps) + len(TRAILER)
     return Frame(segment, position, end, commits), [header, *body]
-
-
-def _blank_sectors(position: int, parts: list[bytes]) -> int:
-    """How many whole sectors the parts fill with zeros, when they are written from a position."""
-    count = 0
-    begun = TRAILER * (position % SECTOR)  # what the sector under way holds so far
-    for part in parts:
-        first = SECTOR - len(begun)
-        begun += part[:first]
-        if len(part) >= first:
-            count += begun == BLANK
-            stop = len(part) - (len(part) - first) % SECTOR
-            # Only the sectors that start with a zero cost a step in Python.
-            for zero in ZERO.finditer(part[first:stop:SECTOR]):
-                count += part.startswith(BLANK, first + SECTOR * zero.start())
-            begun = part[stop:]
-    return count
 
 
 class FrameWalk:
@@ -178,7 +157,7 @@ class FrameWalk:
         raw = self._read(position, layout.length)
         if len(raw) < layout.length or not raw[-1]:
             return True
-        return _blank_sectors(position, [raw]) > layout.blank_sectors
+        return blank_sectors(position, [raw]) > layout.blank_sectors
 
     def _header_looks_torn(self, position: int) -> bool:
         raw = self._read(position, HEADER + SECTOR)
