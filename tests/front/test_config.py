@@ -104,6 +104,12 @@ def test_a_fault_in_the_file_is_named(configure, text, said):
         configure(text)
 
 
+@pytest.mark.parametrize("user", ["no-such-user", r"\u0000"])
+def test_a_path_in_an_unknown_home_is_refused(configure, user):
+    with pytest.raises(SetupError, match="data"):
+        configure(f'data_dir = "~{user}/data"')
+
+
 def test_a_secret_is_not_repeated_in_an_error(configure):
     with pytest.raises(SetupError) as refusal:
         configure('admin_password = ["Hunter-22"]')

@@ -77,7 +77,11 @@ class Table:
             raise SetupError(f"{self.place}: {str(error).replace('$.', '')}") from None
 
     def beside(self, path: str) -> Path:
-        return self.file.parent / Path(path).expanduser()
+        try:
+            return self.file.parent / Path(path).expanduser()
+        except (RuntimeError, ValueError):  # no such user, or a name that none could have
+            fault = f"{path!r} starts in the home directory of an unknown user"
+            raise SetupError(f"{self.place}: {fault}") from None
 
     def named(self, key: str) -> dict[str, Table]:
         """The tables `[key.NAME]`, by name."""
