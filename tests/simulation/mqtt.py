@@ -319,7 +319,7 @@ class Stay:
         resumable = {True} if now < self.earliest + self.expiry else {False, True}
         if not self.overdue(clock, self._wait) and not self._will.delivered:
             self._will.fate = Fate.SENT
-        return resumable, self._cancel if now < self._will.due else lambda: None
+        return resumable, self._cancel if now < self.earliest + self._wait else lambda: None
 
     def _cancel(self):
         self._will.due = math.inf
