@@ -19,7 +19,7 @@ from compat.toolchains import CACHE
 LONGEST_PAUSE_SECONDS = 0.05
 LONGEST_RESTART_SECONDS = 2
 HEADINGS = ["Trial", "Step", "Messages", "Seconds", "A second", "CPU s", "Peak MB", "Disk MB"]
-HEADINGS += ["Pause ms", "Missed"]
+HEADINGS += ["Slowest ping ms", "Pause ms", "Missed"]
 
 
 @dataclass
@@ -30,6 +30,7 @@ class Step:
     cpu_seconds: float = 0
     peak_bytes: int = 0
     disk_bytes: int = 0
+    slowest_seconds: float | None = None
     pause_seconds: float | None = None
     missed: list[str] = field(default_factory=list)
 
@@ -50,7 +51,10 @@ class Step:
             f"{self.cpu_seconds:.2f}",
             f"{self.peak_bytes / MB:,.0f}",
             f"{self.disk_bytes / MB:,.0f}",
-            "" if self.pause_seconds is None else f"{self.pause_seconds * 1000:.0f}",
+            *(
+                "" if seconds is None else f"{seconds * 1000:.0f}"
+                for seconds in (self.slowest_seconds, self.pause_seconds)
+            ),
             ", ".join(self.missed),
         ]
 
@@ -79,8 +83,8 @@ class Trial(ExitStack):
             began, cpu_before = time.monotonic(), cpu_seconds(self.broker.pid)
             yield step
             self._finish(step, began, cpu_before)
-        step.pause_seconds = probe.longest
-        step.expect(probe.longest <= LONGEST_PAUSE_SECONDS, "pause")
+        step.slowest_seconds, step.pause_seconds = probe.slowest, probe.pause
+        step.expect(probe.pause <= LONGEST_PAUSE_SECONDS, "pause")
 
     def restart(self, kill: bool) -> None:
         """From the start of the process to its ready line, with none of its data cached."""

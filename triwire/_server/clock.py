@@ -25,7 +25,7 @@ class LoopClock:
         self._loop = loop
         self._actions: deque[Callable[[], None]] = deque()
         self._called = False  # the loop is going to call `_on_call`
-        self._called_at = 0
+        self._called_at = self._waited = 0
         self._posted = False  # or `_on_post`
         self._threads = ThreadPoolExecutor(THREADS, "aside")
         self._epoch = time_ns() // NS_PER_MS - monotonic_ns() // NS_PER_MS
@@ -75,8 +75,9 @@ class LoopClock:
 
     def _on_call(self) -> None:
         self._called = False
-        # However many sockets are busy, the work that they leave gets a third of the time.
-        self._work(max(TURN_MS * NS_PER_MS, (monotonic_ns() - self._called_at) // 2))
+        # While many sockets stay busy, the work that they leave gets a third of the time.
+        before, self._waited = self._waited, monotonic_ns() - self._called_at
+        self._work(max(TURN_MS * NS_PER_MS, min(before, self._waited) // 2))
 
     def _on_post(self) -> None:
         self._posted = False

@@ -39,6 +39,14 @@ def blocks_in_use(node: Node) -> int:
     return things * BLOCKS_A_THING + cached // CACHED_BYTES_A_BLOCK
 
 
+def _count(generation: int | None) -> int:
+    """In one call, so that no other thread runs while the list holds its objects.
+
+    Otherwise this thread may be left to free a SQLite statement, which waits for a checkpoint.
+    """
+    return sum(map(len, map(gc.get_objects, [generation])))
+
+
 class Collector:
     def __init__(self, clock: Clock, in_use: Callable[[], int]) -> None:
         gc.disable()
@@ -52,13 +60,13 @@ class Collector:
 
     def _tick(self) -> None:
         self._clock.after(TICK_MS, self._tick)
-        new, now = len(gc.get_objects(0)), self._clock.now()
+        new, now = _count(0), self._clock.now()
         if new > BURST_OBJECTS:
             gc.freeze()
         elif new >= NEW_OBJECTS or now - self._looked_at >= LOOK_MS:
             self._looked_at = now
             gc.collect()
-            if len(gc.get_objects()) >= SURVIVORS:
+            if _count(None) >= SURVIVORS:
                 gc.freeze()
 
     def _thaw(self) -> None:
