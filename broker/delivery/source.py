@@ -50,7 +50,7 @@ class Source(Destination):
         self.unacked = 0
         self.delivered = 0
         self.waiting = 0  # for a retry
-        self.returning = 0  # unacknowledged, and on their way back from a consumer that has left
+        self.returning: dict[Lease, None] = {}  # on their way back from a consumer that has left
         self.closed = False
         self.exclusive = False
         self.ordered = False  # nothing new is sent while a retry waits
@@ -118,7 +118,7 @@ class Source(Destination):
 
     def stalled(self) -> bool:
         """Whether there are messages that `take` cannot give yet, as until the store answers."""
-        return self.returning > 0 or any(cursor.stalled() for cursor in self.cursors)
+        return bool(self.returning) or any(cursor.stalled() for cursor in self.cursors)
 
     def take(self, consumer: Consumer, count: int, cursor: Cursor | None = None) -> list[Lease]:
         """Lease what is ready now, from one cursor or from all in order."""

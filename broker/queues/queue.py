@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from broker.access.user import Right
 from broker.alarm import Alarm
+from broker.delivery import returns
 from broker.delivery.consumer import UNLIMITED, Consumer
 from broker.delivery.cursor import Cursor
 from broker.delivery.dead_letters import OVERFLOWED, bury
@@ -65,6 +66,16 @@ class Queue(Source):
         )
 
     @property
+    def available(self) -> int:
+        """The messages that are ready, or will be once they are back from a departed consumer."""
+        return self.ready + len(self.returning)
+
+    @property
+    def unclaimed(self) -> int:
+        """All of its messages but those that a consumer may still acknowledge."""
+        return self.available + self.waiting + self.delayed
+
+    @property
     def _lowest(self) -> Backlog:
         return self._backlogs[0]
 
@@ -88,7 +99,7 @@ class Queue(Source):
             return 0
         durable = self.durable and is_durable(envelope, terms)
         usual = envelope.handling is USUAL
-        behind = self.ready or self.waiting or self.returning
+        behind = self.ready or self.waiting or len(self.returning)
         if usual and not (durable or behind or self.busy or self.watchers):
             consumer = self.pick()
             if consumer is not None:
@@ -161,7 +172,8 @@ class Queue(Source):
 
     def purge(self) -> int:
         """Drop all but the unacknowledged, and say how many that was."""
-        count = self.ready + self.waiting + self.delayed
+        returns.finish(self)
+        count = self.unclaimed
         if self.delays is not None:
             self.delays.clear()
         for backlog in self._backlogs.values():

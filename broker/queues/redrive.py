@@ -47,7 +47,7 @@ class Redrive:
         self._client = client
         self._queue = queue
         self._to = to
-        self._remaining = queue.ready if limit is None else min(limit, queue.ready)
+        self._remaining = queue.available if limit is None else min(limit, queue.available)
         self._done = done
         self._consumer = Consumer(client, "redrive")
         self._moved = 0

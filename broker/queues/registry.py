@@ -106,7 +106,7 @@ class Queues:
     ) -> int:
         """Returns how many messages it held, besides the unacknowledged."""
         queue = self.get(client, name, Right.MANAGE)
-        count = queue.ready + queue.waiting + queue.delayed
+        count = queue.unclaimed
         if if_unused and queue.consumers:
             raise Conflict(f"queue {name!r} is in use", QUEUE, name)
         if if_empty and count:
@@ -127,7 +127,7 @@ class Queues:
         """Delete a queue, named or private, with no questions."""
         if self.by_id.pop(queue.id, None) is None:
             return
-        self.space.discards["queue_deleted"] += queue.ready + queue.waiting + queue.delayed
+        self.space.discards["queue_deleted"] += queue.unclaimed
         if not queue.private:
             del self.by_name[queue.name]
             self.space.router.changed()

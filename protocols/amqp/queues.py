@@ -157,5 +157,5 @@ def _counts(found: Queue | Topic) -> tuple[int, int]:
         messages, consumers = streams.counts(found)
     else:
         found.dispatch()  # what is about to be delivered or to expire is not counted
-        messages, consumers = found.ready + found.returning, len(found.consumers)
+        messages, consumers = found.available, len(found.consumers)
     return min(messages, MOST_COUNTED), consumers

@@ -4,9 +4,11 @@ import pytest
 
 from broker.delivery.consumer import Consumer
 from broker.delivery.deadlines import LAPSES_A_TURN
+from broker.delivery.policy import Policy
 from broker.delivery.returns import RETURNS_A_TURN
 from broker.delivery.source import STRIDE_MESSAGES
 from broker.journal import CONGESTED_BYTES, WRITER_BYTES
+from broker.queues.redrive import Redrive
 from protocols.amqp.codec.frames import content_frames, method_frame
 from protocols.amqp.codec.methods import BasicPublish
 from protocols.link import LARGE_READ_BYTES, STRIDE_LINKS
@@ -178,3 +180,32 @@ def test_what_a_greedy_consumer_held_comes_back_over_several_turns_and_ahead_of_
 
     assert heir.bodies == bodies
     assert not queue.stalled()
+
+
+@pytest.fixture
+def returning(world):
+    """A queue whose messages are still on their way back from a consumer that has left."""
+    queue, greedy = world.queue(), world.consume()
+    world.publish(*["x"] * (3 * RETURNS_A_TURN))
+    greedy.consumer.close()
+    return queue
+
+
+def test_a_purge_takes_what_is_on_its_way_back(world, returning):
+    assert returning.purge() == 3 * RETURNS_A_TURN
+
+    assert world.consume().bodies == []
+
+
+def test_a_deletion_counts_what_is_on_its_way_back(world, returning):
+    assert world.space.queues.delete(world.client, "q") == 3 * RETURNS_A_TURN
+
+
+def test_a_redrive_moves_what_is_on_its_way_back(world, returning):
+    outcomes = []
+    to = world.space.queues.private("to", Policy(), durable=False)
+
+    Redrive(world.client, returning, to, None, outcomes.append).start()
+    world.clock.run()
+
+    assert [each.moved for each in outcomes] == [3 * RETURNS_A_TURN]
