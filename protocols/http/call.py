@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Final, TypeVar
 
+from broker.clock import TURN_MS
 from broker.errors import BrokerError, Denied, LoginFailed, Unavailable
 from broker.routing.mesh import HTTP
 from broker.topics import errands
@@ -23,8 +24,6 @@ T = TypeVar("T")
 Ask = Callable[[Callable[[T], None]], object]
 
 SWEEP_MS: Final = 250
-# A request whose work grows with the namespace lets others be served after so long.
-SLICE_MS: Final = 5
 
 
 class Waits:
@@ -79,7 +78,7 @@ class Call:
         self.namespace = self.user.namespace if namespace is None else namespace
         self._service = service
         self._entered: dict[str, Client] = {}
-        self._slice_end = self.node.clock.now() + SLICE_MS
+        self._slice_end = self.node.clock.now() + TURN_MS
 
     @property
     def client(self) -> Client:
@@ -104,7 +103,7 @@ class Call:
         if self.node.clock.now() >= self._slice_end:
             await asyncio.sleep(0)
             self._check_store()
-            self._slice_end = self.node.clock.now() + SLICE_MS
+            self._slice_end = self.node.clock.now() + TURN_MS
 
     async def each(self, work: Iterable[T]) -> list[T]:
         """Draw all the results of `work`, with `pace` between them."""
