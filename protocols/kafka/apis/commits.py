@@ -172,10 +172,9 @@ async def _fetch(
 ) -> list[wire.FetchedTopic]:
     """A group's offsets are read in one turn, so that none of a transaction's is seen alone."""
     client = call.client
+    await call.pace(len(wanted.topics or ()))
     group = client.space.groups.get(client, wanted.group_id)
     topics = _every_topic(client, group) if wanted.topics is None else wanted.topics
-    await call.pace(len(topics))
-    group = client.space.groups.get(client, wanted.group_id)  # as it is after the pause
     claim = Claim(wanted.member_id or "", wanted.member_epoch)
     if group is not None and group.kind is Kind.CONSUMER and not claim.outsider:
         group.membership.check_commit(claim, transactional=False)
