@@ -33,7 +33,7 @@ LARGE_READ_BYTES: Final = 128 * 1024
 STRIDE_LINKS: Final = 64
 STRIDE_BYTES: Final = 4 * 1024
 TURN: Final = "other clients' turn"
-# How long a closing socket may take to accept its last bytes.
+# How long a closing socket may take to accept its last bytes, or a lost one's to be handled.
 LINGER_MS: Final = 10_000
 
 
@@ -92,6 +92,7 @@ class Link(asyncio.Protocol):
         self.needed = 0
         self.now: int = node.clock.now()  # when the latest read began
         self.closing = False
+        self.unanswered = False  # its client awaits no answers, so may leave before it is served
         self.passage: Passage | None = None  # if another node has relayed this connection
         # In a cluster, what has been read before `admit`, in case the owner has to hear it too.
         self.transcript: list[bytes] | None = None if node.cluster is None else []
@@ -214,7 +215,7 @@ class Link(asyncio.Protocol):
             self._pauses.remove(reason)
             if self._pauses:
                 return
-            if self._unread:
+            if self._unread or self._transport is None:
                 self._wait_turn()
             else:
                 self.now = self.node.clock.now()
@@ -272,10 +273,11 @@ class Link(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._transport = None
         self.node.sockets -= 1
-        self._set_timer(None)
-        if TURN in self._pauses:  # TLS and WebSockets end without waiting to be read again
-            self._retry()
-        self.close()
+        # TLS and WebSockets end without waiting to be read again, so some bytes may be unhandled.
+        if self.unanswered and self._pauses and not self.closing:
+            self._set_timer(self.node.clock.after(LINGER_MS, self.close))
+        else:
+            self._end()
         if self._successor is not None:
             self._successor.connection_lost(exc)
 
@@ -346,6 +348,15 @@ class Link(asyncio.Protocol):
             if self._unread_size >= self.needed:
                 self._retry()
             self._read(not self._pauses)
+            if self._transport is None and not self._pauses:
+                self._end()
+
+    def _end(self) -> None:
+        """The socket has gone."""
+        self._set_timer(None)
+        if self._pauses:
+            self._retry()
+        self.close()
 
     def _retry(self) -> None:
         if self._unread:

@@ -97,6 +97,17 @@ def test_what_waits_for_its_turn_is_not_lost_when_the_client_hangs_up(stage, pro
     assert list(map(int, stage.drain())) == list(range(BURST))
 
 
+@pytest.mark.parametrize("protocol", ["amqp", "mqtt"])
+def test_nor_is_it_lost_if_the_client_was_being_held_back(stage, protocol):
+    pipe = burst(stage, protocol)
+    pipe.protocol.pause("commit")
+    stage.clock.run()
+
+    pipe.protocol.connection_lost(None)
+
+    assert list(map(int, stage.drain())) == list(range(BURST))
+
+
 def test_a_slow_pass_over_a_queue_lets_other_work_in(world):
     world.queue()
     world.publish(*map(str, range(4 * STRIDE_MESSAGES)))

@@ -21,6 +21,7 @@ from protocols.kafka.schemas.fetch import FETCH, FetchPartition, FetchRequest, F
 from protocols.kafka.schemas.group_admin import DESCRIBE_GROUPS, DescribeGroupsRequest
 from protocols.kafka.schemas.metadata import METADATA, MetadataRequest, WantedTopic
 from protocols.kafka.schemas.produce import PRODUCE, PartitionData, ProduceRequest, TopicData
+from protocols.link import LINGER_MS
 from tests.kafka.batches import CODECS, batch, batches, message_set, patched, values, whole
 from tests.kafka.fake_socket import Socket
 from tests.kafka.test_every_api import Inventor, each_handler
@@ -45,9 +46,9 @@ def naming(*names):
     return MetadataRequest(topics=topics, allow_auto_topic_creation=False)
 
 
-def producing(records):
+def producing(records, acks=1):
     topic = TopicData(name="t", partition_data=[PartitionData(index=0, records=records)])
-    return ProduceRequest(acks=1, timeout_ms=0, topic_data=[topic])
+    return ProduceRequest(acks=acks, timeout_ms=0, topic_data=[topic])
 
 
 def fetching(partitions):
@@ -172,6 +173,28 @@ def test_a_long_request_is_dropped_with_its_connection(world):
     world.clock.run()
 
     assert list(world.space.topics.by_name) == ["t"]
+
+
+def test_requests_with_acks_0_outlast_their_socket(world):
+    socket = Socket(world)
+    socket.offer(PRODUCE, *[producing(long_batch(world), acks=0)] * 3, version=BY_NAME)
+
+    socket.link.connection_lost(None)
+    world.clock.run()
+
+    assert world.partition().log.end == 3 * len(BODIES)
+    assert socket.link.client.id not in world.space.clients
+
+
+def test_they_do_not_outlast_it_for_long(world):
+    socket = Socket(world)
+    socket.offer(PRODUCE, producing(long_batch(world), acks=0), version=BY_NAME)
+    socket.link.pause("something that never ends")
+
+    socket.link.connection_lost(None)
+    world.clock.advance(LINGER_MS)
+
+    assert socket.link.client.id not in world.space.clients
 
 
 def test_the_first_request_waits_while_the_handlers_load_over_many_turns(world, monkeypatch):

@@ -55,6 +55,7 @@ def _refuse(request: ProduceRequest, code: Code, text: str) -> ProduceResponse:
 def produce(call: Call[ProduceResponse], request: ProduceRequest) -> None:
     if request.acks not in (-1, 0, 1):
         raise Refused(Code.INVALID_REQUIRED_ACKS, f"acks is {request.acks}, not -1, 0 or 1")
+    call.connection.link.unanswered = request.acks == 0
     # Not guarded by the call: with acks=0 a producer may well leave before its batches are in.
     run(_Produce(call, request).serve(), lambda _: None)
 
