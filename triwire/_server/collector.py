@@ -21,8 +21,8 @@ TICK_MS: Final = 100
 NEW_OBJECTS: Final = 10_000
 LOOK_MS: Final = 10 * SECOND
 # With so many survivors, they are frozen. A burst of more than this is frozen unseen.
-SURVIVORS: Final = 15_000
-BURST_OBJECTS: Final = 40_000
+SURVIVORS: Final = 10_000
+BURST_OBJECTS: Final = 25_000
 # The frozen are looked through too, if the allocations that nothing accounts for have doubled.
 THAW_MS: Final = 10 * MINUTE
 LEAST_BLOCKS: Final = 300_000  # the code, with every protocol loaded
