@@ -76,6 +76,15 @@ def test_a_data_directory_that_is_a_file_is_one_line_that_names_it(tmp_path):
     assert str(tmp_path / "file") in refusal_of("--data-dir", tmp_path / "file")
 
 
+@pytest.mark.parametrize("command", [["serve", *FREE_PORTS], ["check"], ["repair"]])
+def test_a_data_directory_in_the_home_of_no_user_is_one_line(command):
+    ended = triwire(*command, "--data-dir", "~no-such-user/data")
+
+    (line,) = ended.stderr.splitlines()
+    assert ended.returncode != 0
+    assert "--data-dir: '~no-such-user/data' starts in the home directory of an unknown" in line
+
+
 @pytest.mark.parametrize(
     ("flags", "said"),
     [

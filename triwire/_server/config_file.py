@@ -15,7 +15,7 @@ from typing import Any, Final, TypeVar
 import msgspec
 
 from broker.setting import HOUR, Unit
-from triwire._server.keys import Key, SetupError, nearest
+from triwire._server.keys import Key, SetupError, from_home, nearest
 from triwire._server.spelling import read_amount
 
 Struct = TypeVar("Struct", bound=msgspec.Struct)
@@ -77,11 +77,7 @@ class Table:
             raise SetupError(f"{self.place}: {str(error).replace('$.', '')}") from None
 
     def beside(self, path: str) -> Path:
-        try:
-            return self.file.parent / Path(path).expanduser()
-        except (RuntimeError, ValueError):  # no such user, or a name that none could have
-            fault = f"{path!r} starts in the home directory of an unknown user"
-            raise SetupError(f"{self.place}: {fault}") from None
+        return self.file.parent / from_home(path, self.place)
 
     def named(self, key: str) -> dict[str, Table]:
         """The tables `[key.NAME]`, by name."""

@@ -7,6 +7,7 @@ import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from broker.setting import Unit
@@ -94,6 +95,15 @@ def keys_of(*sections: type[Any]) -> dict[str, Key]:
 
 def nearest(name: str, known: Iterable[str], likeness: float = 0) -> str | None:
     return next(iter(difflib.get_close_matches(name, list(known), 1, likeness)), None)
+
+
+def from_home(path: str, place: str) -> Path:
+    """The path with any leading `~` filled in. `place` tells the user where they wrote it."""
+    try:
+        return Path(path).expanduser()
+    except (RuntimeError, ValueError):  # no such user, or a name that none could have
+        fault = f"{path!r} starts in the home directory of an unknown user"
+        raise SetupError(f"{place}: {fault}") from None
 
 
 @contextmanager

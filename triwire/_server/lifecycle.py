@@ -27,7 +27,7 @@ from triwire._server.collector import Collector, blocks_in_use
 from triwire._server.config import Config
 from triwire._server.declarations import declare
 from triwire._server.endpoint import Connect, Endpoint
-from triwire._server.keys import SetupError, needing_postgres
+from triwire._server.keys import SetupError, from_home, needing_postgres
 from triwire._server.logs import start_logging
 from triwire._server.settings import ServerSettings
 
@@ -97,7 +97,11 @@ async def _serve(config: Config, stop_with_stdin: bool) -> None:
 def _place(server: ServerSettings) -> str:
     if server.memory:
         return "memory"
-    return "PostgreSQL" if server.store else str(Path(server.data_dir).absolute())
+    return "PostgreSQL" if server.store else str(_data_dir(server).absolute())
+
+
+def _data_dir(server: ServerSettings) -> Path:
+    return from_home(server.data_dir, "--data-dir")
 
 
 def _endpoints(config: Config) -> list[Endpoint]:
@@ -119,8 +123,7 @@ async def _start_node(
         store = shared = open_store(config.server, clock.post)
         registry = shared.registry
     else:
-        directory = Path(config.server.data_dir).expanduser()
-        store = LocalStore(directory, clock.post, config.section(StoreSettings))
+        store = LocalStore(_data_dir(config.server), clock.post, config.section(StoreSettings))
     running.callback(store.close)
     node = Node(config.section(CoreSettings), clock, store, registry)
     running.push_async_callback(_stop_node, node)

@@ -35,8 +35,8 @@ def migrate(data_dir: Path, store: str) -> None:
         with needing_postgres():
             from broker.store.postgres.store import PostgresStore
         with ExitStack() as stack:
-            directory.require(SystemHost(data_dir.expanduser()))
-            source = stack.enter_context(closing(LocalStore(data_dir.expanduser(), transfer.post)))
+            directory.require(SystemHost(data_dir))
+            source = stack.enter_context(closing(LocalStore(data_dir, transfer.post)))
             target = stack.enter_context(
                 closing(PostgresStore(store, transfer.post, "migrate", LEASE_MS, serving=False))
             )

@@ -15,6 +15,7 @@ from broker.store.local import backup as backups
 from broker.store.local import repair as repairs
 from broker.store.local import survey
 from broker.store.roster import CATALOGUE
+from triwire._server.keys import SetupError, from_home
 from triwire._server.settings import ServerSettings
 
 DIRECTORY = click.Path(file_okay=False, path_type=Path)
@@ -27,9 +28,24 @@ OWNERS = (
     ("share", "text", "priority"),
 )
 
+
+@contextmanager
+def _one_line() -> Iterator[None]:
+    try:
+        yield
+    except (StoreError, SetupError) as error:
+        raise click.ClickException(str(error)) from None
+
+
+def _data_dir(_context: click.Context, _option: click.Parameter, given: Path) -> Path:
+    with _one_line():
+        return from_home(str(given), "--data-dir")
+
+
 data_dir_option = click.option(
     "--data-dir",
     type=DIRECTORY,
+    callback=_data_dir,
     envvar="TRIWIRE_DATA_DIR",
     default=ServerSettings.data_dir,
     show_default=True,
@@ -42,7 +58,7 @@ data_dir_option = click.option(
 def check(data_dir: Path) -> None:
     """Verify a stopped broker's data directory."""
     with _one_line():
-        findings = survey.check(data_dir.expanduser(), _owner)
+        findings = survey.check(data_dir, _owner)
     _require_whole(findings, data_dir)
     click.echo(f"{data_dir} is whole: {_contents(findings)}")
 
@@ -52,7 +68,7 @@ def check(data_dir: Path) -> None:
 def repair(data_dir: Path) -> None:
     """Salvage a damaged data directory, and list what is gone."""
     with _one_line():
-        findings, aside = repairs.repair(data_dir.expanduser(), _owner)
+        findings, aside = repairs.repair(data_dir, _owner)
     _show(findings)
     if aside is None:
         click.echo(f"{data_dir} is whole, and was left as it is: {_contents(findings)}")
@@ -70,17 +86,9 @@ def backup(data_dir: Path, target: Path) -> None:
     To restore, serve with --data-dir TARGET, or put a copy of it in the old one's place.
     """
     with _one_line():
-        findings = backups.backup(data_dir.expanduser(), target, _owner)
+        findings = backups.backup(data_dir, target, _owner)
     _require_whole(findings, target)
     click.echo(f"backed up {data_dir} to {target} and checked it: {_contents(findings)}")
-
-
-@contextmanager
-def _one_line() -> Iterator[None]:
-    try:
-        yield
-    except StoreError as error:
-        raise click.ClickException(str(error)) from None
 
 
 def _owner(shard: str, log: int, load: survey.Load) -> str:
