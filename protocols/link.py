@@ -107,6 +107,7 @@ class Link(asyncio.Protocol):
         self._out: list[bytes] = []
         self._out_size = 0
         self._piled = 0
+        self._paced = 0  # of the messages that `client` has published
         self._pauses: list[str] = []
         self._reading = True
         self._stride_end = STRIDE_BYTES
@@ -133,7 +134,7 @@ class Link(asyncio.Protocol):
         """
         if self.client is not None:
             self.client.close()
-            self.client = None
+            self.client, self._paced = None, 0
         namespace = namespace or self.listener.namespace
         self._muted = False  # the relaying node has not answered this, be it welcome or refusal
         try:
@@ -367,8 +368,6 @@ class Link(asyncio.Protocol):
         conversation = self._conversation
         if conversation is None:
             return
-        client = self.client
-        published = 0 if client is None else client.published
         self.needed, self._stride_end = 0, STRIDE_BYTES
         _outbox.reading = True
         try:
@@ -376,8 +375,8 @@ class Link(asyncio.Protocol):
             if used < len(data) and not self.closing:
                 self._unread.append(data[used:])
                 self._unread_size = len(data) - used
-            if client is not None and client.published != published:
-                self._pace(client, client.published - published)
+            if self.client is not None and self.client.published != self._paced:
+                self._pace(self.client)
         except Exception:
             log.exception("%s client %s:%d: internal error", self.listener.protocol, *self.peer)
             self.dismiss(
@@ -388,9 +387,13 @@ class Link(asyncio.Protocol):
             _outbox.flush()
             self.flush()  # ahead of any that are left for another turn
 
-    def _pace(self, client: Client, published: int) -> None:
-        """Stop reading a publisher that outruns the disk or its namespace's quota."""
-        space = client.space
+    def _pace(self, client: Client) -> None:
+        """Stop reading a publisher that outruns the disk or its namespace's quota.
+
+        A request that takes several turns publishes between reads, and is counted at the next.
+        """
+        space, published = client.space, client.published - self._paced
+        self._paced = client.published
         if space.journal.congested:
             self.pause("commit")
             space.journal.when_durable(lambda: self.resume("commit"))

@@ -2,6 +2,8 @@
 
 import pytest
 
+from broker.journal import CONGESTED_BYTES
+from broker.quotas import Limits
 from protocols.kafka import connection
 from protocols.kafka.apis import commits, metadata
 from protocols.kafka.codec import ELEMENTS_A_TURN, decode_in_slices, encode
@@ -215,6 +217,31 @@ def test_a_long_batch_is_overtaken_by_other_producers_but_not_by_its_own(world):
 
     assert produced(other) == [(0, 0)]
     assert produced(long) == [(0, 1), (0, 1 + len(BODIES))]
+
+
+def test_long_batches_count_towards_the_publish_rate(world):
+    world.node.put_namespace(world.client.user, "/", Limits(max_publish_rate=len(BODIES)))
+    socket = Socket(world)
+
+    socket.send(PRODUCE, *[producing(long_batch(world))] * 8, version=BY_NAME)
+
+    assert len(produced(socket)) <= 3
+    world.clock.advance(7000)
+    assert world.partition().log.end == 8 * len(BODIES)
+
+
+def test_long_batches_wait_for_a_slow_disk(world):
+    data = batch(*[bytes(200)] * (PARTS_A_TURN + 1), times=[world.clock.now()] * len(BODIES))
+    socket, count = Socket(world), 3 * CONGESTED_BYTES // len(data)
+    world.store.commits.hold()
+
+    socket.send(PRODUCE, *[producing(data, acks=0)] * count, version=BY_NAME)
+
+    assert world.space.journal.size < CONGESTED_BYTES + 2 * len(data)
+    assert not socket.reading
+    world.store.commits.release()
+    world.clock.run()
+    assert world.partition().log.visible == count * (PARTS_A_TURN + 1)
 
 
 def test_a_fault_in_the_last_record_refuses_all_of_a_long_batch(world):
