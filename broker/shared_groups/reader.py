@@ -36,6 +36,7 @@ class TopicCursor(Cursor):
         self.reader = reader
         self.partition = partition
         self._portions = Portions(partition)
+        self._crowded_at = -1  # where it stood when a full cache took back what it had read
 
     @property
     def unread(self) -> int:
@@ -52,8 +53,10 @@ class TopicCursor(Cursor):
 
     @property
     def sifts(self) -> bool:
-        """Whether some of the offsets that it has yet to read may hold nothing for it."""
+        """Whether to read on unasked, as some offsets ahead may hold nothing for it."""
         reader = self.reader
+        if self.ledger.next == self._crowded_at:
+            return False  # it would only fill the cache, and give that back, for ever
         if reader.tags:
             return True
         marked = reader.durable and self.loaded < self.partition.isolation.marked
@@ -101,6 +104,12 @@ class TopicCursor(Cursor):
             self.pop(lease)
             reader.unready(lease)
             reader.settle(lease)
+
+    def rest(self, expiry: int) -> None:
+        loaded = self.loaded
+        super().rest(expiry)
+        if self.loaded != loaded:
+            self._crowded_at = self.ledger.next
 
     def unloaded(self, lease: Lease) -> None:
         self.reader.unready(lease)

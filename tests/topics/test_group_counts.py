@@ -63,6 +63,19 @@ def test_an_idle_group_reads_nothing_of_a_topic_without_transactions(world):
     assert (group.backlog, group.reader().ready) == (2, 0)
 
 
+def test_an_idle_group_comes_to_rest_when_reading_ahead_fills_the_cache():
+    world = Logs(cache_bytes=200_000)
+    world.topic()
+    world.begin().send(*["x" * 100] * 1000).end(True)
+    topic = world.partition().topic
+
+    group = world.space.shared_groups.create(world.client, topic, "g", GroupDefinition())
+    group.reader().wake()
+
+    assert not all(world.clock.turn() for _ in range(100))
+    assert len(world.drain(group.reader())) == 1000
+
+
 def test_groups_of_both_kinds_count_towards_a_topics_quota(world):
     world.topic("other")
     world.node.put_namespace(world.client.user, "/", Limits(max_groups_per_topic=2))
