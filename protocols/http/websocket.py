@@ -25,6 +25,7 @@ log = logging.getLogger("triwire.http")
 SUBPROTOCOLS: Final = ("mqtt", "mqttv3.1")
 # A frame may hold the largest payload, and this much for its topic and properties.
 FRAME_SLACK: Final = 1 * MB
+CLOSE_SECONDS: Final = 1
 
 
 class Bridge(asyncio.Transport):
@@ -37,6 +38,8 @@ class Bridge(asyncio.Transport):
         self._socket = doorway.transport
         self._protocol = protocol
         self._heard = False
+        self._gone = False  # the socket, though frames from it may still be waiting
+        self._unread: list[bytes] = []
         self._unsent: list[bytes] = []
         self._unsent_bytes = 0
         self._high_water = 64 * KB
@@ -55,13 +58,17 @@ class Bridge(asyncio.Transport):
         soon = asyncio.get_running_loop().call_soon  # after `_read` has taken any whole frame
         self._doorway.ration(max_login_bytes, partial(soon, self._refuse_unless_heard))
         self._protocol.connection_made(self)
-        directions = [asyncio.create_task(self._read()), asyncio.create_task(self._write())]
+        reading, writing = asyncio.create_task(self._read()), asyncio.create_task(self._write())
         try:
-            await asyncio.wait(directions, return_when=asyncio.FIRST_COMPLETED)
+            try:
+                await asyncio.wait((reading, writing), return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                if self._unread and not self._closing and self._socket.is_closing():
+                    await self._read_the_rest(reading)
         finally:
             self._closing = True
-            for direction in directions:
-                direction.cancel()
+            reading.cancel()
+            writing.cancel()
             self._protocol.connection_lost(None)
 
     def get_extra_info(self, name: str, default: Any = None) -> Any:
@@ -111,11 +118,25 @@ class Bridge(asyncio.Transport):
         # While this waits, aiohttp's own queue fills and it stops reading the socket.
         while (frame := await self._frames.receive()).type is WSMsgType.BINARY:
             self._heard = True
-            await self._may_read.wait()
-            if not self._closing:
-                self._protocol.data_received(frame.data)
+            self._unread.append(frame.data)
+            if not self._gone:
+                await self._may_read.wait()
+            if not self._gone:
+                self._pass_on()
         if frame.type is WSMsgType.TEXT:  # MQTT-6.0.0-1
             await self._frames.close(code=WSCloseCode.UNSUPPORTED_DATA)
+
+    async def _read_the_rest(self, reading: asyncio.Task[None]) -> None:
+        """aiohttp reads ahead, so it sees the socket's end before a paused protocol has had all."""
+        self._gone = True
+        self._may_read.set()
+        await asyncio.wait((reading,), timeout=CLOSE_SECONDS)
+        self._pass_on()
+
+    def _pass_on(self) -> None:
+        unread, self._unread = self._unread, []
+        if not self._closing:
+            self._protocol.data_received(b"".join(unread))
 
     async def _write(self) -> None:
         while self._unsent or not self._closing:
@@ -145,7 +166,7 @@ async def bridge(
 ) -> web.StreamResponse:
     largest = settings.max_message_bytes + FRAME_SLACK
     frames = web.WebSocketResponse(
-        protocols=SUBPROTOCOLS, compress=False, max_msg_size=largest, timeout=1
+        protocols=SUBPROTOCOLS, compress=False, max_msg_size=largest, timeout=CLOSE_SECONDS
     )
     if not frames.can_prepare(request).ok:
         raise Invalid("/mqtt takes only a WebSocket, with the subprotocol mqtt")

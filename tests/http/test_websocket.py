@@ -1,6 +1,7 @@
 """The bridge at /mqtt, as the protocol behind it sees it."""
 
 import asyncio
+import socket
 from contextlib import suppress
 from types import SimpleNamespace
 
@@ -115,6 +116,15 @@ async def test_a_client_that_leaves_while_paused_is_noticed(ends):
     await ends.client.close()
     await until(lambda: ends.inner.lost)
     assert ends.inner.transport.is_closing()
+
+
+async def test_frames_that_wait_are_not_lost_when_the_socket_goes(ends):
+    ends.inner.transport.pause_reading()
+    for _ in range(3):
+        await ends.client.send_bytes(b"publish")
+    ends.client.get_extra_info("socket").shutdown(socket.SHUT_WR)
+    await until(lambda: ends.inner.lost)
+    assert ends.inner.received == 3 * len(b"publish")
 
 
 async def test_a_first_frame_over_the_login_limit_is_not_taken_in(ends, caplog):
