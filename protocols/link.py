@@ -12,7 +12,7 @@ from broker.clock import TURN_MS
 from broker.cluster import Elsewhere
 from broker.delivery.consumer import Gate
 from broker.errors import BrokerError, LoginFailed, Unavailable
-from protocols.listener import Listener, endpoint
+from protocols.listener import Listener, endpoint, keep_tls_in_step
 from protocols.relay import PASSAGE, RELAYS, Passage, passage_of
 
 if TYPE_CHECKING:
@@ -260,6 +260,7 @@ class Link(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._transport.set_write_buffer_limits(WRITE_BYTES)
+        keep_tls_in_step(transport)
         self.peer = endpoint(transport.get_extra_info("peername"))
         self.local = endpoint(transport.get_extra_info("sockname"))
         self.node.sockets += 1

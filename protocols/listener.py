@@ -51,3 +51,10 @@ class Listener:
 def endpoint(address: tuple[Any, ...] | None) -> tuple[str, int]:
     """The host and port of a transport's `peername` or `sockname`; no host once it has gone."""
     return ("", 0) if not address else (str(address[0]), int(address[1]))
+
+
+def keep_tls_in_step(transport: object) -> None:
+    """Stop TLS reading ahead of a paused protocol: at the socket's end, uvloop drops the excess."""
+    set_limits = getattr(transport, "set_read_buffer_limits", None)
+    if set_limits is not None:
+        set_limits(1, 0)

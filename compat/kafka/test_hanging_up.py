@@ -18,7 +18,7 @@ from tests.kafka.batches import batch
 
 pytestmark = pytest.mark.own
 
-COUNT = 1000
+COUNT = 4000  # more than one read takes
 CONFIG = """
 [listeners.tls]
 protocol = "kafka"
@@ -27,7 +27,8 @@ tls_cert_file = "{directory}/server.pem"
 """
 
 
-def test_every_request_with_acks_0_is_served(request, tmp_path):
+@pytest.mark.parametrize("says_goodbye", [True, False])
+def test_every_request_with_acks_0_is_served(request, tmp_path, says_goodbye):
     authority, context = trustme.CA(), ssl.create_default_context()
     authority.configure_trust(context)
     issued = authority.issue_cert("127.0.0.1")
@@ -42,7 +43,12 @@ def test_every_request_with_acks_0_is_served(request, tmp_path):
         with context.wrap_socket(plain, server_hostname="127.0.0.1") as secure:
             secure.sendall(wire.frame(PRODUCE, produce, 9, answered=False) * COUNT)
             with suppress(OSError):
-                secure.unwrap()
+                if says_goodbye:
+                    secure.unwrap()
+                else:
+                    secure.shutdown(socket.SHUT_WR)
+                    while secure.recv(4096):
+                        pass
 
         consumer = kafka.KafkaConsumer(bootstrap_servers=broker.kafka)
         place = kafka.TopicPartition("t", 0)

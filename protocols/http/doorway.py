@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
 from protocols.http.probes import plain_answer, plain_probe
-from protocols.listener import endpoint
+from protocols.listener import endpoint, keep_tls_in_step
 
 if TYPE_CHECKING:
     from protocols.http.adapter import HttpAdapter
@@ -30,6 +30,7 @@ class Doorway(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         node = self._node
         self.transport = cast(asyncio.Transport, transport)
+        keep_tls_in_step(transport)
         peer = endpoint(transport.get_extra_info("peername"))
         self.host = peer[0]
         self._deadline = node.clock.after(node.settings.login_timeout_ms, self.transport.abort)
