@@ -115,8 +115,9 @@ class Hosting:
                 log.error("a deleted namespace cannot be wiped yet: %s", error)
                 node.clock.after(WIPE_AGAIN_MS, lambda: self._leaving.discard(name))
 
+        logs = shard.logs()  # if this fails, the next `reconcile` must try again
         self._leaving.add(name)
-        shard.commit([Erase(b"", b"\xff"), *map(DeleteLog, shard.logs())], wiped)
+        shard.commit([Erase(b"", b"\xff"), *map(DeleteLog, logs)], wiped)
 
     def _unsettled(self, name: str) -> bool:
         """Another node may be making the same namespace, and only one's record will stand."""
