@@ -18,7 +18,6 @@ from tests.kafka.batches import batch
 
 pytestmark = pytest.mark.own
 
-COUNT = 4000  # more than one read takes
 CONFIG = """
 [listeners.tls]
 protocol = "kafka"
@@ -27,8 +26,9 @@ tls_cert_file = "{directory}/server.pem"
 """
 
 
+@pytest.mark.parametrize("count", [3, 4000])  # within one read, and not
 @pytest.mark.parametrize("says_goodbye", [True, False])
-def test_every_request_with_acks_0_is_served(request, tmp_path, says_goodbye):
+def test_every_request_with_acks_0_is_served(request, tmp_path, says_goodbye, count):
     authority, context = trustme.CA(), ssl.create_default_context()
     authority.configure_trust(context)
     issued = authority.issue_cert("127.0.0.1")
@@ -39,9 +39,10 @@ def test_every_request_with_acks_0_is_served(request, tmp_path, says_goodbye):
 
     with Launched(tmp_path, (), config, python=python) as broker, Wire(broker.kafka) as wire:
         wire.call(CREATE_TOPICS, CreateTopicsRequest(topics=[new_topic("t")], timeout_ms=0))
+        broker.restart()  # so that the first request also waits for the handlers to load
         plain = socket.create_connection(broker.listeners["tls"], 10)
         with context.wrap_socket(plain, server_hostname="127.0.0.1") as secure:
-            secure.sendall(wire.frame(PRODUCE, produce, 9, answered=False) * COUNT)
+            secure.sendall(wire.frame(PRODUCE, produce, 9, answered=False) * count)
             with suppress(OSError):
                 if says_goodbye:
                     secure.unwrap()
@@ -53,6 +54,6 @@ def test_every_request_with_acks_0_is_served(request, tmp_path, says_goodbye):
         consumer = kafka.KafkaConsumer(bootstrap_servers=broker.kafka)
         place = kafka.TopicPartition("t", 0)
         try:
-            eventually(lambda: consumer.end_offsets([place])[place] == COUNT)
+            eventually(lambda: consumer.end_offsets([place])[place] == count)
         finally:
             consumer.close()

@@ -75,6 +75,7 @@ class Connection:
 
     def receive(self, data: bytes) -> int:
         if not self._handlers and not self._slicing:
+            self.link.unanswered = True  # for all we know
             self._in_slices(loading(), self._loaded)
         at = 0
         try:
@@ -197,6 +198,7 @@ class Connection:
         try:
             request = decode(api.request, data, version, flexible, body, stop, ELEMENTS_A_TURN)
         except TooManyElementsError:
+            self.link.unanswered |= api.name == "Produce"  # its acks are yet to be read
             call: Call[Any] = Call(self, handler, version, correlation, client_id, None)
             work = decode_in_slices(api.request, data, version, flexible, body, stop)
             self._in_slices(work, partial(self._decoded, call))
@@ -205,6 +207,7 @@ class Connection:
 
     def _loaded(self, _: None) -> None:
         self._handlers = handlers()
+        self.link.unanswered = False
 
     def _decoded(self, call: Call[Any], request: Struct) -> None:
         call.request = request

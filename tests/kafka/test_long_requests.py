@@ -188,6 +188,18 @@ def test_requests_with_acks_0_outlast_their_socket(world):
     assert socket.link.client.id not in world.space.clients
 
 
+def test_so_does_a_first_one_that_takes_several_turns_to_read(world):
+    socket = Socket(world)
+    request = producing(batch(b"x"), acks=0)
+    request.topic_data[0].partition_data *= MANY
+    socket.offer(PRODUCE, request, version=BY_NAME)
+
+    socket.link.connection_lost(None)
+    world.clock.run()
+
+    assert world.partition().log.end == MANY
+
+
 def test_they_do_not_outlast_it_for_long(world):
     socket = Socket(world)
     socket.offer(PRODUCE, producing(long_batch(world), acks=0), version=BY_NAME)
