@@ -216,6 +216,23 @@ def test_counts_and_due_times_survive_a_kill(connect, launch):
     assert (amqp.take(waiting).body, amqp.drain(waiting)) == (b"short", [])
 
 
+def test_after_a_crash_only_what_was_stored_before_it_is_marked_redelivered(connect, launch):
+    broker = launch()
+    amqp = connect(broker)
+    queue = amqp.queue()
+    amqp.publish(queue, "a", "b", delivery_mode=2)
+    amqp.received(amqp.consume(queue), 2)
+
+    broker.kill()
+    broker.restart()
+
+    amqp = connect(broker)
+    amqp.publish(queue, "c", "d", delivery_mode=2)
+    inbox = amqp.consume(queue)
+    assert amqp.received(inbox, 4) == ["a", "b", "c", "d"]
+    assert [delivery.method.redelivered for delivery in inbox] == [True, True, False, False]
+
+
 @pytest.mark.parametrize("ending", ["kill", "stop"])
 def test_only_what_is_durable_survives_a_restart(connect, launch, ending):
     broker = launch()

@@ -37,7 +37,8 @@ class Subscription:
         self._tail = b""  # what follows its redelivered flag
         self._properties = b""
         self._size = -1
-        self._middle = b""  # for a first delivery, everything between the tag and the body
+        self._again = False
+        self._middle = b""  # everything between the tag and the body
 
     def deliver(self, lease: Lease) -> None:
         address = lease.envelope.address if lease.terms is PLAIN else lease.address()
@@ -52,18 +53,19 @@ class Subscription:
         if not (in_two_frames and self._untouched(lease)):
             self._deliver_rendered(lease, tag)
             return
+        again = lease.redelivered  # as a whole backlog is, after a crash
         # Properties say where they end, so the same prefix is the same properties.
-        if size != self._size or not data.startswith(self._properties):
-            number = self._channel.number
-            self._properties, self._size = data[:split], size
+        if size != self._size or again != self._again or not data.startswith(self._properties):
+            number, flag = self._channel.number, b"\1" if again else b"\0"
+            self._properties, self._size, self._again = data[:split], size, again
             header = header_frame(number, self._properties, size)
-            self._middle = b"".join((b"\0", self._tail, header, body_head(number, size)))
+            self._middle = b"".join((flag, self._tail, header, body_head(number, size)))
         self._link.send(b"".join((self._head, tag, self._middle, data[split:], b"\xce")))
 
     def _untouched(self, lease: Lease) -> bool:
-        """Whether it is the first delivery of an AMQP message to which the broker adds nothing."""
+        """Whether it is an AMQP message, not known to have been sent, to which nothing is added."""
         envelope = lease.envelope
-        if envelope.encoding != AMQP or self._streaming or lease.redelivered:
+        if envelope.encoding != AMQP or self._streaming or lease.deliveries > 1:
             return False
         handling = envelope.handling
         return handling is USUAL or not (handling.deaths or handling.delay_ms < 0)
