@@ -3,11 +3,11 @@
 import queue
 
 import pika
-from kafka import KafkaProducer
-from kafka.errors import KafkaError
+from confluent_kafka import KafkaException, Producer
 from paho.mqtt import client as paho
 
-from compat.crash.writers import PAUSE_SECONDS, QUICK_RETURN, AmqpWriter, Writer
+from compat.crash.writers import PAUSE_SECONDS, AmqpWriter, Writer
+from compat.mesh.clients import PATIENCE
 
 
 class AmqpSettler(AmqpWriter):
@@ -64,9 +64,13 @@ class MqttSession(Writer):
 
 
 class KafkaTransactions(Writer):
-    """Writes each number to two topics, and aborts every third."""
+    """Writes each number to two topics, and aborts every third.
 
-    faults = (KafkaError,)
+    With librdkafka: kafka-python 3.0 forgets a transactional request if its coordinator refuses
+    the connection, and then waits for the answer for ever.
+    """
+
+    faults = (KafkaException,)
     topics = ("left", "right")
 
     @staticmethod
@@ -74,19 +78,24 @@ class KafkaTransactions(Writer):
         return number % 3 == 0
 
     def connect(self, connection):
-        self.producer = KafkaProducer(
-            bootstrap_servers=self.server.kafka, transactional_id="pairs", **QUICK_RETURN
+        self.producer = Producer(
+            {
+                "bootstrap.servers": self.server.kafka,
+                "transactional.id": "pairs",
+                "reconnect.backoff.max.ms": 100,
+                "log_level": 0,
+            }
         )
-        connection.callback(self.producer.close)
-        self.producer.init_transactions()
+        self.producer.init_transactions(PATIENCE)
 
     def step(self):
         number = next(self.numbers)
         self.producer.begin_transaction()
         for topic in self.topics:
-            self.producer.send(topic, b"%d" % number).get()
+            self.producer.produce(topic, b"%d" % number)
+            self.producer.flush(PATIENCE)
         if self.aborts(number):
-            self.producer.abort_transaction()
+            self.producer.abort_transaction(PATIENCE)
         else:
-            self.producer.commit_transaction()
+            self.producer.commit_transaction(PATIENCE)
             self.acknowledged.append(number)
