@@ -73,6 +73,7 @@ class Sessions:
 
     def close(self) -> None:
         """Stop every timer. Nothing is written."""
+        self.retained.close()
         for session in self.by_name.values():
             session.close()
 

@@ -16,6 +16,7 @@ from broker.patterns import ANY, LITERAL, Pattern
 from broker.routing.destination import REFUSED, ROUTED, STORED
 from broker.routing.mesh import MQTT
 from broker.routing.trie import Trie
+from broker.sessions.sweep import Sweep
 from broker.store.interface import Pairs
 
 if TYPE_CHECKING:
@@ -101,12 +102,18 @@ class Retained:
         self.changes = 0
         self._mark = 0  # the commit that holds the latest change
         self._empty = False  # known to be, which saves every subscription a read
+        self._sweep = Sweep(space.clock, self._clear_expired)
 
     def load(self) -> None:
         def probed(pairs: Pairs) -> None:
             self._empty = not pairs and not self.changes
+            if pairs:
+                self._sweep.expect(0)
 
         self._journal.scan(HEAD, END, 1, probed)
+
+    def close(self) -> None:
+        self._sweep.close()
 
     def keep(self, envelope: Envelope) -> int:
         """Replace a subject's message, or with an empty one clear it. Returns the router's bits."""
@@ -127,6 +134,7 @@ class Retained:
         journal.put(HEAD + name, _packed(envelope))
         self._empty = False
         self._changed(subject)
+        self._await_expiry(envelope)
         return ROUTED | STORED
 
     def delete(self, client: Client, subject: str) -> None:
@@ -191,8 +199,25 @@ class Retained:
         body = BODY + key.removeprefix(HEAD)
         self._journal.scan(body, body + b"\0", 1, fetched)
 
+    def _clear_expired(self, start: bytes | None, done: Callable[[bytes | None], None]) -> None:
+        change = self._latest
+
+        def scanned(pairs: Pairs) -> None:
+            changed = change.since()
+            for _, value in pairs:
+                envelope = unpacked(value)
+                if self._lives(envelope, changed):
+                    self._await_expiry(envelope)
+            done(pairs[-1][0] + b"\0" if len(pairs) == PAGE_KEYS else None)
+
+        self.scan(start or HEAD, END, scanned)
+
+    def _await_expiry(self, envelope: Envelope) -> None:
+        if envelope.handling.ttl_ms is not None:
+            self._sweep.expect(envelope.arrival + envelope.handling.ttl_ms)
+
     def _lives(self, envelope: Envelope, changed: set[str]) -> bool:
-        """An expired message is cleared when a read comes upon it."""
+        """An expired message is cleared when a read or a sweep comes upon it."""
         ttl_ms = envelope.handling.ttl_ms
         if ttl_ms is None or envelope.arrival + ttl_ms > self._space.clock.now():
             return True

@@ -6,6 +6,7 @@ import pytest
 
 from broker.patterns import mesh_pattern
 from broker.sessions import retained
+from broker.sessions.sweep import REST_MS
 from tests.mqtt.rig import Rig
 from tests.mqtt.wire import SUBACK
 
@@ -126,6 +127,45 @@ def test_an_expired_message_is_not_sent_and_is_cleared():
     rig.clock.advance(3000)
     assert rig.subscribed("a").drain() == []
     assert rig.stored_keys("retained") == []
+
+
+@pytest.mark.parametrize("ending", [lambda rig: None, Rig.restart, Rig.crash])
+def test_expired_messages_are_cleared_though_nobody_reads_them(ending):
+    rig = Rig()
+    writer = rig()
+    for topic in numbered(600):
+        writer.publish(topic, b"x", retain=True, message_expiry=10)
+    writer.publish("large", b"x" * 2 * retained.INLINE_BYTES, retain=True, message_expiry=10)
+    writer.publish("later", b"x", retain=True, message_expiry=3600)
+    writer.publish("lasting", b"x", retain=True)
+    ending(rig)
+
+    rig.clock.advance(2 * REST_MS)
+    assert (len(rig.stored_keys("retained")), rig.stored_keys("retained-large")) == (2, [])
+    rig.clock.advance(3_600_000)
+    assert len(rig.stored_keys("retained")) == 1
+    assert [got.topic for got in rig.subscribed("#").drain()] == ["lasting"]
+
+
+def test_a_sweep_spares_a_message_that_replaces_one_that_it_has_read(monkeypatch):
+    rig = Rig()
+    rig().publish("a", b"old", retain=True, message_expiry=10)
+    pages, scan = [], rig.space.journal.scan
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            rig.space.journal,
+            "scan",
+            lambda start, stop, limit, done: scan(
+                start, stop, limit, lambda pairs: pages.append((done, pairs))
+            ),
+        )
+        rig.clock.advance(2 * REST_MS)
+    [(done, pairs)] = pages
+
+    rig().publish("a", b"new", retain=True)
+    done(pairs)
+
+    assert rig.subscribed("a").receive().payload == b"new"
 
 
 def test_mesh_patterns_and_exclusions_choose_retained_messages_too():
