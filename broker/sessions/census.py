@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Final
 
 from broker.clock import Clock
-from broker.sessions.retained import END, HEAD, PAGE_KEYS, Retained, unpacked
+from broker.sessions.retained import END, HEAD, Retained, next_page, unpacked
 from broker.store.interface import Pairs
 
 # After a pass, one that nobody waits for is put off for so many times as long as that took.
@@ -41,8 +41,8 @@ class Census:
     def _tally(self, changes: int, began: int, start: bytes, count: int, size: int) -> None:
         def scanned(pairs: Pairs) -> None:
             total = size + sum(len(value) + _elsewhere(value) for _, value in pairs)
-            if len(pairs) == PAGE_KEYS:
-                self._tally(changes, began, pairs[-1][0] + b"\0", count + PAGE_KEYS, total)
+            if (following := next_page(pairs)) is not None:
+                self._tally(changes, began, following, count + len(pairs), total)
                 return
             now = self._clock.now()
             self._count, self._size, self._changes = count + len(pairs), total, changes

@@ -208,18 +208,18 @@ class Retained:
                 envelope = unpacked(value)
                 if self._lives(envelope, changed):
                     self._await_expiry(envelope)
-            done(pairs[-1][0] + b"\0" if len(pairs) == PAGE_KEYS else None)
+            done(next_page(pairs))
 
         self.scan(start or HEAD, END, scanned)
 
     def _await_expiry(self, envelope: Envelope) -> None:
-        if envelope.handling.ttl_ms is not None:
-            self._sweep.expect(envelope.arrival + envelope.handling.ttl_ms)
+        if (expiry := _expiry(envelope)) is not None:
+            self._sweep.expect(expiry)
 
     def _lives(self, envelope: Envelope, changed: set[str]) -> bool:
         """An expired message is cleared when a read or a sweep comes upon it."""
-        ttl_ms = envelope.handling.ttl_ms
-        if ttl_ms is None or envelope.arrival + ttl_ms > self._space.clock.now():
+        expiry = _expiry(envelope)
+        if expiry is None or expiry > self._space.clock.now():
             return True
         if envelope.address.subject not in changed:
             self._clear(envelope.address.subject)
@@ -237,6 +237,16 @@ class Retained:
         change.subject, change.next = subject, self._latest
         self.changes += 1
         self._mark = self._journal.mark()
+
+
+def next_page(pairs: Pairs) -> bytes | None:
+    """The key from which a scan goes on, unless this page is its last."""
+    return pairs[-1][0] + b"\0" if len(pairs) == PAGE_KEYS else None
+
+
+def _expiry(envelope: Envelope) -> int | None:
+    ttl_ms = envelope.handling.ttl_ms
+    return None if ttl_ms is None else envelope.arrival + ttl_ms
 
 
 def _spelt(subject: bytes) -> bytes:
