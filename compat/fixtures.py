@@ -15,6 +15,13 @@ def pytest_addoption(parser):
     parser.addoption("--cluster", action="store_true", help="run `server` as three nodes")
     parser.addoption("--server-python", help="run the Triwire that this interpreter has installed")
     parser.addoption("--kills", type=int, default=3, help="rounds of SIGKILL in compat/crash")
+    parser.addoption("--seeds", type=int, default=5, help="seeds for each differential test")
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `differential_seed` runs once for each of the `--seeds`."""
+    if "differential_seed" in metafunc.fixturenames:
+        metafunc.parametrize("differential_seed", range(metafunc.config.getoption("seeds")))
 
 
 def pytest_collection_modifyitems(config, items):

@@ -1,6 +1,5 @@
 """Seeded random conversations get the same answers from Triwire and from RabbitMQ."""
 
-import os
 import random
 
 import pytest
@@ -11,7 +10,6 @@ from compat.peers import rabbitmq
 
 pytestmark = [pytest.mark.extended, pytest.mark.own]
 
-SEEDS = int(os.environ.get("AMQP_SEEDS", "12"))
 STEPS = 400
 KEYS = ["", "a", "b", "a.b", "a.b.c", "b.a"]
 PATTERNS = [*KEYS, "#", "*", "a.*", "a.#", "#.a", "*.b.#"]
@@ -162,9 +160,8 @@ class Conversation:
         )
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
-def test_both_brokers_answer_alike(connect, server, peer, name, seed):
-    ours, theirs = (Conversation(connect(broker), seed, name) for broker in (server, peer))
+def test_both_brokers_answer_alike(connect, server, peer, name, differential_seed):
+    ours, theirs = (Conversation(connect(each), differential_seed, name) for each in (server, peer))
 
     for number in range(STEPS):
         answer = theirs.step()
