@@ -1,3 +1,3 @@
-"""Gives tests/ and compat/ the same server fixtures and options."""
+"""Gives tests/ and compat/ the same server fixtures, options and checks."""
 
-pytest_plugins = ["compat.fixtures"]
+pytest_plugins = ["compat.fixtures", "compat.tracebacks", "compat.reruns"]

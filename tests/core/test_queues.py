@@ -249,6 +249,7 @@ def test_a_low_disk_refuses_what_would_be_stored_and_resumes_unaided(world):
     assert world.drain() == ["passing", "kept"]
 
 
+@pytest.mark.logs_traceback("ZeroDivisionError")
 def test_a_consumer_that_fails_harms_no_other_client(world):
     world.queue()
     dropped = []

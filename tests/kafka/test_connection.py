@@ -136,6 +136,7 @@ def test_a_waiting_handler_hears_that_its_client_has_gone(socket, serve_with):
         pytest.param(lambda call, request: CREATE_TOPICS.response(topics=[7]), id="bad response"),
     ],
 )
+@pytest.mark.logs_traceback("CreateTopics v")
 def test_an_unexpected_failure_is_an_error_in_the_requests_version(
     socket, serve_with, caplog, broken, version
 ):
