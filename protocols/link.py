@@ -312,7 +312,7 @@ class Link(asyncio.Protocol):
         self.resume("unread replies")
         if not self.closing:
             self.gate.open = True
-            self.node.clock.soon(self.gate.wake)
+            self.gate.wake()
 
     def _transcribe(self, transcript: list[bytes], data: bytes) -> None:
         """A handshake longer than any login cannot be relayed, and is refused if it must be.

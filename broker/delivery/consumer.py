@@ -31,16 +31,45 @@ class Acks(Enum):
 class Gate:
     """Stops the consumers that share it, while shut or while `limit` leases are out among them.
 
-    After opening it or raising its limit, call `wake`.
+    After opening it or raising its limit, call `wake`. Its consumers take turns at the new room.
     """
 
     def __init__(self, limit: int = 0) -> None:
         self.open = True
         self.limit = limit  # 0 is no limit
         self.used = 0
-        self.consumers: dict[Consumer, None] = {}
+        # Least recently served first, each with its `delivered` count as of the last `wake`.
+        self.consumers: dict[Consumer, int] = {}
+        self.reserved_for: Consumer | None = None  # the others have no room until its pass is over
+
+    def admits(self, consumer: Consumer) -> bool:
+        return self.open and (self.reserved_for is None or self.reserved_for is consumer)
 
     def wake(self) -> None:
+        """Offer the room first to the consumer that has waited longest, then to all."""
+        if self.reserved_for is not None:
+            return
+        if len(self.consumers) > 1:
+            self._move_served_to_back()
+            for consumer in self.consumers:
+                source = consumer.source
+                if source is None or not source.ready:
+                    continue
+                if source.is_active(consumer) and consumer.room() > 0:
+                    self.reserved_for = consumer
+                    source.wake()
+                    source.space.clock.soon(self._wake_all)
+                    return
+        self._wake_all()
+
+    def _move_served_to_back(self) -> None:
+        consumers = self.consumers
+        for consumer in [each for each, count in consumers.items() if each.delivered != count]:
+            del consumers[consumer]
+            consumers[consumer] = consumer.delivered
+
+    def _wake_all(self) -> None:
+        self.reserved_for = None
         for consumer in self.consumers:
             consumer.wake()
 
@@ -79,7 +108,7 @@ class Consumer:
 
     def room(self) -> int:
         """How many more deliveries it would accept now."""
-        if self.paused or not self.gate.open or self.deliver is None:
+        if self.paused or not self.gate.admits(self) or self.deliver is None:
             return 0
         room = UNLIMITED
         limited = self.acks is not Acks.NONE
@@ -87,9 +116,10 @@ class Consumer:
             room = self.prefetch - len(self.leases)
         window = self.window
         if window is not None:
-            if not window.open:
+            if not window.admits(self):
                 return 0
-            if window.limit and limited:
+            # As in RabbitMQ, a full window also stops consumers that never take a place in it.
+            if window.limit and (limited or window.used >= window.limit):
                 room = min(room, window.limit - window.used)
         return room
 
@@ -124,7 +154,7 @@ class Consumer:
         self.source = source
         self.client.consumers[self] = None
         for gate in self._gates():
-            gate.consumers[self] = None
+            gate.consumers[self] = self.delivered
 
     def leave(self) -> None:
         self.source = None

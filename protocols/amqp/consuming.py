@@ -41,6 +41,7 @@ class Consumers:
         self._by_tag: dict[str, Consumer] = {}
         self._cleanups: dict[str, Callable[[], None]] = {}  # for sources made for one consumer
         self._window = Gate()
+        self._reply_window = Gate()  # direct replies obey channel.flow, but no prefetch limit
         self._prefetch = 0
         self._reply_queue: Queue | None = None
         self._receive: Receive | None = None
@@ -59,8 +60,9 @@ class Consumers:
         self._channel.answer(m.BasicQosOk())
 
     def flow(self, method: m.ChannelFlow) -> None:
-        self._window.open = method.active
-        self._window.wake()
+        for window in (self._window, self._reply_window):
+            window.open = method.active
+            window.wake()
         self._channel.answer(m.ChannelFlowOk(method.active))
 
     def consume(self, method: m.BasicConsume) -> None:
@@ -155,7 +157,8 @@ class Consumers:
         channel = self._channel
         subscription = Subscription(channel, tag, not isinstance(source, Queue))
         consumer = Consumer(channel.client, tag, subscription.deliver, channel.link.gate)
-        consumer.window, consumer.prefetch = self._window, self._prefetch
+        consumer.window = self._reply_window if source is self._reply_queue else self._window
+        consumer.prefetch = self._prefetch
         consumer.acks = Acks.NONE if method.no_ack else Acks.ALL
         consumer.sole, consumer.priority = method.exclusive, priority
         consumer.on_cancel = partial(self._dismissed, tag)
