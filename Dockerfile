@@ -13,7 +13,9 @@ USER 10001
 ENV PATH=/opt/triwire/bin:$PATH TRIWIRE_HOST=0.0.0.0 TRIWIRE_DATA_DIR=/data
 VOLUME /data
 EXPOSE 9092 5672 1883 15672
-HEALTHCHECK --interval=10s CMD ["python", "-c", \
-    "from urllib.request import urlopen; urlopen('http://127.0.0.1:15672/healthz')"]
+# The check does not see the broker's flags, so it asks on a socket that no listener setting moves.
+# /dev/shm is writable even where the root file system is not.
+ENV TRIWIRE_HEALTH_SOCKET_FILE=/dev/shm/triwire-health.sock
+HEALTHCHECK --interval=10s --start-period=5m CMD ["python", "-m", "triwire", "health"]
 ENTRYPOINT ["triwire"]
 CMD ["serve"]

@@ -110,7 +110,7 @@ def _password(table: Table) -> str | None:
 async def _durably(change: Callable[[Done], None]) -> None:
     outcome: asyncio.Future[BrokerError | None] = asyncio.Future()
     change(outcome.set_result)
-    if error := await outcome:
+    if error := await asyncio.shield(outcome):  # the change ends even if a stop cancels the wait
         raise error
 
 

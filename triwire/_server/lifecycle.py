@@ -5,9 +5,8 @@ from __future__ import annotations
 import asyncio
 import logging
 import resource
-import signal
 import sys
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any, Final
@@ -27,9 +26,12 @@ from triwire._server.collector import Collector, blocks_in_use
 from triwire._server.config import Config
 from triwire._server.declarations import declare
 from triwire._server.endpoint import Connect, Endpoint
+from triwire._server.health_socket import open_health_socket
 from triwire._server.keys import SetupError, from_home, needing_postgres
 from triwire._server.logs import start_logging
 from triwire._server.settings import ServerSettings
+from triwire._server.stopping import StopScope, reload_event
+from triwire._signals import Signals
 
 log = logging.getLogger("triwire")
 
@@ -39,9 +41,9 @@ SWITCH_SECONDS: Final = 0.001
 MOST_FILES: Final = 1 << 20
 
 
-def serve(config: Config, stop_with_stdin: bool) -> None:
+def serve(config: Config, signals: Signals, stop_with_stdin: bool) -> None:
     """Serve until told to stop. Raises `SetupError` if it cannot start."""
-    _run(config, config.server.log_level, _serve(config, stop_with_stdin))
+    _run(config, config.server.log_level, _serve(config, signals, stop_with_stdin))
 
 
 def check(config: Config) -> None:
@@ -69,11 +71,12 @@ async def rehearse(config: Config) -> None:
         await _start_node(config, running, in_memory=True)
 
 
-async def _serve(config: Config, stop_with_stdin: bool) -> None:
+async def _serve(config: Config, signals: Signals, stop_with_stdin: bool) -> None:
+    reload, stop = reload_event(signals), StopScope(signals, stop_with_stdin)
     endpoints = _endpoints(config)
     _raise_file_limit()
-    async with AsyncExitStack() as running:
-        node, adapters = await _start_node(config, running, config.server.memory)
+    async with AsyncExitStack() as running, stop:
+        node, adapters = await _start_node(config, running, config.server.memory, stop.arm)
         refuse_exposure(config, node, endpoints)
         for endpoint in endpoints:
             await endpoint.open(
@@ -84,13 +87,14 @@ async def _serve(config: Config, stop_with_stdin: bool) -> None:
             from triwire._server.cluster import join
 
             await join(config.server, node, adapters, endpoints, running)
-        running.callback(asyncio.create_task(_keep_certificates_fresh(endpoints)).cancel)
-        stop = _stop_event(stop_with_stdin)
+        running.callback(asyncio.create_task(_keep_certificates_fresh(endpoints, reload)).cancel)
+        if config.server.health_socket_file:
+            await open_health_socket(config.server.health_socket_file, node, running)
         sys.setswitchinterval(SWITCH_SECONDS)
         Collector(node.clock, lambda: blocks_in_use(node))
         log.info("Triwire %s is serving from %s", __version__, _place(config.server))
         print(READY + " ".join(f"{each.name}={each.address}" for each in endpoints), flush=True)
-        await stop.wait()
+        await asyncio.Future()  # until `stop` cancels it
     log.info("stopped")
 
 
@@ -109,7 +113,10 @@ def _endpoints(config: Config) -> list[Endpoint]:
 
 
 async def _start_node(
-    config: Config, running: AsyncExitStack, in_memory: bool
+    config: Config,
+    running: AsyncExitStack,
+    in_memory: bool,
+    on_store_open: Callable[[], None] = lambda: None,
 ) -> tuple[Node, dict[str, Connect]]:
     clock = LoopClock(asyncio.get_running_loop())
     running.callback(clock.close)
@@ -125,6 +132,7 @@ async def _start_node(
     else:
         store = LocalStore(_data_dir(config.server), clock.post, config.section(StoreSettings))
     running.callback(store.close)
+    on_store_open()
     node = Node(config.section(CoreSettings), clock, store, registry)
     running.push_async_callback(_stop_node, node)
     # Before the loop turns: the node's first work may need the adapters' codecs.
@@ -148,35 +156,15 @@ def refuse_exposure(config: Config, node: Node, endpoints: Sequence[Endpoint]) -
         )
 
 
-def _stop_event(stop_with_stdin: bool) -> asyncio.Event:
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
-
-    def input_closed() -> None:
-        loop.remove_reader(sys.stdin)
-        stop.set()
-
-    loop.add_signal_handler(signal.SIGTERM, stop.set)
-    loop.add_signal_handler(signal.SIGINT, stop.set)
-    if stop_with_stdin:
-        loop.add_reader(sys.stdin, input_closed)
-    return stop
-
-
-def _keep_certificates_fresh(endpoints: Sequence[Endpoint]) -> Coroutine[Any, Any, None]:
-    """Reload on SIGHUP, which is heard from this call on, and when a file has changed."""
-    asked = asyncio.Event()
-    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, asked.set)
-
-    async def watch() -> None:
-        while True:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(asked.wait(), CERTIFICATE_WATCH_SECONDS)
-            only_if_changed = not asked.is_set()
-            asked.clear()
-            for endpoint in endpoints:
-                await endpoint.reload_certificates(only_if_changed)
-
-    return watch()
+async def _keep_certificates_fresh(endpoints: Sequence[Endpoint], asked: asyncio.Event) -> None:
+    """Reload when SIGHUP asks for it, and when a file has changed."""
+    while True:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asked.wait(), CERTIFICATE_WATCH_SECONDS)
+        only_if_changed = not asked.is_set()
+        asked.clear()
+        for endpoint in endpoints:
+            await endpoint.reload_certificates(only_if_changed)
 
 
 def _raise_file_limit() -> None:

@@ -42,6 +42,9 @@ class ServerSettings:
     amqp_port: int = setting(5672, "The AMQP port. 0 takes a free one.", most=LAST_PORT)
     mqtt_port: int = setting(1883, "The MQTT port. 0 takes a free one.", most=LAST_PORT)
     http_port: int = setting(15672, "The HTTP port. 0 takes a free one.", most=LAST_PORT)
+    health_socket_file: str = setting(
+        "", "A Unix socket that also answers the health probes, for `triwire health`."
+    )
     allow_anonymous: bool = setting(False, "Listen beyond loopback although no user is defined.")
     admin_user: str = setting("admin", "The name of the first admin.")
     admin_password: str = setting(

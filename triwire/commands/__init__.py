@@ -6,6 +6,7 @@ from typing import Final
 COMMANDS: Final[dict[str, str]] = {
     # The server
     "serve": "serve:serve",
+    "health": "health:health",
     # A data directory
     "check": "storage:check",
     "repair": "storage:repair",

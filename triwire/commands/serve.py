@@ -14,6 +14,7 @@ from triwire._server.config import Config
 from triwire._server.keys import Key, SetupError, keys_of
 from triwire._server.settings import KEYS, SECTIONS
 from triwire._server.spelling import spell
+from triwire._signals import Signals, unblock
 
 PLACEHOLDERS: Final = {Unit.BYTES: "SIZE", Unit.MILLISECONDS: "TIME"}
 KIND_PLACEHOLDERS: Final = {"bool": "[on|off]", "int": "N", "float": "N", "tuple": "A,B"}
@@ -45,14 +46,17 @@ class SectionedCommand(click.Command):
                 formatter.write_dl([record for name in names if (record := records[name])])
 
 
-@click.command(cls=SectionedCommand, params=[_option(key) for key in KEYS.values()])
-@click.option(
+config_option = click.option(
     "--config",
     type=click.Path(path_type=Path),
     envvar="TRIWIRE_CONFIG",
     metavar="FILE",
     help="A TOML file of settings, listeners, users, queues and topics.",
 )
+
+
+@click.command(cls=SectionedCommand, params=[_option(key) for key in KEYS.values()])
+@config_option
 @click.option("--check", is_flag=True, help="Check the settings and the file, then exit.")
 @click.option("--stop-with-stdin", is_flag=True, hidden=True)
 def serve(config: Path | None, check: bool, stop_with_stdin: bool, **flags: str | None) -> None:
@@ -61,15 +65,18 @@ def serve(config: Path | None, check: bool, stop_with_stdin: bool, **flags: str 
     Each setting below is also a key in the config file (data_dir) and a variable
     (TRIWIRE_DATA_DIR). A flag beats a variable, which beats the file.
     """
+    if check:
+        unblock()  # a check that is interrupted must not exit with 0
+    signals = None if check else Signals()
     gc.disable()  # nothing loaded at start-up is garbage, and then the Collector takes over
     from triwire._server import lifecycle  # --help has no need of the adapters
 
     given = {name: value for name, value in flags.items() if value is not None}
     try:
         merged = Config(given, os.environ, config)
-        if check:
+        if signals is None:
             lifecycle.check(merged)
         else:
-            lifecycle.serve(merged, stop_with_stdin)
+            lifecycle.serve(merged, signals, stop_with_stdin)
     except SetupError as error:
         raise click.ClickException(str(error)) from None
