@@ -9,7 +9,7 @@ from broker.setting import HOUR, KB, MB, Unit
 from broker.settings import CoreSettings
 from triwire._server.config import Config
 from triwire._server.keys import SetupError
-from triwire._server.settings import KEYS, SECTIONS
+from triwire._server.settings import KEYS, SECTIONS, ServerSettings
 from triwire._server.spelling import read_amount, spell
 
 CLEAN = '# café\ndefault_partitions = 5\nretention_ms = "72h"\n'
@@ -121,6 +121,39 @@ def test_only_a_nearly_right_variable_gets_a_warning(configure):
     config = configure(TRIWIRE_DATADIR="d", TRIWIRE_SERVICE_HOST="set by Kubernetes")
 
     assert config.warnings == ["TRIWIRE_DATADIR is not a setting; did you mean TRIWIRE_DATA_DIR?"]
+
+
+def link_variables(service, address, protocol):
+    """All that Kubernetes and a Docker link set for a service with one port."""
+    prefix, url = service.upper().replace("-", "_"), f"{protocol}://{address}:1883"
+    port = f"PORT_1883_{protocol.upper()}"
+    values = {"SERVICE_HOST": address, "SERVICE_PORT": "1883", "SERVICE_PORT_MQTT": "1883"}
+    values |= {"PORT": url, port: url, f"{port}_PROTO": protocol, f"{port}_ADDR": address}
+    values |= {f"{port}_PORT": "1883", "NAME": f"/web/{service}", "ENV_TRIWIRE_HOST": "0.0.0.0"}
+    return {f"{prefix}_{suffix}": value for suffix, value in values.items()}
+
+
+@pytest.mark.parametrize(
+    ("address", "protocol"), [("10.0.0.7", "tcp"), ("[fd00::7]", "udp"), ("10.0.0.7", "sctp")]
+)
+def test_the_variables_for_a_service_of_any_name_change_nothing(configure, address, protocol):
+    stems = {name.rpartition("_")[0].replace("_", "-") for name in KEYS} | {"amqps", "0"}
+    variables = {}
+    for stem in stems:
+        variables |= link_variables(f"triwire-{stem}".rstrip("-"), address, protocol)
+
+    config = configure("mqtt_port = 1", **variables | {"TRIWIRE_AMQP_PORT": "2"})
+
+    assert config.server == ServerSettings(mqtt_port=1, amqp_port=2)
+    assert config.warnings == []
+
+
+@pytest.mark.parametrize(
+    "value", ["tcp://0.0.0.0:1883", "tcp://broker:1883", "mqtt://10.0.0.7:1883", "10.0.0.7:1883"]
+)
+def test_an_address_that_a_person_gave_as_a_port_is_refused(configure, value):
+    with pytest.raises(SetupError, match="TRIWIRE_MQTT_PORT must be a whole number"):
+        configure(TRIWIRE_MQTT_PORT=value)
 
 
 def test_no_two_settings_share_a_name():

@@ -11,13 +11,14 @@ from typing import Any, Final, TypeVar
 from triwire._process import PROTOCOLS
 from triwire._server.config_file import Table, read_file
 from triwire._server.keys import SetupError, keys_of, nearest
+from triwire._server.service_links import without_service_links
 from triwire._server.settings import KEYS, LISTENER_KEYS, ListenerSettings, ServerSettings
 
 Section = TypeVar("Section")
 
 TABLES: Final = ("listeners", "users", "namespaces", "queues", "topics")
 STORE_CHOICES: Final = ("data_dir", "memory", "store")
-# Other programs set TRIWIRE_* too (Kubernetes, for a service so named): warn of near misses only.
+# Other commands, and users' own scripts, have TRIWIRE_* variables too: warn of near misses only.
 TYPO_LIKENESS: Final = 0.85
 
 
@@ -27,6 +28,7 @@ class Config:
     ) -> None:
         self.file = read_file(file) if file else Table(Path(), {})
         self.file = self.file.checked([*KEYS, *TABLES])
+        variables = without_service_links(variables)
         self.warnings = list(_misspelt(variables))
         self._values: dict[str, Any] = {}
         self._overlay(self.file.values(KEYS))
