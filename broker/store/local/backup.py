@@ -16,6 +16,7 @@ from broker.store.local.checkpoint import Checkpoint
 from broker.store.local.damage import failure, refuse
 from broker.store.local.frames import FrameWalk, Gap
 from broker.store.local.host import Closable, Mode
+from broker.store.local.lock import LOCK_FILE, in_use_on_another_host
 from broker.store.local.segments import SEGMENT_HEADER, Segments, name_of
 from broker.store.local.survey import Describe, Findings, by_number, check
 from broker.store.local.system import SystemHost
@@ -31,6 +32,8 @@ def backup(directory: Path, target: Path, describe: Describe = by_number) -> Fin
     try:
         layout.require(source)
         layout.verify_format(source, refuse)
+        if in_use_on_another_host(directory):  # SQLite's readers share memory with its writer
+            raise StoreError(f"{directory} is in use on another host; run the backup there")
         if target.resolve().is_relative_to(directory.resolve()):
             raise StoreError(f"{target} is within the data directory; back up to another place")
         if copy.listing(layout.ROOT):
@@ -54,7 +57,7 @@ def _emptied_on_failure(target: Path) -> Iterator[None]:
     except BaseException:
         with suppress(OSError):
             shutil.rmtree(target / layout.SEGMENTS, ignore_errors=True)
-            for name in (layout.INDEX_FILE, layout.WATERMARK_FILE, layout.FORMAT_FILE):
+            for name in (layout.INDEX_FILE, layout.WATERMARK_FILE, layout.FORMAT_FILE, LOCK_FILE):
                 for path in target.glob(f"{name}*"):
                     path.unlink()
         raise

@@ -14,7 +14,9 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Final
 
-from broker.store.local.host import TICK_MS, Job, Mode
+from broker.store.local.directory import ROOT
+from broker.store.local.host import TICK_MS, Closable, Job, Mode
+from broker.store.local.lock import lock_on_every_host, lock_on_this_host
 from broker.store.local.sqlite import SqliteDatabase
 
 logger = logging.getLogger(__name__)
@@ -134,14 +136,9 @@ class SystemHost:
         with closing(self.open(name, Mode.READ)) as directory:
             directory.sync()
 
-    def lock(self, directory: str) -> SystemFile | None:
-        held = self.open(directory, Mode.READ)
-        try:
-            fcntl.flock(held.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            held.close()
-            return None
-        return held
+    def lock(self, directory: str) -> Closable | None:
+        take = lock_on_every_host if directory == ROOT else lock_on_this_host
+        return take(self._root / directory)
 
     def open(self, name: str, mode: Mode) -> SystemFile:
         return SystemFile(self._root / name, mode)
