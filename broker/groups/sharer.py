@@ -36,15 +36,24 @@ class Answer(NamedTuple):
 
 
 class Allowance:
-    """What one fetch may still take. Its first message is allowed whatever the size."""
+    """What one fetch may still take. Unless its size is 0, the first message may be larger."""
 
     def __init__(self, messages: int, size: int) -> None:
         self.messages = messages
-        self.size = max(size, 1)
+        self.size = size
+        self._first = True
 
     @property
     def spent(self) -> bool:
         return self.messages <= 0 or self.size <= 0
+
+    def fits(self, lease: Lease) -> bool:
+        return self._first or len(lease.envelope.data) <= self.size
+
+    def spend(self, lease: Lease) -> None:
+        self.messages -= 1
+        self.size -= len(lease.envelope.data)
+        self._first = False
 
 
 class _Seat(NamedTuple):
@@ -78,15 +87,21 @@ class Sharer:
         room = self._room(cursor, allowance.messages)
         count = 1
         while not allowance.spent:
+            head = cursor.peek()
+            if head is not None and not allowance.fits(head):
+                break
             leases = seat.reader.take(seat.consumer, min(count, room - len(taken)), cursor)
             if not leases:
                 break
-            taken += leases
-            size = sum(len(lease.envelope.data) for lease in leases)
-            allowance.messages -= len(leases)
-            allowance.size -= size
-            # A lease cannot be undone, so the next step is only as large as seems to fit.
-            fitting = allowance.size * len(leases) // max(size, 1)
+            for lease in leases:
+                if allowance.spent or not allowance.fits(lease):
+                    allowance.size = 0
+                    seat.reader.undo(lease)
+                else:
+                    allowance.spend(lease)
+                    taken.append(lease)
+            # Undoing a lease costs a write, so the next step is only as large as seems to fit.
+            fitting = allowance.size // max(len(leases[-1].envelope.data), 1)
             count = max(1, min(allowance.messages, fitting, 8 * count))
         return sorted(taken, key=lambda lease: lease.offset)
 
@@ -119,6 +134,14 @@ class Sharer:
                 raise InvalidRecordState(str(error)) from None
         for lease, verdict in judged:
             _ACTIONS[verdict](lease)
+
+    def move_to(self, client: Client) -> None:
+        """Go on over another connection of the same user, with the records that it holds."""
+        if client is not self._client:
+            self._client = client
+            for _, consumer in self._seats.values():
+                consumer.cancel()  # `_seat` attaches it again
+                consumer.client = client
 
     def close(self) -> None:
         """Give back all that it holds."""

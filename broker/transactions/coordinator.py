@@ -48,6 +48,8 @@ class Transactions:
         self._changed: set[str] = set()
         # The connections that have spoken for each open transaction. A restart ends them all.
         self._speakers: dict[Transaction, set[int]] = {}
+        # The newest connection on which each producer of the older protocol has sent an end.
+        self._ended_on: dict[Transaction, int] = {}
 
     @property
     def in_use(self) -> bool:
@@ -188,13 +190,16 @@ class Transactions:
             raise InvalidProducerEpoch(str(error)) from None
 
     def _check_not_delayed(self, client: Client, transaction: Transaction) -> None:
-        """Refuse, once, an end from a connection older than those the transaction was made on.
+        """Refuse, once, an end that may be a late copy of an earlier transaction's.
 
         A producer that gets no answer repeats its request on a new connection and goes on there,
-        while the first copy may still be on its way. Nobody is left to repeat that one.
+        while the first copy may still be on its way. Nobody is left to repeat that one. Such a
+        copy comes on a connection that is older than the repeat's, and has had no part in the
+        open transaction.
         """
-        speakers = self._speakers.get(transaction)
-        if speakers and client.id not in speakers and client.id < max(speakers):
+        speakers, newest = self._speakers.get(transaction), self._ended_on.get(transaction, 0)
+        self._ended_on[transaction] = max(newest, client.id)
+        if speakers and client.id not in speakers and client.id < newest:
             speakers.add(client.id)
             raise ConcurrentTransactions(
                 f"transaction {transaction.name!r} went on over a newer connection; ask again"
@@ -237,6 +242,7 @@ class Transactions:
 
     def _raise_epoch(self, transaction: Transaction) -> None:
         producer, epoch = transaction.previous = transaction.identity
+        self._ended_on.pop(transaction, None)  # the epoch tells earlier requests apart
         if epoch < LAST_EPOCH:
             transaction.identity = Identity(producer, epoch + 1)
         else:
@@ -258,6 +264,7 @@ class Transactions:
         else:
             del self._by_name[transaction.name], self._alarms[transaction]
             del self._by_producer[transaction.identity.producer]
+            self._ended_on.pop(transaction, None)
             self._note(transaction.name)
 
     def _save(self, transaction: Transaction) -> None:

@@ -16,7 +16,9 @@ class KafkaAdapter:
     def __init__(self, node: Node, settings: KafkaSettings) -> None:
         self._node = node
         self._settings = settings
+        self._shared: dict[type, object] = {}
         entries.register()  # the mesh and compaction read stored batches before any client comes
 
     def connection(self, listener: Listener) -> asyncio.Protocol:
-        return Link(self._node, listener, lambda link: Connection(link, self._settings))
+        settings, shared = self._settings, self._shared
+        return Link(self._node, listener, lambda link: Connection(link, settings, shared))

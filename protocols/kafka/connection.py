@@ -44,7 +44,7 @@ T = TypeVar("T")
 
 
 class Connection:
-    def __init__(self, link: Link, settings: KafkaSettings) -> None:
+    def __init__(self, link: Link, settings: KafkaSettings, shared: dict[type, object]) -> None:
         self.link = link
         self.settings = settings
         self.login = Login(link)
@@ -55,6 +55,7 @@ class Connection:
         self._ending = False
         self._slicing = False
         self._kept: dict[type, object] = {}
+        self._shared = shared
         self._on_close: list[Callable[[], None]] = []
 
     @property
@@ -66,9 +67,11 @@ class Connection:
 
     def kept(self, kind: type[T]) -> T:
         """This connection's one instance of a class, made on first use."""
-        if kind not in self._kept:
-            self._kept[kind] = kind()
-        return cast("T", self._kept[kind])
+        return _instance(self._kept, kind)
+
+    def shared(self, kind: type[T]) -> T:
+        """The one instance of a class for all of the node's Kafka connections."""
+        return _instance(self._shared, kind)
 
     def on_close(self, action: Callable[[], None]) -> None:
         self._on_close.append(action)
@@ -140,8 +143,8 @@ class Connection:
             call.answered = True
             if call.on_abandon is not None:
                 call.on_abandon()
-        for action in self._on_close:
-            action()
+        while self._on_close:
+            self._on_close.pop()()
 
     def _ready(self) -> bool:
         """Whether the next request may start.
@@ -293,3 +296,9 @@ class Connection:
         self.link.send(frame)
         if self._call is None:
             self.link.resume(BUSY)
+
+
+def _instance(instances: dict[type, object], kind: type[T]) -> T:
+    if kind not in instances:
+        instances[kind] = kind()
+    return cast("T", instances[kind])

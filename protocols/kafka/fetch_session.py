@@ -1,14 +1,13 @@
 """The partitions that a consumer is fetching, kept between its requests (KIP-227).
 
 Within a session a request names only what has changed, and a fetch looks only at the partitions
-that have stirred, so an idle one costs nothing. A connection holds one session, which ends with
-it. A fetch without a session has one too, which lasts until its answer.
+that have stirred, so an idle one costs nothing. A fetch without a session has one too, which has
+no id and lasts until its answer.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import count
 from typing import Final
 
 from broker.errors import BrokerError
@@ -27,14 +26,12 @@ from protocols.kafka.schemas.fetch import (
 
 NO_SESSION: Final = 0
 OPENING: Final = 0  # the epoch of a request that asks for a new session
-GREATEST: Final = 2**31 - 1  # ids and epochs go on from 1 after this
+GREATEST: Final = 2**31 - 1  # the last id, and the epoch after which epochs go on from 1
 TOPIC_IDS_FROM: Final = 13
 # Names of partitions that do not exist could otherwise pile up without end.
 MOST_MISSING: Final = 1000
 
 TopicKey = tuple[str, bytes]  # a topic as the client names it: by name or by id, the other blank
-
-_serials: Final = count()
 
 
 class Reading:
@@ -128,17 +125,16 @@ class Session:
         self.stirred: dict[Reading, None] = {}  # those that may have something to tell
         self.on_stir: Callable[[], None] | None = None
         self.starved = -1  # the log that the last answer had no room for, which goes first next
-        self.begun = False  # whether the connection has fetched before
+        self.owner = ("", "")  # the names of its namespace and its user
+        self.busy = False  # whether a fetch in it is yet to be answered
         self._epoch = OPENING
         self._by_ids = False
 
     def begin(self, request: FetchRequest, version: int) -> None:
         """Start on a request. Each partition that it names is `asked`, and then it is `settled`."""
-        self.begun = True
+        self.busy = True
         epoch: int = request.session_epoch
-        if epoch > OPENING:
-            self._check_turn(request, version)
-        else:
+        if epoch <= OPENING:
             self.close()
             self._by_ids = version >= TOPIC_IDS_FROM
         self._epoch = epoch % GREATEST + 1
@@ -150,17 +146,14 @@ class Session:
             reading = self.readings[place] = Reading(self, topic, wanted)
         reading.ask(wanted)
 
-    def settled(self, request: FetchRequest, existing: int) -> None:
-        """Take in the rest of a request. The namespace has `existing` partitions."""
-        epoch: int = request.session_epoch
+    def settled(self, request: FetchRequest, existing: int) -> bool:
+        """Take in the rest of a request, and say whether the session is small enough to keep.
+
+        The namespace has `existing` partitions.
+        """
         if self.id != NO_SESSION:
             self._forget(request)
-        crowded = len(self.readings) > existing + MOST_MISSING
-        if epoch == OPENING and not crowded:
-            self.id = next(_serials) % GREATEST + 1
-        elif epoch > OPENING and crowded:
-            self.close()
-            raise Refused(Code.FETCH_SESSION_ID_NOT_FOUND, "the session has grown too large")
+        return len(self.readings) <= existing + MOST_MISSING
 
     def stir(self, reading: Reading) -> None:
         self.stirred[reading] = None
@@ -172,9 +165,13 @@ class Session:
             reading.let_go()
         self.id, self.readings, self.stirred, self.on_stir = NO_SESSION, {}, {}, None
 
-    def _check_turn(self, request: FetchRequest, version: int) -> None:
-        if self.id == NO_SESSION or request.session_id != self.id:
-            raise Refused(Code.FETCH_SESSION_ID_NOT_FOUND, "this connection has no such session")
+    def suspend(self) -> None:
+        """Stop watching the partitions. The next fetch looks at all of them."""
+        for reading in self.readings.values():
+            reading.let_go()
+            reading.stir()
+
+    def check_turn(self, request: FetchRequest, version: int) -> None:
         if request.session_epoch != self._epoch:
             raise Refused(Code.INVALID_FETCH_SESSION_EPOCH, f"the next epoch is {self._epoch}")
         if self._by_ids != (version >= TOPIC_IDS_FROM):

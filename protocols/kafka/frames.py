@@ -7,7 +7,7 @@ from typing import Any, Final
 
 from broker.topics.errands import Sliced
 from protocols.kafka.codec import ELEMENTS_A_TURN, Api, MalformedError, Struct
-from protocols.kafka.codec.primitives import Budget, bad_length, read_tags
+from protocols.kafka.codec.primitives import Budget, bad_length, read_tags, text
 from protocols.kafka.codec.writers import writer
 from protocols.kafka.schemas.login import API_VERSIONS, SaslAuthenticateResponse
 
@@ -25,10 +25,7 @@ def request_header(data: bytes, start: int, stop: int) -> tuple[int, int, bytes,
     end = at + max(length, 0)  # a null client id is an empty one
     if end > stop:
         raise bad_length("the client id", length, stop - at)
-    try:
-        return key, version, correlation, data[at:end].decode(), end
-    except UnicodeDecodeError:
-        raise MalformedError("the client id is not UTF-8") from None
+    return key, version, correlation, text(data[at:end], "the client id"), end
 
 
 def skip_header_tags(data: bytes, at: int) -> int:

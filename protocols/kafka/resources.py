@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping, Sized
-from typing import Any, Final, NamedTuple, Protocol
+from typing import Any, Final, Protocol
 
 from broker.access.user import Right
 from broker.groups import configs as group_configs
 from broker.settings import CoreSettings
 from broker.topics import config as topic_configs
-from broker.topics.config import Kind, Option, TopicConfig
+from broker.topics.config import Option, TopicConfig
+from protocols.kafka.broker_configs import TOPIC_DEFAULTS, Entry, node_entries
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused
@@ -20,45 +20,6 @@ from protocols.kafka.schemas.configs import Origin, ResourceType, Synonym
 # A few bytes of request stand for forty configs, all checked or written out on the loop.
 MAX_RESOURCES: Final = 10_000
 RESOURCES_A_TURN: Final = 20
-# The broker config that gives a topic config its default.
-_BROKER_NAMES: Final = {
-    "cleanup.policy": "log.cleanup.policy",
-    "compression.type": "compression.type",
-    "delete.retention.ms": "log.cleaner.delete.retention.ms",
-    "max.compaction.lag.ms": "log.cleaner.max.compaction.lag.ms",
-    "max.message.bytes": "message.max.bytes",
-    "message.timestamp.after.max.ms": "log.message.timestamp.after.max.ms",
-    "message.timestamp.before.max.ms": "log.message.timestamp.before.max.ms",
-    "message.timestamp.type": "log.message.timestamp.type",
-    "min.cleanable.dirty.ratio": "log.cleaner.min.cleanable.ratio",
-    "min.compaction.lag.ms": "log.cleaner.min.compaction.lag.ms",
-    "min.insync.replicas": "min.insync.replicas",
-    "retention.bytes": "log.retention.bytes",
-    "retention.ms": "log.retention.ms",
-    "segment.bytes": "log.segment.bytes",
-    "segment.ms": "log.roll.ms",
-}
-# Broker configs that are settings of the node under another name.
-_SETTING_NAMES: Final = {
-    "auto.create.topics.enable": "kafka_auto_create_topics",
-    "fetch.max.bytes": "kafka_max_fetch_bytes",
-    "group.consumer.heartbeat.interval.ms": "group_heartbeat_interval_ms",
-    "group.consumer.session.timeout.ms": "group_session_timeout_ms",
-    "max.connections": "max_connections",
-    "num.partitions": "default_partitions",
-    "socket.request.max.bytes": "kafka_max_request_bytes",
-}
-
-
-class Entry(NamedTuple):
-    """One config of a resource."""
-
-    name: str
-    value: str | None
-    origin: Origin
-    kind: Kind
-    meaning: str
-    inherited: Synonym | None = None  # the broker config that stands behind it
 
 
 class Resource(Protocol):
@@ -78,6 +39,8 @@ def resource(call: Call[Any], resource_type: int, name: str) -> Resource:
         return _Group(call, name)
     if resource_type == ResourceType.BROKER:
         return _Broker(call, name)
+    if resource_type in (ResourceType.BROKER_LOGGER, ResourceType.CLIENT_METRICS) and name:
+        return _ReadOnly()
     text = f"resource type {resource_type} has no configs here; topics, groups and the broker do"
     raise Refused(Code.INVALID_REQUEST, text)
 
@@ -90,7 +53,7 @@ def check_count(resources: Sized) -> None:
 
 def topic_entries(overrides: Mapping[str, str], settings: CoreSettings) -> list[Entry]:
     return [
-        _entry(option, overrides, Origin.TOPIC, settings, _BROKER_NAMES.get(name))
+        _entry(option, overrides, Origin.TOPIC, settings, TOPIC_DEFAULTS.get(name))
         for name, option in topic_configs.OPTIONS.items()
     ]
 
@@ -138,10 +101,29 @@ class _Group:
         self._configs.configure(self._client, self._name, overrides, dry_run=validate_only)
 
 
-class _Broker:
-    """A node, or with an empty name the cluster's dynamic defaults, of which there are none."""
+class _ReadOnly:
+    """A resource with no dynamic configs. Only a change that sets none succeeds.
+
+    Tools send those to clear a throttle, whether or not one was set.
+    """
 
     read_only = True
+
+    def entries(self) -> list[Entry]:
+        return []
+
+    def overrides(self) -> Mapping[str, str]:
+        return {}
+
+    def replace(self, overrides: Mapping[str, str], validate_only: bool) -> None:
+        if overrides:
+            name = next(iter(overrides))[:100]
+            text = f"{name!r} cannot be set while the broker runs; see `triwire serve --help`"
+            raise Refused(Code.INVALID_REQUEST, text)
+
+
+class _Broker(_ReadOnly):
+    """A node, or with an empty name the cluster's dynamic defaults, of which there are none."""
 
     def __init__(self, call: Call[Any], name: str) -> None:
         if name and name not in map(str, call.brokers):
@@ -152,49 +134,13 @@ class _Broker:
     def entries(self) -> list[Entry]:
         if not self._id:
             return []
-        entries = [*self._facts(), *self._settings(), *self._topic_defaults()]
-        return sorted(entries, key=lambda it: it.name)
-
-    def overrides(self) -> Mapping[str, str]:
-        return {}
-
-    def replace(self, overrides: Mapping[str, str], validate_only: bool) -> None:
-        text = "the broker's configs cannot be changed while it runs; see `triwire serve --help`"
-        raise Refused(Code.INVALID_REQUEST, text)
-
-    def _facts(self) -> list[Entry]:
-        host, port = self._call.brokers[int(self._id)]
-        listener = f"KAFKA://[{host}]:{port}" if ":" in host else f"KAFKA://{host}:{port}"
-        facts = [
-            ("advertised.listeners", listener, Kind.LIST, "Its address for this client."),
-            ("broker.id", self._id, Kind.INT, "The id of the node."),
-            ("node.id", self._id, Kind.INT, "The id of the node."),
-            ("default.replication.factor", 1, Kind.INT, "A partition has one replica."),
-            ("delete.topic.enable", "true", Kind.BOOLEAN, "Topics can be deleted."),
-        ]
-        return [Entry(n, str(v), Origin.STATIC_BROKER, kind, why) for n, v, kind, why in facts]
-
-    def _settings(self) -> list[Entry]:
-        declared = {
-            field.name: (getattr(settings, field.name), field)
-            for settings in (self._call.settings, self._call.client.space.settings)
-            for field in dataclasses.fields(settings)
-        }
-        entries = []
-        for name, setting in _SETTING_NAMES.items():
-            value, field = declared[setting]
-            origin = Origin.DEFAULT if value == field.default else Origin.STATIC_BROKER
-            kind = Kind.BOOLEAN if isinstance(value, bool) else Kind.INT
-            meaning = f"{field.metadata['meaning']} This is the setting {setting}."
-            entries.append(Entry(name, str(value).lower(), origin, kind, meaning))
-        return entries
-
-    def _topic_defaults(self) -> list[Entry]:
-        return [
+        topic_defaults = [
             it._replace(name=it.inherited.name, inherited=None)
             for it in topic_entries({}, self._call.client.space.settings)
             if it.inherited is not None
         ]
+        entries = [*node_entries(self._call, int(self._id)), *topic_defaults]
+        return sorted(entries, key=lambda it: it.name)
 
 
 def _entry(

@@ -78,7 +78,7 @@ def test_a_changed_delivery_limit_applies_to_a_running_group(world):
 
 
 def test_a_fetch_stops_at_its_byte_limit_but_takes_at_least_one(world):
-    assert Worker(world).take(size=0) == {0: 1}
+    assert Worker(world).take(size=1) == {0: 1}
 
 
 def test_a_partition_has_2000_records_in_flight_at_most(world):

@@ -97,7 +97,7 @@ def test_chunks_are_written_as_one_run_of_bytes():
         (b"\xff\xff", False, "Text.text is null"),
         (b"\xff\xf0", False, "length -16"),
         (b"\x00\x05abc", False, "length 5 with 3 bytes left"),
-        (b"\x00\x01\xff", False, "not UTF-8"),
+        (b"\x40\x00" + b"\xff" * 0x4000, False, "32767 bytes once made UTF-8"),
         (b"\x00", False, "cut short"),
         (b"\xff" * 6, True, "varint"),
         (b"\x81\x80\x02" + b"a" * 0x8000 + b"\0", True, "over the limit of 32767"),

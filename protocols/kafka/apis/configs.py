@@ -8,12 +8,13 @@ from typing import Any, Final, TypeVar
 
 from broker.errors import BrokerError
 from broker.topics.config import Kind, split_list
+from protocols.kafka.broker_configs import Entry
 from protocols.kafka.call import Call
 from protocols.kafka.codec.primitives import MAX_STRING
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused, code_for, reason
 from protocols.kafka.registry import serves
-from protocols.kafka.resources import RESOURCES_A_TURN, Entry, Resource, check_count, resource
+from protocols.kafka.resources import RESOURCES_A_TURN, Resource, check_count, resource
 from protocols.kafka.schemas.configs import (
     ALTER_CONFIGS,
     DESCRIBE_CONFIGS,

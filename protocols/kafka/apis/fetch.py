@@ -20,6 +20,7 @@ from protocols.kafka.addressing import check_leader_epoch, find_partition
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused, code_for
+from protocols.kafka.fetch_cache import FetchSessions
 from protocols.kafka.fetch_session import NO_SESSION, OPENING, Reading, Session, TopicKey, refusal
 from protocols.kafka.records import legacy
 from protocols.kafka.records.builder import gap_batch
@@ -56,9 +57,7 @@ def _refuse(request: FetchRequest, code: Code, text: str) -> FetchResponse:
 
 @serves(FETCH, refuse=_refuse)
 def fetch(call: Call[FetchResponse], request: FetchRequest) -> None:
-    session = call.connection.kept(Session)
-    if not session.begun:
-        call.connection.on_close(session.close)
+    session = call.connection.shared(FetchSessions).resume(call, request)
     session.begin(request, call.version)
     run(_Fetch(call, request, session).serve(), _nothing, call.guarded)
 
@@ -93,7 +92,13 @@ class _Fetch:
                 session.asked(key, wanted)
                 if self._pace.due():
                     await pause(space.journal)
-        session.settled(self._request, len(space.topics.by_log))
+        epoch: int = self._request.session_epoch
+        small = session.settled(self._request, len(space.topics.by_log))
+        if epoch == OPENING and small:
+            self._call.connection.shared(FetchSessions).keep(self._call, session)
+        elif epoch > OPENING and not small:
+            self._call.connection.shared(FetchSessions).close(session)
+            raise Refused(Code.FETCH_SESSION_ID_NOT_FOUND, "the session has grown too large")
         self._may_wait = self._may_wait and len(session.readings) > 0
         await self._gather()
 
@@ -250,6 +255,7 @@ class _Fetch:
             FetchedTopic(topic=topic[0], topic_id=topic[1], partitions=partitions)
             for topic, partitions in by_topic.items()
         ]
+        session.busy = False
         if session.id == NO_SESSION:
             session.close()
         self._call.reply_now(FetchResponse(session_id=session.id, responses=answers))

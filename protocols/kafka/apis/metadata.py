@@ -9,6 +9,7 @@ from broker.errors import BrokerError, NotFound
 from broker.topics.config import TopicConfig
 from broker.topics.topic import Topic
 from protocols.kafka import operations
+from protocols.kafka.broker_configs import MAX_PAGE_PARTITIONS
 from protocols.kafka.call import Call
 from protocols.kafka.codec import NO_UUID
 from protocols.kafka.codes import Code
@@ -40,7 +41,6 @@ MAX_AUTO_CREATED: Final = 1000
 # A refusal is built and written out for each topic that is not there.
 MAX_MISSING: Final = 10_000
 TOPIC_WEIGHT: Final = 10  # of finding or making one, in the records by which a call is paced
-MAX_PAGE_PARTITIONS: Final = 2000
 BROKER_ENDPOINT: Final = 1
 CONTROLLER_ENDPOINT: Final = 2
 
@@ -106,7 +106,10 @@ def _look_up(
         else:
             topic = topic_by_name(call.client, name)
     except BrokerError as error:
-        return TopicMetadata(error_code=code_for(error), name=name, topic_id=topic_id)
+        refusal = TopicMetadata(error_code=code_for(error), name=name, topic_id=topic_id)
+        if name is not None and request.include_topic_authorized_operations:
+            refusal.topic_authorized_operations = operations.on_topic(call.client, name)
+        return refusal
     return _metadata_of(call, topic, request)
 
 
@@ -171,7 +174,10 @@ async def describe_topic_partitions(
         try:
             topic = topic_by_name(client, name)
         except BrokerError as error:
-            page.topics.append(DescribedTopic(error_code=code_for(error), name=name))
+            code, allowed = code_for(error), operations.on_topic(client, name)
+            page.topics.append(
+                DescribedTopic(error_code=code, name=name, topic_authorized_operations=allowed)
+            )
             continue
         left = range(
             start.partition_index if name == start.topic_name else 0, len(topic.partitions)

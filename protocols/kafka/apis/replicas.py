@@ -12,14 +12,12 @@ from broker.access.user import Right
 from broker.errors import BrokerError
 from broker.topics.config import LONG_MAX
 from protocols.kafka.addressing import find_partition
+from protocols.kafka.broker_configs import LOG_DIR
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import code_for, reason
 from protocols.kafka.registry import serves
 from protocols.kafka.schemas import replicas as schema
-
-# The store is not a directory per partition, and where it lies is not a tenant's business.
-LOG_DIR: Final = "/triwire"
 
 Verdict = tuple[Code, str | None]
 DONE: Final[Verdict] = Code.NONE, None

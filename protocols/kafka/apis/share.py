@@ -1,10 +1,10 @@
-"""ShareFetch and ShareAcknowledge, and the share sessions in which they come."""
+"""ShareFetch and ShareAcknowledge."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import groupby
-from typing import Any, Final
+from typing import Final
 
 from broker.access.user import Right
 from broker.alarm import Alarm
@@ -12,7 +12,7 @@ from broker.client import Client
 from broker.delivery.lease import Lease
 from broker.errors import BrokerError, Invalid, NotFound
 from broker.groups.records import Slot
-from broker.groups.sharer import Allowance, Answer, Sharer, Verdict
+from broker.groups.sharer import Allowance, Answer, Verdict
 from broker.topics.partition import Partition
 from protocols.kafka.addressing import find_partition
 from protocols.kafka.call import Call
@@ -21,13 +21,10 @@ from protocols.kafka.errors import Refused, code_for, reason
 from protocols.kafka.records.builder import BatchBuilder
 from protocols.kafka.registry import serves
 from protocols.kafka.schemas import share as wire
+from protocols.kafka.share_session import CLOSING, OPENING, ShareSession, ShareSessions
 
-MAX_SESSIONS: Final = 100  # on one connection; a client has one
 MAX_RECORDS: Final = 10_000  # in one answer, which is built in one turn of the loop
 
-_OPENING: Final = 0
-_CLOSING: Final = -1
-_LAST_EPOCH: Final = 2**31 - 1
 _MOST_DELIVERIES: Final = 2**15 - 1  # that the wire can say
 # By acknowledge type. 0 reports an offset with no record, which leaves nothing to deliver.
 _VERDICTS: Final = (Verdict.ACCEPT, Verdict.ACCEPT, Verdict.RELEASE, Verdict.REJECT, Verdict.RENEW)
@@ -35,62 +32,13 @@ _VERDICTS: Final = (Verdict.ACCEPT, Verdict.ACCEPT, Verdict.RELEASE, Verdict.REJ
 Request = wire.ShareFetchRequest | wire.ShareAcknowledgeRequest
 
 
-class Session:
-    """A member's partitions, and the epoch that its next request must have."""
-
-    def __init__(self, sharer: Sharer) -> None:
-        self.sharer = sharer
-        self.epoch = _OPENING
-        self.slots: list[Slot] = []
-
-
-class Sessions:
-    """The sessions of one connection, which end with it."""
-
-    def __init__(self) -> None:
-        self._open: dict[tuple[str, str], Session] = {}
-        self._watching = False
-
-    def take_up(self, call: Call[Any], request: Request) -> Session:
-        """The session that a request opens, goes on with or ends."""
-        if not request.group_id or not request.member_id:
-            raise Invalid("a share session needs a group id and a member id")
-        key, epoch = (request.group_id, request.member_id), request.share_session_epoch
-        if epoch == _OPENING and key not in self._open:
-            self._add(call, key)
-        session = self._open.get(key)
-        if session is None:
-            raise Refused(Code.SHARE_SESSION_NOT_FOUND, "the share session must be opened again")
-        if epoch == _CLOSING:
-            return self._open.pop(key)
-        if epoch == _OPENING:
-            session.slots.clear()
-        elif epoch != session.epoch:
-            text = f"the share session is at epoch {session.epoch}, not {epoch}"
-            raise Refused(Code.INVALID_SHARE_SESSION_EPOCH, text)
-        session.epoch = epoch % _LAST_EPOCH + 1
-        return session
-
-    def _add(self, call: Call[Any], key: tuple[str, str]) -> None:
-        if len(self._open) >= MAX_SESSIONS:
-            text = f"the connection has its limit of {MAX_SESSIONS} share sessions"
-            raise Refused(Code.SHARE_SESSION_LIMIT_REACHED, text)
-        self._open[key] = Session(Sharer(call.client, *key))
-        if not self._watching:
-            self._watching = True
-            call.connection.on_close(self._close)
-
-    def _close(self) -> None:
-        for session in self._open.values():
-            session.sharer.close()
-
-
 @serves(wire.SHARE_FETCH)
 def share_fetch(call: Call[wire.ShareFetchResponse], request: wire.ShareFetchRequest) -> None:
     epoch = request.share_session_epoch
-    if epoch == _OPENING and any(batches for _, batches in _parts(request)):
+    if epoch == OPENING and any(batches for _, batches in _parts(request)):
         raise Invalid("the request that opens a share session cannot acknowledge")
-    session = call.connection.kept(Sessions).take_up(call, request)
+    session = call.connection.shared(ShareSessions).resume(call, request)
+    session.end_wait()
     fetch = Fetch(call, session)
     for slot, error in _acknowledge(call.client, session, request).items():
         part = fetch.part(slot)
@@ -98,7 +46,7 @@ def share_fetch(call: Call[wire.ShareFetchResponse], request: wire.ShareFetchReq
     forgotten = {(it.topic_id, n) for it in request.forgotten_topics_data for n in it.partitions}
     slots = dict.fromkeys([*session.slots, *(slot for slot, _ in _parts(request))])
     session.slots = [slot for slot in slots if slot not in forgotten]
-    if epoch == _CLOSING or request.is_renew_ack or request.max_records <= 0:
+    if epoch == CLOSING or request.is_renew_ack or request.max_records <= 0:
         fetch.finish()
     else:
         fetch.start()
@@ -108,9 +56,9 @@ def share_fetch(call: Call[wire.ShareFetchResponse], request: wire.ShareFetchReq
 def share_acknowledge(
     call: Call[wire.ShareAcknowledgeResponse], request: wire.ShareAcknowledgeRequest
 ) -> wire.ShareAcknowledgeResponse:
-    if request.share_session_epoch == _OPENING:
+    if request.share_session_epoch == OPENING:
         raise Refused(Code.INVALID_SHARE_SESSION_EPOCH, "only ShareFetch opens a share session")
-    session = call.connection.kept(Sessions).take_up(call, request)
+    session = call.connection.shared(ShareSessions).resume(call, request)
     topics: dict[bytes, list[wire.AcknowledgedPartition]] = {}
     for (topic_id, index), error in _acknowledge(call.client, session, request).items():
         part = wire.AcknowledgedPartition(
@@ -127,7 +75,7 @@ def share_acknowledge(
 class Fetch:
     """Waits until it has records or an error to report, or until its time is up."""
 
-    def __init__(self, call: Call[wire.ShareFetchResponse], session: Session) -> None:
+    def __init__(self, call: Call[wire.ShareFetchResponse], session: ShareSession) -> None:
         self._call = call
         self._session = session
         self._parts: dict[Slot, wire.FetchedPartition] = {}
@@ -145,13 +93,15 @@ class Fetch:
 
     def start(self) -> None:
         self._attempt()
-        if self._patient and not self._call.answered:
+        if self._call.answered:
+            return
+        self._session.answer_fetch = self.finish
+        self._call.on_abandon = self._stop_waiting
+        if self._patient:
             self._alarm.at(self._call.client.space.clock.now() + self._call.request.max_wait_ms)
-            self._call.on_abandon = self._alarm.cancel
 
     def finish(self) -> None:
-        self._alarm.cancel()
-        self._session.sharer.watch(None)
+        self._stop_waiting()
         topics = [
             wire.FetchedTopic(topic_id=topic_id, partitions=[self._parts[slot] for slot in slots])
             for topic_id, slots in groupby(sorted(self._parts), lambda slot: slot[0])
@@ -160,6 +110,11 @@ class Fetch:
         self._call.reply(
             wire.ShareFetchResponse(acquisition_lock_timeout_ms=lock, responses=topics)
         )
+
+    def _stop_waiting(self) -> None:
+        self._alarm.cancel()
+        self._session.sharer.watch(None)
+        self._session.answer_fetch = None
 
     def _give_up(self) -> None:
         self._patient = False
@@ -213,7 +168,7 @@ def _outcome(error: BrokerError | None) -> tuple[Code, str | None]:
 
 
 def _acknowledge(
-    client: Client, session: Session, request: Request
+    client: Client, session: ShareSession, request: Request
 ) -> dict[Slot, BrokerError | None]:
     """Carry out a request's acknowledgements, and then end its session if it asks for that."""
     errors: dict[Slot, BrokerError | None] = {}
@@ -225,7 +180,7 @@ def _acknowledge(
                 session.sharer.answer(_partition(client, slot), answers)
         except BrokerError as error:
             errors[slot] = error
-    if request.share_session_epoch == _CLOSING:
+    if request.share_session_epoch == CLOSING:
         session.sharer.close()
     return errors
 

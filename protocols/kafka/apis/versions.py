@@ -19,6 +19,7 @@ from protocols.kafka.schemas.login import (
 
 FEATURES: Final = {
     "group.version": 1,  # KIP-848 consumer groups
+    "metadata.version": 27,  # 4.1-IV1, by which admin consoles name the release
     "share.version": 1,  # KIP-932 share groups
     "transaction.version": 2,  # KIP-890: a new producer epoch for every transaction
 }

@@ -16,7 +16,7 @@ S = TypeVar("S", bound=Struct)
 Request = TypeVar("Request", bound=Struct)
 Response = TypeVar("Response", bound=Struct)
 
-_MISREADS: Final = (IndexError, struct.error, UnicodeDecodeError)
+_MISREADS: Final = (IndexError, struct.error)
 
 
 class Api(Generic[Request, Response]):
@@ -52,8 +52,8 @@ def decode(
         value, end = reader(table, version, flexible)(data, at, Budget(most))
         if end > stop >= 0:
             raise IndexError
-    except _MISREADS as error:
-        raise _malformed(table, version, error) from None
+    except _MISREADS:
+        raise _cut_short(table, version) from None
     return cast("S", value)
 
 
@@ -64,8 +64,8 @@ def decode_in_slices(
         value, end = yield from reader(table, version, flexible, True)(data, at, Budget())
         if end > stop:
             raise IndexError
-    except _MISREADS as error:
-        raise _malformed(table, version, error) from None
+    except _MISREADS:
+        raise _cut_short(table, version) from None
     return cast("S", value)
 
 
@@ -75,7 +75,5 @@ def encode(value: Struct, version: int, flexible: bool = False) -> bytes:
     return b"".join(pieces)
 
 
-def _malformed(table: type[Struct], version: int, error: Exception) -> MalformedError:
-    bad_text = isinstance(error, UnicodeDecodeError)
-    fault = "has text that is not UTF-8" if bad_text else "is cut short"
-    return MalformedError(f"{table.__name__} v{version} {fault}")
+def _cut_short(table: type[Struct], version: int) -> MalformedError:
+    return MalformedError(f"{table.__name__} v{version} is cut short")

@@ -50,6 +50,17 @@ def bad_length(field: str, length: int, bytes_left: int) -> MalformedError:
     return MalformedError(f"{field} has length {length}, over the limit of {MAX_STRING}")
 
 
+def text(raw: bytes, field: str) -> str:
+    """A string as Apache Kafka reads it: bytes that are not UTF-8 become U+FFFD.
+
+    Each of those takes three bytes, and a string that no response could then carry is refused.
+    """
+    decoded = raw.decode("utf-8", "replace")
+    if len(raw) > MAX_STRING // 3 and len(decoded.encode()) > MAX_STRING:
+        raise MalformedError(f"{field} is over the limit of {MAX_STRING} bytes once made UTF-8")
+    return decoded
+
+
 def read_varint(data: bytes, at: int) -> tuple[int, int]:
     """An unsigned varint of at most 32 bits, and the position after it."""
     value = 0

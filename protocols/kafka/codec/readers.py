@@ -105,7 +105,8 @@ class _ReaderSource(Source):
             too_long = " or size > MAX_STRING" if shape.kind is Kind.STRING else ""
             with self.block(f"if not 0 <= size <= len(data) - at{too_long}"):
                 self.add(f"raise bad_length({label!r}, size, len(data) - at)")
-            form = {Kind.STRING: "{}.decode()", Kind.CHUNKS: "[{}]"}.get(shape.kind, "{}")
+            forms = {Kind.STRING: f"text({{}}, {label!r})", Kind.CHUNKS: "[{}]"}
+            form = forms.get(shape.kind, "{}")
             self.add(f"{target} = {form.format('data[at : at + size]')}", "at += size")
 
     def _array(self, target: str, item: Shape, label: str) -> None:

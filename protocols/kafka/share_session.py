@@ -1,0 +1,98 @@
+"""Share sessions (KIP-932): the partitions that a share consumer reads, kept between requests.
+
+A session is found by its group and member, so its requests may come on any connection of the same
+user. As in Apache Kafka, it ends when the connection that opened it does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Final
+
+from broker.errors import Invalid
+from broker.groups.records import Slot
+from broker.groups.sharer import Sharer
+from protocols.kafka.call import Call
+from protocols.kafka.codes import Code
+from protocols.kafka.connection import Connection
+from protocols.kafka.errors import Refused
+from protocols.kafka.schemas.share import ShareRequest
+
+MAX_SESSIONS: Final = 100  # opened by one connection; a client has one
+OPENING: Final = 0
+CLOSING: Final = -1
+_LAST_EPOCH: Final = 2**31 - 1
+
+Key = tuple[str, str, str, str]  # the names of the namespace, the user, the group and the member
+
+
+class ShareSession:
+    """A member's partitions, and the epoch that its next request must have."""
+
+    def __init__(self, sharer: Sharer, opener: Connection) -> None:
+        self.sharer = sharer
+        self.opener = opener
+        self.epoch = OPENING
+        self.slots: list[Slot] = []
+        self.answer_fetch: Callable[[], None] | None = None  # set while a ShareFetch waits
+
+    def end_wait(self) -> None:
+        """Answer the ShareFetch that waits on another connection, so that it takes no more."""
+        if self.answer_fetch is not None:
+            self.answer_fetch()
+
+
+class ShareSessions:
+    """The open share sessions of a node."""
+
+    def __init__(self) -> None:
+        self._open: dict[Key, ShareSession] = {}
+        self._by_opener: dict[Connection, set[Key]] = {}
+
+    def resume(self, call: Call[Any], request: ShareRequest) -> ShareSession:
+        """The session that a request opens, goes on with or ends."""
+        if not request.group_id or not request.member_id:
+            raise Invalid("a share session needs a group id and a member id")
+        client, epoch = call.client, request.share_session_epoch
+        key = (client.space.name, client.user.name, request.group_id, request.member_id)
+        session = self._start(call, key) if epoch == OPENING else self._open.get(key)
+        if session is None:
+            raise Refused(Code.SHARE_SESSION_NOT_FOUND, "the share session must be opened again")
+        if epoch == CLOSING:
+            self._remove(key)
+        elif epoch != session.epoch:
+            text = f"the share session is at epoch {session.epoch}, not {epoch}"
+            raise Refused(Code.INVALID_SHARE_SESSION_EPOCH, text)
+        session.epoch = epoch % _LAST_EPOCH + 1
+        return session
+
+    def _start(self, call: Call[Any], key: Key) -> ShareSession:
+        """Open a session. If the member had one, it keeps the records that it has acquired."""
+        connection = call.connection
+        if connection not in self._by_opener:
+            self._by_opener[connection] = set()
+            connection.on_close(partial(self._disconnected, connection))
+        opened = self._by_opener[connection]
+        if key not in opened and len(opened) >= MAX_SESSIONS:
+            text = f"the connection has its limit of {MAX_SESSIONS} share sessions"
+            raise Refused(Code.SHARE_SESSION_LIMIT_REACHED, text)
+        if key in self._open:
+            sharer = self._remove(key).sharer
+            sharer.move_to(call.client)
+        else:
+            sharer = Sharer(call.client, *key[2:])
+        opened.add(key)
+        session = self._open[key] = ShareSession(sharer, connection)
+        return session
+
+    def _remove(self, key: Key) -> ShareSession:
+        session = self._open.pop(key)
+        self._by_opener[session.opener].remove(key)
+        session.end_wait()
+        return session
+
+    def _disconnected(self, connection: Connection) -> None:
+        for key in list(self._by_opener[connection]):
+            self._remove(key).sharer.close()
+        del self._by_opener[connection]
