@@ -1,5 +1,8 @@
 """A Triwire process on a data directory, which a test can kill and start again."""
 
+from contextlib import suppress
+
+from compat.ports import reserve
 from triwire._process import PROTOCOLS, ServerProcess
 
 
@@ -36,10 +39,19 @@ class Launched:
 
     def stop(self):
         """Send SIGTERM and return the exit status."""
-        return self._process.stop()
+        status = self._process.stop()
+        self._reserve_ports()
+        return status
 
     def kill(self):
         self._process.kill()
+        self._reserve_ports()
+
+    def _reserve_ports(self):
+        """Or another test's broker could be given one of them before a restart."""
+        for protocol in PROTOCOLS:
+            with suppress(OSError):
+                reserve(self.listeners[protocol][1])
 
     def log(self):
         return self._process.log()

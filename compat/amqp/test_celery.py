@@ -74,9 +74,10 @@ def test_in_quorum_mode_a_countdown_passes_through_the_chain_of_ttl_queues(serve
     arguments = (server.amqp_url, name, "quorum")
     with worker(WORKER, *arguments), application(*arguments) as app:
         app.send_task("add", (0, 0)).get(PATIENCE_S)
+        last_in_chain = amqp.bound("celery_delayed_0", "#")
         sent = time.time()
 
         result = app.send_task("clock", countdown=3.5)
 
-        eventually(lambda: amqp.ready("celery_delayed_1") or amqp.ready("celery_delayed_0"))
+        assert amqp.take(last_in_chain).headers["id"] == result.id
         assert result.get(PATIENCE_S) >= sent + 3

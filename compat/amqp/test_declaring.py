@@ -3,7 +3,7 @@
 import pytest
 
 from compat.amqp.client import refused
-from compat.waiting import eventually
+from compat.waiting import eventually, outrun
 
 
 def test_declaring_again_reports_messages_and_consumers(amqp):
@@ -209,9 +209,13 @@ def test_an_auto_delete_queue_ends_with_its_last_consumer(amqp):
 
 
 def test_an_unused_queue_expires_and_one_with_a_consumer_does_not(amqp, other):
-    used = other.queue(x_expires=1000)
-    other.consume(used)
-    unused = amqp.queue(x_expires=1100)
+    def consumed_queue(expires):
+        queue = other.queue(x_expires=expires)
+        other.consume(queue)
+        return queue, expires
+
+    used, expires = outrun(500, consumed_queue)
+    unused = amqp.queue(x_expires=expires + 100)
 
     # Asking about a queue would count as using it. A publish does not.
     returned = []

@@ -11,6 +11,7 @@ from compat.toolchains import CHECKOUT
 from compat.waiting import eventually
 from triwire._process import PROTOCOLS
 
+LONG_LEASE = "--lease-ms=30s"  # which no pause of a busy machine outlasts
 OWNERS = """
 SELECT shards.name, nodes.name FROM triwire.shards JOIN triwire.nodes ON life = holder
 WHERE lease_until > now()
@@ -54,7 +55,7 @@ class Nodes:
 def entered_elsewhere(directory, python):
     """A node of three that does not serve the default namespace."""
     with Postgres() as postgres, Nodes(directory, postgres.url, python) as nodes:
-        owner, _, entrance = nodes.add(), nodes.add(), nodes.add()
+        owner, _, entrance = (nodes.add(LONG_LEASE) for _ in range(3))
         assert nodes.owner() is owner
         yield entrance
         assert nodes.owner() is owner

@@ -28,7 +28,7 @@ def programs():
 
 def query(url, text, *arguments):
     async def ask():
-        connection = await asyncpg.connect(url, timeout=10)
+        connection = await asyncpg.connect(url, timeout=60)
         try:
             return await connection.fetch(text, *arguments, timeout=60)
         finally:

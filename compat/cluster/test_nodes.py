@@ -18,7 +18,7 @@ from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartitio
 from paho.mqtt import client as paho
 from paho.mqtt import subscribe
 
-from compat.cluster.nodes import Nodes
+from compat.cluster.nodes import LONG_LEASE, Nodes
 from compat.cluster.postgres import Postgres, query
 from compat.cluster.wire import Wire
 from compat.launched import Launched
@@ -29,7 +29,6 @@ pytestmark = pytest.mark.extended
 
 PASSWORD = "Secret-123"
 ADMIN = ("--admin-password", PASSWORD)
-BRIEF = "--lease-ms=2000"
 
 
 def rest(node, method, path, body=None, user=None):
@@ -124,7 +123,7 @@ def test_the_link_refuses_whoever_lacks_the_clusters_certificate(nodes):
 
 
 def test_failover_keeps_offsets_transactions_sessions_retained_messages_and_counts(nodes):
-    owner, heir = nodes.add(BRIEF), nodes.add()
+    owner, heir = nodes.add(LONG_LEASE), nodes.add(LONG_LEASE)
     place = TopicPartition("t", 0)
     with Kafka(heir) as kafka, Amqp(heir) as amqp, Mqtt(heir) as mqtt:
         kafka.create("t")
@@ -143,6 +142,7 @@ def test_failover_keeps_offsets_transactions_sessions_retained_messages_and_coun
     assert producer.flush(PATIENCE) == 0
 
     owner.kill()
+    query(nodes.url, "UPDATE triwire.nodes SET lease_until = now() WHERE name = 'node-1'")
     assert nodes.owner(other_than=owner) is heir
 
     producer.commit_transaction(PATIENCE)
@@ -166,7 +166,7 @@ def test_failover_keeps_offsets_transactions_sessions_retained_messages_and_coun
 
 def test_a_database_outage_is_refused_clearly_and_ends_unaided(tmp_path):
     with Postgres() as postgres, Nodes(tmp_path, postgres.url) as nodes:
-        node = nodes.add(BRIEF)
+        node = nodes.add()
         assert "no synchronous standby" in node.log()
         with Amqp(node) as amqp:
             queue = amqp.bind("amq.mesh", "a")

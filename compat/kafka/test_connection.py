@@ -138,16 +138,6 @@ def test_an_oversized_request_is_logged_with_the_setting_that_limits_it(launch):
     assert "4097 bytes is outside 0 to 4096 (kafka_max_request_bytes)" in broker.log()
 
 
-def test_a_client_that_only_asked_for_versions_is_not_timed_out_by_an_open_broker(launch):
-    broker = launch("--login-timeout-ms", "500")
-    with Wire(broker.kafka) as idle:
-        idle.call(API_VERSIONS, HELLO)
-        with Wire(broker.kafka) as silent:
-            assert silent.is_closed_by_broker()
-
-        assert idle.call(METADATA, NO_TOPICS).brokers
-
-
 def test_a_first_request_may_be_large_where_no_login_is_needed(server):
     topics = [WantedTopic(name=f"{n:0200}") for n in range(3000)]
     request = MetadataRequest(topics=topics, allow_auto_topic_creation=False)

@@ -40,7 +40,7 @@ def test_every_request_with_acks_0_is_served(request, tmp_path, says_goodbye, co
     with Launched(tmp_path, (), config, python=python) as broker, Wire(broker.kafka) as wire:
         wire.call(CREATE_TOPICS, CreateTopicsRequest(topics=[new_topic("t")], timeout_ms=0))
         broker.restart()  # so that the first request also waits for the handlers to load
-        plain = socket.create_connection(broker.listeners["tls"], 10)
+        plain = socket.create_connection(broker.listeners["tls"], 60)
         with context.wrap_socket(plain, server_hostname="127.0.0.1") as secure:
             secure.sendall(wire.frame(PRODUCE, produce, 9, answered=False) * count)
             with suppress(OSError):

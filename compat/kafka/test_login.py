@@ -5,6 +5,7 @@ import json
 import ssl
 import struct
 import urllib.request
+from contextlib import ExitStack
 
 import kafka
 import pytest
@@ -16,7 +17,7 @@ from compat.kafka.clients import lines, python
 from compat.kafka.wire import Wire, sized
 from compat.launched import Launched
 from compat.peers import kafka as apache
-from compat.waiting import eventually
+from compat.waiting import eventually, outrun
 from protocols.kafka.codes import Code
 from protocols.kafka.operations import May
 from protocols.kafka.schemas.login import (
@@ -305,9 +306,14 @@ def test_a_connection_may_renew_its_login_but_not_change_its_user(secured):
 
 
 def test_a_connection_ends_with_its_token(secured):
-    with Wire(secured.kafka) as wire:
-        accepted = sasl(wire, "OAUTHBEARER", bearer(token_of(secured, "alice", lifetime_ms=2000)))
-        assert accepted.error_code == Code.NONE
+    def logged_in(lifetime_ms):
+        token = token_of(secured, "alice", lifetime_ms=lifetime_ms)
+        wire = wires.enter_context(Wire(secured.kafka))
+        assert sasl(wire, "OAUTHBEARER", bearer(token)).error_code == Code.NONE
+        return wire
+
+    with ExitStack() as wires:
+        wire = outrun(2000, logged_in)
 
         with pytest.raises(ConnectionError):
             eventually(lambda: not wire.call(METADATA, MetadataRequest(topics=[])))

@@ -5,13 +5,13 @@ import signal
 import socket
 import subprocess
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from compat.ports import HOST, reserve
 from compat.waiting import eventually
 
-HOST = "127.0.0.1"
 START_SECONDS = 170
 
 
@@ -33,9 +33,7 @@ class Peer:
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
-        return [sock.getsockname()[1] for sock in sockets]
+    return [reserve() for _ in range(count)]
 
 
 def accepts(port: int) -> bool:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from compat.waiting import outrun
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.frames import HEARTBEAT, OLDER_HEADER, PROTOCOL_HEADER, method_frame
 from protocols.amqp.codec.tables import encode_table
@@ -111,7 +112,7 @@ def test_a_whole_opening_may_be_sent_ahead_of_a_slow_password_check(dial, launch
 
 
 def test_a_silent_client_is_sent_heartbeats_and_then_dropped(dial, server):
-    wire = dial(server).open(heartbeat=1)
+    wire = outrun(1000, lambda timeout_ms: dial(server).open(heartbeat=timeout_ms // 1000))
 
     assert set(iter(wire.frame, None)) == {(HEARTBEAT, b"")}
 

@@ -94,17 +94,27 @@ def test_a_body_over_the_limit_is_refused_before_it_is_sent(rest):
 
 
 @pytest.mark.extended
-def test_slow_oversized_and_malformed_requests_end_while_others_are_served(launch):
-    limits = ["--login-timeout-ms=1000", "--http-request-timeout-ms=200"]
-    broker = launch("--memory", "--http-max-request-bytes=1KB", *limits)
+def test_oversized_and_malformed_requests_end_while_others_are_served(launch):
+    broker = launch("--memory", "--http-max-request-bytes=1KB")
     rest, address = Rest(broker.http_url), broker.listeners["http"]
-    eventually(lambda: exchange(address, b"GET /v1/whoami HTTP/1.0\r\n\r\n"))
-    assert rest.using({"Content-Length": "9"}).refused(408, "POST", "/v1/publish")
     assert rest.refused(413, "POST", "/v1/publish", iter([b" " * 600] * 2))
     assert b" 400 " in exchange(address, b"GET / HTTP/1.1\r\nAuthorization secret\r\n\r\n")
-    assert exchange(address, b"GET / HTTP/1.1\r\n") == b""
     assert rest.get("/v1/whoami")["open"]
     assert "secret" not in broker.log()
+
+
+@pytest.mark.extended
+def test_a_request_whose_head_never_ends_is_dropped(launch):
+    address = launch("--memory", "--login-timeout-ms=1000").listeners["http"]
+    eventually(lambda: exchange(address, b"GET /v1/whoami HTTP/1.0\r\n\r\n"))
+    assert exchange(address, b"GET / HTTP/1.1\r\n") == b""
+
+
+@pytest.mark.extended
+def test_a_request_whose_body_never_ends_is_408(launch):
+    rest = Rest(launch("--memory", "--http-request-timeout-ms=200").http_url)
+    assert rest.using({"Content-Length": "9"}).refused(408, "POST", "/v1/publish")
+    assert rest.get("/v1/whoami")["open"]
 
 
 def test_probes_answer_however_they_are_asked(rest):

@@ -9,6 +9,7 @@ from protocols.kafka.codes import Code
 from protocols.kafka.connection import MAX_HELD_BYTES
 from protocols.kafka.registry import handlers
 from protocols.kafka.resources import MAX_RESOURCES
+from protocols.kafka.schemas.login import API_VERSIONS, ApiVersionsRequest
 from protocols.kafka.schemas.metadata import (
     DESCRIBE_CLUSTER,
     METADATA,
@@ -191,3 +192,15 @@ def test_metadata_refuses_to_look_up_far_more_topics_than_exist(socket):
 
     (response,) = socket.responses(METADATA)
     assert {it.error_code for it in response.topics} == {Code.POLICY_VIOLATION}
+
+
+def test_a_client_that_only_asked_for_versions_is_not_timed_out_by_an_open_broker(world):
+    idle, silent = Socket(world), Socket(world)
+    idle.send(API_VERSIONS, ApiVersionsRequest(), version=0)
+    idle.responses(API_VERSIONS, 0)
+
+    world.clock.advance(world.node.settings.login_timeout_ms)
+
+    assert (silent.closed, idle.closed) == (True, False)
+    idle.send(METADATA, EVERYTHING)
+    assert idle.responses(METADATA)[0].brokers

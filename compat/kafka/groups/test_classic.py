@@ -3,7 +3,7 @@
 import pytest
 
 from compat.kafka.groups.members import Classic
-from compat.waiting import eventually
+from compat.waiting import eventually, outrun
 from protocols.kafka.codes import Code
 from protocols.kafka.schemas import groups
 from protocols.kafka.schemas.metadata import METADATA, MetadataRequest
@@ -103,8 +103,11 @@ def test_a_member_of_a_missing_group_is_unknown(member, outsider):
 
 
 def test_a_member_that_does_not_rejoin_in_time_is_dropped(member):
-    slow = member(Classic, rebalance_timeout_ms=1500).settle()
-    quick = member(Classic, rebalance_timeout_ms=1500)
+    def settled(timeout_ms):
+        return member(Classic, rebalance_timeout_ms=timeout_ms).settle()
+
+    slow = outrun(1500, settled)
+    quick = member(Classic, **slow.fields)
 
     joined = quick.join()
 

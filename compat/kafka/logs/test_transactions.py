@@ -4,7 +4,7 @@ import pytest
 
 from compat.kafka.logs.topic import COORDINATOR_BUSY, LATEST, data_of
 from compat.kafka.wire import Wire
-from compat.waiting import eventually
+from compat.waiting import eventually, outrun
 from protocols.kafka.codes import Code
 from protocols.kafka.schemas import transactions as txn
 from protocols.kafka.schemas.fetch import FETCH
@@ -232,9 +232,13 @@ def test_a_timeout_outside_the_brokers_range_is_refused(topic, timeout_ms):
     assert refusal.error_code == Code.INVALID_TRANSACTION_TIMEOUT
 
 
-def test_a_transaction_that_times_out_is_aborted(topic):
-    producer = Producer(topic, OLDER, timeout_ms=500)
-    producer.send(b"a")
+def test_a_transaction_that_times_out_is_aborted(make_topic):
+    def open_transaction(timeout_ms):
+        producer = Producer(make_topic(), OLDER, timeout_ms)
+        producer.send(b"a")
+        return producer, producer.topic
+
+    producer, topic = outrun(500, open_transaction)
 
     eventually(lambda: stable(topic) == 2)
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from compat.waiting import outrun
 from tests.mqtt.wire import PUBCOMP, PUBREC, PUBREL, Will, frame
 
 GIVEN = {
@@ -29,8 +30,12 @@ def test_messages_expire_while_they_wait_unless_their_delivery_has_begun(connect
     """5: MQTT-3.3.2-5, MQTT-3.3.2-6, MQTT-4.3.3-7, MQTT-4.3.3-13."""
     reader, writer = connect5.persistent(name), connect5()
     reader.subscribe(name, 2)
-    writer.publish(name, b"begun", 2, message_expiry=2)
-    begun = reader.peek()
+
+    def begin_delivery(expiry_ms):
+        writer.publish(name, b"begun", 2, message_expiry=expiry_ms // 1000)
+        return reader.peek(), expiry_ms // 1000
+
+    begun, expiry = outrun(2000, begin_delivery)
     reader.vanish()
     writer.publish(name, b"stale", message_expiry=1)
     writer.publish(name, b"fresh", message_expiry=600)
@@ -38,7 +43,7 @@ def test_messages_expire_while_they_wait_unless_their_delivery_has_begun(connect
     writer.send(writer.publish_packet(f"{name}/slow", b"stale", 2, id=8, message_expiry=1))
     writer.expect(PUBREC)
 
-    alarm = Will(f"{name}/alarm", properties={"will_delay": 2})
+    alarm = Will(f"{name}/alarm", properties={"will_delay": expiry})
     writer.subscribe(alarm.topic)
     connect5(will=alarm, session_expiry=60).drop()
     writer.receive()
