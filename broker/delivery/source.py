@@ -44,7 +44,7 @@ class Source(Destination):
         self.author = ""  # the user whose rights its dead letters travel under
         self.policy = Policy()
         self.cursors: list[Cursor] = []
-        self.consumers: list[Consumer] = []  # in order of arrival
+        self.consumers: list[Consumer] = []  # in order of turns; if exclusive, of arrival
         self.ready = 0  # a reader of a topic counts only those that it has read so far
         self.ready_bytes = 0
         self.unacked = 0
@@ -95,7 +95,11 @@ class Source(Destination):
         if not self.consumers:  # what came before it, even if not yet on disk, found no one
             for cursor in self.cursors:
                 cursor.seen = cursor.log.end
-        self.consumers.append(consumer)
+        if self._turn and not self.exclusive:  # its turn comes after everyone else's next one
+            self.consumers.insert(self._turn, consumer)
+            self._turn += 1
+        else:
+            self.consumers.append(consumer)
         self._ranked = self._ranked or consumer.priority != 0
         consumer.join(self)
         self.wake()

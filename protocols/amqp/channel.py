@@ -2,6 +2,7 @@
 
     OPEN <-> WAITING    an answer waits for the store; so do the channel's later frames
     OPEN  -> FAILING    the broker has sent channel.close, and ignores all but the client's close
+    OPEN  -> CLOSING    the client has sent channel.close; what it sends before close-ok is ignored
 
 A channel that has been closed is no longer among its connection's, and is ENDED.
 """
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("triwire.amqp")
 
 ACK_SIZE: Final = 13
+OPEN: Final = 20 << 16 | 10
 CLOSE: Final = 20 << 16 | 40
 CLOSE_OK: Final = 20 << 16 | 41
 
@@ -46,6 +48,7 @@ class State(Enum):
     OPEN = "open"
     WAITING = "waiting"
     FAILING = "failing"
+    CLOSING = "closing"
     ENDED = "ended"
 
 
@@ -62,9 +65,15 @@ class Channel:
         self.transaction: Transaction | None = None
         self._state = State.OPEN
         self._silent = False  # the request being handled said nowait
+        self._deferred = False  # the next request has already let deliveries go first
+        self._notices: list[Method] = []  # unprompted methods that wait for an answer to be sent
         self.publisher: Publisher = Publisher(self)
         self.deliveries: Deliveries = Deliveries(self)
         self.consumers: Consumers = Consumers(self)
+
+    @property
+    def owes_answer(self) -> bool:
+        return self._state is State.WAITING or self._state is State.CLOSING
 
     def receive(self, kind: int, data: bytes, start: int, stop: int) -> bool:
         """Handle the payload `data[start:stop]`, or return False to be offered it again later."""
@@ -87,7 +96,7 @@ class Channel:
                 tag = long_long_at(data, start + 4)
                 self.deliveries.settle(tag, data[stop - 1] & 1 == 1, Verdict.ACK)
             else:
-                self._handle(data[start:stop])
+                return self._handle(data[start:stop])
         except BrokerError as error:
             self.fail(refusal_of(error, self.client), self.connection.method_id)
         except Refusal as refusal:
@@ -96,6 +105,12 @@ class Channel:
 
     def send(self, method: Method) -> None:
         self.link.send(method_frame(self.number, method))
+
+    def notify(self, method: Method) -> None:
+        """Send a method that nobody asked for, but never between a request and its answer."""
+        self._notices.append(method)
+        if len(self._notices) == 1:
+            self.space.clock.soon(self._send_notices)
 
     def answer(self, method: Method) -> None:
         if not self._silent:
@@ -115,6 +130,8 @@ class Channel:
         if self._state is not State.WAITING:
             return False
         self._state = State.OPEN
+        if self._notices:
+            self.space.clock.soon(self._send_notices)
         self.connection.answered()
         return True
 
@@ -131,7 +148,8 @@ class Channel:
     def close(self) -> None:
         """Answer channel.close once all that was published and acknowledged is on disk."""
         self.release()
-        self.answer_when_durable(self._closed)
+        self._state = State.CLOSING
+        self.space.journal.when_durable(self._closed)
 
     def release(self) -> None:
         """Give up everything that is held in the core."""
@@ -151,27 +169,52 @@ class Channel:
         self.transaction = None
         del self.publisher, self.deliveries, self.consumers
 
-    def _closed(self) -> Method:
-        self._forget()
-        return m.ChannelCloseOk()
+    def _after_commit(self, action: Callable[[], None]) -> None:
+        """Run an action in a later turn, once everything changed so far is on disk."""
+        self.space.journal.when_durable(lambda: self.space.clock.soon(action))
 
-    def _handle(self, payload: bytes) -> None:
+    def _closed(self) -> None:
+        if self._state is State.CLOSING:
+            self._forget()
+            self.send(m.ChannelCloseOk())
+            self.connection.answered()
+
+    def _send_notices(self) -> None:
+        if self._state is State.OPEN:
+            for method in self._notices:
+                self.send(method)
+            self._notices.clear()
+
+    def _handle(self, payload: bytes) -> bool:
         method = decode_method(payload, self.connection.settings.amqp_max_table_depth)
         handler = HANDLERS.get(type(method))
         if handler is None:
             raise Refusal(Code.COMMAND_INVALID, f"unimplemented method {method.spelled()}")
+        if not self._deferred and self.consumers.would_overtake_delivery(method):
+            self._deferred = True
+            self.suspend()
+            self._after_commit(self._resume)
+            self.connection.await_answer()
+            return False
+        self._deferred = False
         self._silent = getattr(method, "nowait", False)
+        self._send_notices()  # before the client can reuse a consumer tag that they name
         if self.publisher.confirms is not None:
             self.publisher.confirms.flush()
         handler(self, method)
+        return True
+
+    def _resume(self) -> None:
+        self.proceed()
 
     def _receive_unready(self) -> bool:
-        if self._state is State.WAITING:
+        reopening = self._state is State.CLOSING and self.connection.method_id == OPEN
+        if self._state is State.WAITING or reopening:
             self.connection.await_answer()
             return False
         if self.connection.method_id == CLOSE:
             self.send(m.ChannelCloseOk())  # the two closes have crossed, and each gets its answer
-        elif self.connection.method_id == CLOSE_OK:
+        elif self.connection.method_id == CLOSE_OK and self._state is State.FAILING:
             self._forget()
         return True
 

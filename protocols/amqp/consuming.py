@@ -20,8 +20,10 @@ from broker.topics.topic import Topic
 from protocols.amqp import queues, streams
 from protocols.amqp.arguments import Arguments
 from protocols.amqp.codec import methods as m
+from protocols.amqp.codec.engine import Method
 from protocols.amqp.codec.frames import content_frames
 from protocols.amqp.direct_replies import REPLY_QUEUE
+from protocols.amqp.queue_arguments import QUORUM
 from protocols.amqp.refusals import Code, Refusal, precondition, refusal_of, resource
 from protocols.amqp.rendering import X_STREAM_OFFSET, render, skip, spell_address
 from protocols.amqp.subscription import Subscription
@@ -85,6 +87,8 @@ class Consumers:
             self._consume_stream(tag, method, source, arguments)
             return
         arguments.forbid([X_STREAM_OFFSET], "it is for streams")
+        if source.definition.type == QUORUM:
+            method.exclusive = False  # RabbitMQ's quorum queues ignore the flag
         if method.exclusive and source.exclusive:
             raise Occupied(f"{about} in exclusive use: it has a single active consumer")
         self._attach(tag, method, source, priority)
@@ -100,6 +104,21 @@ class Consumers:
         consumer.acks = Acks.NONE if method.no_ack else Acks.ALL
         channel.suspend()
         self._fetch(queue, consumer)
+
+    def would_overtake_delivery(self, method: Method) -> bool:
+        """Whether a request would take away a message that is about to go to a consumer.
+
+        RabbitMQ delivers as it enqueues. Here a delivery waits for the disk or the end of the turn.
+        """
+        channel = self._channel
+        source: Source | None = None
+        if isinstance(method, m.BasicCancel) and method.consumer_tag in self._by_tag:
+            source = self._by_tag[method.consumer_tag].source
+        elif isinstance(method, m.QueuePurge | m.QueueDelete):
+            source = channel.space.queues.by_name.get(queues.name_of(channel, method.queue))
+        if source is None or not source.ready:
+            return False
+        return any(consumer.room() > 0 for consumer in source.consumers)
 
     def reply_address(self) -> str:
         if self._reply_queue is None:
@@ -180,7 +199,7 @@ class Consumers:
         if isinstance(error, Denied):
             channel.fail(refusal_of(error, channel.client))
         elif channel.connection.handshake.understands("consumer_cancel_notify"):
-            channel.send(m.BasicCancel(tag, nowait=True))
+            channel.notify(m.BasicCancel(tag, nowait=True))
 
     def _fetch(self, queue: Queue, consumer: Consumer) -> None:
         self._receive = Receive(queue, consumer, 1, partial(self._fetched, queue, consumer))

@@ -59,7 +59,7 @@ def survived(wire):
         elif isinstance(method, m.ChannelClose):
             wire.send(m.ChannelCloseOk())
             return wire.call(m.ChannelOpen()) == m.ChannelOpenOk()
-        elif isinstance(method, m.ConnectionClose | m.AccessRequestOk):
+        elif isinstance(method, m.ConnectionClose | m.ChannelCloseOk | m.AccessRequestOk):
             return isinstance(method, m.AccessRequestOk)
 
 
