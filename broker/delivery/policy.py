@@ -19,7 +19,7 @@ _CHOICES: Final = {
     "overflow": (DROP_HEAD, REJECT_PUBLISH, REJECT_PUBLISH_DLX),
     "redeliver_to": ("any", "same"),
 }
-_MOST: Final = 2**62
+_MOST: Final = 2**63 - 1
 _RANGES: Final = {
     "max_consumers": (1, _MOST),
     "max_bytes": (0, _MOST),

@@ -144,7 +144,7 @@ class HeadersExchange(Exchange):
             expected = "expected all, any, all-with-x, or any-with-x"
             raise Invalid(f"Invalid x-match field value {mode!r}; {expected}")
         wanted: dict[str, bytes | None] = {
-            name: None if value is None else spell(value)
+            name: None if value is None else _comparable(value)
             for name, value in arguments.items()
             if str(mode).endswith("-with-x") or not name.startswith("x-")
         }
@@ -158,12 +158,17 @@ class HeadersExchange(Exchange):
         found: list[Binding] = []
         for binding, (every, wanted) in self._tests.items():
             hits = [
-                name in fields and (value is None or value == spell(fields[name]))
+                name in fields and (value is None or value == _comparable(fields[name]))
                 for name, value in wanted.items()
             ]
             if all(hits) if every else any(hits):
                 found.append(binding)
         return found
+
+
+def _comparable(value: object) -> bytes:
+    """A header's value, packed so that text equals a byte array of the same bytes."""
+    return spell(value.encode() if isinstance(value, str) else value)
 
 
 class HashExchange(Exchange):
@@ -179,7 +184,7 @@ class HashExchange(Exchange):
         self.reads_message = self._field is not None
 
     def pattern(self, key: str) -> Pattern:
-        if not (key.isascii() and key.isdigit() and int(key) > 0):
+        if not (key.isascii() and key.removeprefix("+").isdigit() and int(key) > 0):
             raise Invalid(f"The binding key must be an integer above 0, its weight: {key!r}")
         return literal(key)
 

@@ -79,7 +79,7 @@ class Search:
         matched = {binding: None for key in keys for binding in exchange.match(key, envelope)}
         bindings = [binding for binding in matched if exchange.serves(binding)]
         alternate = exchange.definition.alternate
-        if not bindings and alternate is not None and alternate in space.exchanges.by_name:
+        if not bindings and alternate and alternate in space.exchanges.by_name:
             return [(space.exchanges.by_name[alternate], keys, terms)]
         onward: list[Step] = []
         for binding in bindings:

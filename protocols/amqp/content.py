@@ -16,6 +16,7 @@ from protocols.amqp.codec.properties import (
     PRIORITY,
     REPLY_TO,
     TRANSIENT,
+    UNUSED_FLAGS,
     USER_ID,
     Properties,
     join_properties,
@@ -50,6 +51,8 @@ BARE: Final = Content(b"\0\0", DURABLE, USUAL)
 def read_content(raw: bytes, channel: Channel, depth: int) -> Content:
     """Checks every byte, so that nothing is stored that would break the client who reads it."""
     properties = split_properties(raw)
+    if raw[1] & UNUSED_FLAGS:
+        raw = join_properties(properties)
     handling = USUAL
     if USER_ID in properties:
         _check_user(properties[USER_ID], channel.connection.handshake.user_name)
@@ -81,7 +84,8 @@ def _expiration(properties: Properties) -> int | None:
     text = properties.get(EXPIRATION)
     if text is None:
         return None
-    if not text.removeprefix(b"+").isdigit() or int(text) > LONGEST_MS:
+    digits = text[1:] if text.startswith((b"+", b"-")) else text
+    if not digits.isdigit() or not 0 <= int(text) <= LONGEST_MS:
         raise precondition(
             f"invalid expiration '{text.decode(errors='replace')}': "
             f"it must be a whole number of milliseconds from 0 to {LONGEST_MS}"

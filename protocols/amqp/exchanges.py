@@ -123,6 +123,7 @@ def _definition(method: m.ExchangeDeclare, arguments: Arguments) -> ExchangeDefi
 
 
 def _as_declared(definition: ExchangeDefinition) -> Table:
+    """What a second declaration must repeat. RabbitMQ does not compare what is hashed."""
     return {
         "type": DELAYED if definition.delayed else definition.type,
         "durable": definition.durable,
@@ -130,6 +131,4 @@ def _as_declared(definition: ExchangeDefinition) -> Table:
         "internal": definition.internal,
         "alternate-exchange": definition.alternate,
         X_DELAYED_TYPE: definition.type,
-        "hash-header": definition.hash_header,
-        "hash-property": definition.hash_property,
     }

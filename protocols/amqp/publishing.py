@@ -12,6 +12,7 @@ from broker.codecs import AMQP
 from broker.envelope import Address, Envelope
 from broker.routing.router import Route
 from protocols.amqp.codec import methods as m
+from protocols.amqp.codec.binary_keys import decode_key
 from protocols.amqp.codec.errors import MalformedError
 from protocols.amqp.codec.frames import (
     BASIC_CLASS,
@@ -150,7 +151,8 @@ class Publisher:
     def _read_aim(self, method: bytes) -> Aim:
         reader = Reader(method, 4)
         reader.short()
-        exchange, key, flags = reader.short_text(), reader.short_text(), reader.octet()
+        exchange, key = decode_key(reader.short_string()), decode_key(reader.short_string())
+        flags = reader.octet()
         reader.finish()
         if flags & IMMEDIATE:
             raise Refusal(Code.NOT_IMPLEMENTED, "immediate=true")

@@ -19,6 +19,7 @@ from protocols.amqp.arguments import LONGEST_MS, Arguments
 CLASSIC: Final = "classic"
 QUORUM: Final = "quorum"
 STREAM: Final = "stream"
+UNDEFINED: Final = "undefined"  # how RabbitMQ's own exports spell the lack of a type
 
 
 def _access(arguments: Arguments, name: str) -> str:
@@ -26,8 +27,14 @@ def _access(arguments: Arguments, name: str) -> str:
 
 
 def _delivery_limit(arguments: Arguments, name: str) -> int | None:
-    limit = arguments.integer(name, least=-1)
-    return None if limit == -1 else limit
+    """Below zero there is no limit. RabbitMQ's quorum queues take a value of any type."""
+    value, quorum = arguments.table[name], arguments.accepted[QUEUE_TYPE] == QUORUM
+    if quorum and type(value) is not int:
+        if value is None:
+            return QUORUM_DELIVERY_LIMIT
+        arguments.table[name] = int(value) if type(value) is float and 0 <= value < 2**63 else -1
+    limit = arguments.integer(name, least=-(2**63) if quorum else -1)
+    return None if limit is None or limit < 0 else limit
 
 
 FIELDS: Final = {**ARGUMENTS, SINGLE_ACTIVE_CONSUMER: "access"}
@@ -49,13 +56,14 @@ _READERS: Final[dict[str, Callable[[Arguments, str], object]]] = {
 
 
 def queue_type(arguments: Arguments) -> str:
-    kind = arguments.text(QUEUE_TYPE, (CLASSIC, QUORUM, STREAM)) or CLASSIC
+    kind = CLASSIC
+    if arguments.table.get(QUEUE_TYPE) != UNDEFINED:
+        kind = arguments.text(QUEUE_TYPE, (CLASSIC, QUORUM, STREAM)) or CLASSIC
     arguments.accepted[QUEUE_TYPE] = kind
     return kind
 
 
 def read_policy(arguments: Arguments, kind: str) -> Policy:
-    arguments.forbid(["x-max-age", "x-stream-max-segment-size-bytes"], "it is for streams")
     arguments.text("x-queue-mode", ("default", "lazy"))  # every queue here pages to disk
     values: dict[str, Any] = {"max_redeliveries": QUORUM_DELIVERY_LIMIT} if kind == QUORUM else {}
     for name, field in FIELDS.items():

@@ -44,7 +44,7 @@ def check_unreserved(kind: str, name: str) -> None:
 def name_of(channel: Channel, name: str) -> str:
     if not name and not channel.last_queue:
         raise Refusal(Code.NOT_FOUND, "no previously declared queue")
-    return cleaned(name) or channel.last_queue
+    return cleaned(name) if name else channel.last_queue
 
 
 def find(channel: Channel, name: str, right: Right | None) -> Queue | Topic:
@@ -108,6 +108,8 @@ def _declare(channel: Channel, name: str, method: m.QueueDeclare) -> Queue | Top
         _check_permanent(method, kind, arguments)
     if kind == STREAM:
         return streams.declare(client, name, arguments)
+    if existing is None:  # RabbitMQ looks for another type's arguments only in a new queue
+        arguments.forbid(streams.OWN_ARGUMENTS, "it is for streams")
     policy = read_policy(arguments, kind)
     if not isinstance(existing, Queue):
         durable = method.durable and not method.exclusive

@@ -9,6 +9,7 @@ from broker.delivery.lease import Lease
 from broker.envelope import DURABLE, Address
 from broker.message import X_DEATH, X_DELAY, X_SUBJECT, Death, Handling
 from broker.queues.queue import Queue
+from protocols.amqp.codec.binary_keys import encode_key
 from protocols.amqp.codec.frames import CONTENT_HEAD_SIZE, OVERHEAD
 from protocols.amqp.codec.properties import (
     EXPIRATION,
@@ -27,7 +28,7 @@ X_STREAM_OFFSET: Final = "x-stream-offset"
 
 def spell_address(address: Address) -> bytes | None:
     """The exchange and routing key on the wire, or None for a subject that is too long."""
-    key = address.key.encode()
+    key = encode_key(address.key)
     if len(key) > SHORT_STRING_MAX:
         return None
     return short_string(address.exchange.encode()) + short_string(key)

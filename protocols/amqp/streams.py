@@ -21,6 +21,7 @@ from protocols.amqp.rendering import X_STREAM_OFFSET
 
 X_MAX_AGE: Final = "x-max-age"
 X_MAX_BYTES: Final = "x-max-length-bytes"
+OWN_ARGUMENTS: Final = (X_MAX_AGE, "x-stream-max-segment-size-bytes")
 LATEST_MS: Final = 2**63 - 1
 
 _DAY: Final = 24 * HOUR
@@ -34,7 +35,10 @@ _NAMED_OFFSETS: Final[dict[str, Callable[[Partition], int]]] = {
 
 
 def declare(client: Client, name: str, arguments: Arguments) -> Topic:
-    arguments.forbid([name for name in FIELDS if name != X_MAX_BYTES], "a stream does not take it")
+    streams = client.space.streams
+    if name not in streams:  # RabbitMQ looks for another type's arguments only in a new stream
+        for_queues = [argument for argument in FIELDS if argument != X_MAX_BYTES]
+        arguments.forbid(for_queues, "a stream does not take it")
     config: dict[str, str] = {}
     if (age := arguments.text(X_MAX_AGE)) is not None:
         if (age_ms := _interval_ms(age)) is None:
@@ -42,7 +46,6 @@ def declare(client: Client, name: str, arguments: Arguments) -> Topic:
         config["retention.ms"] = str(age_ms)
     if (size := arguments.integer(X_MAX_BYTES)) is not None:
         config["retention.bytes"] = str(size)
-    streams = client.space.streams
     if streams.arguments.get(name):  # one that was imported has no record to conflict with
         arguments.require_recorded(streams.arguments[name])
     return streams.declare(client, name, config, arguments.record())
@@ -72,6 +75,8 @@ def unsupported(client: Client, topic: Topic, what: str) -> Refusal:
 def locate(topic: Topic, arguments: Arguments, done: Callable[[dict[int, int]], None]) -> None:
     """Give `done`, now or later, the offset in each partition that `x-stream-offset` asks for."""
     asked = arguments.table.get(X_STREAM_OFFSET, "next")
+    if isinstance(asked, bytes):
+        asked = asked.decode(errors="replace")
     if isinstance(asked, Timestamp):
         _locate_time(topic, min(asked.seconds * SECOND, LATEST_MS), done)
     elif isinstance(asked, str) and asked in _NAMED_OFFSETS:
@@ -82,7 +87,7 @@ def locate(topic: Topic, arguments: Arguments, done: Callable[[dict[int, int]], 
             raise arguments.invalid(X_STREAM_OFFSET, why)
         _locate_time(topic, max(0, topic.space.clock.now() - age_ms), done)
     elif len(topic.partitions) == 1:
-        done({0: arguments.integer(X_STREAM_OFFSET) or 0})
+        done({0: max(0, arguments.integer(X_STREAM_OFFSET, least=-(2**63)) or 0)})
     else:
         why = f"a number needs a stream of one partition, and this has {len(topic.partitions)}"
         raise arguments.invalid(X_STREAM_OFFSET, why)
@@ -102,5 +107,5 @@ def _locate_time(topic: Topic, time_ms: int, done: Callable[[dict[int, int]], No
 
 
 def _interval_ms(text: str) -> int | None:
-    match = re.fullmatch(r"([0-9]{1,8})([YMDhms])", text)
-    return None if match is None else int(match[1]) * _UNITS[match[2]]
+    match = re.fullmatch(r"([0-9]{1,255})([YMDhms])", text)
+    return None if match is None else min(int(match[1]) * _UNITS[match[2]], LATEST_MS)

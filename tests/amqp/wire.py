@@ -6,7 +6,10 @@ import struct
 from compat.waiting import eventually
 from protocols.amqp.codec import frames
 from protocols.amqp.codec import methods as m
-from protocols.amqp.codec.engine import decode_method
+from protocols.amqp.codec.engine import decode_method, encode_method
+from protocols.amqp.codec.properties import HEADERS, join_properties
+from protocols.amqp.codec.reader import long_string
+from protocols.amqp.codec.tables import join_table
 
 PATIENCE_S = 30
 CAPABILITIES = {
@@ -18,6 +21,17 @@ CAPABILITIES = {
 
 def content_header(size, properties=b"\0\0", channel=1):
     return frames.frame(frames.HEADER, channel, struct.pack(">HHQ", 60, 0, size) + properties)
+
+
+def with_arguments(method, fields, channel=1):
+    """The frame of a method whose last field is a table, which is given as encoded fields."""
+    payload = encode_method(method)[:-4] + long_string(join_table(fields))
+    return frames.frame(frames.METHOD, channel, payload)
+
+
+def header_properties(fields):
+    """Properties that hold only headers, which are given as encoded fields."""
+    return join_properties({HEADERS: join_table(fields)})
 
 
 class Wire:
@@ -86,6 +100,25 @@ class Wire:
         while (frame := self.frame()) and frame[0] == frames.HEARTBEAT:
             pass
         return frame and decode_method(frame[1])
+
+    def pipeline(self, *requests):
+        """Send methods for channel 1, or whole frames, in one write."""
+        self.write(
+            b"".join(
+                each if isinstance(each, bytes) else frames.method_frame(1, each)
+                for each in requests
+            )
+        )
+
+    def until(self, kind):
+        """The methods up to and including the first of a kind, without their content."""
+        methods = []
+        while not methods or not isinstance(methods[-1], kind):
+            methods.append(self.method())
+            assert methods[-1], methods
+            if isinstance(methods[-1], m.BasicDeliver | m.BasicGetOk | m.BasicReturn):
+                self.content()
+        return methods
 
     def expect(self, kind):
         method = self.method()

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Final, get_type_hints
 
 import msgspec
 
+from protocols.amqp.codec.binary_keys import encode_key
 from protocols.amqp.codec.errors import UnknownMethodError
 from protocols.amqp.codec.reader import Reader, long_string, short_string
 from protocols.amqp.codec.tables import DEEPEST, Table, decode_table, encode_table
@@ -91,7 +92,7 @@ def _read(reader: Reader, field: object, depth: int) -> object:
 
 def _write(field: object, value: Any) -> bytes:
     if field is str:
-        return short_string(value.encode())
+        return short_string(encode_key(value))
     if field is bytes:
         return long_string(value)
     if field == Table:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Final
 
-from protocols.amqp.codec.errors import MalformedError
 from protocols.amqp.codec.reader import Reader, long_string, short_string
 
 # Each property's flag. Values are on the wire in this order.
@@ -22,6 +21,7 @@ TYPE: Final = 0x0020
 USER_ID: Final = 0x0010
 APP_ID: Final = 0x0008
 CLUSTER_ID: Final = 0x0004
+UNUSED_FLAGS: Final = 0x0003  # which RabbitMQ ignores, and clears
 
 # The delivery modes.
 TRANSIENT: Final = b"\x01"
@@ -39,9 +39,7 @@ def split_properties(raw: bytes) -> Properties:
 
 
 def read_properties(reader: Reader) -> Properties:
-    flags = reader.short()
-    if flags & (CLUSTER_ID - 1):
-        raise MalformedError(f"the property flags {flags:#06x} name more properties than exist")
+    flags = reader.short() & ~UNUSED_FLAGS
     properties: Properties = {}
     flag = CONTENT_TYPE
     while flags:

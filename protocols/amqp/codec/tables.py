@@ -10,6 +10,7 @@ import struct
 from decimal import Decimal
 from typing import Final
 
+from protocols.amqp.codec.binary_keys import encode_key
 from protocols.amqp.codec.errors import MalformedError, NestingError
 from protocols.amqp.codec.reader import Reader, long_string, short_string
 
@@ -99,7 +100,7 @@ def encode_field(value: object) -> bytes:
     if isinstance(value, float):
         return b"d" + struct.pack(">d", value)
     if isinstance(value, str):
-        return text_field(value.encode())
+        return text_field(encode_key(value))  # x-death names routing keys
     if isinstance(value, bytes):
         return b"x" + long_string(value)
     if isinstance(value, Timestamp):
