@@ -16,7 +16,7 @@ MESH_SPELLING: Final = "mesh"
 MQTT_SPELLING: Final = "mqtt"
 AMQP_SPELLING: Final = "amqp"
 
-SYSTEM: Final = "$SYS"  # the first level of the subjects that only the broker publishes on
+SYSTEM: Final = "$SYS"  # the first level of the subjects on which the broker describes itself
 
 Level = tuple[int, str]
 _SWAP: Final = str.maketrans("./", "/.")
@@ -124,6 +124,16 @@ def parse(spelling: str, text: str) -> Pattern:
     if spelling == MQTT_SPELLING:
         return mqtt_filter(text)
     return amqp_binding(text) if spelling == AMQP_SPELLING else mesh_pattern(text)
+
+
+def is_system(subject: str) -> bool:
+    return subject.partition("/")[0] == SYSTEM
+
+
+def is_bridge_state(subject: str) -> bool:
+    """Whether it is `$SYS/broker/connection/ID/state`, where a bridge says that it is connected."""
+    levels = subject.split("/")
+    return levels[:3] == [SYSTEM, "broker", "connection"] and levels[4:] == ["state"]
 
 
 def check_depth(subject: str, limit: int) -> None:

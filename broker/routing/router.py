@@ -10,7 +10,7 @@ from broker.access.user import Right, User
 from broker.envelope import DOTTED_MESH, MESH, Address, Envelope, Item
 from broker.errors import Denied, LimitReached
 from broker.message import PLAIN, USUAL, Terms
-from broker.patterns import SYSTEM, Pattern, check_depth, swap
+from broker.patterns import SYSTEM, Pattern, check_depth, is_bridge_state, is_system, swap
 from broker.routing.binding import Binding
 from broker.routing.destination import EXCHANGE, QUEUE, Destination, Target
 from broker.routing.exchange import Exchange
@@ -159,7 +159,7 @@ class Router:
         if exchange in (MESH, DOTTED_MESH):
             subject = _written(exchange, key)
             check_depth(subject, self.space.settings.max_subject_levels)
-            if subject.partition("/")[0] == SYSTEM:
+            if is_system(subject) and not is_bridge_state(subject):
                 raise Denied(f"only the broker publishes under {SYSTEM}", "subject", subject)
             user.require(Right.WRITE, "subject", subject, subject)
         else:

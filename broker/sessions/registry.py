@@ -10,6 +10,7 @@ from broker import keys
 from broker.delivery.policy import Policy
 from broker.envelope import MESH, RETAINED, Envelope
 from broker.errors import Conflict, missing
+from broker.patterns import is_system
 from broker.routing.router import Route
 from broker.sessions.census import Census
 from broker.sessions.outbound import Outbound
@@ -81,7 +82,9 @@ class Sessions:
         """Make or resume a client's session, and say whether it was resumed."""
         space, client = self.space, terminal.client
         user = client.user
-        if greeting.will is not None:
+        # A bridge leaves a will under $SYS unasked, and must get in without the right to write
+        # there. Like any will, it is checked when it is published.
+        if greeting.will is not None and not is_system(greeting.will.address.subject):
             space.router.check_writer(user, MESH, greeting.will.address.subject)
         old = self.by_name.get(client.name)
         if old is None:

@@ -149,6 +149,18 @@ class Session:
         """Raises `Denied` or `Invalid`."""
         return self._space.router.route(outbound.terminal.client, MESH, subject, self.queue)
 
+    def may_receive(self, route: Route) -> bool:
+        """Whether a message that its client publishes on a route might be delivered back to it."""
+        if not self.subscriptions.by_text:
+            return False
+        if route.targets is None or route.version != self._space.router.version:
+            return True
+        for target, _ in route.targets:
+            for consumer in route.client.consumers:
+                if consumer.source is target:
+                    return True
+        return False
+
     def receive(self, id: int) -> None:
         """Remember a QoS 2 publish, in the commit that holds its message."""
         self.receipts[id] = None
@@ -174,8 +186,8 @@ class Session:
 
     def _confirmed(self, outbound: Outbound | None, reply: Callable[[], None]) -> None:
         if outbound is not None and outbound is self.outbound:
+            outbound.hold(False)  # deliveries start in a later turn, ahead of the next request
             reply()
-            outbound.hold(False)
 
     def _save(self, record: StoredSession) -> None:
         self.record = record

@@ -18,6 +18,7 @@ from protocols.mqtt.codec.replies import PONG, Dialect
 from protocols.mqtt.filters import subscription_of
 from protocols.mqtt.handshake import expiry_ms
 from protocols.mqtt.inlet import Inlet
+from protocols.mqtt.outlet import Outlet
 from protocols.mqtt.refusals import suback_code
 
 if TYPE_CHECKING:
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from protocols.mqtt.settings import MqttSettings
 
 _CONFIRMING: Final = "confirming"
-_REPEATABLE: Final = (kinds.PUBREL, kinds.SUBSCRIBE, kinds.UNSUBSCRIBE)  # 3.1 flags these as DUP
 _NOT_FROM_CLIENTS: Final = (kinds.CONNACK, kinds.SUBACK, kinds.UNSUBACK, kinds.PINGRESP)
 
 
@@ -35,13 +35,14 @@ class Attendant:
         link: Link,
         session: Session,
         outbound: Outbound,
+        outlet: Outlet,
         dialect: Dialect,
         figures: Figures,
         settings: MqttSettings,
     ) -> None:
         self.session = session
         self.outbound = outbound
-        self.inlet = Inlet(link, session, outbound, dialect, figures.meter, settings)
+        self.inlet = Inlet(link, session, outbound, outlet, dialect, figures.meter, settings)
         self.welcomed = False  # its CONNACK has gone
         self.waiting = False  # later packets wait until the last request has been confirmed
         self._confirms = True
@@ -52,8 +53,8 @@ class Attendant:
 
     def handle(self, first: int, reader: Reader) -> None:
         """Any packet but PUBLISH."""
-        if self._dialect.version == kinds.V31 and first & ~kinds.DUP in _REPEATABLE:
-            first &= ~kinds.DUP
+        if self._dialect.version == kinds.V31:
+            first = kinds.without_flags(first)
         if first in (kinds.PUBACK, kinds.PUBREC, kinds.PUBREL, kinds.PUBCOMP):
             id, reason = requests.read_acknowledgement(reader, first, self._dialect.version)
             self._acknowledge(first, id, reason)

@@ -37,6 +37,7 @@ class Connection:
         self._adapter = adapter
         self._dialect: Dialect | None = None  # once a CONNECT has named its version
         self._attendant: Attendant | None = None  # once the client has a session
+        self._v5 = False
         self._logging_in = False
         self._deferred = b""  # packets that wait for their turn, or behind a request
         self._meter = _UNMETERED
@@ -92,17 +93,17 @@ class Connection:
                 if size - at < 5 and min(data[at + 1 :]) > 0x7F:
                     break
                 reader = Reader(data, at + 1, size)
-                length, start = reader.varint(), reader.at
+                length, start = reader.varint(not self._v5), reader.at
             end = start + length
             if attendant is None or length > 0x7F:
                 self._check_size(first, end - at)
             if end > size:
                 link.needed = end - at
                 break
-            at = end
+            header, at = at, end
             meter.packets_received += 1
             if attendant is None:
-                self._connect(Reader(data, start, end))
+                self._connect(Reader(data, header, end))
                 meter = self._meter
             elif first & 0xF0 == kinds.PUBLISH:
                 attendant.inlet.publish(first, data, start, end)
@@ -115,7 +116,7 @@ class Connection:
     def _check_size(self, first: int, size: int) -> None:
         """Refuse a packet by its fixed header, before the rest of it is kept."""
         if self._attendant is None:
-            if first != kinds.CONNECT:
+            if first & 0xF0 != kinds.CONNECT:
                 raise forbidden("the first packet is not a CONNECT")
             limit, setting = self._link.node.settings.max_login_bytes, "max_login_bytes"
         elif first & 0xF0 == kinds.PUBLISH:
@@ -127,10 +128,16 @@ class Connection:
             raise ProtocolError(reasons.PACKET_TOO_LARGE, text)
 
     def _connect(self, reader: Reader) -> None:
+        """Take a whole CONNECT, whose fixed header can be judged only once its version is known."""
         # An unknown version is refused in 3.1.1's way, which clients that fall back understand.
         self._dialect = Dialect(kinds.V311)
+        header = Reader(reader.data, reader.at, reader.end)
+        reader.byte()
+        reader.varint(padded=True)
         version, bridge = requests.read_protocol(reader)
         dialect = self._dialect = Dialect(version, bridge)
+        self._v5 = version == kinds.V5
+        requests.check_connect_header(header, version)
         request = requests.read_connect(reader, version)
         handshake = Handshake(self._link, request, dialect, self._adapter.settings)
         self._logging_in = True
@@ -156,7 +163,9 @@ class Connection:
         figures = adapter.figures(client.space)
         outlet = Outlet(link, client, dialect, figures.meter, handshake.window, handshake.aliases)
         session, outbound, resumed = client.space.sessions.open(outlet, handshake.greeting)
-        self._attendant = Attendant(link, session, outbound, dialect, figures, adapter.settings)
+        self._attendant = Attendant(
+            link, session, outbound, outlet, dialect, figures, adapter.settings
+        )
         self._meter = figures.meter
         self._meter.arrive()
         self._attendant.confirm(handshake.connack(resumed))

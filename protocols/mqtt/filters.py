@@ -16,6 +16,7 @@ from protocols.mqtt.codec.requests import Wish
 MESH_PREFIX: Final = "$mesh/"
 QUEUE_PREFIX: Final = "$queue/"
 SHARE_PREFIX: Final = "$share/"
+_UNNAMED_GROUP: Final = "/"  # stands for the empty name of `$share//FILTER`; no name has a slash
 
 
 def subscription_of(wish: Wish, bridge: bool) -> Subscription:
@@ -23,21 +24,21 @@ def subscription_of(wish: Wish, bridge: bool) -> Subscription:
     text = wish.filter
     identifiers = (wish.identifier,) if wish.identifier else ()
     base = Subscription(text, Terms(wish.qos, wish.retain_as_published or bridge, identifiers))
-    if text.startswith(QUEUE_PREFIX):
-        return replace(base, queue=_after(QUEUE_PREFIX, text))
+    if queue := _after(QUEUE_PREFIX, text):
+        return replace(base, queue=queue)
     if not text.startswith(SHARE_PREFIX):
         return _matching(replace(base, no_local=wish.no_local or bridge), text)
     group, _, rest = _after(SHARE_PREFIX, text).partition("/")
-    if not group or "+" in group or "#" in group:
-        raise malformed(f"the group name in {text!r} is empty or has a wildcard")
+    if group != "+" and ("+" in group or "#" in group):  # Mosquitto takes a lone "+" as a name
+        raise malformed(f"the group name in {text!r} has a wildcard")
     if wish.no_local:
         raise forbidden("a shared subscription cannot be No Local")
-    return _matching(replace(base, group=group), rest)
+    return _matching(replace(base, group=group or _UNNAMED_GROUP), rest)
 
 
 def _matching(base: Subscription, text: str) -> Subscription:
-    if text.startswith(MESH_PREFIX):
-        return replace(base, pattern=_after(MESH_PREFIX, text), spelling=MESH_SPELLING)
+    if pattern := _after(MESH_PREFIX, text):
+        return replace(base, pattern=pattern, spelling=MESH_SPELLING)
     try:
         mqtt_filter(text)
     except Invalid as error:
@@ -46,6 +47,5 @@ def _matching(base: Subscription, text: str) -> Subscription:
 
 
 def _after(prefix: str, text: str) -> str:
-    if text == prefix:
-        raise malformed(f"nothing follows {prefix!r} in a filter")
-    return text.removeprefix(prefix)
+    """What follows a prefix, or nothing if the text does not start with it."""
+    return text.removeprefix(prefix) if text.startswith(prefix) else ""

@@ -21,8 +21,8 @@ from protocols.mqtt.codec.properties import NO_PROPERTIES, TOPIC_ALIAS, Properti
 from protocols.mqtt.codec.reasons import ProtocolError, forbidden, malformed
 from protocols.mqtt.codec.replies import Dialect
 from protocols.mqtt.meter import Meter
+from protocols.mqtt.outlet import Outlet
 from protocols.mqtt.translation import enclose, flags_of
-from protocols.replies import Replies
 
 if TYPE_CHECKING:
     from protocols.mqtt.settings import MqttSettings
@@ -49,17 +49,20 @@ class Inlet:
         link: Link,
         session: Session,
         outbound: Outbound,
+        outlet: Outlet,
         dialect: Dialect,
         meter: Meter,
         settings: MqttSettings,
     ) -> None:
         space = session.queue.space
-        self.replies = Replies(space.journal)
+        self.replies = outlet.replies
         self._link = link
         self._space = space
         self._sessions = space.sessions
         self._session = session
+        self._subscriptions = session.subscriptions.by_text
         self._outbound = outbound
+        self._outlet = outlet
         self._dialect = dialect
         self._meter = meter
         self._settings = settings
@@ -71,6 +74,7 @@ class Inlet:
         self._aliases: dict[int, bytes] = {}
         self._answers: list[bytes] = []  # of this read, to be sent together
         self._stored = False  # whether any of them must wait for the commit
+        self._postponing = False  # deliveries wait for a PUBREC among them
         self._warned = False
 
     def publish(self, first: int, data: bytes, at: int, end: int) -> None:
@@ -107,6 +111,9 @@ class Inlet:
             if qos and self._space.refusal:
                 self._refuse_for_storage(qos, id)
                 return
+            if qos == 2 and self._session.may_receive(route):
+                self._postponing = True
+                self._outlet.postpone()
             flags, payload = flags_of(qos, first & kinds.RETAIN != 0), data[body:end]
             address, now = route.address, self._link.now
             if properties is NO_PROPERTIES:
@@ -126,17 +133,30 @@ class Inlet:
 
     def release(self, id: int) -> None:
         """PUBREL."""
+        if self._postponing:
+            self.flush()
         reason = 0 if self._session.release(id) else reasons.PACKET_ID_NOT_FOUND
         self._stored = self._stored or self._session.queue.durable
         self.reply(self._dialect.acknowledgement(kinds.PUBCOMP, id, reason, ""))
 
     def reply(self, packet: bytes) -> None:
-        self._answers.append(packet)
+        """A subscriber is answered at once if it can be, ahead of what its next packet causes."""
+        if self._subscriptions and not (self._stored or self._answers or self.replies.waiting):
+            self._meter.packets_sent += 1
+            self._meter.bytes_sent += len(packet)
+            self._link.send(packet)
+        else:
+            self._answers.append(packet)
 
     def flush(self) -> None:
         """Send the answers gathered so far, once what they promise is on disk."""
-        if not self._answers:
-            return
+        if self._answers:
+            self._send_answers()
+        if self._postponing:
+            self._postponing = False
+            self._outlet.proceed()
+
+    def _send_answers(self) -> None:
         joined = b"".join(self._answers)
         self._meter.packets_sent += len(self._answers)
         self._meter.bytes_sent += len(joined)
@@ -166,7 +186,7 @@ class Inlet:
             self._stored = True
             self._answer(2, id, 0, "")
             return True
-        if len(receipts) >= limit:
+        if self._v5 and len(receipts) >= limit:  # older clients cannot be told the limit
             text = f"more than {limit} QoS 2 messages await PUBREL (mqtt_receive_maximum)"
             raise ProtocolError(reasons.RECEIVE_MAXIMUM_EXCEEDED, text)
         return False

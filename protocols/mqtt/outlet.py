@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Final
 from broker import codecs
 from broker.envelope import RETAINED, Address, Envelope
 from broker.errors import BrokerError
+from broker.journal import Action
 from broker.message import USUAL, Terms
 from broker.sessions.terminal import Terminal
 from protocols.link import Link
@@ -76,8 +77,9 @@ class Outlet(Terminal):
         self._v5 = dialect.version == kinds.V5
         self._max_aliases = aliases
         self._aliases: dict[bytes, int] = {}
-        self._order = Replies(client.space.journal)
-        self._behind = False  # some output waits for a commit
+        self.replies = Replies(client.space.journal)  # orders the connection's answers too
+        self._behind = False  # some output waits for a commit, or is postponed
+        self._postponed: list[Action] | None = None
 
     def send(self, envelope: Envelope, terms: Terms, id: int, again: bool, queue: str) -> bool:
         topic = _topic(envelope.address)
@@ -101,7 +103,19 @@ class Outlet(Terminal):
 
     def await_commit(self) -> None:
         self._behind = True
-        self._order.when_durable(_nothing)
+        self.replies.when_durable(_nothing)
+
+    def postpone(self) -> None:
+        """Set output aside until `proceed`, so that an answer not yet known can go before it."""
+        self._behind = True
+        if self._postponed is None:
+            self._postponed = []
+
+    def proceed(self) -> None:
+        """Send what was postponed, and later output, behind the answers that are now in line."""
+        postponed, self._postponed = self._postponed, None
+        for write in postponed or []:
+            self.replies.in_turn(write)
 
     def dismiss(self, error: BrokerError) -> None:
         self._link.dismiss(error)
@@ -166,12 +180,18 @@ class Outlet(Terminal):
         meter.packets_sent += 1
         meter.bytes_sent += len(head) + len(payload)
         if self._behind:
-            self._behind = self._order.waiting
-            self._order.in_turn(partial(self._link.send, head + payload))
+            self._write_in_turn(partial(self._link.send, head + payload))
             return
         self._link.send(head)
         if payload:
             self._link.send(payload)
+
+    def _write_in_turn(self, write: Action) -> None:
+        if self._postponed is not None:
+            self._postponed.append(write)
+        else:
+            self._behind = self.replies.waiting
+            self.replies.in_turn(write)
 
     def _skip(self, reason: str) -> bool:
         self.client.space.discards[reason] += 1

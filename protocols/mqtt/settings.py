@@ -37,7 +37,7 @@ class MqttSettings:
         unit=Unit.MILLISECONDS,
     )
     mqtt_receive_maximum: int = setting(
-        65535, "Unreleased QoS 2 publishes accepted from one MQTT client.", least=1, most=65535
+        65535, "Unreleased QoS 2 publishes accepted from an MQTT 5 client.", least=1, most=65535
     )
     mqtt_max_topic_aliases: int = setting(
         64, "Topic aliases in each direction of an MQTT 5 connection.", most=65535

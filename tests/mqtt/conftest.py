@@ -18,6 +18,16 @@ def connect(request, server, clients_of):
     return clients_of(server, request.param)
 
 
+@pytest.fixture(params=[3, 4, 5], ids=["v3.1", "v3.1.1", "v5"])
+def connect_any(request, server, clients_of):
+    return clients_of(server, request.param)
+
+
+@pytest.fixture
+def connect3(server, clients_of):
+    return clients_of(server, 3)
+
+
 @pytest.fixture
 def connect4(server, clients_of):
     return clients_of(server, 4)

@@ -72,10 +72,9 @@ def test_a_forbidden_publish_is_neither_forwarded_nor_retained(rig):
     assert rig.space.discards["denied"] == 3
 
 
-@pytest.mark.parametrize("topic", ["bank", "$SYS/broker/version"])
-def test_a_forbidden_will_is_refused_without_displacing_the_client(rig, topic):
+def test_a_forbidden_will_is_refused_without_displacing_the_client(rig):
     first = rig("c", login=rig.ann)
-    assert rig.attempt("c", login=rig.ann, will=Will(topic)).connack.reason == 0x87
+    assert rig.attempt("c", login=rig.ann, will=Will("bank")).connack.reason == 0x87
     assert first.drain() == []
 
 

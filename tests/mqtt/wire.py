@@ -56,6 +56,18 @@ def frame(first, body=b""):
     return bytes([first]) + varint(len(body)) + body
 
 
+def with_flags(packet, flags):
+    return bytes([packet[0] & 0xF0 | flags]) + packet[1:]
+
+
+def padded(packet, digits):
+    """The same packet with its remaining length written in so many bytes."""
+    rest = Fields(packet[1:])
+    size = rest.value("varint")
+    length = [size >> 7 * n & 127 | (n < digits - 1) << 7 for n in range(digits)]
+    return packet[:1] + bytes(length) + rest.data
+
+
 def properties(**given):
     """A property block. A list gives one property several times."""
     block = b""

@@ -48,13 +48,14 @@ class Reader:
     def long(self) -> int:
         return self.short() << 16 | self.short()
 
-    def varint(self) -> int:
+    def varint(self, padded: bool = False) -> int:
+        """`padded` allows more bytes than needed, which only version 5 forbids [MQTT-1.5.5-1]."""
         value = 0
         for shift in range(0, 28, 7):
             digit = self.byte()
             value |= (digit & 0x7F) << shift
             if digit < 0x80:
-                if shift and not digit:
+                if shift and not digit and not padded:
                     raise malformed("a variable byte integer is padded")
                 return value
         raise malformed("a variable byte integer is longer than four bytes")

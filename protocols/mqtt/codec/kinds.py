@@ -30,3 +30,9 @@ WILL: Final = 0x00  # not a packet: the other place where properties stand
 RETAIN: Final = 0x01
 QOS_BITS: Final = 0x06
 DUP: Final = 0x08
+
+
+def without_flags(first: int) -> int:
+    """The type of a 3.1 packet. That version has no reserved flags, and marks a repeat as DUP."""
+    kind = first & 0xF0
+    return kind | 0x02 if kind | 0x02 in (PUBREL, SUBSCRIBE, UNSUBSCRIBE) else kind

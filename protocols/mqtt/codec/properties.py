@@ -62,7 +62,7 @@ _TABLE: Final[dict[int, tuple[str, int, list[int]]]] = {
     CONTENT_TYPE: ("Content Type", _STRING, _MESSAGES),
     RESPONSE_TOPIC: ("Response Topic", _STRING, _MESSAGES),
     CORRELATION_DATA: ("Correlation Data", _BINARY, _MESSAGES),
-    SUBSCRIPTION_ID: ("Subscription Identifier", _VARINT, [SUBSCRIBE]),
+    SUBSCRIPTION_ID: ("Subscription Identifier", _VARINT, [SUBSCRIBE, PUBLISH]),
     SESSION_EXPIRY: ("Session Expiry Interval", _LONG, [CONNECT, DISCONNECT]),
     ASSIGNED_CLIENT_ID: ("Assigned Client Identifier", _STRING, []),
     SERVER_KEEP_ALIVE: ("Server Keep Alive", _SHORT, []),
@@ -132,8 +132,10 @@ def read_properties(reader: Reader, place: int) -> Properties:
             raise malformed(f"there is no property 0x{code:02X}")
         name, kind, places = _TABLE[code]
         if place not in places:
-            complain = forbidden if code == SUBSCRIPTION_ID and place == PUBLISH else malformed
-            raise complain(f"a client may not send {name} in this packet")
+            raise malformed(f"a client may not send {name} in this packet")
+        if code == SUBSCRIPTION_ID and place == PUBLISH:
+            block.varint()  # left there by a client that forwards a message as it received it
+            continue
         if seen >> code & 1 and kind != _PAIR:
             raise forbidden(f"{name} is given twice")
         seen |= 1 << code

@@ -17,8 +17,6 @@ from protocols.mqtt.codec.kinds import (
     WILL,
 )
 from protocols.mqtt.codec.properties import (
-    AUTHENTICATION_DATA,
-    AUTHENTICATION_METHOD,
     NO_PROPERTIES,
     SUBSCRIPTION_ID,
     Properties,
@@ -86,15 +84,19 @@ def read_protocol(reader: Reader) -> tuple[int, bool]:
     return version, version != level
 
 
+def check_connect_header(reader: Reader, version: int) -> None:
+    """Hold a CONNECT's fixed header to the rules of the version that the packet has named."""
+    if reader.byte() != CONNECT and version != V31:
+        raise malformed("a reserved flag of the CONNECT's fixed header is set")
+    reader.varint(padded=version != V5)
+
+
 def read_connect(reader: Reader, version: int) -> Connect:
     """The rest of a CONNECT, after `read_protocol`."""
     flags = reader.byte()
     _check_connect_flags(flags, version)
     keep_alive = reader.short()
     properties = _properties(reader, CONNECT, version)
-    has_method = properties.find(AUTHENTICATION_METHOD) is not None
-    if properties.find(AUTHENTICATION_DATA) is not None and not has_method:
-        raise forbidden("Authentication Data needs an Authentication Method")
     client_id = reader.string()
     will = None
     if flags & _HAS_WILL:
@@ -105,16 +107,24 @@ def read_connect(reader: Reader, version: int) -> Connect:
             qos=(flags & _WILL_QOS) >> 3,
             retain=bool(flags & _WILL_RETAIN),
         )
-    if version == V31 and not reader.more():
-        flags &= ~(_HAS_USER | _HAS_PASSWORD)  # 3.1 lets the packet's length overrule the flags
-    user = reader.string() if flags & _HAS_USER else None
-    password = reader.binary() if flags & _HAS_PASSWORD else None
+    # 3.1 lets the packet's length overrule these flags.
+    user = _user(reader, version) if flags & _HAS_USER and _follows(reader, version) else None
+    password = reader.binary() if flags & _HAS_PASSWORD and _follows(reader, version) else None
     reader.finish()
     return Connect(bool(flags & _CLEAN), keep_alive, properties, client_id, will, user, password)
 
 
+def _follows(reader: Reader, version: int) -> bool:
+    return version != V31 or reader.more()
+
+
+def _user(reader: Reader, version: int) -> str:
+    """3.1 has no rule against any bytes in a user name, so bad ones merely name no user."""
+    return reader.binary().decode(errors="replace") if version == V31 else reader.string()
+
+
 def _check_connect_flags(flags: int, version: int) -> None:
-    if flags & _RESERVED:
+    if flags & _RESERVED and version != V31:
         raise malformed("the reserved connect flag is set")
     if flags & _WILL_QOS == _WILL_QOS:
         raise malformed("the will's QoS is 3")
@@ -136,7 +146,7 @@ def read_subscribe(reader: Reader, version: int) -> tuple[int, list[Wish]]:
         if qos == 3 or handling == 3:
             raise forbidden("a subscription's QoS or Retain Handling is 3")
         wishes.append(Wish(text, qos, bool(options & 4), bool(options & 8), handling, identifier))
-    if not wishes:
+    if not wishes and version != V31:
         raise forbidden("a SUBSCRIBE names no filter")
     return packet_id, wishes
 
@@ -147,7 +157,7 @@ def read_unsubscribe(reader: Reader, version: int) -> tuple[int, list[str]]:
     filters: list[str] = []
     while reader.more():
         filters.append(reader.string())
-    if not filters:
+    if not filters and version != V31:
         raise forbidden("an UNSUBSCRIBE names no filter")
     return packet_id, filters
 

@@ -58,8 +58,8 @@ def test_an_unknown_protocol_level_gets_return_code_1(connect4):
     [
         pytest.param(0x01, id="reserved"),
         pytest.param(0x04, id="will missing"),
-        pytest.param(0x08, id="will QoS with no will", marks=pytest.mark.own),
-        pytest.param(0x20, id="will retain with no will", marks=pytest.mark.own),
+        pytest.param(0x08, id="will QoS with no will"),
+        pytest.param(0x20, id="will retain with no will"),
         pytest.param(0x80, id="user name missing"),
     ],
 )
@@ -180,7 +180,6 @@ def test_connack_offers_nothing_unasked_and_withholds_no_feature(connect5):
         {"request_response": 2},
         {"session_expiry": [1, 1]},
         {"alias": 1},
-        pytest.param({"auth_data": b"x"}, marks=pytest.mark.own),
     ],
     ids=str,
 )

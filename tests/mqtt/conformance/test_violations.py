@@ -2,17 +2,13 @@
 
 import pytest
 
-from tests.mqtt.wire import DISCONNECT, NO_LOCAL, frame, short, sized
+from tests.mqtt.wire import CONNACK, DISCONNECT, NO_LOCAL, frame, padded, short, sized, with_flags
 
 MALFORMED, FORBIDDEN, BAD_TOPIC, BAD_ALIAS = 0x81, 0x82, 0x90, 0x94
 
 
 def no_properties(client):
     return b"\0" if client.version == 5 else b""
-
-
-def with_flags(packet, flags):
-    return bytes([packet[0] & 0xF0 | flags]) + packet[1:]
 
 
 @pytest.fixture
@@ -87,7 +83,6 @@ def test_there_is_no_qos_3(connect, assert_closes, name):
     assert_closes(client, client.publish_packet(name, qos=3), MALFORMED)
 
 
-@pytest.mark.own
 def test_a_qos_0_message_is_never_a_duplicate(connect, assert_closes, name):
     """3.1.1: MQTT-3.3.1-2. 5: MQTT-3.3.1-2."""
     client = connect()
@@ -114,8 +109,7 @@ def test_a_malformed_filter_is_refused(connect, assert_closes, text):
     assert_closes(client, client.subscribe_packet((text, 0)), MALFORMED)
 
 
-@pytest.mark.own
-@pytest.mark.parametrize("text", ["$share/", "$share//a", "$share/g", "$share/g/", "$share/+/a"])
+@pytest.mark.parametrize("text", ["$share/", "$share/g", "$share/g/", "$share/g+/a", "$share/#/a"])
 def test_a_shared_filter_has_a_plain_group_name_and_a_filter(connect5, assert_closes, text):
     """5: MQTT-4.8.2-1, MQTT-4.8.2-2."""
     client = connect5()
@@ -129,16 +123,13 @@ def test_subscribe_and_unsubscribe_name_a_filter(connect, assert_closes):
     assert_closes(second, second.unsubscribe_packet(), FORBIDDEN)
 
 
-@pytest.mark.parametrize(
-    ("options", "reason"), [(3, FORBIDDEN), pytest.param(0x40, MALFORMED, marks=pytest.mark.own)]
-)
+@pytest.mark.parametrize(("options", "reason"), [(3, FORBIDDEN), (0x40, MALFORMED)])
 def test_subscription_options_are_validated(connect, assert_closes, options, reason):
     """3.1.1: MQTT-3.8.3-4. 5: MQTT-3.8.3-5."""
     client = connect()
     assert_closes(client, client.subscribe_packet(("a", options)), reason)
 
 
-@pytest.mark.own
 def test_a_shared_subscription_cannot_be_no_local(connect5, assert_closes):
     """5: MQTT-3.8.3-4."""
     client = connect5()
@@ -148,8 +139,7 @@ def test_a_shared_subscription_cannot_be_no_local(connect5, assert_closes):
 @pytest.mark.parametrize(
     ("given", "reason"),
     [
-        pytest.param({"subscription_id": 1}, FORBIDDEN, marks=pytest.mark.own),
-        pytest.param({"response_topic": "a/#"}, FORBIDDEN, marks=pytest.mark.own),
+        ({"response_topic": "a/#"}, FORBIDDEN),
         ({"content_type": ["a", "a"]}, FORBIDDEN),
         ({"payload_format": 2}, FORBIDDEN),
         ({"session_expiry": 1}, MALFORMED),
@@ -163,7 +153,7 @@ def test_a_shared_subscription_cannot_be_no_local(connect5, assert_closes):
     ids=str,
 )
 def test_publish_properties_are_validated(connect5, assert_closes, name, given, reason):
-    """5: MQTT-3.3.4-6, MQTT-3.3.2-8, MQTT-3.3.2-9, MQTT-3.3.2-13, MQTT-3.3.2-14, MQTT-3.3.2-19,
+    """5: MQTT-3.3.2-8, MQTT-3.3.2-9, MQTT-3.3.2-13, MQTT-3.3.2-14, MQTT-3.3.2-19,
     MQTT-1.5.7-1, MQTT-3.2.2-17.
     """
     client = connect5()
@@ -182,7 +172,6 @@ def test_an_alias_does_not_outlive_its_connection(connect5, assert_closes, name)
 @pytest.mark.parametrize(
     "packet",
     [
-        pytest.param(b"\xc0\x80\x00", id="padded", marks=pytest.mark.own),
         pytest.param(b"\x30\xff\xff\xff\xff\x01", id="five bytes"),
         pytest.param(frame(0x30, short(9) + b"short"), id="topic past the end"),
         pytest.param(frame(0x30, b"\0"), id="half a length"),
@@ -190,8 +179,19 @@ def test_an_alias_does_not_outlive_its_connection(connect5, assert_closes, name)
     ],
 )
 def test_lengths_are_checked(connect, assert_closes, packet):
-    """3.1.1: MQTT-4.8.0-1. 5: MQTT-1.5.5-1, MQTT-4.13.1-1."""
+    """3.1.1: MQTT-4.8.0-1. 5: MQTT-4.13.1-1."""
     assert_closes(connect(), packet, MALFORMED)
+
+
+@pytest.mark.own
+def test_version_5_demands_the_shortest_length(connect5, assert_closes):
+    """5: MQTT-1.5.5-1."""
+    assert_closes(connect5(), padded(frame(0xC0), 2), MALFORMED)
+    client = connect5.dial()
+    client.send(padded(client.connect_packet(), 2))
+    assert [(answer.kind, answer.reason) for answer in client.until_closed()] == [
+        (CONNACK, MALFORMED)
+    ]
 
 
 @pytest.mark.parametrize(
