@@ -1,4 +1,4 @@
-"""mosquitto_pub and mosquitto_sub, and Mosquitto itself as a bridge."""
+"""mosquitto_pub and mosquitto_sub."""
 
 import subprocess
 
@@ -6,7 +6,6 @@ import pytest
 
 from compat.mqtt.paho_client import PATIENCE
 from compat.peers import mosquitto
-from compat.peers.process import HOST, accepts, free_ports, running
 
 pytestmark = pytest.mark.extended
 
@@ -44,33 +43,3 @@ def test_a_retained_message_keeps_its_properties(run, name):
 def test_the_broker_reports_its_version_and_clients(run):
     assert " version " in run("sub", "-t", "$SYS/broker/version", "-C", "1")
     assert int(run("sub", "-t", "$SYS/broker/clients/connected", "-C", "1")) >= 0
-
-
-BRIDGE = """\
-listener {port} {host}
-allow_anonymous true
-connection {name}
-address {remote.mqtt_host}:{remote.mqtt_port}
-cleansession true
-notification_topic {name}-state
-topic {name}/# both 1
-"""
-
-
-def test_a_mosquitto_bridge_carries_both_ways_with_no_echo(server, paho, new_paho, name, tmp_path):
-    (port,) = free_ports(1)
-    config = tmp_path / "bridge.conf"
-    config.write_text(BRIDGE.format(host=HOST, port=port, name=name, remote=server))
-    centre = paho()
-    centre.subscribe(f"{name}-state")
-    centre.subscribe(f"{name}/up")
-    command = [mosquitto.install() / "sbin" / "mosquitto", "-c", config]
-    with running(command, tmp_path / "bridge.log", lambda: accepts(port), mqtt_port=port):
-        while centre.receive().payload != b"1":
-            pass
-        edge = new_paho().connect(HOST, port)
-        edge.subscribe(f"{name}/#")
-        edge.publish(f"{name}/up", "reading")
-        assert centre.receive().payload == b"reading"
-        centre.publish(f"{name}/down", "order")
-        assert [edge.receive().payload for _ in range(2)] == [b"reading", b"order"]

@@ -20,10 +20,10 @@ def install() -> Path:
 
 
 @contextmanager
-def start(directory: Path):
+def start(directory: Path, more_config: str = ""):
     (port,) = free_ports(1)
     config = directory / "mosquitto.conf"
-    config.write_text(CONFIG.format(host=HOST, port=port))
+    config.write_text(CONFIG.format(host=HOST, port=port) + more_config)
     command = [install() / "sbin" / "mosquitto", "-c", config]
     log_file = directory / "mosquitto.log"
     with running(command, log_file, lambda: accepts(port), mqtt_port=port) as peer:

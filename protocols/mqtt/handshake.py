@@ -50,6 +50,11 @@ def _backlog_policy(settings: MqttSettings) -> Policy:
     )
 
 
+# Mosquitto acknowledges and drops the QoS 2 messages past so many in flight, and before version 5
+# its bridge cannot say so.
+BRIDGE_WINDOW: Final = 20
+
+
 class Handshake:
     """What was agreed with one client. Making it checks the request, and fills in the dialect."""
 
@@ -66,6 +71,8 @@ class Handshake:
         self._settings = settings
         self.client_id = request.client_id or f"auto-{secrets.token_hex(12)}"
         self.window = min(asked.number(mqtt.RECEIVE_MAXIMUM, MOST), settings.mqtt_max_inflight)
+        if dialect.bridge and not v5:
+            self.window = min(self.window, BRIDGE_WINDOW)
         self.aliases = min(
             asked.number(mqtt.TOPIC_ALIAS_MAXIMUM, 0), settings.mqtt_max_topic_aliases
         )

@@ -77,7 +77,7 @@ def test_authentication_data_with_no_method_is_ignored(connect5):
     assert connect5(auth_data=b"x").ping().kind == PINGRESP
 
 
-@pytest.mark.parametrize("identifiers", [0, 9, pytest.param([1, 200], marks=pytest.mark.own)], ids=str)
+@pytest.mark.parametrize("identifiers", [0, 9, pytest.param([1, 200], marks=pytest.mark.own)])
 def test_a_publishers_subscription_identifiers_are_left_out(connect5, name, identifiers):
     reader = connect5()
     reader.subscribe(name, subscription_id=3)
