@@ -31,7 +31,7 @@ class Acks(Enum):
 class Gate:
     """Stops the consumers that share it, while shut or while `limit` leases are out among them.
 
-    After opening it or raising its limit, call `wake`. Its consumers take turns at the new room.
+    After opening it or raising its limit, call `wake`. Sources take turns at the new room.
     """
 
     def __init__(self, limit: int = 0) -> None:
@@ -40,13 +40,13 @@ class Gate:
         self.used = 0
         # Least recently served first, each with its `delivered` count as of the last `wake`.
         self.consumers: dict[Consumer, int] = {}
-        self.reserved_for: Consumer | None = None  # the others have no room until its pass is over
+        self.reserved_for: Source | None = None  # the others have no room until its pass is over
 
     def admits(self, consumer: Consumer) -> bool:
-        return self.open and (self.reserved_for is None or self.reserved_for is consumer)
+        return self.open and (self.reserved_for is None or self.reserved_for is consumer.source)
 
     def wake(self) -> None:
-        """Offer the room first to the consumer that has waited longest, then to all."""
+        """Offer the room first to the source that has waited longest, then to all."""
         if self.reserved_for is not None:
             return
         if len(self.consumers) > 1:
@@ -56,7 +56,7 @@ class Gate:
                 if source is None or not source.ready:
                     continue
                 if source.is_active(consumer) and consumer.room() > 0:
-                    self.reserved_for = consumer
+                    self.reserved_for = source
                     source.wake()
                     source.space.clock.soon(self._wake_all)
                     return
@@ -64,7 +64,8 @@ class Gate:
 
     def _move_served_to_back(self) -> None:
         consumers = self.consumers
-        for consumer in [each for each, count in consumers.items() if each.delivered != count]:
+        served = {each.source for each, count in consumers.items() if each.delivered != count}
+        for consumer in [each for each in consumers if each.source in served]:
             del consumers[consumer]
             consumers[consumer] = consumer.delivered
 

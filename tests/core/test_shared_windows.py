@@ -46,6 +46,19 @@ def test_a_queue_that_was_about_to_dispatch_does_not_jump_the_line(world):
     assert keys_of(leases) == "ababab"
 
 
+def test_consumer_priorities_hold_within_a_queues_turn(world):
+    fill(world, "ab", 3)
+    window = Gate(limit=1)
+    leases = consume_all(world, "ab", window)
+    outranked = world.consume("a", window=window, priority=-1)
+
+    for lease in leases:
+        lease.ack()
+        world.clock.run()
+
+    assert (keys_of(leases), outranked) == ("ababab", [])
+
+
 def test_queues_take_turns_at_a_socket_that_drains(world):
     fill(world, "abc", 2)
     socket, leases = Gate(), []
