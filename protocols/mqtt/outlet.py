@@ -79,6 +79,7 @@ class Outlet(Terminal):
         self._aliases: dict[bytes, int] = {}
         self.replies = Replies(client.space.journal)  # orders the connection's answers too
         self._behind = False  # some output waits for a commit, or is postponed
+        self._in_line = 0  # how many of the waiting replies are the outlet's
         self._postponed: list[Action] | None = None
 
     def send(self, envelope: Envelope, terms: Terms, id: int, again: bool, queue: str) -> bool:
@@ -102,8 +103,7 @@ class Outlet(Terminal):
         self._write(fields.packet(kinds.PUBREL, fields.short(id)), b"")
 
     def await_commit(self) -> None:
-        self._behind = True
-        self.replies.when_durable(_nothing)
+        self._line_up(self.client.space.journal.mark(), _nothing)
 
     def postpone(self) -> None:
         """Set output aside until `proceed`, so that an answer not yet known can go before it."""
@@ -114,8 +114,8 @@ class Outlet(Terminal):
     def proceed(self) -> None:
         """Send what was postponed, and later output, behind the answers that are now in line."""
         postponed, self._postponed = self._postponed, None
-        for write in postponed or []:
-            self.replies.in_turn(write)
+        for write in postponed or [_nothing]:
+            self._line_up(0, write)
 
     def dismiss(self, error: BrokerError) -> None:
         self._link.dismiss(error)
@@ -190,8 +190,17 @@ class Outlet(Terminal):
         if self._postponed is not None:
             self._postponed.append(write)
         else:
-            self._behind = self.replies.waiting
-            self.replies.in_turn(write)
+            self._line_up(0, write)
+
+    def _line_up(self, mark: int, write: Action) -> None:
+        self._behind = True
+        self._in_line += 1
+        self.replies.at(mark, partial(self._leave_line, write))
+
+    def _leave_line(self, write: Action) -> None:
+        write()
+        self._in_line -= 1
+        self._behind = self._in_line > 0 or self._postponed is not None
 
     def _skip(self, reason: str) -> bool:
         self.client.space.discards[reason] += 1

@@ -50,7 +50,9 @@ def test_pubrec_comes_first_even_when_it_waits_for_another_sessions_disk(connect
 
 
 def test_the_publishers_own_copy_comes_before_puback(client, name):
-    client.subscribe(name)
+    client.subscribe(name, 2)
+    client.publish(name, b"leaves nothing behind", 2)
+    client.receive()
     client.send(client.publish_packet(name, b"x", 1))
     assert kinds(client, 2) == [PUBLISH, PUBACK]
 
