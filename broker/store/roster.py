@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from time import monotonic
-from typing import Final, NamedTuple, Protocol
+from typing import Final, NamedTuple, Protocol, runtime_checkable
 
 import msgspec
+
+from broker.store.interface import Shard, StoreError
 
 # The one shard that has no owner: every node reads it, and any may commit to it.
 CATALOGUE: Final = "catalogue"
@@ -34,6 +36,7 @@ class Member(NamedTuple):
 class Holding(NamedTuple):
     owner: int | None  # a live member's id
     epoch: int
+    loading: bool = False  # its owner has yet to make a commit
 
 
 class Roster(NamedTuple):
@@ -71,3 +74,29 @@ class Registry(Protocol):
 
     def release(self, shard: str, epoch: int) -> None:
         """Free a shard that has been closed, soon, unless it has been opened again."""
+
+
+class Bulk(NamedTuple):
+    """A range of keys that may be too many to hold, and that loading a namespace does not need."""
+
+    start: bytes
+    stop: bytes
+    # Loading does need the keys of just this length, each of which sums up those that it begins.
+    summary: int | None = None
+
+
+@runtime_checkable
+class RemoteStore(Protocol):
+    """A store that is a round trip away.
+
+    Given the `bulk` ranges, it fetches all other keys as it opens a shard. Until that shard's
+    first commit, `load` answers from those without blocking.
+    """
+
+    def open(self, name: str, bulk: Sequence[Bulk] | None = None) -> Shard:
+        """As `Store.open`."""
+
+    def open_soon(
+        self, name: str, bulk: Sequence[Bulk] | None, done: Callable[[Shard | StoreError], None]
+    ) -> None:
+        """As `open`, without blocking."""

@@ -110,6 +110,6 @@ def test_trimming_gives_the_space_back(subject, url):
 
 def test_a_later_format_is_refused(start, url):
     start()
-    query(url, "UPDATE triwire.format SET version = 2")
-    with pytest.raises(StoreError, match=r"format 2.*upgrade"):
+    query(url, "UPDATE triwire.format SET version = 3")
+    with pytest.raises(StoreError, match=r"format 3.*upgrade"):
         start("two")

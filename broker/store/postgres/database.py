@@ -1,100 +1,55 @@
-"""The connections to PostgreSQL, and the thread on which they are used."""
+"""The pool of connections to PostgreSQL, and the thread on which they are used."""
 
 from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, Final, TypeVar
+from contextlib import asynccontextmanager
+from typing import Any, Final, TypeVar
 
 import asyncpg
-from asyncpg.connect_utils import SessionAttribute
 
 from broker.store.interface import StoreError
-from broker.store.postgres.url import MALFORMED, by_host
-
-if TYPE_CHECKING:
-    Connection = asyncpg.Connection[asyncpg.Record]
+from broker.store.postgres.connection import Connection, Connector, explain
 
 T = TypeVar("T")
 Post = Callable[[Callable[[], None]], object]
 
-CONNECTIONS: Final = 8
-CONNECT_SECONDS: Final = 3
-# Set by a query, as a pooler refuses them at log-in. Keepalives stop a firewall from forgetting an
-# idle connection. A weaker synchronous_commit would acknowledge what a failover can lose.
-SESSION: Final = """
-SET jit = off;
-SET default_transaction_isolation = 'read committed';
-SET tcp_keepalives_idle = 30;
-SELECT set_config('synchronous_commit', 'on', false)
-WHERE current_setting('synchronous_commit') IN ('off', 'local')
-"""
+# With the lease's, and one for each thread that is ending an abandoned backend, these make ten.
+CONNECTIONS: Final = 7
+READERS: Final = 5  # so that a commit never queues behind reads
 
 
-class Database:
-    def __init__(self, url: str, post: Post) -> None:
-        self.post = post
-        self._urls = by_host(url)  # the likeliest primary first
-        self._idle: list[Connection] = []
-        self._busy: set[Connection] = set()
-        self._slots = asyncio.Semaphore(CONNECTIONS)
+class LoopThread:
+    """An event loop on a thread of its own."""
+
+    def __init__(self, name: str) -> None:
         self.loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self.loop.run_forever, name="postgres", daemon=True)
+        self._thread = threading.Thread(target=self.loop.run_forever, name=name, daemon=True)
         self._thread.start()
-
-    async def connect(self) -> Connection:
-        """A connection of the caller's own, to whichever host in the URL is the primary."""
-        reasons = []
-        for host, url in list(self._urls.items()):
-            try:
-                return await _connect(url)
-            except BaseException as error:
-                # Also when the caller gives up, or a silent host would take all its time again.
-                self._urls[host] = self._urls.pop(host)
-                if not isinstance(error, Exception):
-                    raise
-                reasons.append(f"{host or 'its default address'}: {_reason(error)}")
-        raise StoreError(f"cannot connect to PostgreSQL at {'; at '.join(reasons)}")
-
-    async def fetch(self, query: str, *arguments: object) -> list[asyncpg.Record]:
-        async with self._slots:
-            self._idle = [each for each in self._idle if not each.is_closed()]
-            connection = self._idle.pop() if self._idle else await self.connect()
-            self._busy.add(connection)
-            try:
-                rows = await connection.fetch(query, *arguments)
-            except BaseException:
-                connection.terminate()
-                raise
-            finally:
-                self._busy.discard(connection)
-            self._idle.append(connection)
-            return rows
-
-    def drop_connections(self) -> None:
-        """On the database's thread: fail whatever waits on a server that may never answer."""
-        for connection in (*self._idle, *self._busy):
-            connection.terminate()
 
     def start(self, work: Coroutine[Any, Any, T]) -> Future[T | StoreError]:
         return asyncio.run_coroutine_threadsafe(_outcome(work), self.loop)
 
-    def wait(self, work: Coroutine[Any, Any, T], seconds: float = 60) -> T:
+    def wait(self, work: Coroutine[Any, Any, T], seconds: float | None = 60) -> T:
         """Block the caller. Raises `StoreError`."""
         outcome = self.start(asyncio.wait_for(work, seconds)).result()
         if isinstance(outcome, StoreError):
             raise outcome
         return outcome
 
-    def close(self) -> None:
+    def close(self, last: Callable[[], None] = lambda: None) -> None:
+        """Cancel all that is running, then call `last` on the thread, and stop it."""
+
         async def finish() -> None:
-            self.drop_connections()
             tasks = asyncio.all_tasks() - {asyncio.current_task()}
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+            last()
+            await asyncio.sleep(0)  # a transport closes its socket in the next turn
 
         self.start(finish()).result()
         self.loop.call_soon_threadsafe(self.loop.stop)
@@ -102,34 +57,62 @@ class Database:
         self.loop.close()
 
 
-async def _connect(url: str) -> Connection:
-    try:
-        connection: Connection = await asyncpg.connect(
-            url,
-            timeout=CONNECT_SECONDS,
-            server_settings={"application_name": "triwire"},
-            target_session_attrs=SessionAttribute.read_write,
-        )
-    except (asyncpg.ClientConfigurationError, OSError):
-        raise
-    except ValueError:  # it quotes the part that it could not read
-        raise StoreError(MALFORMED) from None
-    try:
-        await connection.execute(SESSION, timeout=CONNECT_SECONDS)
-    except BaseException:
-        connection.terminate()
-        raise
-    return connection
+class Database(LoopThread):
+    def __init__(self, url: str, post: Post) -> None:
+        self.connector = Connector(url)
+        super().__init__("postgres")
+        self.post = post
+        self._idle: list[Connection] = []
+        self._busy: set[Connection] = set()
+        self._slots = asyncio.Semaphore(CONNECTIONS)
+        self._readers = asyncio.Semaphore(READERS)
+        self._connecting = asyncio.Lock()
 
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        """Lend a connection. After an error it is closed, which ends any transaction."""
+        async with self._slots:
+            connection = self._take_idle() or await self._connect()
+            self._busy.add(connection)
+            try:
+                yield connection
+            except BaseException:
+                self.connector.abandon(connection)
+                raise
+            finally:
+                self._busy.discard(connection)
+            self._idle.append(connection)
 
-def explain(error: Exception) -> StoreError:
-    return error if isinstance(error, StoreError) else StoreError(f"PostgreSQL: {_reason(error)}")
+    async def write(self, query: str, *arguments: object) -> list[asyncpg.Record]:
+        """Run a statement as a transaction, and return once that is replicated."""
+        async with self.connection() as connection:
+            return await connection.run(query, *arguments)
 
+    async def read(self, query: str, *arguments: object) -> list[asyncpg.Record]:
+        async with self._readers, self.connection() as connection:
+            return await connection.fetch(query, *arguments)
 
-def _reason(error: Exception) -> str:
-    if isinstance(error, TimeoutError):
-        return "it did not answer in time"
-    return " ".join(str(error).split()) or type(error).__name__
+    def drop_connections(self) -> None:
+        """From any thread: fail whatever waits on a server that may never answer."""
+
+        def drop() -> None:
+            for connection in self._idle:
+                connection.terminate()
+            for connection in self._busy:
+                self.connector.abandon(connection)
+
+        self.loop.call_soon_threadsafe(drop)
+
+    def _take_idle(self) -> Connection | None:
+        while self._idle:
+            connection = self._idle.pop()
+            if not connection.is_closed():
+                return connection
+        return None
+
+    async def _connect(self) -> Connection:
+        async with self._connecting:
+            return self._take_idle() or await self.connector.connect()
 
 
 async def _outcome(work: Coroutine[Any, Any, T]) -> T | StoreError:

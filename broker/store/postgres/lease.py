@@ -1,4 +1,4 @@
-"""A node's lease: taken at start-up, renewed on the database's thread, given up at the end."""
+"""A node's lease: taken at start-up, renewed on a thread of its own, given up at the end."""
 
 from __future__ import annotations
 
@@ -9,17 +9,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from time import monotonic
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 import msgspec
 
 from broker.store.interface import StoreError
-from broker.store.postgres.database import Database, explain
-from broker.store.postgres.schema import CHANNEL
+from broker.store.postgres.connection import Connection, explain
+from broker.store.postgres.database import Database, LoopThread
+from broker.store.postgres.functions import CHANNEL
+from broker.store.postgres.schema import FORMAT
 from broker.store.roster import CATALOGUE, Card, Holding, Member, Roster
-
-if TYPE_CHECKING:
-    from broker.store.postgres.database import Connection
 
 log = logging.getLogger("triwire.cluster")
 
@@ -29,11 +28,12 @@ TRUSTED: Final = 0.9
 # A core that has not looked at the roster for so many leases is stuck, and loses its own.
 STUCK_LEASES: Final = 12
 
-JOIN: Final = """
-INSERT INTO triwire.nodes (name, life, card, renewed_at, lease_until)
-VALUES ($1, $2, $3, clock_timestamp(), clock_timestamp() + $4)
+JOIN: Final = f"""
+INSERT INTO triwire.nodes (name, life, card, renewed_at, lease_until, format)
+VALUES ($1, $2, $3, clock_timestamp(), clock_timestamp() + $4, {FORMAT})
 ON CONFLICT (name) DO UPDATE
-SET life = $2, card = $3, renewed_at = excluded.renewed_at, lease_until = excluded.lease_until
+SET life = $2, card = $3, renewed_at = excluded.renewed_at, lease_until = excluded.lease_until,
+    format = excluded.format
 WHERE nodes.lease_until IS NULL OR nodes.lease_until < clock_timestamp()
 RETURNING id
 """
@@ -42,7 +42,19 @@ UPDATE triwire.nodes
 SET card = $2, renewed_at = clock_timestamp(), lease_until = clock_timestamp() + $3
 WHERE life = $1 RETURNING id
 """
-RELEASE: Final = "UPDATE triwire.shards SET holder = NULL WHERE name = $1 AND epoch = $2"
+# Waiting for a shard's last commit would hold up the renewals, so it returns those to try again.
+RELEASE: Final = """
+WITH held AS (
+    SELECT id, name, epoch FROM triwire.shards
+    JOIN unnest($1::text[], $2::int[]) given (name, epoch) USING (name, epoch)
+), released AS (
+    UPDATE triwire.shards SET claimant = NULL, holder = NULL WHERE id IN (
+        SELECT id FROM triwire.shards WHERE (id, epoch) IN (SELECT id, epoch FROM held)
+        FOR UPDATE SKIP LOCKED
+    ) RETURNING id
+)
+SELECT name, epoch FROM held WHERE id NOT IN (SELECT id FROM released)
+"""
 LEAVE: Final = "UPDATE triwire.nodes SET lease_until = NULL WHERE life = $1"
 # A node that has been missing for a day is taken to be gone for good.
 MEMBERS: Final = """
@@ -51,14 +63,14 @@ SELECT id, name, card, lease_until > clock_timestamp(),
 FROM triwire.nodes WHERE lease_until > clock_timestamp() - interval '1 day'
 """
 SHARDS: Final = """
-SELECT shards.name, nodes.id, epoch, version FROM triwire.shards
-LEFT JOIN triwire.nodes ON life = holder AND lease_until > clock_timestamp()
+SELECT shards.name, nodes.id, epoch, holder IS NULL, version FROM triwire.shards
+LEFT JOIN triwire.nodes ON life = claimant AND lease_until > clock_timestamp()
 """
 NOTIFY: Final = f"NOTIFY {CHANNEL}"
 
 
 class Lease:
-    """The `Registry` of a PostgreSQL store."""
+    """The `Registry` of a PostgreSQL store. It shares no thread or connection with commits."""
 
     def __init__(self, database: Database, name: str, lease_ms: int, card: Card) -> None:
         self.life = secrets.randbits(62)
@@ -67,7 +79,7 @@ class Lease:
         self._length = timedelta(milliseconds=lease_ms)
         self._seconds = lease_ms / 1000
         self._card = self._shown = card
-        self._releases: list[tuple[str, int]] = []
+        self._releases: set[tuple[str, int]] = set()
         self._changed: Callable[[], None] = lambda: None
         self._unseen_since: float | None = (
             None  # when the core was told of a roster it has not seen
@@ -75,29 +87,33 @@ class Lease:
         self._wake = asyncio.Event()
         self._connection: Connection | None = None
         self.id = database.wait(self._join())
-        self.roster = database.wait(self._renew())
-        self._renewing = database.start(self._keep_renewing())
+        self._thread = LoopThread("lease")
+        try:
+            self.roster = self._thread.wait(self._renew())
+        except StoreError:
+            self._thread.close(self._hang_up)
+            raise
+        self._thread.start(self._keep_renewing())
 
     def watch(self, changed: Callable[[], None]) -> None:
         self._changed = changed
 
     def show(self, card: Card) -> None:
         self._card = card
-        self._database.loop.call_soon_threadsafe(self._wake.set)
+        self._thread.loop.call_soon_threadsafe(self._wake.set)
 
     def release(self, shard: str, epoch: int) -> None:
-        self._releases.append((shard, epoch))
+        self._releases.add((shard, epoch))
         self.show(self._card)
 
     def leave(self) -> None:
         """Free everything at once. If the database is away, the lease runs out instead."""
 
         async def leave() -> None:
-            self._hang_up()
-            await self._database.fetch(LEAVE, self.life)
-            await self._database.fetch(NOTIFY)
+            await self._database.write(LEAVE, self.life)
+            await self._database.write(NOTIFY)
 
-        self._renewing.cancel()
+        self._thread.close(self._hang_up)
         with suppress(StoreError):
             self._database.wait(leave(), self._seconds / 2)
 
@@ -105,7 +121,7 @@ class Lease:
         """A node that was killed and started again waits for its old lease to run out."""
         card = msgspec.msgpack.encode(self._card)
         for _ in range(2 * RENEWALS):
-            rows = await self._database.fetch(JOIN, self._name, self.life, card, self._length)
+            rows = await self._database.write(JOIN, self._name, self.life, card, self._length)
             if rows:
                 return int(rows[0][0])
             await asyncio.sleep(self._seconds / RENEWALS)
@@ -145,16 +161,16 @@ class Lease:
 
     async def _renew(self) -> Roster:
         if self._connection is None:
-            self._connection = await self._database.connect()
+            self._connection = await self._database.connector.connect()
             await self._connection.add_listener(CHANNEL, lambda *_: self._wake.set())
         connection, card, asked_at = self._connection, self._card, monotonic()
-        if not await connection.fetch(RENEW, self.life, msgspec.msgpack.encode(card), self._length):
+        if not await connection.run(RENEW, self.life, msgspec.msgpack.encode(card), self._length):
             raise StoreError(f"another node has taken the name {self._name!r}")
-        news = card != self._shown or bool(self._releases)
-        while self._releases:
-            await connection.execute(RELEASE, *self._releases[0])
-            del self._releases[0]
-        if news:
+        if releases := set(self._releases):
+            locked = await connection.run(RELEASE, *zip(*releases, strict=True))
+            releases -= {(name, epoch) for name, epoch in locked}
+            self._releases.difference_update(releases)
+        if releases or card != self._shown:
             await connection.execute(NOTIFY)
         self._shown = card
         members = {
@@ -163,10 +179,10 @@ class Lease:
         }
         rows = await connection.fetch(SHARDS)
         version = next((row["version"] for row in rows if row[0] == CATALOGUE), 0)
-        shards = {name: Holding(owner, epoch) for name, owner, epoch, _ in rows}
+        shards = {name: Holding(owner, epoch, loading) for name, owner, epoch, loading, _ in rows}
         return Roster(members, shards, version, asked_at, asked_at + self._seconds * TRUSTED)
 
     def _hang_up(self) -> None:
         if self._connection is not None:
-            self._connection.terminate()
+            self._database.connector.abandon(self._connection)
             self._connection = None

@@ -1,18 +1,19 @@
-"""The tables and functions in the schema `triwire`, which the first node to start creates."""
+"""The tables in the schema `triwire`, and the steps that bring a database to today's format."""
 
 from __future__ import annotations
 
 from typing import Final
 
-FORMAT: Final = 1
-CHANNEL: Final = "triwire"  # notified whenever the roster or the catalogue changes
+from broker.store.interface import StoreError
+from broker.store.postgres.connection import Connection
+from broker.store.postgres.functions import FUNCTIONS
 
-CREATE: Final = f"""
-CREATE SCHEMA IF NOT EXISTS triwire;
-SET LOCAL search_path = triwire;
+FORMAT: Final = 2
+LOCK: Final = 0x74726977_00000001  # "triw"
 
+FORMAT_1: Final = """
 CREATE TABLE format (version int NOT NULL);
-INSERT INTO format VALUES ({FORMAT});
+INSERT INTO format VALUES (1);
 
 -- What all nodes need and only one may make: the certificate of their links.
 CREATE TABLE secrets (name text PRIMARY KEY, value bytea NOT NULL);
@@ -59,110 +60,74 @@ AS 'SELECT substring(key FOR 1024)';
 
 CREATE FUNCTION digest(key bytea) RETURNS bytea IMMUTABLE LANGUAGE sql
 AS $$ SELECT CASE WHEN length(key) > 1024 THEN sha256(key) ELSE ''::bytea END $$;
-
-CREATE TYPE entry AS (
-    log bigint, base bigint, stop bigint, arrival bigint, produced bigint, producer bigint,
-    encoding smallint, flags smallint, data bytea
-);
-CREATE TYPE span AS (log bigint, start bigint, stop bigint);
--- Entries that end after `past` and by `stop`, and begin at `start` or later.
-CREATE TYPE cut AS (log bigint, past bigint, start bigint, stop bigint);
-CREATE TYPE pair AS (key bytea, value bytea);
-
--- Locking the holder's row keeps its renewal and this takeover from passing each other.
-CREATE FUNCTION claim(_name text, _life bigint) RETURNS shards LANGUAGE plpgsql
-SET search_path = triwire AS $$
-DECLARE
-    shard shards;
-    owner nodes;
-BEGIN
-    INSERT INTO shards (name) VALUES (_name) ON CONFLICT DO NOTHING;
-    SELECT * INTO shard FROM shards WHERE name = _name FOR UPDATE;
-    IF _life IS NULL THEN
-        RETURN shard;
-    END IF;
-    SELECT * INTO owner FROM nodes WHERE life = shard.holder AND life <> _life FOR SHARE;
-    IF owner.lease_until > clock_timestamp() THEN
-        RAISE 'node % holds shard %', owner.name, _name;
-    END IF;
-    UPDATE shards SET holder = _life, epoch = epoch + 1 WHERE id = shard.id RETURNING * INTO shard;
-    NOTIFY {CHANNEL};
-    RETURN shard;
-END $$;
-
--- One statement, so that a node paused in mid-commit holds no lock. Returns the changed logs.
--- Any node writes to the catalogue (epoch 0), but not over a value other than the one it has seen.
-CREATE FUNCTION commit(
-    _shard int, _epoch int, _spans span[], _appends entry[], _replaces entry[], _cuts cut[],
-    _deleted bigint[], _erases pair[], _puts pair[], _seen pair[]
-) RETURNS SETOF logs LANGUAGE plpgsql
-SET search_path = triwire SET enable_seqscan = off AS $$
-DECLARE
-    e entry;
-    c cut;
-    p pair;
-    bytes bigint;
-BEGIN
-    IF _epoch = 0 THEN
-        UPDATE shards SET version = version + 1 WHERE id = _shard;
-        PERFORM FROM unnest(_puts) put JOIN unnest(_seen) seen ON seen.key = put.key
-        LEFT JOIN keys ON shard = _shard AND head = head(put.key) AND digest = digest(put.key)
-        WHERE keys.value IS DISTINCT FROM seen.value AND keys.value IS DISTINCT FROM put.value;
-        IF FOUND THEN
-            RAISE 'another node changed the same user or namespace meanwhile; try again';
-        END IF;
-        NOTIFY {CHANNEL};
-    ELSE
-        PERFORM FROM shards WHERE id = _shard AND epoch = _epoch FOR SHARE;
-        IF NOT FOUND THEN
-            RAISE 'another node has taken the shard over';
-        END IF;
-    END IF;
-
-    INSERT INTO entries SELECT _shard, * FROM unnest(_appends);
-    INSERT INTO logs
-    SELECT _shard, log, start, stop, coalesce(added, 0) FROM unnest(_spans) LEFT JOIN
-        (SELECT log, sum(length(data)) AS added FROM unnest(_appends) GROUP BY log) a USING (log)
-    ON CONFLICT (shard, log) DO UPDATE
-    SET start = excluded.start, stop = excluded.stop, size = logs.size + excluded.size;
-
-    FOREACH e IN ARRAY _replaces LOOP
-        DELETE FROM entries WHERE shard = _shard AND log = e.log AND stop = e.stop AND base = e.base
-        RETURNING length(data) INTO bytes;
-        IF FOUND THEN
-            INSERT INTO entries SELECT _shard, e.*;
-            UPDATE logs SET size = size - bytes + length(e.data)
-            WHERE shard = _shard AND log = e.log;
-        END IF;
-    END LOOP;
-    FOREACH c IN ARRAY _cuts LOOP
-        WITH gone AS (
-            DELETE FROM entries WHERE shard = _shard AND log = c.log
-            AND stop > c.past AND stop <= c.stop AND base >= c.start
-            RETURNING length(data)
-        )
-        UPDATE logs SET size = size - (SELECT coalesce(sum(length), 0) FROM gone)
-        WHERE shard = _shard AND log = c.log;
-    END LOOP;
-    IF cardinality(_deleted) > 0 THEN
-        DELETE FROM entries WHERE shard = _shard AND log = ANY (_deleted);
-        DELETE FROM logs WHERE shard = _shard AND log = ANY (_deleted);
-    END IF;
-
-    FOREACH p IN ARRAY _erases LOOP
-        DELETE FROM keys WHERE shard = _shard AND head BETWEEN head(p.key) AND head(p.value)
-        AND key >= p.key AND key < p.value;
-    END LOOP;
-    FOREACH p IN ARRAY _puts LOOP
-        IF p.value IS NULL THEN
-            DELETE FROM keys WHERE shard = _shard AND head = head(p.key) AND digest = digest(p.key);
-        ELSE
-            INSERT INTO keys VALUES (_shard, head(p.key), digest(p.key), p.key, p.value)
-            ON CONFLICT (shard, head, digest) DO UPDATE SET value = excluded.value;
-        END IF;
-    END LOOP;
-
-    RETURN QUERY SELECT * FROM logs
-    WHERE shard = _shard AND log = ANY (ARRAY(SELECT log FROM unnest(_spans)));
-END $$;
 """
+
+# No row of `entries`, `keys` or `logs` is read or rewritten, so it is quick at any size.
+FORMAT_2: Final = """
+-- In the order in which nodes of format 1 take their locks.
+LOCK TABLE shards, nodes, entries, logs, keys;
+
+-- A node of format 1 that is still running can no longer renew its lease, claim, commit or read.
+ALTER TABLE nodes ADD format int,
+    ADD CONSTRAINT "the database has a newer format; upgrade Triwire on this node"
+    CHECK (format IS NOT NULL OR lease_until IS NULL) NOT VALID;
+UPDATE shards SET epoch = epoch + 1 WHERE epoch > 0;
+DROP FUNCTION IF EXISTS claim, commit;
+DROP TYPE IF EXISTS entry, span, cut, pair;
+ALTER TABLE entries RENAME data TO inline;
+ALTER TABLE keys RENAME value TO inline;
+
+-- The claimant becomes the holder with its first commit, once it has loaded the shard.
+ALTER TABLE shards ADD claimant bigint;
+UPDATE shards SET claimant = holder;
+
+-- Entries that end by `start` are never read. Those of them that end after `swept` have yet to be
+-- deleted, and those that end after `counted` are still in `size`. NULL means that there are none.
+ALTER TABLE logs ADD swept bigint, ADD counted bigint, ADD deleted boolean NOT NULL DEFAULT false;
+
+-- Bytes that are large, or that several entries and keys share, are a body, and `inline` is empty.
+ALTER TABLE entries ADD body bigint, ADD body_size int;
+ALTER TABLE keys ADD body bigint, ADD body_size int;
+CREATE TABLE bodies (
+    shard int, id bigint, users bigint NOT NULL,
+    PRIMARY KEY (shard, id)
+) WITH (autovacuum_vacuum_scale_factor = 0.01);
+CREATE INDEX unused_bodies ON bodies (shard) WHERE users = 0;
+CREATE TABLE chunks (
+    shard int, body bigint, number int, data bytea NOT NULL,
+    PRIMARY KEY (shard, body, number)
+) WITH (autovacuum_vacuum_scale_factor = 0.01, toast.autovacuum_vacuum_scale_factor = 0.01);
+ALTER TABLE chunks ALTER data SET STORAGE EXTERNAL;
+
+UPDATE format SET version = 2;
+"""
+
+LIVE_NODES: Final = "SELECT name FROM triwire.nodes WHERE lease_until > clock_timestamp()"
+
+
+async def prepare(connection: Connection, may_evict: bool) -> int:
+    """Create or upgrade the schema in one transaction, and return the format that it had, or 0.
+
+    An upgrade shuts out the running nodes of the older format, so it needs `may_evict`.
+    """
+    async with connection.transaction():
+        await connection.execute(f"SELECT pg_advisory_xact_lock({LOCK})")
+        # Even with IF NOT EXISTS, this would need the right to create schemas.
+        if await connection.fetchval("SELECT to_regnamespace('triwire')") is None:
+            await connection.execute("CREATE SCHEMA triwire")
+        await connection.execute("SET LOCAL search_path = triwire")
+        found = 0
+        if await connection.fetchval("SELECT to_regclass('triwire.format')") is None:
+            await connection.execute(FORMAT_1)
+        else:
+            found = await connection.fetchval("SELECT version FROM triwire.format")
+        if found > FORMAT:
+            raise StoreError(
+                f"the database holds format {found}, and this release reads up to {FORMAT}; "
+                "upgrade Triwire"
+            )
+        if found < FORMAT:
+            if not may_evict and (name := await connection.fetchval(LIVE_NODES)):
+                raise StoreError(f"the database already holds a cluster, in which {name!r} runs")
+            await connection.execute(FORMAT_2 + FUNCTIONS)
+    return found

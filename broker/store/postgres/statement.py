@@ -1,77 +1,197 @@
-"""Folds the ordered changes of a commit into the arguments of one call of `triwire.commit`."""
+"""Folds the ordered changes of a commit into the arguments of bounded calls of `triwire.commit`."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Final
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Final, NamedTuple
 
 from broker.store.changes import Append, Change, DeleteLog, Drop, Entry, Erase, Put, Replace, Trim
 from broker.store.interface import Span
+from broker.store.postgres.bodies import CHUNK_BYTES, SHARED_BYTES, Bodies, split
 
-QUERY: Final = "SELECT * FROM triwire.commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)"
+# A statement ends with the change that reaches either limit. Publishers are held back at 4 MB, so
+# their commits take one.
+STATEMENT_CHANGES: Final = 2500
+STATEMENT_BYTES: Final = 6 * 1024 * 1024
+
+Rows = Sequence[tuple[object, ...]]
+
+
+class Arguments(NamedTuple):
+    """The arrays that `triwire.commit` takes, in its order."""
+
+    seen: Rows = ()
+    chunks: Rows = ()
+    uses: Rows = ()
+    spans: Rows = ()
+    appends: Rows = ()
+    replaces: Rows = ()
+    trims: Rows = ()
+    drops: Rows = ()
+    erases: Rows = ()
+    puts: Rows = ()
+
+
+class Commit:
+    """One attempt at a commit: the changes yet to be sent, and the bodies that it has used."""
+
+    def __init__(self, changes: list[Change], bodies: Bodies | None) -> None:
+        """Without `bodies`, all bytes are stored in their rows."""
+        self.changes = changes
+        self.position = 0
+        self.used: dict[int, tuple[int, bytes]] = {}  # the id and bytes of bodies, by object
+        self._bodies = bodies
+        self._users = Counter(id(data) for data in map(_data, changes) if len(data) >= SHARED_BYTES)
+
+    @property
+    def finished(self) -> bool:
+        return self.position == len(self.changes)
+
+    def body_for(self, data: bytes) -> tuple[int | None, bool]:
+        """The id of the body that holds these bytes, if one should, and whether it is new."""
+        if len(data) < SHARED_BYTES or self._bodies is None:
+            return None, False
+        if id(data) in self.used:
+            return self.used[id(data)][0], False
+        known = self._bodies.id_of(data)
+        if known is None and self._users[id(data)] < 2 and len(data) <= CHUNK_BYTES:
+            return None, False
+        body = known or self._bodies.new_id()
+        self.used[id(data)] = body, data
+        return body, known is None
+
+    def forget(self, bodies: set[int]) -> None:
+        """These have lost their last user, so a later statement has to store them again."""
+        self.used = {key: each for key, each in self.used.items() if each[0] not in bodies}
 
 
 class Statement:
-    """The function applies each kind of change in turn; this makes that equal to their order."""
+    """The next changes of a commit.
 
-    def __init__(self, changes: list[Change], logs: Mapping[int, Span]) -> None:
+    The function applies each kind of change in turn; this makes that equal to their order.
+    """
+
+    def __init__(self, commit: Commit, logs: Mapping[int, Span]) -> None:
         self.deleted: set[int] = set()
-        self.puts: dict[bytes, bytes | None] = {}
+        self._commit = commit
         self._logs = logs
-        self._spans: dict[int, tuple[int, int]] = {}
-        self._appends: list[tuple[object, ...]] = []
-        self._replaces: list[tuple[object, ...]] = []
-        self._cuts: list[tuple[int, int, int, int]] = []
+        self._spans: dict[int, list[int]] = {}  # the start, the end and the bytes added
+        self._appends: list[Append] = []
+        self._replaces: list[Replace] = []
+        self._drops: list[tuple[int, int, int]] = []
         self._erases: list[tuple[bytes, bytes]] = []
-        for change in changes:
+        self._puts: dict[bytes, bytes | None] = {}
+        self._bytes = 0
+        self._weighed: set[int] = set()
+        self._chunks: list[tuple[int, int, memoryview]] = []
+        self._uses: dict[int, int] = {}
+        self._fresh: set[int] = set()
+        for change in commit.changes[commit.position : commit.position + STATEMENT_CHANGES]:
             self._add(change)
+            commit.position += 1
+            if self._bytes >= STATEMENT_BYTES:
+                break
 
-    def arguments(self) -> tuple[object, ...]:
-        spans = [(log, *span) for log, span in self._spans.items()]
-        entries = (spans, self._appends, self._replaces, self._cuts, list(self.deleted))
-        return (*entries, self._erases, list(self.puts.items()))
+    def arguments(self, seen: Mapping[bytes, bytes | None] | None) -> Arguments:
+        """Call it once. For the catalogue, `seen` has the values that may be written over."""
+        spans = self._spans
+        appends = [self._row(each.log, each.entry) for each in self._appends]
+        # What lies before a log's start is the trim's to remove.
+        replaces = [
+            self._row(each.log, each.entry)
+            for each in self._replaces
+            if each.entry.end > spans[each.log][0]
+        ]
+        drops = [(log, max(at, spans[log][0]), at, stop) for log, at, stop in self._drops]
+        trims = [
+            (log, past, start, log in self.deleted)
+            for log, (start, _, _) in spans.items()
+            if (past := self._logs[log].start if log in self._logs else 0) < start
+            or log in self.deleted
+        ]
+        puts = [
+            (key, None, None, None) if value is None else (key, *self._place(value))
+            for key, value in self._puts.items()
+        ]
+        return Arguments(
+            () if seen is None else [(key, seen.get(key)) for key in self._puts],
+            self._chunks,
+            [(body, users, body in self._fresh) for body, users in self._uses.items()],
+            [(log, *span) for log, span in spans.items()],
+            appends,
+            replaces,
+            trims,
+            drops,
+            self._erases,
+            puts,
+        )
 
     def _add(self, change: Change) -> None:
         if isinstance(change, Put):
-            self.puts[change.key] = change.value
+            self._puts[change.key] = change.value
+            self._bytes += len(change.key)
+            self._weigh(change.value or b"")
         elif isinstance(change, Append):
-            self._spans[change.log] = (self._span(change.log)[0], change.entry.end)
-            self._appends.append(_row(change.log, change.entry))
+            span = self._span(change.log)
+            span[1] = change.entry.end
+            span[2] += len(change.entry.data)
+            self._appends.append(change)
+            self._weigh(change.entry.data)
         elif isinstance(change, Trim):
-            start, end = self._span(change.log)
-            self._spans[change.log] = (max(start, change.start), max(end, change.start))
-            # Starting past the old start spares the index's dead rows a visit at every commit.
-            self._cuts.append((change.log, start, 0, change.start))
+            span = self._span(change.log)
+            span[:2] = max(span[0], change.start), max(span[1], change.start)
         elif isinstance(change, Drop) and self._exists(change.log):
-            self._spans[change.log] = _, end = self._span(change.log)
-            self._cuts.append((change.log, change.start, change.start, min(change.stop, end)))
+            end = self._span(change.log)[1]
+            self._drops.append((change.log, change.start, min(change.stop, end)))
         elif isinstance(change, Replace) and self._exists(change.log):
-            self._spans[change.log] = _, end = self._span(change.log)
-            if change.entry.end <= end:
-                self._replaces.append(_row(change.log, change.entry))
-        elif isinstance(change, DeleteLog):
+            if change.entry.end <= self._span(change.log)[1]:
+                self._replaces.append(change)
+                self._weigh(change.entry.data)
+        elif isinstance(change, DeleteLog) and self._exists(change.log):
+            span = self._span(change.log)
+            span[0] = span[1]
             self.deleted.add(change.log)
         elif isinstance(change, Erase):
             self._erases.append((change.start, change.stop))
-            for key in [key for key in self.puts if change.start <= key < change.stop]:
-                del self.puts[key]
+            self._bytes += len(change.start) + len(change.stop)
+            for key in [key for key in self._puts if change.start <= key < change.stop]:
+                del self._puts[key]
+
+    def _weigh(self, data: bytes) -> None:
+        if len(data) < SHARED_BYTES:
+            self._bytes += len(data)
+        elif id(data) not in self._weighed and id(data) not in self._commit.used:
+            self._weighed.add(id(data))
+            self._bytes += len(data)
 
     def _exists(self, log: int) -> bool:
         return log in self._spans or log in self._logs
 
-    def _span(self, log: int) -> tuple[int, int]:
-        return self._spans.get(log) or self._logs.get(log, Span(0, 0, 0))[:2]
+    def _span(self, log: int) -> list[int]:
+        if log not in self._spans:
+            start, end, _ = self._logs.get(log, (0, 0, 0))
+            self._spans[log] = [start, end, 0]
+        return self._spans[log]
+
+    def _row(self, log: int, entry: Entry) -> tuple[object, ...]:
+        times = (entry.arrival, entry.produced)
+        head = (log, entry.base, entry.end, *times, entry.producer, entry.encoding, entry.flags)
+        return (*head, *self._place(entry.data))
+
+    def _place(self, data: bytes) -> tuple[bytes, int | None, int | None]:
+        """The columns `inline`, `body` and `body_size` for these bytes."""
+        body, fresh = self._commit.body_for(data)
+        if body is None:
+            return data, None, None
+        if fresh:
+            self._fresh.add(body)
+            self._chunks += split(body, data)
+        self._uses[body] = self._uses.get(body, 0) + 1
+        return b"", body, len(data)
 
 
-def _row(log: int, entry: Entry) -> tuple[object, ...]:
-    times = (entry.arrival, entry.produced)
-    return (
-        log,
-        entry.base,
-        entry.end,
-        *times,
-        entry.producer,
-        entry.encoding,
-        entry.flags,
-        entry.data,
-    )
+def _data(change: Change) -> bytes:
+    if isinstance(change, Append | Replace):
+        return change.entry.data
+    return (change.value or b"") if isinstance(change, Put) else b""

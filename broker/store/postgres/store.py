@@ -2,36 +2,37 @@
 
 from __future__ import annotations
 
+import asyncio
 import concurrent.futures
 import logging
+import socket
 import sys
-from collections.abc import Callable
-from contextlib import suppress
-from typing import TYPE_CHECKING, Final
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, suppress
+from typing import Final
 
 import asyncpg
 
-from broker.store.interface import StoreError, Usage
+from broker.store.interface import Shard, StoreError, Usage
 from broker.store.postgres import schema
+from broker.store.postgres.bodies import BodyCache
+from broker.store.postgres.connection import IDLE_TRANSACTION_SECONDS
 from broker.store.postgres.database import Database, Post
 from broker.store.postgres.lease import Lease
 from broker.store.postgres.shard import PostgresShard
-from broker.store.roster import CATALOGUE, Card
-
-if TYPE_CHECKING:
-    from broker.store.postgres.database import Connection
+from broker.store.roster import CATALOGUE, Bulk, Card
 
 log = logging.getLogger("triwire.cluster")
 
-SCHEMA_LOCK: Final = 0x74726977_00000001  # "triw"
-START_LOCK: Final = 0x74726977_00000002
+START_LOCK: Final = 0x74726977_00000002  # "triw"
 # A node that hangs while starting holds up the others no longer than this.
 START_WAIT_SECONDS: Final = 30
 LAST_COMMITS_SECONDS: Final = 5
+CLEAN_UP_SECONDS: Final = 1
 
 STANDBYS: Final = "SELECT current_setting('synchronous_standby_names')"
-OWN_ADDRESS: Final = "SELECT coalesce(host(inet_client_addr()), '127.0.0.1')"
-CLAIM: Final = "SELECT id, epoch FROM triwire.claim($1, $2)"
+# It writes, so once it has returned, all that the shard holds is replicated.
+CLAIM: Final = "SELECT id, epoch FROM triwire.claim_shard($1, $2)"
 GET_SECRET: Final = "SELECT value FROM triwire.secrets WHERE name = $1"
 PUT_SECRET: Final = "INSERT INTO triwire.secrets VALUES ($1, $2) ON CONFLICT DO NOTHING"
 
@@ -44,81 +45,107 @@ class PostgresStore:
     ) -> None:
         """A tool that is not `serving` is given no shard but those that it opens."""
         self._database = Database(url, post)
-        self._shards: dict[str, PostgresShard] = {}
+        self._cache = BodyCache()
+        self._shards: list[PostgresShard] = []
         self._lease_seconds = lease_ms / 1000
+        self._starting = AsyncExitStack()
         self._closed = False
         try:
-            self._starting = self._database.wait(self._prepare())
+            self._database.wait(self._prepare(serving))
             self.registry = Lease(self._database, name, lease_ms, Card(draining=not serving))
         except StoreError:
-            self._database.close()
+            self._disconnect()
             raise
 
     def started(self) -> None:
-        self._database.loop.call_soon_threadsafe(self._starting.terminate)
+        self._database.start(self._starting.aclose())
 
-    def open(self, name: str) -> PostgresShard:
-        life = None if name == CATALOGUE else self.registry.life
-        claim = self._database.fetch(CLAIM, name, life)
-        ((id, epoch),) = self._database.wait(claim, self._lease_seconds)
-        self._shards = {key: each for key, each in self._shards.items() if not each.finished}
-        shard = self._shards[name] = PostgresShard(self._database, id, epoch)
-        return shard
+    def open(self, name: str, bulk: Sequence[Bulk] | None = None) -> PostgresShard:
+        return self._keep(self._database.wait(self._open(name, bulk, self._lease_seconds), None))
+
+    def open_soon(
+        self, name: str, bulk: Sequence[Bulk] | None, done: Callable[[Shard | StoreError], None]
+    ) -> None:
+        def opened() -> None:
+            if not self._closed:
+                outcome = future.result()
+                done(outcome if isinstance(outcome, StoreError) else self._keep(outcome))
+
+        patience = self._lease_seconds + IDLE_TRANSACTION_SECONDS
+        future = self._database.start(self._open(name, bulk, patience))
+        future.add_done_callback(lambda _: self._closed or self._database.post(opened))
 
     def secret(self, name: str, make: Callable[[], bytes]) -> bytes:
         """A value that all nodes share, made by the first to ask. Blocks."""
         database = self._database
-        if not database.wait(database.fetch(GET_SECRET, name)):
-            database.wait(database.fetch(PUT_SECRET, name, make()))
-        return bytes(database.wait(database.fetch(GET_SECRET, name))[0][0])
+        if not database.wait(database.read(GET_SECRET, name)):
+            database.wait(database.write(PUT_SECRET, name, make()))
+        return bytes(database.wait(database.read(GET_SECRET, name))[0][0])
 
     def own_address(self) -> str:
-        """The address from which this node reaches the database, so one that its peers can too."""
-        return str(self._database.wait(self._database.fetch(OWN_ADDRESS))[0][0])
+        """This machine's end of a connection to the database, or to its pooler. Blocks."""
+
+        async def address() -> str:
+            async with self._database.connection() as connection:
+                local = connection.socket.family == socket.AF_UNIX
+                return "127.0.0.1" if local else str(connection.socket.getsockname()[0])
+
+        return self._database.wait(address())
 
     def usage(self) -> Usage:
         """The entries of the shards that are open here. PostgreSQL does not say what is free."""
-        used = sum(shard.total_size() for shard in self._shards.values() if not shard.closed)
+        used = sum(shard.total_size for shard in self._shards if not shard.closed)
         return Usage(used, sys.maxsize, False)
 
     def close(self) -> None:
         if self._closed:
             return
         self._closed = True
-        for shard in self._shards.values():
+        for shard in self._shards:
             shard.close()
-        commits = [shard.under_way for shard in self._shards.values() if shard.under_way]
+        commits = [shard.under_way for shard in self._shards if shard.under_way]
         concurrent.futures.wait(commits, LAST_COMMITS_SECONDS)
-        self.started()
         self.registry.leave()
+        self._disconnect()
+
+    async def _open(self, name: str, bulk: Sequence[Bulk] | None, seconds: float) -> PostgresShard:
+        life = None if name == CATALOGUE else self.registry.life
+        async with asyncio.timeout(seconds):
+            ((id, epoch),) = await self._database.write(CLAIM, name, life)
+        shard = PostgresShard(self._database, self._cache, id, epoch)
+        await shard.prepare(bulk)
+        return shard
+
+    def _keep(self, shard: PostgresShard) -> PostgresShard:
+        self._shards = [*(each for each in self._shards if not each.finished), shard]
+        return shard
+
+    def _disconnect(self) -> None:
+        connector = self._database.connector
+
+        async def end_backends() -> None:
+            await self._starting.aclose()
+            if connector.abandoned:
+                (await connector.connect()).terminate()
+
+        self._database.drop_connections()
+        with suppress(StoreError):
+            self._database.wait(end_backends(), CLEAN_UP_SECONDS)
+        self._database.drop_connections()
         self._database.close()
 
-    async def _prepare(self) -> Connection:
-        connection = await self._database.connect()
-        try:
-            await _check_schema(connection)
+    async def _prepare(self, serving: bool) -> None:
+        async with self._database.connection() as connection:
+            found = await schema.prepare(connection, may_evict=serving)
+            if 0 < found < schema.FORMAT:
+                log.warning("the database is upgraded from format %d to %d", found, schema.FORMAT)
             if not await connection.fetchval(STANDBYS):
                 log.warning(
                     "the database has no synchronous standby (synchronous_standby_names), "
                     "so its own failover could lose acknowledged messages"
                 )
-            await connection.execute(f"SET lock_timeout = '{START_WAIT_SECONDS}s'")
-            with suppress(asyncpg.LockNotAvailableError):
-                await connection.execute("SELECT pg_advisory_lock($1)", START_LOCK)
-        except BaseException:
-            connection.terminate()
-            raise
-        return connection
-
-
-async def _check_schema(connection: Connection) -> None:
-    async with connection.transaction():
-        await connection.execute("SELECT pg_advisory_xact_lock($1)", SCHEMA_LOCK)
-        if await connection.fetchval("SELECT to_regclass('triwire.format')") is None:
-            await connection.execute(schema.CREATE)
-        found = await connection.fetchval("SELECT version FROM triwire.format")
-    if found > schema.FORMAT:
-        raise StoreError(
-            f"the database holds format {found}, and this release reads up to {schema.FORMAT}; "
-            "upgrade Triwire"
-        )
+        connection = await self._starting.enter_async_context(self._database.connection())
+        self._starting.callback(connection.terminate)  # which frees the lock
+        await connection.execute(f"SET lock_timeout = '{START_WAIT_SECONDS}s'")
+        with suppress(asyncpg.LockNotAvailableError):
+            await connection.execute("SELECT pg_advisory_lock($1)", START_LOCK)
