@@ -59,6 +59,10 @@ class Cluster:
     def holds(self, shard: str) -> bool:
         return self.roster.shards.get(shard, FREE).owner == self.id
 
+    def serves(self, shard: str) -> Member | None:
+        """The shard's owner, once that has loaded it."""
+        return None if self.roster.shards.get(shard, FREE).loading else self.owner(shard)
+
     def release(self, shard: str) -> None:
         if self.holds(shard):
             self.registry.release(shard, self.roster.shards[shard].epoch)
@@ -78,16 +82,18 @@ class Cluster:
             roster = self.roster
             cards = [each.card for each in roster.members.values() if each.live and each.card.link]
             known = all(card.catalogue_version >= roster.catalogue_version for card in cards)
-            return known and all(self.owner(shard) is not None for shard in shards)
+            return known and all(self.serves(shard) is not None for shard in shards)
 
         self._wait(spread, SPREAD_SECONDS, done)
 
     def when_served(self, shards: Collection[str], done: Callable[[], None]) -> None:
-        """Wait until every shard has an owner that has been heard from since this call."""
+        """Wait until every shard is served by a node that has been heard from since this call."""
 
         def served(waited_ms: float) -> bool:
-            owners = [self.owner(shard) for shard in shards if not self.holds(shard)]
-            return all(owner is not None and owner.silent_ms < waited_ms for owner in owners)
+            return all(
+                owner is not None and (owner.id == self.id or owner.silent_ms < waited_ms)
+                for owner in map(self.serves, shards)
+            )
 
         self._wait(served, TAKEOVER_SECONDS, done)
 

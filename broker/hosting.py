@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import logging
+from functools import partial
 from typing import TYPE_CHECKING, Final
 
 from broker import keys
 from broker.cluster import Cluster
 from broker.errors import Unavailable
+from broker.loading import BULK, Loader, load_now
 from broker.namespace import Namespace
 from broker.setting import SECOND
 from broker.store.changes import DeleteLog, Erase
-from broker.store.interface import StoreError
+from broker.store.interface import Shard, StoreError
+from broker.store.roster import RemoteStore
 
 if TYPE_CHECKING:
-    from broker.node import Node
+    from broker.node import Node, StoredNamespace
 
 log = logging.getLogger("triwire.node")
 
 # In the catalogue, from a namespace's deletion until its shard is empty.
 DOOMED_KIND: Final = "doomed"
 WIPE_AGAIN_MS: Final = 10 * SECOND
+LOAD_AGAIN_MS: Final = SECOND
+LOADS_AT_ONCE: Final = 4
 MOVED: Final = "the namespace is moving to another node; connect again"
 NO_DATABASE: Final = "this node cannot reach its database, and serves nothing until it can"
 
@@ -32,6 +37,22 @@ class Hosting:
         self._served = node.namespaces
         self._leaving: set[str] = set()  # shards that are being handed over, closed or wiped
         self._doomed: set[str] = set()
+        self._loading: set[str] = set()  # shards
+        self._resting: set[str] = set()  # shards that have just failed to load
+        self._unserved: set[str] = set()  # namespaces that this node should serve, and does not
+        self._failing: set[str] = set()  # namespaces that have made no commit since they failed
+
+    @property
+    def ready(self) -> bool:
+        """Whether every namespace that is this node's to serve is served, and can commit."""
+        return not self._unserved and not self._failing
+
+    def why_not_served(self, name: str) -> str:
+        if name in self._failing and name in self.failures:
+            return f"namespace {name!r} is being reloaded: {self.failures[name][1]}"
+        if name in self._unserved:
+            return f"namespace {name!r} is not being served at present: it is being loaded"
+        return f"namespace {name!r} is not being served at present"
 
     def load(self) -> None:
         """The catalogue is being read, for the first time or again."""
@@ -46,24 +67,27 @@ class Hosting:
                 self._abandon(name, f"namespace {name!r} has been deleted")
         shards = node.shards()
         wanted = set(shards) if cluster is None else cluster.wanted(shards)
+        mine = {name for name, stored in node.known.items() if stored.shard in wanted}
+        self._unserved = mine - self._served.keys()
+        self._failing &= mine
         errors: list[StoreError] = []
         for name, stored in list(node.known.items()):
             if name in self._served:
                 if cluster is not None and stored.shard not in wanted:
                     self._hand_over(cluster, name, stored.shard)
-            elif stored.shard in self._leaving or self._unsettled(name):
+            elif self._occupied(stored.shard) or self._unsettled(name):
                 continue
             elif stored.shard in wanted:
                 try:
-                    self._serve(name)
+                    self._load(stored)
                 except StoreError as error:
                     errors.append(error)
             elif cluster is not None:
                 # If it stopped here just as it was due to move, no other node can take it yet.
                 cluster.release(stored.shard)
         # Only what the catalogue has durably forgotten is wiped.
-        for shard in sorted(self._doomed - self._leaving) if node.catalogue.idle else ():
-            if cluster is None or cluster.wanted([shard]):
+        for shard in sorted(self._doomed) if node.catalogue.idle else ():
+            if not self._occupied(shard) and (cluster is None or cluster.wanted([shard])):
                 try:
                     self._wipe(shard)
                 except StoreError as error:
@@ -82,6 +106,7 @@ class Hosting:
         """What is in memory cannot be trusted now. The next `reconcile` loads it again."""
         log.error("namespace %r stops, and will be reloaded: %s", space.name, error)
         self.failures[space.name] = self._node.clock.now(), str(error)
+        self._failing.add(space.name)
         if self._served.get(space.name) is space:
             del self._served[space.name]
         self._leaving.discard(space.shard)
@@ -103,10 +128,19 @@ class Hosting:
         space.close(Unavailable(f"namespace {space.name!r} has been deleted"), closed)
 
     def _wipe(self, name: str) -> None:
-        node, shard = self._node, self._node.store.open(name)
+        node = self._node
 
-        def wiped(error: StoreError | None) -> None:
-            shard.close()
+        def opened(shard: Shard | StoreError) -> None:
+            if isinstance(shard, StoreError):
+                wiped(None, shard)
+            else:
+                logs = shard.logs()  # if this fails, the next `reconcile` must try again
+                self._leaving.add(name)
+                shard.commit([Erase(b"", b"\xff"), *map(DeleteLog, logs)], partial(wiped, shard))
+
+        def wiped(shard: Shard | None, error: StoreError | None) -> None:
+            if shard is not None:
+                shard.close()
             if error is None:
                 self._leaving.discard(name)
                 self._doomed.discard(name)
@@ -115,24 +149,59 @@ class Hosting:
                 log.error("a deleted namespace cannot be wiped yet: %s", error)
                 node.clock.after(WIPE_AGAIN_MS, lambda: self._leaving.discard(name))
 
-        logs = shard.logs()  # if this fails, the next `reconcile` must try again
-        self._leaving.add(name)
-        shard.commit([Erase(b"", b"\xff"), *map(DeleteLog, logs)], wiped)
+        if isinstance(node.store, RemoteStore):
+            self._leaving.add(name)
+            node.store.open_soon(name, None, opened)
+        else:
+            opened(node.store.open(name))
+
+    def _occupied(self, shard: str) -> bool:
+        return shard in self._leaving or shard in self._loading or shard in self._resting
 
     def _unsettled(self, name: str) -> bool:
         """Another node may be making the same namespace, and only one's record will stand."""
         node = self._node
         return node.cluster is not None and name != "/" and not node.catalogue.idle
 
-    def _serve(self, name: str) -> None:
-        node, stored = self._node, self._node.known[name]
-        space = Namespace(node, name, stored.shard, stored.limits)
-        try:
-            space.load()
-        except StoreError:
-            space.abandon(Unavailable("the namespace could not be loaded"))
-            raise
+    def _load(self, stored: StoredNamespace) -> None:
+        node, store, cluster = self._node, self._node.store, self._node.cluster
+        if cluster is None or not isinstance(store, RemoteStore):
+            self._serve(load_now(node, stored, store.open(stored.shard)))
+        elif cluster.card.link is None:  # it is starting, so no client is kept waiting
+            self._serve(load_now(node, stored, store.open(stored.shard, BULK)))
+        elif len(self._loading) < LOADS_AT_ONCE:
+            self._loading.add(stored.shard)
+            store.open_soon(stored.shard, BULK, partial(self._opened, cluster, stored))
+
+    def _opened(self, cluster: Cluster, stored: StoredNamespace, shard: Shard | StoreError) -> None:
+        node = self._node
+        if isinstance(shard, StoreError):
+            self._loaded(stored, shard)
+            return
+
+        def wanted() -> bool:
+            known = node.known.get(stored.name)
+            exists = known is not None and known.shard == stored.shard
+            return exists and not node.closing and not cluster.lost(stored.shard, shard.epoch)
+
+        Loader(node, stored, shard, wanted, partial(self._loaded, stored)).run()
+
+    def _loaded(self, stored: StoredNamespace, outcome: Namespace | StoreError | None) -> None:
+        node = self._node
+        self._loading.discard(stored.shard)
+        if isinstance(outcome, StoreError):
+            log.error("cannot load namespace %r yet: %s", stored.name, outcome)
+            self._resting.add(stored.shard)
+            node.clock.after(LOAD_AGAIN_MS, lambda: self._resting.discard(stored.shard))
+        elif outcome is not None:
+            self._serve(outcome)
+        node.review()
+
+    def _serve(self, space: Namespace) -> None:
+        node, name = self._node, space.name
         self._served[name] = space
+        self._unserved.discard(name)
+        space.journal.when_durable(lambda: self._failing.discard(name))
         if node.cluster is not None:
             log.info("this node serves namespace %r, at epoch %d", name, space.journal.shard.epoch)
         if node.on_serve is not None:

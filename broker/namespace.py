@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Final
 
 from broker import keys
 from broker.access.user import User
 from broker.client import Client, Traffic
+from broker.clock import Clock
 from broker.delivery.delays import SCRATCH_KIND
 from broker.delivery.receivers import Receivers
 from broker.errors import BrokerError, LimitReached
@@ -25,7 +26,7 @@ from broker.routing.router import Router
 from broker.sessions.registry import Sessions
 from broker.shared_groups.registry import SharedGroups
 from broker.store.changes import DeleteLog
-from broker.store.interface import Span
+from broker.store.interface import Shard, Span
 from broker.topics.registry import Topics
 
 if TYPE_CHECKING:
@@ -40,17 +41,17 @@ INDEX_BITS: Final = 20
 
 
 class Namespace:
-    def __init__(self, node: Node, name: str, shard: str, limits: Limits) -> None:
+    def __init__(
+        self, node: Node, name: str, shard: str, limits: Limits, opened: Shard, clock: Clock
+    ) -> None:
         self.node = node
         self.name = name
         self.shard = shard
         self.settings = node.settings
-        self.clock = node.clock
+        self.clock = clock
         self.cache = node.cache
-        self.journal = Journal(
-            node.store.open(shard), node.clock, lambda error: node.failed(self, error)
-        )
-        self.quotas = Quotas(name, limits, node.clock)
+        self.journal = Journal(opened, clock, lambda error: node.failed(self, error))
+        self.quotas = Quotas(name, limits, clock)
         self.clients: dict[int, Client] = {}
         self.refusal = ""  # why nothing more can be stored, if so
         self.crashed = False
@@ -73,8 +74,8 @@ class Namespace:
         self.sessions = Sessions(self)
         self.receivers = Receivers(self)
 
-    def load(self) -> None:
-        """Nothing is delivered or expired until a later turn, when all of it is there."""
+    def load(self) -> Iterator[None]:
+        """Yields between short steps. Its clock must run nothing until all of them are done."""
         journal = self.journal
         check_format(journal, f"namespace {self.name!r}")
         self.crashed = journal.get(RUNNING_KEY) is not None
@@ -87,12 +88,13 @@ class Namespace:
         for id in self._spans:
             if id >> INDEX_BITS & 1:
                 journal.change(DeleteLog(id))
-        self.queues.load()
+        yield from self.queues.load()
         self.sessions.load()
         self.streams.load()
-        self.topics.load()
-        self.exchanges.load()
+        yield from self.topics.load()
+        yield from self.exchanges.load()
         self.shared_groups.load()
+        yield
         self.groups.load()
         self._spans = {}
 

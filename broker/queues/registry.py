@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Final
 
 from broker import keys
@@ -29,13 +30,14 @@ class Queues:
         self.by_name: dict[str, Queue] = {}
         self.by_id: dict[int, Queue] = {}  # the private ones too
 
-    def load(self) -> None:
+    def load(self) -> Iterator[None]:
         for _, value in self.space.journal.load(keys.under(KIND)):
             stored = keys.unpack(value, StoredQueue)
             queue = self._add(stored.name, stored.id, stored.definition, True)
             queue.author = stored.author
             self.by_name[queue.name] = queue
             queue.load()
+            yield
 
     def close(self) -> None:
         for queue in list(self.by_id.values()):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Final
 
 from broker import keys
@@ -41,7 +41,7 @@ class Exchanges:
             make = MeshExchange if type == "topic" else TYPES[type]
             self.by_name[name] = make(space, name, 0, ExchangeDefinition(type))
 
-    def load(self) -> None:
+    def load(self) -> Iterator[None]:
         """After the queues and topics, which bindings lead to."""
         space = self.space
         for _, value in space.journal.load(keys.under(KIND)):
@@ -62,6 +62,7 @@ class Exchanges:
             binding = Binding(target, exchange.pattern(record.key), record.author, record.protocol)
             binding.arguments, binding.id = record.arguments, keys.number_at(key)
             self._link(exchange, binding)
+            yield
 
     def close(self) -> None:
         for exchange in self.by_name.values():

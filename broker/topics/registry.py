@@ -56,11 +56,12 @@ class Topics:
     def __iter__(self) -> Iterator[Topic]:
         return iter(self.by_name.values())
 
-    def load(self) -> None:
+    def load(self) -> Iterator[None]:
         """After the queues and sessions, for which feeds may keep positions."""
         journal = self.space.journal
         for _, value in journal.load(keys.under(KIND)):
             self._add(keys.unpack(value, StoredTopic))
+            yield
         for partition, _, value in self._records(feed.KIND):
             partition.feed.restore(value)
         for partition, _, value in self._records(compaction.KEY):

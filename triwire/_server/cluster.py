@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import os
 import socket
 import ssl
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 from ipaddress import ip_address
 from typing import Final
@@ -24,8 +25,11 @@ from triwire._server.endpoint import BACKLOG, Connect, Endpoint
 from triwire._server.keys import SetupError
 from triwire._server.settings import ServerSettings
 
+log = logging.getLogger("triwire.cluster")
+
 CERTIFICATE: Final = "link-certificate"
-ON_EVERY_MACHINE: Final = ("127.0.0.1", "::1", "localhost", "0.0.0.0", "::")
+LOOPBACK: Final = ("127.0.0.1", "::1", "localhost")
+ON_EVERY_MACHINE: Final = (*LOOPBACK, "0.0.0.0", "::")
 # The certificate is the cluster's own and trusts only itself, so it is valid whatever the date.
 VALID: Final = (datetime(2000, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC))
 
@@ -55,7 +59,7 @@ async def join(
     assert isinstance(store, PostgresStore) and cluster is not None
     pem = store.secret(CERTIFICATE, _make_certificate)
     RELAYS.tls = _context(ssl.PROTOCOL_TLS_CLIENT, pem)
-    host = settings.link_host or store.own_address()
+    host = settings.link_host or own_address(settings.host, store.own_address())
     try:
         server = await asyncio.get_running_loop().create_server(
             lambda: Arrival(node, adapters),
@@ -80,6 +84,24 @@ async def join(
         over = asyncio.Event()
         wait(node.shards(), over.set)
         await over.wait()
+
+
+def own_address(listening: str, towards_database: str) -> str:
+    """An address at which other nodes can reach this one, given its `host` setting.
+
+    The one from which it reaches the database will do, unless that is a pooler on this machine.
+    """
+    if not ip_address(towards_database).is_loopback or listening in LOOPBACK:
+        return towards_database
+    with suppress(OSError):
+        name = socket.gethostname() if listening in ON_EVERY_MACHINE else listening
+        for *_, (address, *_) in socket.getaddrinfo(name, None, type=socket.SOCK_STREAM):
+            if not (ip_address(address).is_loopback or ip_address(address).is_link_local):
+                return str(address)
+    log.warning(
+        "nodes on other machines cannot reach this one at %s; set link_host", towards_database
+    )
+    return towards_database
 
 
 def _told(endpoint: Endpoint, link_host: str) -> tuple[str, int]:

@@ -25,7 +25,7 @@ class ServerSettings:
     store: str = setting("", "The postgresql:// URL of a cluster to be a node of.", secret=True)
     node_name: str = setting("", "This node's name in a cluster. By default, host:AMQP port.")
     link_host: str = setting(
-        "", "The address that other nodes relay to. By default, the one that the database sees."
+        "", "The address that other nodes relay to. By default, the one facing the database."
     )
     link_port: int = setting(0, "The port that they relay to. 0 takes a free one.", most=LAST_PORT)
     lease_ms: int = setting(

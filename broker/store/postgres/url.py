@@ -84,7 +84,7 @@ def parse(url: str) -> Target:
     fallback_name = given.pop("fallback_application_name", "triwire")
     name = unquote(given.pop("application_name", fallback_name))
     options = _socket_options(given)
-    files = {each: unquote(given[each]) for each in _FILES if each in given}
+    files: dict[str, str] = {each: unquote(given[each]) for each in _FILES if each in given}
 
     login = parts["login"].replace("@", "%40") + "@" if parts["login"] else ""
     query = "&".join(f"{quote(each)}={value}" for each, value in given.items())
