@@ -55,5 +55,12 @@ class Unavailable(BrokerError):
     """The broker cannot serve now; trying again later may work."""
 
 
+class Busy(Unavailable):
+    """The node is short of something that a newcomer needs. `name` is the limit that it reached."""
+
+    def __init__(self, limit: str, why: str) -> None:
+        super().__init__(f"the broker is busy: {why} ({limit}); try again later", "limit", limit)
+
+
 def missing(kind: str, name: str) -> NotFound:
     return NotFound(f"no {kind} {name!r}", kind, name)

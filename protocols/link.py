@@ -12,10 +12,12 @@ from broker.clock import TURN_MS
 from broker.cluster import Elsewhere
 from broker.delivery.consumer import Gate
 from broker.errors import BrokerError, LoginFailed, Unavailable
-from protocols.listener import Listener, endpoint, keep_tls_in_step
+from protocols.busy import BusyAnswer, BusyConversation
+from protocols.listener import Listener, Slot, endpoint
 from protocols.relay import PASSAGE, RELAYS, Passage, passage_of
 
 if TYPE_CHECKING:
+    from broker.access.hashing import Attempt
     from broker.access.user import User
     from broker.client import Client
     from broker.clock import Timer
@@ -35,6 +37,8 @@ STRIDE_BYTES: Final = 4 * 1024
 TURN: Final = "other clients' turn"
 # How long a closing socket may take to accept its last bytes, or a lost one's to be handled.
 LINGER_MS: Final = 10_000
+# So much is read behind a login that waits for its turn, to notice if the client leaves.
+BEHIND_LOGIN_BYTES: Final = 4 * 1024
 
 
 class Conversation(Protocol):
@@ -81,12 +85,17 @@ _outbox: Final = Outbox()
 
 class Link(asyncio.Protocol):
     def __init__(
-        self, node: Node, listener: Listener, converse: Callable[[Link], Conversation]
+        self,
+        node: Node,
+        listener: Listener,
+        converse: Callable[[Link], Conversation],
+        busy_answer: BusyAnswer | None = None,
     ) -> None:
         self.node = node
         self.listener = listener
         self.gate = Gate()  # give it to this connection's consumers
         self.client: Client | None = None
+        self.attempt: Attempt | None = None  # its password login, which is cancelled if it leaves
         self.peer: tuple[str, int] = ("", 0)
         self.local: tuple[str, int] = ("", 0)
         self.needed = 0
@@ -99,6 +108,8 @@ class Link(asyncio.Protocol):
         self._successor: asyncio.Protocol | None = None  # has the socket, once it is relayed
         self._muted = False
         self._converse = converse
+        self._busy_answer = busy_answer
+        self._slot: Slot | None = None
         self._conversation: Conversation | None = None
         self._transport: asyncio.Transport | None = None
         self._timer: Timer | None = None
@@ -151,7 +162,13 @@ class Link(asyncio.Protocol):
 
     def logged_in(self) -> None:
         """End the time limit on logging in, as `admit` does."""
+        self.attempt = None
         self._set_timer(None)
+
+    def await_login(self, reason: str, unread: int) -> None:
+        """Pause for `attempt`. If others are ahead of it, read on, to see the client leave."""
+        self.pause(reason)
+        self._read(self.attempt is not None and self.attempt.queued and unread < BEHIND_LOGIN_BYTES)
 
     def relay(
         self, to: Elsewhere, unread: bytes, user: str = "", expires: int | None = None
@@ -208,7 +225,7 @@ class Link(asyncio.Protocol):
         """Stop reading until `resume` is given every reason that this was."""
         if reason not in self._pauses:
             self._pauses.append(reason)
-            self._read(False)
+        self._read(False)
 
     def resume(self, reason: str) -> None:
         """Read again, once the bytes that `receive` left have been offered to it in a new turn."""
@@ -246,6 +263,8 @@ class Link(asyncio.Protocol):
         self.closing = True
         self.gate.open = False
         self._unread.clear()
+        if self.attempt is not None:
+            self.attempt.cancel()
         if self._transport is not None:
             self._transport.close()
             self._set_timer(self.node.clock.after(LINGER_MS, self._transport.abort))
@@ -260,21 +279,24 @@ class Link(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._transport.set_write_buffer_limits(WRITE_BYTES)
-        keep_tls_in_step(transport)
-        self.peer = endpoint(transport.get_extra_info("peername"))
+        slot = self._slot = self.listener.admit(self.node, transport)
+        self.peer = slot.peer
         self.local = endpoint(transport.get_extra_info("sockname"))
-        self.node.sockets += 1
         self.passage = transport.get_extra_info(PASSAGE)
-        self._muted = self.passage is not None and self.passage.replayed
-        if self.listener.admits(self.node, self.peer):
+        if slot.served:
+            self._muted = self.passage is not None and self.passage.replayed
             self._conversation = self._converse(self)
-            self._set_timer(self.node.clock.after(self.node.settings.login_timeout_ms, self._late))
+        elif slot.busy is not None and self._busy_answer is not None:
+            self._conversation = BusyConversation(self, self._busy_answer, slot.busy)
         else:
             self.close()
+            return
+        self._set_timer(self.node.clock.after(slot.timeout_ms, self._late))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._transport = None
-        self.node.sockets -= 1
+        if self._slot is not None:
+            self._slot.release()
         # TLS and WebSockets end without waiting to be read again, so some bytes may be unhandled.
         if self.unanswered and self._pauses and not self.closing:
             self._set_timer(self.node.clock.after(LINGER_MS, self.close))
@@ -404,8 +426,13 @@ class Link(asyncio.Protocol):
             self.node.clock.after(wait_ms, lambda: self.resume("rate"))
 
     def _late(self) -> None:
-        limit = self.node.settings.login_timeout_ms
-        self.dismiss(LoginFailed(f"no login within {limit} ms (login_timeout_ms)"))
+        """A client is not blamed for its wait for the hash, and has the whole time after it."""
+        limit, attempt = self.node.settings.login_timeout_ms, self.attempt
+        if attempt is not None and (attempt.pending or attempt.waited):
+            self.attempt = attempt if attempt.pending else None
+            self._set_timer(self.node.clock.after(limit, self._late))
+        else:
+            self.dismiss(LoginFailed(f"no login within {limit} ms (login_timeout_ms)"))
 
     def _set_timer(self, timer: Timer | None) -> None:
         if self._timer is not None:

@@ -2,15 +2,45 @@
 
 from __future__ import annotations
 
-import logging
+import asyncio
 from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final
+
+from broker.errors import BrokerError, Busy, Denied, Unavailable
 
 if TYPE_CHECKING:
     from broker.node import Node
 
-log = logging.getLogger("triwire.link")
+# A client that is to be told "busy" must speak first, and holds a file descriptor until it does.
+BUSY_WAIT_MS: Final = 2000
+
+
+class Slot:
+    """A socket's place in the node's counts, from `Listener.admit` until `release`."""
+
+    def __init__(self, node: Node, peer: tuple[str, int], refusal: BrokerError | None) -> None:
+        self.peer = peer
+        self.served = refusal is None
+        # A socket that is neither served nor to be told this is closed at once.
+        self.busy = refusal if isinstance(refusal, Busy) else None
+        self.timeout_ms = node.settings.login_timeout_ms  # for it to log in, or to be told
+        if not self.served:
+            self.timeout_ms = min(self.timeout_ms, BUSY_WAIT_MS)
+        self._node = node
+        self._held = True
+        self._count(1)
+
+    def release(self) -> None:
+        if self._held:
+            self._held = False
+            self._count(-1)
+
+    def _count(self, change: int) -> None:
+        if self.served:
+            self._node.sockets += change
+        else:
+            self._node.logins.admission.refusing += change
 
 
 @dataclass(frozen=True)
@@ -26,18 +56,20 @@ class Listener:
     allowed: tuple[IPv4Network | IPv6Network, ...] = ()  # empty allows every address
     namespace: str | None = None  # the one that a WebSocket's URL asked for
 
-    def admits(self, node: Node, peer: tuple[str, int]) -> bool:
-        """Whether to serve a new socket, which `node.sockets` counts already. If not, logs why."""
-        if not peer[0]:
-            return False  # it has hung up already, as a load balancer's check does
-        if not self.allows(peer[0]):
-            why = "the listener does not allow its address"
-        elif node.sockets > node.settings.max_connections:
-            why = "the node has max_connections already"
+    def admit(self, node: Node, transport: asyncio.BaseTransport) -> Slot:
+        """Count a new socket, and decide whether it is served. A refusal is logged."""
+        keep_tls_in_step(transport)
+        peer = endpoint(transport.get_extra_info("peername"))
+        refusal: BrokerError | None
+        if not peer[0]:  # as after a load balancer's check
+            return Slot(node, peer, Unavailable("the client has hung up already"))
+        if self.allows(peer[0]):
+            refusal = node.logins.admission.shortage()
         else:
-            return True
-        log.warning("%s client %s:%d refused: %s", self.protocol, *peer, why)
-        return False
+            refusal = Denied("the listener does not allow its address", "limit", "allowed_cidrs")
+        if refusal is not None:
+            node.logins.admission.log_refusal(self.protocol, f"{peer[0]}:{peer[1]}", refusal)
+        return Slot(node, peer, refusal)
 
     def allows(self, host: str) -> bool:
         if not self.allowed:

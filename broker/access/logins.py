@@ -5,17 +5,20 @@ from __future__ import annotations
 import hmac
 import secrets
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Final, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Final
 
 import msgspec
 
 from broker.access import passwords
+from broker.access.admission import Admission
 from broker.access.audit import audit
+from broker.access.hashing import Attempt, HashQueue
+from broker.access.hashing import Origin as Origin
 from broker.access.passwords import Verifier
 from broker.access.user import User
-from broker.errors import LoginFailed
+from broker.errors import BrokerError, Busy, LoginFailed
 from broker.setting import MINUTE
 
 if TYPE_CHECKING:
@@ -29,18 +32,6 @@ HASHES_AT_ONCE: Final = 2
 _TOKEN_HEADER: Final = b'{"alg":"HS256","typ":"JWT"}'
 
 
-class Origin(NamedTuple):
-    protocol: str
-    host: str
-
-
-class Attempt(NamedTuple):
-    origin: Origin
-    name: str
-    password: bytes
-    done: Callable[[User | LoginFailed], None]
-
-
 class Claims(msgspec.Struct):
     sub: str
     exp: int  # Unix seconds, as is `iat`
@@ -50,15 +41,16 @@ class Claims(msgspec.Struct):
 
 class Logins:
     def __init__(self, node: Node) -> None:
+        self.admission = Admission(node)
         self._node = node
         self._users = node.users
         self._minute = 0
         self._failures: dict[tuple[str, str | None], int] = {}  # this minute's, by host and name
         self._audited: set[tuple[Origin, str, str]] = set()
         # A keyed digest of each user's last good password, so that a repeat needs no slow hash.
-        self._known: dict[str, bytes] = {}
+        self._known: dict[str, tuple[Verifier, bytes]] = {}
         self._pepper = secrets.token_bytes(32)
-        self._waiting: deque[Attempt] = deque()
+        self._waiting = HashQueue(node.settings.max_waiting_logins)
         self._hashing = 0
 
     def stranger(self, anonymous_user: str | None = None, required: bool = False) -> User:
@@ -71,21 +63,18 @@ class Logins:
         return user
 
     def password(
-        self, origin: Origin, name: str, password: bytes, done: Callable[[User | LoginFailed], None]
-    ) -> None:
-        """Calls `done` at once or later. While the broker is open, only guest/guest succeeds."""
-        if self._users.open and (name, password) == (GUEST, GUEST.encode()):
-            done(self._users.anonymous)
-            return
+        self, origin: Origin, name: str, password: bytes, done: Callable[[User | BrokerError], None]
+    ) -> Attempt:
+        """Calls `done` at once or later, with the user, `LoginFailed` or `Busy`.
+
+        Cancel the attempt if its client leaves. While the broker is open, only guest/guest works.
+        """
         attempt = Attempt(origin, name[:256], password, done)
-        if self._settled_unhashed(attempt):
-            return
-        limit = self._node.settings.max_waiting_logins
-        if len(self._waiting) >= limit:
-            done(LoginFailed(f"{limit} logins are waiting (max_waiting_logins); try again"))
-        else:
-            self._waiting.append(attempt)
-            self._hash_next()
+        if self._users.open and (name, password) == (GUEST, GUEST.encode()):
+            attempt.answer(self._users.anonymous)
+        elif not self._settled_unhashed(attempt):
+            self._enqueue(attempt)
+        return attempt
 
     def verifier(self, name: str, digest: str) -> Verifier:
         """For SCRAM. An unknown user gets a steady false one, so that names cannot be probed."""
@@ -138,9 +127,7 @@ class Logins:
             raise LoginFailed(f"over {limit} failed logins this minute (max_failed_logins); wait")
         user = self._users.by_name.get(name)
         if user is None or not proved:
-            for counted in (origin.host, name), (origin.host, None):
-                self._failures[counted] = self._failures.get(counted, 0) + 1
-            audit("login failed", name=name, method=method, **origin._asdict())
+            self._fail(origin, method, name)
             raise LoginFailed(f"the {method} is wrong or has expired, or there is no such user")
         # HTTP logs in with every request; once a minute says as much.
         if (origin, method, name) not in self._audited:
@@ -148,37 +135,79 @@ class Logins:
             audit("login", name=name, method=method, **origin._asdict())
         return user
 
+    def _fail(self, origin: Origin, method: str, name: str) -> None:
+        for counted in (origin.host, name), (origin.host, None):
+            self._failures[counted] = self._failures.get(counted, 0) + 1
+        audit("login failed", name=name, method=method, **origin._asdict())
+
     def _settled_unhashed(self, attempt: Attempt) -> bool:
         """Answer an attempt that needs no slow hash, and say whether it was one."""
-        origin, name, password, _ = attempt
-        hopeless = self._users.open or len(password) > passwords.MAX_BYTES
-        if hopeless or self._locked_out(origin, name):
-            self._settle(attempt, False)
-        elif hmac.compare_digest(self._known.get(name, b""), self._digest(attempt)):
-            self._settle(attempt, True)
-        else:
+        verdict = self._verdict_unhashed(attempt)
+        if verdict is not None:
+            self._settle(attempt, verdict)
+        return verdict is not None
+
+    def _verdict_unhashed(self, attempt: Attempt) -> bool | None:
+        """Whether the password is right, or None if only the slow hash can tell."""
+        hopeless = self._users.open or len(attempt.password) > passwords.MAX_BYTES
+        if hopeless or self._locked_out(attempt.origin, attempt.name):
             return False
-        return True
+        known = self._known_password(attempt.name)
+        return True if hmac.compare_digest(known, self._digest(attempt)) else None
+
+    def _known_password(self, name: str) -> bytes:
+        """The digest of a user's present password, or nothing until that has been proved."""
+        verifier, digest = self._known.get(name, (None, b""))
+        return digest if verifier == self.verifier(name, "sha256") else b""
+
+    def _enqueue(self, attempt: Attempt) -> None:
+        if self._known_password(attempt.name):
+            # The right one would have been answered at once, so a guesser need not wait to know.
+            attempt.on_abandon = partial(self._fail, attempt.origin, "password", attempt.name)
+        user = self._users.by_name.get(attempt.name)
+        if self._waiting.add(attempt, user is not None and user.admin):
+            self._hash_next()
+            attempt.waited = attempt.queued
+            return
+        if attempt.on_abandon is not None:
+            attempt.on_abandon()
+        limit = self._node.settings.max_waiting_logins
+        error = Busy("max_waiting_logins", f"{limit} passwords are waiting to be checked")
+        self.admission.log_refusal(attempt.origin.protocol, attempt.origin.host, error)
+        attempt.answer(error)
 
     def _hash_next(self) -> None:
-        while self._waiting and self._hashing < HASHES_AT_ONCE:
-            attempt = self._waiting.popleft()
-            # While it waited, its address may have been locked out or its password become known.
-            if not self._settled_unhashed(attempt):
+        while self._hashing < HASHES_AT_ONCE and (attempt := self._waiting.take()):
+            self._hashing += 1
+            if self._verdict_unhashed(attempt) is None:
                 self._hash(attempt)
+            else:
+                # While it waited, its address was locked out or its password became known. So
+                # may those of thousands, which are answered a few in each turn.
+                self._node.clock.soon(partial(self._answer_unhashed, attempt))
+
+    def _answer_unhashed(self, attempt: Attempt) -> None:
+        try:
+            if attempt.pending and not self._settled_unhashed(attempt):
+                self._enqueue(attempt)
+        finally:
+            self._hashing -= 1
+            self._hash_next()
 
     def _hash(self, attempt: Attempt) -> None:
         def hashed(proved: bool) -> None:
-            self._hashing -= 1
-            clock.soon(self._hash_next)
-            proved = proved and self.verifier(attempt.name, "sha256") == verifier
-            if proved:
-                self._known[attempt.name] = self._digest(attempt)
-            self._settle(attempt, proved)
+            try:
+                proved = proved and self.verifier(attempt.name, "sha256") == verifier
+                if proved:
+                    self._known[attempt.name] = verifier, self._digest(attempt)
+                self._settle(attempt, proved)
+            finally:
+                self._hashing -= 1
+                self._hash_next()
 
-        clock, verifier = self._node.clock, self.verifier(attempt.name, "sha256")
-        self._hashing += 1
-        clock.aside(lambda: passwords.verify("sha256", verifier, attempt.password), hashed)
+        verifier = self.verifier(attempt.name, "sha256")
+        work = partial(passwords.verify, "sha256", verifier, attempt.password)
+        self._node.clock.aside(work, hashed)
 
     def _digest(self, attempt: Attempt) -> bytes:
         stored_key = self.verifier(attempt.name, "sha256").stored_key
@@ -188,9 +217,9 @@ class Logins:
         try:
             user = self.conclude(attempt.origin, "password", attempt.name, proved)
         except LoginFailed as error:
-            attempt.done(error)
+            attempt.answer(error)
         else:
-            attempt.done(user)
+            attempt.answer(user)
 
     def _locked_out(self, origin: Origin, name: str) -> bool:
         now = self._node.clock.now()

@@ -352,7 +352,7 @@ def test_waiting_logins(besiege):
             each.send(each.connect_packet("", login=(f"user{number}", "Wrong-123")))
         reasons = [each.expect(mqtt.CONNACK).properties["reason_string"] for each in crowd]
 
-    assert any("max_waiting_logins" in reason for reason in reasons)
+    assert any("busy" in reason and "max_waiting_logins" in reason for reason in reasons)
     assert Http(server, "admin").get("/v1/whoami")["admin"]
 
 

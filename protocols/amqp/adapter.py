@@ -9,6 +9,7 @@ from broker.node import Node
 from protocols.amqp import translation
 from protocols.amqp.connection import Connection
 from protocols.amqp.direct_replies import DirectReplies
+from protocols.amqp.handshake import busy_answer
 from protocols.amqp.settings import AmqpSettings
 from protocols.link import Link
 from protocols.listener import Listener
@@ -27,7 +28,7 @@ class AmqpAdapter:
         self._direct_replies = DirectReplies()
 
     def connection(self, listener: Listener) -> asyncio.Protocol:
-        return Link(self._node, listener, self._converse)
+        return Link(self._node, listener, self._converse, busy_answer)
 
     def _converse(self, link: Link) -> Connection:
         return Connection(link, self._settings, self._direct_replies, self._version)

@@ -1,7 +1,7 @@
 """One AMQP connection: cuts its bytes into frames, and gives each to its channel.
 
 GREETING -> SERVING    the protocol header arrives; the handshake, then channels, are served
-SERVING <-> WAITING    a password is being checked, and nothing more is read
+SERVING <-> WAITING    a password is being checked, and no further frame is handled
 SERVING  -> FAILING    the broker has sent connection.close, and waits for close-ok
 any      -> ENDED      the client has sent connection.close, or the socket has closed
 """
@@ -207,7 +207,7 @@ class Connection:
                 break
             at = stop + 1
         if self._state is State.WAITING:
-            self.await_answer()
+            link.await_login(ANSWER, size - at)
         return at
 
     def _receive_other(self, kind: int, number: int, payload: bytes) -> None:

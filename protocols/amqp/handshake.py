@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Final
 
 from broker.access.logins import GUEST, Origin
 from broker.access.user import User
-from broker.errors import BrokerError, Denied, LoginFailed, NotFound, Unavailable
+from broker.errors import BrokerError, Busy, Denied, LoginFailed, NotFound, Unavailable
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.engine import Method
-from protocols.amqp.codec.frames import SMALLEST_FRAME_MAX, method_frame
+from protocols.amqp.codec.frames import PROTOCOL_HEADER, SMALLEST_FRAME_MAX, method_frame
 from protocols.amqp.codec.tables import Table, split_table
 from protocols.amqp.refusals import Code, Refusal
 
@@ -106,9 +106,11 @@ class Handshake:
         return ["PLAIN", "AMQPLAIN", *(["EXTERNAL"] if certified else []), "ANONYMOUS"]
 
     def _start(self, start: m.ConnectionStartOk) -> None:
-        def checked(outcome: User | LoginFailed) -> None:
+        def checked(outcome: User | BrokerError) -> None:
             if isinstance(outcome, User):
                 self._offer_tuning(outcome)
+            elif isinstance(outcome, Busy):  # which the core has logged, at a bounded rate
+                self._link.dismiss(outcome)
             else:
                 words = f"Login was refused using authentication mechanism {start.mechanism}"
                 self._connection.fail(Refusal(Code.ACCESS_REFUSED, f"{words}: {outcome}"))
@@ -136,14 +138,14 @@ class Handshake:
         return welcome and GUEST not in users.by_name and name == GUEST and password == b"guest"
 
     def _check_password(
-        self, name: str, password: bytes, done: Callable[[User | LoginFailed], None]
+        self, name: str, password: bytes, done: Callable[[User | BrokerError], None]
     ) -> None:
-        def checked(outcome: User | LoginFailed) -> None:
+        def checked(outcome: User | BrokerError) -> None:
             if self._connection.proceed():
                 done(outcome)
 
         self._connection.suspend()
-        self._link.node.logins.password(self._origin, name, password, checked)
+        self._link.attempt = self._link.node.logins.password(self._origin, name, password, checked)
 
     def _offer_tuning(self, user: User) -> None:
         settings = self._connection.settings
@@ -179,6 +181,14 @@ class Handshake:
         self._connection.opened(client, self._heartbeat_s * 1000)
         self._connection.send(m.ConnectionOpenOk())
         del self._connection  # which keeps this, and would not be freed when it ends
+
+
+def busy_answer(data: bytes, error: Busy) -> bytes | None:
+    """A close in place of connection.start: any later, clients would suspect their password."""
+    if len(data) < len(PROTOCOL_HEADER):
+        return None
+    refusal = Refusal(Code.CONNECTION_FORCED, str(error))
+    return method_frame(0, m.ConnectionClose(refusal.code, refusal.text))
 
 
 def _credentials(mechanism: str, response: bytes) -> tuple[str, bytes]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from broker.access.logins import Origin
 from broker.access.user import User
-from broker.errors import LoginFailed
+from broker.errors import BrokerError, LoginFailed
 from broker.routing.mesh import HTTP
 from protocols.http.signatures import ALGORITHM, Signature
 from protocols.link import common_name
@@ -48,10 +48,16 @@ async def _by_password(service: Service, origin: Origin, credentials: str) -> Us
         name = spelt.decode()
     except ValueError:
         raise LoginFailed("Basic credentials must be `name:password` in base64") from None
-    outcome: User | LoginFailed = await service.waits.answer(
-        lambda done: service.node.logins.password(origin, name, password, done), lambda: None
-    )
-    if isinstance(outcome, LoginFailed):
+    logins, attempts = service.node.logins, []
+    try:
+        outcome: User | BrokerError = await service.waits.answer(
+            lambda done: attempts.append(logins.password(origin, name, password, done)),
+            lambda: None,
+        )
+    finally:
+        for attempt in attempts:
+            attempt.cancel()  # aiohttp cancels the request of a client that has left
+    if isinstance(outcome, BrokerError):
         raise outcome
     return outcome
 

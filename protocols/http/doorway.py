@@ -6,8 +6,7 @@ import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
-from protocols.http.probes import plain_answer, plain_probe
-from protocols.listener import endpoint, keep_tls_in_step
+from protocols.http.probes import busy_answer, plain_answer, plain_probe
 
 if TYPE_CHECKING:
     from protocols.http.adapter import HttpAdapter
@@ -21,8 +20,8 @@ class Doorway(asyncio.Protocol):
         self.host = ""  # the peer's address
         self._adapter = adapter
         self._node = adapter.node
-        self._counted = False
         self._early = b""  # what arrived before aiohttp was there, or beyond the ration
+        self._refused = False
         self._ration = 0
         self._overdrawn: Callable[[], object] | None = None  # set while there is a ration
         self._handler: asyncio.Protocol | None = None
@@ -30,14 +29,11 @@ class Doorway(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         node = self._node
         self.transport = cast(asyncio.Transport, transport)
-        keep_tls_in_step(transport)
-        peer = endpoint(transport.get_extra_info("peername"))
-        self.host = peer[0]
-        self._deadline = node.clock.after(node.settings.login_timeout_ms, self.transport.abort)
+        slot = self._slot = self.listener.admit(node, transport)
+        self.host = slot.peer[0]
+        self._deadline = node.clock.after(slot.timeout_ms, self.transport.abort)
         self._adapter.doorways.add(self)
-        self._counted = True
-        node.sockets += 1
-        if not self.listener.admits(node, peer):
+        if not slot.served and slot.busy is None:
             self.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -57,8 +53,7 @@ class Doorway(asyncio.Protocol):
             self._ration -= len(data)
             self._handler.data_received(data)
         elif not self.transport.is_closing() and not self._answer_probe(data):
-            self._hold(data)
-            self._adapter.site().add_done_callback(self._hand_over)
+            self._begin(data)
 
     def pause_writing(self) -> None:
         if self._handler is not None:
@@ -82,14 +77,24 @@ class Doorway(asyncio.Protocol):
 
     def uncount(self) -> None:
         """Stop counting towards `max_connections`, as when a WebSocket's link takes that over."""
-        self._node.sockets -= self._counted
-        self._counted = False
+        self._slot.release()
 
     def close(self) -> None:
         self.transport.close()
 
+    def _begin(self, data: bytes) -> None:
+        if self._slot.busy is None:
+            self._hold(data)
+            self._adapter.site().add_done_callback(self._hand_over)
+        elif not self._refused:
+            self._refused = True
+            self.transport.write(busy_answer(self._slot.busy, head_only=data.startswith(b"HEAD ")))
+            # If the rest of a request met a closed socket, its client would miss the answer.
+            if data.startswith((b"GET ", b"HEAD ")) and data.endswith(b"\r\n\r\n"):
+                self.close()
+
     def _answer_probe(self, data: bytes) -> bool:
-        asked = plain_probe(data)
+        asked = None if self._refused else plain_probe(data)
         if asked is None or not self._adapter.origins.answers_to(self.listener, asked[1]):
             return False
         self.transport.write(plain_answer(self._node, asked[0]))

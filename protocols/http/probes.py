@@ -1,4 +1,4 @@
-"""The health probes. They need no login, and a plain one is answered without aiohttp."""
+"""The answers that need no login and no aiohttp: the health probes, and "busy"."""
 
 from __future__ import annotations
 
@@ -6,7 +6,12 @@ import re
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Final
 
+from msgspec import json
+
+from protocols.http.problems import MEDIA_TYPE, RETRY_SOON, problem_of
+
 if TYPE_CHECKING:
+    from broker.errors import Busy
     from broker.node import Node
 
 PROBES: Final = ("/healthz", "/readyz")
@@ -32,8 +37,23 @@ def plain_probe(data: bytes) -> tuple[str, str] | None:
 
 def plain_answer(node: Node, path: str) -> bytes:
     status, body = probe(node, path)
-    head = (
-        f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Type: application/json\r\n"
-        f"Content-Length: {len(body)}\r\nCache-Control: no-store\r\nConnection: close\r\n\r\n"
+    return _head(status, {"Content-Type": "application/json"}, body) + body
+
+
+def busy_answer(error: Busy, head_only: bool) -> bytes:
+    """The answer to any other request on a socket that the node has no room for."""
+    problem = problem_of(error)
+    body = json.encode(problem)
+    head = _head(HTTPStatus(problem.status), {"Content-Type": MEDIA_TYPE, **RETRY_SOON}, body)
+    return head if head_only else head + body
+
+
+def _head(status: HTTPStatus, headers: dict[str, str], body: bytes) -> bytes:
+    lines = (
+        f"HTTP/1.1 {status.value} {status.phrase}",
+        *(f"{name}: {value}" for name, value in headers.items()),
+        f"Content-Length: {len(body)}",
+        "Cache-Control: no-store",
+        "Connection: close",
     )
-    return head.encode() + body
+    return "\r\n".join([*lines, "", ""]).encode()

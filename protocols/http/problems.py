@@ -13,6 +13,7 @@ from broker import errors
 from broker.errors import BrokerError, Invalid
 
 MEDIA_TYPE: Final = "application/problem+json"
+RETRY_SOON: Final = {"Retry-After": "1"}  # goes with `Busy`
 # An `Invalid` of this kind names the field at fault.
 FIELD: Final = "setting"
 

@@ -15,7 +15,7 @@ from msgspec import json
 
 from broker.access.audit import audit
 from broker.cluster import Elsewhere
-from broker.errors import BrokerError, LoginFailed
+from broker.errors import BrokerError, Busy, LoginFailed
 from protocols.http import openapi, problems
 from protocols.http.assets import CONTENT_SECURITY_POLICY, console_files
 from protocols.http.authentication import authenticate
@@ -178,6 +178,8 @@ def _refusal(request: Request, error: BrokerError) -> web.Response:
     response = _response(json.encode(problem), problems.MEDIA_TYPE, problem.status)
     if isinstance(error, Refusal):
         response.headers.update(error.headers)
+    elif isinstance(error, Busy):
+        response.headers.update(problems.RETRY_SOON)
     elif isinstance(error, LoginFailed):
         # A Basic challenge would make a browser put its own dialog over the console's.
         scheme = "Bearer" if request.header("X-Requested-With") else "Basic"

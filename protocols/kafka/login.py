@@ -83,7 +83,7 @@ class Login:
     def take(self, token: bytes, done: Done) -> None:
         if self._exchange is None:
             raise Refused(Code.ILLEGAL_SASL_STATE, "SaslAuthenticate must follow a SaslHandshake")
-        self._exchange.take(token, done)
+        self._link.attempt = self._exchange.take(token, done)
 
     def settle(self, user: User, expires_at: int | None, client_id: str) -> None:
         """End the exchange with what it has proved."""

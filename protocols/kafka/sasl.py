@@ -12,9 +12,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final, NamedTuple, Protocol
 
+from broker.access.hashing import Attempt
 from broker.access.logins import Logins, Origin
 from broker.access.user import User
-from broker.errors import LoginFailed
+from broker.errors import BrokerError, LoginFailed
 
 # RFC 5801: no channel binding, then the identity to act as, if any.
 _GS2: Final = rb"(?P<header>[ny],(?:a=(?P<acting>[^,]*))?,)"
@@ -34,12 +35,12 @@ class Step(NamedTuple):
     expires_at: int | None = None
 
 
-Done = Callable[[Step | LoginFailed], None]
+Done = Callable[[Step | BrokerError], None]
 
 
 class Exchange(Protocol):
-    def take(self, token: bytes, done: Done) -> None:
-        """Call `done` at once or later, or raise `LoginFailed`."""
+    def take(self, token: bytes, done: Done) -> Attempt | None:
+        """Call `done`, or raise `LoginFailed`. If an attempt is returned, `done` may come later."""
 
 
 class Plain:
@@ -49,14 +50,14 @@ class Plain:
         self._logins = logins
         self._origin = origin
 
-    def take(self, token: bytes, done: Done) -> None:
-        def checked(outcome: User | LoginFailed) -> None:
-            done(outcome if isinstance(outcome, LoginFailed) else Step(b"", outcome))
+    def take(self, token: bytes, done: Done) -> Attempt:
+        def checked(outcome: User | BrokerError) -> None:
+            done(outcome if isinstance(outcome, BrokerError) else Step(b"", outcome))
 
         parts = _parse(_PLAIN, token, "PLAIN")
         name = parts["name"].decode(errors="replace")
         _check_acting(parts["acting"].decode(errors="replace"), name)
-        self._logins.password(self._origin, name, parts["password"], checked)
+        return self._logins.password(self._origin, name, parts["password"], checked)
 
 
 class Bearer:

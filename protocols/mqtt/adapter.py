@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from protocols.link import Link
 from protocols.mqtt.connection import Connection
 from protocols.mqtt.figures import Figures
+from protocols.mqtt.handshake import busy_answer
 
 if TYPE_CHECKING:
     from broker.namespace import Namespace
@@ -24,7 +25,7 @@ class MqttAdapter:
         self._figures: dict[str, Figures] = {}
 
     def connection(self, listener: Listener) -> asyncio.Protocol:
-        return Link(self.node, listener, lambda link: Connection(link, self))
+        return Link(self.node, listener, lambda link: Connection(link, self), busy_answer)
 
     def figures(self, space: Namespace) -> Figures:
         """A namespace's figures, which start afresh when it has been reloaded."""

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Final
 
 from broker.access.user import User
 from broker.alarm import Alarm
-from broker.errors import BrokerError, LoginFailed
+from broker.errors import BrokerError, Busy
 from broker.sessions.outbound import Verdict
 from broker.sessions.session import TakenOver
-from protocols.link import Link
+from protocols.link import BEHIND_LOGIN_BYTES, Link
 from protocols.mqtt.attendant import Attendant
 from protocols.mqtt.codec import kinds, reasons, requests
 from protocols.mqtt.codec.fields import Reader
 from protocols.mqtt.codec.reasons import ProtocolError, forbidden
 from protocols.mqtt.codec.replies import Dialect
-from protocols.mqtt.handshake import Handshake, largest_packet
+from protocols.mqtt.handshake import Handshake, largest_packet, publishes_ahead
 from protocols.mqtt.meter import Meter
 from protocols.mqtt.outlet import Outlet
 from protocols.mqtt.refusals import connack_code, disconnect_code
@@ -55,6 +55,8 @@ class Connection:
         self._meter.bytes_received += used
         if self._attendant is not None:
             self._attendant.inlet.flush()
+        elif self._logging_in:
+            self._await_login(data, used)
         return used
 
     def dismiss(self, error: BrokerError) -> None:
@@ -142,17 +144,25 @@ class Connection:
         handshake = Handshake(self._link, request, dialect, self._adapter.settings)
         self._logging_in = True
         handshake.log_in(partial(self._logged_in, handshake, dialect))
-        if self._logging_in:
+
+    def _await_login(self, data: bytes, used: int) -> None:
+        """A client may publish and hang up with no wait for answers, and is then still served."""
+        unread = len(data) - used
+        if unread < BEHIND_LOGIN_BYTES and not publishes_ahead(data, used):
+            self._link.await_login(_LOGGING_IN, unread)
+        else:
             self._link.pause(_LOGGING_IN)
 
-    def _logged_in(self, handshake: Handshake, dialect: Dialect, user: User | LoginFailed) -> None:
+    def _logged_in(self, handshake: Handshake, dialect: Dialect, user: User | BrokerError) -> None:
         self._logging_in = False
         if self._link.closing:
             return
         try:
-            if isinstance(user, LoginFailed):
+            if isinstance(user, BrokerError):
                 raise user
             self._admit(handshake, dialect, user)
+        except Busy as error:  # which the core has logged, at a bounded rate
+            self._link.dismiss(error)
         except BrokerError as error:
             self._hang_up(connack_code(error), str(error))
         self._link.resume(_LOGGING_IN)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Final
 
@@ -11,22 +12,56 @@ from broker.access.logins import Origin
 from broker.access.user import User
 from broker.delivery.policy import Policy
 from broker.envelope import MESH, Address
-from broker.errors import LoginFailed
+from broker.errors import BrokerError, Busy, LoginFailed
 from broker.routing.mesh import MQTT
 from broker.sessions.registry import Greeting
 from protocols.link import Link
 from protocols.mqtt.codec import properties as mqtt
 from protocols.mqtt.codec import reasons
-from protocols.mqtt.codec.kinds import V5, V31
+from protocols.mqtt.codec.fields import Reader
+from protocols.mqtt.codec.kinds import CONNECT, PUBLISH, V5, V31
 from protocols.mqtt.codec.reasons import ProtocolError
 from protocols.mqtt.codec.replies import LARGEST_PACKET, Dialect
-from protocols.mqtt.codec.requests import Connect
+from protocols.mqtt.codec.requests import Connect, read_protocol
 from protocols.mqtt.inlet import check_topic
+from protocols.mqtt.refusals import connack_code
 from protocols.mqtt.settings import MqttSettings
 from protocols.mqtt.translation import enclose, flags_of
 
 NEVER: Final = 0xFFFF_FFFF  # as a Session Expiry Interval
 MOST: Final = 0xFFFF  # as a Receive Maximum, which is its default
+# No CONNECT is shorter, and so many bytes of any reach its version.
+SHORTEST_CONNECT: Final = 14
+
+
+def busy_answer(data: bytes, error: Busy) -> bytes | None:
+    """The CONNACK that turns a client away, once its CONNECT has got as far as the version."""
+    if len(data) < SHORTEST_CONNECT:
+        return None
+    try:
+        _, start = _packet_at(data, 0)
+        version, _ = read_protocol(Reader(data, start, len(data)))
+    except ProtocolError:
+        return b""
+    refusal = Dialect(version).refusal(connack_code(error), str(error))
+    return refusal if data[0] & 0xF0 == CONNECT else b""
+
+
+def publishes_ahead(data: bytes, at: int) -> bool:
+    """Whether a PUBLISH is among the packets that a client sent without waiting for CONNACK."""
+    with suppress(ProtocolError):  # the last is unfinished
+        while at < len(data):
+            if data[at] & 0xF0 == PUBLISH:
+                return True
+            length, start = _packet_at(data, at)
+            at = start + length
+    return False
+
+
+def _packet_at(data: bytes, at: int) -> tuple[int, int]:
+    """The length of a packet's body, and where that starts."""
+    reader = Reader(data, at + 1, len(data))
+    return reader.varint(padded=True), reader.at
 
 
 def largest_packet(link: Link, settings: MqttSettings) -> int:
@@ -82,14 +117,15 @@ class Handshake:
         self._expiry = asked.number(mqtt.SESSION_EXPIRY, 0 if v5 or request.clean else NEVER)
         self.greeting = self._greet()
 
-    def log_in(self, done: Callable[[User | LoginFailed], None]) -> None:
+    def log_in(self, done: Callable[[User | BrokerError], None]) -> None:
         """A password comes before a certificate. An open broker asks for neither."""
         link, request = self._link, self._request
         logins, origin = link.node.logins, Origin(MQTT, link.peer[0])
         certified = link.certificate_name()
         offers_password = request.user and (request.password is not None or certified is None)
         if offers_password and not link.node.users.open:
-            logins.password(origin, request.user or "", request.password or b"", done)
+            name, password = request.user or "", request.password or b""
+            link.attempt = logins.password(origin, name, password, done)
             return
         try:
             user = link.stranger() if certified is None else logins.certificate(origin, certified)

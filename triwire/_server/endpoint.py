@@ -9,17 +9,19 @@ import socket
 from collections.abc import Callable
 from functools import partial
 from ipaddress import ip_address, ip_network
-from typing import Any, Final
+from typing import Any
 
+from broker.node import Node
 from protocols.listener import Listener
 from triwire._process import PROTOCOLS
 from triwire._server import tls
+from triwire._server.acceptor import BACKLOG as BACKLOG
+from triwire._server.acceptor import Acceptor, listen
+from triwire._server.descriptors import Descriptors
 from triwire._server.keys import SetupError
 from triwire._server.settings import ListenerSettings
 
 log = logging.getLogger("triwire.listener")
-
-BACKLOG: Final = 4096  # a fleet of devices reconnects all at once
 
 Connect = Callable[[Listener], asyncio.BaseProtocol]
 
@@ -30,11 +32,11 @@ class Endpoint:
     def __init__(self, name: str, settings: ListenerSettings) -> None:
         self.name = name
         self.settings = settings
-        self._family, self._address = _resolve(settings.host, settings.port)
+        self._family, self._address = resolve(settings.host, settings.port)
         self._listener = _listener(name, settings)
         self._tls_versions = tls.file_versions(settings)
         self._tls = tls.server_context(settings)
-        self._server: asyncio.Server | None = None
+        self._acceptor: Acceptor | None = None
 
     @property
     def on_loopback(self) -> bool:
@@ -45,38 +47,19 @@ class Endpoint:
         host, port = self._address[:2]
         return f"[{host}]:{port}" if self._family == socket.AF_INET6 else f"{host}:{port}"
 
-    async def open(self, connect: Connect, handshake_ms: int) -> None:
-        self._connect = partial(connect, self._listener)
-        self._handshake_seconds = handshake_ms / 1000
+    def open(self, connect: Connect, node: Node, descriptors: Descriptors) -> None:
         try:
-            self._socket = socket.create_server(
-                self._address,
-                family=self._family,
-                backlog=BACKLOG,
-                dualstack_ipv6=self._address[0] == "::",
-            )
+            listening = listen(self._family, self._address)
         except OSError as error:
             raise SetupError(self._explain(error)) from None
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
-        self._address = self._socket.getsockname()
-        await self._accept()
+        self._address = listening.getsockname()
+        serve = partial(connect, self._listener)
+        self._acceptor = Acceptor(listening, serve, self._tls, node, descriptors)
 
-    async def _accept(self) -> None:
-        """Start a new acceptor on the same socket before ending the old, so none is turned away."""
-        previous = self._server
-        self._server = await asyncio.get_running_loop().create_server(
-            self._connect,
-            sock=self._socket.dup(),
-            backlog=BACKLOG,
-            ssl=self._tls,
-            ssl_handshake_timeout=self._handshake_seconds if self._tls else None,
-        )
-        if previous is not None:
-            previous.close()
-
-    async def reload_certificates(self, only_if_changed: bool) -> None:
+    def reload_certificates(self, only_if_changed: bool) -> None:
         versions = tls.file_versions(self.settings)
-        if self._tls is None or (only_if_changed and versions == self._tls_versions):
+        acceptor, unchanged = self._acceptor, versions == self._tls_versions
+        if acceptor is None or self._tls is None or (only_if_changed and unchanged):
             return
         self._tls_versions = versions
         try:
@@ -84,13 +67,12 @@ class Endpoint:
         except SetupError as error:
             log.error("%s keeps its old certificates: %s", self.name, error)
         else:
-            await self._accept()
+            acceptor.tls = self._tls
             log.info("%s reloaded its certificates", self.name)
 
     def close(self) -> None:
-        if self._server is not None:
-            self._server.close()
-            self._socket.close()
+        if self._acceptor is not None:
+            self._acceptor.close()
 
     def _explain(self, error: OSError) -> str:
         port = f"--{self.name}-port" if self.name in PROTOCOLS else f"[listeners.{self.name}] port"
@@ -103,7 +85,7 @@ class Endpoint:
         return f"cannot listen for {self.settings.protocol} on {self.address}: {reason}"
 
 
-def _resolve(host: str, port: int) -> tuple[socket.AddressFamily, tuple[Any, ...]]:
+def resolve(host: str, port: int) -> tuple[socket.AddressFamily, tuple[Any, ...]]:
     try:
         found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError):

@@ -25,6 +25,7 @@ from triwire._server.clock import LoopClock
 from triwire._server.collector import Collector, blocks_in_use
 from triwire._server.config import Config
 from triwire._server.declarations import declare
+from triwire._server.descriptors import Descriptors
 from triwire._server.endpoint import Connect, Endpoint
 from triwire._server.health_socket import open_health_socket
 from triwire._server.keys import SetupError, from_home, needing_postgres
@@ -78,10 +79,9 @@ async def _serve(config: Config, signals: Signals, stop_with_stdin: bool) -> Non
     async with AsyncExitStack() as running, stop:
         node, adapters = await _start_node(config, running, config.server.memory, stop.arm)
         refuse_exposure(config, node, endpoints)
+        descriptors = Descriptors(node, len(endpoints))
         for endpoint in endpoints:
-            await endpoint.open(
-                adapters[endpoint.settings.protocol], node.settings.login_timeout_ms
-            )
+            endpoint.open(adapters[endpoint.settings.protocol], node, descriptors)
             running.callback(endpoint.close)
         if node.cluster is not None:
             from triwire._server.cluster import join
@@ -164,7 +164,7 @@ async def _keep_certificates_fresh(endpoints: Sequence[Endpoint], asked: asyncio
         only_if_changed = not asked.is_set()
         asked.clear()
         for endpoint in endpoints:
-            await endpoint.reload_certificates(only_if_changed)
+            endpoint.reload_certificates(only_if_changed)
 
 
 def _raise_file_limit() -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from broker.errors import BrokerError, LoginFailed
+from broker.errors import BrokerError, Busy, Unavailable
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused, reason
@@ -34,14 +34,17 @@ def authenticate(call: Call[SaslAuthenticateResponse], request: SaslAuthenticate
     login, clock = call.connection.login, call.connection.link.node.clock
 
     def refuse(error: BrokerError) -> None:
-        # Clients give up on this code, and would retry after most others.
-        code = error.code if isinstance(error, Refused) else Code.SASL_AUTHENTICATION_FAILED
-        call.reply_now(SaslAuthenticateResponse(error_code=code, error_message=reason(error)))
-        call.hang_up(str(error))
+        call.reply_now(
+            SaslAuthenticateResponse(error_code=_code(error), error_message=reason(error))
+        )
+        if isinstance(error, Busy):  # which the core has logged, at a bounded rate
+            call.connection.link.close()
+        else:
+            call.hang_up(str(error))
 
-    def stepped(step: Step | LoginFailed) -> None:
+    def stepped(step: Step | BrokerError) -> None:
         try:
-            if isinstance(step, LoginFailed):
+            if isinstance(step, BrokerError):
                 raise step
             if step.user is not None:
                 login.settle(step.user, step.expires_at, call.client_id)
@@ -57,3 +60,12 @@ def authenticate(call: Call[SaslAuthenticateResponse], request: SaslAuthenticate
         login.take(request.auth_bytes, call.guarded(stepped))
     except BrokerError as error:
         refuse(error)
+
+
+def _code(error: BrokerError) -> Code:
+    """Clients give up on SASL_AUTHENTICATION_FAILED, and try again after most other codes."""
+    if isinstance(error, Refused):
+        return error.code
+    if isinstance(error, Unavailable):
+        return Code.BROKER_NOT_AVAILABLE
+    return Code.SASL_AUTHENTICATION_FAILED
