@@ -160,7 +160,9 @@ async def _keep_certificates_fresh(endpoints: Sequence[Endpoint], asked: asyncio
     """Reload when SIGHUP asks for it, and when a file has changed."""
     while True:
         with suppress(TimeoutError):
-            await asyncio.wait_for(asked.wait(), CERTIFICATE_WATCH_SECONDS)
+            # Python 3.11's wait_for would lose a cancellation that came together with a SIGHUP.
+            async with asyncio.timeout(CERTIFICATE_WATCH_SECONDS):
+                await asked.wait()
         only_if_changed = not asked.is_set()
         asked.clear()
         for endpoint in endpoints:

@@ -53,6 +53,7 @@ class StopScope:
         self._task = asyncio.current_task()
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> bool:
+        self._signals.on_reload = lambda: None  # the listeners are about to close
         task, self._task = self._task, None
         while task is not None and task.uncancel():
             pass
