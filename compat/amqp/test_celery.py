@@ -1,15 +1,17 @@
-"""Real Celery workers, with one process, a prefetch of one and late acknowledgements."""
+"""Real Celery workers: one on its defaults, the rest with a prefetch of one and late acks."""
 
 import time
 import uuid
 
 import pytest
+from amqp import Connection, ConsumerCancelled
 
-from compat.amqp.workers.celery_tasks import application
+from compat.amqp.workers.celery_tasks import DEFAULTS, application
 from compat.amqp.workers.process import worker
 from compat.waiting import eventually
 
-WORKER = "celery -A compat.amqp.workers.celery_tasks worker --concurrency=1 --without-mingle"
+PLAIN_WORKER = "celery -A compat.amqp.workers.celery_tasks worker --concurrency=1"
+WORKER = f"{PLAIN_WORKER} --without-mingle"  # which would look for other workers for a second
 PATIENCE_S = 60
 HOUR_S = 3600
 
@@ -48,6 +50,26 @@ def test_tasks_do_not_stall_behind_countdowns(app):
         app.send_task("clock", countdown=HOUR_S)
 
     assert app.send_task("add", (1, 1)).get(PATIENCE_S) == 2
+
+
+def test_py_amqp_deletes_a_queue_that_it_consumes(server, name):
+    with Connection(f"127.0.0.1:{server.amqp_port}") as connection:
+        channel = connection.channel()
+        channel.queue_declare(name)
+        channel.basic_consume(name, callback=print)
+
+        assert channel.queue_delete(name) == 0
+        with pytest.raises(ConsumerCancelled):
+            connection.drain_events(PATIENCE_S)
+
+
+@pytest.mark.extended
+def test_a_worker_runs_on_its_defaults(server):
+    arguments = (server.amqp_url, "celery", DEFAULTS)
+    with worker(PLAIN_WORKER, *arguments), application(*arguments) as app:
+        assert app.send_task("add", (2, 3)).get(PATIENCE_S) == 5
+        assert app.send_task("flaky").get(PATIENCE_S) == 2
+        assert eventually(app.control.inspect(limit=1).ping, PATIENCE_S)
 
 
 @pytest.mark.extended

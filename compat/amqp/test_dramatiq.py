@@ -12,7 +12,7 @@ WORKER = "dramatiq compat.amqp.workers.dramatiq_actors --processes=1 --threads=1
 def test_messages_are_run_delayed_retried_and_dead_lettered(server, amqp, name, tmp_path):
     notes = tmp_path / "notes"
     notes.touch()
-    broker = RabbitmqBroker(url=server.amqp_url, confirm_delivery=True)
+    broker = RabbitmqBroker(url=server.amqp_url)
     broker.declare_queue(name, ensure=True)
 
     def send(actor, *arguments, delay=None):

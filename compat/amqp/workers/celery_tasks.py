@@ -6,9 +6,13 @@ from pathlib import Path
 
 from celery import Celery
 
+DEFAULTS = "defaults"  # as a queue type: configure nothing
+
 
 def application(url, queue, queue_type="classic"):
     app = Celery(queue, broker=url, backend="rpc://", set_as_current=False)
+    if queue_type == DEFAULTS:
+        return app
     app.conf.update(
         task_default_queue=queue,
         task_default_queue_type=queue_type,

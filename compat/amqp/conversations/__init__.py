@@ -1,0 +1,1 @@
+"""Seeded random conversations, which the differential test holds with two brokers."""
