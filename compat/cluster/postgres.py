@@ -7,7 +7,7 @@ import signal
 import subprocess
 import tempfile
 import uuid
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import asyncpg
@@ -37,6 +37,18 @@ def query(url, text, *arguments):
     return asyncio.run(ask())
 
 
+@contextmanager
+def locking(url, statement):
+    """Holds the locks that a statement takes."""
+    with asyncio.Runner() as runner:
+        connection = runner.run(asyncpg.connect(url, timeout=10))
+        try:
+            runner.run(connection.execute(f"BEGIN; {statement}"))
+            yield
+        finally:
+            runner.run(connection.close())
+
+
 class Postgres:
     """A server of its own, or with `primary` a synchronous standby of that one."""
 
@@ -57,14 +69,21 @@ class Postgres:
     def _set_up(self, primary):
         if primary is None:
             self._run("initdb", "--username=triwire", "--auth=trust", "--no-sync")
+            with (self._data / "pg_hba.conf").open("a") as rules:
+                rules.write("host all all 127.0.0.0/8 trust\n")
         else:
             self._run("pg_basebackup", "-d", primary.url, "-R", "--checkpoint=fast", "--no-sync")
         self.start()
         if primary is not None:
-            query(primary.url, "ALTER SYSTEM SET synchronous_standby_names = '*'")
-            query(primary.url, "SELECT pg_reload_conf()")
+            primary.await_standbys("*")
             in_step = "SELECT FROM pg_stat_replication WHERE sync_state = 'sync'"
             eventually(lambda: len(query(primary.url, in_step)))
+
+    def await_standbys(self, names):
+        """From now on, commits wait for these. With "" they wait for none."""
+        query(self.url, f"ALTER SYSTEM SET synchronous_standby_names = '{names}'")
+        query(self.url, "SELECT pg_reload_conf()")
+        eventually(lambda: query(self.url, "SHOW synchronous_standby_names")[0][0] == names)
 
     def url_of(self, database, *ports):
         hosts = ",".join(f"{HOST}:{port}" for port in ports or [self.port])

@@ -1,42 +1,16 @@
 """The stores' contract suite on PostgreSQL, and what only a shared store has to do."""
 
-import socket
-
 import pytest
 
 from broker.store.changes import Append, Put, Trim
 from broker.store.interface import StoreError
-from broker.store.postgres.store import PostgresStore
-from broker.store.roster import CATALOGUE
-from compat.cluster.postgres import query
+from broker.store.roster import CATALOGUE, Bulk, Holding
+from compat.cluster.postgres import locking, query
 from compat.waiting import eventually
-from tests.store.driver import EVERY_KEY, Subject, entry
+from tests.store.driver import EVERY_KEY, entry
 from tests.store.test_contract import *  # noqa: F403
 
 pytestmark = pytest.mark.extended
-
-
-@pytest.fixture
-def url(postgres, database):
-    return postgres.url_of(database)
-
-
-@pytest.fixture
-def start(url):
-    subjects = []
-
-    def open_store(post, name, url):
-        store = PostgresStore(url, post, name, 5000)
-        store.started()
-        return store
-
-    def start(name="one", url=url):
-        subjects.append(Subject(lambda post: open_store(post, name, url)))
-        return subjects[-1]
-
-    yield start
-    for each in subjects:
-        each.store.close()
 
 
 @pytest.fixture
@@ -68,22 +42,6 @@ def test_a_node_does_not_write_over_a_catalogue_record_that_it_has_not_seen(star
     second.commit(Put(b"ann", b"new"))
 
 
-def test_a_silent_host_does_not_hide_the_next_one(start, postgres, database):
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        url = postgres.url_of(database, silent.getsockname()[1], postgres.port)
-        shard = start(url=url.replace("postgresql:", "postgres:")).open()
-        shard.commit(Put(b"k", b"v"))
-        assert shard.scan(*EVERY_KEY) == [(b"k", b"v")]
-
-
-@pytest.mark.parametrize("password", ["hunter", "hunter/2", "hunter#2", "hunter?2", "a@hunter"])
-def test_a_failure_to_connect_is_one_line_without_the_password(start, postgres, password):
-    url = postgres.url_of("absent").replace("@", f":{password}@")
-    with pytest.raises(StoreError, match=r'percent-encode|"absent" does not exist') as refusal:
-        start(url=url)
-    assert "hunter" not in str(refusal.value) and "\n" not in str(refusal.value)
-
-
 def test_keys_longer_than_an_index_row_keep_their_order(subject):
     shard = subject.open()
     keys = [b"k" * 5000 + bytes([last]) for last in range(20)]
@@ -91,12 +49,39 @@ def test_keys_longer_than_an_index_row_keep_their_order(subject):
     assert [key for key, _ in shard.scan(keys[1], keys[6], 3)] == [keys[1], keys[2], keys[4]]
 
 
-def test_loading_many_small_ranges_gives_what_scanning_does(subject):
-    puts = [Put(b"%05d" % n, b"v" * (20_000 if n % 700 == 0 else 1)) for n in range(2500)]
-    subject.open().commit(*puts)
-    shard = subject.restart()
-    loaded = [shard.raw.load(b"%04d" % n, b"%04d" % (n + 1)) for n in range(260)]
-    assert sum(loaded, []) == shard.scan(*EVERY_KEY)  # noqa: RUF017
+def test_a_preloaded_shard_loads_all_but_its_bulk_without_the_database(subject, url):
+    summaries = [Put(b"d%04d" % n, b"sum") for n in range(6000)]
+    bulk = [Put(b"d%04d-%d" % (n, m), b"bulk") for n in (0, 7, 7000) for m in range(3)]
+    others = [Put(b"k%05d" % n, b"v" * (20_000 if n % 20 == 0 else 1)) for n in range(6000)]
+    subject.open().commit(Put(b"a", b"first"), *summaries, *bulk, *others)
+    shard = subject.store.open("/", [Bulk(b"d", b"e", summary=5)])
+    assert shard.load(b"d0007", b"d0008")[1:] == [(put.key, b"bulk") for put in bulk[3:6]]
+
+    query(url, "TRUNCATE triwire.keys")
+
+    assert shard.load(b"", b"d") == [(b"a", b"first")]
+    assert shard.load(b"e", b"z") == [(put.key, put.value) for put in others]
+    assert all(shard.load(put.key, put.key + b"\0") == [(put.key, b"sum")] for put in summaries)
+    assert shard.load(b"d7000", b"d7000\0") == []
+
+
+def test_a_shard_is_loading_until_its_first_commit(subject):
+    shard, registry = subject.open(), subject.store.registry
+    eventually(lambda: registry.roster.shards.get("/") == Holding(registry.id, 1, loading=True))
+    shard.commit()
+    eventually(lambda: registry.roster.shards["/"] == Holding(registry.id, 1, loading=False))
+
+
+def test_releasing_a_shard_whose_commit_is_stuck_does_not_hold_up_the_lease(subject, url):
+    subject.open().commit()
+    registry = subject.store.registry
+    with locking(url, "SELECT FROM triwire.shards FOR SHARE"):
+        registry.release("/", 1)
+        for _ in range(2):
+            asked_at = registry.roster.asked_at
+            eventually(lambda asked_at=asked_at: registry.roster.asked_at > asked_at)
+        assert registry.roster.shards["/"].owner == registry.id
+    eventually(lambda: registry.roster.shards["/"].owner is None)
 
 
 def test_trimming_gives_the_space_back(subject, url):

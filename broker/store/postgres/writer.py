@@ -129,12 +129,12 @@ class Writer:
         if rest.erases:
             first = Arguments(chunks=last, uses=rest.uses, erases=rest.erases)
             while erases := (await self._call(connection, commit, first))["erases"]:
-                first = Arguments(erases=erases)
+                first = Arguments(erases=list(map(tuple, erases)))
             rest, last = rest._replace(uses=(), erases=()), []
         rest = rest._replace(chunks=last)
         while drops := (await self._call(connection, commit, rest))["drops"]:
             spans = [(id, *self.logs[id][:2], 0) for id in {drop["log"] for drop in drops}]
-            rest = Arguments(spans=spans, drops=drops)
+            rest = Arguments(spans=spans, drops=list(map(tuple, drops)))
 
     async def _call(
         self, connection: Connection, commit: Commit, arguments: Arguments, whole: bool = False
