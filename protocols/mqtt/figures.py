@@ -26,6 +26,10 @@ OLDER_NAMES: Final = {
 }
 
 
+def _load_name(counter: str, minutes: int) -> str:
+    return f"load/{counter}/{minutes}min"
+
+
 class Figures:
     """Each is published when it has changed, and retained in memory."""
 
@@ -35,8 +39,10 @@ class Figures:
         self._interval_ms = interval_ms
         self._version = version
         self._sampled_at = space.clock.now()
-        self._totals: dict[str, int] = {}
-        self._loads: dict[str, float] = {}
+        self._totals = self._count_totals()
+        self._loads = {
+            _load_name(counter, span): 0.0 for counter in self._totals for span in LOAD_MINUTES
+        }
         self._refreshed_at = 0
         if interval_ms:
             space.clock.after(interval_ms, self._tick)
@@ -91,10 +97,9 @@ class Figures:
         """Messages lost to a limit, on any protocol: the core counts by reason."""
         return sum(self.space.discards[why] for why in ("maxlen", "queue_full", "storage_full"))
 
-    def _sample_loads(self) -> None:
-        """Rates per minute, each smoothed over 1, 5 and 15 minutes."""
-        meter, traffic, now = self.meter, self.space.traffic[MQTT], self.space.clock.now()
-        totals = {
+    def _count_totals(self) -> dict[str, int]:
+        meter, traffic = self.meter, self.space.traffic[MQTT]
+        return {
             "connections": meter.connections,
             "messages/received": meter.packets_received,
             "messages/sent": meter.packets_sent,
@@ -104,12 +109,16 @@ class Figures:
             "publish/sent": traffic.delivered,
             "publish/dropped": self._dropped(),
         }
+
+    def _sample_loads(self) -> None:
+        """Rates per minute, each smoothed over 1, 5 and 15 minutes."""
+        totals, now = self._count_totals(), self.space.clock.now()
         minutes = max(1, now - self._sampled_at) / MINUTE
         for counter, total in totals.items():
-            rate = (total - self._totals.get(counter, 0)) / minutes
+            rate = (total - self._totals[counter]) / minutes
             for span in LOAD_MINUTES:
-                name = f"load/{counter}/{span}min"
-                before = self._loads.get(name, 0.0)
+                name = _load_name(counter, span)
+                before = self._loads[name]
                 self._loads[name] = rate + (before - rate) * math.exp(-minutes / span)
         self._totals, self._sampled_at = totals, now
 

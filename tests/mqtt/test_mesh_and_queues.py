@@ -214,6 +214,7 @@ def test_the_system_figures_are_there_at_once_and_follow_the_traffic():
         ("publish/messages/received", b"1"),
         ("publish/bytes/received", b"5"),
         ("retained messages/count", b"1"),
+        ("load/connections/1min", b"0.00"),
     }
     writer.leave()
     rig.clock.advance(10_000)
