@@ -30,6 +30,16 @@ async def test_messages_arrive_in_order(server, name, qos):
     ]
 
 
+@pytest.mark.own
+async def test_a_websocket_needs_no_path(server, name):
+    client = MQTTClient()
+    await client.connect(server.http_url.replace("http", "ws", 1))
+    await client.subscribe([(name, 1)])
+    await client.publish(name, b"x", 1)
+    assert (await client.deliver_message(PATIENCE)).data == b"x"
+    await client.disconnect()
+
+
 async def test_a_retained_message_waits_for_a_subscriber(server, name):
     async with connected(server) as writer:
         await writer.publish(name, b"kept", 1, retain=True)

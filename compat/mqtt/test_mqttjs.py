@@ -18,7 +18,7 @@ def test_each_scenario_sees_what_was_sent(server, name, transport, version):
     if transport == "tcp":
         url = f"mqtt://{server.mqtt_host}:{server.mqtt_port}"
     else:
-        url = server.http_url.replace("http", "ws", 1) + "/mqtt"
+        url = server.http_url.replace("http", "ws", 1)
 
     printed = subprocess.check_output(["node", script, url, str(version), name], timeout=90)
 

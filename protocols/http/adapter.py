@@ -24,7 +24,7 @@ class HttpAdapter:
         settings: HttpSettings,
         websocket: Callable[[Listener], asyncio.Protocol] | None = None,
     ) -> None:
-        """`websocket` makes the protocol that speaks over a WebSocket at `/mqtt`."""
+        """`websocket` makes the protocol that speaks over each WebSocket."""
         self.node = node
         self.settings = settings
         self.websocket = websocket

@@ -29,7 +29,7 @@ from protocols.http.relaying import relay
 from protocols.http.request import Request
 from protocols.http.routes import OPERATIONS
 from protocols.http.validation import read_body, read_query
-from protocols.http.websocket import bridge
+from protocols.http.websocket import bridge, wants_websocket
 from protocols.relay import PASSAGE
 
 if TYPE_CHECKING:
@@ -93,12 +93,15 @@ class Site:
         adapter, path = self._adapter, request.path
         origin = request.raw.headers.get("Origin")
         relayed = request.doorway.transport.get_extra_info(PASSAGE) is not None
-        if not relayed:  # or else the node that it came to has checked
+        upgrade = wants_websocket(request.raw) and adapter.websocket is not None
+        # A browser names the page's origin on every WebSocket, so one without it is no page's.
+        from_device = upgrade and origin is None
+        if not relayed and not from_device:  # a relaying node has checked already
             adapter.origins.check(request.doorway.listener, request.header("Host"), origin)
         if request.method == "OPTIONS" and origin:
             return web.Response(status=HTTPStatus.NO_CONTENT, headers=_PREFLIGHT)
         if request.method in ("GET", "HEAD"):
-            if path == "/mqtt" and adapter.websocket is not None:
+            if (upgrade or path == "/mqtt") and adapter.websocket is not None:
                 settings = adapter.node.settings
                 return await bridge(request.raw, request.doorway, adapter.websocket, settings)
             if path in PROBES:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Final
 
-from aiohttp import WSCloseCode, WSMsgType, web
+from aiohttp import WSCloseCode, WSMsgType, hdrs, web
 
 from broker.errors import Invalid
 from broker.routing.mesh import MQTT
@@ -158,18 +158,34 @@ class Bridge(asyncio.Transport):
                 self._protocol.resume_writing()
 
 
+def wants_websocket(request: web.BaseRequest) -> bool:
+    """Any path will do, as clients differ in their default and nothing else here is a WebSocket."""
+    return request.method == "GET" and request.headers.get(hdrs.UPGRADE, "").lower() == "websocket"
+
+
+def _with_one_offer(request: web.BaseRequest) -> web.BaseRequest:
+    """A client may offer each subprotocol on its own line, and aiohttp reads only the first."""
+    offers = request.headers.getall(hdrs.SEC_WEBSOCKET_PROTOCOL, [])
+    if len(offers) < 2:
+        return request
+    headers = request.headers.copy()
+    headers[hdrs.SEC_WEBSOCKET_PROTOCOL] = ", ".join(offers)
+    return request.clone(headers=headers)
+
+
 async def bridge(
     request: web.BaseRequest,
     doorway: Doorway,
     connect: Callable[[Listener], asyncio.Protocol],
     settings: CoreSettings,
 ) -> web.StreamResponse:
+    request = _with_one_offer(request)
     largest = settings.max_message_bytes + FRAME_SLACK
     frames = web.WebSocketResponse(
         protocols=SUBPROTOCOLS, compress=False, max_msg_size=largest, timeout=CLOSE_SECONDS
     )
     if not frames.can_prepare(request).ok:
-        raise Invalid("/mqtt takes only a WebSocket, with the subprotocol mqtt")
+        raise Invalid("MQTT over HTTP needs a valid WebSocket handshake, with the subprotocol mqtt")
     await frames.prepare(request)
     doorway.uncount()
     namespace = request.query.get("namespace")

@@ -52,6 +52,13 @@ def test_connack_states_the_limits_and_a_message_at_the_limit_passes():
     assert len(client.receive().payload) == 5000
 
 
+@pytest.mark.parametrize("version", [3, 4])
+def test_the_receive_maximum_binds_no_client_that_cannot_be_told_it(version):
+    client = Rig(version, mqtt_receive_maximum=2)()
+    client.send(*[client.publish_packet("a", qos=2) for _ in range(5)])
+    assert [client.expect(PUBREC).id for _ in range(5)] == [1, 2, 3, 4, 5]
+
+
 def test_a_large_connect_is_refused_by_its_header():
     client = Rig(max_login_bytes=4096).dial()
     client.send(b"\x10" + varint(4096))

@@ -8,7 +8,7 @@ const protocolVersion = Number(version);
 const clients = [];
 
 async function connect(options = {}) {
-  const client = mqtt.connect(url, { protocolVersion, reconnectPeriod: 0, ...options });
+  const client = mqtt.connect(url, { protocolVersion, ...options });
   const messages = on(client, "message");
   client.receive = async () => (await messages.next()).value[2];
   await new Promise((resolve, reject) => client.once("connect", resolve).once("error", reject));
@@ -56,7 +56,8 @@ const scenarios = {
 
   async will(topic) {
     const watcher = await subscribed(topic, 1);
-    (await connect({ will: { topic, payload: "offline", qos: 1 } })).stream.destroy();
+    const device = await connect({ will: { topic, payload: "offline", qos: 1 } });
+    device.stream.destroy();
     return (await watcher.receive()).payload.toString();
   },
 
