@@ -89,7 +89,7 @@ class Namespace:
             if id >> INDEX_BITS & 1:
                 journal.change(DeleteLog(id))
         yield from self.queues.load()
-        self.sessions.load()
+        yield from self.sessions.load()
         self.streams.load()
         yield from self.topics.load()
         yield from self.exchanges.load()

@@ -64,6 +64,7 @@ class Trial(ExitStack):
 
     def __init__(self, python: str | None, scale: float) -> None:
         super().__init__()
+        self.python = python
         self.scale = scale
         self.steps: list[Step] = []
         self.most_bytes = sys.maxsize
@@ -82,7 +83,7 @@ class Trial(ExitStack):
         with Probe(self.broker.mqtt_port) as probe:
             began, cpu_before = time.monotonic(), cpu_seconds(self.broker.pid)
             yield step
-            self._finish(step, began, cpu_before)
+            self.finish(step, began, cpu_before)
         step.slowest_seconds, step.pause_seconds = probe.slowest, probe.pause
         step.expect(probe.pause <= LONGEST_PAUSE_SECONDS, "pause")
 
@@ -94,10 +95,11 @@ class Trial(ExitStack):
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         step, began = Step(f"restart after {'SIGKILL' if kill else 'SIGTERM'}"), time.monotonic()
         self.broker.restart()
-        self._finish(step, began, 0)
+        self.finish(step, began, 0)
         step.expect(step.seconds < LONGEST_RESTART_SECONDS, "restart")
 
-    def _finish(self, step: Step, began: float, cpu_before: float) -> None:
+    def finish(self, step: Step, began: float, cpu_before: float) -> None:
+        """Take a step's figures, and add it to the table."""
         step.seconds = time.monotonic() - began
         step.cpu_seconds = cpu_seconds(self.broker.pid) - cpu_before
         status = Path(f"/proc/{self.broker.pid}/status").read_text()

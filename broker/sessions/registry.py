@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Final
 
 from msgspec.structs import replace
@@ -48,7 +49,7 @@ class Sessions:
         self.shares = Shares(space)
         self.expired = 0  # sessions that outlived a connection, and then their time
 
-    def load(self) -> None:
+    def load(self) -> Iterator[None]:
         """After the named queues. Whoever was connected counts as lost at this moment."""
         space, journal = self.space, self.space.journal
         self.retained.load()
@@ -62,10 +63,12 @@ class Sessions:
                 journal.put(key, keys.pack(record))
             by_id[id] = self._add(record, id)
             by_id[id].will = wills.pop(id, None)
+            yield
         for key, value in journal.load(keys.under(SUBSCRIPTION)):
             # A repair may have lost the session.
             if session := by_id.get(keys.number_at(key[: len(keys.key(SUBSCRIPTION, 0))])):
                 session.subscriptions.load(keys.unpack(value, Subscription))
+            yield
         for key, _ in journal.load(keys.under(RECEIPT)):
             if session := by_id.get(keys.number_at(key, 2)):
                 session.receipts[keys.number_at(key)] = None
