@@ -21,7 +21,7 @@ codecs.typed_fields[codecs.AMQP] = translation.typed_fields
 
 class AmqpAdapter:
     def __init__(self, node: Node, settings: AmqpSettings, version: str = "") -> None:
-        """`version` is the release that clients are told they have reached."""
+        """`version` is Triwire's own, which clients are told as `triwire_version`."""
         self._node = node
         self._settings = settings
         self._version = version

@@ -149,7 +149,7 @@ class Channel:
         """Answer channel.close once all that was published and acknowledged is on disk."""
         self.release()
         self._state = State.CLOSING
-        self.space.journal.when_durable(self._closed)
+        self._after_commit(self._closed)
 
     def release(self) -> None:
         """Give up everything that is held in the core."""

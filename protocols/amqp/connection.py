@@ -44,6 +44,7 @@ log = logging.getLogger("triwire.amqp")
 # Closing a socket that has unread input resets it, and the client may then never see the reason.
 CLOSE_OK_MS: Final = 3000
 CLOSE_OK_FRAME: Final = b"\x01\x00\x00\x00\x00\x00\x04\x00\x0a\x00\x33\xce"
+CLOSE: Final = 10 << 16 | 50
 # A client that asks to close waits for a commit, which never comes if the store fails.
 COMMIT_MS: Final = 30_000
 
@@ -202,6 +203,9 @@ class Connection:
                 self.method_id = PUBLISH  # no other method of a client's has content
             channel = self.channels.get(number)
             if channel is None or not METHOD <= kind <= BODY:
+                if number == 0 and self.method_id == CLOSE and self._owes_answers():
+                    self.await_answer()
+                    break
                 self._receive_other(kind, number, data[start:stop])
             elif not channel.receive(kind, data, start, stop):
                 break
@@ -209,6 +213,9 @@ class Connection:
         if self._state is State.WAITING:
             link.await_login(ANSWER, size - at)
         return at
+
+    def _owes_answers(self) -> bool:
+        return any(channel.owes_answer for channel in self.channels.values())
 
     def _receive_other(self, kind: int, number: int, payload: bytes) -> None:
         """A frame that is not for an open channel."""

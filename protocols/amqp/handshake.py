@@ -25,6 +25,8 @@ from protocols.amqp.refusals import Code, Refusal
 if TYPE_CHECKING:
     from protocols.amqp.connection import Connection
 
+# Clients choose their behaviour by `version`, so it names the RabbitMQ release that is matched.
+RABBITMQ_VERSION: Final = "4.2.5"
 CAPABILITIES: Final = (
     "authentication_failure_close",
     "basic.nack",
@@ -75,7 +77,9 @@ class Handshake:
     def greet(self, version: str) -> None:
         properties: Table = {
             "product": "Triwire",
-            "version": version,
+            "version": RABBITMQ_VERSION,
+            "triwire_version": version,
+            "information": f"Triwire {version}, which behaves as RabbitMQ {RABBITMQ_VERSION}",
             "platform": f"Python {platform.python_version()}",
             "cluster_name": self._link.node.cluster_id,
             "capabilities": dict.fromkeys(CAPABILITIES, True),

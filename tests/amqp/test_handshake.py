@@ -2,6 +2,7 @@
 
 import pytest
 
+import triwire
 from compat.waiting import outrun
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.frames import HEARTBEAT, OLDER_HEADER, PROTOCOL_HEADER, method_frame
@@ -18,9 +19,16 @@ def test_the_capabilities_that_clients_look_for_are_announced(dial, server):
     assert sorted(start.mechanisms.split()) == [b"AMQPLAIN", b"ANONYMOUS", b"PLAIN"]
 
 
+def test_the_version_is_that_of_the_rabbitmq_release_that_is_matched(dial, server):
+    assert dial(server).greet().server_properties["version"].startswith("4.2.")
+
+
 @pytest.mark.own
-def test_the_server_calls_itself_triwire(dial, server):
-    assert dial(server).greet().server_properties["product"] == "Triwire"
+def test_the_server_gives_its_own_name_and_version_too(dial, server):
+    properties = dial(server).greet().server_properties
+
+    assert properties["product"] == "Triwire"
+    assert properties["triwire_version"] == triwire.__version__
 
 
 @pytest.mark.own
