@@ -1,15 +1,23 @@
 # Needs only Python 3.11+ and make. ARGS goes to the program: make run ARGS="--memory".
 PYTHON ?= python3
 WORKERS ?= 2
+NEWEST_PYTHON ?= 3.15
 
 DEV := .venv/bin
 WHEELS := .cache/wheel
 COMPILED := $(CURDIR)/.cache/compiled/bin
 SOURCES := $(shell find triwire broker protocols -type f -not -path '*/__pycache__/*')
 PIP := -m pip --disable-pip-version-check --quiet
-PYTEST := $(DEV)/python -m pytest --numprocesses $(WORKERS) --dist worksteal
+IN_PARALLEL := -m pytest --numprocesses $(WORKERS) --dist worksteal
+PYTEST := $(DEV)/python $(IN_PARALLEL)
+LOWEST := .cache/lowest
+NEWEST := .cache/python-$(NEWEST_PYTHON)
+# The tests that lean on a dependency: HTTP, the command line, codecs, compression, TLS and the store.
+LIBRARY_TESTS := tests/http tests/front tests/kafka tests/mqtt/conformance tests/store/format_1
+LIBRARY_TESTS += tests/store/test_contract.py compat/test_listeners.py compat/kafka/test_rounds.py
 
-.PHONY: run test test-compiled test-extended test-cluster lint format bench depth soak fuzz wheel clean
+.PHONY: run test test-compiled test-extended test-cluster test-lowest test-newest
+.PHONY: lint format bench depth soak fuzz wheel clean
 
 run: .cache/compiled/.done
 	@exec "$(COMPILED)/triwire" serve $(ARGS)
@@ -26,6 +34,15 @@ test-extended: .venv/.done $(WHEELS)/.done
 
 test-cluster: .venv/.done .cache/compiled/.postgres
 	$(PYTEST) -m "not extended" --server-python "$(COMPILED)/python" --cluster compat $(ARGS)
+
+# The lowest versions go ahead of .venv's own, for the tests and for the brokers that they start.
+test-lowest: .venv/.done $(LOWEST)/.done
+	PYTHONPATH="$(CURDIR)/$(LOWEST)" $(PYTEST) -m "not extended" $(LIBRARY_TESTS) $(ARGS)
+	PYTHONPATH="$(CURDIR)/$(LOWEST)" $(PYTEST) -m "not extended" --cluster compat/mesh $(ARGS)
+
+test-newest: $(NEWEST)/.done
+	$(NEWEST)/bin/python $(IN_PARALLEL) -m "not extended" $(LIBRARY_TESTS) tests/amqp tests/core $(ARGS)
+	$(NEWEST)/bin/python $(IN_PARALLEL) -m "not extended" --cluster compat/mesh $(ARGS)
 
 lint: .venv/.done
 	$(DEV)/ruff check
@@ -57,6 +74,18 @@ clean:
 .venv/.done: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(DEV)/python $(PIP) install --constraint constraints.txt --editable ".[test,lint]"
+	@touch $@
+
+$(LOWEST)/.done: pyproject.toml | .venv/.done
+	rm -rf $(LOWEST) && mkdir -p $(LOWEST)
+	$(DEV)/python -m compat.lowest > $(LOWEST)/requirements.txt
+	$(DEV)/python $(PIP) install --no-warn-conflicts --target $(LOWEST) -r $(LOWEST)/requirements.txt
+	@touch $@
+
+$(NEWEST)/.done: pyproject.toml constraints.txt
+	rm -rf $(NEWEST)
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(NEWEST)" --channel conda-forge python=$(NEWEST_PYTHON) pip
+	$(NEWEST)/bin/python $(PIP) install --constraint constraints.txt --editable ".[test]"
 	@touch $@
 
 # Built from a copy, so that nothing compiled is left where it could hide an edit.
