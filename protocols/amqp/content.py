@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from broker.envelope import DURABLE
 from broker.message import USUAL, X_DELAY, X_DMQ_ELIGIBLE, X_TAGS, Handling, handling_of
 from protocols.amqp.arguments import LONGEST_MS
+from protocols.amqp.codec.binary_keys import MARK, decode_key
 from protocols.amqp.codec.properties import (
     DELIVERY_MODE,
     EXPIRATION,
@@ -107,4 +108,10 @@ def _keys(fields: Fields, header: bytes) -> tuple[str, ...]:
     keys = decode_field(fields[header]) if header in fields else []
     if not isinstance(keys, list):
         raise precondition(f"invalid message: the {header.decode()} header must be an array")
-    return tuple(key for key in keys if isinstance(key, str) and len(key) <= SHORT_STRING_MAX)
+    short = [key for key in keys if isinstance(key, str | bytes) and len(key) <= SHORT_STRING_MAX]
+    return tuple(key if isinstance(key, str) else decode_key(key) for key in short if _is_key(key))
+
+
+def _is_key(item: str | bytes) -> bool:
+    """A long string is decoded as bytes only if it is not UTF-8. Other bytes were a byte array."""
+    return isinstance(item, str) or MARK in decode_key(item)

@@ -6,6 +6,7 @@ from protocols.amqp.codec import methods as m
 from protocols.amqp.codec import properties as p
 from protocols.amqp.codec.binary_keys import decode_key, encode_key
 from protocols.amqp.codec.engine import encode_method
+from protocols.amqp.codec.reader import long_string
 from protocols.amqp.codec.tables import encode_field, text_field
 from tests.amqp.wire import header_properties, with_arguments
 
@@ -113,6 +114,15 @@ def test_a_routing_key_that_is_not_utf_8_arrives_as_it_was_sent(wire, queue, raw
         wire.pipeline(m.BasicNack(0, multiple=True, requeue=True), request)
         assert address in wire.frame()[1]
         wire.content()
+
+
+@pytest.mark.parametrize(("start", "matches"), [(b"S\0\0\0\3\xff", True), (b"x\0\0\0\3b", False)])
+def test_a_cc_key_need_not_be_utf_8_but_must_be_a_string(wire, queue, start, matches):
+    wire.call(m.ExchangeDeclare(exchange=queue, type="topic"))
+    wire.call(m.QueueBind(queue=queue, exchange=queue, routing_key="*.a"))
+    copies = header_properties({b"CC": b"A" + long_string(start + b".a")})
+
+    assert routed(wire, queue, "elsewhere", copies) is matches
 
 
 @pytest.mark.own
