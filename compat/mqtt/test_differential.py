@@ -24,7 +24,8 @@ FILTER_LISTS = [
     ["{}", "{}/+", "{}/+/b", "{}/+/>", "/{}/#", "${}/+"],
     ["{}/", "{}/a/#", "{}//+", "{}/A", "{}/é 温.*/+", "/{}", "${}/a"],
 ]
-FORBIDDEN_TOPIC, SHARED_TOPIC = "$SYS/{}", "jobs/{}/new"
+FORBIDDEN_TOPIC = "$SYS/{}"
+SHARED_TOPICS = JOBS, TURNS = "jobs/{}/new", "turns/{}/next"
 PROPERTIES = [
     {"content_type": ""},
     {"content_type": "text/é", "payload_format": 1},
@@ -174,7 +175,9 @@ class Conversation:
                 side.client.send(piece)
 
     def topic(self):
-        return self.chance.choice([*TOPICS, FORBIDDEN_TOPIC, SHARED_TOPIC]).format(self.name)
+        return self.chance.choice([*TOPICS, FORBIDDEN_TOPIC, *SHARED_TOPICS, TURNS]).format(
+            self.name
+        )
 
     def payload(self):
         return self.chance.choice([b"", b"\xff\0", b"x" * 200, b"%f" % self.chance.random()])
@@ -233,7 +236,7 @@ class Conversation:
             flags = chance.randrange(16) if device.version == 3 else 2
             packet = frame(0x60 | flags, short(id) + self.outcome(device))
         self.any_reason = given["retain"] or device.has_no_local()
-        self.any_order = "message_expiry" in given or topic == SHARED_TOPIC.format(self.name)
+        self.any_order = "message_expiry" in given or topic == JOBS.format(self.name)
         self.send(device, lambda _: [packet])
 
     def publish_burst(self, device):
@@ -251,23 +254,26 @@ class Conversation:
         return self.chance.choice(endings) if device.version == 5 else b""
 
     def some_filters(self, device):
-        # Triwire hands an absent member's messages to the others, so each has a group of its own
-        # and shares only while its session ends with its connection.
-        shared = f"$share/{self.devices.index(device) or ''}/{SHARED_TOPIC}"
-        filters = [text.format(self.name) for text in device.filters + [shared][device.lasting :]]
+        # Triwire hands an absent member's messages to the others. So no lasting session shares,
+        # and the one group with several members takes its messages at QoS 0.
+        shared = [f"$share/{self.devices.index(device) or ''}/{JOBS}", f"$share/all/{TURNS}"]
+        texts = device.filters if device.lasting else device.filters + shared * 2
+        filters = [text.format(self.name) for text in texts]
         # Mosquitto sends a will to the very connection that is ending, so none watches its own.
         filters += [other.will_topic for other in self.devices if other is not device]
-        return self.chance.sample(filters, self.chance.randint(device.version != 3, 3))
+        chosen = self.chance.sample(filters, self.chance.randint(device.version != 3, 3))
+        return list(dict.fromkeys(chosen))
 
     def subscribe(self, device):
         chance, wishes = self.chance, []
         for text in self.some_filters(device):
             kept = chance.choice([0, 4, 8, 12]) if device.version == 5 else 0
             kept = device.options.setdefault(text, kept & 8 if "$share" in text else kept)
+            qos = 0 if text.startswith("$share/all/") else chance.randrange(3)
             if device.version == 5:
-                wishes.append((text, chance.randrange(3) | kept | chance.randrange(3) << 4))
+                wishes.append((text, qos | kept | chance.randrange(3) << 4))
             elif not kept:
-                wishes.append((text, chance.randrange(3)))
+                wishes.append((text, qos))
         given = chance.choice([{}, {"subscription_id": 1}, {"subscription_id": 268_435_455}])
         if wishes or device.version == 3:
             packet = device.ours.client.subscribe_packet(*wishes, **given)

@@ -93,6 +93,16 @@ def test_the_members_of_a_shared_subscription_take_turns_in_a_burst(connect_any,
     assert got == [list(range(first, 12, 3)) for first in range(3)]
 
 
+def test_a_new_member_of_a_shared_subscription_waits_for_everyone_elses_turn(connect_any, name):
+    first, second = (connect_any.subscribed(f"$share/g/{name}") for _ in range(2))
+    writer = connect_any()
+    writer.publish(name, b"0")
+    third = connect_any.subscribed(f"$share/g/{name}")
+    for payload in (b"1", b"2", b"3"):
+        writer.publish(name, payload)
+    assert first.payloads(2) + second.payloads(1) + third.payloads(1) == [b"0", b"2", b"1", b"3"]
+
+
 def test_no_subscription_starves_another_of_a_small_receive_maximum(connect5, name):
     reader, writer = connect5(receive_maximum=1), connect5()
     topics = [f"{name}/{each}" for each in "abc"]
