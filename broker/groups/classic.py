@@ -222,18 +222,27 @@ class ClassicMembership(Membership[ClassicMember]):
         gone = UnknownMemberId(f"member {member_id!r} has left the group")
         self._interrupt(member_id, gone)
         self._strike(self.members[member_id])
+        if member_id == self.leader:
+            self.leader = next(iter(self.members), "")
         self._start_round()
         self._finish_join_if_ready()
 
     def _await_join(self, member: ClassicMember, done: OnJoin) -> None:
+        first = self._state is State.EMPTY
         self._start_round()
         self._joining[member.id] = done
         self._sessions.cancel(member.id)  # it cannot send heartbeats while it waits
-        self._finish_join_if_ready()
+        if first:  # as in Kafka, it does not wait for those who have only been given an id
+            self._finish_join()
+        else:
+            self._finish_join_if_ready()
 
     def _start_round(self) -> None:
         if self._state is State.PREPARING:
             return
+        if self._state is State.COMPLETING:  # every member has given up its last assignment
+            for member in self.members.values():
+                member.assignment = b""
         self._move(State.PREPARING)
         for member_id in list(self._syncing):
             self._interrupt(member_id, self._rebalancing())
@@ -241,7 +250,7 @@ class ClassicMembership(Membership[ClassicMember]):
 
     def _finish_join_if_ready(self) -> None:
         everyone = len(self._joining) == len(self.members) and not self._invited
-        if self._state is State.PREPARING and everyone:
+        if self._state is State.PREPARING and (everyone or not self.members):
             self._finish_join()
 
     def _finish_join(self) -> None:

@@ -15,3 +15,9 @@ def check_id(kind: str, name: str) -> None:
     if size > MAX_ID_BYTES:
         text = f"the {kind} {name[:60]!r} has {size} bytes; it may have {MAX_ID_BYTES} at most"
         raise Invalid(text, kind)
+
+
+def check_named(group: str) -> None:
+    """Old clients commit offsets under the empty name. For anything else a group needs one."""
+    if not group:
+        raise Invalid("the group's name is empty", "group")

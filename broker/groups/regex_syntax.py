@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 import string
+import unicodedata
 from functools import cache
 from typing import Final, NamedTuple
 
@@ -43,22 +44,29 @@ Node = Chars | Anchor | Series | Choice | Repeat
 
 WORD: Final = frozenset(string.ascii_letters + string.digits + "_")
 _ASCII: Final = frozenset(map(chr, range(128)))
+_CATEGORIES: Final = (
+    "C Cc Cf Co Cs L Ll Lm Lo Lt Lu M Mc Me Mn N Nd Nl No P Pc Pd Pe Pf Pi Po Ps S Sc Sk Sm So "
+    "Z Zl Zp Zs"
+)
 _CLASSES: Final = {
     name: frozenset(chars)
     for names, chars in (
-        ("d digit N Nd", string.digits),
+        ("d digit", string.digits),
         ("w word", WORD),
         ("s space", string.whitespace),
-        ("alpha L Latin", string.ascii_letters),
-        ("lower Ll", string.ascii_lowercase),
-        ("upper Lu", string.ascii_uppercase),
+        ("alpha Latin", string.ascii_letters),
+        ("lower", string.ascii_lowercase),
+        ("upper", string.ascii_uppercase),
         ("alnum", string.ascii_letters + string.digits),
         ("xdigit", string.hexdigits),
-        ("punct P", string.punctuation),
+        ("punct", string.punctuation),
         ("blank", " \t"),
         ("ascii graph print Any", _ASCII),
     )
     for name in names.split()
+} | {
+    category: frozenset(it for it in _ASCII if unicodedata.category(it).startswith(category))
+    for category in _CATEGORIES.split()
 }
 _BOUNDS: Final = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _REPEAT: Final = r"([*+?])\??|\{(\d{1,9})(,?)(\d{0,9})\}\??"
@@ -161,8 +169,8 @@ class _Parser:
     def _named_class(self) -> frozenset[str] | None:
         if found := self._take(r"\\([dwsDWS])"):
             return self._class(found[1].lower(), negated=found[1].isupper())
-        if found := self._take(r"\\([pP])(?:(\w)|\{(\w{1,30})\})"):
-            return self._class(found[2] or found[3], negated=found[1] == "P")
+        if found := self._take(r"\\([pP])(?:(\w)|\{(\^?)(\w{1,30})\})"):
+            return self._class(found[2] or found[4], negated=(found[1] == "P") != bool(found[3]))
         return None
 
     def _class(self, name: str, *, negated: bool) -> frozenset[str]:
@@ -171,8 +179,12 @@ class _Parser:
         return _ASCII - _CLASSES[name] if negated else _CLASSES[name]
 
     def _char(self) -> str:
-        if found := self._take(r"\\x([0-9a-fA-F]{2})"):
-            return chr(int(found[1], 16))
+        if found := self._take(
+            r"\\x(?:([0-9a-fA-F]{2})|\{((?:10|0?[0-9a-fA-F])?[0-9a-fA-F]{1,4})\})"
+        ):
+            return chr(int(found[1] or found[2], 16))
+        if found := self._take(r"\\(0[0-7]{0,2}|[1-7][0-7]{1,2})"):  # a lone digit would refer back
+            return chr(int(found[1], 8))
         if found := self._take(r"\\([afnrtv])"):
             return "\a\f\n\r\t\v"["afnrtv".index(found[1])]
         if found := self._take(r"\\([^a-zA-Z0-9])|([^\\])"):

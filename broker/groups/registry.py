@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from broker.access.user import Right
 from broker.clock import Timer
-from broker.errors import BrokerError, Denied, Invalid, LimitReached, NotFound, missing
+from broker.errors import BrokerError, Denied, LimitReached, NotFound, missing
 from broker.groups.classic import ClassicMembership
 from broker.groups.configs import GroupConfigs
 from broker.groups.consumer import ConsumerMembership
 from broker.groups.group import Group, Lag
 from broker.groups.guests import Interpreter, as_guests
-from broker.groups.ids import check_id
+from broker.groups.ids import check_id, check_named
 from broker.groups.membership import Claim, Kind, Membership
 from broker.groups.records import NO_PRODUCER, Commit, Head, load_records
 from broker.groups.refusals import OffsetMetadataTooLarge
@@ -117,8 +117,7 @@ class OffsetGroups:
 
         While it has no members, a group changes between classic and consumer and keeps its offsets.
         """
-        if not name:  # old clients do commit offsets under the empty name
-            raise Invalid("a group that has members needs a name", "group")
+        check_named(name)
         with self._opening(client, name, shared=kind.kind is Kind.SHARE) as (group, new):
             before = group.membership
             if not isinstance(before, kind):

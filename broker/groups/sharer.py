@@ -119,12 +119,16 @@ class Sharer:
         self._watcher = action
 
     def answer(self, partition: Partition, answers: Sequence[Answer]) -> None:
-        """Carry out all the answers, which must not overlap, or none of them."""
+        """Carry out all the answers, which must not overlap, or none of them.
+
+        As in Kafka, offsets that the group has left behind are passed over, so a repeat succeeds.
+        """
         seat = self._seat(partition.topic)
+        start = 0 if seat is None else seat.reader.partitions[partition.index].floor
         judged = [
             (self._held(seat, partition, offset), answer.verdict)
             for answer in answers
-            for offset in range(answer.first, answer.last + 1)
+            for offset in range(max(answer.first, start), answer.last + 1)
         ]
         if seat is not None:
             settled = (Verdict.ACCEPT, Verdict.REJECT)

@@ -199,8 +199,10 @@ class Subscribers(Membership[Subscriber]):
         topics = [topic for topic in map(self._space.topics.get, self.topics()) if topic]
         ids = {topic.name: topic.uuid for topic in topics}
         sizes = {topic.uuid: len(topic.partitions) for topic in topics}
-        # A static member keeps its place in the order across restarts.
-        members = sorted(self.members.values(), key=lambda each: each.instance_id or each.id)
+        # Static members come first, as in Kafka, and keep their order across restarts.
+        members = sorted(
+            self.members.values(), key=lambda it: (not it.instance_id, it.instance_id or it.id)
+        )
         for member, slots in zip(members, self._divide(members, ids, sizes), strict=True):
             target = frozenset(slots)
             if target != member.target:

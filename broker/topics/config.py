@@ -16,6 +16,9 @@ INT_MAX: Final = 2**31 - 1
 LONG_MAX: Final = 2**63 - 1
 UNLIMITED: Final = -1
 DAY: Final = 24 * HOUR
+# Numbers as Java parses them.
+_WHOLE: Final = r"[+-]?[0-9]{1,100}"
+_DECIMAL: Final = r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?[dDfF]?"
 INERT: Final = "Kept for Kafka's tools; it has no effect here."
 
 
@@ -64,16 +67,15 @@ class Option(NamedTuple):
     def _number(self, text: str) -> str:
         whole = self.kind is not Kind.DOUBLE
         most = min(self.most, INT_MAX) if self.kind is Kind.INT else self.most
-        shape = r"[+-]?[0-9]{1,19}" if whole else r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE]-?[0-9]+)?"
-        if re.fullmatch(shape, text):
-            number = int(text) if whole else float(text)
+        if re.fullmatch(_WHOLE if whole else _DECIMAL, text):
+            number = int(text) if whole else float(text.rstrip("dDfF"))
             if self.least <= number <= most:
                 return str(number)
         noun = "a whole number" if whole else "a number"
         raise self._refusal(text, f"it must be {noun} from {self.least} to {most}")
 
     def _refusal(self, text: str, rule: str) -> Invalid:
-        return _invalid(f"Invalid value {text[:100]!r} for topic config {self.name}: {rule}")
+        return _invalid(f"Invalid value {text[:100]!r} for config {self.name}: {rule}")
 
 
 def _invalid(text: str) -> Invalid:

@@ -105,6 +105,7 @@ class Transactions:
         self, client: Client, name: str, identity: Identity, partitions: Iterable[Partition]
     ) -> None:
         transaction = self._current(client, name, identity)
+        self._begin(client, transaction)
         for partition in partitions:
             self._join(client, transaction, partition)
 

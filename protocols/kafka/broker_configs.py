@@ -11,7 +11,7 @@ from broker.groups.assignors import ASSIGNORS
 from broker.groups.registry import SWEEP_MS
 from broker.setting import HOUR, MINUTE
 from broker.topics import producers
-from broker.topics.config import INT_MAX, Kind
+from broker.topics.config import INT_MAX, Kind, Option
 from broker.transactions import coordinator
 from protocols.kafka.call import Call
 from protocols.kafka.sasl import MECHANISMS
@@ -98,6 +98,19 @@ _FIXED: Final = (
         "When an idle id is dropped.",
     ),
 )
+# The only broker configs that can be set. No replica is ever copied, so any rate is kept to.
+THROTTLES: Final = {
+    name: Option(name, Kind.LONG, None)
+    for name in (
+        "follower.replication.throttled.rate",
+        "leader.replication.throttled.rate",
+        "replica.alter.log.dirs.io.max.bytes.per.second",
+    )
+}
+
+
+class Throttles(dict[tuple[str, str], dict[str, str]]):
+    """The throttles set since the node started, by the names of a namespace and of a broker."""
 
 
 class Entry(NamedTuple):
@@ -109,6 +122,7 @@ class Entry(NamedTuple):
     kind: Kind
     meaning: str
     inherited: Synonym | None = None  # the broker config that stands behind it
+    read_only: bool = False
 
 
 def node_entries(call: Call[Any], node_id: int) -> Iterator[Entry]:

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sized
 from typing import Any, Final, Protocol
 
 from broker.access.user import Right
+from broker.errors import Denied
 from broker.groups import configs as group_configs
 from broker.settings import CoreSettings
 from broker.topics import config as topic_configs
-from broker.topics.config import Option, TopicConfig
-from protocols.kafka.broker_configs import TOPIC_DEFAULTS, Entry, node_entries
+from broker.topics.config import INERT, Kind, Option, TopicConfig
+from protocols.kafka.broker_configs import THROTTLES, TOPIC_DEFAULTS, Entry, Throttles, node_entries
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused
@@ -23,8 +24,6 @@ RESOURCES_A_TURN: Final = 20
 
 
 class Resource(Protocol):
-    read_only: bool
-
     def entries(self) -> list[Entry]: ...
 
     def overrides(self) -> Mapping[str, str]: ...
@@ -40,7 +39,7 @@ def resource(call: Call[Any], resource_type: int, name: str) -> Resource:
     if resource_type == ResourceType.BROKER:
         return _Broker(call, name)
     if resource_type in (ResourceType.BROKER_LOGGER, ResourceType.CLIENT_METRICS) and name:
-        return _ReadOnly()
+        return _Unconfigurable()
     text = f"resource type {resource_type} has no configs here; topics, groups and the broker do"
     raise Refused(Code.INVALID_REQUEST, text)
 
@@ -59,8 +58,6 @@ def topic_entries(overrides: Mapping[str, str], settings: CoreSettings) -> list[
 
 
 class _Topic:
-    read_only = False
-
     def __init__(self, call: Call[Any], name: str) -> None:
         self._client = call.client
         self._topic = topic_by_name(call.client, name)
@@ -79,8 +76,6 @@ class _Topic:
 
 
 class _Group:
-    read_only = False
-
     def __init__(self, call: Call[Any], name: str) -> None:
         if not name:
             raise Refused(Code.INVALID_REQUEST, "a group's configs need the group's name")
@@ -101,13 +96,8 @@ class _Group:
         self._configs.configure(self._client, self._name, overrides, dry_run=validate_only)
 
 
-class _ReadOnly:
-    """A resource with no dynamic configs. Only a change that sets none succeeds.
-
-    Tools send those to clear a throttle, whether or not one was set.
-    """
-
-    read_only = True
+class _Unconfigurable:
+    """A broker's loggers, or a subscription to client metrics. Triwire has neither."""
 
     def entries(self) -> list[Entry]:
         return []
@@ -117,30 +107,46 @@ class _ReadOnly:
 
     def replace(self, overrides: Mapping[str, str], validate_only: bool) -> None:
         if overrides:
-            name = next(iter(overrides))[:100]
-            text = f"{name!r} cannot be set while the broker runs; see `triwire serve --help`"
-            raise Refused(Code.INVALID_REQUEST, text)
+            raise Refused(Code.INVALID_REQUEST, "loggers and client metrics have no configs here")
 
 
-class _Broker(_ReadOnly):
-    """A node, or with an empty name the cluster's dynamic defaults, of which there are none."""
+class _Broker:
+    """A node, or with an empty name the cluster's dynamic defaults."""
 
     def __init__(self, call: Call[Any], name: str) -> None:
         if name and name not in map(str, call.brokers):
             raise Refused(Code.INVALID_REQUEST, f"there is no broker {name!r}")
         self._call = call
         self._id = name
+        self._throttles = call.connection.shared(Throttles)
+        self._key = (call.client.space.name, name)
 
     def entries(self) -> list[Entry]:
-        if not self._id:
-            return []
-        topic_defaults = [
-            it._replace(name=it.inherited.name, inherited=None)
-            for it in topic_entries({}, self._call.client.space.settings)
-            if it.inherited is not None
-        ]
-        entries = [*node_entries(self._call, int(self._id)), *topic_defaults]
+        origin = Origin.DYNAMIC_BROKER if self._id else Origin.DYNAMIC_DEFAULT_BROKER
+        entries = [Entry(*it, origin, Kind.LONG, INERT) for it in self.overrides().items()]
+        if self._id:
+            fixed = list(node_entries(self._call, int(self._id)))
+            fixed += (
+                it._replace(name=it.inherited.name, inherited=None)
+                for it in topic_entries({}, self._call.client.space.settings)
+                if it.inherited is not None
+            )
+            entries += (it._replace(read_only=True) for it in fixed)
         return sorted(entries, key=lambda it: it.name)
+
+    def overrides(self) -> Mapping[str, str]:
+        return self._throttles.get(self._key, {})
+
+    def replace(self, overrides: Mapping[str, str], validate_only: bool) -> None:
+        """Anyone may ask for what changes nothing, as tools do to clear a throttle never set."""
+        for name in sorted(overrides.keys() - THROTTLES.keys()):
+            text = f"{name[:100]!r} cannot be set while the broker runs; see `triwire serve --help`"
+            raise Refused(Code.INVALID_REQUEST, text)
+        rates = {name: THROTTLES[name].checked(value) for name, value in overrides.items()}
+        if rates != self.overrides() and not self._call.client.user.admin:
+            raise Denied("only an admin may change a broker's throttles")
+        if not validate_only:
+            self._throttles[self._key] = rates
 
 
 def _entry(

@@ -10,6 +10,7 @@ from broker.access.user import Right
 from broker.client import Client
 from broker.errors import BrokerError
 from broker.groups.group import Group
+from broker.groups.ids import check_named
 from broker.groups.membership import Claim, Kind
 from broker.groups.records import NO_PRODUCER, Commit
 from broker.groups.refusals import IllegalGeneration
@@ -109,8 +110,11 @@ async def offset_delete(
             return code_for(error)
         return Code.NONE
 
+    check_named(request.group_id)
     groups = call.client.space.groups
-    groups.find(call.client, request.group_id).topics_in_use()
+    group = groups.find(call.client, request.group_id)
+    group.check_keeps_offsets()
+    group.topics_in_use()
     codes = await call.each(
         delete(topic.name, each.partition_index)
         for topic in request.topics

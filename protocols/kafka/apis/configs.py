@@ -74,7 +74,7 @@ def _describe(
         DescribedConfig(
             name=it.name,
             value=it.value,
-            read_only=found.read_only,
+            read_only=it.read_only,
             is_default=it.origin is Origin.DEFAULT,
             config_source=it.origin,
             synonyms=_synonyms(it) if request.include_synonyms else [],
@@ -126,6 +126,9 @@ def incremental_alter_configs(
     call: Call[AlterConfigsResponse], request: IncrementalAlterConfigsRequest
 ) -> None:
     def changed(found: Resource, wanted: ChangedConfigs) -> dict[str, str]:
+        for change in wanted.configs:
+            if change.config_operation != Operation.DELETE:
+                _given(change.name, change.value)
         overrides = dict(found.overrides())
         for change in wanted.configs:
             if change.config_operation == Operation.DELETE:
@@ -153,6 +156,8 @@ def _alter(
         try:
             if times[key] > 1 or len({it.name for it in wanted.configs}) < len(wanted.configs):
                 raise Refused(Code.INVALID_REQUEST, "a resource or a config is named twice")
+            if key == (ResourceType.TOPIC, ""):
+                raise Refused(Code.INVALID_REQUEST, "a topic's configs need the topic's name")
             found = resource(call, *key)
             found.replace(overrides_of(found, wanted), validate_only)
         except BrokerError as error:

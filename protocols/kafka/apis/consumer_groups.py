@@ -13,6 +13,7 @@ from broker.access.user import Right
 from broker.client import Client
 from broker.errors import BrokerError, Invalid
 from broker.groups.consumer import ConsumerMembership
+from broker.groups.ids import check_named
 from broker.groups.records import Slot, Subscriber
 from broker.groups.share import ShareMembership
 from broker.groups.subscribers import AWAY, JOINING, Beat, Subscribers
@@ -95,7 +96,7 @@ def _check_complete(request: wire.ConsumerGroupHeartbeatRequest) -> None:
         raise Invalid("only a member with an instance id can leave for a while")
     if request.member_epoch != JOINING:
         return
-    if request.rebalance_timeout_ms < 0:
+    if request.rebalance_timeout_ms == -1:
         raise Invalid("a member must give its rebalance timeout when it joins")
     if request.topic_partitions != []:
         raise Invalid("a member must list no partitions as its own when it joins")
@@ -152,6 +153,7 @@ async def _describe(
     for name in dict.fromkeys(request.group_ids):
         await call.pace()
         try:
+            check_named(name)
             group = client.space.groups.membership(client, name, kind)
             for topic in group.topics():  # the description would give their names away
                 client.require(Right.READ, "topic", topic)

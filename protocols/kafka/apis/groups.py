@@ -11,6 +11,7 @@ from broker.errors import Invalid, NotFound
 from broker.groups.classic import ClassicMembership, Joined
 from broker.groups.consumer import ConsumerMembership
 from broker.groups.guests import Guests
+from broker.groups.ids import check_named
 from broker.groups.membership import Claim
 from broker.groups.records import ClassicMember
 from broker.groups.refusals import GroupError, InconsistentGroupProtocol, UnknownMemberId
@@ -21,7 +22,7 @@ from protocols.kafka.errors import code_for
 from protocols.kafka.registry import serves
 from protocols.kafka.schemas import groups as wire
 
-_COORDINATOR_TYPES: Final = (0, 1)  # of a group, of a transaction
+_COORDINATOR_TYPES: Final = (0, 1, 2)  # of a group, of a transaction, of a share partition
 _INVITES_FROM: Final = 4  # the JoinGroup version from which a new member first asks for an id
 _SKIPS_ASSIGNMENT_FROM: Final = 9
 
@@ -124,6 +125,7 @@ def leave_group(
     def leave(member_id: str, instance_id: str | None) -> None:
         _classic(call.client, request.group_id).leave(member_id, instance_id)
 
+    check_named(request.group_id)
     if call.version < 3:
         leave(request.member_id, None)
     outcomes = []
@@ -161,6 +163,7 @@ def _entering(client: Client, name: str) -> Iterator[ClassicMembership | Guests]
 
 def _classic(client: Client, name: str) -> ClassicMembership | Guests:
     """Classic clients know no code for a missing group, but join afresh on this one."""
+    check_named(name)
     try:
         return _guests(client, name) or client.space.groups.membership(
             client, name, ClassicMembership

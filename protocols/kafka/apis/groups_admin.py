@@ -101,7 +101,7 @@ def _dead(name: str, code: Code, text: str) -> wire.DescribedGroup:
 
 
 def _described(client: Client, name: str) -> wire.DescribedGroup:
-    """The protocol and the assignments are shown only while they hold."""
+    """The protocol, and the members' metadata for it, are shown only while the group is stable."""
     group = client.space.groups.membership(client, name, ClassicMembership)
     protocol = group.protocol if group.state is State.STABLE else None
     members = [
@@ -111,7 +111,7 @@ def _described(client: Client, name: str) -> wire.DescribedGroup:
             client_id=member.client_id,
             client_host=f"/{member.host}",
             member_metadata=b"" if protocol is None else member.protocols[protocol],
-            member_assignment=b"" if protocol is None else member.assignment,
+            member_assignment=member.assignment,
         )
         for member in group.members.values()
     ]

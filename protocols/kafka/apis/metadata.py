@@ -98,8 +98,9 @@ def _most_named(call: Call[Any]) -> int:
 def _look_up(
     call: Call[Any], name: str | None, topic_id: bytes, request: MetadataRequest, ceiling: int
 ) -> TopicMetadata:
+    name = name if topic_id == NO_UUID else None
     try:
-        if name is None or topic_id != NO_UUID:
+        if name is None:
             topic = topic_by_id(call.client, topic_id)
         elif request.allow_auto_topic_creation and call.settings.kafka_auto_create_topics:
             topic = _found_or_created(call, name, ceiling)
@@ -170,6 +171,9 @@ async def describe_topic_partitions(
     room = max(1, min(request.response_partition_limit, MAX_PAGE_PARTITIONS))
     page = DescribeTopicPartitionsResponse()
     for name in sorted(name for name in names if name >= start.topic_name):
+        if not room:
+            page.next_cursor = PageStart(topic_name=name, partition_index=0)
+            break
         await call.pace(TOPIC_WEIGHT)
         try:
             topic = topic_by_name(client, name)
@@ -182,8 +186,7 @@ async def describe_topic_partitions(
         left = range(
             start.partition_index if name == start.topic_name else 0, len(topic.partitions)
         )
-        if room:
-            page.topics.append(_described(call, topic, left[:room]))
+        page.topics.append(_described(call, topic, left[:room]))
         if len(left) > room:
             page.next_cursor = PageStart(topic_name=name, partition_index=left[room])
             break

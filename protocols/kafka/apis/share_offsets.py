@@ -5,6 +5,7 @@ from __future__ import annotations
 from broker.access.user import Right
 from broker.client import Client
 from broker.errors import BrokerError, NotFound
+from broker.groups.ids import check_named
 from broker.groups.share import ShareMembership
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
@@ -61,6 +62,7 @@ def delete_share_group_offsets(
     call: Call[wire.DeleteShareGroupOffsetsResponse], request: wire.DeleteShareGroupOffsetsRequest
 ) -> wire.DeleteShareGroupOffsetsResponse:
     client = call.client
+    check_named(request.group_id)
     group = client.space.groups.membership(client, request.group_id, ShareMembership)
     group.check_empty()
     outcomes = [wire.DeletedTopic(topic_name=each.topic_name) for each in request.topics]

@@ -12,6 +12,7 @@ from broker.client import Client
 from broker.errors import BrokerError
 from broker.settings import CoreSettings
 from broker.topics.config import TopicConfig
+from broker.topics.registry import LEGAL_NAME
 from protocols.kafka.call import Call
 from protocols.kafka.codec import NO_UUID
 from protocols.kafka.codes import Code
@@ -75,6 +76,9 @@ def _creations(client: Client, request: CreateTopicsRequest) -> Iterator[Created
 
 def _create(client: Client, wanted: NewTopic, validate_only: bool) -> CreatedTopic:
     topics, overrides = client.space.topics, {}
+    # Scripts that ignore "it exists" count on hearing that before any other fault.
+    if wanted.name in topics or not LEGAL_NAME.fullmatch(wanted.name):
+        topics.check_new(client, wanted.name, None, TopicConfig({}, client.space.settings))
     for it in wanted.configs:
         if it.value is None:
             raise Refused(Code.INVALID_CONFIG, f"the config {it.name!r} has a null value")
