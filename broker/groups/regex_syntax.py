@@ -139,7 +139,8 @@ class _Parser:
         if found := self._take(r"\[(\^?)"):
             inside = self._cased(self._bracket())
             return Chars(_ASCII - inside if found[1] else inside)
-        return Chars(self._cased(self._named_class() or frozenset(self._char())))
+        named = self._named_class()
+        return Chars(self._cased(frozenset(self._char()) if named is None else named))
 
     def _group(self, opening: re.Match[str], depth: int) -> Node:
         outside = self._any_case
@@ -156,7 +157,7 @@ class _Parser:
         while self.at == start or not self._take(r"\]"):
             if posix := self._take(r"\[:(\^?)(\w{1,9}):\]"):
                 chars |= self._class(posix[2], negated=bool(posix[1]))
-            elif named := self._named_class():
+            elif (named := self._named_class()) is not None:
                 chars |= named
             else:
                 first = self._char()

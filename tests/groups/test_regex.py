@@ -51,6 +51,7 @@ def test_it_agrees_with_pythons_engine():
         (r"\p{Lu}\pL\PL", "Ab1", "abc"),
         ("(?i)or(?-i)der", "ORder", "ORDER"),
         (r"\A(?P<env>dev)\x2Dx\z", "dev-x", "dev_x"),
+        (r"\x{61}\142\p{^L}\p{Pd}\p{Lt}?", "ab1-", "ab1_"),
         ("[]a-]+", "a-", "b"),
         ("a{,2}|b", "b", "a"),
     ],
