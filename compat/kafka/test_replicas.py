@@ -6,6 +6,7 @@ from kafka.admin import ACLFilter, ACLOperation, ACLPermissionType, ResourcePatt
 from kafka.structs import TopicPartitionReplica
 
 from compat.kafka.admin import create_topic
+from compat.kafka.clients import programs
 from compat.kafka.clients.python import KafkaPython
 from protocols.kafka.codes import Code
 from protocols.kafka.schemas import acls, replicas
@@ -101,3 +102,26 @@ def test_listing_acls_is_refused_with_what_to_use_instead(admin):
 
     with pytest.raises(errors.SecurityDisabledError, match="read, write and manage patterns"):
         admin.describe_acls(wanted)
+
+
+def apply(server, name, retention, partitions, replicas):
+    """The changes that Terraform's Kafka provider would plan, which are then made."""
+    return programs.go("sarama").run("apply", server.kafka, name, retention, partitions, replicas)
+
+
+@pytest.mark.extended
+def test_a_topic_declared_with_one_replica_is_applied_changed_and_then_left_alone(server, name):
+    assert apply(server, name, 60_000, 2, 1) == ["create"]
+    assert apply(server, name, 60_000, 2, 1) == []
+
+    changes = ["config [retention.ms=60000] -> 90000", "partitions 2 -> 4"]
+    assert apply(server, name, 90_000, 4, 1) == changes
+    assert apply(server, name, 90_000, 4, 1) == []
+
+
+@pytest.mark.extended
+@pytest.mark.own
+def test_a_topic_declared_with_three_replicas_drifts_until_it_is_declared_with_one(server, name):
+    assert apply(server, name, 60_000, 2, 3) == ["create"]
+    assert apply(server, name, 60_000, 2, 3) == ["replication_factor 1 -> 3"]
+    assert apply(server, name, 60_000, 2, 1) == []

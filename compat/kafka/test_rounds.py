@@ -9,7 +9,7 @@ from compat.kafka.clients import lines, programs, python
 IN_PROCESS = {
     "kafka-python": python.KafkaPython,
     "aiokafka": python.Aiokafka,
-    "confluent-kafka": lambda: python.Confluent(fetch_wait_max_ms=50),
+    "confluent-kafka": python.Confluent,
     "confluent-kafka-848": lambda: python.Confluent(group_protocol="consumer"),
 }
 PROGRAMS = {

@@ -99,3 +99,17 @@ def test_transactions_shows_an_open_transaction_and_terminates_it(server, tool, 
 
         (row,) = [it for it in tool("transactions", "list").splitlines() if name in it]
         assert "Ongoing" not in row
+
+
+@pytest.mark.parametrize("throttle", [(), ("--throttle", 1_000_000)], ids=["plain", "throttled"])
+def test_a_reassignment_that_moves_nothing_is_verified(server, tool, name, tmp_path, throttle):
+    create_topic(server.kafka, name, partitions=1)
+    plan = tmp_path / "plan.json"
+    partitions = [{"topic": name, "partition": 0, "replicas": [1]}]
+    plan.write_text(json.dumps({"version": 1, "partitions": partitions}))
+
+    tool("reassign-partitions", "--reassignment-json-file", plan, "--execute", *throttle)
+
+    assert "is completed" in tool(
+        "reassign-partitions", "--reassignment-json-file", plan, "--verify"
+    )

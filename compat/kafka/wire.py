@@ -13,6 +13,18 @@ def sized(payload: bytes) -> bytes:
     return struct.pack(">i", len(payload)) + payload
 
 
+class NotUtf8(str):
+    """Bytes to send where a request has a string. It equals the text that Kafka reads them as."""
+
+    def __new__(cls, raw: bytes):
+        text = super().__new__(cls, raw.decode(errors="replace"))
+        text.raw = raw
+        return text
+
+    def encode(self):
+        return self.raw
+
+
 class Wire:
     def __init__(self, address: str, client_id: str | None = "wire", timeout: float = 60):
         host, port = address.rsplit(":", 1)

@@ -77,14 +77,18 @@ def test_a_leader_that_never_syncs_is_removed(world):
     assert list(group(world).members) == [follower.id]
 
 
-def test_a_round_waits_for_an_invited_member_but_only_for_its_session(world):
+def test_a_later_round_waits_for_an_invited_member_but_only_for_its_session(world):
     Classic(world).invite()
-    prompt = Classic(world).join()
-    assert prompt.joined is None
+    first = Classic(world).join()
+    assert len(first.joined.members) == 1
+
+    second = Classic(world).join()
+    first.join()
+    assert second.joined is None
 
     world.clock.advance(SESSION_MS)
 
-    assert len(prompt.joined.members) == 1
+    assert second.joined.generation == 2
 
 
 def test_a_follower_that_only_lost_its_answer_starts_no_round(world):

@@ -81,6 +81,14 @@ def test_a_fetch_stops_at_its_byte_limit_but_takes_at_least_one(world):
     assert Worker(world).take(size=1) == {0: 1}
 
 
+def test_a_large_record_after_small_ones_waits_for_the_next_fetch_uncounted(world):
+    world.broadcast("t", "x", "x" * 5000, "x")
+    worker = Worker(world)
+
+    assert worker.take(size=4000) == {0: 1, 1: 1, 2: 1, 3: 1}
+    assert worker.take(size=4000) == {4: 1}
+
+
 def test_a_partition_has_2000_records_in_flight_at_most(world):
     world.broadcast("t", *"x" * 2500)
     worker = Worker(world)

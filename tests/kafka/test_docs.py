@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from protocols.kafka.broker_configs import SETTINGS
 from protocols.kafka.registry import handlers
 
 PAGE = Path(__file__).parents[2] / "docs" / "compatibility" / "kafka.md"
@@ -17,3 +18,10 @@ def test_the_compatibility_page_lists_exactly_the_apis_and_versions_served():
     }
 
     assert listed == {key: (it.api.name, it.api.versions) for key, it in handlers().items()}
+
+
+def test_the_manual_pairs_each_broker_config_with_its_setting():
+    rows = (PAGE.parents[1] / "kafka.md").read_text().splitlines()
+
+    for config, setting in SETTINGS.items():
+        assert any(it.startswith(f"| `{setting}` |") and f"`{config}`" in it for it in rows), config

@@ -29,14 +29,17 @@ class Program:
     def __init__(self, *command):
         self._command = command
 
+    def run(self, *arguments):
+        return run(*self._command, *arguments)
+
     def produce(self, *arguments):
-        run(*self._command, "produce", *arguments)
+        self.run("produce", *arguments)
 
     def consume(self, *arguments):
-        return run(*self._command, "consume", *arguments)
+        return self.run("consume", *arguments)
 
     def relay(self, *arguments):
-        run(*self._command, "relay", *arguments)
+        self.run("relay", *arguments)
 
 
 def java(group_protocol):

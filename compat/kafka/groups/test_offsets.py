@@ -5,6 +5,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 
 from compat.kafka.admin import create_topic
 from compat.kafka.groups.members import Classic
+from compat.kafka.wire import NotUtf8
 from compat.waiting import eventually
 from protocols.kafka.codes import Code
 from protocols.kafka.schemas import commits
@@ -136,3 +137,14 @@ def test_offsets_can_be_kept_under_the_empty_name(topic, outsider):
 
     assert outsider.commit(topic, 3) == Code.NONE
     assert outsider.fetch(topic).committed_offset == 3
+
+
+def test_strings_that_are_not_utf_8_are_taken_with_replacement_characters(topic, outsider):
+    outsider.client_id = NotUtf8(b"\xff")
+    outsider.group = NotUtf8(topic.encode() + b"\xfe")
+
+    assert outsider.commit(topic, 7, committed_metadata=NotUtf8(b"\x01\xfe")) == Code.NONE
+
+    fetched = outsider.fetch(topic)
+    assert (fetched.committed_offset, fetched.metadata) == (7, "\x01\ufffd")
+    assert outsider.listed().group_id == f"{topic}\ufffd"

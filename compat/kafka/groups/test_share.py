@@ -191,3 +191,62 @@ def test_aborted_records_are_never_delivered(server, topic, holder):
         end(60)
 
     assert holder.take() == {5: 1}
+
+
+def twin_of(holder, member):
+    """The same member of the group on another connection."""
+    twin = member(Sharer)
+    twin.id, twin.assigned, twin.session = holder.id, holder.assigned, holder.session
+    return twin
+
+
+def test_a_session_goes_on_over_another_connection(holder, member):
+    twin = twin_of(holder, member)
+
+    assert twin.acknowledge((0, 1, ACCEPT), (2, 2, RELEASE)) == Code.NONE
+    twin.close()
+
+    holder.session = twin.session
+    assert holder.take() == {2: 2}
+
+
+def test_a_session_opened_again_elsewhere_keeps_its_records(holder, member):
+    twin = twin_of(holder, member)
+    twin.session = 0
+    assert twin.poll() == {}
+
+    assert twin.acknowledge((0, 0, ACCEPT)) == Code.NONE
+    twin.close()
+
+    assert member(Sharer).start().take() == {1: 2, 2: 2}
+
+
+@pytest.mark.own
+def test_closing_a_session_elsewhere_answers_its_waiting_fetch_with_nothing(holder, member):
+    holder.ask(max_wait_ms=600_000)
+    twin = twin_of(holder, member)
+    eventually(lambda: twin.acknowledge(share_session_epoch=holder.session) == Code.NONE)
+
+    assert twin.acknowledge(share_session_epoch=-1) == Code.NONE
+
+    assert holder.acquired() == {}
+    assert member(Sharer).start().take() == {0: 2, 1: 2, 2: 2}
+
+
+def test_an_acknowledgement_of_what_the_group_has_left_behind_succeeds(holder):
+    assert holder.acknowledge((0, 0, ACCEPT)) == Code.NONE
+
+    assert holder.acknowledge((0, 0, ACCEPT)) == Code.NONE
+
+
+def test_a_fetch_keeps_to_its_byte_limit(server, topic, member, outsider):
+    configure(server, topic, {START: "earliest"})
+    producer = Producer({"bootstrap.servers": server.kafka})
+    for _ in range(4):
+        producer.produce(topic, b"x" * 1000, partition=0)
+        producer.flush(60)
+    reader = member(Sharer).start()
+
+    assert reader.take(max_bytes=1500) == {0: 1}
+    assert reader.poll(max_bytes=0) == {}
+    assert reader.take(max_bytes=1) == {1: 1}

@@ -1,18 +1,19 @@
-"""confluent-kafka's share consumer."""
+"""The share consumers of librdkafka (confluent-kafka) and franz-go."""
 
 import pytest
 from confluent_kafka import AcknowledgeType, ShareConsumer
 from paho.mqtt import publish
 
+from compat.kafka.clients import programs
 from compat.kafka.groups.sharing import configure, produce
 from compat.waiting import eventually
 
 EARLIEST = {"share.auto.offset.reset": "earliest"}
 
 
-def share_consumer(server, topic, mode="implicit"):
+def share_consumer(server, topic, mode=None):
     config = {"bootstrap.servers": server.kafka, "group.id": topic}
-    consumer = ShareConsumer(config | {"share.acknowledgement.mode": mode})
+    consumer = ShareConsumer(config | ({"share.acknowledgement.mode": mode} if mode else {}))
     consumer.subscribe([topic])
     return consumer
 
@@ -62,3 +63,14 @@ def test_two_share_consumers_get_each_of_many_compressed_records_once(server, to
         eventually(work, 90)
 
     assert sorted(seen) == [(p, n, str(n).encode()) for p in range(4) for n in range(5000)]
+
+
+@pytest.mark.extended
+def test_what_franz_go_has_accepted_does_not_go_to_the_next_member(server, topic, outsider):
+    """It acknowledges on another connection than it fetches on."""
+    configure(server, topic, EARLIEST)
+
+    for count in (3, 2):
+        produce(server, topic, count)
+        printed = programs.go("franz-go").run("share", server.kafka, topic, topic, count)
+        assert printed == [f"{number} 1" for number in range(count)]

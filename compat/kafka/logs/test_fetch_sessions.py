@@ -5,6 +5,7 @@ import pytest
 from compat.kafka.logs.topic import data_of
 from compat.kafka.wire import Wire
 from protocols.kafka.codes import Code
+from protocols.kafka.fetch_cache import MAX_IDLE_SESSIONS
 from protocols.kafka.schemas.fetch import FETCH, ForgottenTopic
 from protocols.kafka.schemas.topics import DELETE_TOPICS, DeleteTopicsRequest
 from tests.kafka.batches import values
@@ -122,3 +123,35 @@ def test_a_session_does_not_collect_partitions_that_do_not_exist(launch, make_to
     consumer = Consumer(topic, topic.wire, 12)
     assert consumer.fetch(0, range(3, 900)).error_code == 0
     assert consumer.fetch(0, range(900, 1800)).error_code == Code.FETCH_SESSION_ID_NOT_FOUND
+
+
+@pytest.mark.parametrize("closed", [False, True], ids=["open", "closed"])
+def test_a_session_goes_on_over_another_connection(consumer, closed):
+    if closed:
+        consumer.wire.close()
+    consumer.topic.append(b"a", partition=1)
+
+    with Wire(consumer.topic.address) as consumer.wire:
+        assert contents(consumer.fetch()) == {1: [b"a"]}
+        assert contents(consumer.fetch(1, [1])) == {}
+
+        consumer.ask(max_wait_ms=LONGER_THAN_THE_TEST)
+        consumer.topic.append(b"b", partition=2)
+        assert contents(consumer.wire.receive()) == {2: [b"b"]}
+
+
+def test_one_connection_carries_two_sessions_and_fetches_outside_them(consumer):
+    other = Consumer(consumer.topic, consumer.wire, consumer.version)
+    consumer.wire.call(FETCH, consumer.topic.fetch_request())
+    consumer.topic.append(b"a")
+
+    assert contents(consumer.fetch()) == contents(other.fetch()) == {0: [b"a"]}
+
+
+def test_the_session_that_has_been_idle_longest_makes_room(launch, make_topic):
+    topic = make_topic(partitions=3, on=launch("--memory"))
+
+    first, second, *_ = (Consumer(topic, topic.wire, 12) for _ in range(MAX_IDLE_SESSIONS + 2))
+
+    assert first.fetch().error_code == Code.FETCH_SESSION_ID_NOT_FOUND
+    assert second.fetch().error_code == Code.NONE

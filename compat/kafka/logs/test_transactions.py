@@ -189,6 +189,15 @@ def test_a_live_producer_may_end_its_transaction_on_an_older_connection(topic, a
     eventually(lambda: stable(topic) == 2)
 
 
+def test_a_producer_may_add_partitions_on_one_connection_and_end_on_an_older(topic, abandoned):
+    producer = Producer(topic, OLDER)
+
+    for end in (2, 4):
+        producer.send(b"a")
+        assert abandoned.call(txn.END_TXN, producer.end_request(True), OLDER[1]).error_code == 0
+        eventually(lambda end=end: stable(topic) == end)
+
+
 def test_a_transactional_id_and_its_group_may_have_long_names(topic):
     name = topic.name + "x" * 1000
     granted = topic.init_producer(name)

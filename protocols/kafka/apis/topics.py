@@ -106,7 +106,7 @@ def _listed(overrides: frozenset[tuple[str, str]], settings: CoreSettings) -> li
 
 
 def _partition_count(wanted: NewTopic) -> int | None:
-    """Any replication factor and any brokers are accepted, so that a cluster's scripts run."""
+    """Any replication factor and any brokers are accepted, so that scripts can create topics."""
     if not wanted.assignments:
         if wanted.replication_factor < 1 and wanted.replication_factor != DEFAULT:
             text = f"the replication factor is {wanted.replication_factor}; it must be at least 1"

@@ -24,22 +24,32 @@ func main() {
 		"sarama":        saramaAt{address, sarama.DefaultVersion},
 		"sarama-newest": saramaAt{address, sarama.MaxVersion},
 	}[os.Args[1]]
-	count := must(strconv.Atoi(words[len(words)-1]))
+	last := len(words) - 1
 	switch round {
 	case "produce":
-		chosen.produce(words[0], words[1], must(strconv.Atoi(words[2])), count)
+		chosen.produce(words[0], words[1], number(words[2]), number(words[last]))
 	case "consume":
-		chosen.consume(words[0], words[1], count)
+		chosen.consume(words[0], words[1], number(words[last]))
 	case "relay":
-		chosen.relay(words[0], words[1], words[2], count)
+		chosen.relay(words[0], words[1], words[2], number(words[last]))
+	case "share":
+		chosen.(franz).share(words[0], words[1], number(words[last]))
+	case "guess":
+		chosen.(franz).guess()
+	case "apply":
+		chosen.(saramaAt).apply(words[0], words[1], number(words[2]), number(words[3]))
 	default:
 		log.Fatalf("no round %q", round)
 	}
 }
 
+func number(word string) int {
+	return must(strconv.Atoi(word))
+}
+
 func record(n int) (key, value, header []byte) {
-	number := strconv.Itoa(n)
-	return []byte("k" + number), []byte("v" + number + strings.Repeat(".", 100)), []byte(number)
+	digits := strconv.Itoa(n)
+	return []byte("k" + digits), []byte("v" + digits + strings.Repeat(".", 100)), []byte(digits)
 }
 
 func show(key, value, header []byte) {

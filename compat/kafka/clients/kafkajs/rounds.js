@@ -18,7 +18,7 @@ async function produce(topic, codec, first, count) {
 
 // Joins the group, and gives `use` so many records and the offsets after them before it leaves.
 async function take(topic, groupId, count, use) {
-  const consumer = kafka.consumer({ groupId, maxWaitTimeInMs: 100 });
+  const consumer = kafka.consumer({ groupId });
   await consumer.connect();
   await consumer.subscribe({ topic, fromBeginning: true });
   const messages = [];
