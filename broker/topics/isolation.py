@@ -58,6 +58,10 @@ class Isolation:
         first = min([visible, *self._open.values(), *(start for _, start in self._ending)])
         return max(first, self._log.start)
 
+    def oldest_open(self) -> tuple[int, int] | None:
+        """The producer and the first offset of the open transaction that holds `stable` back."""
+        return min(self._open.items(), key=lambda pair: pair[1], default=None)
+
     def begin(self, producer: int, offset: int) -> None:
         """Note a transactional batch. The first of its transaction is the one that counts."""
         self._open.setdefault(producer, offset)

@@ -25,7 +25,7 @@ from broker.transactions.errors import (
     InvalidTransactionTimeout,
     ProducerFenced,
 )
-from broker.transactions.transaction import Identity, State, Transaction
+from broker.transactions.transaction import Hold, Identity, State, Transaction
 
 if TYPE_CHECKING:
     from broker.client import Client
@@ -71,6 +71,17 @@ class Transactions:
         if transaction is None:
             raise missing(KIND, name)
         return transaction
+
+    def hold_on(self, client: Client, partition: Partition) -> Hold | None:
+        """What keeps a partition's later records from the mesh and from committed readers."""
+        oldest = partition.isolation.oldest_open()
+        transaction = None if oldest is None else self._by_producer.get(oldest[0])
+        if transaction is None:
+            return None
+        name = transaction.name if client.may_use(transaction.owner, transaction.name) else None
+        stable = partition.stable
+        waiting = partition.log.visible - stable
+        return Hold(name, transaction.changed, _deadline(transaction), stable, waiting)
 
     def new_producer(self) -> Identity:
         return Identity(self._space.new_id(True), 0)

@@ -37,6 +37,16 @@ class Identity(NamedTuple):
     epoch: int
 
 
+class Hold(NamedTuple):
+    """The oldest open transaction of a partition, as one user may see it."""
+
+    name: str | None  # None if the transactional id is another user's
+    began: int
+    deadline: int
+    offset: int  # the last stable offset
+    waiting: int  # the offsets from there on, its own among them
+
+
 class Transaction(msgspec.Struct, eq=False):
     """A transactional id, with its producer and that producer's latest transaction."""
 

@@ -4,6 +4,8 @@ import pytest
 from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
 from playwright.sync_api import expect
 
+from compat.http.test_open_transactions import open_transaction
+
 pytestmark = pytest.mark.extended
 
 
@@ -61,3 +63,18 @@ def test_groups_of_both_kinds_show_their_lag_and_are_reset(console):
     console.follow("analytics")
     console.complete("Reset", {"Move to": "Offsets", "Offsets": "0: 9"}, "Reset group")
     expect(console.fact("Lag")).to_have_text("1")
+
+
+def test_an_open_transaction_is_named_while_it_holds_records_back(console):
+    console.rest("PUT", "topics/events", partitions=1)
+    producer = open_transaction(console.broker, "events", "invoicing")
+    fill_topic(console, 10)
+
+    console.open("topics")
+    expect(console.page.get_by_text("Open transaction")).to_be_visible()
+    console.follow("events")
+    expect(console.column("Open transactions", 2)).to_have_text(["invoicing"])
+    expect(console.column("Open transactions", 6)).to_have_text(["11"])
+    producer.abort_transaction(30)
+
+    expect(console.page.get_by_text("Held back by open transactions")).to_be_hidden()

@@ -43,6 +43,26 @@ def test_the_oldest_open_transaction_sets_the_stable_offset(world):
     assert (partition.stable, world.committed()) == (5, {0: "plain", 2: "b"})
 
 
+def test_the_oldest_open_transaction_is_named_to_those_who_may_use_its_id(world):
+    partition = world.topic().partitions[0]
+    world.produce("plain=1")
+    first, began = world.begin("first").send("a=1"), world.clock.now()
+    world.clock.advance(1000)
+    world.begin("second").send("b=1")
+    hold_on = world.transactions.hold_on
+
+    assert hold_on(world.client, partition) == ("first", began, began + 60_000, 1, 2)
+    first.end(True)
+    world.clock.run()
+    world.crash()
+
+    partition, hold_on = world.partition("t"), world.transactions.hold_on
+    assert hold_on(world.client, partition) == ("second", began + 1000, began + 61_000, 2, 2)
+    world.transactions.get(world.client, "second").owner = "ann"
+    assert hold_on(user(world, "ann"), partition).name == "second"
+    assert hold_on(user(world, "bob"), partition).name is None
+
+
 def test_readers_are_held_back_until_the_marker_is_durable(world):
     partition = world.topic().partitions[0]
     producer = world.begin().send("a")

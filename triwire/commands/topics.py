@@ -30,8 +30,16 @@ def list_topics(remote: Remote, display: Display, **query: str | None) -> None:
 @over_rest
 @click.argument("name")
 def show_topic(remote: Remote, display: Display, name: str) -> None:
-    """Show a topic's settings and offsets."""
-    _show(display, remote.call("GET", ["topics", name]), "partition start end bytes")
+    """Show a topic's settings and offsets, and any transactions that hold its records back."""
+    view = remote.call("GET", ["topics", name])
+    columns = "partition transactional_id began_at times_out_at offset waiting"
+    holds = table(view.get("open_transactions", ()), columns)
+    display.result(
+        view,
+        fields(view, "offsets", "open_transactions"),
+        table(view["offsets"], "partition start end bytes"),
+        holds and f"Open transactions hold records back from the mesh:\n{holds}",
+    )
 
 
 @topic.command("set")
@@ -41,7 +49,7 @@ def show_topic(remote: Remote, display: Display, name: str) -> None:
 def set_topic(remote: Remote, display: Display, name: str, **options: Any) -> None:
     """Make a topic, or change the settings given."""
     view = remote.call("PUT", ["topics", name], body_from(options))
-    display.result(view, fields(view, "offsets"))
+    display.result(view, fields(view, "offsets", "open_transactions"))
 
 
 @topic.command("delete")
@@ -140,9 +148,6 @@ def _offsets(text: str) -> dict[int, int]:
         raise click.UsageError(f"--to {text!r} must be PARTITION=OFFSET, with commas") from None
 
 
-def _show(display: Display, view: dict[str, Any], columns: str) -> None:
-    display.result(view, fields(view, "offsets"), table(view["offsets"], columns))
-
-
 def _show_group(display: Display, view: dict[str, Any]) -> None:
-    _show(display, view, "partition offset end backlog")
+    offsets = table(view["offsets"], "partition offset end backlog")
+    display.result(view, fields(view, "offsets"), offsets)

@@ -1,10 +1,13 @@
 """Topics: their settings, their offsets, and a look at their messages."""
 
+from functools import partial
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from broker.access.user import Right
+from broker.client import Client
+from broker.dates import date_of
 from broker.setting import HOUR
 from broker.topics.browse import browse, offset_at
 from broker.topics.config import UNLIMITED
@@ -29,6 +32,21 @@ class PartitionView(Struct):
     bytes: int
 
 
+class OpenTransactionView(Struct):
+    """The oldest open Kafka transaction of a partition.
+
+    Until it ends, the `waiting` records from `offset` on reach neither the mesh nor any reader of
+    what is committed. `transactional_id` is null for a user who may not use that id.
+    """
+
+    partition: int
+    transactional_id: str | None
+    began_at: int
+    times_out_at: int
+    offset: int
+    waiting: int
+
+
 class TopicView(Struct):
     """A topic's settings and offsets.
 
@@ -44,6 +62,7 @@ class TopicView(Struct):
     messages: int
     bytes: int
     offsets: list[PartitionView]
+    open_transactions: list[OpenTransactionView]
 
 
 class Position(Struct):
@@ -60,7 +79,23 @@ class TopicMessages(Struct):
     next_offset: int
 
 
-def topic_view(topic: Topic) -> TopicView:
+def _open_transactions(client: Client, topic: Topic) -> list[OpenTransactionView]:
+    transactions = client.space.topics.transactions
+    return [
+        OpenTransactionView(
+            each.index,
+            hold.name,
+            date_of(hold.began),
+            date_of(hold.deadline),
+            hold.offset,
+            hold.waiting,
+        )
+        for each in (topic.partitions if transactions.in_use else ())
+        if (hold := transactions.hold_on(client, each))
+    ]
+
+
+def topic_view(client: Client, topic: Topic) -> TopicView:
     config = topic.config
     offsets = [
         PartitionView(each.index, each.log.start, each.log.visible, each.log.size)
@@ -76,6 +111,7 @@ def topic_view(topic: Topic) -> TopicView:
         sum(each.end - each.start for each in offsets),
         sum(each.bytes for each in offsets),
         offsets,
+        _open_transactions(client, topic),
     )
 
 
@@ -83,19 +119,19 @@ def topic_view(topic: Topic) -> TopicView:
 async def list_topics(call: Call, query: Listing) -> Page[TopicView]:
     """List the topics to which the user has some right."""
     topics = call.client.space.topics.visible(call.client)
-    return await page(call, topics, query, lambda each: each.name, topic_view)
+    return await page(call, topics, query, lambda each: each.name, partial(topic_view, call.client))
 
 
 @route("PUT /v1/topics/{topic}", audited=True)
 async def put_topic(call: Call, topic: str, body: TopicFields) -> TopicView:
     """Make a topic, or change the fields given. It may gain partitions, but not lose any."""
-    return topic_view(declarations.put_topic(call.client, topic, body))
+    return topic_view(call.client, declarations.put_topic(call.client, topic, body))
 
 
 @route("GET /v1/topics/{topic}")
 async def get_topic(call: Call, topic: str) -> TopicView:
     """Show a topic."""
-    return topic_view(call.client.space.topics.open(call.client, topic, None))
+    return topic_view(call.client, call.client.space.topics.open(call.client, topic, None))
 
 
 @route("DELETE /v1/topics/{topic}", audited=True)

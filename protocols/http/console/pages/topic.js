@@ -3,13 +3,14 @@
 import { remember } from "../app/address.js";
 import { api } from "../app/api.js";
 import { h, patch } from "../app/dom.js";
-import { count, plural, size } from "../app/format.js";
+import { count, plural, size, time as localTime } from "../app/format.js";
 import { choice, moment, number } from "../components/fields.js";
 import { form } from "../components/form.js";
 import { ARRIVED, KEY, OFFSET, SIZE, bodyColumn } from "../components/messages.js";
 import {
   card,
   facts,
+  faint,
   heading,
   link,
   linkButton,
@@ -60,13 +61,14 @@ export function topicPage(view) {
         deleteButton(view, "topic", path, ["topics"], loss),
       ],
     }),
-    view.live(load, (topic) =>
+    view.live(load, (topic) => [
       tiles({
         Messages: count(topic.messages),
         Size: size(topic.bytes),
         Partitions: count(topic.partitions),
       }),
-    ),
+      topic.open_transactions.length > 0 && openTransactions(topic.open_transactions),
+    ]),
     tabs(view, path, {
       partitions: () => view.live(load, partitions),
       messages: () => browser(view, path),
@@ -93,6 +95,27 @@ function settings(topic) {
     {},
     card("Settings", settingFacts(TOPIC, topic)),
     card("Kafka configs", configs),
+  );
+}
+
+function openTransactions(holds) {
+  const columns = [
+    figure("Partition", "partition"),
+    column("Transactional id", (hold) => hold.transactional_id ?? faint("Another user's")),
+    column("Open since", (hold) => localTime(hold.began_at)),
+    column("Times out", (hold) => localTime(hold.times_out_at)),
+    figure("From offset", "offset"),
+    figure("Records waiting", "waiting"),
+  ];
+  return card(
+    "Held back by open transactions",
+    h(
+      "p.faint",
+      {},
+      "Until a Kafka transaction ends, no later record of its partition reaches the mesh, " +
+        "a shared group or a read_committed consumer.",
+    ),
+    table("Open transactions", columns, holds, (hold) => hold.partition),
   );
 }
 

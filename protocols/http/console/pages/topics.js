@@ -9,6 +9,7 @@ export function topicsPage(view) {
   const name = (topic) => [
     link(topic.name, ["topics", topic.name]),
     topic.fifo === "global" && badge("Global order", "accent"),
+    topic.open_transactions.length > 0 && badge("Open transaction"),
   ];
   return [
     heading("Topics", {
