@@ -17,7 +17,10 @@ class Timer(Protocol):
 
 class Clock(Protocol):
     def now(self) -> int:
-        """Unix milliseconds. Never goes back while the process lives."""
+        """The broker's time, in milliseconds. It counts the time that passes, and never steps.
+
+        It is Unix time unless the system clock has been stepped: show it through `date_of`.
+        """
 
     def soon(self, action: Callable[[], None]) -> None:
         """Run an action after the current turn, in the order of asking."""

@@ -7,6 +7,8 @@ from typing import Final
 
 import msgspec
 
+from broker.dates import date_of
+
 # Fields that some protocols carry as properties are headers here, as they are on Kafka.
 CONTENT_TYPE: Final = "content-type"
 CORRELATION_ID: Final = "correlation-id"
@@ -127,7 +129,7 @@ def deaths_as_json(deaths: tuple[Death, ...]) -> bytes:
                 "count": death.count,
                 "reason": death.reason,
                 "queue": death.queue,
-                "time": death.time // 1000,
+                "time": date_of(death.time) // 1000,
                 "exchange": death.exchange,
                 "routing-keys": death.keys,
             }

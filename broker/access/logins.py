@@ -18,6 +18,7 @@ from broker.access.hashing import Attempt, HashQueue
 from broker.access.hashing import Origin as Origin
 from broker.access.passwords import Verifier
 from broker.access.user import User
+from broker.dates import date_of
 from broker.errors import BrokerError, Busy, LoginFailed
 from broker.setting import MINUTE
 
@@ -29,6 +30,8 @@ GUEST: Final = "guest"
 NAMES_PER_ADDRESS: Final = 10
 # Any more would take processors from the loop, and threads from the store's commits.
 HASHES_AT_ONCE: Final = 2
+# A token dated further ahead was issued by a wrong clock, and would outlive its lifetime.
+CLOCK_SKEW_MS: Final = 15 * MINUTE
 _TOKEN_HEADER: Final = b'{"alg":"HS256","typ":"JWT"}'
 
 
@@ -100,7 +103,7 @@ class Logins:
 
     def issue_token(self, user: User, lifetime_ms: int) -> tuple[str, int]:
         """A JSON Web Token, and when it expires in Unix milliseconds."""
-        now = self._node.clock.now()
+        now = date_of(self._node.clock.now())
         expires = -(-(now + lifetime_ms) // 1000)
         claims = Claims(user.name, expires, now // 1000, self._users.find(user.name).stamp)
         signed = _base64(_TOKEN_HEADER) + b"." + _base64(msgspec.json.encode(claims))
@@ -108,7 +111,7 @@ class Logins:
         return (signed + b"." + self._sign(signed)).decode(), expires * 1000
 
     def token(self, origin: Origin, token: str) -> tuple[User, int]:
-        """The bearer of a token, and when it expires in Unix milliseconds."""
+        """The bearer of a token, and the broker's time at which it expires."""
         signed, _, signature = token.encode(errors="replace").rpartition(b".")
         claims = Claims("", 0, 0, "")
         if hmac.compare_digest(signature, self._sign(signed)):
@@ -116,8 +119,10 @@ class Logins:
             claims = msgspec.json.decode(payload, type=Claims)
         account = self._users.accounts.get(claims.sub)
         current = account is not None and account.stamp == claims.stamp
-        proved = current and claims.exp * 1000 > self._node.clock.now()
-        return self.conclude(origin, "token", claims.sub, proved), claims.exp * 1000
+        now = self._node.clock.now()
+        age_ms, left_ms = date_of(now) - claims.iat * 1000, claims.exp * 1000 - date_of(now)
+        proved = current and left_ms > 0 and age_ms > -CLOCK_SKEW_MS
+        return self.conclude(origin, "token", claims.sub, proved), now + left_ms
 
     def conclude(self, origin: Origin, method: str, name: str, proved: bool) -> User:
         """The last step of every login: returns the user, or raises `LoginFailed`."""

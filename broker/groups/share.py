@@ -8,6 +8,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from broker.access.user import Right
+from broker.dates import date_of
 from broker.delivery.policy import Policy
 from broker.errors import BrokerError, Invalid
 from broker.groups.configs import SHARE_DELIVERIES, SHARE_START, lookback_ms
@@ -76,7 +77,7 @@ class ShareMembership(Subscribers):
             self._open(client, topic)
         elif topic not in self._seeking:
             self._seeking.add(topic)
-            since = self._space.clock.now() - lookback
+            since = date_of(self._space.clock.now()) - lookback
             errands.run(self._start_since(client, topic, since), lambda _: None)
 
     async def _start_since(self, client: Client, topic: Topic, time: int) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, Final, Generic, NamedTuple, Protocol, TypeVar
 
 from broker import codecs
+from broker.dates import date_of
 from broker.envelope import Item
 from broker.packing import pack_rows, unpack_rows
 from broker.store.changes import Entry
@@ -39,7 +40,7 @@ class _Packed:
         for item in unpack_rows(entry.data, entry.base):
             message = item.message()
             size = -1 if message.body is None else len(message.body)
-            yield Record(item.offset, item.envelope.arrival, message.key, size, item)
+            yield Record(item.offset, date_of(item.envelope.arrival), message.key, size, item)
 
     def rebuilt(self, entry: Entry, kept: list[Record[Item]]) -> bytes:
         return pack_rows([record.piece for record in kept], entry.base)

@@ -93,7 +93,7 @@ def test_sockets_that_say_nothing_cannot_take_the_files_of_the_store(launch, amq
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("short", ["entrance"])
+@pytest.mark.parametrize("short", ["entrance", "owner"])
 async def test_out_of_files_a_node_keeps_its_relays_and_its_database(nodes, amqp, short):  # noqa: F811
     owner, entrance = nodes.add(), nodes.add()
     assert await asyncio.to_thread(nodes.owner) is owner

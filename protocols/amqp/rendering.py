@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Final
 
 from broker.codecs import AMQP
+from broker.dates import date_of
 from broker.delivery.lease import Lease
 from broker.envelope import DURABLE, Address
 from broker.message import X_DEATH, X_DELAY, X_SUBJECT, Death, Handling
@@ -100,7 +101,7 @@ def _death_entry(death: Death) -> Table:
         "count": death.count,
         "reason": death.reason,
         "queue": death.queue,
-        "time": Timestamp(death.time // 1000),
+        "time": Timestamp(date_of(death.time) // 1000),
         "exchange": death.exchange,
         "routing-keys": list(death.keys),
     }

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Final
 
 from broker.client import Client
+from broker.dates import CALENDAR
 from broker.routing.destination import QUEUE
 from broker.setting import HOUR, MINUTE, SECOND
 from broker.store.interface import Seek
@@ -78,7 +79,7 @@ def locate(topic: Topic, arguments: Arguments, done: Callable[[dict[int, int]], 
     if isinstance(asked, bytes):
         asked = asked.decode(errors="replace")
     if isinstance(asked, Timestamp):
-        _locate_time(topic, min(asked.seconds * SECOND, LATEST_MS), done)
+        _locate_time(topic, min(CALENDAR.first_time(asked.seconds * SECOND), LATEST_MS), done)
     elif isinstance(asked, str) and asked in _NAMED_OFFSETS:
         done({each.index: _NAMED_OFFSETS[asked](each) for each in topic.partitions})
     elif isinstance(asked, str):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from broker.access.logins import Origin
 from broker.access.user import User
+from broker.dates import date_of
 from broker.errors import BrokerError, LoginFailed
 from broker.routing.mesh import HTTP
 from protocols.http.signatures import ALGORITHM, Signature
@@ -37,7 +38,8 @@ async def authenticate(service: Service, request: Request) -> Identity:
     if scheme.lower() == "bearer":
         return Identity(*node.logins.token(origin, credentials.strip()))
     if ALGORITHM.fullmatch(scheme):
-        signature = Signature(scheme, credentials.strip(), request.headers, node.clock.now())
+        date = date_of(node.clock.now())
+        signature = Signature(scheme, credentials.strip(), request.headers, date)
         return Identity(await _by_signature(service, origin, signature, request))
     raise LoginFailed("the Authorization scheme must be Basic, Bearer or AWS4-HMAC-SHA256")
 

@@ -6,6 +6,7 @@ from typing import Any, Final, TypeVar
 
 from msgspec import UNSET, Struct, UnsetType, json
 
+from broker.dates import date_of
 from broker.envelope import DOTTED_MESH, MESH, Item
 from broker.message import CONTENT_TYPE, CORRELATION_ID, REPLY_TO, Headers, Message
 from protocols.http.declarations import Fields
@@ -113,8 +114,10 @@ def show(item: Item, kind: type[S], **more: object) -> S:
         routing_key=address.key,
         size=len(message.body or b""),
         headers=headers,
-        arrived_at=envelope.arrival,
-        deaths=[DeathView(d.queue, d.reason, d.count, d.time) for d in envelope.handling.deaths],
+        arrived_at=date_of(envelope.arrival),
+        deaths=[
+            DeathView(d.queue, d.reason, d.count, date_of(d.time)) for d in envelope.handling.deaths
+        ],
         **fields,
     )
 

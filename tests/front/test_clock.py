@@ -6,6 +6,9 @@ import threading
 import pytest
 
 from broker.clock import TURN_MS
+from broker.dates import Calendar
+from broker.setting import HOUR
+from tests.front.machine import DAY, Machine
 from triwire._server import clock as module
 
 
@@ -33,6 +36,20 @@ async def test_a_cancelled_timer_does_not_fire(clock):
     clock.after(5, lambda: fired.put_nowait("kept"))
 
     assert await fired.get() == "kept"
+
+
+async def test_no_timer_fires_once_the_clock_is_closed():
+    clock, fired = module.LoopClock(asyncio.get_running_loop()), []
+    clock.after(0, lambda: fired.append(True))
+
+    clock.close()
+    while clock.timers:
+        await asyncio.sleep(0)
+    done = asyncio.Event()
+    clock.soon(done.set)
+    await done.wait()
+
+    assert not fired
 
 
 async def test_work_aside_runs_on_another_thread_and_reports_on_the_loop(clock):
@@ -81,13 +98,41 @@ async def test_every_action_posted_from_other_threads_runs_on_the_loop(clock):
     assert {await ran.get() for _ in range(4000)} == {threading.get_ident()}
 
 
-async def test_it_follows_the_system_time_forwards_but_not_back(monkeypatch):
-    seconds = {"steady": 0, "wall": 5000}
-    monkeypatch.setattr(module, "monotonic_ns", lambda: seconds["steady"] * 10**9)
-    monkeypatch.setattr(module, "time_ns", lambda: seconds["wall"] * 10**9)
-    clock = module.LoopClock(asyncio.get_running_loop())
+@pytest.fixture
+async def machine(monkeypatch):
+    """A clock on a machine whose own clocks move only when told. The loop's timers are real."""
+    machine = Machine()
+    monkeypatch.setattr(module, "monotonic_ns", lambda: machine.steady * module.NS_PER_MS)
+    monkeypatch.setattr(module, "CALENDAR", Calendar())
+    machine.clock = module.LoopClock(asyncio.get_running_loop(), machine)
+    yield machine
+    machine.clock.close()
 
-    seconds.update(steady=2, wall=1000)
-    assert clock.now() == 5_002_000
-    seconds.update(steady=4, wall=9000)
-    assert clock.now() == 9_000_000
+
+@pytest.mark.parametrize("step", [30 * DAY, -30 * DAY])
+@pytest.mark.parametrize("every_clock", [False, True])
+async def test_a_step_neither_fires_a_timer_nor_holds_it_back(machine, step, every_clock):
+    clock, fired = machine.clock, asyncio.Queue()
+    start = clock.now()
+    clock.after(HOUR, lambda: fired.put_nowait("far"))
+    clock.after(1, lambda: fired.put_nowait("near"))
+
+    machine.step(step, every_clock)
+    machine.wait(200)
+
+    assert await fired.get() == "near"
+    assert (clock.now() - start, fired.qsize()) == (200, 0)
+
+
+async def test_after_a_sleep_the_timers_that_fell_due_fire_unprompted(machine):
+    clock, fired = machine.clock, asyncio.Queue()
+    for hours in 1, 9:
+        clock.after(hours * HOUR, lambda hours=hours: fired.put_nowait(hours))
+
+    machine.sleep(8 * HOUR)
+    machine.wait(200)
+
+    assert await fired.get() == 1
+    [left] = clock.timers
+    left.cancel()
+    assert not clock.timers

@@ -6,37 +6,62 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from time import monotonic_ns, time_ns
+from time import monotonic_ns
 from typing import Final, TypeVar
 
 from broker.clock import TURN_MS, Timer
+from broker.dates import CALENDAR
+from triwire._server.system_time import Heartbeat, SystemTime
+from triwire._server.timekeeper import CHECK_MS, ClockRecord, Timekeeper
 
 T = TypeVar("T")
 
 NS_PER_MS: Final = 1_000_000
-WALL_CHECK_MS: Final = 1000
 THREADS: Final = 16  # enough that a burst of password hashing leaves one free for a commit
 
 
 class LoopClock:
-    """Follows the system's time forwards at once, and keeps its pace if that is set back."""
+    """Gives the broker's time, which a `Timekeeper` keeps even if the system clock is stepped."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop, system: SystemTime | None = None) -> None:
+        self.keeper = Timekeeper(system or SystemTime(), CALENDAR)
+        self.timers: set[LoopTimer] = set()  # those that wait on the loop
+        self.closed = False
         self._loop = loop
         self._actions: deque[Callable[[], None]] = deque()
         self._called = False  # the loop is going to call `_on_call`
         self._called_at = self._waited = 0
         self._posted = False  # or `_on_post`
         self._threads = ThreadPoolExecutor(THREADS, "aside")
-        self._epoch = time_ns() // NS_PER_MS - monotonic_ns() // NS_PER_MS
-        self._next_wall_check = 0
+        self._epoch = self._checked_at = self._next_check = 0
+        self._heartbeat = Heartbeat(lambda: self.post(self._look))
 
     def now(self) -> int:
         steady = monotonic_ns() // NS_PER_MS
-        if steady >= self._next_wall_check:
-            self._next_wall_check = steady + WALL_CHECK_MS
-            self._epoch = max(self._epoch, time_ns() // NS_PER_MS - steady)
-        return self._epoch + steady
+        if self._checked_at <= steady < self._next_check:
+            return self._epoch + steady
+        return self._check()
+
+    def resume(self, record: ClockRecord | None, shared_date: int | None) -> None:
+        """As `Timekeeper.resume`."""
+        self.keeper.resume(record, shared_date)
+        self._check()
+
+    def _look(self) -> None:
+        self.now()
+
+    def _check(self) -> int:
+        keeper = self.keeper
+        if keeper.check():
+            self.soon(self._reset_timers)
+        self._epoch, self._checked_at = keeper.epoch, keeper.reading.steady
+        self._next_check = self._checked_at + CHECK_MS
+        return self._epoch + self._checked_at
+
+    def _reset_timers(self) -> None:
+        """The loop's own go by the steady clock, so after a sleep they would be late."""
+        for timer in list(self.timers):
+            self.soon(timer.reset)
 
     def soon(self, action: Callable[[], None]) -> None:
         self._actions.append(action)
@@ -66,7 +91,9 @@ class LoopClock:
             self.post(lambda: done(result))
 
     def close(self) -> None:
-        """Wait for the work that has been put aside."""
+        """Wait for the work that has been put aside. No timer fires from now on."""
+        self.closed = True
+        self._heartbeat.stop()
         self._threads.shutdown()
 
     def _call(self) -> None:
@@ -113,6 +140,12 @@ class LoopTimer:
         self._action: Callable[[], None] | None = action
         self._handle: Timer | None = None
         self._wait(delay_ms)
+        clock.timers.add(self)
+
+    def reset(self) -> None:
+        if self._handle is not None:
+            self._handle.cancel()
+            self._fire()
 
     def _wait(self, delay_ms: int) -> None:
         self._handle = self._loop.call_later(delay_ms / 1000, self._fire)
@@ -123,11 +156,12 @@ class LoopTimer:
             self._wait(early)
         else:
             self._handle = None
+            self._clock.timers.discard(self)
             self._clock.soon(self._act)  # thousands may fall due together
 
     def _act(self) -> None:
         action, self._action = self._action, None
-        if action is not None:
+        if action is not None and not self._clock.closed:
             action()
 
     def cancel(self) -> None:
@@ -135,3 +169,4 @@ class LoopTimer:
         if self._handle is not None:
             self._handle.cancel()
             self._handle = None
+            self._clock.timers.discard(self)

@@ -21,7 +21,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from broker.node import Node
 from broker.store.postgres.store import PostgresStore
 from protocols.relay import RELAYS, Arrival
-from triwire._server.endpoint import BACKLOG, Connect, Endpoint
+from triwire._server.acceptor import Acceptor, listen
+from triwire._server.descriptors import Descriptors
+from triwire._server.endpoint import Connect, Endpoint, resolve
 from triwire._server.keys import SetupError
 from triwire._server.settings import ServerSettings
 
@@ -52,6 +54,7 @@ async def join(
     node: Node,
     adapters: Mapping[str, Connect],
     endpoints: Sequence[Endpoint],
+    descriptors: Descriptors,
     running: AsyncExitStack,
 ) -> None:
     """Listen for other nodes, and tell them this one's addresses."""
@@ -61,24 +64,19 @@ async def join(
     RELAYS.tls = _context(ssl.PROTOCOL_TLS_CLIENT, pem)
     host = settings.link_host or own_address(settings.host, store.own_address())
     try:
-        server = await asyncio.get_running_loop().create_server(
-            lambda: Arrival(node, adapters),
-            host,
-            settings.link_port,
-            backlog=BACKLOG,
-            ssl=_context(ssl.PROTOCOL_TLS_SERVER, pem),
-            ssl_handshake_timeout=node.settings.login_timeout_ms / 1000,
-        )
+        listening = listen(*resolve(host, settings.link_port))
     except OSError as error:
         raise SetupError(
             f"cannot listen for other nodes on {host}:{settings.link_port}: {error.strerror}; "
             "change link_host or link_port"
         ) from None
-    running.callback(server.close)
+    tls = _context(ssl.PROTOCOL_TLS_SERVER, pem)
+    acceptor = Acceptor(listening, lambda: Arrival(node, adapters), tls, node, descriptors)
+    running.callback(acceptor.close)
     kafka = {
         each.name: _told(each, host) for each in endpoints if each.settings.protocol == "kafka"
     }
-    cluster.show(link=(host, server.sockets[0].getsockname()[1]), kafka=kafka)
+    cluster.show(link=(host, listening.getsockname()[1]), kafka=kafka)
     store.started()
     for wait in cluster.when_served, cluster.when_spread:
         over = asyncio.Event()

@@ -15,7 +15,6 @@ from broker.node import Node
 from protocols.listener import Listener
 from triwire._process import PROTOCOLS
 from triwire._server import tls
-from triwire._server.acceptor import BACKLOG as BACKLOG
 from triwire._server.acceptor import Acceptor, listen
 from triwire._server.descriptors import Descriptors
 from triwire._server.keys import SetupError

@@ -22,6 +22,7 @@ from triwire import __version__
 from triwire._process import READY
 from triwire._server.adapters import start_adapters
 from triwire._server.clock import LoopClock
+from triwire._server.clock_record import ClockSaver, load_record
 from triwire._server.collector import Collector, blocks_in_use
 from triwire._server.config import Config
 from triwire._server.declarations import declare
@@ -86,7 +87,7 @@ async def _serve(config: Config, signals: Signals, stop_with_stdin: bool) -> Non
         if node.cluster is not None:
             from triwire._server.cluster import join
 
-            await join(config.server, node, adapters, endpoints, running)
+            await join(config.server, node, adapters, endpoints, descriptors, running)
         running.callback(asyncio.create_task(_keep_certificates_fresh(endpoints, reload)).cancel)
         if config.server.health_socket_file:
             await open_health_socket(config.server.health_socket_file, node, running)
@@ -122,19 +123,23 @@ async def _start_node(
     running.callback(clock.close)
     store: Store
     registry: Registry | None = None
+    shared_date: Callable[[], int] | None = None
     if in_memory:
         store = MemoryStore(clock.soon)
     elif config.server.store:
         with needing_postgres():
             from triwire._server.cluster import open_store
         store = shared = open_store(config.server, clock.post)
-        registry = shared.registry
+        registry, shared_date = shared.registry, shared.date
     else:
         store = LocalStore(_data_dir(config.server), clock.post, config.section(StoreSettings))
     running.callback(store.close)
     on_store_open()
+    clock.resume(load_record(store), None if shared_date is None else shared_date())
     node = Node(config.section(CoreSettings), clock, store, registry)
     running.push_async_callback(_stop_node, node)
+    if registry is None:
+        running.callback(ClockSaver(node, clock.keeper).save)
     # Before the loop turns: the node's first work may need the adapters' codecs.
     adapters = await start_adapters(config, node, running)
     await declare(config, node)

@@ -103,7 +103,7 @@ class ThreadWorker:
 
     def _next(self) -> Job | None:
         wait = self._next_tick - time.monotonic()
-        if wait > 0:
+        if 0 < wait <= TICK_MS / 1000:  # longer if libfaketime has set the clock back
             with suppress(Empty):
                 return self._jobs.get(timeout=wait)
         self._next_tick = time.monotonic() + TICK_MS / 1000

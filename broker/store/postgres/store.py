@@ -33,6 +33,7 @@ CLEAN_UP_SECONDS: Final = 1
 STANDBYS: Final = "SELECT current_setting('synchronous_standby_names')"
 # It writes, so once it has returned, all that the shard holds is replicated.
 CLAIM: Final = "SELECT id, epoch FROM triwire.claim_shard($1, $2)"
+DATE: Final = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint"
 GET_SECRET: Final = "SELECT value FROM triwire.secrets WHERE name = $1"
 PUT_SECRET: Final = "INSERT INTO triwire.secrets VALUES ($1, $2) ON CONFLICT DO NOTHING"
 
@@ -81,6 +82,10 @@ class PostgresStore:
         if not database.wait(database.read(GET_SECRET, name)):
             database.wait(database.write(PUT_SECRET, name, make()))
         return bytes(database.wait(database.read(GET_SECRET, name))[0][0])
+
+    def date(self) -> int:
+        """The database's clock, in Unix milliseconds. Blocks."""
+        return int(self._database.wait(self._database.read(DATE))[0][0])
 
     def own_address(self) -> str:
         """This machine's end of a connection to the database, or to its pooler. Blocks."""

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from broker.client import Client
+from broker.dates import date_of
 from broker.errors import Unavailable, missing
 from protocols.http.call import Call
 from protocols.http.operation import Routes
@@ -39,7 +40,7 @@ def _view(client: Client) -> ConnectionView:
         client.name,
         client.user.name,
         *client.peer,
-        client.connected_at,
+        date_of(client.connected_at),
         client.published,
         client.delivered,
         len(client.consumers),

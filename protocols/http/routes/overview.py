@@ -5,6 +5,7 @@ from collections import Counter
 
 from msgspec import Struct
 
+from broker.dates import date_of
 from broker.routing.mesh import AMQP, HTTP, KAFKA, MQTT, PROTOCOLS
 from broker.store.roster import Member
 from protocols.http import figures
@@ -87,7 +88,7 @@ async def get_overview(call: Call) -> Overview:
     alarms = await figures.alarms(call, [client])
     about_node = NodeView(
         node.cluster_id,
-        node.started_at,
+        date_of(node.started_at),
         node.ready,
         node.settings.mesh,
         figures.memory_bytes(),
@@ -96,7 +97,7 @@ async def get_overview(call: Call) -> Overview:
         call.settings.http_max_message_bytes,
     )
     return Overview(
-        node.clock.now(),
+        date_of(node.clock.now()),
         space.name,
         about_node,
         _traffic(call, backlogs),

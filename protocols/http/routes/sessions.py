@@ -4,6 +4,7 @@ from typing import Annotated, Final
 
 from msgspec import Meta, Struct
 
+from broker.dates import date_of
 from broker.envelope import Item
 from broker.message import PLAIN
 from broker.patterns import mesh_pattern
@@ -68,7 +69,7 @@ def _view(session: Session) -> SessionView:
         session.owner,
         session.outbound is not None,
         session.record.expiry_ms,
-        session.expires_at,
+        None if session.expires_at is None else date_of(session.expires_at),
         session.will is not None,
         session.queue.ready,
         session.queue.ready_bytes,

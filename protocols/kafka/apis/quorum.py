@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
+from broker.dates import date_of
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused
@@ -34,7 +35,7 @@ def describe_quorum(
         text = f"only partition 0 of {METADATA_LOG.topic_name} has a quorum"
         raise Refused(Code.UNKNOWN_TOPIC_OR_PARTITION, text)
     space, (host, port) = call.client.space, call.address
-    commits, now = space.journal.durable, space.clock.now()
+    commits, now = space.journal.durable, date_of(space.clock.now())
     voter = Voter(
         replica_id=call.node_id,
         log_end_offset=commits,

@@ -9,6 +9,7 @@ from typing import Final
 from broker.access.user import Right
 from broker.alarm import Alarm
 from broker.client import Client
+from broker.dates import date_of
 from broker.delivery.lease import Lease
 from broker.errors import BrokerError, Invalid, NotFound
 from broker.groups.records import Slot
@@ -225,6 +226,6 @@ def _batch(leases: list[Lease], leader_epoch: int) -> bytes:
         message = lease.message()
         # As in Fetch, only what a Kafka producer wrote has a time of its own.
         own_time = message.timestamp >= 0 and not lease.terms.routed
-        time = message.timestamp if own_time else lease.envelope.arrival
+        time = message.timestamp if own_time else date_of(lease.envelope.arrival)
         builder.add(lease.offset, time, message.key, message.body, message.headers)
     return builder.finish(leader_epoch)

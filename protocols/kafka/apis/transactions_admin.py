@@ -7,6 +7,7 @@ from typing import Final
 
 from broker.access.user import Right
 from broker.client import Client
+from broker.dates import date_of
 from broker.errors import BrokerError
 from broker.topics.producers import SEQUENCES, Producer
 from broker.transactions.transaction import State
@@ -106,7 +107,9 @@ def _transaction(client: Client, name: str) -> wire.DescribedTransaction:
         transactional_id=name,
         transaction_state=transaction.state.value,
         transaction_timeout_ms=transaction.timeout_ms,
-        transaction_start_time_ms=transaction.changed if transaction.state is State.ONGOING else -1,
+        transaction_start_time_ms=date_of(transaction.changed)
+        if transaction.state is State.ONGOING
+        else -1,
         producer_id=transaction.identity.producer,
         producer_epoch=transaction.identity.epoch,
         topics=[wire.TransactionTopic(topic=topic, partitions=indexes[topic]) for topic in indexes],

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from broker import codecs, keys
+from broker.dates import CALENDAR, date_of
 from broker.message import USUAL, Message
 from broker.packing import CONTROL, unpack_rows
 from broker.store.changes import Entry
@@ -30,7 +31,12 @@ def wire_pieces(entry: Entry, leader_epoch: int, append_time: bool) -> list[byte
     if entry.flags & CONTROL:
         marker = keys.unpack(entry.data, Marker)
         batch = marker_batch(
-            entry.base, entry.arrival, entry.producer, marker.epoch, marker.committed, leader_epoch
+            entry.base,
+            date_of(entry.arrival),
+            entry.producer,
+            marker.epoch,
+            marker.committed,
+            leader_epoch,
         )
         return [batch]
     return [_translated(entry, leader_epoch, append_time)]
@@ -42,12 +48,13 @@ def _translated(entry: Entry, leader_epoch: int, append_time: bool) -> bytes:
     if append_time:
         builder.header.attributes = LOG_APPEND_TIME
     framings: dict[str, Framing] = {}
-    terms = None
+    terms, stepped = None, CALENDAR.stepped  # asked once, as this loop is hot
     for item in unpack_rows(entry.data, entry.base):
         envelope = item.envelope
+        date = date_of(envelope.arrival) if stepped else envelope.arrival
         if envelope.encoding != codecs.MQTT3 or envelope.handling is not USUAL:
             message = item.message()
-            builder.add(item.offset, envelope.arrival, message.key, message.body, message.headers)
+            builder.add(item.offset, date, message.key, message.body, message.headers)
             continue
         if item.terms is not terms:
             terms, framings = item.terms, {}
@@ -55,7 +62,7 @@ def _translated(entry: Entry, leader_epoch: int, append_time: bool) -> bytes:
         if framing is None:
             message = item.message()
             framing = framings[envelope.address.subject] = Framing(message.key, message.headers)
-        builder.add_framed(item.offset, envelope.arrival, framing, envelope.data)
+        builder.add_framed(item.offset, date, framing, envelope.data)
     builder.header.last_delta = entry.count - 1
     return builder.finish(leader_epoch)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Final
 
+from broker.dates import CALENDAR, date_of
 from broker.errors import TooLarge
 from broker.topics.config import LONG_MAX, TopicConfig
 from broker.topics.errands import Sliced
@@ -50,7 +51,7 @@ def accept(
     check = _RecordCheck(batch, records, config.compact)
     while not check.advance():
         yield
-    now, newest = clock(), check.newest
+    now, newest = date_of(clock()), check.newest
     if check.oldest != NO_TIMESTAMP and not config.log_append_time:
         _check_times(check.oldest, newest, config, now)
 
@@ -150,12 +151,14 @@ class _RecordCheck:
 
 
 def _check_times(oldest: int, newest: int, config: TopicConfig, now: int) -> None:
-    if newest > min(now + config.timestamp_after_ms, LONG_MAX):
+    """Until a step of the system clock is known to last, either side of it may be the right one."""
+    step = CALENDAR.unconfirmed_ms
+    if newest > min(now + max(0, step) + config.timestamp_after_ms, LONG_MAX):
         raise InvalidTimestamp(
             f"Timestamp {newest} is ahead of the broker's {now} by more than the topic's "
             f"message.timestamp.after.max.ms of {config.timestamp_after_ms}"
         )
-    if oldest < now - config.timestamp_before_ms:
+    if oldest < now + min(0, step) - config.timestamp_before_ms:
         raise InvalidTimestamp(
             f"Timestamp {oldest} is behind the broker's {now} by more than the topic's "
             f"message.timestamp.before.max.ms of {config.timestamp_before_ms}"

@@ -1,0 +1,43 @@
+"""Carries the broker's time across a restart, in a record in the catalogue."""
+
+from __future__ import annotations
+
+from contextlib import closing
+from typing import Final
+
+from broker import keys
+from broker.node import Node
+from broker.setting import MINUTE
+from broker.store.interface import Store
+from broker.store.roster import CATALOGUE
+from triwire._server.timekeeper import ClockRecord, Timekeeper
+
+KEY: Final = keys.key("clock")
+# A machine that loses power and starts with its clock behind goes on from a time this stale.
+SAVE_MS: Final = 5 * MINUTE
+
+
+def load_record(store: Store) -> ClockRecord | None:
+    with closing(store.open(CATALOGUE)) as catalogue:
+        found = catalogue.load(KEY, KEY + b"\0")
+    return keys.unpack(found[0][1], ClockRecord) if found else None
+
+
+class ClockSaver:
+    """For a node on its own. In a cluster, one node's wrong clock must not reach the others."""
+
+    def __init__(self, node: Node, keeper: Timekeeper) -> None:
+        self._node = node
+        self._keeper = keeper
+        keeper.on_era = lambda: node.clock.soon(self.save)
+        self._save_regularly()
+
+    def save(self) -> None:
+        node = self._node
+        if not (node.closing or node.catalogue.closed or node.disk_low):
+            node.clock.now()
+            node.catalogue.put(KEY, keys.pack(self._keeper.record()))
+
+    def _save_regularly(self) -> None:
+        self.save()
+        self._node.clock.after(SAVE_MS, self._save_regularly)
