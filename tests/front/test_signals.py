@@ -8,6 +8,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from compat.cluster.postgres import Postgres
+from compat.peers.process import accepts, free_ports
 from compat.toolchains import CHECKOUT
 from compat.waiting import eventually
 from tests.front.test_serve import FREE_PORTS, TRIWIRE
@@ -94,6 +96,19 @@ def test_a_stop_does_not_wait_for_a_silent_database(serve):
             process.terminate()
 
             log_of_a_clean_end(process)
+
+
+@pytest.mark.extended
+def test_a_stop_does_not_wait_for_a_killed_nodes_lease(serve, launch):
+    with Postgres() as postgres:
+        launch(f"--store={postgres.url}", "--lease-ms=1h").kill()
+        (port,) = free_ports(1)
+        process = serve(f"--store={postgres.url}", f"--link-port={port}", "--link-host=127.0.0.1")
+        eventually(lambda: accepts(port))
+
+        process.terminate()
+
+        assert "stopped" in log_of_a_clean_end(process)
 
 
 def test_more_signals_do_not_disturb_a_stop(serve, tmp_path):
