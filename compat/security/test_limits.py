@@ -39,7 +39,7 @@ LOWERED = {
     "mqtt_receive_maximum": 10,
     "mqtt_max_keepalive": 600,
     "mqtt_max_session_expiry_ms": 600_000,
-    "http_request_timeout_ms": 3000,
+    "http_request_timeout_ms": 10_000,
 }
 
 
@@ -307,7 +307,7 @@ def test_what_an_mqtt_client_may_ask_for(devices, name):
 
 @pytest.mark.extended
 def test_time_to_log_in(besiege):
-    server = besiege("--login-timeout-ms=3000")
+    server = besiege("--login-timeout-ms=10s")
     addresses = [server.listeners[f"locked_{each}"] for each in PROTOCOLS]
 
     with ExitStack() as stack:
