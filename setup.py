@@ -19,17 +19,18 @@ from setuptools.errors import CCompilerError
 WISH = os.environ.get("TRIWIRE_COMPILE")
 # The modules that every message passes through, by package.
 HOT = {
-    "broker": "alarm client envelope journal keys log packing patterns",
+    "broker": "alarm client envelope journal keys log memory packing patterns tally throttle",
     "broker/access": "user",
-    "broker/delivery": "consumer cursor deadlines delays lease ledger promises returns source",
+    "broker/delivery": "consumer cursor deadlines delays lease ledger pager promises returns "
+    "source",
     "broker/queues": "backlog queue",
-    "broker/routing": "binding destination exchange feed mesh router search trie",
+    "broker/routing": "binding destination exchange fan_out feed mesh router search trie",
     "broker/sessions": "outbound registry session terminal",
     "broker/shared_groups": "reader",
     "broker/store": "changes",
     "broker/store/local": "commit_log encoding index key_index log_index sectors shard",
     "broker/topics": "murmur partition topic upkeep",
-    "protocols": "link replies",
+    "protocols": "link output pacing replies",
     "protocols/amqp": "channel confirms connection content deliveries publishing subscription",
     "protocols/amqp/codec": "frames properties reader tables",
     "protocols/kafka": "addressing connection fetch_session frames",

@@ -26,6 +26,9 @@ DURABLE: Final = 1
 EXACTLY_ONCE: Final = 2  # published at MQTT QoS 2
 RETAINED: Final = 4
 
+# A message this large is decoded once for all its readers.
+_DECODED_ONCE_BYTES: Final = 4 * 1024
+
 
 class Address:
     """Where a message was published. Other protocols than AMQP publish to `MESH`, by subject."""
@@ -66,6 +69,7 @@ class Envelope:
         self.address = address
         self.handling = handling
         self.memo: object = None  # an adapter's translation, for the next reader of a fan-out
+        self._message: Message | None = None
 
     @property
     def qos(self) -> int:
@@ -76,14 +80,27 @@ class Envelope:
     def resent(self, arrival: int, address: Address, handling: Handling) -> Envelope:
         return Envelope(self.encoding, self.data, self.size, self.flags, arrival, address, handling)
 
+    def is_like(self, other: Envelope) -> bool:
+        """Whether everything but the data is the same."""
+        ours, theirs = self.address, other.address
+        return (
+            (self.encoding, self.size, self.flags) == (other.encoding, other.size, other.flags)
+            and (ours.exchange, ours.key) == (theirs.exchange, theirs.key)
+            and (self.arrival, self.handling) == (other.arrival, other.handling)
+        )
+
     def message(self) -> Message:
-        """The neutral form, with the headers that the broker has added or changed."""
+        """The neutral form, with the headers that the broker has added or changed. Read only."""
+        if self._message is not None:
+            return self._message
         message = codecs.decoders[self.encoding](self.data)
         handling = self.handling
         if handling.delay_ms < 0:
             message = message.with_header(X_DELAY, str(handling.delay_ms).encode())
         if handling.deaths:
             message = message.with_header(X_DEATH, deaths_as_json(handling.deaths))
+        if self.size >= _DECODED_ONCE_BYTES:
+            self._message = message
         return message
 
     def key(self) -> bytes | None:

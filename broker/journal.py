@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import logging
+from collections import deque
 from collections.abc import Callable
 from typing import Final, TypeVar
 
 from broker.clock import Clock, Timer
-from broker.envelope import Envelope
-from broker.message import Terms
+from broker.packing import Packer
 from broker.store.changes import Change, Erase, Put
 from broker.store.interface import Pairs, Shard, StoreError
 
@@ -23,6 +23,50 @@ CONGESTED_BYTES: Final = 4 * 1024 * 1024
 WRITER_BYTES: Final = 2 * 1024
 # Progress that no reply waits for rides along with the next commit, or goes alone after this.
 UNHURRIED_MS: Final = 5
+# A commit may grow by this much for each destination of a wide fan-out, and by this much at most.
+# Otherwise one message would fill it, and every message would cost each destination an entry.
+DESTINATION_BYTES: Final = 8 * 1024
+FAN_OUT_BYTES: Final = 80 * 1024 * 1024
+# Reads of logs that are under way at once. Each may bring a message of megabytes.
+READS: Final = 8
+
+
+class Semaphore:
+    """Lets so many jobs be under way at once, and starts the others in order as those end."""
+
+    def __init__(self, slots: int) -> None:
+        self._free = slots
+        self._waiting: deque[Action] = deque()
+        self._starting = False
+
+    def acquire(self, start: Action) -> None:
+        self._waiting.append(start)
+        self._start_waiting()
+
+    def release(self) -> None:
+        self._free += 1
+        self._start_waiting()
+
+    def releasing(self, done: Callable[[T], None]) -> Callable[[T], None]:
+        """A job's last callback, made to end the job."""
+        return lambda result: self._finish(done, result)
+
+    def _finish(self, done: Callable[[T], None], result: T) -> None:
+        try:
+            done(result)
+        finally:
+            self.release()
+
+    def _start_waiting(self) -> None:
+        if self._starting:
+            return  # a job has ended as it started, inside the loop below
+        self._starting = True
+        try:
+            while self._waiting and self._free:
+                self._free -= 1
+                self._waiting.popleft()()
+        finally:
+            self._starting = False
 
 
 class Journal:
@@ -33,9 +77,12 @@ class Journal:
         self.clock = clock
         self.durable = 0  # the last commit known to be on disk
         self.size = 0  # roughly, the bytes in the open commit
-        self.unpaced = 0  # of those, what no publisher can be held back for: dead letters
+        self.unpaced = 0  # of those, the broker's own work, which has no publisher to hold back
         self.closed = False
-        self.shared: dict[tuple[Envelope, Terms], bytes] = {}
+        self.packer = Packer()
+        self.copies = 0  # that publishers' messages have made, ever
+        self.reads = Semaphore(READS)
+        self._limit = CONGESTED_BYTES
         self._failed = failed
         self._sealed = 0
         self._changes: list[Change] = []
@@ -48,17 +95,27 @@ class Journal:
 
     @property
     def congested(self) -> bool:
-        return self.size > CONGESTED_BYTES
+        return self.size > self._limit
+
+    @property
+    def paced(self) -> int:
+        """The bytes of the open commit that publishers can be held back for."""
+        return self.size - self.unpaced
 
     @property
     def flooded(self) -> bool:
-        """Whether dead letters should wait. They may always keep up with the publishers."""
-        return self.unpaced > CONGESTED_BYTES + 2 * (self.size - self.unpaced)
+        """Whether the broker's own work should wait. It may always keep up with the publishers."""
+        return self.unpaced > self._limit + 2 * self.paced
 
     @property
     def idle(self) -> bool:
         """Whether everything changed so far is durable."""
         return self._sealed == self.durable and not self._changes and not self._writers
+
+    def make_room(self, size: int, destinations: int = 0) -> None:
+        """Let the open commit grow for a body that must be in it, and for its destinations."""
+        room = size + min(destinations * DESTINATION_BYTES, FAN_OUT_BYTES)
+        self._limit = max(self._limit, CONGESTED_BYTES + room)
 
     def change(self, change: Change) -> None:
         self._changes.append(change)
@@ -178,7 +235,8 @@ class Journal:
         self._sealed += 1
         self._wanted = False
         self.size = self.unpaced = 0
-        self.shared.clear()
+        self._limit = CONGESTED_BYTES
+        self.packer.clear()
         if changes:
             self.shard.commit(changes, self._committed)
         else:

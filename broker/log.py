@@ -9,7 +9,6 @@ from typing import Final
 
 from broker.envelope import Item
 from broker.journal import Journal
-from broker.packing import ROW_BYTES, pack
 from broker.store.changes import Append, Change, DeleteLog, Drop, Entry, Replace, Trim
 from broker.store.interface import Seek, Span
 
@@ -20,11 +19,10 @@ ENTRY_OVERHEAD: Final = 200
 
 
 class Cache:
-    """The node's memory for messages: what queues hold ready, and the newest topic entries."""
+    """The newest entries of the node's topics."""
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
-        self.ready_bytes = 0
         self.tail_bytes = 0
         self._arrivals: deque[tuple[Log, Entry]] = deque()
 
@@ -80,7 +78,13 @@ class Log:
             self.journal.hurry()
         self._open.append(item)
         self.end = item.offset + 1
-        self.journal.size += len(item.envelope.data) + ROW_BYTES
+        self.journal.size += self.journal.packer.weight(item.envelope)
+
+    def add_alone(self, item: Item) -> None:
+        """As `add`, in an entry of its own, which can be dropped without its neighbours."""
+        self._pack_open()
+        self.add(item)
+        self._pack_open()
 
     def append(self, entry: Entry) -> None:
         """Write a batch as it is. Its base is `end`."""
@@ -143,9 +147,7 @@ class Log:
 
         `done` also gets the offset to go on from. The first entry comes whatever its size.
         """
-        if not self.journal.closed:
-            fetched = partial(_show, done, offset, self.visible)
-            self.journal.shard.read(self.id, offset, max_bytes, self.journal.checked(fetched))
+        self.journal.reads.acquire(partial(self._read, offset, max_bytes, done))
 
     def fetch(self, offset: int, max_bytes: int, done: Callable[[list[Entry], int], None]) -> None:
         """As `read`, from the cache where that has the entries."""
@@ -164,6 +166,12 @@ class Log:
     def evict(self, entry: Entry) -> None:
         if self._evicted < len(self.tail) and self.tail[self._evicted] is entry:
             self._forget_tail(entry.end)
+
+    def _read(self, offset: int, max_bytes: int, done: Callable[[list[Entry], int], None]) -> None:
+        journal = self.journal
+        if not journal.closed:
+            fetched = journal.reads.releasing(partial(_show, done, offset, self.visible))
+            journal.shard.read(self.id, offset, max_bytes, journal.checked(fetched))
 
     def _forget_tail(self, stop: int) -> None:
         self._tail_start = max(self._tail_start, stop)
@@ -187,7 +195,7 @@ class Log:
 
     def _pack_open(self) -> None:
         if self._open:
-            self._entries += pack(self._open, self.journal.shared)
+            self._entries += self.journal.packer.pack(self._open)
             if self._cache is None:
                 self._writing += self._open
             self._open = []

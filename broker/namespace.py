@@ -12,7 +12,7 @@ from broker.client import Client, Traffic
 from broker.clock import Clock
 from broker.delivery.delays import SCRATCH_KIND
 from broker.delivery.receivers import Receivers
-from broker.errors import BrokerError, LimitReached
+from broker.errors import BrokerError, Busy, LimitReached
 from broker.formats import check_format
 from broker.groups.registry import OffsetGroups
 from broker.journal import Journal
@@ -27,6 +27,7 @@ from broker.sessions.registry import Sessions
 from broker.shared_groups.registry import SharedGroups
 from broker.store.changes import DeleteLog
 from broker.store.interface import Shard, Span
+from broker.throttle import Throttle
 from broker.topics.registry import Topics
 
 if TYPE_CHECKING:
@@ -38,6 +39,8 @@ IDS_KEY: Final = keys.key("ids")
 ID_BLOCK: Final = 1 << 14
 # A log's id is its owner's, then so many bits for the partition or the priority.
 INDEX_BITS: Final = 20
+# However short memory is, a namespace may have so many things of each kind.
+LEAST_ENTITIES: Final = 1000
 
 
 class Namespace:
@@ -50,7 +53,10 @@ class Namespace:
         self.settings = node.settings
         self.clock = clock
         self.cache = node.cache
+        self.memory = node.memory
+        self.pager = node.pager
         self.journal = Journal(opened, clock, lambda error: node.failed(self, error))
+        self.throttle = Throttle(self.journal)
         self.quotas = Quotas(name, limits, clock)
         self.clients: dict[int, Client] = {}
         self.refusal = ""  # why nothing more can be stored, if so
@@ -130,6 +136,8 @@ class Namespace:
         if count > limit:
             text = f"{count} {kind} in namespace {self.name!r} are over {limit} (max_entities)"
             raise LimitReached(text, "quota", "max_entities")
+        if count > LEAST_ENTITIES and self.memory.exhausted:
+            raise Busy("max_memory_bytes", f"it has no memory for more {kind}")
 
     def stored_bytes(self) -> int:
         queues = self.queues.by_id.values()

@@ -18,13 +18,16 @@ from broker.alarm import Alarm
 from broker.client import Client
 from broker.clock import Clock
 from broker.cluster import Cluster, Elsewhere
+from broker.delivery.pager import Pager
 from broker.errors import BrokerError, Conflict, Denied, Unavailable, missing
 from broker.formats import check_format
 from broker.hosting import NO_DATABASE, Hosting
 from broker.journal import Journal
 from broker.log import Cache
+from broker.memory import MemoryBudget
 from broker.names import check_name
 from broker.namespace import Namespace
+from broker.process_memory import allowed_bytes, resident_bytes
 from broker.quotas import Limits
 from broker.setting import MINUTE
 from broker.settings import CoreSettings
@@ -37,7 +40,7 @@ log = logging.getLogger("triwire.node")
 DEFAULT_NAMESPACE: Final = "/"
 KIND: Final = "namespace"
 CLUSTER_KEY: Final = keys.key("cluster")
-# How often the disk and the storage quotas are looked at, and a failed shard is tried again.
+# How often memory, the disk and storage quotas are looked at, and a failed shard is tried again.
 WATCH_MS: Final = 250
 # With little disk left it is looked at sooner, before publishers this fast could use it up.
 FASTEST_BYTES_PER_MS: Final = 1024 * 1024
@@ -64,7 +67,11 @@ class Node:
         self.settings = settings
         self.clock = clock
         self.store = store
-        self.cache = Cache(settings.cache_bytes)
+        limit = settings.max_memory_bytes or allowed_bytes() // 2
+        self.memory = MemoryBudget(limit, settings.cache_bytes, clock)
+        self.cache = Cache(self.memory.cache_bytes)
+        self.pager = Pager(self.memory.cache_bytes, clock)
+        self.resident_bytes: Callable[[], int] = resident_bytes
         self.started_at = clock.now()
         self.sockets = 0
         self.disk_low = False
@@ -213,6 +220,7 @@ class Node:
             log.error("cannot load yet: %s", error)
             self._alarm.at(self.clock.now() + 4 * WATCH_MS)
         usage = self.store.usage()
+        self.memory.review(self.resident_bytes(), usage.used if usage.in_memory else 0)
         low = not self.eviction.copes(usage) and usage.low
         if low != self.disk_low:
             log.warning(

@@ -8,22 +8,29 @@ from __future__ import annotations
 from typing import Final
 
 import msgspec
+from msgspec.structs import replace
 
 from broker import codecs
 from broker.envelope import Address, Envelope, Item, wrap
 from broker.message import PLAIN, USUAL, Handling, Terms
 from broker.store.changes import Entry
+from broker.tally import SHARED_BYTES
 
 # Entry flags. These numbers are stored.
 TRANSACTIONAL: Final = 1
 CONTROL: Final = 2  # a transaction marker, which holds no message
 ROUTED: Final = 4  # every message in it came from the router, so the mesh skips it unread
+# The subscription identifiers of every message in it are in the entry's `producer`, not in its
+# data, so that sessions which differ in nothing else can share that.
+IDENTIFIED: Final = 8
+IDENTIFIER_BITS: Final = 28
+MOST_IDENTIFIERS: Final = 2
 
 # An entry is read whole, so this bounds the work of reaching any one message.
 ENTRY_BYTES: Final = 128 * 1024
-# From this size a message has an entry to itself, which a store keeps once for all destinations.
-SHARED_BYTES: Final = 16 * 1024
 ROW_BYTES: Final = 32
+# What a further copy of a large message counts for in a commit: an entry, but no data.
+COPY_BYTES: Final = 512
 
 # Offset from the base, encoding, flags, size, arrival, exchange, key, handling, terms, data.
 # Neighbours mostly have the same handling and terms, so those are translated only as they change.
@@ -85,43 +92,113 @@ def unpack_rows(data: bytes, base: int) -> list[Item]:
     return items
 
 
-def _entry(items: list[Item], data: bytes) -> Entry:
-    base, arrival, flags = items[0].offset, 0, ROUTED
-    for item in items:
-        arrival = max(arrival, item.envelope.arrival)
-        if not item.terms.routed:
-            flags = 0
-    count = items[-1].offset + 1 - base
-    return Entry(base, count, codecs.PACKED, flags, arrival, arrival, -1, data)
+class Packer:
+    """Packs one commit's entries. Logs that take the same messages get the same data object.
 
+    A large message has an entry to itself, so it is shared whatever else its logs take.
+    """
 
-def pack(items: list[Item], shared: dict[tuple[Envelope, Terms], bytes]) -> list[Entry]:
-    """Entries for items in offset order. `shared` holds the large ones packed for this commit."""
-    entries: list[Entry] = []
-    run: list[Item] = []
-    room = ENTRY_BYTES
-    for item in items:
-        size = len(item.envelope.data)
-        if run and (size >= SHARED_BYTES or size > room):
-            entries.append(_entry(run, pack_rows(run, run[0].offset)))
-            run, room = [], ENTRY_BYTES
+    def __init__(self) -> None:
+        self._packed: dict[tuple[Envelope, Envelope, Terms], tuple[list[Item], bytes]] = {}
+        self._counted: set[Envelope] = set()
+
+    def clear(self) -> None:
+        self._packed.clear()
+        self._counted.clear()
+
+    def weight(self, envelope: Envelope) -> int:
+        """Roughly what one more copy of a message adds to the commit."""
+        size = len(envelope.data)
         if size < SHARED_BYTES:
-            run.append(item)
-            room -= size + ROW_BYTES
-            continue
-        copy = (item.envelope, item.terms)
-        if copy not in shared:
-            shared[copy] = pack_rows([item], item.offset)
-        entries.append(_entry([item], shared[copy]))
-    if run:
-        entries.append(_entry(run, pack_rows(run, run[0].offset)))
-    return entries
+            return size + ROW_BYTES
+        if envelope in self._counted:
+            return COPY_BYTES
+        self._counted.add(envelope)
+        return size
+
+    def pack(self, items: list[Item]) -> list[Entry]:
+        """Entries for items in offset order."""
+        entries: list[Entry] = []
+        run: list[Item] = []
+        room = ENTRY_BYTES
+        for item in items:
+            size = len(item.envelope.data)
+            if run and (size >= SHARED_BYTES or size > room):
+                entries.append(self._entry(run))
+                run, room = [], ENTRY_BYTES
+            if size < SHARED_BYTES:
+                run.append(item)
+                room -= size + ROW_BYTES
+            else:
+                entries.append(self._entry([item]))
+        if run:
+            entries.append(self._entry(run))
+        return entries
+
+    def _entry(self, items: list[Item]) -> Entry:
+        base, arrival, flags = items[0].offset, 0, ROUTED
+        terms, uniform = items[0].terms, True
+        for item in items:
+            arrival = max(arrival, item.envelope.arrival)
+            if not item.terms.routed:
+                flags = 0
+            if item.terms is not terms and item.terms != terms:
+                uniform = False
+        producer = -1
+        if uniform and terms is not PLAIN and 0 < len(terms.identifiers) <= MOST_IDENTIFIERS:
+            flags, producer = flags | IDENTIFIED, _join(terms.identifiers)
+            terms = replace(terms, identifiers=())
+        data = self._shared_rows(items, terms) if uniform else pack_rows(items, base)
+        count = items[-1].offset + 1 - base
+        return Entry(base, count, codecs.PACKED, flags, arrival, arrival, producer, data)
+
+    def _shared_rows(self, items: list[Item], terms: Terms) -> bytes:
+        key = (items[0].envelope, items[-1].envelope, terms)
+        earlier = self._packed.get(key)
+        if earlier is not None and _same_messages(items, earlier[0]):
+            return earlier[1]
+        if terms != items[0].terms:
+            items = [Item(item.offset, item.envelope, terms) for item in items]
+        data = pack_rows(items, items[0].offset)
+        self._packed[key] = items, data
+        return data
+
+
+def _same_messages(items: list[Item], others: list[Item]) -> bool:
+    if len(items) != len(others):
+        return False
+    shift = others[0].offset - items[0].offset
+    for index in range(len(items)):
+        item, other = items[index], others[index]
+        if item.envelope is not other.envelope or item.offset + shift != other.offset:
+            return False
+    return True
+
+
+def _join(identifiers: tuple[int, ...]) -> int:
+    joined = 0
+    for identifier in reversed(identifiers):
+        joined = joined << IDENTIFIER_BITS | identifier
+    return joined
+
+
+def _identify(items: list[Item], joined: int) -> list[Item]:
+    """Give back the identifiers that `_join` took. None of them is 0."""
+    identifiers: list[int] = []
+    while joined:
+        identifiers.append(joined & (1 << IDENTIFIER_BITS) - 1)
+        joined >>= IDENTIFIER_BITS
+    terms = replace(items[0].terms, identifiers=tuple(identifiers))
+    for item in items:
+        item.terms = terms
+    return items
 
 
 def unpack(entry: Entry, address: Address) -> list[Item]:
     """An entry's messages. Those of a protocol's own batch, which have no address, get this one."""
     if entry.encoding == codecs.PACKED:
-        return unpack_rows(entry.data, entry.base)
+        items = unpack_rows(entry.data, entry.base)
+        return _identify(items, entry.producer) if entry.flags & IDENTIFIED else items
     if entry.flags & CONTROL:
         return []
     return [

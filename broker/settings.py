@@ -31,6 +31,12 @@ class CoreSettings:
         "Memory for waiting queue messages, and as much again for the newest topic entries.",
         unit=BYTES,
     )
+    max_memory_bytes: int = setting(
+        0,
+        "The node's memory budget, at which publishers wait while readers go on. "
+        "0 is half of what the machine or container allows.",
+        unit=BYTES,
+    )
     max_connections: int = setting(100_000, "Connections to this node.", least=1)
     max_partitions: int = setting(10_000, "Partitions of one topic.", least=1, most=2**20)
     max_entities: int = setting(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Final, Protocol, cast
 
@@ -12,8 +11,11 @@ from broker.clock import TURN_MS
 from broker.cluster import Elsewhere
 from broker.delivery.consumer import Gate
 from broker.errors import BrokerError, LoginFailed, Unavailable
+from broker.memory import MemoryBudget
 from protocols.busy import BusyAnswer, BusyConversation
 from protocols.listener import Listener, Slot, endpoint
+from protocols.output import LEAST_WRITE_BYTES, WRITE_BYTES, Backlog, Framer, outbox_of, write_size
+from protocols.pacing import LARGE_INPUT_BYTES, Pacing
 from protocols.relay import PASSAGE, RELAYS, Passage, passage_of
 
 if TYPE_CHECKING:
@@ -25,15 +27,17 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("triwire.link")
 
-# Output is written early once this much has gathered, and deliveries stop while as much is unsent.
-WRITE_BYTES: Final = 256 * 1024
+# Deliveries stop while the transport holds this much. The system's own buffer is far larger.
+HIGH_WATER_BYTES: Final = 32 * 1024
 # A client that lets this much of its own replies pile up is no longer read.
 UNREAD_REPLY_BYTES: Final = 4 * 1024 * 1024
 # After a read this large the loop reads the same socket again, up to 32 times, before any other.
 LARGE_READ_BYTES: Final = 128 * 1024
-# The clock is looked at whenever so much more has been read, or so many more sockets written.
-STRIDE_LINKS: Final = 64
+# The clock is looked at whenever so much more has been read, or so many more copies made of it.
 STRIDE_BYTES: Final = 4 * 1024
+STRIDE_COPIES: Final = 1024
+# While others wait for memory, a client that holds some and has been stuck this long is dropped.
+STALL_MS: Final = 10_000
 TURN: Final = "other clients' turn"
 # How long a closing socket may take to accept its last bytes, or a lost one's to be handled.
 LINGER_MS: Final = 10_000
@@ -56,31 +60,6 @@ class Conversation(Protocol):
 
     def closed(self) -> None:
         """The connection has ended. Called once, while `link.client` is still connected."""
-
-
-class Outbox:
-    """The links that have output, to be written once the current read or turn is over."""
-
-    def __init__(self) -> None:
-        self.links: deque[Link] = deque()
-        self.reading = False
-
-    def flush(self) -> None:
-        """One message may be for ten thousand sockets, which take several turns to write."""
-        count = began = 0
-        while self.links:
-            link = self.links.popleft()
-            link.flush()
-            count += 1
-            if count % STRIDE_LINKS == 0:
-                clock = link.node.clock
-                began = began or clock.now()
-                if clock.now() - began >= TURN_MS:
-                    clock.soon(self.flush)
-                    return
-
-
-_outbox: Final = Outbox()
 
 
 class Link(asyncio.Protocol):
@@ -117,7 +96,16 @@ class Link(asyncio.Protocol):
         self._unread_size = 0
         self._out: list[bytes] = []
         self._out_size = 0
+        self._outbox = outbox_of(node)
+        self._write_at = WRITE_BYTES
+        self._backlog: Backlog | None = None  # while large bodies are being sent
+        self._streaming = False  # the outbox is going to call `write_slice`
+        self._full_since = 0  # when the socket last stopped taking output, if it has yet to resume
         self._piled = 0
+        self._memory: MemoryBudget = node.memory
+        self._pacing: Pacing | None = None  # most connections never need one
+        self._awaits_frame = False  # the room that it has reserved is for `needed` bytes
+        self._copies_end = 0
         self._paced = 0  # of the messages that `client` has published
         self._pauses: list[str] = []
         self._reading = True
@@ -199,13 +187,23 @@ class Link(asyncio.Protocol):
         if self._muted:
             return  # the relaying node has already answered this part of the handshake
         if not self._out:
-            if not _outbox.links and not _outbox.reading:
-                self.node.clock.soon(_outbox.flush)
-            _outbox.links.append(self)
+            if not self._outbox.links and not self._outbox.reading:
+                self.node.clock.soon(self._outbox.flush)
+            self._outbox.links.append(self)
+            self._write_at = write_size(len(self._outbox.links), LEAST_WRITE_BYTES)
         self._out.append(data)
         self._out_size += len(data)
-        if self._out_size > WRITE_BYTES:
+        if self._out_size > self._write_at:
             self.flush()
+
+    def send_body(self, data: bytes, start: int = 0, framer: Framer | None = None) -> None:
+        """Send `data[start:]`, which is large and may be for other sockets too, without a copy."""
+        if self._muted or self._transport is None or self.closing:
+            return
+        self._backlog = self._backlog or Backlog(self._memory)
+        self.flush()
+        self._count_piled(len(data))
+        self._add_to_backlog(data, start, framer)
 
     def flush(self) -> None:
         out, size = self._out, self._out_size
@@ -215,11 +213,53 @@ class Link(asyncio.Protocol):
         transport = self._transport
         if transport is None or transport.is_closing():
             return
-        if not self.gate.open:
-            self._piled += size
-            if self._piled > UNREAD_REPLY_BYTES:
-                self.pause("unread replies")
-        transport.write(out[0] if len(out) == 1 else b"".join(out))
+        self._count_piled(size)
+        data = out[0] if len(out) == 1 else b"".join(out)
+        if self._backlog is None and size <= 2 * WRITE_BYTES:
+            transport.write(data)
+        else:
+            self._add_to_backlog(data, 0, None)
+
+    def write_slice(self) -> bool:
+        """Give the socket some of the backlog, and say whether it would take more now."""
+        backlog, transport = self._backlog, self._transport
+        self._streaming = False
+        if backlog is None or transport is None or self._full_since or transport.is_closing():
+            return False
+        transport.writelines(backlog.take())
+        if backlog.empty:
+            self._backlog = None
+            if self.closing:
+                transport.close()
+        if not self._full_since:
+            self._reopen()
+            self._streaming = not backlog.empty
+        return self._streaming
+
+    def may_publish(self) -> bool:
+        """Ask before a message is begun. If memory is short, reading pauses until it is not."""
+        if not self.short_of_memory() or self._transport is None:
+            return True
+        self._pace().wait_for_memory()
+        return False
+
+    def short_of_memory(self) -> bool:
+        """Whether publishers must wait. A message that has been given room is seen through."""
+        return self._memory.blocked and (self._pacing is None or self._pacing.incoming is None)
+
+    def expect(self, size: int) -> None:
+        """A message of this size is coming in several frames. Call `received` when it is over."""
+        if size >= LARGE_INPUT_BYTES:
+            self._pace().expect(size)
+
+    def received(self) -> None:
+        if self._pacing is not None and not self._awaits_frame:
+            self._pacing.received(self.client)
+
+    def watch_for_stall(self) -> None:
+        """It holds memory that others may come to need."""
+        if self._transport is not None:
+            self._memory.evictors[self._drop_if_stalled] = None
 
     def pause(self, reason: str) -> None:
         """Stop reading until `resume` is given every reason that this was."""
@@ -241,9 +281,11 @@ class Link(asyncio.Protocol):
 
     def spent(self, used: int) -> bool:
         """Whether `receive`, having used so many bytes, should leave the rest for another turn."""
-        if used < self._stride_end:
+        client = self.client
+        copies = 0 if client is None else client.space.journal.copies
+        if used < self._stride_end and copies <= self._copies_end:
             return False
-        self._stride_end = used + STRIDE_BYTES
+        self._stride_end, self._copies_end = used + STRIDE_BYTES, copies + STRIDE_COPIES
         if self._transport is None or self.closing or self.node.clock.now() - self.now < TURN_MS:
             return False
         self._wait_turn()
@@ -266,19 +308,23 @@ class Link(asyncio.Protocol):
         if self.attempt is not None:
             self.attempt.cancel()
         if self._transport is not None:
-            self._transport.close()
+            if self._backlog is None:
+                self._transport.close()
             self._set_timer(self.node.clock.after(LINGER_MS, self._transport.abort))
         try:
             if self._conversation is not None:
                 self._conversation.closed()
         finally:
             self._conversation = None
+            pacing, self._pacing = self._pacing, None
+            if pacing is not None:
+                pacing.close()
             if self.client is not None:
                 self.client.close()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._transport.set_write_buffer_limits(WRITE_BYTES)
+        self._transport.set_write_buffer_limits(HIGH_WATER_BYTES)
         slot = self._slot = self.listener.admit(self.node, transport)
         self.peer = slot.peer
         self.local = endpoint(transport.get_extra_info("sockname"))
@@ -297,6 +343,10 @@ class Link(asyncio.Protocol):
         self._transport = None
         if self._slot is not None:
             self._slot.release()
+        self._memory.evictors.pop(self._drop_if_stalled, None)
+        if self._backlog is not None:
+            self._backlog.clear()
+            self._backlog = None
         # TLS and WebSockets end without waiting to be read again, so some bytes may be unhandled.
         if self.unanswered and self._pauses and not self.closing:
             self._set_timer(self.node.clock.after(LINGER_MS, self.close))
@@ -324,17 +374,67 @@ class Link(asyncio.Protocol):
 
     def pause_writing(self) -> None:
         self.gate.open = False
+        self._full_since = self.node.clock.now()
+        self.watch_for_stall()
         if self._successor is not None:
             self._successor.pause_writing()
 
     def resume_writing(self) -> None:
         if self._successor is not None:
             self._successor.resume_writing()
+        self._full_since = 0
+        self._stream()
+        self._reopen()
+
+    def _reopen(self) -> None:
+        """The socket is taking output. Let deliveries go on, unless the backlog has enough."""
+        if self.gate.open or (self._backlog is not None and self._backlog.size > WRITE_BYTES):
+            return
         self._piled = 0
         self.resume("unread replies")
         if not self.closing:
             self.gate.open = True
             self.gate.wake()
+
+    def _count_piled(self, size: int) -> None:
+        if not self.gate.open:
+            self._piled += size
+            if self._piled > UNREAD_REPLY_BYTES:
+                self.pause("unread replies")
+
+    def _add_to_backlog(self, data: bytes, start: int, framer: Framer | None) -> None:
+        backlog = self._backlog = self._backlog or Backlog(self._memory)
+        backlog.add(data, start, framer)
+        if backlog.size > WRITE_BYTES:
+            self.gate.open = False
+        self._stream()
+
+    def _stream(self) -> None:
+        if self._backlog is not None and not (self._streaming or self._full_since):
+            self._streaming = True
+            self._outbox.stream(self)
+
+    def _pace(self) -> Pacing:
+        if self._pacing is None:
+            self._pacing = Pacing(self, self._memory)
+        return self._pacing
+
+    def _drop_if_stalled(self) -> None:
+        memory, transport = self._memory, self._transport
+        unread_ms = self.node.clock.now() - self._full_since if self._full_since else 0
+        if unread_ms > STALL_MS and self._backlog is not None and memory.output_crowds:
+            why = "it has stopped reading"
+        elif self._pacing is not None and self._pacing.overdue_ms() > STALL_MS:
+            if not memory.intake_crowds:
+                return
+            why = "it is too slow to send a large message"
+        else:
+            return
+        text = "%s client %s:%d dropped: %s, and others wait for memory (max_memory_bytes)"
+        log.warning(text, self.listener.protocol, *self.peer, why)
+        self.close()
+        if transport is not None:
+            transport.abort()
 
     def _transcribe(self, transcript: list[bytes], data: bytes) -> None:
         """A handshake longer than any login cannot be relayed, and is refused if it must be.
@@ -392,38 +492,37 @@ class Link(asyncio.Protocol):
         if conversation is None:
             return
         self.needed, self._stride_end = 0, STRIDE_BYTES
-        _outbox.reading = True
+        self._outbox.reading = True
         try:
             used = conversation.receive(data)
             if used < len(data) and not self.closing:
                 self._unread.append(data[used:])
                 self._unread_size = len(data) - used
-            if self.client is not None and self.client.published != self._paced:
-                self._pace(self.client)
+            if self.client is not None and not self.closing:
+                self._after_read(self.client, used)
         except Exception:
             log.exception("%s client %s:%d: internal error", self.listener.protocol, *self.peer)
             self.dismiss(
                 Unavailable("an internal error ended this connection; see the broker's log")
             )
         finally:
-            _outbox.reading = False
-            _outbox.flush()
+            self._outbox.reading = False
+            self._outbox.flush()
             self.flush()  # ahead of any that are left for another turn
 
-    def _pace(self, client: Client) -> None:
-        """Stop reading a publisher that outruns the disk or its namespace's quota.
-
-        A request that takes several turns publishes between reads, and is counted at the next.
-        """
-        space, published = client.space, client.published - self._paced
-        self._paced = client.published
-        if space.journal.congested:
-            self.pause("commit")
-            space.journal.when_durable(lambda: self.resume("commit"))
-        wait_ms = space.quotas.charge(published)
-        if wait_ms:
-            self.pause("rate")
-            self.node.clock.after(wait_ms, lambda: self.resume("rate"))
+    def _after_read(self, client: Client, used: int) -> None:
+        """A request that takes several turns publishes between reads, and counts at the next."""
+        if self._awaits_frame and used:
+            self._awaits_frame = False
+            self.received()
+        published, space = client.published - self._paced, client.space
+        if published:
+            self._paced = client.published
+            if space.journal.congested or space.quotas.limits.max_publish_rate is not None:
+                self._pace().published(client, published, used)
+        if self.needed >= LARGE_INPUT_BYTES and self._pace().incoming is None:
+            self._awaits_frame = True
+            self.expect(self.needed)
 
     def _late(self) -> None:
         """A client is not blamed for its wait for the hash, and has the whole time after it."""

@@ -16,13 +16,15 @@ log = logging.getLogger("triwire.link")
 
 # One cause of refusal is logged once in this time for each protocol; the rest are counted.
 LOG_INTERVAL_MS: Final = 10 * SECOND
+# However short memory is, so many may connect: those who would drain it, and the operator.
+LEAST_CONNECTIONS: Final = 100
 
 
 class Admission:
     def __init__(self, node: Node) -> None:
         # Each is asked for every new socket, before `node.sockets` counts it. The name of the
         # error that it gives is the limit that was reached, such as a setting.
-        self.checks: list[Callable[[], Busy | None]] = [self._check_connections]
+        self.checks: list[Callable[[], Busy | None]] = [self._check_connections, self._check_memory]
         self.refusing = 0  # sockets that are open only to be told of their refusal
         self._node = node
         self._unlogged: dict[tuple[str, str], int] = {}  # refusals, by protocol and limit
@@ -54,3 +56,8 @@ class Admission:
         if self._node.sockets < limit:
             return None
         return Busy("max_connections", f"it has its limit of {limit} connections")
+
+    def _check_memory(self) -> Busy | None:
+        if not self._node.memory.exhausted or self._node.sockets < LEAST_CONNECTIONS:
+            return None
+        return Busy("max_memory_bytes", "it is far over its memory budget")

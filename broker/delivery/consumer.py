@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 log = logging.getLogger("triwire.delivery")
 
 UNLIMITED: Final = 1 << 60
+# While unsettled messages fill their share of memory, this is every consumer's prefetch at most.
+SCARCE_PREFETCH: Final = 100
 
 
 class Acks(Enum):
@@ -115,6 +117,8 @@ class Consumer:
         limited = self.acks is not Acks.NONE
         if self.prefetch and limited:
             room = self.prefetch - len(self.leases)
+        if self.hoards(len(self.leases)):
+            return 0
         window = self.window
         if window is not None:
             if not window.admits(self):
@@ -123,6 +127,12 @@ class Consumer:
             if window.limit and (limited or window.used >= window.limit):
                 room = min(room, window.limit - window.used)
         return room
+
+    def hoards(self, held: int) -> bool:
+        """Whether memory is too short for it to be given more, with so many held already."""
+        if held < SCARCE_PREFETCH or self.acks is Acks.NONE:
+            return False
+        return self.client.space.memory.places_full
 
     def wake(self) -> None:
         if self.source is not None:

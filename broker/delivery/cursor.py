@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Final
 
@@ -11,6 +12,7 @@ from broker.delivery.lease import UNREAD, Lease, Stage
 from broker.delivery.ledger import Ledger
 from broker.envelope import Item
 from broker.log import PAGE_BYTES, Log
+from broker.memory import PLACE_BYTES, MemoryBudget
 from broker.message import PLAIN
 from broker.packing import unpack
 from broker.store.changes import Entry
@@ -18,10 +20,11 @@ from broker.store.changes import Entry
 if TYPE_CHECKING:
     from broker.delivery.source import Source
 
-# What a message held in memory costs beyond its data.
-LEASE_BYTES: Final = 300
-# While the cache is full, a cursor with no consumer keeps this much of what it has read.
+# While the cache is full, a cursor that is not being read keeps this much of what it has. It keeps
+# a quarter as much for each time that the cache is full over again.
 RESTING_BYTES: Final = 32 * 1024
+
+Heap = list[tuple[int, Lease]]  # by offset
 
 
 class Cursor:
@@ -31,17 +34,20 @@ class Cursor:
         self.source = source
         self.index = index  # a queue's priority, or a topic's partition
         self.log = log
-        self.cache = source.space.cache
+        self.memory: MemoryBudget = source.space.memory
         self.ledger = Ledger(log.journal, source.id, index, source.durable)
         self.ahead: deque[Lease] = deque()
         self.ahead_bytes = 0
-        self.returned: list[tuple[int, Lease]] = []  # a heap by offset
+        self.returned: Heap = []
+        self.dying: Heap = []  # dead messages that wait for their bodies, or for the throttle
         self.loaded = 0
         self.seen = 0  # consumers have had their chance at everything below this
         self.reading = False
-        self.resting = False  # it has seen its head and let it go, so a pass need not read it again
+        self.resting = False  # it has seen its head and let it go, so it knows when that expires
         self.expiry = 0  # of that head, if it has one
-        self._page_start = self._page_stop = 0  # what `ahead` has from the last page
+        self._pager = source.space.pager
+        self._wanted = 0  # the offset that is being read
+        self._recovered: list[Lease] = []  # those whose bodies the last page brought back
         self._moves = 0  # a page asked for before the cursor was moved is of no use
 
     def limit(self) -> int:
@@ -56,7 +62,13 @@ class Cursor:
 
     def accept(self, item: Item) -> None:
         """Take a message that was read from the log, if it is one to deliver."""
-        self.keep(Lease(self, item.offset, item.envelope, item.terms, True))
+        self.keep(self.lease_of(item, True))
+
+    def lease_of(self, item: Item, durable: bool) -> Lease:
+        """A lease for a message that was read from the log."""
+        lease = Lease(self, item.offset, self.memory.shared(item.envelope), item.terms, durable)
+        lease.stored = True
+        return lease
 
     def load(self) -> bool:
         """Restore stored progress, if there is any."""
@@ -78,22 +90,51 @@ class Cursor:
         return self.reading
 
     def peek(self) -> Lease | None:
+        """The next message, if it is in memory."""
         if self.returned:
             lease = self.returned[0][1]
-            if lease.envelope is not UNREAD:
-                return lease
-            self._fetch(lease.offset)
-            return None
+            return None if lease.envelope is UNREAD else lease
         return self.peek_fresh()
 
     def peek_fresh(self) -> Lease | None:
-        """The first message that was never delivered."""
+        """The first message that was never delivered, if it is in memory."""
         if not self.ahead:
-            self.refill()
-            if not self.ahead:
-                return None
+            return None
         lease = self.ahead[0]
         return None if lease.durable and lease.offset >= self.log.visible else lease
+
+    def head_unread(self) -> bool:
+        """Whether there may be a next message that is not in memory."""
+        if self.returned:
+            return self.returned[0][1].envelope is UNREAD
+        return not self.ahead and self.has_more()
+
+    def has_more(self) -> bool:
+        """Whether the log may have undelivered messages past those in `ahead`."""
+        return self.loaded < self.limit()
+
+    def read_head(self) -> Lease | None:
+        """As `peek`, having asked for the next message if it is not in memory."""
+        if self.head_unread():
+            if self.returned:
+                self.read_again(self.returned[0][0])
+            else:
+                self.refill()
+        return self.peek()
+
+    def read_again(self, offset: int) -> None:
+        """Bring back the body of an unsettled message. A pass follows if that takes the store."""
+        if offset < self.log.visible:
+            self._fetch(offset, False)
+            return
+        for item in self.log.unwritten():
+            if item.offset == offset:
+                self._recover(item)
+        self._forget_unread(offset, offset + 1)
+
+    def earliest_expiry(self) -> int:
+        """A time before which a head that is not in memory cannot expire, or 0 if it never can."""
+        return 0
 
     def pop(self, lease: Lease) -> None:
         """Take out the lease that `peek` or `peek_fresh` gave."""
@@ -101,7 +142,7 @@ class Cursor:
             heappop(self.returned)
             return
         self.ahead.popleft()
-        self._weigh(-len(lease.envelope.data) - LEASE_BYTES)
+        self._uncount(lease)
         self.ledger.next = lease.offset + 1 if self.ahead else self.loaded
         self.passed(lease)
 
@@ -115,25 +156,38 @@ class Cursor:
 
     def keep(self, lease: Lease) -> None:
         self.ahead.append(lease)
-        self._weigh(len(lease.envelope.data) + LEASE_BYTES)
+        self.ahead_bytes += len(lease.envelope.data) + PLACE_BYTES
+        self.memory.ready.add(lease.envelope.data, lease.envelope)
 
-    def rest(self, expiry: int) -> None:
-        """Nobody wants the head, which expires then. A full cache gets back what can be reread."""
-        if self.cache.ready_bytes < self.cache.limit or self.loaded != self._page_stop:
-            return
-        while self.ahead_bytes > RESTING_BYTES and self.ahead[-1].offset >= self._page_start:
-            lease = self.ahead.pop()
-            self._weigh(-len(lease.envelope.data) - LEASE_BYTES)
-            self.loaded = self._page_stop = lease.offset
-            self.unloaded(lease)
-        self.resting, self.expiry = not (self.ahead or self.returned), expiry
+    def shrink(self) -> None:
+        """Give a full cache back what can be read again."""
+        head, memory = self.peek(), self.memory
+        expiry = 0 if head is None else self.source.expiry(head)
+        for lease in self._recovered:
+            if lease.stage is not Stage.HELD:
+                self.source.page_out(lease)
+        self._recovered = []
+        if memory.cache_full:
+            overfull = min(8, memory.ready_bytes // (memory.cache_bytes + 1) - 1)
+            kept = RESTING_BYTES >> 2 * max(0, overfull)
+            while self.ahead_bytes > kept and self.ahead[-1].stored:
+                lease = self.ahead.pop()
+                self._uncount(lease)
+                self.loaded = lease.offset
+                self.unloaded(lease)
+        if head is not None and self.head_unread():
+            self.resting, self.expiry = True, expiry
 
     def unloaded(self, lease: Lease) -> None:
         """A message that was read ahead is left to be read again."""
 
     def refill(self) -> None:
         if self.loaded < self.limit():
-            self._fetch(self.loaded)
+            self._fetch(self.loaded, self.has_little())
+
+    def has_little(self) -> bool:
+        """Whether what is left to read is known to be far less than a page."""
+        return False
 
     def move(self, offset: int) -> None:
         """Forget what is ready, and go on from an offset."""
@@ -146,44 +200,59 @@ class Cursor:
 
     def rewind(self, offset: int) -> None:
         """Forget what was read ahead, and read on from an offset."""
-        self._moves += 1
-        self.reading = self.resting = False
-        self._page_start = self._page_stop = 0
         for lease in self.ahead:
             self.unloaded(lease)
-        self.ahead.clear()
-        self._weigh(-self.ahead_bytes)
+        self._let_go()
+        self.reading = self.resting = False
         self.loaded = offset
         self.ledger.next = offset
         self.ledger.touch()
 
     def close(self) -> None:
-        self._moves += 1
+        self._let_go()
         self.ledger.close()
-        self.returned = []
-        self.ahead.clear()
-        self._weigh(-self.ahead_bytes)
+        self.returned, self.dying = [], []
 
-    def _weigh(self, size: int) -> None:
-        self.ahead_bytes += size
-        self.cache.ready_bytes += size
+    def read_page(self) -> None:
+        """The pager has room for the page that was asked for."""
+        self.read(self._wanted, partial(self._fetched, self._moves, self._wanted))
 
-    def _fetch(self, offset: int) -> None:
-        if self.reading:
-            return
-        self.reading, self.resting = True, False
-        moves = self._moves
-        self.read(offset, lambda entries, end: self._fetched(moves, offset, entries, end))
+    def _let_go(self) -> None:
+        self._moves += 1
+        self._pager.forget(self)
+        self._recovered = []
+        while self.ahead:
+            self._uncount(self.ahead.pop())
+
+    def _uncount(self, lease: Lease) -> None:
+        self.ahead_bytes -= len(lease.envelope.data) + PLACE_BYTES
+        self.memory.ready.remove(lease.envelope.data)
+
+    def _fetch(self, offset: int, small: bool) -> None:
+        if not self.reading:
+            self.reading, self.resting, self._wanted = True, False, offset
+            self._pager.request(self, small)
 
     def _fetched(self, moves: int, offset: int, entries: list[Entry], end: int) -> None:
-        if moves == self._moves:
-            self.reading = False
+        if moves != self._moves:
+            return
+        self.reading = False
+        self._pager.absorbed(self)
+        try:
             self._absorb(offset, entries, end)
             self.source.dispatch()
+        finally:
+            kept = [each for each in self._recovered if each.counted and not each.held]
+            self._recovered = kept
+            self._pager.holds(self, self.ahead_bytes + sum([each.size for each in kept]))
 
     def _absorb(self, start: int, entries: list[Entry], end: int) -> None:
         limit = self.limit()
         follows = start <= self.loaded < end
+        for lease in self._recovered:
+            if lease.stage is Stage.WAITING or lease.offset >= end:
+                self.source.page_out(lease)
+        self._recovered = []
         for entry in entries:
             for item in self.items(entry):
                 if item.offset < self.ledger.next:
@@ -191,8 +260,7 @@ class Cursor:
                 elif follows and self.loaded <= item.offset < limit:
                     self.accept(item)
         if follows:
-            self._page_start = self.loaded
-            self.loaded = self._page_stop = max(self.loaded, min(end, limit))
+            self.loaded = max(self.loaded, min(end, limit))
             if not self.ahead:
                 self.ledger.next = self.loaded
                 self.ledger.touch()
@@ -200,15 +268,20 @@ class Cursor:
 
     def _recover(self, item: Item) -> None:
         lease = self.ledger.get(item.offset)
-        if lease is not None and lease.envelope is UNREAD and lease.stage is not Stage.ENDED:
-            lease.envelope, lease.terms = item.envelope, item.terms
+        if lease is not None and lease.envelope is UNREAD and lease.counted and not lease.held:
+            lease.terms = item.terms
+            self.source.page_in(lease, self.memory.shared(item.envelope))
+            self._recovered.append(lease)
 
     def _forget_unread(self, start: int, stop: int) -> None:
-        """Settle the recovered leases whose messages a page shows to be gone, as by retention."""
-        while self.returned:
-            offset, lease = self.returned[0]
-            if lease.envelope is not UNREAD or not start <= offset < stop:
-                return
-            heappop(self.returned)
-            self.source.unready(lease)
-            self.source.settle(lease)
+        """Settle the leases whose messages a page shows to be gone, as by retention."""
+        source = self.source
+        for lease in source.promised:
+            if lease.cursor is self and lease.envelope is UNREAD and start <= lease.offset < stop:
+                lease.consumer = None  # so the next pass puts it among the returned
+        for heap in (self.returned, self.dying):
+            while heap and heap[0][1].envelope is UNREAD and start <= heap[0][0] < stop:
+                lease = heappop(heap)[1]
+                if heap is self.returned:
+                    source.unready(lease)
+                source.settle(lease)

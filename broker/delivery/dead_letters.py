@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from heapq import heappop
 from typing import TYPE_CHECKING, Final
 
 from msgspec.structs import replace
 
+from broker.delivery.lease import UNREAD, Lease
 from broker.envelope import Address, Item
 from broker.message import PLAIN, Death, Handling, Terms
 from broker.routing.destination import QUEUE
 
 if TYPE_CHECKING:
+    from broker.delivery.cursor import Cursor
     from broker.delivery.source import Source
     from broker.routing.destination import Target
 
@@ -19,6 +22,56 @@ REJECTED: Final = "rejected"
 EXPIRED: Final = "expired"
 OVERFLOWED: Final = "maxlen"
 EXHAUSTED: Final = "delivery_limit"
+# A dying message's note is the negated place of its reason here, from 1. These numbers are stored.
+_REASONS: Final = (REJECTED, EXPIRED, OVERFLOWED, EXHAUSTED)
+
+
+def kill(source: Source, lease: Lease, reason: str) -> None:
+    """Settle and bury a message that is neither ready nor held.
+
+    If its body has left memory, or the throttle is shut, it stays unsettled for `bury_dying`.
+    """
+    policy = source.policy
+    kept = policy.dead_letter_exchange is not None or policy.dead_message_queue is not None
+    if kept and (lease.envelope is UNREAD or lease.cursor.dying or not source.throttle.open):
+        dying = lease.successor()
+        dying.note = -1 - _REASONS.index(reason)
+        source.put_aside(dying, 0)
+    else:
+        source.settle(lease)
+        bury(source, lease, reason)
+
+
+def bury_dying(source: Source, cursor: Cursor) -> None:
+    """Go on with the messages that `kill` has left. A pass follows if some must still wait."""
+    while cursor.dying:
+        offset, lease = cursor.dying[0]
+        if not source.throttle.open:
+            source.wake_throttled()
+            return
+        if lease.envelope is not UNREAD:
+            _bury_first(source, cursor)
+            continue
+        cursor.read_again(offset)
+        if cursor.reading:
+            return
+
+
+def abandon_dying(source: Source, cursor: Cursor) -> None:
+    """The cursor is losing its place: bury those that are in memory, and count the others."""
+    while cursor.dying:
+        if cursor.dying[0][1].envelope is UNREAD:
+            lease = heappop(cursor.dying)[1]
+            source.settle(lease)
+            source.space.discards[_REASONS[-1 - lease.note]] += 1
+        else:
+            _bury_first(source, cursor)
+
+
+def _bury_first(source: Source, cursor: Cursor) -> None:
+    lease = heappop(cursor.dying)[1]
+    source.settle(lease)
+    bury(source, lease, _REASONS[-1 - lease.note])
 
 
 def bury(source: Source, item: Item, reason: str) -> None:
@@ -55,11 +108,7 @@ def bury(source: Source, item: Item, reason: str) -> None:
         space.discards["dead_letter_cycle" if targets else "dead_letter_unroutable"] += 1
         return
     space.dead_lettered[reason] += 1
-    journal = space.journal
-    paced = journal.size - journal.unpaced
-    for target, terms in onward:
-        target.offer(envelope, terms, True)
-    journal.unpaced = journal.size - paced
+    space.router.copy(envelope, onward)
 
 
 def _after_death(handling: Handling, death: Death) -> Handling:

@@ -1,4 +1,8 @@
-"""Messages held back by `x-delay`. They live in the store, in order of due time."""
+"""Messages held back by `x-delay`. They live in the store, in order of due time.
+
+Each is a key. A large one lies in a log, where its other destinations can share it, and the key
+has only its offset.
+"""
 
 from __future__ import annotations
 
@@ -10,9 +14,14 @@ import msgspec
 
 from broker import keys
 from broker.alarm import Alarm
+from broker.delivery.lease import UNREAD
 from broker.envelope import Envelope, Item
-from broker.packing import pack_rows, unpack_rows
+from broker.journal import CONGESTED_BYTES
+from broker.log import Log
+from broker.packing import pack_rows, unpack, unpack_rows
+from broker.store.changes import Entry
 from broker.store.interface import Pairs
+from broker.tally import SHARED_BYTES
 
 if TYPE_CHECKING:
     from broker.namespace import Namespace
@@ -23,6 +32,12 @@ SCRATCH_KIND: Final = "scratch"  # for owners that do not outlive the process
 FEWEST_MESSAGES: Final = 16
 PAGE_MESSAGES: Final = 1000
 PAGE_BYTES: Final = 1024 * 1024
+# Among its owner's logs, the index of the one for delayed messages. No partition has it.
+LOG_INDEX: Final = (1 << 20) - 1
+# In a commit that is already large, as a wide fan-out makes it, even this much goes to the log.
+CROWDED_BYTES: Final = 256
+# A row is a MessagePack array, and an offset in the log has this before it instead.
+_IN_LOG: Final = b"\0"
 
 
 def served(envelope: Envelope, now: int) -> Envelope:
@@ -45,6 +60,7 @@ class Delays:
         self._kind = KIND if durable else SCRATCH_KIND
         self._owner = owner
         self._alarm = Alarm(space.clock, self._scan)
+        self._log: Log | None = None
         self._serial = 0  # keeps the order of messages that are due together
         self._clears = 0
         self._released = 0  # by the last scan
@@ -53,6 +69,8 @@ class Delays:
         self._dirty = False
 
     def load(self) -> None:
+        if self._space.has_log(self._owner, LOG_INDEX):
+            self._bodies()
         value = self._journal.get(keys.key(self._kind, self._owner))
         if value is not None:
             self.count, self.size, self._serial = keys.unpack(value, tuple[int, int, int])
@@ -63,13 +81,21 @@ class Delays:
         due = envelope.arrival + envelope.handling.delay_ms
         self._serial += 1
         key = keys.key(self._kind, self._owner, due, self._serial, index, item.offset)
-        self._journal.put(key, pack_rows([item], item.offset))
+        crowded = self._journal.size > CONGESTED_BYTES
+        if len(envelope.data) < (CROWDED_BYTES if crowded else SHARED_BYTES):
+            self._journal.put(key, pack_rows([item], item.offset))
+        else:
+            log = self._bodies()
+            self._journal.put(key, _IN_LOG + keys.pack((log.end, envelope.size)))
+            log.add_alone(Item(log.end, envelope, item.terms))
         self._count(1, envelope.size)
         self._alarm.by(due)
 
     def clear(self) -> None:
         if self.count:
             self._journal.erase(keys.under(self._kind, self._owner))
+        if self._log is not None:
+            self._log.trim(self._log.end)
         self.count = self.size = 0
         self._clears += 1
         self._scanning = False
@@ -78,6 +104,16 @@ class Delays:
     def close(self) -> None:
         self._clears += 1
         self._alarm.close()
+
+    def erase(self) -> None:
+        self.clear()
+        if self._log is not None:
+            self._log.delete()
+
+    def _bodies(self) -> Log:
+        if self._log is None:
+            self._log = self._space.open_log(self._owner, LOG_INDEX, False)
+        return self._log
 
     def _count(self, count: int, size: int) -> None:
         self.count += count
@@ -103,26 +139,56 @@ class Delays:
         page = max(1, min(PAGE_MESSAGES, PAGE_BYTES * self.count // (self.size + 1)))
         limit = min(page, FEWEST_MESSAGES + 2 * self._released)
         scanned = partial(self._scanned, self._clears, self.count, self.size)
-        self._journal.when_durable(lambda: self._journal.scan(start + b"\0", stop, limit, scanned))
+        scan = partial(self._space.throttle.scan, start + b"\0", stop, limit, scanned)
+        self._journal.when_durable(scan)
 
     def _scanned(self, clears: int, count: int, size: int, pairs: Pairs) -> None:
         if clears == self._clears:
             if not pairs:  # those that were counted have been lost in a repair
                 self._count(-count, -size)
+            self._released = 0
             self._release_due(pairs)
 
     def _release_due(self, pairs: Pairs) -> None:
         now = self._space.clock.now()
-        self._scanning, self._released = False, 0
-        for key, value in pairs:
+        while self._released < len(pairs):
+            key, value = pairs[self._released]
             due = keys.number_at(key, 4)
             if due > now:
+                self._scanning = False
                 self._alarm.by(now if self._again else due)
                 return
-            self._journal.delete(key)
-            self._released += 1
+            if self._released and not self._space.throttle.open:
+                break
+            if value.startswith(_IN_LOG):
+                offset, size = keys.unpack(value[1:], tuple[int, int])
+                done = partial(self._read, self._clears, pairs, offset, size)
+                self._space.throttle.read(self._bodies(), offset, done)
+                return
             item = unpack_rows(value, keys.number_at(key))[0]
-            self._count(-1, -item.envelope.size)
-            item.envelope = served(item.envelope, now)
-            self._release(item, keys.number_at(key, 2))
+            self._release_one(key, item, item.envelope.size)
+        self._scanning = False
         self._scan()
+
+    def _read(self, clears: int, pairs: Pairs, offset: int, size: int, page: list[Entry]) -> None:
+        if clears != self._clears:
+            return
+        key, log, item = pairs[self._released][0], self._bodies(), None
+        if page and page[0].base == offset:  # unless it has been lost in a repair
+            item = unpack(page[0], UNREAD.address)[0]
+            item.offset = keys.number_at(key)
+        log.drop(offset, offset + 1)
+        self._release_one(key, item, size)
+        if clears == self._clears:
+            self._release_due(pairs)
+
+    def _release_one(self, key: bytes, item: Item | None, size: int) -> None:
+        space = self._space
+        self._journal.delete(key)
+        self._released += 1
+        self._count(-1, -size)
+        if item is not None:
+            paced = self._journal.paced
+            item.envelope = served(space.memory.shared(item.envelope), space.clock.now())
+            self._release(item, keys.number_at(key, 2))
+            space.throttle.spend(1, size, paced)

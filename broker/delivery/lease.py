@@ -4,9 +4,10 @@
     READY   -> HELD     a consumer gets it
     READY   -> ENDED    delivered with no acknowledgement wanted, dead, or purged
     HELD    -> ENDED    acknowledged, rejected, or returned
+    DYING   -> ENDED    its body has been read again, and it has been dead-lettered
 
-A returned message goes on under a new lease, WAITING or READY, so a late answer to the old one is
-recognised as stale.
+A returned message goes on under a new lease, WAITING, READY or DYING, so a late answer to the old
+one is recognised as stale.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from typing import TYPE_CHECKING, Final
 from broker.codecs import NEUTRAL
 from broker.envelope import MESH, Address, Envelope, Item
 from broker.message import USUAL, Terms
+from broker.tally import SHARED_BYTES
 
 if TYPE_CHECKING:
     from broker.delivery.consumer import Consumer
@@ -27,10 +29,11 @@ class Stage(Enum):
     WAITING = "waiting"
     READY = "ready"
     HELD = "held"
+    DYING = "dying"
     ENDED = "ended"
 
 
-# The envelope of a lease that was recovered at start-up, until its page has been read.
+# The envelope of a lease whose message is in the store and not in memory.
 UNREAD: Final = Envelope(NEUTRAL, b"", 0, 0, 0, Address(MESH, ""), USUAL)
 
 
@@ -43,6 +46,8 @@ class Lease(Item):
         self.terms = terms
         self.cursor = cursor
         self.durable = durable  # whether its progress is stored
+        self.stored = durable  # whether its message can be read again from the log
+        self.counted = False  # in its source's `unsettled`
         self.size = envelope.size
         self.stage = Stage.READY
         self.consumer: Consumer | None = None  # who holds it, or whom its retry is kept for
@@ -93,8 +98,18 @@ class Lease(Item):
         if self.durable and self.held:
             self.cursor.ledger.record(self)
 
+    def sent(self) -> None:
+        """Say that its consumer has been sent the message, so that the body may leave memory."""
+        self.cursor.source.page_out(self)
+
     def successor(self) -> Lease:
         lease = Lease(self.cursor, self.offset, self.envelope, self.terms, self.durable)
-        lease.deliveries = self.deliveries
-        lease.note = self.note
+        lease.size, lease.deliveries, lease.note = self.size, self.deliveries, self.note
+        lease.stored, lease.counted, self.counted = self.stored, self.counted, False
+        self.drop_large_body()
         return lease
+
+    def drop_large_body(self) -> None:
+        """For an ended lease, which a table of deadlines or delivery tags may keep for a while."""
+        if len(self.envelope.data) >= SHARED_BYTES:
+            self.envelope = UNREAD

@@ -7,7 +7,8 @@ one stuck message costs one key however much is acknowledged after it.
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Final
 
 from broker import keys
@@ -16,6 +17,8 @@ from broker.journal import Journal
 
 KIND: Final = "cursor"
 BLOCK_BITS: Final = 8
+IN_BLOCK: Final = (1 << BLOCK_BITS) - 1
+NO_TTL: Final = -1
 
 # Offset, size, deliveries, when its retry is due, note.
 Unsettled = tuple[int, int, int, int, int]
@@ -27,19 +30,22 @@ class Ledger:
         self.fresh = 0  # a queue's durable messages from `next` on
         self.fresh_bytes = 0
         self.doubted = 0  # a crash may have hidden a delivery of anything below this
+        # With these a queue knows when it first needs to read its head, to expire it.
+        self.oldest = 0  # no message here arrived before this
+        self.least_ttl = NO_TTL  # of the times to live that they carry themselves
         self.unsettled = 0
         self.on_settled: Callable[[int, int], None] | None = None  # hears of settled ranges
         self._journal = journal
         self._owner = owner
         self._index = index
         self._stored = stored
-        self._blocks: dict[int, dict[int, Lease]] = {}
+        self._blocks: dict[int, dict[int, Lease]] = {}  # by the high and low bits of an offset
         self._numbers: list[int] = []  # of the blocks, in order
         self._changed: dict[int, None] = {}
         self._written: set[int] = set()
         self._dirty = False
 
-    def load(self) -> list[Unsettled] | None:
+    def load(self) -> Iterator[Unsettled] | None:
         """Restore the position and return the unsettled; None if nothing was ever stored."""
         pairs = self._journal.load(keys.under(KIND, self._owner, self._index))
         if not pairs:
@@ -47,18 +53,19 @@ class Ledger:
         if pairs[0][0] != keys.key(KIND, self._owner, self._index):  # lost in a repair
             self._journal.erase(keys.under(KIND, self._owner, self._index))
             return None
-        position = keys.unpack(pairs[0][1], tuple[int, int, int, int])
-        self.next, self.fresh, self.fresh_bytes, self.doubted = position
+        position = keys.unpack(pairs[0][1], list[int])
+        self.next, self.fresh, self.fresh_bytes, self.doubted = position[:4]
+        self.oldest, self.least_ttl = position[4:] or (1, 0)  # in format 1, any may have expired
         self._written = {keys.number_at(key) for key, _ in pairs[1:]}
-        return [row for _, value in pairs[1:] for row in keys.unpack(value, list[Unsettled])]
+        return chain.from_iterable(map(_rows, pairs[1:]))
 
     def floor(self) -> int:
         """The first offset that is not settled."""
-        return min(self._blocks[self._numbers[0]]) if self._numbers else self.next
+        return self._first_in(self._numbers[0]) if self._numbers else self.next
 
     def get(self, offset: int) -> Lease | None:
         block = self._blocks.get(offset >> BLOCK_BITS)
-        return None if block is None else block.get(offset)
+        return None if block is None else block.get(offset & IN_BLOCK)
 
     def leases(self) -> list[Lease]:
         return [lease for number in self._numbers for lease in self._blocks[number].values()]
@@ -71,7 +78,7 @@ class Ledger:
             self._blocks[number] = block
             insort(self._numbers, number)
         before = len(block)
-        block[lease.offset] = lease
+        block[lease.offset & IN_BLOCK] = lease
         self.unsettled += len(block) - before
 
     def record(self, lease: Lease) -> None:
@@ -82,7 +89,7 @@ class Ledger:
     def settle(self, offset: int) -> None:
         number = offset >> BLOCK_BITS
         block = self._blocks.get(number)
-        if block is not None and block.pop(offset, None) is not None:
+        if block is not None and block.pop(offset & IN_BLOCK, None) is not None:
             self.unsettled -= 1
             if not block:
                 del self._blocks[number]
@@ -104,7 +111,9 @@ class Ledger:
         self._dirty = False
         changed, self._changed = self._changed, {}
         if self._stored:
-            position = keys.pack((self.next, self.fresh, self.fresh_bytes, self.doubted))
+            position = keys.pack(
+                (self.next, self.fresh, self.fresh_bytes, self.doubted, self.oldest, self.least_ttl)
+            )
             self._journal.put(keys.key(KIND, self._owner, self._index), position)
             for number in changed:
                 self._write_block(number)
@@ -117,19 +126,27 @@ class Ledger:
     def _write_block(self, number: int) -> None:
         key = keys.key(KIND, self._owner, self._index, number)
         block = self._blocks.get(number)
-        if block is not None:
+        rows = [] if block is None else [_row(lease) for lease in block.values() if lease.durable]
+        if rows:
             self._written.add(number)
-            self._journal.put(key, keys.pack([_row(lease) for lease in block.values()]))
+            self._journal.put(key, keys.pack(rows))
         elif number in self._written:
             self._written.remove(number)
             self._journal.delete(key)
 
     def _report_gap(self, after: int, settled: Callable[[int, int], None]) -> None:
         numbers = self._numbers
-        start = max(self._blocks[numbers[after - 1]]) + 1
-        stop = min(self._blocks[numbers[after]]) if after < len(numbers) else self.next
+        start = (numbers[after - 1] << BLOCK_BITS) + max(self._blocks[numbers[after - 1]]) + 1
+        stop = self._first_in(numbers[after]) if after < len(numbers) else self.next
         if start < stop:
             settled(start, stop)
+
+    def _first_in(self, number: int) -> int:
+        return (number << BLOCK_BITS) + min(self._blocks[number])
+
+
+def _rows(pair: tuple[bytes, bytes]) -> list[Unsettled]:
+    return keys.unpack(pair[1], list[Unsettled])
 
 
 def _row(lease: Lease) -> Unsettled:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from broker.delivery.consumer import Consumer
 from broker.delivery.cursor import Cursor
-from broker.delivery.lease import Lease
+from broker.delivery.lease import UNREAD, Lease
 
 if TYPE_CHECKING:
     from broker.delivery.source import Source
@@ -58,6 +58,11 @@ def _open(source: Source, now: int) -> list[Lease]:
             lease.cursor.put_back(lease)
         elif source.ordered and source.waiting:
             source.promised.append(lease)
+        elif lease.envelope is UNREAD:
+            source.promised.append(lease)
+            lease.cursor.read_again(lease.offset)
+            if not lease.cursor.reading:
+                source.wake()
         else:
             kept.append(lease)
     return kept

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from heapq import heappush
 from typing import TYPE_CHECKING, Final
 
 from broker import keys
 from broker.access.user import Right
 from broker.clock import TURN_MS
-from broker.delivery import ledger, promises
+from broker.delivery import dead_letters, ledger, promises
 from broker.delivery.consumer import Acks, Consumer
 from broker.delivery.cursor import Cursor
-from broker.delivery.dead_letters import EXHAUSTED, EXPIRED, OVERFLOWED, REJECTED, bury
+from broker.delivery.dead_letters import EXHAUSTED, EXPIRED, OVERFLOWED, REJECTED, kill
 from broker.delivery.deadlines import Deadlines
 from broker.delivery.delays import Delays
 from broker.delivery.lease import UNREAD, Lease, Stage
 from broker.delivery.policy import EXCLUSIVE, Policy
-from broker.envelope import Item
+from broker.envelope import Envelope, Item
 from broker.errors import BrokerError, Occupied, missing
 from broker.routing.destination import Destination
+from broker.tally import SHARED_BYTES, Tally
 
 if TYPE_CHECKING:
     from broker.client import Client
@@ -30,17 +32,20 @@ PASS_MESSAGES: Final = 4096
 STRIDE_MESSAGES: Final = 128
 # Retries wait in memory. With this many waiting, nothing new is sent.
 MAX_WAITING: Final = 100_000
-# Once they come to about this much, the stored ones wait without their messages.
-WAITING_BYTES: Final = 4 * 1024 * 1024
+# While unsettled bodies fill their share of memory, a source that holds this much of them writes
+# even its transient messages to the log, so that those can leave memory too.
+SPILL_BYTES: Final = 64 * 1024
 
 
 class Source(Destination):
     """Cursors and the consumers who share them: the base of queues and of readers of topics."""
 
     def __init__(self, space: Namespace, kind: str, name: str, id: int, durable: bool) -> None:
-        super().__init__(kind, name, durable)
+        super().__init__(kind, name, id, durable)
         self.space = space
-        self.id = id
+        self.memory = space.memory
+        self.throttle = space.throttle
+        self.unsettled = Tally(space.memory.unsettled)  # held, returned, waiting or dying
         self.author = ""  # the user whose rights its dead letters travel under
         self.policy = Policy()
         self.cursors: list[Cursor] = []
@@ -63,6 +68,8 @@ class Source(Destination):
         self._ranked = False
         self._turn = 0
         self._woken = False
+        self._throttled = False
+        self._output_bound = False
         self._deadlines: Deadlines | None = None
 
     def apply(self, policy: Policy) -> None:
@@ -76,6 +83,10 @@ class Source(Destination):
     @property
     def delayed(self) -> int:
         return 0 if self.delays is None else self.delays.count
+
+    @property
+    def dying(self) -> int:
+        return sum([len(cursor.dying) for cursor in self.cursors])
 
     def check_reader(self, client: Client) -> None:
         self.require(client, Right.READ)
@@ -122,18 +133,20 @@ class Source(Destination):
 
     def stalled(self) -> bool:
         """Whether there are messages that `take` cannot give yet, as until the store answers."""
+        if self._output_bound and self.memory.output_full:
+            return True
         return bool(self.returning) or any(cursor.stalled() for cursor in self.cursors)
 
     def take(self, consumer: Consumer, count: int, cursor: Cursor | None = None) -> list[Lease]:
         """Lease what is ready now, from one cursor or from all in order."""
-        if self.closed or not self.is_active(consumer):
+        if self.closed or not self.is_active(consumer) or consumer.hoards(self.unacked):
             return []
         now = self.space.clock.now()
         taken = promises.take(self, consumer, count, cursor, now)
         for each in self.cursors if cursor is None else [cursor]:
             while len(taken) < count and not self._holding_back():
-                head = each.peek()
-                if head is None:
+                head = each.peek() or each.read_head()
+                if head is None or self.too_large(head.size):
                     break
                 each.pop(head)
                 fate = self._fate(head, now)
@@ -160,6 +173,12 @@ class Source(Destination):
             self._woken = True
             self.space.clock.soon(self.dispatch)
 
+    def wake_throttled(self) -> None:
+        """Dispatch once the throttle lets more dead letters through."""
+        if not self._throttled:
+            self._throttled = True
+            self.throttle.defer(self._unthrottle)
+
     def dispatch(self) -> None:
         if self.busy:
             self.wake()
@@ -175,9 +194,10 @@ class Source(Destination):
             self._notify()
             serving = not self._holding_back()
             for cursor in self.cursors:
-                if not (cursor.resting and self._may_rest(cursor.expiry, now)):
-                    self._serve(cursor, now, serving)
-                    serving = serving and not self.blocks_later(cursor)
+                if cursor.dying:
+                    dead_letters.bury_dying(self, cursor)
+                self._serve(cursor, now, serving)
+                serving = serving and not self.blocks_later(cursor)
             self.dispatched()
         finally:
             self.busy = False
@@ -196,6 +216,21 @@ class Source(Destination):
     def overflowing(self) -> bool:
         """Whether the head must be dropped to make room."""
         return False
+
+    def spills(self) -> bool:
+        """Whether a transient message must be written, so that its body can leave memory."""
+        held, memory = self.unsettled.size, self.memory
+        if not held or not memory.unsettled_full:
+            return False
+        return held > SPILL_BYTES or memory.unsettled.size > 2 * memory.unsettled_limit
+
+    def too_large(self, size: int) -> bool:
+        """Whether a message must wait for sockets to drain. If so, a pass follows."""
+        if size < SHARED_BYTES or not self.memory.output_full:
+            return False
+        self._output_bound = True
+        self.memory.when_output_drains(self._output_drained)
+        return True
 
     def pick(self) -> Consumer | None:
         """The consumer whose turn it is, among those with room and of the highest priority."""
@@ -229,7 +264,8 @@ class Source(Destination):
         lease.consumer = consumer
         consumer.hold(lease)
         self.unacked += 1
-        if lease.durable:
+        self._count_unsettled(lease)
+        if lease.stored:
             lease.cursor.ledger.record(lease)
         if self._ack_timeout or consumer.ack_timeout_ms:
             self.renew(lease)
@@ -242,6 +278,17 @@ class Source(Destination):
                 consumer.deliver(lease)
         except Exception:  # the publisher and the other consumers are not to blame
             consumer.fail()
+        self.page_out(lease)
+
+    def page_out(self, lease: Lease) -> None:
+        """If unsettled bodies fill their share of memory, let go of one that can be read again."""
+        if lease.counted and lease.stored and self.memory.unsettled_full:
+            self.page_in(lease, UNREAD)
+
+    def page_in(self, lease: Lease, envelope: Envelope) -> None:
+        self.unsettled.remove(lease.envelope.data)
+        lease.envelope = envelope
+        self.unsettled.add(envelope.data, envelope)
 
     def unready(self, lease: Lease) -> None:
         self.ready -= 1
@@ -249,19 +296,24 @@ class Source(Destination):
 
     def settle(self, lease: Lease) -> None:
         lease.stage = Stage.ENDED
-        if lease.durable:
+        if lease.counted:
+            lease.counted = False
+            self.unsettled.remove(lease.envelope.data)
+        if lease.stored:
             lease.cursor.ledger.settle(lease.offset)
 
     def ack(self, lease: Lease) -> bool:
         if not self._take_back(lease):
             return False
         self.settle(lease)
+        if lease.due:
+            lease.drop_large_body()
         return True
 
     def reject(self, lease: Lease) -> bool:
-        if not self.ack(lease):
+        if not self._take_back(lease):
             return False
-        bury(self, lease, REJECTED)
+        kill(self, lease, REJECTED)
         return True
 
     def retry(self, lease: Lease, delay_ms: int, nacked: bool) -> bool:
@@ -271,8 +323,7 @@ class Source(Destination):
         if nacked and not self.retries:
             self.settle(lease)
         elif policy.max_redeliveries is not None and lease.deliveries > policy.max_redeliveries:
-            self.settle(lease)
-            bury(self, lease, EXHAUSTED)
+            kill(self, lease, EXHAUSTED)
         else:
             again = lease.successor()
             if nacked and policy.redeliver_to == "same" and not self.exclusive:
@@ -280,7 +331,7 @@ class Source(Destination):
             if delay_ms < 0:
                 delay_ms = policy.retry_delay(lease.deliveries)
             due = self.space.clock.now() + delay_ms if delay_ms else 0
-            self._return(again, min(due, self.expiry(again) or due))
+            self.put_aside(again, min(due, self.expiry(again) or due))
         return True
 
     def undo(self, lease: Lease) -> None:
@@ -288,7 +339,7 @@ class Source(Destination):
         if self._take_back(lease):
             again = lease.successor()
             again.deliveries -= 1
-            self._return(again, 0)
+            self.put_aside(again, 0)
 
     def renew(self, lease: Lease) -> bool:
         consumer = lease.consumer
@@ -300,14 +351,17 @@ class Source(Destination):
         return True
 
     def requeue(self, lease: Lease, due: int) -> None:
-        """Make a message ready in its old place: now, or with a `due` time, then."""
+        """Make a message ready in its old place, now or at a `due` time, unless it is dying."""
+        self._count_unsettled(lease)
+        if lease.note < 0:
+            lease.stage = Stage.DYING
+            heappush(lease.cursor.dying, (lease.offset, lease))
+            self.wake()
+            return
         if due:
             lease.stage = Stage.WAITING
             self.waiting += 1
             self._times().add(lease, due, self.unacked + self.waiting)
-            heavy = self.waiting * len(lease.envelope.data) > WAITING_BYTES
-            if heavy and lease.durable and lease.consumer is None:
-                lease.envelope = UNREAD
             return
         lease.stage = Stage.READY
         self.ready += 1
@@ -317,6 +371,15 @@ class Source(Destination):
         else:
             self.promised.append(lease)
         self.wake()
+
+    def put_aside(self, lease: Lease, due: int) -> None:
+        """As `requeue`, and store that."""
+        self.requeue(lease, due)
+        if lease.stored:
+            lease.cursor.ledger.record(lease)
+            self.page_out(lease)
+            if lease.durable:
+                self.space.journal.hurry()
 
     def watch_expiry(self, expiry: int, now: int) -> None:
         """Have a pass follow when a ready message expires."""
@@ -346,6 +409,8 @@ class Source(Destination):
     def close(self, error: BrokerError) -> None:
         """Stop for good, writing nothing."""
         self.closed = True
+        self.unsettled.detach()
+        self.memory.forget(self._output_drained)
         for consumer in list(self.consumers):
             consumer.dismiss(error)
         for cursor in self.cursors:
@@ -359,8 +424,10 @@ class Source(Destination):
 
     def erase(self) -> None:
         """Close, and delete the stored progress."""
+        for cursor in self.cursors:
+            dead_letters.abandon_dying(self, cursor)
         if self.delays is not None:
-            self.delays.clear()
+            self.delays.erase()
         if self.durable:
             self.space.journal.erase(keys.under(ledger.KIND, self.id))
         self.close(missing(self.kind, self.name))
@@ -382,25 +449,28 @@ class Source(Destination):
         """Deliver and bury from the head. A doomed newcomer still goes to a consumer with room."""
         for count in range(1, PASS_MESSAGES + 1):
             lease = cursor.peek()
+            if lease is None and cursor.head_unread() and self._needs_head(cursor, now):
+                lease = cursor.read_head()
             if lease is None:
                 break
             fate = self._fate(lease, now)
             spared = not fate or (lease.offset >= cursor.seen and not lease.deliveries)
-            consumer = self.pick() if serving and spared else None
+            servable = serving and spared and not (self.consumers and self.too_large(lease.size))
+            consumer = self.pick() if servable else None
             if consumer is not None:
                 cursor.pop(lease)
                 self.hand(lease, consumer)
+            elif (fate or lease.note) and not self.throttle.open:
+                self.wake_throttled()
+                return
             elif fate:
                 cursor.pop(lease)
                 self._kill(lease, fate)
             elif not (lease.note and self._shed(cursor)):
-                expiry = self.expiry(lease)
-                if self._may_rest(expiry, now):
-                    cursor.rest(expiry)
+                self.watch_expiry(self.expiry(lease), now)
+                if not self.consumers and self.memory.cache_full and not self.overflowing():
+                    cursor.shrink()
                 break
-            if consumer is None and self.space.journal.flooded:
-                self.space.journal.when_durable(self.wake)
-                return
             if count % STRIDE_MESSAGES == 0 and self._pass_is_over(count, now):
                 self.wake()
                 return
@@ -410,14 +480,41 @@ class Source(Destination):
     def _pass_is_over(self, count: int, began: int) -> bool:
         return count == PASS_MESSAGES or self.space.clock.now() - began >= TURN_MS
 
-    def _may_rest(self, expiry: int, now: int) -> bool:
-        """Whether nothing needs a head that expires then. If it does expire, a pass follows."""
+    def _needs_head(self, cursor: Cursor, now: int) -> bool:
+        """Whether to read the next message. If it is left until it may expire, a pass follows."""
+        expiry, limit = cursor.earliest_expiry(), self.policy.max_redeliveries
+        if 0 < expiry <= now or self.overflowing():
+            return True
+        if limit is not None and cursor.returned and cursor.returned[0][1].deliveries > limit:
+            return True
         self.watch_expiry(expiry, now)
-        return not (self.consumers or 0 < expiry <= now or self.overflowing())
+        if self.consumers and not (self.memory.cache_full or self.space.pager.crowded):
+            return not cursor.resting or self._has_room()
+        return self._has_room()
+
+    def _has_room(self) -> bool:
+        return any(consumer.room() > 0 for consumer in self.consumers)
+
+    def _output_drained(self) -> None:
+        self._output_bound = False
+        self.wake()
+
+    def _unthrottle(self) -> None:
+        self._throttled = False
+        self.dispatch()
+
+    def _count_unsettled(self, lease: Lease) -> None:
+        if not lease.counted:
+            lease.counted = True
+            self.unsettled.add(lease.envelope.data, lease.envelope)
 
     def _shed(self, cursor: Cursor) -> bool:
         """Make room behind a head that cannot be dropped. False if there is no need, or no way."""
-        lease = cursor.peek_fresh() if self.overflowing() else None
+        if not self.overflowing():
+            return False
+        if not cursor.ahead:
+            cursor.refill()
+        lease = cursor.peek_fresh()
         if lease is not None:
             cursor.pop(lease)
             self._kill(lease, OVERFLOWED)
@@ -439,14 +536,7 @@ class Source(Destination):
 
     def _kill(self, lease: Lease, reason: str) -> None:
         self.unready(lease)
-        self.settle(lease)
-        bury(self, lease, reason)
-
-    def _return(self, lease: Lease, due: int) -> None:
-        self.requeue(lease, due)
-        if lease.durable:
-            lease.cursor.ledger.record(lease)
-            self.space.journal.hurry()
+        kill(self, lease, reason)
 
     def _take_back(self, lease: Lease) -> bool:
         consumer = lease.consumer

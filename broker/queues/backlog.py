@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Final
 
 from broker.delivery.cursor import Cursor
 from broker.delivery.lease import Lease
+from broker.delivery.ledger import NO_TTL
 from broker.envelope import DURABLE, Envelope, Item
-from broker.log import Log
-from broker.message import Terms
+from broker.log import PAGE_BYTES, Log
+from broker.memory import PLACE_BYTES
+from broker.message import USUAL, Terms
 
 if TYPE_CHECKING:
     from broker.delivery.source import Source
@@ -44,12 +46,9 @@ class Backlog(Cursor):
     def fits(self, envelope: Envelope) -> bool:
         """Whether a new message can wait in memory."""
         if not self.fresh:
-            return self.cache.ready_bytes < self.cache.limit or len(envelope.data) < 1024
-        return (
-            self.loaded == self.log.end
-            and self.ahead_bytes < AHEAD_BYTES
-            and self.cache.ready_bytes < self.cache.limit
-        )
+            return not self.memory.cache_full or len(envelope.data) < 1024
+        caught_up = self.loaded == self.log.end
+        return caught_up and self.ahead_bytes < AHEAD_BYTES and not self.memory.cache_full
 
     def pass_through(self, envelope: Envelope, terms: Terms) -> Lease:
         """A lease for a message that goes straight to a consumer."""
@@ -62,7 +61,8 @@ class Backlog(Cursor):
         lease = Lease(self, log.end, envelope, terms, durable)
         if not self.fresh:
             self.loaded = self.ledger.next = log.end
-        fits = self.fits(envelope)
+        self._note_expiry(envelope)
+        fits = self.fits(envelope) and (durable or not self.source.spills())
         if fits:
             self.keep(lease)
             self.loaded = lease.offset + 1
@@ -84,7 +84,21 @@ class Backlog(Cursor):
     def accept(self, item: Item) -> None:
         if self.lives(item):
             durable = self.source.durable and is_durable(item.envelope, item.terms)
-            self.keep(Lease(self, item.offset, item.envelope, item.terms, durable))
+            self.keep(self.lease_of(item, durable))
+
+    def has_more(self) -> bool:
+        return self.fresh > len(self.ahead)
+
+    def has_little(self) -> bool:
+        return self.fresh_bytes + self.fresh * PLACE_BYTES < PAGE_BYTES // 16
+
+    def earliest_expiry(self) -> int:
+        if self.resting:
+            return self.expiry
+        ttl, own = self.source.policy.ttl_ms, self.ledger.least_ttl
+        if own != NO_TTL and (ttl is None or own < ttl):
+            ttl = own
+        return 0 if ttl is None else max(1, self.ledger.oldest + ttl)
 
     def refill(self) -> None:
         if not self.fresh:
@@ -101,11 +115,22 @@ class Backlog(Cursor):
             self.rewind(self.log.end)
 
     def stalled(self) -> bool:
-        return super().stalled() or (self.fresh > 0 and self.peek() is None)
+        return (self.fresh > 0 or bool(self.returned)) and self.peek() is None
 
     def purge(self) -> None:
         self._forget_fresh()
         self.move(self.log.end)
+
+    def _note_expiry(self, envelope: Envelope) -> None:
+        ledger = self.ledger
+        if not (self.fresh or self.source.unsettled.count):
+            ledger.oldest, ledger.least_ttl = envelope.arrival, NO_TTL
+        elif envelope.arrival < ledger.oldest:
+            ledger.oldest = envelope.arrival
+        if envelope.handling is not USUAL:
+            ttl = envelope.handling.ttl_ms
+            if ttl is not None and (ledger.least_ttl == NO_TTL or ttl < ledger.least_ttl):
+                ledger.least_ttl = ttl
 
     def _forget_fresh(self) -> None:
         self.source.ready -= self.fresh

@@ -11,7 +11,7 @@ from broker.delivery import returns
 from broker.delivery.consumer import UNLIMITED, Consumer
 from broker.delivery.cursor import Cursor
 from broker.delivery.dead_letters import OVERFLOWED, bury
-from broker.delivery.lease import Lease
+from broker.delivery.lease import UNREAD, Lease
 from broker.delivery.policy import DROP_HEAD, REJECT_PUBLISH_DLX, Policy
 from broker.delivery.source import Source
 from broker.envelope import Envelope, Item
@@ -85,7 +85,8 @@ class Queue(Source):
             if self.space.has_log(self.id, priority):
                 self._backlog(priority).load()
         self.held_back().load()
-        self.wake()
+        if self.ready or self.waiting or self.dying:
+            self.wake()
 
     def require(self, client: Client, right: Right) -> None:
         if self.private or client is self.owner:
@@ -101,7 +102,7 @@ class Queue(Source):
         usual = envelope.handling is USUAL
         behind = self.ready or self.waiting or len(self.returning)
         if usual and not (durable or behind or self.busy or self.watchers):
-            consumer = self.pick()
+            consumer = None if self.spills() or self.too_large(envelope.size) else self.pick()
             if consumer is not None:
                 self._count(envelope)
                 self.hand(self._lowest.pass_through(envelope, terms), consumer)
@@ -147,7 +148,7 @@ class Queue(Source):
             own = envelope.handling.ttl_ms
             if own is not None and (ttl < 0 or own < ttl):
                 ttl = own
-        return 0 if ttl < 0 else envelope.arrival + ttl
+        return 0 if ttl < 0 or envelope is UNREAD else envelope.arrival + ttl
 
     def overflowing(self) -> bool:
         return self._drops_head and (
@@ -157,7 +158,7 @@ class Queue(Source):
     def blocks_later(self, cursor: Cursor) -> bool:
         if not cursor.index:
             return False
-        return cursor.resting or cursor.stalled() or cursor.peek() is not None
+        return cursor.stalled() or cursor.peek() is not None
 
     def dispatched(self) -> None:
         if self._room_waiters:

@@ -65,7 +65,8 @@ class Redrive:
                 if self._send(lease.envelope):
                     self._moved += lease.ack()
             except BrokerError:
-                continue
+                pass
+            lease.sent()
         journal = self._queue.space.journal
         journal.when_durable(lambda: journal.soon(self.start))
 

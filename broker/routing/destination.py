@@ -22,11 +22,14 @@ QUEUE: Final = "queue"
 TOPIC: Final = "topic"
 EXCHANGE: Final = "exchange"
 
+TAP_ID: Final = 1 << 60  # above every other
+
 
 class Destination:
-    def __init__(self, kind: str, name: str, durable: bool) -> None:
+    def __init__(self, kind: str, name: str, id: int, durable: bool) -> None:
         self.kind = kind
         self.name = name
+        self.id = id  # unique in its namespace, but for taps
         self.durable = durable
         self.bindings: dict[Binding, None] = {}  # those that lead here
 
@@ -45,7 +48,7 @@ class Tap(Destination):
     """Shows what passes as it passes, and keeps nothing."""
 
     def __init__(self, name: str, show: Callable[[Item], None]) -> None:
-        super().__init__("tap", name, False)
+        super().__init__("tap", name, TAP_ID, False)
         self._show = show
 
     def offer(self, envelope: Envelope, terms: Terms, insist: bool) -> int:

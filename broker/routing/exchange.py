@@ -34,9 +34,8 @@ class Exchange(Destination):
     def __init__(
         self, space: Namespace, name: str, id: int, definition: ExchangeDefinition
     ) -> None:
-        super().__init__(EXCHANGE, name, definition.durable)
+        super().__init__(EXCHANGE, name, id, definition.durable)
         self.space = space
-        self.id = id
         self.definition = definition
         self.outgoing: dict[Identity, Binding] = {}
         self.reads_message = False  # whether more than the routing key decides

@@ -221,7 +221,7 @@ class Exchanges:
         self.unbind_all(exchange)
         if exchange.delays is not None:
             self.space.discards["exchange_deleted"] += exchange.delays.count
-            exchange.delays.clear()
+            exchange.delays.erase()
         if exchange.durable:
             self.space.journal.delete(keys.key(KIND, exchange.id))
         self.space.router.changed()

@@ -1,17 +1,25 @@
 """Publishes on the mesh what is produced to one partition, from a position that commits with it.
 
 A position is stored only while there is something to publish, so a topic that nobody subscribes
-to costs nothing. A full queue is left behind with a position of its own, and catches up.
+to costs nothing. A full queue is left behind with a position of its own, and catches up. A wide
+fan-out takes many commits, so the position also says which destinations it has served.
 """
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Final
+
+import msgspec
 
 from broker import keys
 from broker.envelope import MESH, Address, Envelope, Item
+from broker.message import Terms
 from broker.packing import ROUTED, unpack
 from broker.queues.queue import Queue
+from broker.routing.destination import Destination, Target
+from broker.routing.fan_out import FanOut, Share
+from broker.routing.router import WIDE
 from broker.store.changes import Entry
 from broker.topics.portions import Portions
 
@@ -19,6 +27,17 @@ if TYPE_CHECKING:
     from broker.topics.partition import Partition
 
 KIND: Final = "feed"
+# So many of a namespace's positions may each have a page in memory, besides those of full queues.
+FEED_PAGES: Final = 8
+# The records that wait in memory for room in full queues, among all those of a partition.
+UNSENT_RECORDS: Final = 4096
+
+
+class StoredFeed(msgspec.Struct, array_like=True):
+    offset: int
+    behind: dict[int, int]  # by the id of a full queue: its own offset
+    # Each is an offset and an id: records below the one have reached destinations up to the other.
+    served: list[tuple[int, int]] = msgspec.field(default_factory=list)
 
 
 class Position:
@@ -26,8 +45,9 @@ class Position:
         self.portions = Portions(partition)
         self.offset = offset
         self.queue = queue  # None for the position that serves everyone else
-        self.busy = False  # waiting for a page, or for room
-        self.unsent: list[Item] = []  # the rest of the batch that its queue had no room for
+        self.busy = False  # publishing a page, or waiting for one or for room
+        self.unsent: list[Item] = []  # read and not yet published
+        self.end = offset  # where it will stand once `unsent` is published
 
 
 class Feed:
@@ -38,6 +58,10 @@ class Feed:
         self._key = keys.key(KIND, partition.log.id)
         self._lead: Position | None = None
         self._behind: dict[Queue, Position] = {}
+        self._served: list[tuple[int, int]] = []  # as stored, by rising offset
+        self._targets: list[Target] = []  # the last that a queue's terms were sought in
+        self._terms: dict[Destination, Terms] = {}
+        self._awaited: Envelope | None = None  # the last record that a full queue was left with
         self._dirty = False
 
     @property
@@ -46,10 +70,10 @@ class Feed:
         return self._lead is None
 
     def restore(self, record: bytes) -> None:
-        offset, behind = keys.unpack(record, tuple[int, dict[int, int]])
-        self._lead = Position(self._partition, offset, None)
+        stored = keys.unpack(record, StoredFeed)
+        self._lead, self._served = Position(self._partition, stored.offset, None), stored.served
         queues = self._space.queues.by_id
-        for id, start in behind.items():
+        for id, start in stored.behind.items():
             if id in queues:
                 self._behind[queues[id]] = Position(self._partition, start, queues[id])
         self._space.journal.soon(self.advance)
@@ -73,6 +97,7 @@ class Feed:
         if self._lead is not None:
             self._lead = None
             self._behind.clear()
+            self._served, self._targets, self._terms, self._awaited = [], [], {}, None
             self._touch()
 
     def _heard(self) -> bool:
@@ -101,88 +126,161 @@ class Feed:
             self._space.discards["retention_before_mesh"] += self._log.start - position.offset
             self._move(position, self._log.start)
         if position.offset < limit:
-            self._fetch(position)
-        elif queue is not None:
+            position.busy = True
+            fetch = partial(self._space.throttle.run, partial(self._fetch, position))
+            self._space.topics.feed_pages.acquire(fetch)
+        elif queue is None:
+            if not self._behind and position.offset >= self._log.end:
+                self.erase()
+        elif not self._served or queue.id > self._served[0][1]:  # or a fan-out has passed it by
             self._behind.pop(queue, None)
             self._touch()
             self._step(lead)
-        elif not self._behind and position.offset >= self._log.end:
-            self.erase()
 
     def _fetch(self, position: Position) -> None:
-        def fetched(entries: list[Entry], end: int) -> None:
-            if self._lead is not None:
-                self._publish_page(position, entries, end)
-                self._go_on(position)
+        position.portions.fetch(position.offset, partial(self._fetched, position))
 
-        position.busy = True
-        position.portions.fetch(position.offset, fetched)
-
-    def _go_on(self, position: Position) -> None:
-        journal, queue = self._space.journal, position.queue
-
-        def resume() -> None:
-            position.busy = False
-            self._step(position)
-
-        def publish_rest() -> None:
-            if self._lead is not None:
-                self._publish_items(position, position.unsent)
-                self._go_on(position)
-
-        if queue is not None and position.unsent:
-            # Room comes a few messages at a time, too often to take the batch apart for each.
-            if not queue.consumers:
-                position.unsent = position.unsent[:1]
-            queue.when_room(publish_rest)
-        elif journal.congested:
-            journal.when_durable(resume)
-        else:
-            resume()
-
-    def _publish_page(self, position: Position, entries: list[Entry], end: int) -> None:
+    def _fetched(self, position: Position, entries: list[Entry], end: int) -> None:
         partition, limit = self._partition, self._limit(position)
-        for entry in entries:
-            if entry.base >= limit or entry.flags & ROUTED or not partition.visible(entry):
-                continue
-            items = [
+        position.end = max(position.offset, min(end, limit))
+        try:
+            position.unsent = [
                 item
+                for entry in entries
+                if entry.base < limit and not entry.flags & ROUTED and partition.visible(entry)
                 for item in unpack(entry, partition.topic.address)
                 if position.offset <= item.offset < limit and not item.terms.routed
             ]
-            self._publish_items(position, items)
-            if position.unsent:
-                return
-        self._move(position, max(position.offset, min(end, limit)))
+        except Exception:
+            self._space.topics.feed_pages.release()  # one bad page must not stop other partitions
+            raise
+        if position.queue is None:
+            self._publish(position, 0)
+        else:
+            self._space.topics.feed_pages.release()
+            self._catch_up(position, position.queue)
 
-    def _publish_items(self, position: Position, items: list[Item]) -> None:
-        """Stop at a full queue, and leave the rest in `unsent`."""
-        sent = 0
-        while sent < len(items) and self._publish(position, items[sent]):
+    def _publish(self, lead: Position, sent: int) -> None:
+        """Publish the lead's page from an index on, record by record while targets are few."""
+        items, journal = lead.unsent, self._space.journal
+        paced, copies, size = journal.paced, 0, 0
+        while sent < len(items) and self._lead is lead:
+            envelope = self._on_mesh(items[sent].envelope)
+            targets = [] if envelope is None else self._space.router.listeners(envelope)
+            if len(targets) >= WIDE or self._served:
+                break
+            if envelope is None:
+                self._space.discards["key_not_a_subject"] += 1
+            else:
+                for target, terms in targets:
+                    self._offer(target, items[sent].offset, envelope, terms)
+                copies, size = copies + len(targets), envelope.size
             sent += 1
-        position.unsent = items[sent:]
-        if sent:
-            self._move(position, items[sent - 1].offset + 1)
+        self._space.throttle.spend(copies, size, paced)
+        if sent < len(items) and self._lead is lead:
+            self._move(lead, items[sent].offset)
+            self._plan(lead, FanOut(), sent)
+            return
+        lead.unsent, lead.busy = [], False
+        if self._lead is lead:
+            self._move(lead, lead.end)
+            self.advance()
+        self._space.topics.feed_pages.release()
 
-    def _publish(self, position: Position, item: Item) -> bool:
+    def _plan(self, lead: Position, fan_out: FanOut, sent: int) -> None:
+        """Gather records for one fan-out. With `topic+key`, each may need a search of its own."""
+        items, throttle = lead.unsent, self._space.throttle
+        stop, served = self._served[0] if self._served else (lead.end, 0)
+        while sent < len(items) and items[sent].offset < stop and not fan_out.full:
+            if not throttle.open:
+                throttle.defer(partial(self._plan, lead, fan_out, sent))
+                return
+            item = items[sent]
+            envelope = self._on_mesh(item.envelope)
+            targets = [] if envelope is None else self._space.router.listeners(envelope)
+            if envelope is None and not served:
+                self._space.discards["key_not_a_subject"] += 1
+            looked_at = fan_out.add(item.offset, envelope or item.envelope, targets)
+            throttle.spend(looked_at, 0, self._space.journal.paced)
+            sent += 1
+        if self._lead is not lead:
+            self._publish(lead, sent)
+            return
+        fan_out.begin(served)
+        if not self._served or fan_out.stop < stop:
+            self._served.insert(0, (fan_out.stop, served))
+        throttle.run(partial(self._fan_out, lead, fan_out, sent))
+
+    def _fan_out(self, lead: Position, fan_out: FanOut, sent: int) -> None:
+        journal, throttle = self._space.journal, self._space.throttle
+        journal.make_room(fan_out.size)
+        while self._lead is lead and not fan_out.finished:
+            if not throttle.open:
+                throttle.defer(partial(self._fan_out, lead, fan_out, sent))
+                return
+            target, shares = fan_out.pop()
+            paced = journal.paced
+            copies = self._hand(target, shares)
+            throttle.spend(copies, fan_out.size // copies, paced)
+            self._served[0] = fan_out.stop, target.id
+            self._touch()
+        if self._lead is lead:
+            self._move(lead, fan_out.stop)
+        self._publish(lead, sent)
+
+    def _hand(self, target: Destination, shares: list[Share]) -> int:
+        for run, terms in shares:
+            for offset, envelope in run:
+                self._offer(target, offset, envelope, terms)
+        return sum([len(run) for run, _ in shares])
+
+    def _offer(self, target: Destination, offset: int, envelope: Envelope, terms: Terms) -> None:
+        """Give a record from the lead's page to a destination, unless that is behind."""
+        if not isinstance(target, Queue):
+            if target is not self._partition.topic:
+                target.offer(envelope, terms, True)
+        elif target not in self._behind and not _fits(target, envelope, terms):
+            self._behind[target] = Position(self._partition, offset, target)
+
+    def _catch_up(self, position: Position, queue: Queue) -> None:
+        """Publish a page to one queue, as far as it has room."""
+        if self._behind.get(queue) is not position:
+            return
+        items, sent, paced = position.unsent, 0, self._space.journal.paced
+        while sent < len(items) and self._resend(queue, items[sent]):
+            sent += 1
+        self._space.throttle.spend(sent, items[0].envelope.size if items else 0, paced)
+        if sent == len(items):
+            position.unsent, position.busy = [], False
+            self._move(position, position.end)
+            self._step(position)
+            return
+        self._move(position, items[sent].offset)
+        # Room comes a few messages at a time, too often to take the batch apart for each.
+        kept = max(1, UNSENT_RECORDS // len(self._behind)) if queue.consumers else 1
+        if sent + kept < len(items):
+            position.end = items[sent + kept].offset
+        position.unsent = items[sent : sent + kept]
+        for item in position.unsent:
+            item.envelope = self._shared(item.envelope)
+        queue.when_room(partial(self._space.throttle.run, partial(self._catch_up, position, queue)))
+
+    def _shared(self, envelope: Envelope) -> Envelope:
+        """Full queues mostly wait at the same record, which may be large."""
+        latest = self._awaited
+        if latest is None or not (latest.data == envelope.data and latest.is_like(envelope)):
+            latest = self._awaited = envelope
+        return latest
+
+    def _resend(self, queue: Queue, item: Item) -> bool:
         envelope = self._on_mesh(item.envelope)
         if envelope is None:
             return True
-        for target, terms in self._space.router.listeners(envelope):
-            if not isinstance(target, Queue):
-                if position.queue is None and target is not self._partition.topic:
-                    target.offer(envelope, terms, True)
-            elif self._behind.get(target, self._lead) is position:
-                full = target.is_full(envelope.size)
-                # What would not fit the queue even if it were empty is refused and counted.
-                if not full or not (target.ready or target.waiting or target.delayed):
-                    target.offer(envelope, terms, not full)
-                elif position.queue is not None:
-                    return False
-                else:
-                    self._behind[target] = Position(self._partition, item.offset, target)
-                    self._space.journal.soon(self.advance)
-        return True
+        targets = self._space.router.listeners(envelope)
+        if targets is not self._targets:
+            self._targets, self._terms = targets, dict(targets)
+        terms = self._terms.get(queue)
+        return terms is None or _fits(queue, envelope, terms)
 
     def _on_mesh(self, envelope: Envelope) -> Envelope | None:
         """The message under its subject, or None if its key cannot be part of one."""
@@ -191,7 +289,6 @@ class Feed:
         if topic.publishes == "topic+key":
             subject = topic.subject_of(envelope.key())
             if subject is None:
-                self._space.discards["key_not_a_subject"] += 1
                 return None
             address = Address(MESH, subject)
         if envelope.address is address:
@@ -200,6 +297,8 @@ class Feed:
 
     def _move(self, position: Position, offset: int) -> None:
         position.offset = offset
+        while position is self._lead and self._served and self._served[0][0] <= offset:
+            self._served.pop(0)
         self._touch()
 
     def _touch(self) -> None:
@@ -215,4 +314,17 @@ class Feed:
             behind = {
                 queue.id: each.offset for queue, each in self._behind.items() if queue.durable
             }
-            self._space.journal.put(self._key, keys.pack((self._lead.offset, behind)))
+            stored = StoredFeed(self._lead.offset, behind, self._served)
+            self._space.journal.put(self._key, keys.pack(stored))
+
+
+def _fits(queue: Queue, envelope: Envelope, terms: Terms) -> bool:
+    """Offer a queue a record, or return False if that must wait for room.
+
+    What would not fit the queue even if it were empty is refused and counted.
+    """
+    full = queue.is_full(envelope.size)
+    if full and (queue.ready or queue.waiting or queue.delayed):
+        return False
+    queue.offer(envelope, terms, not full)
+    return True

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 # The cache starts afresh at either limit, which costs less than keeping it in order of use.
 CACHED_KEYS: Final = 16_384
 CACHED_WEIGHT: Final = 1_000_000  # targets, and characters of keys
+# A message with this many destinations is a wide fan-out, whose copies are worth batching.
+WIDE: Final = 16
 
 
 class Route:
@@ -61,6 +63,20 @@ class Router:
 
     def publish(self, route: Route, envelope: Envelope) -> int:
         """Returns the `ROUTED`, `STORED` and `REFUSED` bits. May raise as `route` does."""
+        targets = self.targets(route, envelope)
+        route.client.count_publish(1, envelope.size)
+        if len(targets) >= WIDE:
+            self.space.journal.copies += len(targets)
+            self.space.journal.make_room(0, len(targets))
+        outcome = 0
+        for target, terms in targets:
+            outcome |= target.offer(envelope, terms, False)
+        if not outcome:
+            self.space.unrouted += 1
+        return outcome
+
+    def targets(self, route: Route, envelope: Envelope) -> list[Target]:
+        """Where a message would go if it were published now. May raise as `route` does."""
         if route.version != self.version:
             self._renew(route)
         targets = route.targets
@@ -68,14 +84,18 @@ class Router:
         if targets is None or (
             handling is not USUAL and (handling.copies or handling.blind_copies)
         ):
-            targets = self._search_all(route, envelope)
-        route.client.count_publish(1, envelope.size)
-        outcome = 0
+            return self._search_all(route, envelope)
+        return targets
+
+    def copy(self, envelope: Envelope, targets: list[Target]) -> None:
+        """Give destinations a message that the broker itself passes on, whatever their limits."""
+        journal = self.space.journal
+        paced = journal.paced
+        if len(targets) >= WIDE:
+            journal.make_room(0, len(targets))
         for target, terms in targets:
-            outcome |= target.offer(envelope, terms, False)
-        if not outcome:
-            self.space.unrouted += 1
-        return outcome
+            target.offer(envelope, terms, True)
+        self.space.throttle.spend(len(targets), envelope.size, paced)
 
     def targets_of(self, envelope: Envelope, author: str) -> list[Target]:
         """Where a dead letter goes, as far as the rights of whoever named its exchange allow."""
@@ -97,8 +117,7 @@ class Router:
         search.start(exchange, keys, replace(item.terms, publisher=None))
         if not search.found:
             self.space.unrouted += 1
-        for target, terms in search.targets():
-            target.offer(item.envelope, terms, True)
+        self.copy(item.envelope, search.targets())
 
     def listeners(self, envelope: Envelope, protocol: str = KAFKA) -> list[Target]:
         """Where a message goes that the broker itself puts on the mesh, as a topic's record."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Final
 from msgspec.structs import replace
 
 from broker.envelope import Envelope
+from broker.routing.destination import Target
 from broker.sessions.retained import Page, Selection
 
 if TYPE_CHECKING:
@@ -97,6 +98,6 @@ class Replay:
         self._retained.read(selection, held.record.owed_from or selection.start, room, fetched)
 
     def _give(self, held: Held, messages: list[Envelope]) -> None:
-        terms = replace(held.record.terms, retain=True)
+        targets: list[Target] = [(self._queue, replace(held.record.terms, retain=True))]
         for envelope in messages:
-            self._queue.offer(envelope, terms, True)
+            self._queue.space.router.copy(envelope, targets)

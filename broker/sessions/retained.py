@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from hashlib import sha256
 from itertools import takewhile
 from typing import TYPE_CHECKING, Final, NamedTuple
@@ -182,11 +183,11 @@ class Retained:
 
     def scan(self, start: bytes, stop: bytes, done: Callable[[Pairs], None]) -> None:
         """A page of keys that shows every change made so far."""
-        journal = self._journal
         if start >= stop:
             done([])
         else:
-            journal.when_marked(self._mark, lambda: journal.scan(start, stop, PAGE_KEYS, done))
+            scan = partial(self._space.throttle.scan, start, stop, PAGE_KEYS, done)
+            self._journal.when_marked(self._mark, scan)
 
     def _read_large(
         self, key: bytes, found: list[Envelope], done: Callable[[list[Envelope], bytes], None]
@@ -194,10 +195,11 @@ class Retained:
         """End a page with a large message."""
 
         def fetched(pairs: Pairs) -> None:
-            done(found + [unpacked(value) for _, value in pairs], key + b"\0")
+            large = [self._space.memory.shared(unpacked(value)) for _, value in pairs]
+            done(found + large, key + b"\0")
 
         body = BODY + key.removeprefix(HEAD)
-        self._journal.scan(body, body + b"\0", 1, fetched)
+        self._space.throttle.scan(body, body + b"\0", 1, fetched)
 
     def _clear_expired(self, start: bytes | None, done: Callable[[bytes | None], None]) -> None:
         change = self._latest

@@ -42,8 +42,9 @@ class Share:
 
 def hand_over(lease: Lease, session: Session, terms: Terms) -> None:
     """Move a message to a member's own queue, in one commit."""
+    envelope = lease.envelope
     lease.ack()
-    session.queue.offer(lease.envelope, terms, True)
+    session.queue.offer(envelope, terms, True)
 
 
 class Shares:

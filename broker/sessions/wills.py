@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Final
 
 from broker import keys
 from broker.envelope import Envelope, Item
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from broker.routing.destination import Destination
 
 log = logging.getLogger("triwire.sessions")
+
+# Publishing a will is about as much work as making this many copies of a message.
+WILL_COPIES: Final = 16
 
 
 class Will:
@@ -50,12 +54,22 @@ class Will:
         self._space.journal.delete(keys.key(WILL, self._id))
 
     def publish(self, sender: Destination | None = None) -> None:
-        """Publish it under the rights that its author has now."""
+        """Publish it now, or in its turn if thousands of clients have been lost together."""
+        space = self._space
+        if space.throttle.would_wait:
+            # Its session may store another will meanwhile, so this one moves to a key of its own.
+            self.discard()
+            self._id = space.new_id(False)
+            self.store()
+        space.throttle.run(partial(self._publish, sender))
+
+    def _publish(self, sender: Destination | None) -> None:
+        """Under the rights that its author has now."""
         space, envelope = self._space, self._envelope
         if space.journal.closed:
             return  # it is still stored, and is published when the namespace has reloaded
         self.discard()
-        address = envelope.address
+        address, paced, copies = envelope.address, space.journal.paced, space.journal.copies
         try:
             caller = space.caller(MQTT, space.author(self._author))
             route = space.router.route(caller, address.exchange, address.key, sender)
@@ -67,3 +81,4 @@ class Will:
         except BrokerError as error:
             space.discards["will_denied"] += 1
             log.warning("the will on %r was not published: %s", address.subject, error)
+        space.throttle.spend(WILL_COPIES + space.journal.copies - copies, envelope.size, paced)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Final
 from broker.access.user import Right
 from broker.delivery.consumer import Consumer
 from broker.delivery.cursor import Cursor
+from broker.delivery.dead_letters import abandon_dying
 from broker.delivery.delays import served
 from broker.delivery.lease import Lease
 from broker.delivery.policy import Policy
@@ -76,7 +77,7 @@ class TopicCursor(Cursor):
     def accept(self, item: Item) -> None:
         tags = self.reader.tags
         if not tags or not tags.isdisjoint(item.envelope.handling.tags):
-            self.keep(Lease(self, item.offset, item.envelope, item.terms, self.reader.durable))
+            self.keep(self.lease_of(item, self.reader.durable))
             self.reader.ready += 1
             self.reader.ready_bytes += item.envelope.size
 
@@ -105,9 +106,9 @@ class TopicCursor(Cursor):
             reader.unready(lease)
             reader.settle(lease)
 
-    def rest(self, expiry: int) -> None:
+    def shrink(self) -> None:
         loaded = self.loaded
-        super().rest(expiry)
+        super().shrink()
         if self.loaded != loaded:
             self._crowded_at = self.ledger.next
 
@@ -172,6 +173,7 @@ class TopicReader(Source):
             self.delays.clear()
         for index, offset in offsets.items():
             cursor = self.partitions[index]
+            abandon_dying(self, cursor)
             self.forget_pending(cursor)
             cursor.move(max(cursor.log.start, min(offset, cursor.limit())))
             for lease in cursor.ledger.leases():
@@ -220,14 +222,13 @@ class TopicReader(Source):
         lease = Lease(cursor, item.offset, item.envelope, item.terms, True)
         # A reset to before it has made it a message like any other again.
         if item.offset < cursor.ledger.next and cursor.ledger.get(item.offset) is None:
-            cursor.ledger.record(lease)
-            self.requeue(lease, 0)
+            self.put_aside(lease, 0)
 
     def dispatched(self) -> None:
         if len(self.cursors) > 1:
             self.cursors.append(self.cursors.pop(0))  # so that no partition starves the others
         may_sift = bool(self.tags) or self.space.topics.transactions.in_use
-        if may_sift and self.space.cache.ready_bytes < self.space.cache.limit:
+        if may_sift and not self.memory.cache_full:
             for cursor in self.partitions:
                 if cursor.ahead_bytes < SIFTED_BYTES and cursor.sifts:
                     cursor.refill()

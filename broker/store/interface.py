@@ -36,6 +36,7 @@ class Usage(NamedTuple):
     low: bool
     stuck: bool = False  # for now, removing data would give no space back
     dire: bool = False  # what is left is needed to make room, so no publisher may have it
+    in_memory: bool = False  # what is used is part of the process's memory
 
 
 class Seek(Enum):

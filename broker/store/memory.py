@@ -223,7 +223,7 @@ class MemoryStore:
 
     def usage(self) -> Usage:
         used = sum(log.size for shard in self._shards.values() for log in shard.logs.values())
-        return Usage(used, 0 if self.low else sys.maxsize, self.low)
+        return Usage(used, 0 if self.low else sys.maxsize, self.low, in_memory=True)
 
     def close(self) -> None:
         """Holds nothing to release. The contents stay, so that a test can start a node on them."""

@@ -13,6 +13,7 @@ from broker import keys
 from broker.access.audit import audit
 from broker.access.user import Right
 from broker.errors import Conflict, Invalid, missing
+from broker.journal import Semaphore
 from broker.routing import feed
 from broker.routing.destination import TOPIC
 from broker.topics import compaction, isolation, producers
@@ -48,6 +49,7 @@ class Topics:
         self.by_log: dict[int, Partition] = {}
         self.upkeep = Upkeep(space.journal)
         self.turnstile: Turnstile = Turnstile(space.journal)
+        self.feed_pages: Semaphore = Semaphore(feed.FEED_PAGES)
         self.transactions = Transactions(space)
 
     def __contains__(self, name: str) -> bool:

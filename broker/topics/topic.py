@@ -27,9 +27,8 @@ INTERNAL_SUFFIXES: Final = ("-changelog", "-repartition")
 
 class Topic(Destination):
     def __init__(self, space: Namespace, name: str, id: int, uuid: bytes) -> None:
-        super().__init__(TOPIC, name, True)
+        super().__init__(TOPIC, name, id, True)
         self.space = space
-        self.id = id
         self.uuid = uuid
         self.address = Address(MESH, swap(name))
         self.internal = name.startswith("_") or name.endswith(INTERNAL_SUFFIXES)

@@ -39,7 +39,7 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.instance }} takes more memory than alarm_memory_bytes."
+          summary: "{{ $labels.instance }} is short of memory (max_memory_bytes, alarm_memory_bytes)."
 
       - alert: TriwireBacklog
         expr: triwire_alarm{kind="backlog"} > 0

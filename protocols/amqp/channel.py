@@ -12,13 +12,25 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 from enum import Enum
+from functools import partial
 from typing import TYPE_CHECKING, Final
 
 from broker.client import Client
 from broker.errors import BrokerError
+from broker.tally import SHARED_BYTES
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.engine import Method, decode_method
-from protocols.amqp.codec.frames import ACK, BODY, HEADER, METHOD, PUBLISH, method_frame
+from protocols.amqp.codec.frames import (
+    ACK,
+    BODY,
+    HEADER,
+    METHOD,
+    PUBLISH,
+    body_frames,
+    content_frames,
+    header_frame,
+    method_frame,
+)
 from protocols.amqp.codec.reader import long_long_at
 from protocols.amqp.consuming import Consumers
 from protocols.amqp.deliveries import Deliveries, Verdict
@@ -88,8 +100,8 @@ class Channel:
             elif kind == HEADER:
                 publisher.add_header(data, start, stop)
             elif self.connection.method_id == PUBLISH:
-                if self.space.refusal:
-                    self.connection.block(self.space.refusal)
+                if self.space.refusal or self.link.short_of_memory():
+                    self.connection.block(self.space.refusal or self.space.memory.alarm)
                     return False
                 publisher.begin(data[start:stop])
             elif self.connection.method_id == ACK and stop - start == ACK_SIZE:
@@ -105,6 +117,15 @@ class Channel:
 
     def send(self, method: Method) -> None:
         self.link.send(method_frame(self.number, method))
+
+    def send_content(self, properties: bytes, data: bytes, start: int) -> None:
+        """Send the frames that follow a method with content, whose body is `data[start:]`."""
+        size, frame_max = len(data) - start, self.connection.frame_max
+        if size < SHARED_BYTES:
+            self.link.send(content_frames(self.number, properties, data[start:], frame_max))
+        else:
+            self.link.send(header_frame(self.number, properties, size))
+            self.link.send_body(data, start, partial(body_frames, self.number, frame_max))
 
     def notify(self, method: Method) -> None:
         """Send a method that nobody asked for, but never between a request and its answer."""

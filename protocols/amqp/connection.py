@@ -105,6 +105,7 @@ class Connection:
     def closed(self) -> None:
         self._leave(State.ENDED)
         self._alarm.close()
+        self.link.node.memory.forget(self._unblock)
 
     def send(self, method: Method) -> None:
         self.link.send(method_frame(0, method))
@@ -152,6 +153,9 @@ class Connection:
                 f"open transactions and half-sent messages would hold {self._pending_bytes + size} "
                 f"bytes, over the limit of {limit} (amqp_max_pending_bytes)"
             )
+        node = self.link.node
+        if node.memory.exhausted and self._pending_bytes > node.settings.max_message_bytes:
+            raise precondition(f"the open transactions are too large, as {node.memory.alarm}")
         self._pending_bytes += size
 
     def unreserve(self, size: int) -> None:
@@ -163,6 +167,8 @@ class Connection:
             self.send(m.ConnectionBlocked(clipped(reason)))
         self._blocked = True
         self.link.pause(BLOCKED)
+        if self.link.node.memory.blocked:
+            self.link.node.memory.when_unblocked(self._unblock)
 
     def _unblock(self) -> None:
         client = self.link.client

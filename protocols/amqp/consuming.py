@@ -21,7 +21,6 @@ from protocols.amqp import queues, streams
 from protocols.amqp.arguments import Arguments
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.engine import Method
-from protocols.amqp.codec.frames import content_frames
 from protocols.amqp.direct_replies import REPLY_QUEUE
 from protocols.amqp.queue_arguments import QUORUM
 from protocols.amqp.refusals import Code, Refusal, precondition, refusal_of, resource
@@ -218,11 +217,12 @@ class Consumers:
             return
         lease, frame_max = leases[0], channel.connection.frame_max
         tag, address = channel.deliveries.add(lease), lease.address()
-        properties, body = render(lease, False, frame_max)
+        properties, data, start = render(lease, False, frame_max)
         channel.send(
             m.BasicGetOk(tag, lease.redelivered, address.exchange, address.key, queue.ready)
         )
-        channel.link.send(content_frames(channel.number, properties, body, frame_max))
+        channel.send_content(properties, data, start)
+        lease.sent()
 
     def _fetch_again(self, queue: Queue, consumer: Consumer) -> None:
         if self._channel.proceed():

@@ -21,7 +21,6 @@ from protocols.amqp.codec.frames import (
     HEADER,
     METHOD,
     PUBLISH,
-    content_frames,
 )
 from protocols.amqp.codec.reader import Reader, long_long_at, short_at
 from protocols.amqp.confirms import Confirms
@@ -38,6 +37,8 @@ CACHED_AIMS: Final = 4096
 # call to write it has returned. A body that is slow to come is not waited for.
 OVERSIZE_GRACE_MS: Final = 250
 OVERSIZE_PATIENCE_MS: Final = 2000
+# Frames of a body are joined up to this size, as each costs some 40 bytes to keep apart.
+SMALL_PIECE_BYTES: Final = 1024
 MANDATORY: Final = 1
 IMMEDIATE: Final = 2
 
@@ -68,7 +69,8 @@ class Publisher:
         self._properties = BARE.properties  # as they arrived, and what they mean
         self._content: Content = BARE
         self._size = 0
-        self._pieces: bytearray | None = None  # of a body that takes several frames
+        self._pieces: list[bytes] | None = None  # properties, then a body that takes many frames
+        self._gathered = 0
         self._unwanted = 0  # bytes yet to be thrown away, of a body that is over the limit
         self._patience = Alarm(channel.space.clock, self._refuse_oversize)
 
@@ -103,7 +105,7 @@ class Publisher:
         if size:
             self.expected = BODY
         else:
-            self._finish(b"")
+            self._finish(self._content.properties)
 
     def add_body(self, piece: bytes) -> None:
         if self._unwanted:
@@ -115,17 +117,26 @@ class Publisher:
         pieces = self._pieces
         if pieces is None:
             if len(piece) == self._size:
-                self._finish(piece)
+                self._finish(self._content.properties + piece)
                 return
             self._channel.connection.reserve(self._size)
-            pieces = self._pieces = bytearray()
-        pieces.extend(piece)
-        if len(pieces) > self._size:
-            text = f"expected content body of {self._size} bytes, got {len(pieces)}"
+            self._channel.link.expect(self._size)
+            pieces = self._pieces = [self._content.properties]
+            self._gathered = 0
+        if len(piece) + len(pieces[-1]) < SMALL_PIECE_BYTES:
+            pieces[-1] += piece
+        else:
+            pieces.append(piece)
+        self._gathered += len(piece)
+        if self._gathered > self._size:
+            text = f"expected content body of {self._size} bytes, got {self._gathered}"
             raise Refusal(Code.UNEXPECTED_FRAME, text)
-        if len(pieces) == self._size:
+        if self._gathered == self._size:
             self._drop_pieces()
-            self._finish(bytes(pieces))
+            try:
+                self._finish(b"".join(pieces))
+            finally:
+                self._channel.link.received()
 
     def publish(self, aim: Aim, envelope: Envelope) -> int:
         """Returns the router's outcome bits."""
@@ -143,6 +154,8 @@ class Publisher:
         self._properties, self._content = BARE.properties, BARE
 
     def close(self) -> None:
+        if self._pieces is not None:
+            self._channel.link.received()
         self._drop_pieces()
         self._patience.close()
         if self.confirms is not None:
@@ -162,10 +175,9 @@ class Publisher:
         route = self._channel.space.router.route(self._channel.client, exchange, key)
         return Aim(route, route.address, mandatory)
 
-    def _finish(self, body: bytes) -> None:
+    def _finish(self, data: bytes) -> None:
         self.expected = METHOD
         channel, aim, content = self._channel, self._aim, self._content
-        data = content.properties + body
         envelope = Envelope(
             AMQP, data, self._size, content.flags, channel.link.now, aim.address, content.handling
         )
@@ -178,10 +190,10 @@ class Publisher:
 
     def _return(self, envelope: Envelope) -> None:
         channel, address, data = self._channel, envelope.address, envelope.data
-        split, frame_max = len(data) - envelope.size, channel.connection.frame_max
+        split = len(data) - envelope.size
         code = Code.NO_ROUTE
         channel.send(m.BasicReturn(code, code.name, address.exchange, address.key))
-        channel.link.send(content_frames(channel.number, data[:split], data[split:], frame_max))
+        channel.send_content(data[:split], data, split)
 
     def _refuse_oversize(self) -> None:
         text = f"message size {self._size} is larger than configured max size {self._max_size}"

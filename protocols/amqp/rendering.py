@@ -41,19 +41,19 @@ def skip(lease: Lease) -> None:
     lease.ack()
 
 
-def render(lease: Lease, streaming: bool, frame_max: int) -> tuple[bytes, bytes]:
-    """The properties and the body."""
+def render(lease: Lease, streaming: bool, frame_max: int) -> tuple[bytes, bytes, int]:
+    """The properties, bytes that end with the body, and where in those the body starts."""
     envelope = lease.envelope
     added = _added_headers(lease, streaming)
     room = frame_max - OVERHEAD - CONTENT_HEAD_SIZE
     if envelope.encoding == AMQP:
         split = len(envelope.data) - envelope.size
-        raw, body = envelope.data[:split], envelope.data[split:]
+        raw, body = envelope.data[:split], envelope.data
         if not added and split <= room:
-            return raw, body
+            return raw, body, split
         properties = split_properties(raw)
     else:
-        message = lease.message()
+        message, split = lease.message(), 0
         properties, body = from_neutral(message, envelope.flags & DURABLE != 0), message.body or b""
     if envelope.handling.deaths:
         properties.pop(EXPIRATION, None)
@@ -65,7 +65,7 @@ def render(lease: Lease, streaming: bool, frame_max: int) -> tuple[bytes, bytes]
     if len(raw) > room:
         lease.cursor.source.space.discards["header_too_large"] += 1
         raw = _shortened(properties, len(raw) - room)
-    return raw, body
+    return raw, body, split
 
 
 def _added_headers(lease: Lease, streaming: bool) -> Table:

@@ -8,11 +8,11 @@ from broker.codecs import AMQP
 from broker.delivery.lease import Lease
 from broker.envelope import Address
 from broker.message import PLAIN, USUAL
+from broker.tally import SHARED_BYTES
 from protocols.amqp.codec.frames import (
     CONTENT_HEAD_SIZE,
     OVERHEAD,
     body_head,
-    content_frames,
     deliver_head,
     header_frame,
 )
@@ -32,6 +32,7 @@ class Subscription:
         self._tag = short_string(tag.encode())
         self._streaming = streaming
         self._room = channel.connection.frame_max - OVERHEAD
+        self._joined = min(self._room, SHARED_BYTES - 1)  # a larger body is not copied
         self._address: Address | None = None
         self._head = b""  # basic.deliver, up to the delivery tag
         self._tail = b""  # what follows its redelivered flag
@@ -49,7 +50,7 @@ class Subscription:
         envelope = lease.envelope
         data, size = envelope.data, envelope.size
         split = len(data) - size
-        in_two_frames = 0 < size <= self._room and CONTENT_HEAD_SIZE + split <= self._room
+        in_two_frames = 0 < size <= self._joined and CONTENT_HEAD_SIZE + split <= self._room
         if not (in_two_frames and self._untouched(lease)):
             self._deliver_rendered(lease, tag)
             return
@@ -72,11 +73,10 @@ class Subscription:
 
     def _deliver_rendered(self, lease: Lease, tag: bytes) -> None:
         channel = self._channel
-        frame_max = channel.connection.frame_max
-        properties, body = render(lease, self._streaming, frame_max)
+        properties, data, start = render(lease, self._streaming, channel.connection.frame_max)
         redelivered = b"\1" if lease.redelivered and not self._streaming else b"\0"
-        content = content_frames(channel.number, properties, body, frame_max)
-        self._link.send(b"".join((self._head, tag, redelivered, self._tail, content)))
+        self._link.send(b"".join((self._head, tag, redelivered, self._tail)))
+        channel.send_content(properties, data, start)
 
     def _readdress(self, address: Address) -> bool:
         spelled = spell_address(address)

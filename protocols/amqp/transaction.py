@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 # What a message that is kept back costs beyond its data.
 ENVELOPE_BYTES: Final = 256
+# And each further copy of it. All of them are made in one turn, so that they commit together.
+COPY_BYTES: Final = 256
 
 
 class Transaction:
@@ -28,6 +30,8 @@ class Transaction:
 
     def add_publish(self, aim: Aim, envelope: Envelope) -> None:
         size = len(envelope.data) + ENVELOPE_BYTES
+        if aim.route is not None:
+            size += COPY_BYTES * len(self._channel.space.router.targets(aim.route, envelope)[1:])
         self._channel.connection.reserve(size)
         self._reserved += size
         self._publishes.append((aim, envelope))

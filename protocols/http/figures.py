@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import mmap
-import os
 from collections.abc import Iterator
-from functools import cache
 from itertools import groupby
-from pathlib import Path
 from typing import TYPE_CHECKING, Final, Literal, NamedTuple
 
 from msgspec import Struct
 
 from broker.access.user import Right
 from broker.delivery.dead_letters import EXHAUSTED, EXPIRED, OVERFLOWED, REJECTED
+from broker.process_memory import allowed_bytes
 
 if TYPE_CHECKING:
     from broker.client import Client
@@ -88,18 +85,8 @@ def discards(space: Namespace) -> dict[str, int]:
     return {**dict.fromkeys(_USUAL_DISCARDS, 0), **space.discards}
 
 
-def memory_bytes() -> int:
-    """The process's resident size; where the system does not tell, its peak."""
-    try:
-        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
-    except OSError:
-        import resource
-
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-
-
 def memory_threshold(call: Call) -> int:
-    return call.settings.alarm_memory_bytes or int(_memory_allowed() * MEMORY_SHARE)
+    return call.settings.alarm_memory_bytes or int(allowed_bytes() * MEMORY_SHARE)
 
 
 async def alarms(call: Call, clients: list[Client]) -> list[AlarmView]:
@@ -110,8 +97,10 @@ async def alarms(call: Call, clients: list[Client]) -> list[AlarmView]:
         found.append(AlarmView("disk", text))
     elif call.node.eviction.recent:
         found.append(AlarmView("disk", "the disk ran low, and the oldest topic data was evicted"))
-    used, threshold = memory_bytes(), memory_threshold(call)
-    if used > threshold:
+    used, threshold = call.node.resident_bytes(), memory_threshold(call)
+    if call.node.memory.alarm:
+        found.append(AlarmView("memory", call.node.memory.alarm))
+    elif used > threshold:
         text = f"the process takes {used} bytes, over {threshold} (alarm_memory_bytes)"
         found.append(AlarmView("memory", text))
     if call.node.cluster is not None:
@@ -146,15 +135,3 @@ async def _backlog_alarms(call: Call, client: Client, threshold: int) -> list[Al
             text = f"{kind} {name!r} has a backlog of {count}, over {threshold} (alarm_backlog)"
             found.append(AlarmView("backlog", text, client.space.name, name))
     return found
-
-
-@cache
-def _memory_allowed() -> int:
-    """The machine's memory, or the container's where that is less."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE]
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        try:
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
-        except (OSError, ValueError):
-            continue
-    return min(limits)

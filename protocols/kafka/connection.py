@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Final, TypeVar, cast
 
 from broker.cluster import Elsewhere
 from broker.errors import BrokerError, LoginFailed
+from broker.tally import Tally
 from broker.topics.errands import Sliced, run
 from protocols.kafka import frames
 from protocols.kafka.call import Call
@@ -22,6 +23,7 @@ from protocols.kafka.codec import (
 )
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import code_for, reason
+from protocols.kafka.frames import Frame
 from protocols.kafka.login import Login
 from protocols.kafka.registry import Handler, handlers, loaded, loading
 from protocols.kafka.schemas.login import API_VERSIONS, SASL_AUTHENTICATE, SaslAuthenticateRequest
@@ -36,6 +38,7 @@ log = logging.getLogger("triwire.kafka")
 
 # No further request is taken while this much of the answers waits for a commit.
 MAX_HELD_BYTES: Final = 1024 * 1024
+PRODUCE_KEY: Final = b"\0\0"
 BUSY: Final = "an earlier request"
 SLICING: Final = "work that takes several turns"
 UNREAD: Final = "unread replies"  # the link lifts this pause itself, once the socket drains
@@ -52,6 +55,7 @@ class Connection:
         self._replies: Replies | None = None
         self._call: Call[Any] | None = None
         self._held_bytes = 0
+        self._gathered: Tally | None = None
         self._ending = False
         self._slicing = False
         self._kept: dict[type, object] = {}
@@ -73,6 +77,12 @@ class Connection:
         """The one instance of a class for all of the node's Kafka connections."""
         return _instance(self._shared, kind)
 
+    def gathered(self, data: bytes) -> None:
+        """Count records as output until the request that is being served has been answered."""
+        if not self._ending:
+            self._gathered = self._gathered or Tally(self.link.node.memory.output)
+            self._gathered.add(data)
+
     def on_close(self, action: Callable[[], None]) -> None:
         self._on_close.append(action)
 
@@ -84,6 +94,8 @@ class Connection:
         try:
             while len(data) - at >= 4 and self._ready() and not self.link.spent(at):
                 end = at + 4 + self._checked(frames.SIZE.unpack_from(data, at)[0])
+                if self.link.short_of_memory() and self._holds_back(data, at):
+                    break
                 if end > len(data):
                     self.link.needed = end - at
                     break
@@ -101,7 +113,7 @@ class Connection:
         if call.answered:
             return
         try:
-            frame = b"" if response is None else self._frame(call, response, durable)
+            frame = [] if response is None else self._frame(call, response, durable)
         except Exception as error:
             self.fail(call, error)
         else:
@@ -136,6 +148,7 @@ class Connection:
 
     def closed(self) -> None:
         self._ending = True
+        self._drop_gathered()
         if self._replies is not None:
             self._replies.clear()
         call, self._call = self._call, None
@@ -161,6 +174,11 @@ class Connection:
             self.link.pause(UNREAD)
             return False
         return True
+
+    def _holds_back(self, data: bytes, at: int) -> bool:
+        """Whether the request that starts there is a Produce, and must wait for memory."""
+        produces = self.link.client is not None and data.startswith(PRODUCE_KEY, at + 4)
+        return produces and not self.link.may_publish()
 
     def _checked(self, size: int) -> int:
         limit = self.settings.kafka_max_request_bytes
@@ -262,7 +280,7 @@ class Connection:
         refusal = handler.refuse(None, Code.UNSUPPORTED_VERSION, "")
         self._send(frames.response_frame(api, 0, correlation, refusal), False)
 
-    def _frame(self, call: Call[Any], response: Struct, durable: bool) -> bytes | None:
+    def _frame(self, call: Call[Any], response: Struct, durable: bool) -> Frame | None:
         """None for a long response, which finishes its call itself once it has been written."""
         api, version, correlation = call.handler.api, call.version, call.correlation
         try:
@@ -273,27 +291,42 @@ class Connection:
             self._in_slices(work, partial(self._finish, call, durable))
             return None
 
-    def _finish(self, call: Call[Any], durable: bool, frame: bytes) -> None:
+    def _finish(self, call: Call[Any], durable: bool, frame: Frame) -> None:
         call.answered = True
         self._call = None
         if frame:
             self._send(frame, durable)
+        self._drop_gathered()
         self.link.resume(BUSY)
 
-    def _send(self, frame: bytes, durable: bool) -> None:
+    def _drop_gathered(self) -> None:
+        gathered, self._gathered = self._gathered, None
+        if gathered is not None:
+            gathered.detach()
+            self.link.node.memory.output_shrank()
+
+    def _send(self, frame: Frame, durable: bool) -> None:
         replies = self._replies
         if replies is None or not (durable or replies.waiting):
-            self.link.send(frame)
+            self._write(frame)
             return
-        self._held_bytes += len(frame)
+        self._held_bytes += sum(map(len, frame))
         if durable:
             replies.when_durable(partial(self._release, frame))
         else:
             replies.in_turn(partial(self._release, frame))
 
-    def _release(self, frame: bytes) -> None:
-        self._held_bytes -= len(frame)
-        self.link.send(frame)
+    def _write(self, frame: Frame) -> None:
+        for piece in frame:
+            if isinstance(piece, memoryview):
+                batch = cast(bytes, piece.obj)
+                self.link.send_body(batch, len(batch) - len(piece))
+            else:
+                self.link.send(piece)
+
+    def _release(self, frame: Frame) -> None:
+        self._held_bytes -= sum(map(len, frame))
+        self._write(frame)
         if self._call is None:
             self.link.resume(BUSY)
 

@@ -13,7 +13,11 @@ from protocols.kafka.schemas.login import API_VERSIONS, SaslAuthenticateResponse
 
 BARE: Final = -1  # in place of a version: a SASL token that travels with no header
 SIZE: Final = struct.Struct(">i")
+# A stored batch this large is sent from where it lies.
+UNCOPIED_BYTES: Final = 64 * 1024
 _HEADER: Final = struct.Struct(">hh4sh")
+
+Frame = list[bytes | memoryview]  # each view is of the end of a stored batch
 
 
 def request_header(data: bytes, start: int, stop: int) -> tuple[int, int, bytes, str, int]:
@@ -36,25 +40,36 @@ def skip_header_tags(data: bytes, at: int) -> int:
         raise MalformedError("the request header is cut short") from None
 
 
-def response_frame(api: Api[Any, Any], version: int, correlation: bytes, response: Struct) -> bytes:
+def response_frame(api: Api[Any, Any], version: int, correlation: bytes, response: Struct) -> Frame:
     """Raises `TooManyElementsError` for a response that needs `response_in_slices`."""
     if version == BARE and isinstance(response, SaslAuthenticateResponse):
         token = response.auth_bytes
-        return b"" if response.error_code else SIZE.pack(len(token)) + token
+        return [] if response.error_code else [SIZE.pack(len(token)) + token]
     flexible = version >= api.flexible
     pieces: list[bytes | memoryview] = [b"", _response_header(api, flexible, correlation)]
     writer(type(response), version, flexible)(response, pieces.append, Budget(ELEMENTS_A_TURN))
     pieces[0] = SIZE.pack(sum(map(len, pieces)))
-    return b"".join(pieces)
+    return _joined(pieces)
 
 
 def response_in_slices(
     api: Api[Any, Any], version: int, correlation: bytes, response: Struct
-) -> Sliced[bytes]:
+) -> Sliced[Frame]:
     flexible = version >= api.flexible
     body = bytearray(_response_header(api, flexible, correlation))
     yield from writer(type(response), version, flexible, True)(response, body.extend, Budget())
-    return b"".join((SIZE.pack(len(body)), body))
+    return [b"".join((SIZE.pack(len(body)), body))]
+
+
+def _joined(pieces: list[bytes | memoryview]) -> Frame:
+    frame: Frame = []
+    start = 0
+    for index, piece in enumerate(pieces):
+        if isinstance(piece, memoryview) and len(piece) >= UNCOPIED_BYTES:
+            frame += (b"".join(pieces[start:index]), piece)
+            start = index + 1
+    frame.append(b"".join(pieces[start:]))
+    return frame
 
 
 def _response_header(api: Api[Any, Any], flexible: bool, correlation: bytes) -> bytes:

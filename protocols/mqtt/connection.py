@@ -99,6 +99,9 @@ class Connection:
             end = start + length
             if attendant is None or length > 0x7F:
                 self._check_size(first, end - at)
+            if first & 0xF0 == kinds.PUBLISH and not parting and not link.may_publish():
+                self._deferred = data[at:]
+                break
             if end > size:
                 link.needed = end - at
                 break

@@ -11,6 +11,7 @@ from broker.errors import BrokerError
 from broker.journal import Action
 from broker.message import USUAL, Terms
 from broker.sessions.terminal import Terminal
+from broker.tally import SHARED_BYTES
 from protocols.link import Link
 from protocols.mqtt.codec import fields, kinds
 from protocols.mqtt.codec.properties import (
@@ -29,8 +30,6 @@ from protocols.replies import Replies
 if TYPE_CHECKING:
     from broker.client import Client
 
-# A larger payload is written as it is, not copied into a frame.
-JOINED_BYTES: Final = 16 * 1024
 # A longer topic is given no alias, as the table of aliases stays in memory.
 ALIASED_BYTES: Final = 1024
 _NO_TOPIC: Final = b"\0\0"
@@ -95,7 +94,7 @@ class Outlet(Terminal):
             first |= kinds.RETAIN
         if self._v5 and (self._max_aliases or terms.identifiers or envelope.handling is not USUAL):
             return self._send_tailored(first, topic, id, envelope, terms)
-        if envelope.size > JOINED_BYTES or id or first != kinds.PUBLISH or queue:
+        if envelope.size >= SHARED_BYTES or id or first != kinds.PUBLISH or queue:
             return self._send_own(first, topic, id, envelope)
         return self._write_checked(self._shared_frame(topic, envelope), b"")
 
@@ -180,10 +179,15 @@ class Outlet(Terminal):
         meter.packets_sent += 1
         meter.bytes_sent += len(head) + len(payload)
         if self._behind:
-            self._write_in_turn(partial(self._link.send, head + payload))
-            return
+            self._write_in_turn(partial(self._write_now, head, payload))
+        else:
+            self._write_now(head, payload)
+
+    def _write_now(self, head: bytes, payload: bytes) -> None:
         self._link.send(head)
-        if payload:
+        if len(payload) >= SHARED_BYTES:
+            self._link.send_body(payload)
+        elif payload:
             self._link.send(payload)
 
     def _write_in_turn(self, write: Action) -> None:

@@ -27,7 +27,7 @@ def test_queues_with_no_consumer_do_not_each_hold_a_large_message(world, restart
     if restart:
         world.restart()
 
-    assert world.node.cache.ready_bytes < 2 * CACHE_BYTES
+    assert world.node.memory.ready_bytes < 2 * CACHE_BYTES
     assert all(world.drain(name) == [LARGE, "small"] for name in names)
 
 

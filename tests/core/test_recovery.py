@@ -4,7 +4,7 @@ import pytest
 
 from broker import keys
 from broker.errors import Unavailable
-from broker.formats import FORMAT_KEY
+from broker.formats import FORMAT, FORMAT_KEY
 from broker.store.interface import StoreError
 from tests.core.world import World
 
@@ -41,7 +41,7 @@ def test_a_backlog_beyond_the_cache_lives_in_the_store(durable):
     assert len(queue.cursors[0].ahead) < 200
     assert world.drain() == bodies
     world.clock.advance(10)
-    assert (queue.cursors[0].log.size, world.node.cache.ready_bytes) == (0, 0)
+    assert (queue.cursors[0].log.size, world.node.memory.ready_bytes) == (0, 0)
 
 
 def test_one_stuck_message_does_not_pin_what_is_acknowledged_after_it(world):
@@ -88,7 +88,7 @@ def test_a_failed_commit_drops_clients_acknowledges_nothing_and_reloads(world):
 
 
 def test_records_of_a_later_format_are_refused(world):
-    world.space.journal.put(FORMAT_KEY, keys.pack(2))
+    world.space.journal.put(FORMAT_KEY, keys.pack(FORMAT + 1))
     with pytest.raises(StoreError, match="upgrade Triwire"):
         world.restart()
 
@@ -113,7 +113,7 @@ def test_a_queue_agrees_with_a_list_through_any_history(seed):
         elif move < 0.75:
             world.store.commits.release()
             count = dice.randint(1, 40)
-            out = {lease.message().body.decode() for lease in held}
+            out = {lease.received.body.decode() for lease in held}
             inbox = world.consume(prefetch=count)
             inbox.consumer.cancel()
             assert inbox.bodies == [body for body in model if body not in out][:count]
@@ -123,7 +123,7 @@ def test_a_queue_agrees_with_a_list_through_any_history(seed):
             for lease in [held.pop() for _ in held[:25]]:
                 if dice.random() < 0.7:
                     assert lease.ack()
-                    del model[lease.message().body.decode()]
+                    del model[lease.received.body.decode()]
                 else:
                     assert lease.retry()
         else:

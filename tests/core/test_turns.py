@@ -11,7 +11,8 @@ from broker.journal import CONGESTED_BYTES, WRITER_BYTES
 from broker.queues.redrive import Redrive
 from protocols.amqp.codec.frames import content_frames, method_frame
 from protocols.amqp.codec.methods import BasicPublish
-from protocols.link import LARGE_READ_BYTES, STRIDE_LINKS
+from protocols.link import LARGE_READ_BYTES
+from protocols.output import STRIDE_LINKS
 from tests.fuzz.stage import AMQP_OPENING, Stage
 from tests.mqtt.rig import Rig
 from tests.mqtt.wire import frame
@@ -132,7 +133,7 @@ def test_retries_that_fall_due_together_come_back_in_order_over_several_turns(wo
     inbox, waiting = world.consume(), set()
     for lease in list(inbox):
         lease.retry()
-    inbox.consumer.deliver = lambda lease: (inbox.append(lease), waiting.add(queue.waiting))
+    inbox.consumer.deliver = lambda lease: (inbox.deliver(lease), waiting.add(queue.waiting))
 
     world.clock.advance(1000)
 

@@ -18,9 +18,14 @@ class Inbox(list):
 
     consumer: Consumer
 
+    def deliver(self, lease):
+        """Reads the message at once, as a client does: the lease may not keep its envelope."""
+        lease.received = lease.message()
+        self.append(lease)
+
     @property
     def bodies(self):
-        return [lease.message().body.decode() for lease in self]
+        return [lease.received.body.decode() for lease in self]
 
 
 class World:
@@ -90,7 +95,7 @@ class World:
     def consume(self, source="q", client=None, **attributes):
         source = self.space.queues.by_name[source] if isinstance(source, str) else source
         inbox = Inbox()
-        inbox.consumer = Consumer(client or self.client, "test", inbox.append)
+        inbox.consumer = Consumer(client or self.client, "test", inbox.deliver)
         for name, value in attributes.items():
             setattr(inbox.consumer, name, value)
         source.attach(inbox.consumer)

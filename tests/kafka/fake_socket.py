@@ -40,6 +40,9 @@ class Socket:
             self.written = self.written[end:]
         return found
 
+    def writelines(self, pieces):
+        self.write(b"".join(pieces))
+
     def write(self, data):
         self.written += data
 

@@ -9,7 +9,7 @@ from broker import codecs
 from broker.envelope import MESH, Address, Envelope, Item, wrap
 from broker.errors import BrokerError, TooLarge
 from broker.message import PLAIN, USUAL, Handling, Message, Terms
-from broker.packing import pack
+from broker.packing import Packer
 from broker.settings import CoreSettings
 from broker.store.changes import Entry
 from broker.topics.config import TopicConfig
@@ -175,7 +175,7 @@ def test_captured_messages_become_a_batch():
         Item(offset, wrap(message, address, 1000 - offset), Terms(captured=True))
         for offset, message in messages.items()
     ]
-    (entry,) = pack(items, {})
+    (entry,) = Packer().pack(items)
 
     found = [
         (r.offset, r.timestamp, r.key, r.value, r.headers) for r in records(wire_batch(entry, 0))
@@ -231,7 +231,7 @@ def test_bare_payloads_in_one_entry_each_keep_their_own_subject_time_and_headers
         Item(n, Envelope(codecs.MQTT3, b"%d" % n, 1, 0, time, Address(MESH, subject), how), terms)
         for n, (subject, terms, how, time) in enumerate(sent)
     ]
-    (entry,) = pack(items, {})
+    (entry,) = Packer().pack(items)
 
     assert [(r.timestamp, r.key, r.value, r.headers) for r in records(wire_batch(entry, 0))] == [
         (10, b"a", b"0", [("x-subject", b"a")]),

@@ -28,6 +28,9 @@ class Pipe:
     def set_write_buffer_limits(self, high):
         pass
 
+    def writelines(self, pieces):
+        self.write(b"".join(pieces))
+
     def write(self, data):
         self.unread += data
 

@@ -82,7 +82,7 @@ def test_nothing_is_kept_for_a_clean_session_that_has_gone():
     writer = rig()
     for _ in range(100):
         writer.publish("a", b"x" * 1000)
-    assert (len(rig.space.queues.by_id), rig.node.cache.ready_bytes) == (1, 0)
+    assert (len(rig.space.queues.by_id), rig.node.memory.ready_bytes) == (1, 0)
     assert rig.stored_keys(*SESSION_KINDS) == []
 
 

@@ -111,7 +111,7 @@ def test_a_stalled_subscriber_costs_bounded_memory_and_delays_nobody(qos):
     for body in bodies:
         writer.publish("a", body, qos)
         assert healthy.receive().payload == body
-    assert (rig.node.cache.ready_bytes < 200_000, stalled.socket.unread) == (True, b"")
+    assert (rig.node.memory.ready_bytes < 200_000, stalled.socket.unread) == (True, b"")
     stalled.socket.protocol.resume_writing()
     assert stalled.payloads(200) == bodies
 

@@ -90,4 +90,4 @@ def test_nothing_breaks_and_nothing_is_left_once_all_have_gone(seed, caplog):
     assert [(queue.name, queue.unacked) for queue in rig.space.queues.by_id.values()] == [("q", 0)]
     assert (rig.space.clients, rig.space.router.mesh.match("a", "mqtt")) == ({}, [])
     rig.space.queues.delete(rig.client, "q")
-    assert rig.node.cache.ready_bytes == 0
+    assert rig.node.memory.ready_bytes == 0

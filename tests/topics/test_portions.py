@@ -79,7 +79,7 @@ def test_a_group_holds_one_portion_of_a_batch_and_delivers_it_all(world):
     world.produce(*BODIES)
     topic = world.partition().topic
     reader = world.space.shared_groups.create(world.client, topic, "g", GroupDefinition()).reader()
-    world.clock.run()
+    world.consume(reader, paused=True)
 
     assert (reader.ready, reader.backlog) == (RECORDS_A_TURN, len(BODIES))
     assert world.consume(reader).bodies == BODIES

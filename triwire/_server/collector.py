@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Final
 
 from broker.clock import Clock
+from broker.memory import PLACE_BYTES
 from broker.node import Node
 from broker.setting import MINUTE, SECOND
 
@@ -35,7 +36,8 @@ def blocks_in_use(node: Node) -> int:
     """Roughly, the allocations that connections, queues, partitions and messages account for."""
     spaces = node.namespaces.values()
     things = node.sockets + sum(len(s.queues.by_id) + len(s.topics.by_log) for s in spaces)
-    cached = node.cache.ready_bytes + node.cache.tail_bytes
+    places = node.memory.unsettled.count * PLACE_BYTES
+    cached = node.memory.ready_bytes + node.cache.tail_bytes + places
     return things * BLOCKS_A_THING + cached // CACHED_BYTES_A_BLOCK
 
 

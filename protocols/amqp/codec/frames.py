@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Iterator
 from typing import Final
 
 from protocols.amqp.codec.engine import Method, encode_method
@@ -73,3 +74,13 @@ def content_frames(channel: int, properties: bytes, body: bytes, frame_max: int)
         parts += (body_head(channel, len(piece)), piece, b"\xce")
         start += room
     return b"".join(parts)
+
+
+def body_frames(channel: int, frame_max: int, body: memoryview) -> Iterator[bytes | memoryview]:
+    """The body frames of a large message, in pieces that copy nothing."""
+    room = frame_max - OVERHEAD
+    for start in range(0, len(body), room):
+        piece = body[start : start + room]
+        yield body_head(channel, len(piece))
+        yield piece
+        yield b"\xce"

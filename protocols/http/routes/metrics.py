@@ -86,7 +86,7 @@ def _node(out: Exposition, call: Call) -> None:
     out.add(
         {
             "process_cpu_seconds_total": round(time.process_time(), 3),
-            "process_resident_memory_bytes": figures.memory_bytes(),
+            "process_resident_memory_bytes": call.node.resident_bytes(),
             "process_start_time_seconds": node.started_at / 1000,
             "triwire_ready": int(node.ready),
             "triwire_memory_alarm_bytes": figures.memory_threshold(call),

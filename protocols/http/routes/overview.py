@@ -91,7 +91,7 @@ async def get_overview(call: Call) -> Overview:
         date_of(node.started_at),
         node.ready,
         node.settings.mesh,
-        figures.memory_bytes(),
+        node.resident_bytes(),
         usage.used,
         None if usage.free == sys.maxsize else usage.free,
         call.settings.http_max_message_bytes,

@@ -107,6 +107,8 @@ async def _receive(call: Call, source: Source, poll: Poll) -> Deliveries:
         )
         for receipt, lease in leases
     ]
+    for _, lease in leases:
+        lease.sent()
     if poll.auto_ack:
         _settle(call, lambda _: True, Answers([receipt for receipt, _ in leases]))
     return Deliveries(messages)

@@ -1,5 +1,6 @@
 """Sending: to the mesh, a queue or a topic. Every message is checked before any is sent."""
 
+import asyncio
 from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Annotated, Final
@@ -8,9 +9,9 @@ from msgspec import Meta, Struct
 
 from broker.access.user import Right
 from broker.envelope import DURABLE, MESH, RETAINED, wrap
-from broker.errors import TooLarge
+from broker.errors import TooLarge, missing
 from broker.message import PLAIN, Message
-from broker.routing.destination import REFUSED, ROUTED
+from broker.routing.destination import REFUSED, ROUTED, TOPIC
 from broker.routing.router import Route
 from broker.setting import SECOND
 from protocols.http.call import Call
@@ -23,6 +24,10 @@ route = Routes("Send")
 
 # Empty messages count for nothing against the size limit, so their number has its own.
 _BATCH: Final = Meta(min_length=1, max_length=65_536)
+UNPACED_COPIES: Final = 10_000
+# While publishers wait for memory, a request waits this long before it is told to try again.
+MEMORY_WAIT_MS: Final = 5 * SECOND
+MEMORY_POLL_MS: Final = 50
 
 
 class Publication(Outgoing, kw_only=True):
@@ -96,7 +101,9 @@ async def send_to_topic(call: Call, topic: str, body: Batch) -> Produced:
         with about(f"messages[{index}]"):
             target.check_writer(client, messages[index].key)
             target.check_message(envelope)
-    _admit(call, len(messages))
+    await _admit(call, len(messages))
+    if client.space.topics.open(client, topic, Right.WRITE) is not target:
+        raise missing(TOPIC, topic)
     places = []
     for envelope in envelopes:
         partition = target.partition_for(envelope)
@@ -114,9 +121,10 @@ def _checked(call: Call, sent: Sequence[Outgoing]) -> list[Message]:
     return messages
 
 
-def _admit(call: Call, count: int) -> None:
-    """There is no socket to slow down, so a request that would have to wait is refused."""
+async def _admit(call: Call, count: int) -> None:
+    """There is no socket to slow down, so a request that would have to wait long is refused."""
     space = call.client.space
+    await _wait_for_memory(call)
     if space.refusal:
         low = call.node.disk_low
         status = HTTPStatus.INSUFFICIENT_STORAGE if low else HTTPStatus.TOO_MANY_REQUESTS
@@ -129,14 +137,26 @@ def _admit(call: Call, count: int) -> None:
     space.quotas.charge(count)
 
 
+async def _wait_for_memory(call: Call) -> None:
+    memory, until = call.node.memory, call.node.clock.now() + MEMORY_WAIT_MS
+    while memory.blocked:
+        if call.node.clock.now() >= until:
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, memory.alarm, {"Retry-After": "1"})
+        await asyncio.sleep(MEMORY_POLL_MS / SECOND)
+        call.check_welcome()
+
+
 async def _send(call: Call, ways: list[tuple[Route, int]], messages: list[Message]) -> Published:
     """Each message has its route and its envelope's flags."""
-    _admit(call, len(messages))
-    sessions = call.client.space.sessions
-    outcomes = [
-        sessions.publish(way, wrap(message, way.address, message.timestamp, flags))
-        for (way, flags), message in zip(ways, messages, strict=True)
-    ]
+    await _admit(call, len(messages))
+    space = call.client.space
+    outcomes, copies = [], space.journal.copies
+    for (way, flags), message in zip(ways, messages, strict=True):
+        # Only a wide fan-out is spread over turns and commits.
+        if space.journal.copies > copies + UNPACED_COPIES:
+            await (call.durable() if space.journal.congested else call.pace())
+        envelope = wrap(message, way.address, message.timestamp, flags)
+        outcomes.append(space.sessions.publish(way, envelope))
     refused = [index for index, outcome in enumerate(outcomes) if outcome & REFUSED]
     if refused:
         await call.durable()

@@ -5,6 +5,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Final
 
 from broker import codecs
@@ -14,7 +16,8 @@ from broker.clock import Timer
 from broker.errors import BrokerError
 from broker.log import PAGE_BYTES
 from broker.store.changes import Entry
-from broker.topics.errands import Pace, in_slices, page, pause, run
+from broker.tally import SHARED_BYTES
+from broker.topics.errands import Answer, Pace, in_slices, page, pause, run
 from broker.topics.partition import Partition
 from protocols.kafka.addressing import check_leader_epoch, find_partition
 from protocols.kafka.call import Call
@@ -151,7 +154,7 @@ class _Fetch:
 
     async def _read(self, reading: Reading, partition: Partition) -> bool:
         """Gather a partition's batches. False if some have to be left for a later fetch."""
-        log, stop = partition.log, self._stop(partition)
+        log, stop, memory = partition.log, self._stop(partition), self._client.space.memory
         if not self._client.may(Right.READ, partition.topic.name):
             return False  # it has lost the right while another partition was read
         while reading.offset < stop:
@@ -164,9 +167,18 @@ class _Fetch:
                 entries = await page(log, reading.offset, size)
             if not entries or entries[0].base >= stop:
                 return self._skip_gap(reading, partition, stop)
+            if memory.output_full:
+                if self._size:
+                    return False
+                entries = entries[:1]
+                if len(entries[0].data) >= SHARED_BYTES:
+                    entries = []
+                    await Answer[None](self._await_output)
+                    continue
             for entry in entries:
                 if entry.base >= stop:
                     break
+                entry.data = memory.shared_data(entry.data)
                 pieces = wire_pieces(entry, partition.epoch, partition.config.log_append_time)
                 if self._version < BATCHES_FROM:
                     magic = int(self._version >= TIMESTAMPS_FROM)
@@ -181,6 +193,9 @@ class _Fetch:
                 return False
         return True
 
+    def _await_output(self, done: Callable[[None], None]) -> None:
+        self._client.space.memory.when_output_drains(partial(done, None))
+
     def _room(self, reading: Reading) -> int:
         return min(reading.room, self._limit - self._size)
 
@@ -194,6 +209,8 @@ class _Fetch:
         size = sum(len(piece) for piece in pieces)
         if self._size and size > self._room(reading):
             return False
+        for piece in pieces:
+            self._call.connection.gathered(entry.data if isinstance(piece, memoryview) else piece)
         reading.pieces += pieces
         reading.offset = entry.end
         reading.room -= size

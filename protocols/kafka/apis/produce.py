@@ -69,6 +69,7 @@ class _Produce:
         self._client = call.client
         self._version: int = call.version
         self._expanded_limit: int = call.settings.kafka_max_decompressed_bytes
+        self._expansions = call.connection.shared(intake.Expansions)
         self._pace = call.connection.kept(Pace)
 
     async def serve(self) -> None:
@@ -97,7 +98,7 @@ class _Produce:
                 config, limit = partition.config, self._expanded_limit
                 if self._version < BATCHES_FROM:
                     data = await in_slices(journal, legacy.upgraded(data, limit), check)
-                checking = intake.accept(data, config, journal.clock.now, limit)
+                checking = intake.accept(data, config, journal.clock.now, limit, self._expansions)
                 batch = await in_slices(journal, checking, check)
                 self._check_codec(batch, config)
                 results.append(self._append(partition, batch))

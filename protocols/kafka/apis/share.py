@@ -228,4 +228,5 @@ def _batch(leases: list[Lease], leader_epoch: int) -> bytes:
         own_time = message.timestamp >= 0 and not lease.terms.routed
         time = message.timestamp if own_time else date_of(lease.envelope.arrival)
         builder.add(lease.offset, time, message.key, message.body, message.headers)
+        lease.sent()
     return builder.finish(leader_epoch)

@@ -35,18 +35,44 @@ from protocols.kafka.records.walk import RecordWalk
 
 # Records and headers that are checked in one turn: some 10 ms uncompiled.
 PARTS_A_TURN: Final = 4000
+# No further batch is decompressed while those that are being checked come to this much.
+EXPANDED_BYTES: Final = 32 * 1024 * 1024
 _BROKERS_OWN: Final = CONTROL | DELETE_HORIZON
 _LONE_RECORD_FRAMING: Final = HEADER_SIZE + 13  # around one value of megabytes
 
 
+class Expansions:
+    """The bytes of decompressed batches that a node holds while it checks them over many turns."""
+
+    def __init__(self) -> None:
+        self.size = 0
+
+
 def accept(
-    data: bytes, config: TopicConfig, clock: Callable[[], int], expanded_limit: int
+    data: bytes,
+    config: TopicConfig,
+    clock: Callable[[], int],
+    expanded_limit: int,
+    expansions: Expansions | None = None,
 ) -> Sliced[Batch]:
     """The batch as it was sent, unless its timestamps or its compression have to change."""
     _check_frame(data, config)
     batch = Batch(data)
     _check_header(batch)
+    expansions = expansions or Expansions()
+    while batch.codec != compression.NONE and expansions.size >= EXPANDED_BYTES:
+        yield
     records = batch.walk(expanded_limit)
+    expansions.size += batch.expanded
+    try:
+        return (yield from _accept_records(batch, records, config, clock))
+    finally:
+        expansions.size -= batch.expanded
+
+
+def _accept_records(
+    batch: Batch, records: RecordWalk, config: TopicConfig, clock: Callable[[], int]
+) -> Sliced[Batch]:
     first_record = records.end
     check = _RecordCheck(batch, records, config.compact)
     while not check.advance():
@@ -64,7 +90,7 @@ def accept(
         return batch
 
     if codec == batch.codec:
-        payload = data[HEADER_SIZE:]
+        payload = batch.data[HEADER_SIZE:]
     else:
         plain = records.data[first_record:]
         payload = yield from compression.compress_in_slices(codec, plain, config.compression_level)

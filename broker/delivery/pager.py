@@ -1,0 +1,87 @@
+"""Shares out the memory for pages that cursors read from the store.
+
+Ten thousand consumers may come back at once, each to a backlog of its own. Their cursors read in
+turn, and one that has not used its page by the time that others need the room gives most of it up.
+"""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from typing import TYPE_CHECKING, Final
+
+from broker.alarm import Alarm
+from broker.clock import Clock
+from broker.journal import READS
+from broker.setting import MB
+
+if TYPE_CHECKING:
+    from broker.delivery.cursor import Cursor
+
+# A cursor may keep its page for this long, however many others wait.
+KEEP_MS: Final = 100
+LEAST_BYTES: Final = 4 * MB
+
+
+class Pager:
+    def __init__(self, limit: int, clock: Clock) -> None:
+        self._limit = max(limit, LEAST_BYTES)
+        self._clock = clock
+        self._waiting: OrderedDict[Cursor, None] = OrderedDict()
+        self._reading: set[Cursor] = set()
+        self._pages: OrderedDict[Cursor, tuple[int, int]] = OrderedDict()  # when read, and size
+        self._size = 0
+        self._alarm = Alarm(clock, self._admit)
+
+    @property
+    def crowded(self) -> bool:
+        return bool(self._waiting) or self._size >= self._limit
+
+    def request(self, cursor: Cursor, small: bool) -> None:
+        """Have `cursor.read_page` called in its turn. A read known to be small does not wait."""
+        self._drop(cursor)
+        if small and self._size < 2 * self._limit and len(self._reading) < 2 * READS:
+            self._start(cursor)
+        else:
+            self._waiting[cursor] = None
+            self._admit()
+
+    def absorbed(self, cursor: Cursor) -> None:
+        """A cursor's read is over. Follow it with `holds`, once it has delivered what it can."""
+        self._reading.discard(cursor)
+
+    def holds(self, cursor: Cursor, size: int) -> None:
+        if size and not cursor.reading:
+            self._pages[cursor] = self._clock.now(), size
+            self._size += size
+        self._admit()
+
+    def forget(self, cursor: Cursor) -> None:
+        """A cursor has moved or closed, so it needs no page and holds none."""
+        self._drop(cursor)
+        self._waiting.pop(cursor, None)
+        if cursor in self._reading:
+            self._reading.remove(cursor)
+            self._clock.soon(self._admit)
+
+    def _admit(self) -> None:
+        while self._waiting and len(self._reading) < READS and self._make_room():
+            self._start(self._waiting.popitem(last=False)[0])
+
+    def _start(self, cursor: Cursor) -> None:
+        self._reading.add(cursor)
+        cursor.read_page()
+
+    def _make_room(self) -> bool:
+        while self._size >= self._limit:
+            cursor, (read_at, _) = next(iter(self._pages.items()))
+            if self._clock.now() < read_at + KEEP_MS:
+                self._alarm.by(read_at + KEEP_MS)
+                return False
+            self._drop(cursor)
+            cursor.shrink()
+        return True
+
+    def _drop(self, cursor: Cursor) -> None:
+        page = self._pages.pop(cursor, None)
+        if page is not None:
+            self._size -= page[1]
