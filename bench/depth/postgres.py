@@ -49,7 +49,7 @@ def _node(trial: Trial, postgres: Postgres, name: str, url: str | None = None) -
     return node
 
 
-def _cluster(trial: Trial) -> Postgres:
+def use_database(trial: Trial) -> Postgres:
     """Put a node on a new database in the place of the trial's broker."""
     postgres = trial.enter_context(Postgres())
     trial.broker.stop()
@@ -64,7 +64,7 @@ def _wal_bytes(postgres: Postgres) -> int:
 
 def postgres_sessions(trial: Trial) -> None:
     """One 600 KB message for 2,000 offline sessions on PostgreSQL, and the WAL that it takes."""
-    postgres, body = _cluster(trial), random.Random(0).randbytes(600_000)
+    postgres, body = use_database(trial), random.Random(0).randbytes(600_000)
     port, names = trial.broker.mqtt_port, [f"device-{n}" for n in range(trial.scaled(2000))]
     for name in names:
         with closing(Device(port, name, body)) as device:
@@ -87,7 +87,7 @@ def postgres_sessions(trial: Trial) -> None:
 
 def postgres_record(trial: Trial) -> None:
     """One 9 MB Kafka record for 120 queues on PostgreSQL."""
-    postgres, size = _cluster(trial), 9_000_000
+    postgres, size = use_database(trial), 9_000_000
     names = [f"queue-{number}" for number in range(trial.scaled(120))]
     topic = BulkTopic(trial.broker.kafka, "big", 1, {})
     with Queues(trial.broker) as client:
@@ -112,7 +112,7 @@ def postgres_record(trial: Trial) -> None:
 
 def postgres_takeover(trial: Trial) -> None:
     """Taking over 10,000 queues of 100 messages, then again with a 10 ms round trip."""
-    postgres = _cluster(trial)
+    postgres = use_database(trial)
     names = [f"queue-{number}" for number in range(trial.scaled(10_000))]
     with Queues(trial.broker) as client:
         for name in names:

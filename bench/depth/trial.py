@@ -4,20 +4,27 @@ import os
 import re
 import sys
 import tempfile
+import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
+
 from bench.depth.probe import Probe
 from bench.gauges import cpu_seconds, disk_bytes
-from bench.load import LoadError
+from bench.load import PATIENCE, LoadError
+from bench.raw.mqtt import MqttClient
 from bench.tables import MB
 from compat.launched import Launched
 from compat.toolchains import CACHE
+from compat.waiting import eventually
 
 LONGEST_PAUSE_SECONDS = 0.05
 LONGEST_RESTART_SECONDS = 2
+CAP_BYTES = 1024 * MB
+CAPPED_PAUSE_SECONDS = 0.1
 HEADINGS = ["Trial", "Step", "Messages", "Seconds", "A second", "CPU s", "Peak MB", "Disk MB"]
 HEADINGS += ["Slowest ping ms", "Pause ms", "Missed"]
 
@@ -68,10 +75,40 @@ class Trial(ExitStack):
         self.scale = scale
         self.steps: list[Step] = []
         self.most_bytes = sys.maxsize
+        self.longest_pause = LONGEST_PAUSE_SECONDS
         # The system's temporary directory may be in memory.
         CACHE.mkdir(exist_ok=True)
         scratch = Path(self.enter_context(tempfile.TemporaryDirectory(dir=CACHE)))
         self.broker = self.enter_context(Launched(scratch, ["--log-level=error"], python=python))
+
+    def cap(self, most_bytes: int) -> None:
+        """Go on as in a container of 1 GB: with half as the budget, and killed above the whole."""
+        self.most_bytes, self.longest_pause = most_bytes, CAPPED_PAUSE_SECONDS
+        self.broker.restart(f"--max-memory-bytes={CAP_BYTES // 2}")
+        self._await_service()
+        over = threading.Event()
+        watcher = threading.Thread(target=self._kill_over_cap, args=(over,))
+        watcher.start()
+        self.callback(watcher.join)
+        self.callback(over.set)
+
+    def _kill_over_cap(self, over: threading.Event) -> None:
+        while not over.wait(0.02):
+            with suppress(psutil.Error):
+                process = psutil.Process(self.broker.pid)
+                if process.ppid() == os.getpid() and process.memory_info().rss > CAP_BYTES:
+                    print("  the broker passed the cap, and is killed", file=sys.stderr)
+                    process.kill()
+
+    def _await_service(self) -> None:
+        """A node of a cluster is ready before it has been given the namespace."""
+
+        def serves() -> bool:
+            with suppress(LoadError, OSError), closing(MqttClient(self.broker.mqtt_port, 0, "", 0)):
+                return True
+            return False
+
+        eventually(serves, PATIENCE)
 
     def scaled(self, count: int) -> int:
         return max(1, round(count * self.scale))
@@ -85,7 +122,7 @@ class Trial(ExitStack):
             yield step
             self.finish(step, began, cpu_before)
         step.slowest_seconds, step.pause_seconds = probe.slowest, probe.pause
-        step.expect(probe.pause <= LONGEST_PAUSE_SECONDS, "pause")
+        step.expect(probe.pause <= self.longest_pause, "pause")
 
     def restart(self, kill: bool) -> None:
         """From the start of the process to its ready line, with none of its data cached."""
@@ -97,6 +134,7 @@ class Trial(ExitStack):
         self.broker.restart()
         self.finish(step, began, 0)
         step.expect(step.seconds < LONGEST_RESTART_SECONDS, "restart")
+        self._await_service()
 
     def finish(self, step: Step, began: float, cpu_before: float) -> None:
         """Take a step's figures, and add it to the table."""

@@ -4,7 +4,7 @@ import random
 import time
 from itertools import repeat
 
-from bench.depth import postgres
+from bench.depth import memory, postgres
 from bench.depth.queues import Queues
 from bench.depth.topics import BulkTopic
 from bench.depth.trial import Trial, require_count
@@ -207,6 +207,7 @@ TRIALS = {
         many_partitions,
         cleaning,
         compaction,
+        *memory.TRIALS,
         *postgres.TRIALS,
     )
 }
