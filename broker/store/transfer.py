@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from hashlib import blake2b
 from queue import SimpleQueue
@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 PAGE_BYTES: Final = 4 * 1024 * 1024
 PAGE_KEYS: Final = 1000
+COMMIT_CHANGES: Final = 2000
 LAST_KEY: Final = b"\xff"  # the core's keys all start with a letter
 
 
@@ -36,7 +37,7 @@ class Transfer:
         """Replace all that the target holds. Raises `StoreError` unless it reads back the same."""
         self.commit(target, [Erase(b"", LAST_KEY), *map(DeleteLog, target.logs())])
         copied = blake2b()
-        for page in self._pages(source):
+        for page in _gathered(self._pages(source)):
             copied.update(_spelt(page))
             self.commit(target, page)
         found = blake2b()
@@ -78,6 +79,27 @@ class Transfer:
         if isinstance(answer, StoreError):
             raise answer
         return answer
+
+
+def _gathered(pages: Iterable[list[Change]]) -> Iterator[list[Change]]:
+    """Join small pages. Equal data is made one object again, so that it is stored once."""
+    changes: list[Change] = []
+    earlier: dict[bytes, bytes] = {}
+    latest: dict[bytes, bytes] = {}
+    size = 0
+    for page in pages:
+        for change in page:
+            if isinstance(change, Append):
+                entry = change.entry
+                size += 0 if entry.data in latest else len(entry.data)
+                entry.data = latest.setdefault(entry.data, earlier.get(entry.data, entry.data))
+            elif isinstance(change, Put):
+                size += len(change.value or b"")
+        changes += page
+        if size >= PAGE_BYTES or len(changes) >= COMMIT_CHANGES:
+            yield changes
+            changes, earlier, latest, size = [], latest, {}, 0
+    yield changes
 
 
 def _spelt(page: list[Change]) -> bytes:

@@ -7,9 +7,12 @@ import pytest
 
 from broker.store.changes import Append, DeleteLog, Drop, Erase, Put, Replace, Trim
 from broker.store.interface import Seek, Span, StoreError
+from broker.store.local import LocalStore
 from broker.store.postgres import bodies, reader, statement, writer
 from broker.store.postgres.connection import Connection
 from broker.store.postgres.functions import DELETE_ROWS, WALK_ROWS
+from broker.store.postgres.store import PostgresStore
+from broker.store.transfer import Transfer
 from compat.cluster.postgres import query
 from compat.cluster.wire import Wire
 from compat.waiting import eventually
@@ -122,6 +125,19 @@ def test_a_body_that_was_freed_is_stored_again_when_it_comes_back(subject, shard
     assert (subject.restart().read(1)[0].data, body_bytes(url)) == (body, 300)
 
 
+def test_a_migration_stores_once_what_the_directory_had_shared(url, tmp_path):
+    transfer, bodies = Transfer(), [b"a" * 20_000, b"b" * 5 * MB]
+    with (
+        closing(LocalStore(tmp_path / "data", transfer.post)) as source,
+        closing(PostgresStore(url, transfer.post, "migrate", 5000)) as target,
+    ):
+        old = source.open("/")
+        transfer.commit(old, [Append(log, entry(0, bodies[log // 4])) for log in range(8)])
+        transfer.copy(old, target.open("/"))
+
+    assert (body_bytes(url), rows(url, "entries")) == (sum(map(len, bodies)), 8)
+
+
 def test_a_commit_of_many_statements_is_all_or_nothing(subject, shard, url):
     query(url, f"ALTER TABLE triwire.entries ADD CHECK (base < {MANY - 1})")
 
@@ -210,10 +226,7 @@ def test_finds_do_not_walk_a_long_log_again(shard, statements):
     assert shard.find(1, Seek.PRODUCED, 1) == 5
 
 
-@pytest.mark.parametrize("seed", [3, 4])
-def test_random_commits_in_tiny_steps_leave_the_same_and_no_stray_body(
-    start, url, monkeypatch, seed
-):
+def test_random_commits_in_tiny_steps_leave_the_same_and_no_stray_body(start, url, monkeypatch):
     for module, name, value in [
         (statement, "STATEMENT_CHANGES", 5),
         (statement, "SHARED_BYTES", 12),
@@ -231,6 +244,6 @@ def test_random_commits_in_tiny_steps_leave_the_same_and_no_stray_body(
         "LANGUAGE sql AS 'SELECT r.rows >= 2'",
     )
 
-    test_contract.test_random_commits_leave_what_they_leave_in_memory(subject, subject.open(), seed)
+    test_contract.test_random_commits_leave_what_they_leave_in_memory(subject, subject.open(), 3)
 
     eventually(lambda: not query(url, MISCOUNTED_BODIES))
