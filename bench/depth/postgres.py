@@ -5,7 +5,10 @@ import tempfile
 import time
 import urllib.request
 from contextlib import closing, suppress
+from itertools import chain
 from pathlib import Path
+
+import pika
 
 from bench.depth.queues import Queues
 from bench.depth.topics import BulkTopic
@@ -104,10 +107,13 @@ def postgres_record(trial: Trial) -> None:
     wal = _wal_bytes(postgres) - before
     step.name += f", with {wal / MB:.1f} MB of WAL"
     step.expect(wal < 2 * size + MOST_WAL_BYTES, "WAL")  # once in the topic, once for the queues
-    with trial.step("drain", len(names)):
+    parameters = pika.URLParameters(trial.broker.amqp_url)
+    with pika.BlockingConnection(parameters) as connection, trial.step("drain", len(names)):
+        channel = connection.channel()
         for name in names:
-            with Queues(trial.broker, size) as client:
-                require_count("left over", client.drain([name], 1), 0)
+            delivery, _, body = channel.basic_get(name, auto_ack=True)
+            require_count(f"bytes from {name}", len(body or b""), size)
+            require_count("left over", delivery.message_count, 0)
 
 
 def postgres_takeover(trial: Trial) -> None:
@@ -117,7 +123,7 @@ def postgres_takeover(trial: Trial) -> None:
     with Queues(trial.broker) as client:
         for name in names:
             client.declare(name)
-            client.fill([client.publication(name)] * 100)
+        client.fill(chain.from_iterable([client.publication(name)] * 100 for name in names))
     _take_over(trial, _node(trial, postgres, "second"), names[0], "take over")
     wire = Wire(postgres.port, round_trip_seconds=ROUND_TRIP_SECONDS)
     trial.callback(wire.close)
