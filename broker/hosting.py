@@ -27,7 +27,9 @@ WIPE_AGAIN_MS: Final = 10 * SECOND
 LOAD_AGAIN_MS: Final = SECOND
 LOADS_AT_ONCE: Final = 4
 MOVED: Final = "the namespace is moving to another node; connect again"
-NO_DATABASE: Final = "this node cannot reach its database, and serves nothing until it can"
+NO_DATABASE: Final = (
+    "this node cannot reach its database, or cannot commit to it, and serves nothing until it can"
+)
 
 
 class Hosting:
@@ -100,6 +102,7 @@ class Hosting:
         for name, space in list(self._served.items()):
             if cluster.lost(space.shard, space.journal.shard.epoch):
                 log.warning("this node has lost namespace %r", name)
+                self._unserved.add(name)
                 self._abandon(name, MOVED if cluster.leased else NO_DATABASE)
 
     def failed(self, space: Namespace, error: StoreError) -> None:

@@ -105,4 +105,5 @@ def test_backends_do_not_pile_up_and_the_node_resumes_unaided(nodes, postgres, u
             connect(node)
 
     assert most <= 10
+    assert "change synchronous_standby_names" in node.log()
     eventually(lambda: try_connecting(node)).close()

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import secrets
 import socket
 from contextlib import suppress
+from math import inf
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING, Any, Final
 
 import asyncpg
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
     _Connection = asyncpg.Connection[asyncpg.Record]
 else:
     _Connection = asyncpg.Connection
+
+log = logging.getLogger("triwire.cluster")
 
 # Every statement is bounded, so one that takes this long is stuck.
 STATEMENT_SECONDS: Final = 60
@@ -45,9 +50,11 @@ SELECT set_config('synchronous_commit', 'on', false)
 WHERE current_setting('synchronous_commit') IN ('off', 'local');
 """
 END_BACKENDS: Final = """
-SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 1
+SELECT wait_event, pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+WHERE locktype = 'advisory' AND objsubid = 1
 AND ((classid::bigint << 32) | objid::bigint) = ANY ($1::bigint[])
 """
+TELL_AGAIN_SECONDS: Final = 60
 NOT_REPLICATED: Final = (
     "PostgreSQL's wait for its synchronous standby was cancelled, so a commit may not be replicated"
 )
@@ -83,6 +90,7 @@ class Connector:
         self._target = parse(url)
         self._hosts = list(self._target.urls)  # the likeliest primary first
         self.abandoned: set[int] = set()  # tokens of backends that may still be running
+        self._told_at = -inf  # when the log last said that a standby is missing
 
     async def connect(self) -> Connection:
         """Connect to whichever host in the URL is the primary."""
@@ -140,8 +148,18 @@ class Connector:
         await connection.execute(f"{SESSION} SELECT pg_advisory_lock({connection.token})")
         if tokens := list(self.abandoned):
             with suppress(asyncpg.InsufficientPrivilegeError):  # better a stray backend than none
-                await connection.execute(END_BACKENDS, tokens)
+                ended = await connection.fetch(END_BACKENDS, tokens)
+                if any(row["wait_event"] == "SyncRep" for row in ended):
+                    self._tell_of_standby()
             self.abandoned.difference_update(tokens)
+
+    def _tell_of_standby(self) -> None:
+        if monotonic() - self._told_at > TELL_AGAIN_SECONDS:
+            self._told_at = monotonic()
+            log.error(
+                "PostgreSQL is holding commits for a synchronous standby that does not answer; "
+                "start it, or change synchronous_standby_names"
+            )
 
 
 def explain(error: Exception) -> StoreError:

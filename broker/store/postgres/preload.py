@@ -28,8 +28,11 @@ class Preload:
             for each in self._bulk
         ):
             return None
-        pairs = self._pairs
-        return pairs[bisect_left(pairs, (start, b"")) : bisect_left(pairs, (stop, b""))]
+        return between(self._pairs, start, stop)
+
+
+def between(pairs: Pairs, start: bytes, stop: bytes) -> Pairs:
+    return pairs[bisect_left(pairs, (start, b"")) : bisect_left(pairs, (stop, b""))]
 
 
 async def preload(reader: Reader, bulk: Sequence[Bulk]) -> Preload:

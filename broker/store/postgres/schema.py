@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Final
 
+import asyncpg
+
 from broker.store.interface import StoreError
 from broker.store.postgres.connection import Connection
 from broker.store.postgres.functions import FUNCTIONS
@@ -64,7 +66,8 @@ AS $$ SELECT CASE WHEN length(key) > 1024 THEN sha256(key) ELSE ''::bytea END $$
 
 # No row of `entries`, `keys` or `logs` is read or rewritten, so it is quick at any size.
 FORMAT_2: Final = """
--- In the order in which nodes of format 1 take their locks.
+-- Running nodes queue behind this wait. The order is that in which they take their own locks.
+SET LOCAL lock_timeout = '10s';
 LOCK TABLE shards, nodes, entries, logs, keys;
 
 -- A node of format 1 that is still running can no longer renew its lease, claim, commit or read.
@@ -129,5 +132,11 @@ async def prepare(connection: Connection, may_evict: bool) -> int:
         if found < FORMAT:
             if not may_evict and (name := await connection.fetchval(LIVE_NODES)):
                 raise StoreError(f"the database already holds a cluster, in which {name!r} runs")
-            await connection.execute(FORMAT_2 + FUNCTIONS)
+            try:
+                await connection.execute(FORMAT_2 + FUNCTIONS)
+            except asyncpg.LockNotAvailableError:
+                raise StoreError(
+                    "the database cannot be upgraded while another session, such as a backup, "
+                    "keeps its tables locked; start this node again once that has ended"
+                ) from None
     return found

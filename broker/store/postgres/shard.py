@@ -10,7 +10,7 @@ from broker.store.changes import Change, Entry, Put
 from broker.store.interface import Pairs, Seek, Span, StoreError
 from broker.store.postgres.bodies import Bodies, BodyCache
 from broker.store.postgres.database import Database
-from broker.store.postgres.preload import Preload, preload
+from broker.store.postgres.preload import LAST_KEY, Preload, between, preload
 from broker.store.postgres.reader import Reader
 from broker.store.postgres.writer import NO_LOG, Writer
 from broker.store.roster import Bulk
@@ -39,7 +39,8 @@ class PostgresShard:
         self._logs: dict[int, Span] = {}
         self._preload: Preload | None = None
         self._seen: dict[bytes, bytes | None] = {}  # of the catalogue: as last loaded or written
-        self._replicated = -1  # the latest version of the catalogue that is known to be
+        self._version = -1  # of the catalogue, as it was last fetched
+        self._records: Pairs = []
 
     async def prepare(self, bulk: Sequence[Bulk] | None) -> None:
         """Read the logs. Given the ranges to leave out, fetch every other key for `load`."""
@@ -118,17 +119,16 @@ class PostgresShard:
             self._writer.close()
 
     def _load_catalogue(self, start: bytes, stop: bytes) -> Pairs:
-        """Another node's commit is visible once its wait is cancelled, even if not replicated."""
-
-        async def load() -> Pairs:
-            pairs = await self._reader.load(start, stop)
+        async def refresh() -> None:
             ((version,),) = await self._database.read(VERSION, self._id)
-            if version != self._replicated:
+            if version != self._version:
+                records = await self._reader.load(b"", LAST_KEY)
+                # Another node's commit shows once its wait is cancelled, replicated or not.
                 await self._database.write(BARRIER)
-                self._replicated = version
-            return pairs
+                self._version, self._records = version, records
 
-        pairs = self._database.wait(load(), LOAD_SECONDS)
+        self._database.wait(refresh(), LOAD_SECONDS)
+        pairs = between(self._records, start, stop)
         self._seen = {key: value for key, value in self._seen.items() if not start <= key < stop}
         self._seen.update(pairs)
         return pairs
