@@ -97,7 +97,7 @@ class Node:
         if self.catalogue.closed or self.closing:
             return False
         if self.cluster is not None:
-            return self.cluster.leased
+            return self.cluster.leased and self._hosting.ready
         return len(self.namespaces) == len(self.known)
 
     def enter(self, user: User, name: str | None) -> Namespace:
@@ -116,7 +116,7 @@ class Node:
         owner = self.owner(name)
         if owner is not None and owner.id != self.id and owner.card.link:
             raise Elsewhere(name, owner)
-        raise Unavailable(f"namespace {name!r} is not being served at present", KIND, name)
+        raise Unavailable(self._hosting.why_not_served(name), KIND, name)
 
     def shards(self) -> list[str]:
         return [each.shard for each in self.known.values()]

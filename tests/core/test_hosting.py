@@ -5,10 +5,16 @@ from time import monotonic
 import pytest
 
 from broker import keys
-from broker.hosting import DOOMED_KIND, WIPE_AGAIN_MS
+from broker.errors import Unavailable
+from broker.hosting import DOOMED_KIND, LOAD_AGAIN_MS, WIPE_AGAIN_MS
+from broker.loading import BULK, HeldClock
+from broker.message import Handling
 from broker.node import WATCH_MS, Node
 from broker.queues.definition import QueueDefinition
 from broker.quotas import Limits
+from broker.store.interface import StoreError
+from broker.store.memory import MemoryShard
+from broker.store.postgres.preload import Preload
 from broker.store.roster import CATALOGUE, Card, Holding, Member, Roster
 
 
@@ -163,3 +169,126 @@ def test_a_deletion_that_could_not_be_stored_wipes_nothing(world, blue):
     world.clock.advance(WATCH_MS)
 
     assert world.node.namespaces["blue"].queues.by_name["q"].ready == 1
+
+
+@pytest.fixture
+def openings(world):
+    """Makes the store remote. Each opening waits in this list, and ends when it is called."""
+    waiting = []
+
+    def open_soon(name, _bulk, done):
+        waiting.append(lambda error=None: done(error or world.store.open(name)))
+
+    world.store.open_soon = open_soon
+    return waiting
+
+
+def taking_over(world):
+    """A running node that has just found the default namespace free."""
+    node = clustered(world, {"default": Holding(2, 0)})
+    node.cluster.show(link=("127.0.0.1", 1))
+    node.cluster.registry.roster.shards["default"] = Holding(None, 0)
+    node.review()
+    return node
+
+
+@pytest.fixture
+def slow_loads(world, monkeypatch):
+    """Each look at stored keys takes a millisecond."""
+    load = MemoryShard.load
+
+    def slowly(shard, start, stop):
+        world.clock.time += 1
+        return load(shard, start, stop)
+
+    monkeypatch.setattr(MemoryShard, "load", slowly)
+
+
+def test_a_takeover_takes_many_turns_in_which_nothing_expires_or_is_served(
+    world, openings, slow_loads
+):
+    for number in range(20):
+        world.queue(f"q{number}", ttl_ms=60_000)
+    world.publish("late", key="q0")
+    node = taking_over(world)
+    world.clock.time += 60_000
+    commits, turns = world.store.commits.count, 0
+
+    openings.pop()()
+    while "/" not in node.namespaces:
+        assert not node.ready and world.store.commits.count == commits
+        with pytest.raises(Unavailable, match="being loaded"):
+            world.connect()
+        world.clock.turn()
+        turns += 1
+    world.clock.advance(WATCH_MS)
+
+    assert turns > 4 and node.ready
+    assert node.namespaces["/"].discards["expired"] == 1
+
+
+def test_a_load_is_given_up_when_another_node_takes_the_shard(world, openings, slow_loads):
+    for number in range(20):
+        world.queue(f"q{number}")
+    node, commits = taking_over(world), world.store.commits.count
+    openings.pop()()
+
+    node.cluster.registry.roster.shards["default"] = Holding(2, 1)
+    world.clock.advance(WATCH_MS)
+
+    assert (node.namespaces, world.store.commits.count, node.ready) == ({}, commits, True)
+
+
+def test_an_opening_that_fails_is_tried_again_after_a_rest(world, openings):
+    node = taking_over(world)
+    openings.pop()(StoreError("away"))
+    world.clock.advance(LOAD_AGAIN_MS - 1)
+    assert (openings, node.ready) == ([], False)
+
+    world.clock.advance(WATCH_MS + 1)
+    openings.pop()()
+
+    assert node.ready
+
+
+def test_a_node_is_not_ready_until_a_failed_namespace_has_committed_again(world, openings):
+    node = taking_over(world)
+    world.store.commits.fail()
+    openings.pop()()
+    world.clock.advance(WATCH_MS)
+    with pytest.raises(Unavailable, match=r"being reloaded: .+"):
+        world.connect()
+
+    world.store.commits.hold()
+    openings.pop()()
+    world.clock.run()
+    assert "/" in node.namespaces and not node.ready
+    world.store.commits.release()
+    world.clock.run()
+    assert node.ready
+
+
+def test_loading_asks_for_no_key_that_is_not_fetched_ahead(world, monkeypatch):
+    world.queue("q", ["a/>"], max_priority=2)
+    world.topic()
+    world.publish("later", handling=Handling(delay_ms=60_000))
+    asked, load = [], MemoryShard.load
+    monkeypatch.setattr(MemoryShard, "load", lambda *call: asked.append(call[1:]) or load(*call))
+
+    world.crash()
+
+    assert world.space.queues.by_name["q"].delayed == 1
+    assert asked and [each for each in asked if Preload([], BULK).get(*each) is None] == []
+
+
+def test_a_timer_that_fell_due_on_a_held_clock_can_still_be_cancelled(world):
+    held, rung = HeldClock(world.clock), []
+    timers = [held.after(1, lambda number=number: rung.append(number)) for number in range(2)]
+    world.clock.advance(1)
+    timers[0].cancel()
+    assert rung == []
+
+    held.release()
+    world.clock.run()
+
+    assert rung == [1]
