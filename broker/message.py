@@ -121,6 +121,17 @@ def _tags(value: object) -> tuple[str, ...]:
     return tuple(tag for tag in map(str.strip, text.split(",")) if tag)
 
 
+def death_summary(handling: Handling) -> dict[str, object]:
+    """The `x-first-death-*` and `x-last-death-*` headers of a message that has died."""
+    headers: dict[str, object] = {}
+    last = handling.deaths[0]
+    for which, death in (("first", handling.first_death or last), ("last", last)):
+        headers[f"x-{which}-death-exchange"] = death.exchange
+        headers[f"x-{which}-death-queue"] = death.queue
+        headers[f"x-{which}-death-reason"] = death.reason
+    return headers
+
+
 def deaths_as_json(deaths: tuple[Death, ...]) -> bytes:
     """`x-death` for readers whose headers are text."""
     return msgspec.json.encode(

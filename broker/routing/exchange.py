@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Final
 
@@ -13,7 +14,7 @@ from broker.codecs import PROPERTY
 from broker.delivery.delays import Delays
 from broker.envelope import MESH, Envelope, Item
 from broker.errors import Invalid
-from broker.message import Terms
+from broker.message import Terms, death_summary
 from broker.patterns import Pattern, amqp_binding, literal, mesh_pattern, swap
 from broker.routing.binding import Binding
 from broker.routing.destination import EXCHANGE, REFUSED, ROUTED, STORED, Destination
@@ -153,7 +154,7 @@ class HeadersExchange(Exchange):
         del self._tests[binding]
 
     def match(self, key: str, envelope: Envelope | None) -> list[Binding]:
-        fields = {} if envelope is None else envelope.fields()
+        fields = _headers(envelope)
         found: list[Binding] = []
         for binding, (every, wanted) in self._tests.items():
             hits = [
@@ -163,6 +164,15 @@ class HeadersExchange(Exchange):
             if all(hits) if every else any(hits):
                 found.append(binding)
         return found
+
+
+def _headers(envelope: Envelope | None) -> Mapping[str, object]:
+    """The headers that exchanges route by, which include those that dead-lettering adds."""
+    if envelope is None:
+        return {}
+    if not envelope.handling.deaths:
+        return envelope.fields()
+    return {**envelope.fields(), **death_summary(envelope.handling)}
 
 
 def _comparable(value: object) -> bytes:
@@ -190,7 +200,7 @@ class HashExchange(Exchange):
     def match(self, key: str, envelope: Envelope | None) -> list[Binding]:
         value: object = key
         if self._field is not None:
-            value = None if envelope is None else envelope.fields().get(self._field)
+            value = _headers(envelope).get(self._field)
         best: list[Binding] = []
         best_score = 0.0
         for binding in self.outgoing.values():

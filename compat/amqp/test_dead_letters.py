@@ -13,6 +13,21 @@ def deaths(delivery):
     return [(d["queue"], d["reason"], d["count"]) for d in delivery.headers["x-death"]]
 
 
+@pytest.mark.parametrize("which", ["first", "last"])
+def test_a_headers_exchange_sorts_dead_letters_by_where_and_why_they_died(amqp, which):
+    exchange = amqp.exchange("headers")
+    queue = amqp.queue(x_dead_letter_exchange=exchange)
+    wanted = {"x_match": "all-with-x", f"x_{which}_death_queue": queue}
+    rejected = amqp.bound(exchange, **wanted, **{f"x_{which}_death_reason": "rejected"})
+    expired = amqp.bound(exchange, **wanted, **{f"x_{which}_death_reason": "expired"})
+
+    amqp.publish(queue, "late", expiration="0")
+    amqp.publish(queue, "bad")
+    amqp.channel.basic_reject(amqp.take(queue).tag, requeue=False)
+
+    assert bodies([amqp.take(rejected), amqp.take(expired)]) == ["bad", "late"]
+
+
 def test_a_rejected_message_says_where_and_why_it_died(amqp):
     exchange = amqp.exchange()
     queue, dead = amqp.dead_lettering()

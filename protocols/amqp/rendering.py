@@ -8,7 +8,7 @@ from broker.codecs import AMQP
 from broker.dates import date_of
 from broker.delivery.lease import Lease
 from broker.envelope import DURABLE, Address
-from broker.message import X_DEATH, X_DELAY, X_SUBJECT, Death, Handling
+from broker.message import X_DEATH, X_DELAY, X_SUBJECT, Death, Handling, death_summary
 from broker.queues.queue import Queue
 from protocols.amqp.codec.binary_keys import encode_key
 from protocols.amqp.codec.frames import CONTENT_HEAD_SIZE, OVERHEAD
@@ -87,13 +87,7 @@ def _counts_deliveries(queue: Queue) -> bool:
 
 
 def _death_headers(handling: Handling) -> Table:
-    headers: Table = {X_DEATH: [_death_entry(death) for death in handling.deaths]}
-    last = handling.deaths[0]
-    for which, death in (("first", handling.first_death or last), ("last", last)):
-        headers[f"x-{which}-death-exchange"] = death.exchange
-        headers[f"x-{which}-death-queue"] = death.queue
-        headers[f"x-{which}-death-reason"] = death.reason
-    return headers
+    return {X_DEATH: [_death_entry(death) for death in handling.deaths], **death_summary(handling)}
 
 
 def _death_entry(death: Death) -> Table:
