@@ -49,7 +49,7 @@ class Source(Destination):
         self.author = ""  # the user whose rights its dead letters travel under
         self.policy = Policy()
         self.cursors: list[Cursor] = []
-        self.consumers: list[Consumer] = []  # in order of turns; if exclusive, of arrival
+        self.consumers: list[Consumer] = []  # in order of turns; if exclusive, the active first
         self.ready = 0  # a reader of a topic counts only those that it has read so far
         self.ready_bytes = 0
         self.unacked = 0
@@ -106,7 +106,12 @@ class Source(Destination):
         if not self.consumers:  # what came before it, even if not yet on disk, found no one
             for cursor in self.cursors:
                 cursor.seen = cursor.log.end
-        if self._turn and not self.exclusive:  # its turn comes after everyone else's next one
+        if self.exclusive:  # it stands by behind the active one and those of no lower priority
+            place = len(self.consumers)
+            while place > 1 and self.consumers[place - 1].priority < consumer.priority:
+                place -= 1
+            self.consumers.insert(place, consumer)
+        elif self._turn:  # its turn comes after everyone else's next one
             self.consumers.insert(self._turn, consumer)
             self._turn += 1
         else:

@@ -233,6 +233,8 @@ class Channel:
         if self._state is State.WAITING or reopening:
             self.connection.await_answer()
             return False
+        if self.connection.method_id == OPEN:
+            raise Refusal(Code.CHANNEL_ERROR, "second 'channel.open' seen, before close-ok")
         if self.connection.method_id == CLOSE:
             self.send(m.ChannelCloseOk())  # the two closes have crossed, and each gets its answer
         elif self.connection.method_id == CLOSE_OK and self._state is State.FAILING:

@@ -150,10 +150,10 @@ class Consumers:
         self, tag: str, method: m.BasicConsume, topic: Topic, arguments: Arguments
     ) -> None:
         channel = self._channel
-        if method.no_ack:
-            raise streams.unsupported(channel.client, topic, "automatic acknowledgement")
         if not self._prefetch:
             raise precondition(f"consumer prefetch count is not set for stream {arguments.about}")
+        if method.no_ack:
+            raise streams.unsupported(channel.client, topic, "automatic acknowledgement")
 
         def located(offsets: dict[int, int]) -> None:
             if not channel.proceed():

@@ -131,6 +131,24 @@ def test_a_new_consumer_is_served_after_those_that_were_waiting(wire, queue):
     assert [first, served(), served(), served()] == ["a", "b", "a", "c"]
 
 
+def test_the_standby_of_the_highest_priority_takes_over(wire, name):
+    single = {"x-single-active-consumer": True}
+    wire.call(m.QueueDeclare(queue=name, durable=True, arguments=single))
+    for tag, priority in (("active", 0), ("early", 0), ("high", 5), ("late", 5)):
+        consume(wire, name, tag, arguments={"x-priority": priority})
+
+    for tag in ("active", "high", "late", "early"):
+        wire.publish(name)
+        assert wire.until(m.BasicDeliver)[-1].consumer_tag == tag
+        wire.call(m.BasicCancel(tag))
+
+
+def test_reopening_a_failed_channel_before_close_ok_is_504(wire, name):
+    assert wire.call(m.BasicGet(queue=name)).reply_code == 404
+
+    assert wire.call(m.ChannelOpen()).reply_code == 504
+
+
 def test_queues_take_turns_at_a_global_window(wire, name):
     wire.call(m.BasicQos(0, 1, whole_channel=True))
     for tag in "abc":
