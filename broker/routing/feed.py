@@ -10,8 +10,6 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Final
 
-import msgspec
-
 from broker import keys
 from broker.envelope import MESH, Address, Envelope, Item
 from broker.message import Terms
@@ -19,6 +17,7 @@ from broker.packing import ROUTED, unpack
 from broker.queues.queue import Queue
 from broker.routing.destination import Destination, Target
 from broker.routing.fan_out import FanOut, Share
+from broker.routing.records import StoredFeed
 from broker.routing.router import WIDE
 from broker.store.changes import Entry
 from broker.topics.portions import Portions
@@ -31,13 +30,6 @@ KIND: Final = "feed"
 FEED_PAGES: Final = 8
 # The records that wait in memory for room in full queues, among all those of a partition.
 UNSENT_RECORDS: Final = 4096
-
-
-class StoredFeed(msgspec.Struct, array_like=True):
-    offset: int
-    behind: dict[int, int]  # by the id of a full queue: its own offset
-    # Each is an offset and an id: records below the one have reached destinations up to the other.
-    served: list[tuple[int, int]] = msgspec.field(default_factory=list)
 
 
 class Position:
