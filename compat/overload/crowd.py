@@ -109,7 +109,9 @@ class Crowd:
         return outcome
 
     async def persist(self, protocol, name):
-        while await self.attempt(protocol, name) in (BUSY, GAVE_UP):
+        """Kafka's way to turn a connection away is to close it."""
+        retried = (BUSY, GAVE_UP, CLOSED) if protocol == "kafka" else (BUSY, GAVE_UP)
+        while await self.attempt(protocol, name) in retried:
             await asyncio.sleep(RETRY_SECONDS)
 
     async def storm(self, names):

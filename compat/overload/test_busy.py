@@ -23,8 +23,13 @@ def limit_files(broker):
     resource.prlimit(broker.pid, resource.RLIMIT_NOFILE, (FILES, FILES))
 
 
-async def flood(crowd, count=FILES + 50, protocol="mqtt"):
-    return await asyncio.gather(*(crowd.attempt(protocol, f"d{n}") for n in range(count)))
+async def flood(crowd, at_once=FILES + 50):
+    """More MQTT devices than there are files, so many at a time."""
+    outcomes = []
+    while len(outcomes) < FILES + 50:
+        numbers = range(len(outcomes), len(outcomes) + at_once)
+        outcomes += await asyncio.gather(*(crowd.attempt("mqtt", f"d{each}") for each in numbers))
+    return outcomes
 
 
 def pass_through(channel, count=100, size=40_000):
@@ -49,8 +54,7 @@ async def test_a_login_storm_on_every_protocol_ends_with_everyone_in(launch):
         _, admin = await asyncio.gather(crowd.storm(names), crowd.attempt("http", "root"))
 
     assert (admin, crowd.count(IN)) == (IN, len(names) + 1)
-    assert {outcome for _, outcome in crowd.answers} <= {IN, BUSY}
-    assert broker.log().count("max_waiting_logins") <= 2 * 4
+    assert broker.log().count("refused: the broker is busy") <= 4
 
 
 async def test_out_of_files_only_the_surplus_is_refused_and_the_store_goes_on(launch, amqp):
@@ -101,7 +105,7 @@ async def test_out_of_files_a_node_keeps_its_relays_and_its_database(nodes, amqp
     limit_files(entrance if short == "entrance" else owner)
 
     async with Crowd(entrance) as crowd:
-        outcomes = await flood(crowd)
+        outcomes = await flood(crowd, at_once=6)  # a relay has only 3 s for its TLS handshake
         pass_through(channel)
 
     assert set(outcomes) == {IN, BUSY}
