@@ -10,6 +10,7 @@ from typing import Final
 import msgspec
 
 from broker import keys
+from broker.access.admission import Admission
 from broker.access.audit import audit
 from broker.access.logins import Logins
 from broker.access.user import User
@@ -73,7 +74,8 @@ class Node:
         self.pager = Pager(self.memory.cache_bytes, clock)
         self.resident_bytes: Callable[[], int] = resident_bytes
         self.started_at = clock.now()
-        self.sockets = 0
+        self.sockets = 0  # those that were admitted
+        self.admission = Admission(self)
         self.disk_low = False
         self.closing = False
         self.known: dict[str, StoredNamespace] = {}

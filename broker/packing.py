@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from broker import codecs
+from broker.dates import date_of
 from broker.envelope import Address, Envelope, Item, wrap
 from broker.message import PLAIN, USUAL, Handling, Terms
 from broker.store.changes import Entry
@@ -150,7 +151,7 @@ class Packer:
             terms = replace(terms, identifiers=())
         data = self._shared_rows(items, terms) if uniform else pack_rows(items, base)
         count = items[-1].offset + 1 - base
-        return Entry(base, count, codecs.PACKED, flags, arrival, arrival, producer, data)
+        return Entry(base, count, codecs.PACKED, flags, arrival, date_of(arrival), producer, data)
 
     def _shared_rows(self, items: list[Item], terms: Terms) -> bytes:
         key = (items[0].envelope, items[-1].envelope, terms)

@@ -171,7 +171,7 @@ def test_a_clock_that_was_wrong_from_the_start_is_followed_once_corrected(start)
 
 
 @pytest.mark.parametrize("start", ["directory"], indirect=True)
-def test_after_a_lasting_step_every_protocol_shows_the_new_dates(start):
+def test_after_a_lasting_step_every_protocol_shows_and_seeks_by_the_new_dates(start):
     broker = start()
     rest, place = broker.rest, TopicPartition("t", 0)
     topic = rest.put("/v1/topics/t", partitions=1)
@@ -191,4 +191,5 @@ def test_after_a_lasting_step_every_protocol_shows_the_new_dates(start):
     consumer = KafkaConsumer(bootstrap_servers=broker.kafka, auto_offset_reset="earliest")
     consumer.assign([place])
     assert [next(consumer).timestamp for _ in range(2)] == [old["arrived_at"], new["arrived_at"]]
+    assert consumer.offsets_for_times({place: old["arrived_at"] + MONTH_MS // 2})[place].offset == 1
     consumer.close()

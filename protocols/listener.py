@@ -40,7 +40,7 @@ class Slot:
         if self.served:
             self._node.sockets += change
         else:
-            self._node.logins.admission.refusing += change
+            self._node.admission.refusing += change
 
 
 @dataclass(frozen=True)
@@ -64,11 +64,11 @@ class Listener:
         if not peer[0]:  # as after a load balancer's check
             return Slot(node, peer, Unavailable("the client has hung up already"))
         if self.allows(peer[0]):
-            refusal = node.logins.admission.shortage()
+            refusal = node.admission.shortage()
         else:
             refusal = Denied("the listener does not allow its address", "limit", "allowed_cidrs")
         if refusal is not None:
-            node.logins.admission.log_refusal(self.protocol, f"{peer[0]}:{peer[1]}", refusal)
+            node.admission.log_refusal(self.protocol, f"{peer[0]}:{peer[1]}", refusal)
         return Slot(node, peer, refusal)
 
     def allows(self, host: str) -> bool:

@@ -5,6 +5,7 @@ import time
 from itertools import repeat
 
 from bench.depth import memory, postgres
+from bench.depth.logins import login_storm
 from bench.depth.queues import Queues
 from bench.depth.topics import BulkTopic
 from bench.depth.trial import Trial, require_count
@@ -207,6 +208,7 @@ TRIALS = {
         many_partitions,
         cleaning,
         compaction,
+        login_storm,
         *memory.TRIALS,
         *postgres.TRIALS,
     )

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Final
 import msgspec
 
 from broker.access import passwords
-from broker.access.admission import Admission
 from broker.access.audit import audit
 from broker.access.hashing import Attempt, HashQueue
 from broker.access.hashing import Origin as Origin
@@ -44,7 +43,6 @@ class Claims(msgspec.Struct):
 
 class Logins:
     def __init__(self, node: Node) -> None:
-        self.admission = Admission(node)
         self._node = node
         self._users = node.users
         self._minute = 0
@@ -178,7 +176,7 @@ class Logins:
             attempt.on_abandon()
         limit = self._node.settings.max_waiting_logins
         error = Busy("max_waiting_logins", f"{limit} passwords are waiting to be checked")
-        self.admission.log_refusal(attempt.origin.protocol, attempt.origin.host, error)
+        self._node.admission.log_refusal(attempt.origin.protocol, attempt.origin.host, error)
         attempt.answer(error)
 
     def _hash_next(self) -> None:

@@ -45,15 +45,15 @@ def test_sockets_that_are_being_refused_take_no_place_from_the_next_client():
     first.release()
     first.release()
 
-    assert (node.sockets, node.logins.admission.refusing) == (0, 1)
+    assert (node.sockets, node.admission.refusing) == (0, 1)
     assert admit(node).served
     refused.release()
-    assert (node.sockets, node.logins.admission.refusing) == (1, 0)
+    assert (node.sockets, node.admission.refusing) == (1, 0)
 
 
 def test_any_shortage_that_the_node_is_told_of_turns_newcomers_away_while_it_lasts():
     node, shortages = World().node, [None, Busy("ink", "it is out of ink")]
-    node.logins.admission.checks.append(shortages.pop)
+    node.admission.checks.append(shortages.pop)
 
     assert "out of ink" in str(admit(node).busy)
     assert admit(node).served

@@ -26,14 +26,14 @@ class Descriptors:
         self.opening = 0  # sockets that have been accepted, and have yet to reach a protocol
         self._node = node
         self._own = len(os.listdir("/dev/fd")) + listeners + RESERVED  # noqa: PTH208
-        node.logins.admission.checks.append(self.shortage)
+        node.admission.checks.append(self.shortage)
 
     def shortage(self) -> Busy | None:
         return self.exhausted() if self._for_clients() >= self._room() else None
 
     def may_accept(self) -> bool:
         """If not, newcomers wait in the kernel's backlog, where they cost no descriptor."""
-        passing = self.opening + self._node.logins.admission.refusing
+        passing = self.opening + self._node.admission.refusing
         return self._for_clients() + passing < self._room() + SPARE
 
     def exhausted(self) -> Busy:

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Final
 
 from broker.client import Client
+from broker.dates import date_of
 from protocols.http import figures
 from protocols.http.call import Call
 from protocols.http.operation import MONITORING, Routes
@@ -87,7 +88,7 @@ def _node(out: Exposition, call: Call) -> None:
         {
             "process_cpu_seconds_total": round(time.process_time(), 3),
             "process_resident_memory_bytes": call.node.resident_bytes(),
-            "process_start_time_seconds": node.started_at / 1000,
+            "process_start_time_seconds": date_of(node.started_at) / 1000,
             "triwire_ready": int(node.ready),
             "triwire_memory_alarm_bytes": figures.memory_threshold(call),
             "triwire_disk_used_bytes": usage.used,

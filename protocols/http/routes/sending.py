@@ -8,6 +8,7 @@ from typing import Annotated, Final
 from msgspec import Meta, Struct
 
 from broker.access.user import Right
+from broker.dates import date_of
 from broker.envelope import DURABLE, MESH, RETAINED, wrap
 from broker.errors import TooLarge, missing
 from broker.message import PLAIN, Message
@@ -96,7 +97,8 @@ async def send_to_topic(call: Call, topic: str, body: Batch) -> Produced:
     """
     client, messages = call.client, _checked(call, body.messages)
     target = client.space.topics.open(client, topic, Right.WRITE)
-    envelopes = [wrap(each, target.address, each.timestamp) for each in messages]
+    now = call.node.clock.now()
+    envelopes = [wrap(each, target.address, now) for each in messages]
     for index, envelope in enumerate(envelopes):
         with about(f"messages[{index}]"):
             target.check_writer(client, messages[index].key)
@@ -113,7 +115,7 @@ async def send_to_topic(call: Call, topic: str, body: Batch) -> Produced:
 
 
 def _checked(call: Call, sent: Sequence[Outgoing]) -> list[Message]:
-    now = call.node.clock.now()
+    now = date_of(call.node.clock.now())
     messages = [neutral(each, f"messages[{index}]", now) for index, each in enumerate(sent)]
     size, limit = sum(map(size_of, messages)), call.settings.http_max_message_bytes
     if size > limit:
@@ -155,7 +157,7 @@ async def _send(call: Call, ways: list[tuple[Route, int]], messages: list[Messag
         # Only a wide fan-out is spread over turns and commits.
         if space.journal.copies > copies + UNPACED_COPIES:
             await (call.durable() if space.journal.congested else call.pace())
-        envelope = wrap(message, way.address, message.timestamp, flags)
+        envelope = wrap(message, way.address, space.clock.now(), flags)
         outcomes.append(space.sessions.publish(way, envelope))
     refused = [index for index, outcome in enumerate(outcomes) if outcome & REFUSED]
     if refused:
