@@ -153,6 +153,12 @@ class Link(asyncio.Protocol):
         self.attempt = None
         self._set_timer(None)
 
+    def time_login(self, running: bool) -> None:
+        """Stop the time limit on logging in while the broker itself is not ready, or restart it."""
+        if self._transport is not None and not self.closing:
+            limit = self.node.settings.login_timeout_ms
+            self._set_timer(self.node.clock.after(limit, self._late) if running else None)
+
     def await_login(self, reason: str, unread: int) -> None:
         """Pause for `attempt`. If others are ahead of it, read on, to see the client leave."""
         self.pause(reason)
@@ -529,7 +535,7 @@ class Link(asyncio.Protocol):
         limit, attempt = self.node.settings.login_timeout_ms, self.attempt
         if attempt is not None and (attempt.pending or attempt.waited):
             self.attempt = attempt if attempt.pending else None
-            self._set_timer(self.node.clock.after(limit, self._late))
+            self.time_login(True)
         else:
             self.dismiss(LoginFailed(f"no login within {limit} ms (login_timeout_ms)"))
 

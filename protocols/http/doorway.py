@@ -84,6 +84,7 @@ class Doorway(asyncio.Protocol):
 
     def _begin(self, data: bytes) -> None:
         if self._slot.busy is None:
+            self._deadline.cancel()  # the first request waits for aiohttp to be loaded
             self._hold(data)
             self._adapter.site().add_done_callback(self._hand_over)
         elif not self._refused:
@@ -104,6 +105,7 @@ class Doorway(asyncio.Protocol):
     def _hand_over(self, site: asyncio.Task[Site]) -> None:
         if site.cancelled() or self.transport.is_closing():
             return
+        self._deadline = self._node.clock.after(self._slot.timeout_ms, self.transport.abort)
         self._handler = site.result().handler()
         self._handler.connection_made(self.transport)
         self._release()

@@ -89,6 +89,7 @@ class Connection:
     def receive(self, data: bytes) -> int:
         if not self._handlers and not self._slicing:
             self.link.unanswered = True  # for all we know
+            self.link.time_login(False)
             self._in_slices(loading(), self._loaded)
         at = 0
         try:
@@ -229,6 +230,7 @@ class Connection:
     def _loaded(self, _: None) -> None:
         self._handlers = handlers()
         self.link.unanswered = False
+        self.link.time_login(True)
 
     def _decoded(self, call: Call[Any], request: Struct) -> None:
         call.request = request

@@ -1,5 +1,6 @@
 """Logins that wait for the slow hash, on each protocol, with a hash that ends when told to."""
 
+import asyncio
 import struct
 
 import pytest
@@ -10,6 +11,9 @@ from protocols.amqp.adapter import AmqpAdapter
 from protocols.amqp.codec import frames
 from protocols.amqp.codec import methods as m
 from protocols.amqp.settings import AmqpSettings
+from protocols.http.adapter import HttpAdapter
+from protocols.http.settings import HttpSettings
+from protocols.kafka import connection as kafka
 from protocols.kafka.adapter import KafkaAdapter
 from protocols.kafka.codec import encode
 from protocols.kafka.schemas.login import SaslAuthenticateRequest, SaslHandshakeRequest
@@ -102,6 +106,37 @@ def test_the_wait_for_the_hash_does_not_count_as_time_to_log_in(protocol):
     storm.clock.advance(storm.settings.login_timeout_ms - 1)
 
     assert (code_in(protocol, pipe), pipe.closed) == (0, False)
+
+
+def test_nor_does_the_time_that_the_first_kafka_client_waits_for_the_handlers(monkeypatch):
+    storm = Storm()
+
+    def slowly():
+        storm.clock.time += 2 * storm.settings.login_timeout_ms
+        storm.clock.advance(0)
+        yield
+
+    monkeypatch.setattr(kafka, "loaded", lambda: False)
+    monkeypatch.setattr(kafka, "loading", slowly)
+    storm.adapter = storm.adapters["kafka"]
+    pipe = storm.open_socket()
+    pipe.sendall(kafka_request(17, SaslHandshakeRequest(mechanism="PLAIN")))
+
+    assert (code_in("kafka", pipe), bool(pipe.unread), pipe.closed) == (0, True, False)
+    storm.clock.advance(3 * storm.settings.login_timeout_ms)
+    assert pipe.closed
+
+
+async def test_nor_does_the_time_that_the_first_request_waits_for_the_http_server():
+    rig = Rig()
+    rig.adapter, loading = HttpAdapter(rig.node, HttpSettings()), asyncio.Future()
+    rig.adapter.site = lambda: loading
+    pipe = rig.open_socket()
+
+    pipe.sendall(b"GET /v1/whoami HTTP/1.1\r\n")
+    rig.clock.advance(2 * rig.settings.login_timeout_ms)
+
+    assert not pipe.closed
 
 
 def test_a_client_that_waited_must_still_finish_logging_in():
