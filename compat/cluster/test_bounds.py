@@ -4,6 +4,7 @@ import random
 from contextlib import closing
 
 import pytest
+from kafka import KafkaProducer
 
 from broker.store.changes import Append, DeleteLog, Drop, Erase, Put, Replace, Trim
 from broker.store.interface import Seek, Span, StoreError
@@ -15,6 +16,7 @@ from broker.store.postgres.store import PostgresStore
 from broker.store.transfer import Transfer
 from compat.cluster.postgres import query
 from compat.cluster.wire import Wire
+from compat.mesh.clients import PATIENCE, Amqp, Kafka
 from compat.waiting import eventually
 from tests.store import test_contract
 from tests.store.driver import EVERY_KEY, entry
@@ -123,6 +125,20 @@ def test_a_body_that_was_freed_is_stored_again_when_it_comes_back(subject, shard
     shard.commit(Append(1, entry(1, body)), Append(2, entry(1, body)))
 
     assert (subject.restart().read(1)[0].data, body_bytes(url)) == (body, 300)
+
+
+def test_a_large_record_for_many_queues_is_delivered_and_stored_once(nodes, url):
+    node, body = nodes.add(), random.Random(0).randbytes(9_000_000)
+    with Kafka(node) as kafka, Amqp(node) as amqp:
+        kafka.create("big")
+        queues = [amqp.bind("amq.topic", "big") for _ in range(120)]
+        producer = kafka.connect(KafkaProducer, max_request_size=2 * len(body))
+
+        producer.send("big", body).get(PATIENCE)
+
+        for queue in queues[0], queues[-1]:
+            assert next(amqp.read(queue)).body == body
+    assert len(body) < body_bytes(url) < 2 * len(body) + MB  # in the topic, and for the queues
 
 
 def test_a_migration_stores_once_what_the_directory_had_shared(url, tmp_path):

@@ -1,5 +1,6 @@
 """What a node does while PostgreSQL waits for a synchronous standby that is not there."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pika
@@ -68,6 +69,19 @@ def test_neither_a_commit_nor_a_reload_succeeds_if_its_wait_is_ended(
 
     assert [type(each) for each in answers] == [StoreError, StoreError]
     assert how == "pg_terminate_backend" or "may not be replicated" in str(answers[0])
+
+
+def test_a_publish_whose_wait_is_cancelled_is_not_confirmed(nodes, postgres, url):
+    channel = connect(nodes.add("--lease-ms=20s")).channel()
+    channel.confirm_delivery()
+    channel.queue_declare("q", durable=True)
+    durable = pika.BasicProperties(delivery_mode=2)
+
+    with ThreadPoolExecutor(1) as pool, standby_missing(postgres, url):
+        publish = pool.submit(channel.basic_publish, "", "q", b"m", durable)
+        interrupt(url, "%commit%")
+        with pytest.raises(pika.exceptions.ConnectionClosedByBroker, match="may not be replicated"):
+            publish.result(30)
 
 
 def test_another_nodes_unreplicated_change_to_the_catalogue_is_not_loaded(
