@@ -85,6 +85,17 @@ class Postgres:
         query(self.url, "SELECT pg_reload_conf()")
         eventually(lambda: query(self.url, "SHOW synchronous_standby_names")[0][0] == names)
 
+    def serve_tls(self, certificate):
+        """From now on, offer this trustme certificate."""
+        for name in "server.crt", "server.key":
+            certificate.private_key_and_cert_chain_pem.write_to_path(self._data / name)
+            (self._data / name).chmod(0o600)
+            if AS_USER:
+                shutil.chown(self._data / name, "nobody")
+        query(self.url, "ALTER SYSTEM SET ssl = on")
+        query(self.url, "SELECT pg_reload_conf()")
+        eventually(lambda: query(self.url, "SHOW ssl")[0][0] == "on")
+
     def url_of(self, database, *ports):
         hosts = ",".join(f"{HOST}:{port}" for port in ports or [self.port])
         return f"postgresql://triwire@{hosts}/{database}"

@@ -4,10 +4,11 @@ import socket
 from contextlib import closing
 
 import pytest
+import trustme
 
 from broker.store.changes import Put
 from broker.store.interface import StoreError
-from compat.cluster.postgres import query
+from compat.cluster.postgres import Postgres, query
 from compat.cluster.wire import Wire
 from tests.store.driver import EVERY_KEY
 
@@ -56,6 +57,23 @@ def test_the_parameters_that_hosted_services_hand_out_work(start, url):
 def test_a_parameter_that_cannot_be_met_is_named(start, url, parameters, complaint):
     with pytest.raises(StoreError, match=complaint):
         start(url=f"{url}?{parameters}")
+
+
+def test_tls_is_verified_against_the_systems_authorities(start, tmp_path, monkeypatch):
+    trusted, stranger = trustme.CA(), trustme.CA()
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "system.pem"))
+    with Postgres() as postgres:
+        postgres.serve_tls(trusted.issue_cert("127.0.0.1"))
+        url = f"{postgres.url}?sslrootcert=system&keepalives_idle=30"
+        stranger.cert_pem.write_to_path(tmp_path / "system.pem")
+        with pytest.raises(StoreError, match="certificate verify failed"):
+            start(url=url)
+
+        trusted.cert_pem.write_to_path(tmp_path / "system.pem")
+        subject = start(url=url)
+
+        assert works(subject) and subject.store.own_address() == "127.0.0.1"
+        subject.store.close()
 
 
 def test_a_role_needs_only_a_schema_of_its_own(start, url, database):

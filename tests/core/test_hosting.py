@@ -239,6 +239,22 @@ def test_a_load_is_given_up_when_another_node_takes_the_shard(world, openings, s
     assert (node.namespaces, world.store.commits.count, node.ready) == ({}, commits, True)
 
 
+def test_a_read_that_fails_during_a_load_makes_it_start_again(world, openings, slow_loads):
+    for number in range(20):
+        world.topic(f"t{number}")
+        world.queue(f"q{number}")
+    node = taking_over(world)
+    world.store.reads.fail()
+    openings.pop()()
+    world.clock.advance(WATCH_MS)
+    assert not node.ready
+
+    openings.pop()()
+    world.clock.run()
+
+    assert node.ready and len(node.namespaces["/"].queues.by_name) == 20
+
+
 def test_an_opening_that_fails_is_tried_again_after_a_rest(world, openings):
     node = taking_over(world)
     openings.pop()(StoreError("away"))
