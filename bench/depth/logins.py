@@ -8,7 +8,7 @@ import time
 from bench.depth.trial import Step, Trial, require_count
 from bench.load import PATIENCE
 from compat.launched import Launched
-from compat.overload.crowd import BUSY, GAVE_UP, IN, Crowd, enrol
+from compat.overload.crowd import IN, Crowd, enrol
 
 DEVICE_PATIENCE_SECONDS = 10
 LONGEST_ADMIN_LOGIN_SECONDS = 2
@@ -41,9 +41,12 @@ async def _storm(broker: Launched, names: list[str], step: Step) -> None:
         began = time.monotonic()
         await admin.attempt("http", "root")
         admin_seconds = time.monotonic() - began
-        await storm
-    retries = f"{devices.count(GAVE_UP)} gave up waiting and {devices.count(BUSY)} were told busy"
-    print(f"  {retries}; the admin took {admin_seconds:.2f} s", file=sys.stderr)
+        try:
+            await storm
+        finally:
+            for (protocol, outcome), count in sorted(devices.answers.items(), key=str):
+                print(f"  {protocol} {outcome}: {count:,}", file=sys.stderr)
+    print(f"  the admin got in after {admin_seconds:.2f} s", file=sys.stderr)
     require_count("devices in", devices.count(IN), len(names))
     require_count("admins in", admin.count(IN), 1)
     step.expect(admin_seconds < LONGEST_ADMIN_LOGIN_SECONDS, "admin's login")

@@ -56,8 +56,9 @@ async def _amqp(reader, writer, name):
         size = int.from_bytes((await reader.readexactly(frames.HEAD_SIZE))[3:])
         method = decode_method((await reader.readexactly(size + 1))[:-1])
         if isinstance(method, m.ConnectionClose):
-            busy = method.reply_code == 320 and "busy" in method.reply_text
-            return BUSY if busy else method.reply_text
+            if method.reply_code != 320:
+                return method.reply_text
+            return BUSY if "busy" in method.reply_text else CLOSED
     return IN
 
 
@@ -109,9 +110,8 @@ class Crowd:
         return outcome
 
     async def persist(self, protocol, name):
-        """Kafka's way to turn a connection away is to close it."""
-        retried = (BUSY, GAVE_UP, CLOSED) if protocol == "kafka" else (BUSY, GAVE_UP)
-        while await self.attempt(protocol, name) in retried:
+        """A close is Kafka's "busy", and what any client gets that is too slow to log in."""
+        while await self.attempt(protocol, name) in (BUSY, GAVE_UP, CLOSED):
             await asyncio.sleep(RETRY_SECONDS)
 
     async def storm(self, names):
