@@ -27,6 +27,8 @@ UNHURRIED_MS: Final = 5
 # Otherwise one message would fill it, and every message would cost each destination an entry.
 DESTINATION_BYTES: Final = 8 * 1024
 FAN_OUT_BYTES: Final = 80 * 1024 * 1024
+# The readers of more logs than this cannot all be served in the turn in which a commit ends.
+WIDE_LOGS: Final = 1024
 # Reads of logs that are under way at once. Each may bring a message of megabytes.
 READS: Final = 8
 
@@ -78,6 +80,7 @@ class Journal:
         self.durable = 0  # the last commit known to be on disk
         self.size = 0  # roughly, the bytes in the open commit
         self.unpaced = 0  # of those, the broker's own work, which has no publisher to hold back
+        self.wide = False  # the last commit to be sealed wrote to very many logs
         self.closed = False
         self.packer = Packer()
         self.copies = 0  # that publishers' messages have made, ever
@@ -104,8 +107,8 @@ class Journal:
 
     @property
     def flooded(self) -> bool:
-        """Whether the broker's own work should wait. It may always keep up with the publishers."""
-        return self.unpaced > self._limit + 2 * self.paced
+        """Whether the broker's own work should wait. It may keep up with the publishers."""
+        return self.unpaced > self._limit + 2 * min(self.paced, 2 * CONGESTED_BYTES)
 
     @property
     def idle(self) -> bool:
@@ -230,6 +233,7 @@ class Journal:
             self._fail(StoreError("an internal error left a commit incomplete"))
             return
         changes, self._changes = self._changes, []
+        self.wide = len(self._reveals) > WIDE_LOGS
         self._sealed_waiters = self._reveals + self._open_waiters
         self._reveals, self._open_waiters = [], []
         self._sealed += 1

@@ -5,7 +5,7 @@ The budget is divided so that no one use can take it all:
     an eighth    large messages that are being received, until they are on disk
     an eighth    the bodies of unsettled messages; more are left in the store
     a quarter    large output that sockets have yet to take
-    a half       the places of unsettled messages
+    a quarter    the places of unsettled messages
 
 Publishers also wait while the process is over the whole budget, provided that messages take enough
 of it for waiting to help. So memory that Python has freed but not given back stops nobody for good.
@@ -28,6 +28,11 @@ Action = Callable[[], None]
 
 # What a message in memory costs beyond its data.
 PLACE_BYTES: Final = 300
+# And while its body is there too, what that costs beyond its data.
+ENVELOPE_BYTES: Final = 150
+# Once places have taken their share, this is every consumer's prefetch at most. It falls to a
+# quarter each time that they take their share over again.
+SCARCE_PREFETCH: Final = 100
 # Receiving more than this at once does not make the disk faster. Each byte is copied a few times.
 INTAKE_BYTES: Final = 48 * MB
 # Unsettled bodies may take this many times `cache_bytes`.
@@ -60,6 +65,7 @@ class MemoryBudget:
         # Called while others wait for memory: each frees what a stalled client of its own holds.
         self.evictors: dict[Action, None] = {}
         self.unsettled_limit = min(UNSETTLED_CACHES * cache_bytes, limit // 8)
+        self._most_places = limit // 4 // PLACE_BYTES + 1
         self._clock = clock
         self._resident = 0
         self._stored = 0
@@ -86,11 +92,11 @@ class MemoryBudget:
 
     @property
     def unsettled_full(self) -> bool:
-        return self.unsettled.size > self.unsettled_limit
+        return self.unsettled.size + self.unsettled.count * ENVELOPE_BYTES > self.unsettled_limit
 
     @property
     def places_full(self) -> bool:
-        return self.unsettled.count * PLACE_BYTES > self.limit // 2
+        return self.unsettled.count > self._most_places
 
     @property
     def output_full(self) -> bool:
@@ -105,6 +111,12 @@ class MemoryBudget:
     def intake_crowds(self) -> bool:
         """Whether anyone waits who would not if the large messages under way had come."""
         return bool(self._reservations) or self.intake > self.limit // 4
+
+    def hoarded(self, held: int) -> bool:
+        """Whether memory is too short to give more to a consumer that holds so many messages."""
+        if not held or not self.places_full:
+            return False
+        return held >= SCARCE_PREFETCH >> 2 * min(4, self.unsettled.count // self._most_places - 1)
 
     def shared(self, envelope: Envelope) -> Envelope:
         """For a message just read from the store: the same one in memory, if it is there."""

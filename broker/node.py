@@ -71,7 +71,7 @@ class Node:
         limit = settings.max_memory_bytes or allowed_bytes() // 2
         self.memory = MemoryBudget(limit, settings.cache_bytes, clock)
         self.cache = Cache(self.memory.cache_bytes)
-        self.pager = Pager(self.memory.cache_bytes, clock)
+        self.pager = Pager(self.memory, clock)
         self.resident_bytes: Callable[[], int] = resident_bytes
         self.started_at = clock.now()
         self.sockets = 0  # those that were admitted

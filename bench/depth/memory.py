@@ -13,7 +13,7 @@ from bench.depth.topics import BulkTopic
 from bench.depth.trial import Trial, require_count
 from bench.load import PATIENCE, LoadError
 from bench.raw.amqp import BODY_FRAME, FRAME, HEADER_FRAME, frame, method, shortstr
-from bench.raw.mqtt import MqttClient, mqtt_str, packet
+from bench.raw.mqtt import U16, MqttClient, mqtt_str, packet
 from bench.rest import rest
 from bench.tables import MB
 from compat.waiting import eventually
@@ -66,6 +66,21 @@ def offline_sessions(trial: Trial) -> None:
         trial.step("all resume at once", count * len(names)),
         Fleet(trial.broker.mqtt_port, names, 100, stored=True) as fleet,
     ):
+        fleet.receive(count)
+
+
+def wide_publish(trial: Trial) -> None:
+    """200 MQTT messages, sent without waiting, for 10,000 offline sessions."""
+    trial.cap(500 * MB)
+    names, count = _names(trial, 10_000), 200
+    _leave_sessions(trial, names, "f")
+    head, port = mqtt_str("f"), trial.broker.mqtt_port
+    packets = [packet(0x32, head + U16.pack(n + 1) + numbered(n, 100)) for n in range(count)]
+    answers = [b"\x40\x02" + U16.pack(n + 1) for n in range(count)]
+    with closing(MqttClient(port, 0, "", 0)) as client, trial.step("publish", count * len(names)):
+        client.call(b"".join(packets), b"".join(answers))
+    trial.restart(kill=True)
+    with trial.step("resume", count * len(names)), Fleet(port, names, 100, stored=True) as fleet:
         fleet.receive(count)
 
 
@@ -187,4 +202,4 @@ def large_publishers(trial: Trial) -> None:
         rest(trial.broker, "POST /v1/queues/large/purge")
 
 
-TRIALS = (offline_sessions, large_fan_out, unacknowledged, large_publishers)
+TRIALS = (offline_sessions, wide_publish, large_fan_out, unacknowledged, large_publishers)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Final
 
 from broker.delivery.returns import give_back
 from broker.errors import BrokerError, Unavailable
+from broker.memory import MemoryBudget
 
 if TYPE_CHECKING:
     from broker.client import Client
@@ -18,8 +19,6 @@ if TYPE_CHECKING:
 log = logging.getLogger("triwire.delivery")
 
 UNLIMITED: Final = 1 << 60
-# While unsettled messages fill their share of memory, this is every consumer's prefetch at most.
-SCARCE_PREFETCH: Final = 100
 
 
 class Acks(Enum):
@@ -108,6 +107,7 @@ class Consumer:
         self.source: Source | None = None  # while attached
         self.leases: dict[Lease, None] = {}
         self.delivered = 0
+        self._memory: MemoryBudget = client.space.memory
 
     def room(self) -> int:
         """How many more deliveries it would accept now."""
@@ -130,9 +130,7 @@ class Consumer:
 
     def hoards(self, held: int) -> bool:
         """Whether memory is too short for it to be given more, with so many held already."""
-        if held < SCARCE_PREFETCH or self.acks is Acks.NONE:
-            return False
-        return self.client.space.memory.places_full
+        return self._memory.hoarded(held) and self.acks is not Acks.NONE
 
     def wake(self) -> None:
         if self.source is not None:
@@ -180,6 +178,8 @@ class Consumer:
 
     def let_go(self, lease: Lease) -> None:
         del self.leases[lease]
+        if not self.leases:
+            self.leases.clear()  # an emptied table keeps its size otherwise
         window = self.window
         if window is not None:
             window.used -= 1

@@ -43,9 +43,11 @@ class Cursor:
         self.loaded = 0
         self.seen = 0  # consumers have had their chance at everything below this
         self.reading = False
+        self.first_page = False  # it has read nothing since its source gained a first consumer
         self.resting = False  # it has seen its head and let it go, so it knows when that expires
         self.expiry = 0  # of that head, if it has one
         self._pager = source.space.pager
+        self._paged = False  # `ahead` has held a page
         self._wanted = 0  # the offset that is being read
         self._recovered: list[Lease] = []  # those whose bodies the last page brought back
         self._moves = 0  # a page asked for before the cursor was moved is of no use
@@ -144,6 +146,8 @@ class Cursor:
         self.ahead.popleft()
         self._uncount(lease)
         self.ledger.next = lease.offset + 1 if self.ahead else self.loaded
+        if self._paged and not self.ahead:
+            self.ahead, self._paged = deque(), False  # an emptied one keeps 8 KB of blocks
         self.passed(lease)
 
     def passed(self, lease: Lease) -> None:
@@ -175,6 +179,8 @@ class Cursor:
                 self._uncount(lease)
                 self.loaded = lease.offset
                 self.unloaded(lease)
+            if self._paged:
+                self.ahead = deque(self.ahead)
         if head is not None and self.head_unread():
             self.resting, self.expiry = True, expiry
 
@@ -236,7 +242,7 @@ class Cursor:
     def _fetched(self, moves: int, offset: int, entries: list[Entry], end: int) -> None:
         if moves != self._moves:
             return
-        self.reading = False
+        self.reading = self.first_page = False
         self._pager.absorbed(self)
         try:
             self._absorb(offset, entries, end)
@@ -260,6 +266,7 @@ class Cursor:
                 elif follows and self.loaded <= item.offset < limit:
                     self.accept(item)
         if follows:
+            self._paged = True
             self.loaded = max(self.loaded, min(end, limit))
             if not self.ahead:
                 self.ledger.next = self.loaded

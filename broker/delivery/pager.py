@@ -2,6 +2,8 @@
 
 Ten thousand consumers may come back at once, each to a backlog of its own. Their cursors read in
 turn, and one that has not used its page by the time that others need the room gives most of it up.
+While many messages are unacknowledged, new consumers get their first pages slowly, so that those
+who have begun can finish.
 """
 
 from __future__ import annotations
@@ -12,6 +14,7 @@ from typing import TYPE_CHECKING, Final
 from broker.alarm import Alarm
 from broker.clock import Clock
 from broker.journal import READS
+from broker.memory import MemoryBudget
 from broker.setting import MB
 
 if TYPE_CHECKING:
@@ -20,13 +23,20 @@ if TYPE_CHECKING:
 # A cursor may keep its page for this long, however many others wait.
 KEEP_MS: Final = 100
 LEAST_BYTES: Final = 4 * MB
+# With this many messages unsettled on the node, only so many first pages are read in `KEEP_MS`.
+BUSY_PLACES: Final = 128 * 1024
+FIRST_PAGES: Final = 2
 
 
 class Pager:
-    def __init__(self, limit: int, clock: Clock) -> None:
-        self._limit = max(limit, LEAST_BYTES)
+    def __init__(self, memory: MemoryBudget, clock: Clock) -> None:
+        self._memory = memory
+        self._limit = max(memory.cache_bytes, LEAST_BYTES)
         self._clock = clock
         self._waiting: OrderedDict[Cursor, None] = OrderedDict()
+        self._newcomers: OrderedDict[Cursor, None] = OrderedDict()  # passed over in `_waiting`
+        self._first_pages = 0  # that may yet be read before `_period_end`
+        self._period_end = 0
         self._reading: set[Cursor] = set()
         self._pages: OrderedDict[Cursor, tuple[int, int]] = OrderedDict()  # when read, and size
         self._size = 0
@@ -59,13 +69,32 @@ class Pager:
         """A cursor has moved or closed, so it needs no page and holds none."""
         self._drop(cursor)
         self._waiting.pop(cursor, None)
+        self._newcomers.pop(cursor, None)
         if cursor in self._reading:
             self._reading.remove(cursor)
             self._clock.soon(self._admit)
 
     def _admit(self) -> None:
-        while self._waiting and len(self._reading) < READS and self._make_room():
-            self._start(self._waiting.popitem(last=False)[0])
+        while (self._waiting or self._newcomers) and len(self._reading) < READS:
+            if not self._make_room():
+                return
+            if self._newcomers and self._admits_newcomer():
+                self._start(self._newcomers.popitem(last=False)[0])
+            elif not self._waiting:
+                return
+            elif (cursor := self._waiting.popitem(last=False)[0]).first_page:
+                self._newcomers[cursor] = None
+            else:
+                self._start(cursor)
+
+    def _admits_newcomer(self) -> bool:
+        if self._memory.unsettled.count < BUSY_PLACES:
+            return True
+        if (now := self._clock.now()) >= self._period_end:
+            self._first_pages, self._period_end = FIRST_PAGES, now + KEEP_MS
+        self._alarm.by(self._period_end)
+        self._first_pages -= 1
+        return self._first_pages >= 0
 
     def _start(self, cursor: Cursor) -> None:
         self._reading.add(cursor)

@@ -105,7 +105,7 @@ class Source(Destination):
             raise Occupied(text, self.kind, self.name)
         if not self.consumers:  # what came before it, even if not yet on disk, found no one
             for cursor in self.cursors:
-                cursor.seen = cursor.log.end
+                cursor.seen, cursor.first_page = cursor.log.end, True
         if self.exclusive:  # it stands by behind the active one and those of no lower priority
             place = len(self.consumers)
             while place > 1 and self.consumers[place - 1].priority < consumer.priority:

@@ -31,7 +31,7 @@ class Backlog(Cursor):
         self.loaded = log.end
         self.ledger.next = log.end
         self.ledger.on_settled = self._give_up
-        log.on_visible = source.dispatch
+        log.on_visible = self._revealed
 
     def load(self) -> bool:
         found = super().load()
@@ -120,6 +120,12 @@ class Backlog(Cursor):
     def purge(self) -> None:
         self._forget_fresh()
         self.move(self.log.end)
+
+    def _revealed(self) -> None:
+        if self.log.journal.wide:
+            self.source.wake()
+        else:
+            self.source.dispatch()
 
     def _note_expiry(self, envelope: Envelope) -> None:
         ledger = self.ledger

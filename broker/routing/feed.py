@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 KIND: Final = "feed"
 # So many of a namespace's positions may each have a page in memory, besides those of full queues.
-FEED_PAGES: Final = 8
+FEED_PAGES: Final = 4
 # The records that wait in memory for room in full queues, among all those of a partition.
 UNSENT_RECORDS: Final = 4096
 

@@ -153,6 +153,8 @@ class Outbound:
 
     def _land(self, id: int, lease: Lease, verdict: Verdict) -> None:
         del self.flights[id]
+        if not self.flights:
+            self.flights.clear()  # an emptied table keeps its size otherwise
         self._bytes -= lease.size
         if verdict is Verdict.ACCEPT or _is_private(lease):
             lease.ack()

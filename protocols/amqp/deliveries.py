@@ -78,6 +78,8 @@ class Deliveries:
 
     def _settle_one(self, tag: int, verdict: Verdict) -> None:
         lease = self._leases.pop(tag, None)
+        if not self._leases:
+            self._leases.clear()  # an emptied table keeps its size otherwise
         if lease is not None:
             transaction = self._channel.transaction
             if transaction is None:

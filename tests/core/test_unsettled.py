@@ -104,7 +104,7 @@ def test_a_deleted_queue_gives_its_share_back(world):
 
 
 def test_a_consumer_that_never_acknowledges_is_stopped_at_its_share_and_others_go_on():
-    world = Logs(max_memory_bytes=2000 * PLACE_BYTES)
+    world = Logs(max_memory_bytes=4000 * PLACE_BYTES)
     world.node.resident_bytes = lambda: 0
     world.queue()
     world.publish(*map(str, range(1500)))
@@ -112,7 +112,7 @@ def test_a_consumer_that_never_acknowledges_is_stopped_at_its_share_and_others_g
     hoarder = world.consume()
     world.clock.advance(250)
 
-    assert len(hoarder) == 1001
+    assert len(hoarder) == 1002
     assert "unacknowledged" in world.node.memory.alarm
     assert len(world.consume(prefetch=10)) == 10
     for lease in list(hoarder):
