@@ -20,6 +20,7 @@ from protocols.kafka.schemas.login import API_VERSIONS
 CLOSED = "the connection closed"
 PATIENCE = 30  # seconds for Apache Kafka to catch up with what it has acknowledged
 ID_FIELDS = {"topic_id", "member_id", "leader", "producer_id", "v3_and_below_producer_id"}
+MARKER = "marker"  # a group whose config shows how far Apache Kafka has got
 NO_IDS = (NO_UUID, "", None, -1)
 
 _markers = itertools.count(16_000)
@@ -50,7 +51,7 @@ class Brokers:
 
     def _await_marker(self, value):
         wire, name = self.control.wires[1], "share.record.lock.duration.ms"
-        group = {"resource_type": configs.ResourceType.GROUP, "resource_name": "marker"}
+        group = {"resource_type": configs.ResourceType.GROUP, "resource_name": MARKER}
         change = configs.ConfigChange(name=name, config_operation=0, value=value)
         changed = [configs.ChangedConfigs(configs=[change], **group)]
         request = configs.IncrementalAlterConfigsRequest(resources=changed)

@@ -17,7 +17,7 @@ OWN_VALUES = {
     "heartbeat_interval_ms",
     "port",
 }
-# Configs that only one of the brokers has, or whose defaults differ.
+# Configs that only one of the brokers has, or whose defaults differ in value or source.
 OWN_CONFIGS = (
     "consumer.heartbeat.interval.ms",
     "fifo",
@@ -33,6 +33,7 @@ OWN_CONFIGS = (
     "subscriptions",
 )
 SHARE_RESPONSES = (share.ShareFetchResponse, share.ShareAcknowledgeResponse)
+ASSIGNED = ("NamedPartitions.partitions", "TopicPartitions.partitions")
 SET_BY_A_CLIENT = (Origin.TOPIC, Origin.GROUP)
 # Lists that Apache Kafka gives in the order of a hash table, and the field to sort each by.
 UNORDERED = {
@@ -54,8 +55,6 @@ UNORDERED = {
     "OffsetCommitResponse.topics": "name",
     "TopicMetadata.partitions": "partition_index",
     "TopicOutcome.partitions": "partition_index",
-    "TopicPartitions.partitions": "real",
-    "NamedPartitions.partitions": "real",
 }
 
 
@@ -70,7 +69,7 @@ def comparable(table, field, translated=lambda it: it):
         return _delivery_counts(table)
     if isinstance(table, SHARE_RESPONSES) and field == "responses":
         return [it for it in value if any(map(_has_news, it.partitions))]
-    if field == "subscribed_topic_names":
+    if field == "subscribed_topic_names" or place in ASSIGNED:
         return sorted(value)
     if field == "configs":
         value = [it for it in value or () if _is_common(it)]

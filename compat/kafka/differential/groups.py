@@ -201,8 +201,9 @@ class ClassicGroup(GroupConversation):
 
     def leave(self):
         member = self.member()
-        if member.id and member.generation < 0:
-            return  # Apache Kafka would rebalance for one that has only been given an id
+        invited = [it for it in self.members if it.id and it.generation < 0]
+        if member in invited or (invited and self.rebalancing):
+            return  # Apache Kafka rebalances for, or waits for, one that has only been given an id
         member_id, _, instance = self.claim(member)
         leaver = groups.MemberIdentity(member_id=member_id, group_instance_id=instance)
         request = groups.LeaveGroupRequest(
@@ -261,7 +262,7 @@ class ConsumerGroup(GroupConversation):
             "rebalance_timeout_ms": LONG_MS,
             "subscribed_topic_names": self.subscription(),
         }
-        epoch = self.mostly(epoch, epoch + 1, max(1, epoch - 1), -3)
+        epoch = self.mostly(epoch, epoch + 1, epoch + 100, -3)
         usual = self.pick({}, held, held, held | everything)
         self.beat(
             member, member_epoch=epoch, **usual if epoch == member.generation else held | everything
