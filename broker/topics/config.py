@@ -56,7 +56,8 @@ class Option(NamedTuple):
         if self.kind is Kind.STRING:
             return self._chosen(text, self.choices)
         if self.kind is Kind.LIST:
-            return ",".join(self._chosen(item, self.choices) for item in split_list(text))
+            items = dict.fromkeys(split_list(text))  # each once, as in Kafka
+            return ",".join(self._chosen(item, self.choices) for item in items)
         return self._number(text)
 
     def _chosen(self, text: str, choices: tuple[str, ...]) -> str:

@@ -148,7 +148,7 @@ class Admin(Conversation):
 
     def grow(self):
         def growth():
-            placed = self.mostly(None, [], [[1]], [[1], [1]], [[]])
+            placed = self.mostly(None, [[1, 1]], [[1]], [[1], [1]], [[]])
             return topics.Growth(
                 name=self.topic(),
                 count=self.pick(-1, 0, 2, 3, 4),

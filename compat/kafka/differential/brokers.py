@@ -84,7 +84,9 @@ class Brokers:
                 yield from self.mismatches(*pair, path, field)
         else:
             if field in ID_FIELDS and ours not in NO_IDS and theirs not in NO_IDS:
-                ours = self.their_ids.setdefault(ours, theirs)
+                if theirs not in self.their_ids.values():  # or Apache Kafka shows an old member
+                    self.their_ids.setdefault(ours, theirs)
+                ours = self.their_ids.get(ours, ours)
             if ours != theirs:
                 yield f"{path}: {_quoted(ours, theirs)}"
 
