@@ -256,7 +256,7 @@ class Cursor:
         limit = self.limit()
         follows = start <= self.loaded < end
         for lease in self._recovered:
-            if lease.stage is Stage.WAITING or lease.offset >= end:
+            if not lease.held and not (lease.offset < end and self._is_next(lease)):
                 self.source.page_out(lease)
         self._recovered = []
         for entry in entries:
@@ -272,6 +272,12 @@ class Cursor:
                 self.ledger.next = self.loaded
                 self.ledger.touch()
         self._forget_unread(start, max(end, start + 1))
+
+    def _is_next(self, lease: Lease) -> bool:
+        """Whether a body would be asked for again at once, if it left memory."""
+        if lease.stage is Stage.READY and lease.consumer is not None:
+            return True
+        return any(heap and heap[0][1] is lease for heap in (self.returned, self.dying))
 
     def _recover(self, item: Item) -> None:
         lease = self.ledger.get(item.offset)

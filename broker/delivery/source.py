@@ -140,6 +140,8 @@ class Source(Destination):
         """Whether there are messages that `take` cannot give yet, as until the store answers."""
         if self._output_bound and self.memory.output_full:
             return True
+        if self.promised and any(cursor.reading for cursor in self.cursors):
+            return True
         return bool(self.returning) or any(cursor.stalled() for cursor in self.cursors)
 
     def take(self, consumer: Consumer, count: int, cursor: Cursor | None = None) -> list[Lease]:

@@ -89,5 +89,6 @@ class Browse:
     def _see(self, backlog: Backlog, item: Item, lease: Lease | None) -> None:
         if not self._full() and item.envelope is not UNREAD:
             stage, deliveries = (lease.stage, lease.deliveries) if lease else (Stage.READY, 0)
-            self._found.append(Sighting(item, backlog.index, stage, deliveries))
+            seen = Item(item.offset, item.envelope, item.terms)  # a lease may let go of its body
+            self._found.append(Sighting(seen, backlog.index, stage, deliveries))
             self._room -= item.envelope.size
