@@ -22,6 +22,8 @@ def main() -> int:
     add("trials", nargs="*", help="by default all")
     add("--compiled", help="the Python that has Triwire's wheel; by default the checkout runs")
     add("--scale", type=float, default=1, help="multiplies every count (1)")
+    add("--seed", type=int, default=1, help="the first seed of the mixed trial (1)")
+    add("--seeds", type=int, default=3, help="how many seeds it runs (3)")
     add("--postgres", action="store_true", help="run the broker as a node on PostgreSQL")
     options = parser.parse_args()
     if unknown := [name for name in options.trials if name not in TRIALS]:
@@ -30,10 +32,10 @@ def main() -> int:
         parser.error("--scale must be above zero")
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    rows, passed = [], True
+    rows, passed, seeds = [], True, range(options.seed, options.seed + options.seeds)
     for name in options.trials or TRIALS:
         print(f"{name} ...", file=sys.stderr)
-        with Trial(options.compiled, options.scale) as trial:
+        with Trial(options.compiled, options.scale, seeds) as trial:
             try:
                 if options.postgres and TRIALS[name] not in postgres.TRIALS:
                     postgres.use_database(trial)

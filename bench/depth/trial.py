@@ -69,10 +69,11 @@ class Step:
 class Trial(ExitStack):
     """The broker has its default settings. `most_bytes`, once set, is a target for its memory."""
 
-    def __init__(self, python: str | None, scale: float) -> None:
+    def __init__(self, python: str | None, scale: float, seeds: range) -> None:
         super().__init__()
         self.python = python
         self.scale = scale
+        self.seeds = seeds
         self.steps: list[Step] = []
         self.most_bytes = sys.maxsize
         self.longest_pause = LONGEST_PAUSE_SECONDS

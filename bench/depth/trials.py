@@ -6,6 +6,7 @@ from itertools import repeat
 
 from bench.depth import memory, postgres
 from bench.depth.logins import login_storm
+from bench.depth.mixed import mixed
 from bench.depth.queues import Queues
 from bench.depth.topics import BulkTopic
 from bench.depth.trial import Trial, require_count
@@ -210,6 +211,7 @@ TRIALS = {
         compaction,
         login_storm,
         *memory.TRIALS,
+        mixed,
         *postgres.TRIALS,
     )
 }
