@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any, Final, TypeVar
 from broker.clock import TURN_MS
 from broker.errors import BrokerError, Denied, LoginFailed, Unavailable
 from broker.routing.mesh import HTTP
+from broker.tally import SHARED_BYTES
 from broker.topics import errands
+from protocols.http.pacing import output_room
 
 if TYPE_CHECKING:
     from broker.access.user import User
     from broker.client import Client
     from broker.clock import Timer
+    from broker.envelope import Item
     from broker.node import Node
     from protocols.http.authentication import Identity
     from protocols.http.meter import Meter
@@ -24,6 +27,8 @@ T = TypeVar("T")
 Ask = Callable[[Callable[[T], None]], object]
 
 SWEEP_MS: Final = 250
+# So many requests at once may each hold a page of messages that is not yet counted as output.
+BROWSERS: Final = 4
 
 
 class Waits:
@@ -65,6 +70,7 @@ class Service:
         self.settings = settings
         self.meter = meter
         self.waits = Waits(node)
+        self.browsers = asyncio.Semaphore(BROWSERS)
         self.stopping = False
 
 
@@ -73,6 +79,7 @@ class Call:
         self.node = service.node
         self.settings = service.settings
         self.meter = service.meter
+        self.browsers = service.browsers
         self.identity = identity
         self.user: User = identity.user
         self.namespace = self.user.namespace if namespace is None else namespace
@@ -128,6 +135,13 @@ class Call:
             check()
 
         return await self._service.waits.answer(ask, check_all)
+
+    async def room_to_show(self, items: Iterable[Item]) -> None:
+        """Wait until large messages may be put in an answer. Await nothing else before that."""
+        memory = self.node.memory
+        if memory.output_full and sum(item.envelope.size for item in items) >= SHARED_BYTES:
+            await output_room(memory)
+            self.check_welcome()
 
     async def durable(self) -> None:
         """Wait until all that the request has changed, or has seen, is on disk."""

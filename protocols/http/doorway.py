@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
 from protocols.http.probes import busy_answer, plain_answer, plain_probe
 
 if TYPE_CHECKING:
     from protocols.http.adapter import HttpAdapter
+    from protocols.http.reframing import Reframer
     from protocols.http.site import Site
     from protocols.listener import Listener
 
@@ -20,10 +20,9 @@ class Doorway(asyncio.Protocol):
         self.host = ""  # the peer's address
         self._adapter = adapter
         self._node = adapter.node
-        self._early = b""  # what arrived before aiohttp was there, or beyond the ration
+        self._early = b""  # what arrived before aiohttp was there
         self._refused = False
-        self._ration = 0
-        self._overdrawn: Callable[[], object] | None = None  # set while there is a ration
+        self.reframer: Reframer | None = None  # once it is a WebSocket
         self._handler: asyncio.Protocol | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -46,12 +45,8 @@ class Doorway(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         if self._early:
             self._early += data
-        elif self._overdrawn is not None and self._ration < 0:
-            self._hold(data)
-            self._overdrawn()
         elif self._handler is not None:
-            self._ration -= len(data)
-            self._handler.data_received(data)
+            self._handler.data_received(data if self.reframer is None else self.reframer.feed(data))
         elif not self.transport.is_closing() and not self._answer_probe(data):
             self._begin(data)
 
@@ -66,14 +61,6 @@ class Doorway(asyncio.Protocol):
     def asked(self) -> None:
         """The head of a request has come. From now on aiohttp ends an idle connection."""
         self._deadline.cancel()
-
-    def ration(self, size: int, overdrawn: Callable[[], object]) -> None:
-        """Stop reading after the read that passes so many more bytes, until `end_ration`."""
-        self._ration, self._overdrawn = size, overdrawn
-
-    def end_ration(self) -> None:
-        self._overdrawn = None
-        self._release()
 
     def uncount(self) -> None:
         """Stop counting towards `max_connections`, as when a WebSocket's link takes that over."""

@@ -16,6 +16,8 @@ from protocols.http.problems import Refusal
 
 # The tag of the routes that wait for no commit, so that they answer while a disk is stuck.
 MONITORING: Final = "Monitoring"
+# The tag of the routes whose bodies keep their room in memory until they are on disk.
+SEND: Final = "Send"
 JSON: Final = "application/json"
 JSON_LINES: Final = "application/x-ndjson"  # the handler is an asynchronous generator of bytes
 

@@ -12,23 +12,26 @@ from aiohttp.http import HttpProcessingError
 
 from broker.errors import Invalid, TooLarge
 from broker.setting import SECOND
+from protocols.http.pacing import Pacing
 from protocols.http.problems import Refusal
+from protocols.pacing import LARGE_INPUT_BYTES
 
 if TYPE_CHECKING:
+    from protocols.http.adapter import HttpAdapter
     from protocols.http.doorway import Doorway
-    from protocols.http.settings import HttpSettings
 
 
 class Request:
     def __init__(
-        self, raw: web.BaseRequest, transport: asyncio.Transport, settings: HttpSettings
+        self, raw: web.BaseRequest, transport: asyncio.Transport, adapter: HttpAdapter
     ) -> None:
         self.raw = raw
         self.doorway = cast("Doorway", transport.get_protocol())
         self.method = raw.method
         self.target = raw.raw_path
         self.path = raw.rel_url.raw_path  # still escaped
-        self._settings = settings
+        self.pacing = Pacing(adapter.node, self.doorway)
+        self._settings = adapter.settings
         self._body: bytes | None = None
 
     def header(self, name: str) -> str:
@@ -49,6 +52,7 @@ class Request:
             self._check_size(self.raw.content_length or 0)
             if self.header("Content-Encoding").lower() not in ("", "identity"):
                 raise Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "the body must not be compressed")
+            await self.pacing.expect(self.raw.content_length or 0)
             if self.header("Expect").lower() == "100-continue":
                 self.doorway.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             self._body = await self._read()
@@ -61,11 +65,15 @@ class Request:
                 while chunk := await self.raw.content.readany():
                     self._check_size(len(body) + len(chunk))
                     body += chunk
+                    self.pacing.heard()
+                    if len(body) >= LARGE_INPUT_BYTES:  # a chunked body does not say its size
+                        await self.pacing.expect(self._settings.http_max_request_bytes)
         except TimeoutError:
             text = f"the body did not arrive within {limit} ms (http_request_timeout_ms)"
             raise Refusal(HTTPStatus.REQUEST_TIMEOUT, text) from None
         except (HttpProcessingError, web.RequestPayloadError, ConnectionError):
             raise Invalid("the body is cut short or wrongly framed") from None
+        self.pacing.received()
         return bytes(body)
 
     def _check_size(self, size: int) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import cache
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any, Final
@@ -22,7 +22,8 @@ from protocols.http.authentication import authenticate
 from protocols.http.call import Call, Service
 from protocols.http.framing import Framing
 from protocols.http.meter import Meter
-from protocols.http.operation import JSON, JSON_LINES, MONITORING, resolve
+from protocols.http.operation import JSON, JSON_LINES, MONITORING, SEND, resolve
+from protocols.http.pacing import LARGE_OUTPUT_BYTES
 from protocols.http.probes import PROBES, probe
 from protocols.http.problems import Refusal
 from protocols.http.relaying import relay
@@ -69,7 +70,7 @@ class Site:
     async def _serve(self, raw: web.BaseRequest) -> web.StreamResponse:
         if raw.transport is None:
             raise asyncio.CancelledError  # the client has gone already
-        request = Request(raw, raw.transport, self._adapter.settings)
+        request = Request(raw, raw.transport, self._adapter)
         request.doorway.asked()
         try:
             response = await self._answer(request)
@@ -79,6 +80,8 @@ class Site:
             log.exception("%s %r: internal error", request.method, request.path)
             text = "an internal error ended this request; see the broker's log"
             response = _refusal(request, Refusal(HTTPStatus.INTERNAL_SERVER_ERROR, text))
+        finally:
+            request.pacing.release()
         if not response.prepared:
             response.headers.update(self._headers(request))
         return response
@@ -102,8 +105,7 @@ class Site:
             return web.Response(status=HTTPStatus.NO_CONTENT, headers=_PREFLIGHT)
         if request.method in ("GET", "HEAD"):
             if (upgrade or path == "/mqtt") and adapter.websocket is not None:
-                settings = adapter.node.settings
-                return await bridge(request.raw, request.doorway, adapter.websocket, settings)
+                return await bridge(request.raw, request.doorway, adapter.websocket)
             if path in PROBES:
                 status, body = probe(adapter.node, path)
                 return _response(body, JSON, status)
@@ -128,6 +130,8 @@ class Site:
             arguments["query"] = read_query(query, operation.query)
         if operation.body is not None:
             arguments["body"] = read_body(await request.body(), operation.body)
+            if operation.tag != SEND:  # a long poll must not keep it
+                request.pacing.release()
         call = Call(self._service, identity, query.get("namespace", [None])[-1])
         call.check_welcome()
         if operation.media_type == JSON_LINES:
@@ -136,12 +140,29 @@ class Site:
         if operation.audited:
             who = {"by": call.user.name, "host": request.doorway.host}
             audit("changed", request=f"{request.method} {request.path}", **who, at=call.namespace)
-        if operation.tag != MONITORING:
-            await call.durable()
-        if result is None:
-            return web.Response(status=HTTPStatus.NO_CONTENT)
-        body = json.encode(result) if operation.media_type == JSON else result.encode()
-        return _response(body, operation.media_type)
+        body = b"" if result is None else _encoded(result, operation.media_type)
+        empty = result is None
+        del result  # it is as large as the body, and is not counted
+        with request.pacing.holding(body):
+            if operation.tag != MONITORING:
+                await call.durable()
+            request.pacing.release()
+            if empty:
+                return web.Response(status=HTTPStatus.NO_CONTENT)
+            if len(body) < LARGE_OUTPUT_BYTES or request.method == "HEAD":
+                return _response(body, operation.media_type)
+            return await self._send_large(request, body, operation.media_type)
+
+    async def _send_large(
+        self, request: Request, body: bytes, media_type: str
+    ) -> web.StreamResponse:
+        headers = {**self._headers(request), "Content-Type": media_type}
+        response = web.StreamResponse(headers=headers)
+        response.content_length = len(body)
+        with suppress(ConnectionError):
+            await response.prepare(request.raw)
+            await request.pacing.write(response, body)
+        return response
 
     async def _stream(
         self, request: Request, chunks: AsyncGenerator[bytes, None]
@@ -158,7 +179,9 @@ class Site:
                 await response.write(first)
                 try:
                     async for chunk in chunks:
-                        await response.write(chunk)
+                        with request.pacing.holding(chunk):
+                            await request.pacing.write(response, chunk)
+                        del chunk  # the next may be a long time coming
                 except BrokerError as error:
                     await response.write(json.encode(problems.problem_of(error)) + b"\n")
             except ConnectionError:
@@ -170,6 +193,10 @@ class Site:
 def _openapi() -> bytes:
     """It takes some 50 ms to derive, so it is asked for on a thread."""
     return json.encode(openapi.document(OPERATIONS))
+
+
+def _encoded(result: Any, media_type: str) -> bytes:
+    return json.encode(result) if media_type == JSON else str.encode(result)
 
 
 def _response(body: bytes, media_type: str, status: int = HTTPStatus.OK) -> web.Response:

@@ -3,28 +3,22 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, Final
 
 from aiohttp import WSCloseCode, WSMsgType, hdrs, web
 
 from broker.errors import Invalid
 from broker.routing.mesh import MQTT
-from broker.setting import KB, MB
+from broker.setting import KB
+from protocols.http.reframing import PIECE_BYTES, Reframer
 
 if TYPE_CHECKING:
-    from broker.settings import CoreSettings
     from protocols.http.doorway import Doorway
     from protocols.listener import Listener
 
-log = logging.getLogger("triwire.http")
-
 SUBPROTOCOLS: Final = ("mqtt", "mqttv3.1")
-# A frame may hold the largest payload, and this much for its topic and properties.
-FRAME_SLACK: Final = 1 * MB
 CLOSE_SECONDS: Final = 1
 
 
@@ -34,10 +28,8 @@ class Bridge(asyncio.Transport):
     ) -> None:
         super().__init__()
         self._frames = frames
-        self._doorway = doorway
         self._socket = doorway.transport
         self._protocol = protocol
-        self._heard = False
         self._gone = False  # the socket, though frames from it may still be waiting
         self._unread: list[bytes] = []
         self._unsent: list[bytes] = []
@@ -49,14 +41,8 @@ class Bridge(asyncio.Transport):
         self._may_read = asyncio.Event()
         self._may_read.set()
 
-    async def run(self, max_login_bytes: int) -> None:
-        """Carry bytes both ways until either side has finished.
-
-        aiohttp gathers a whole frame before the protocol can judge its size, so the socket is
-        rationed until the protocol's first answer, which accepts the login or is its last.
-        """
-        soon = asyncio.get_running_loop().call_soon  # after `_read` has taken any whole frame
-        self._doorway.ration(max_login_bytes, partial(soon, self._refuse_unless_heard))
+    async def run(self) -> None:
+        """Carry bytes both ways until either side has finished."""
         self._protocol.connection_made(self)
         reading, writing = asyncio.create_task(self._read()), asyncio.create_task(self._write())
         try:
@@ -107,17 +93,9 @@ class Bridge(asyncio.Transport):
         self._closing = True
         self._socket.abort()
 
-    def _refuse_unless_heard(self) -> None:
-        """A client that has sent its login may be sending ahead, and only has to wait."""
-        if not self._heard:
-            text = "mqtt client %s refused: its first WebSocket frame is over max_login_bytes"
-            log.warning(text, self._doorway.host)
-            self.abort()
-
     async def _read(self) -> None:
         # While this waits, aiohttp's own queue fills and it stops reading the socket.
         while (frame := await self._frames.receive()).type is WSMsgType.BINARY:
-            self._heard = True
             self._unread.append(frame.data)
             if not self._gone:
                 await self._may_read.wait()
@@ -144,8 +122,6 @@ class Bridge(asyncio.Transport):
                 self._has_output.clear()
                 await self._has_output.wait()
                 continue
-            if not self._closing:
-                self._doorway.end_ration()
             data = b"".join(self._unsent)
             self._unsent.clear()
             try:
@@ -177,18 +153,17 @@ async def bridge(
     request: web.BaseRequest,
     doorway: Doorway,
     connect: Callable[[Listener], asyncio.Protocol],
-    settings: CoreSettings,
 ) -> web.StreamResponse:
     request = _with_one_offer(request)
-    largest = settings.max_message_bytes + FRAME_SLACK
     frames = web.WebSocketResponse(
-        protocols=SUBPROTOCOLS, compress=False, max_msg_size=largest, timeout=CLOSE_SECONDS
+        protocols=SUBPROTOCOLS, compress=False, max_msg_size=2 * PIECE_BYTES, timeout=CLOSE_SECONDS
     )
     if not frames.can_prepare(request).ok:
         raise Invalid("MQTT over HTTP needs a valid WebSocket handshake, with the subprotocol mqtt")
+    doorway.reframer = Reframer()
     await frames.prepare(request)
     doorway.uncount()
     namespace = request.query.get("namespace")
     protocol = connect(replace(doorway.listener, protocol=MQTT, namespace=namespace))
-    await Bridge(frames, doorway, protocol).run(settings.max_login_bytes)
+    await Bridge(frames, doorway, protocol).run()
     return frames

@@ -1,14 +1,19 @@
 """The bridge at /mqtt, as the protocol behind it sees it."""
 
 import asyncio
+import os
+import random
 import socket
-from contextlib import suppress
+from io import BytesIO
 from types import SimpleNamespace
 
 import aiohttp
 import pytest
+from websockets.frames import Frame, Opcode
+from websockets.protocol import Protocol, Side
 
 from protocols.http.adapter import HttpAdapter
+from protocols.http.reframing import PIECE_BYTES, Reframer
 from protocols.http.settings import HttpSettings
 from protocols.listener import Listener
 from tests.core.world import World
@@ -127,19 +132,30 @@ async def test_frames_that_wait_are_not_lost_when_the_socket_goes(ends):
     assert ends.inner.received == 3 * len(b"publish")
 
 
-async def test_a_first_frame_over_the_login_limit_is_not_taken_in(ends, caplog):
-    with suppress(ConnectionError):
-        await ends.client.send_bytes(CHUNK * 16)
-    await until(lambda: ends.inner.lost or ends.inner.received)
-    assert ends.inner.received == 0
-    assert "max_login_bytes" in caplog.text
+async def test_a_large_frame_is_passed_on_before_all_of_it_has_come(ends):
+    header = b"\x82\xff" + (1 << 24).to_bytes(8) + bytes(4)
+    with socket.socket(fileno=os.dup(ends.client.get_extra_info("socket").fileno())) as raw:
+        raw.sendall(header + b"start")
+    await until(lambda: ends.inner.received == len(b"start"))
 
 
-async def test_a_large_frame_sent_ahead_waits_for_the_answer_to_the_login(ends):
-    await ends.client.send_bytes(b"login")
-    sending = asyncio.ensure_future(ends.client.send_bytes(CHUNK * 16))
-    await until(lambda: ends.inner.received)
-    assert not await settles(lambda: ends.inner.lost or ends.inner.received > len(b"login"))
-    ends.inner.transport.write(b"welcome")
-    await sending
-    await until(lambda: ends.inner.received == len(b"login" + CHUNK * 16))
+@pytest.mark.parametrize("seed", range(10))
+def test_reframing_keeps_every_byte_and_every_ping(seed):
+    chance, frames = random.Random(seed), []
+    for _ in range(5):
+        parts = chance.choice([1, 3])
+        for part in range(parts):
+            data = chance.randbytes(chance.choice([0, 1, 125, 126, 65_536, 150_001]))
+            frames.append(Frame(Opcode.CONT if part else Opcode.BINARY, data, part == parts - 1))
+            frames.append(Frame(Opcode.PING, chance.randbytes(chance.randrange(3))))
+    sent, reframer, server = BytesIO(), Reframer(), Protocol(Side.SERVER, max_size=PIECE_BYTES)
+    sent.writelines(frame.serialize(mask=True) for frame in frames)
+    sent.seek(0)
+
+    while data := sent.read(chance.choice([1, 3, 1000, 200_000])):
+        server.receive_data(reframer.feed(data))
+
+    def content(frames):
+        return b"".join(b"<%b>" % f.data if f.opcode is Opcode.PING else f.data for f in frames)
+
+    assert content(server.events_received()) == content(frames)

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, json
 
 from broker.client import Client
 from broker.envelope import Item
+from broker.memory import MemoryBudget
 from broker.patterns import mesh_pattern
 from broker.queues.queue import Queue
 from broker.routing.binding import Binding
@@ -15,6 +16,7 @@ from broker.routing.destination import Tap
 from broker.routing.exchange import Exchange
 from broker.routing.mesh import EVERY_PROTOCOL
 from broker.setting import MB
+from broker.tally import SHARED_BYTES, Tally
 from protocols.http.call import Call
 from protocols.http.declarations import Count, Text
 from protocols.http.definitions.arguments import binding_arguments
@@ -156,48 +158,73 @@ async def tail(call: Call, query: Tail) -> AsyncGenerator[bytes, None]:
     with about("pattern"):
         for pattern in patterns:
             router.check_subscriber(call.user, pattern)
-    window = _Window()
+    window = _Window(call.node.memory)
     tap = Tap("tail", window.add)
     bindings = [router.subscribe(tap, each, call.user.name, EVERY_PROTOCOL) for each in patterns]
     left = query.limit or None
     try:
         yield b"\n"
         while left != 0:
-            items, skipped = await window.take()
+            await window.filled()
             await call.durable()
             call.check_welcome()
-            lines = [json.encode(show(item, Shown)) for item in items[:left]]
-            left = left and left - len(lines)
-            if skipped and left != 0:
-                lines.append(json.encode({"skipped": skipped}))
-            yield b"\n".join(lines) + b"\n"
+            shown, skipped = window.take(left)
+            left = left and left - len(shown)
+            yield _lines(shown, 0 if left == 0 else skipped)
     finally:
+        window.close()
         for binding in bindings:
             router.unsubscribe(binding)
 
 
-class _Window:
-    """What a tap has seen and its reader has not."""
+def _lines(items: list[Item], skipped: int) -> bytes:
+    """Empties `items`, so that only the lines stay in memory while the reader takes them."""
+    lines = [json.encode(show(item, Shown)) for item in items]
+    items.clear()
+    if skipped:
+        lines.append(json.encode({"skipped": skipped}))
+    return b"\n".join(lines) + b"\n"
 
-    def __init__(self) -> None:
+
+class _Window:
+    """What a tap has seen and its reader has not. It counts as output, and waits for no room."""
+
+    def __init__(self, memory: MemoryBudget) -> None:
+        self._memory = memory
         self._items: list[Item] = []
-        self._size = 0
+        self._held = Tally(memory.output)
+        self._ready = 0  # how many of the items `take` gives
         self._skipped = 0
         self._filled = asyncio.Event()
 
     def add(self, item: Item) -> None:
-        if len(self._items) >= TAIL_MESSAGES or self._size >= TAIL_BYTES:
+        if len(self._items) >= TAIL_MESSAGES or self._held.size >= TAIL_BYTES or self._crowds(item):
             self._skipped += 1
         else:
             self._items.append(item)
-            self._size += len(item.envelope.data)
+            self._held.add(item.envelope.data)
             self._filled.set()
 
-    async def take(self) -> tuple[list[Item], int]:
+    async def filled(self) -> None:
         timer = asyncio.get_running_loop().call_later(TAIL_IDLE_SECONDS, self._filled.set)
         await self._filled.wait()
         timer.cancel()
         self._filled.clear()
-        taken = self._items, self._skipped
-        self._items, self._size, self._skipped = [], 0, 0
-        return taken
+        self._ready = len(self._items)
+
+    def take(self, most: int | None) -> tuple[list[Item], int]:
+        """What had come when `filled` returned, and how many messages have been skipped."""
+        items, self._items = self._items[: self._ready], self._items[self._ready :]
+        for item in items:
+            self._held.remove(item.envelope.data)
+        self._memory.output_shrank()
+        shown = [item for item in items if not self._crowds(item)]
+        skipped, self._skipped = self._skipped + len(items) - len(shown), 0
+        return shown[:most], skipped
+
+    def close(self) -> None:
+        self._held.detach()
+        self._memory.output_shrank()
+
+    def _crowds(self, item: Item) -> bool:
+        return item.envelope.size >= SHARED_BYTES and self._memory.output_full

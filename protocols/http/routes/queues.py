@@ -166,12 +166,14 @@ async def list_queue_consumers(call: Call, queue: str, query: Listing) -> Page[C
 @route("GET /v1/queues/{queue}/messages")
 async def browse_queue(call: Call, queue: str, query: Look) -> QueueMessages:
     """Look at a queue's messages without delivering them. A dead one's `deaths` says why."""
-    found = _find(call, queue, Right.READ)
-    seen: list[Sighting] = await call.wait(
-        lambda done: Browse(call.client, found, query.limit, done).start(
-            query.priority, query.offset
+    async with call.browsers:
+        found = _find(call, queue, Right.READ)
+        seen: list[Sighting] = await call.wait(
+            lambda done: Browse(call.client, found, query.limit, done).start(
+                query.priority, query.offset
+            )
         )
-    )
+        await call.room_to_show(each.item for each in seen)
     return QueueMessages([_queued(each) for each in seen])
 
 

@@ -96,6 +96,8 @@ def _group(call: Call, topic: str, name: str) -> SharedGroup:
 
 async def _receive(call: Call, source: Source, poll: Poll) -> Deliveries:
     leases = await _lease(call, source, poll)
+    await call.room_to_show(lease for _, lease in leases)
+    leases = [each for each in leases if each[1].held]  # any other has run out, and has no body
     messages = [
         show(
             lease,

@@ -17,11 +17,11 @@ from broker.routing.router import Route
 from broker.setting import SECOND
 from protocols.http.call import Call
 from protocols.http.declarations import Fields, Text
-from protocols.http.operation import Routes
+from protocols.http.operation import SEND, Routes
 from protocols.http.problems import Refusal, about
 from protocols.http.translation import Outgoing, neutral, size_of
 
-route = Routes("Send")
+route = Routes(SEND)
 
 # Empty messages count for nothing against the size limit, so their number has its own.
 _BATCH: Final = Meta(min_length=1, max_length=65_536)

@@ -103,14 +103,17 @@ async def list_retained(call: Call, query: RetainedQuery) -> RetainedPage:
         key: bytes | None = max(selection.start, bytes.fromhex(query.after))
     except ValueError:
         raise invalid("after", "after must be the `next` of an earlier page") from None
-    shown: list[Shown] = []
-    for _ in range(PAGE_READS):
-        if key is None or len(shown) >= query.limit or sum(m.size for m in shown) >= PAGE_BYTES:
-            break
-        found = await _read(call, selection, key, query.limit - len(shown))
-        shown += [show(Item(0, envelope, PLAIN), Shown) for envelope in found.messages]
-        key = found.following
-    return RetainedPage(shown, None if key is None else key.hex())
+    items: list[Item] = []
+    async with call.browsers:
+        for _ in range(PAGE_READS):
+            size = sum(item.envelope.size for item in items)
+            if key is None or len(items) >= query.limit or size >= PAGE_BYTES:
+                break
+            found = await _read(call, selection, key, query.limit - len(items))
+            items += [Item(0, envelope, PLAIN) for envelope in found.messages]
+            key = found.following
+        await call.room_to_show(items)
+    return RetainedPage([show(item, Shown) for item in items], None if key is None else key.hex())
 
 
 @route("DELETE /v1/retained", audited=True)

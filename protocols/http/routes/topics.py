@@ -143,11 +143,13 @@ async def delete_topic(call: Call, topic: str) -> None:
 @route("GET /v1/topics/{topic}/messages")
 async def browse_topic(call: Call, topic: str, query: Position) -> TopicMessages:
     """Look at the committed messages of one partition, from an offset or a time."""
-    found = call.client.space.topics.open(call.client, topic, Right.READ)
-    partition = found.partition(query.partition)
-    offset = query.offset if query.offset >= 0 else partition.stable + query.offset
-    if query.time:
-        offset = await call.errand(offset_at(partition, read_time("time", query.time)))
-    items, onward = await call.errand(browse(partition, offset, query.limit))
+    async with call.browsers:
+        found = call.client.space.topics.open(call.client, topic, Right.READ)
+        partition = found.partition(query.partition)
+        offset = query.offset if query.offset >= 0 else partition.stable + query.offset
+        if query.time:
+            offset = await call.errand(offset_at(partition, read_time("time", query.time)))
+        items, onward = await call.errand(browse(partition, offset, query.limit))
+        await call.room_to_show(items)
     shown = [show(item, Stored, partition=partition.index, offset=item.offset) for item in items]
     return TopicMessages(shown, onward)
