@@ -84,7 +84,7 @@ class ShareMembership(Subscribers):
         offsets = {}
         for partition in list(topic.partitions):
             stop = partition.stable
-            found = await first_since(partition.log, time, stop)
+            found = await first_since(partition, time, stop)
             offsets[partition.index] = stop if found is None else found.offset
         if topic in self._seeking:
             self._seeking.remove(topic)

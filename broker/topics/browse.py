@@ -49,7 +49,7 @@ def _portion(portions: Portions, offset: int) -> Answer[tuple[list[Entry], int]]
 async def offset_at(partition: Partition, time: int) -> int:
     """An errand: the first message stamped at or after a time, or else the end."""
     stop = partition.stable
-    stamp = await first_since(partition.log, time, stop)
+    stamp = await first_since(partition, time, stop)
     return stop if stamp is None else stamp.offset
 
 

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 # The rest of a page may be megabytes that no cache counts, so only a busy reader keeps it.
 KEEP_MS: Final = SECOND
+# Once a namespace's readers keep this part of the memory budget, others read their pages again.
+KEPT_SHARE: Final = 8
 
 Done = Callable[[list[Entry], int], None]
 # Entries, and the offset to go on from. None stands for a portion that was passed over.
@@ -33,6 +35,7 @@ class Turnstile:
     """Holds all the readers of a namespace together to a turn's worth of records, in order."""
 
     def __init__(self, journal: Journal) -> None:
+        self.kept_bytes = 0  # roughly what the readers' unfinished pages take, decompressed
         self._journal = journal
         self._pace = Pace()
         self._waiting: deque[Callable[[], int]] = deque()
@@ -61,6 +64,8 @@ class Portions:
     def __init__(self, partition: Partition) -> None:
         self._log = partition.log
         self._turnstile = partition.topic.space.topics.turnstile
+        self._most_kept = partition.topic.space.memory.limit // KEPT_SHARE
+        self._kept_bytes = 0
         self._rest: Cutting | None = None
         self._rest_start = self._rest_end = 0
         self._timer: Timer | None = None
@@ -87,8 +92,11 @@ class Portions:
             self._queue(cutting, offset, end, done)
             return RECORDS_A_TURN // 10  # passing over records is that much quicker
         entries, onward = portion
-        if onward < end:
-            self._forget()
+        self._forget()
+        if offset < onward < end and self._turnstile.kept_bytes < self._most_kept:
+            size = sum([len(entry.data) for entry in entries])
+            self._kept_bytes = size * (end - entries[0].base) // (onward - offset)
+            self._turnstile.kept_bytes += self._kept_bytes
             self._rest, self._rest_start, self._rest_end = cutting, onward, end
             self._timer = self._log.journal.clock.after(KEEP_MS, self._forget)
         done(entries, onward)
@@ -97,7 +105,8 @@ class Portions:
     def _forget(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        self._rest = self._timer = None
+        self._turnstile.kept_bytes -= self._kept_bytes
+        self._rest, self._timer, self._kept_bytes = None, None, 0
 
 
 def _cut(entries: list[Entry], start: int, end: int) -> Cutting:

@@ -18,6 +18,7 @@ from broker.routing import feed
 from broker.routing.destination import TOPIC
 from broker.topics import compaction, isolation, producers
 from broker.topics.config import TopicConfig
+from broker.topics.lookup import SEARCHES
 from broker.topics.partition import Partition
 from broker.topics.portions import Turnstile
 from broker.topics.topic import Topic
@@ -50,6 +51,7 @@ class Topics:
         self.upkeep = Upkeep(space.journal)
         self.turnstile: Turnstile = Turnstile(space.journal)
         self.feed_pages: Semaphore = Semaphore(feed.FEED_PAGES)
+        self.searches: Semaphore = Semaphore(SEARCHES)
         self.transactions = Transactions(space)
 
     def __contains__(self, name: str) -> bool:

@@ -55,6 +55,7 @@ class Connection:
         self._replies: Replies | None = None
         self._call: Call[Any] | None = None
         self._held_bytes = 0
+        self._held: Tally | None = None  # the large answers that wait for a commit
         self._gathered: Tally | None = None
         self._ending = False
         self._slicing = False
@@ -150,6 +151,9 @@ class Connection:
     def closed(self) -> None:
         self._ending = True
         self._drop_gathered()
+        if self._held is not None:
+            self._held.detach()
+            self.link.node.memory.output_shrank()
         if self._replies is not None:
             self._replies.clear()
         call, self._call = self._call, None
@@ -313,6 +317,10 @@ class Connection:
             self._write(frame)
             return
         self._held_bytes += sum(map(len, frame))
+        if self._held_bytes >= frames.UNCOPIED_BYTES:
+            self._held = self._held or Tally(self.link.node.memory.output)
+            for data in frames.large_parts(frame):
+                self._held.add(data)
         if durable:
             replies.when_durable(partial(self._release, frame))
         else:
@@ -329,6 +337,10 @@ class Connection:
     def _release(self, frame: Frame) -> None:
         self._held_bytes -= sum(map(len, frame))
         self._write(frame)
+        if self._held is not None:
+            for data in frames.large_parts(frame):
+                self._held.remove(data)
+            self.link.node.memory.output_shrank()
         if self._call is None:
             self.link.resume(BUSY)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from typing import Any, Final
+from typing import Any, Final, cast
 
 from broker.topics.errands import Sliced
 from protocols.kafka.codec import ELEMENTS_A_TURN, Api, MalformedError, Struct
@@ -56,9 +56,26 @@ def response_in_slices(
     api: Api[Any, Any], version: int, correlation: bytes, response: Struct
 ) -> Sliced[Frame]:
     flexible = version >= api.flexible
-    body = bytearray(_response_header(api, flexible, correlation))
-    yield from writer(type(response), version, flexible, True)(response, body.extend, Budget())
-    return [b"".join((SIZE.pack(len(body)), body))]
+    pieces: Frame = []
+    run = bytearray(_response_header(api, flexible, correlation))
+
+    def put(piece: bytes | memoryview) -> None:
+        if isinstance(piece, memoryview) and len(piece) >= UNCOPIED_BYTES:
+            pieces.extend((bytes(run), piece))
+            run.clear()
+        else:
+            run.extend(piece)
+
+    yield from writer(type(response), version, flexible, True)(response, put, Budget())
+    pieces.append(bytes(run))
+    run.clear()
+    return _joined([SIZE.pack(sum(map(len, pieces))), *pieces])
+
+
+def large_parts(frame: Frame) -> list[bytes]:
+    """The large objects that a frame keeps in memory."""
+    large = [piece for piece in frame if len(piece) >= UNCOPIED_BYTES]
+    return [cast(bytes, each.obj) if isinstance(each, memoryview) else each for each in large]
 
 
 def _joined(pieces: list[bytes | memoryview]) -> Frame:

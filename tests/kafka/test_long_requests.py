@@ -9,7 +9,7 @@ from protocols.kafka.apis import commits, metadata
 from protocols.kafka.codec import ELEMENTS_A_TURN, decode_in_slices, encode
 from protocols.kafka.codec.primitives import MAX_ELEMENTS
 from protocols.kafka.codes import Code
-from protocols.kafka.frames import response_frame, response_in_slices
+from protocols.kafka.frames import UNCOPIED_BYTES, large_parts, response_frame, response_in_slices
 from protocols.kafka.records.compression import GZIP_BYTES_A_TURN
 from protocols.kafka.records.intake import PARTS_A_TURN
 from protocols.kafka.schemas import offsets
@@ -19,7 +19,14 @@ from protocols.kafka.schemas.commits import (
     OffsetCommitRequest,
     OffsetCommitTopic,
 )
-from protocols.kafka.schemas.fetch import FETCH, FetchPartition, FetchRequest, FetchTopic
+from protocols.kafka.schemas.fetch import (
+    FETCH,
+    FetchedPartition,
+    FetchedTopic,
+    FetchPartition,
+    FetchRequest,
+    FetchTopic,
+)
 from protocols.kafka.schemas.group_admin import DESCRIBE_GROUPS, DescribeGroupsRequest
 from protocols.kafka.schemas.metadata import METADATA, MetadataRequest, WantedTopic
 from protocols.kafka.schemas.produce import PRODUCE, PartitionData, ProduceRequest, TopicData
@@ -155,6 +162,20 @@ def test_a_long_answer_still_waits_for_its_commit(world):
     world.clock.run()
 
     assert len(socket.responses(METADATA)[0].topics) == len(names)
+
+
+def test_a_long_answer_does_not_copy_its_large_batches():
+    stored = bytes(2 * UNCOPIED_BYTES)
+    response = Inventor(12, 12).struct(FETCH.response)
+    part = FetchedPartition(
+        partition_index=0, high_watermark=1, records=[b"head", memoryview(stored)[8:]]
+    )
+    response.responses = [FetchedTopic(topic="t", partitions=[part, part])]
+
+    frame = whole(response_in_slices(FETCH, 12, b"1234", response))
+
+    assert frame == response_frame(FETCH, 12, b"1234", response)
+    assert [each is stored for each in large_parts(frame)] == [True, True]
 
 
 def test_a_request_past_the_limit_on_elements_ends_its_connection(world, caplog):

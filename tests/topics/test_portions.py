@@ -5,7 +5,8 @@ import pytest
 from broker import codecs
 from broker.shared_groups.group import GroupDefinition
 from broker.topics.browse import browse
-from broker.topics.errands import RECORDS_A_TURN
+from broker.topics.errands import RECORDS_A_TURN, run
+from broker.topics.lookup import SEARCHES, first_since
 from broker.topics.portions import KEEP_MS, Portions, Turnstile
 from tests.kafka.batches import CODECS, batch
 from tests.topics.logs import Logs
@@ -120,6 +121,42 @@ def test_the_rest_of_a_page_is_kept_only_while_its_reader_is_busy(world):
 
     assert fetched(world, portions, offset) == 3 * RECORDS_A_TURN
     assert world.store.reads.count == reads + 2
+
+
+def test_readers_together_keep_only_their_share_of_memory():
+    world = Logs(max_memory_bytes=8 * 1_000_000)
+    world.topic()
+    data = batch(*[bytes(200)] * 3 * RECORDS_A_TURN, codec=CODECS["gzip"])
+    world.partition().produce(world.client, codecs.KAFKA_BATCH, data, 3 * RECORDS_A_TURN, 0, None)
+    world.clock.run()
+    readers, turnstile = (
+        [Portions(world.partition()) for _ in range(10)],
+        world.space.topics.turnstile,
+    )
+
+    for offset in (0, RECORDS_A_TURN):
+        assert {fetched(world, each, offset) for each in readers} == {offset + RECORDS_A_TURN}
+        assert 1_000_000 < turnstile.kept_bytes < 1_500_000
+
+    world.clock.advance(KEEP_MS)
+    assert turnstile.kept_bytes == 0
+
+
+def test_searches_by_time_take_turns_and_one_that_is_dropped_frees_its_slot(world):
+    world.produce(*BODIES)
+    reads, found = world.store.reads, []
+    reads.hold()
+    before = reads.count
+
+    for _ in range(3 * SEARCHES):
+        first_step_only = iter([lambda step: step, lambda _: lambda _: None])
+        errand = first_since(world.partition(), 0, 1)
+        run(errand, found.append, lambda step, guards=first_step_only: next(guards)(step))
+    world.clock.run()
+    assert reads.count - before == SEARCHES
+    reads.release()
+
+    assert (world.result(first_since(world.partition(), 0, 1)).offset, found) == (0, [])
 
 
 def test_a_reader_that_fails_does_not_strand_those_behind_it(world):

@@ -86,13 +86,13 @@ def test_a_partition_that_has_nothing_due_is_not_read(world):
 
 
 def test_captured_messages_are_found_by_their_arrival(world):
-    log = world.topic().partitions[0].log
+    world.topic()
     start = world.clock.now()
     for _ in range(3):
         world.broadcast("t", "a", "b")
         world.clock.advance(10)
-    assert world.result(lookup.first_since(log, start + 5, 6)) == (2, start + 10)
-    assert world.result(lookup.newest(log, 6)) == (4, start + 20)
+    assert world.result(lookup.first_since(world.partition(), start + 5, 6)) == (2, start + 10)
+    assert world.result(lookup.newest(world.partition(), 6)) == (4, start + 20)
 
 
 def test_eviction_takes_the_oldest_topic_data_and_spares_queues_and_state():

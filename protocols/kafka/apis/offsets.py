@@ -80,12 +80,12 @@ async def _look_up(partition: Partition, time: int, stop: int) -> Stamp | None:
     if time in (EARLIEST, EARLIEST_LOCAL):
         return Stamp(partition.log.start, -1)
     if time == NEWEST:
-        return await lookup.newest(partition.log, stop)
+        return await lookup.newest(partition, stop)
     if time == LATEST_TIERED:
         return None
     if time < 0:
         raise Refused(Code.UNSUPPORTED_VERSION, f"the timestamp {time} has no meaning here")
-    return await lookup.first_since(partition.log, time, stop)
+    return await lookup.first_since(partition, time, stop)
 
 
 def _refuse_deletion(
