@@ -47,6 +47,7 @@ class Sessions:
         self.retained = Retained(space)
         self.census = Census(self.retained, space.clock)
         self.shares = Shares(space)
+        self.due_wills: dict[int, Will] = {}  # those that wait for the throttle, by their keys
         self.expired = 0  # sessions that outlived a connection, and then their time
 
     def load(self) -> Iterator[None]:
@@ -103,6 +104,8 @@ class Sessions:
         session = self.by_name[client.name] if resumed else self._add(record, None)
         if old is not None:
             session.mark = old.mark
+        if session.queue.id in self.due_wills:
+            self.due_wills[session.queue.id].make_way()
         will = None
         if greeting.will is not None:
             will = Will(space, session.queue.id, user.name, greeting.will, greeting.will_delay_ms)

@@ -39,7 +39,9 @@ class Will:
     def load(space: Namespace) -> dict[int, Will]:
         """Every stored will, by the id of its session's queue."""
         wills: dict[int, Will] = {}
-        for key, value in space.journal.load(keys.under(WILL)):
+        pairs = space.journal.load(keys.under(WILL))[::-1]
+        while pairs:  # each is freed as it is decoded, or they would all be in memory twice
+            key, value = pairs.pop()
             id, stored = keys.number_at(key), keys.unpack(value, StoredWill)
             envelope = unpack_rows(stored.message, 0)[0].envelope
             wills[id] = Will(space, id, stored.author, envelope, stored.delay_ms)
@@ -56,18 +58,24 @@ class Will:
     def publish(self, sender: Destination | None = None) -> None:
         """Publish it now, or in its turn if thousands of clients have been lost together."""
         space = self._space
-        if space.throttle.would_wait:
-            # Its session may store another will meanwhile, so this one moves to a key of its own.
-            self.discard()
-            self._id = space.new_id(False)
-            self.store()
+        space.sessions.due_wills[self._id] = self
         space.throttle.run(partial(self._publish, sender))
+
+    def make_way(self) -> None:
+        """Move to a key of its own, as its client is back while it still waits to be published."""
+        due = self._space.sessions.due_wills
+        del due[self._id]
+        self.discard()
+        self._id = self._space.new_id(False)
+        self.store()
+        due[self._id] = self
 
     def _publish(self, sender: Destination | None) -> None:
         """Under the rights that its author has now."""
         space, envelope = self._space, self._envelope
         if space.journal.closed:
             return  # it is still stored, and is published when the namespace has reloaded
+        space.sessions.due_wills.pop(self._id, None)
         self.discard()
         address, paced, copies = envelope.address, space.journal.paced, space.journal.copies
         try:

@@ -5,7 +5,7 @@ import pytest
 from broker.process_memory import cgroup_limits
 from broker.setting import MB
 from tests.mqtt.rig import Rig
-from tests.mqtt.wire import PUBACK
+from tests.mqtt.wire import PUBACK, Will
 
 LARGE = bytes(range(256)) * 4096
 
@@ -139,3 +139,25 @@ def test_the_limit_of_a_container_or_a_service_is_found(tmp_path):
         (tmp_path / name).write_text(text)
 
     assert sorted(cgroup_limits(tmp_path)) == [1000, 4000]
+
+
+@pytest.mark.parametrize("crash", [False, True])
+def test_wills_wait_their_turn_where_they_are_stored(crash):
+    rig, names = Rig(), [str(number) for number in range(200)]
+    rig.queue(subscriptions=["last"])
+    for name in names:
+        rig.persistent(name, will=Will("last", name.ljust(20_000).encode(), qos=1))
+    rig.stepping = True
+
+    for pipe in rig.pipes:
+        pipe.protocol.connection_lost(None)
+    waiting = len(rig.space.sessions.due_wills)
+    assert waiting > 50
+    assert rig.space.journal.size < (len(names) - waiting + 10) * 20_000
+    back = rig.dial()
+    back.send(back.connect_packet(names[-1], clean=False, will=Will("other"), session_expiry=60))
+    rig.stepping = False
+    rig.crash() if crash else rig.clock.run()
+
+    assert sorted(map(int, rig.drain())) == list(range(len(names)))
+    assert len(rig.stored_keys("will")) == (not crash)
