@@ -31,6 +31,8 @@ log = logging.getLogger("triwire.link")
 HIGH_WATER_BYTES: Final = 32 * 1024
 # A client that lets this much of its own replies pile up is no longer read.
 UNREAD_REPLY_BYTES: Final = 4 * 1024 * 1024
+# Deliveries also stop while an adapter holds this much output back, to send it after a commit.
+WITHHELD_BYTES: Final = 1024 * 1024
 # After a read this large the loop reads the same socket again, up to 32 times, before any other.
 LARGE_READ_BYTES: Final = 128 * 1024
 # The clock is looked at whenever so much more has been read, or so many more copies made of it.
@@ -102,6 +104,7 @@ class Link(asyncio.Protocol):
         self._streaming = False  # the outbox is going to call `write_slice`
         self._full_since = 0  # when the socket last stopped taking output, if it has yet to resume
         self._piled = 0
+        self._withheld = 0
         self._memory: MemoryBudget = node.memory
         self._pacing: Pacing | None = None  # most connections never need one
         self._awaits_frame = False  # the room that it has reserved is for `needed` bytes
@@ -210,6 +213,14 @@ class Link(asyncio.Protocol):
         self.flush()
         self._count_piled(len(data))
         self._add_to_backlog(data, start, framer)
+
+    def withhold(self, size: int) -> None:
+        """Count output that the adapter will send later. A negative size says that it has."""
+        self._withheld += size
+        if self._withheld > WITHHELD_BYTES:
+            self.gate.open = False
+        elif not self._withheld and not self._full_since:
+            self._reopen()
 
     def flush(self) -> None:
         out, size = self._out, self._out_size
@@ -398,7 +409,7 @@ class Link(asyncio.Protocol):
             return
         self._piled = 0
         self.resume("unread replies")
-        if not self.closing:
+        if not self.closing and self._withheld <= WITHHELD_BYTES:
             self.gate.open = True
             self.gate.wake()
 

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 # A longer topic is given no alias, as the table of aliases stays in memory.
 ALIASED_BYTES: Final = 1024
+WAITING_PACKET_BYTES: Final = 500  # what a packet costs beyond its own size while it is held back
 _NO_TOPIC: Final = b"\0\0"
 
 
@@ -179,9 +180,15 @@ class Outlet(Terminal):
         meter.packets_sent += 1
         meter.bytes_sent += len(head) + len(payload)
         if self._behind:
-            self._write_in_turn(partial(self._write_now, head, payload))
+            size = len(head) + len(payload) + WAITING_PACKET_BYTES
+            self._link.withhold(size)
+            self._write_in_turn(partial(self._write_withheld, head, payload, size))
         else:
             self._write_now(head, payload)
+
+    def _write_withheld(self, head: bytes, payload: bytes, size: int) -> None:
+        self._write_now(head, payload)
+        self._link.withhold(-size)
 
     def _write_now(self, head: bytes, payload: bytes) -> None:
         self._link.send(head)

@@ -5,7 +5,7 @@ import pytest
 from broker.process_memory import cgroup_limits
 from broker.setting import MB
 from tests.mqtt.rig import Rig
-from tests.mqtt.wire import PUBACK, Will
+from tests.mqtt.wire import PUBACK, PUBREC, Will
 
 LARGE = bytes(range(256)) * 4096
 
@@ -161,3 +161,22 @@ def test_wills_wait_their_turn_where_they_are_stored(crash):
 
     assert sorted(map(int, rig.drain())) == list(range(len(names)))
     assert len(rig.stored_keys("will")) == (not crash)
+
+
+def test_deliveries_that_wait_behind_an_answer_leave_the_backlog_in_its_queue():
+    rig = Rig()
+    queue = rig.queue("deep", durable=False)
+    client = rig.persistent("c")
+    client.subscribe("own", 0)
+    client.subscribe("$queue/deep", 0)
+    bodies = [f"{number:10000}" for number in range(500)]
+    rig.store.commits.hold()
+    client.send(client.publish_packet("own", b"x", 2, id=1))
+
+    rig.publish(*bodies, key="deep", durable=False)
+
+    assert not client.socket.unread
+    assert queue.ready > 350
+    rig.store.commits.release()
+    client.expect(PUBREC)
+    assert client.payloads(501) == [b"x", *map(str.encode, bodies)]
