@@ -77,6 +77,7 @@ class Connection:
         self._frame_limit: int = link.node.settings.max_login_bytes
         self._pending_bytes = 0
         self._blocked = False
+        self._closing = False  # the client has asked to close, and has COMMIT_MS to be answered
         self._heartbeat_ms = 0
         self._alarm = Alarm(link.node.clock, self._ring)
         self.handshake = Handshake(self)
@@ -210,7 +211,7 @@ class Connection:
             channel = self.channels.get(number)
             if channel is None or not METHOD <= kind <= BODY:
                 if number == 0 and self.method_id == CLOSE and self._owes_answers():
-                    self.await_answer()
+                    self._defer_close()
                     break
                 self._receive_other(kind, number, data[start:stop])
             elif not channel.receive(kind, data, start, stop):
@@ -222,6 +223,13 @@ class Connection:
 
     def _owes_answers(self) -> bool:
         return any(channel.owes_answer for channel in self.channels.values())
+
+    def _defer_close(self) -> None:
+        """Leave a connection.close unread until the channels have sent the answers they owe."""
+        if not self._closing:
+            self._closing = True
+            self._ring_in(COMMIT_MS)
+        self.await_answer()
 
     def _receive_other(self, kind: int, number: int, payload: bytes) -> None:
         """A frame that is not for an open channel."""
@@ -286,7 +294,7 @@ class Connection:
         self._alarm.at(self.link.node.clock.now() + delay_ms)
 
     def _ring(self) -> None:
-        if self._state is State.FAILING or self._state is State.ENDED:
+        if self._closing or self._state is State.FAILING or self._state is State.ENDED:
             self.link.close()
         elif self.link.silence_ms() > 2 * self._heartbeat_ms:
             log.warning("amqp client %s:%d closed: it missed two heartbeats", *self.link.peer)
