@@ -30,7 +30,8 @@ if TYPE_CHECKING:
     from broker.namespace import Namespace
 
 KIND: Final = "topic"
-LEGAL_NAME: Final = re.compile(r"(?!\.\.?\Z)[A-Za-z0-9._-]{1,249}")
+LONGEST_NAME: Final = 249
+LEGAL_NAME: Final = re.compile(rf"(?!\.\.?\Z)[A-Za-z0-9._-]{{1,{LONGEST_NAME}}}")
 
 
 class StoredTopic(msgspec.Struct, frozen=True):

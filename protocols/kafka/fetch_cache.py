@@ -83,7 +83,9 @@ class FetchSessions:
     def _deactivate(self, connection: Connection) -> None:
         session = self._active.pop(connection)
         del self._used_on[session]
-        if session.id == NO_SESSION or session.busy:  # if busy, its consumer has missed an answer
+        # If busy, its consumer has missed an answer. Overlong names would let 20,000 partitions
+        # take hundreds of megabytes.
+        if session.id == NO_SESSION or session.busy or session.overlong:
             self.close(session)
             return
         session.suspend()

@@ -15,6 +15,7 @@ from broker.packing import TRANSACTIONAL
 from broker.store.changes import Entry
 from broker.topics.partition import Partition
 from broker.topics.producers import NO_OFFSET
+from broker.topics.registry import LONGEST_NAME
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused, code_for
 from protocols.kafka.schemas.fetch import (
@@ -127,6 +128,7 @@ class Session:
         self.starved = -1  # the log that the last answer had no room for, which goes first next
         self.owner = ("", "")  # the names of its namespace and its user
         self.busy = False  # whether a fetch in it is yet to be answered
+        self.overlong = False  # whether it has been given a name longer than any topic's
         self._epoch = OPENING
         self._by_ids = False
 
@@ -136,6 +138,7 @@ class Session:
         epoch: int = request.session_epoch
         if epoch <= OPENING:
             self.close()
+            self.overlong = False
             self._by_ids = version >= TOPIC_IDS_FROM
         self._epoch = epoch % GREATEST + 1
 
@@ -144,6 +147,7 @@ class Session:
         reading = self.readings.get(place)
         if reading is None:
             reading = self.readings[place] = Reading(self, topic, wanted)
+            self.overlong = self.overlong or len(topic[0]) > LONGEST_NAME
         reading.ask(wanted)
 
     def settled(self, request: FetchRequest, existing: int) -> bool:

@@ -155,3 +155,16 @@ def test_the_session_that_has_been_idle_longest_makes_room(launch, make_topic):
 
     assert first.fetch().error_code == Code.FETCH_SESSION_ID_NOT_FOUND
     assert second.fetch().error_code == Code.NONE
+
+
+@pytest.mark.own
+def test_an_idle_session_is_not_kept_if_it_holds_a_name_that_no_topic_can_have(make_topic):
+    topic = make_topic(partitions=3)
+    consumer = Consumer(topic, topic.wire, 12)
+    request = topic.fetch_request(session_id=consumer.opened.session_id, session_epoch=1)
+    request.topics[0].topic = "x" * 30_000
+    assert topic.wire.call(FETCH, request, 12).error_code == Code.NONE
+
+    Consumer(topic, topic.wire, 12)
+
+    assert consumer.fetch(session_epoch=2).error_code == Code.FETCH_SESSION_ID_NOT_FOUND
