@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Callable, Sequence
 from time import monotonic
 from typing import Final, NamedTuple, Protocol, runtime_checkable
@@ -14,6 +16,15 @@ from broker.store.interface import Shard, StoreError
 CATALOGUE: Final = "catalogue"
 
 Endpoint = tuple[str, int]
+
+
+def lease_time() -> float:
+    """Seconds on the clock that leases go by.
+
+    On Linux it is the kernel's count of ticks, which a tool such as libfaketime does not step
+    along with the monotonic clock. Elsewhere that count follows the system clock.
+    """
+    return os.times().elapsed if sys.platform == "linux" else monotonic()
 
 
 class Card(msgspec.Struct, frozen=True):
@@ -46,10 +57,10 @@ class Roster(NamedTuple):
     shards: dict[str, Holding]
     catalogue_version: int
     asked_at: float  # on the monotonic clock
-    valid_until: float  # a little before any other node could take over
+    valid_until: float  # by `lease_time`: a little before any other node could take over
 
     def lease_left_ms(self) -> int:
-        return int((self.valid_until - monotonic()) * 1000)
+        return int((self.valid_until - lease_time()) * 1000)
 
 
 class Registry(Protocol):

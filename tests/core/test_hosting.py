@@ -1,7 +1,5 @@
 """What a node does about a roster and about deleted namespaces, with no database behind it."""
 
-from time import monotonic
-
 import pytest
 
 from broker import keys
@@ -26,7 +24,7 @@ class Registry:
     def __init__(self, shards):
         card = Card(link=("127.0.0.1", 1))
         members = {id: Member(id, f"node-{id}", card, True, 0) for id in (1, 2)}
-        self.roster = Roster(members, dict.fromkeys(shards, Holding(1, 1)), 0, 0, monotonic() + 1e6)
+        self.roster = Roster(members, dict.fromkeys(shards, Holding(1, 1)), 0, 0, 1e12)
         self.released = []
 
     def watch(self, changed):

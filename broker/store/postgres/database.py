@@ -13,6 +13,7 @@ import asyncpg
 
 from broker.store.interface import StoreError
 from broker.store.postgres.connection import Connection, Connector, explain
+from broker.store.roster import lease_time
 
 T = TypeVar("T")
 Post = Callable[[Callable[[], None]], object]
@@ -22,11 +23,18 @@ CONNECTIONS: Final = 7
 READERS: Final = 5  # so that a commit never queues behind reads
 
 
+class _Loop(asyncio.SelectorEventLoop):
+    """Its timers, which renew the lease and give up on the database, ignore a faked clock."""
+
+    def time(self) -> float:
+        return lease_time()
+
+
 class LoopThread:
     """An event loop on a thread of its own."""
 
     def __init__(self, name: str) -> None:
-        self.loop = asyncio.new_event_loop()
+        self.loop = _Loop()
         self._thread = threading.Thread(target=self.loop.run_forever, name=name, daemon=True)
         self._thread.start()
 

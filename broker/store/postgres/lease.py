@@ -18,7 +18,7 @@ from broker.store.postgres.connection import Connection, explain
 from broker.store.postgres.database import Database, LoopThread
 from broker.store.postgres.functions import CHANNEL
 from broker.store.postgres.schema import FORMAT
-from broker.store.roster import CATALOGUE, Card, Holding, Member, Roster
+from broker.store.roster import CATALOGUE, Card, Holding, Member, Roster, lease_time
 
 log = logging.getLogger("triwire.cluster")
 
@@ -135,7 +135,7 @@ class Lease:
                     await self._wake.wait()
             self._wake.clear()
             unseen_since = self._unseen_since
-            if unseen_since and monotonic() - unseen_since > STUCK_LEASES * self._seconds:
+            if unseen_since and lease_time() - unseen_since > STUCK_LEASES * self._seconds:
                 continue
             try:
                 async with asyncio.timeout(self._seconds * TRUSTED):
@@ -152,7 +152,7 @@ class Lease:
                     log.warning("this node has its lease again")
                 trouble = ""
             if self._unseen_since is None:
-                self._unseen_since = monotonic()
+                self._unseen_since = lease_time()
                 self._database.post(self._tell)
 
     def _tell(self) -> None:
@@ -164,6 +164,7 @@ class Lease:
             self._connection = await self._database.connector.connect()
             await self._connection.add_listener(CHANNEL, lambda *_: self._wake.set())
         connection, card, asked_at = self._connection, self._card, monotonic()
+        valid_until = lease_time() + self._seconds * TRUSTED
         if not await connection.run(RENEW, self.life, msgspec.msgpack.encode(card), self._length):
             raise StoreError(f"another node has taken the name {self._name!r}")
         if releases := set(self._releases):
@@ -180,7 +181,7 @@ class Lease:
         rows = await connection.fetch(SHARDS)
         version = next((row["version"] for row in rows if row[0] == CATALOGUE), 0)
         shards = {name: Holding(owner, epoch, loading) for name, owner, epoch, loading, _ in rows}
-        return Roster(members, shards, version, asked_at, asked_at + self._seconds * TRUSTED)
+        return Roster(members, shards, version, asked_at, valid_until)
 
     def _hang_up(self) -> None:
         if self._connection is not None:
