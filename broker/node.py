@@ -19,6 +19,7 @@ from broker.alarm import Alarm
 from broker.client import Client
 from broker.clock import Clock
 from broker.cluster import Cluster, Elsewhere
+from broker.dates import CALENDAR, Gap
 from broker.delivery.pager import Pager
 from broker.errors import BrokerError, Conflict, Denied, Unavailable, missing
 from broker.formats import check_format
@@ -82,6 +83,7 @@ class Node:
         self.namespaces: dict[str, Namespace] = {}  # those that are being served
         self._hosting = Hosting(self)
         self._connections = 0
+        self._gaps: list[Gap] = []  # those that retention has been told of
         self._catalogue_waiters: list[Callable[[BrokerError | None], None]] = []
         self._alarm = Alarm(clock, self.review)
         self.eviction = Eviction(self)
@@ -237,6 +239,7 @@ class Node:
             if space.name in self.known:
                 space.quotas.limits = self.known[space.name].limits
             space.set_refusal(self._refusal(space))
+        self._review_ages()
 
     def failed(self, space: Namespace, error: StoreError) -> None:
         """A commit or a read of a namespace has failed."""
@@ -260,6 +263,12 @@ class Node:
         for space in list(self.namespaces.values()):
             self._close_namespace(space)
         self.after_catalogue(lambda _: self._closed(None))
+
+    def _review_ages(self) -> None:
+        before, self._gaps = self._gaps, CALENDAR.gaps(self.clock.now())
+        if self._gaps and self._gaps != before:
+            for space in self.namespaces.values():
+                space.topics.upkeep.catch_up()
 
     def _close_namespace(self, space: Namespace) -> None:
         space.close(Unavailable("the broker is shutting down"), lambda: self._closed(space.name))

@@ -8,6 +8,7 @@ import pytest
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from compat.cluster.conftest import database, postgres  # noqa: F401
+from compat.cluster.postgres import query
 from compat.waiting import eventually
 from tests.http.rest import Rest, bodies
 from tests.mqtt import wire as mqtt
@@ -44,7 +45,7 @@ def start(request, launch, tmp_path):
     """Starts a broker with the clock so far off, which is then its `clock`."""
     clock = FakedClock(tmp_path, every_clock="every" in request.param)
     flags = []
-    if request.param == "postgres":
+    if "postgres" in request.param:
         url = request.getfixturevalue("postgres").url_of(request.getfixturevalue("database"))
         flags = [f"--store={url}", "--node-name=one"]
 
@@ -111,6 +112,8 @@ def dated(ms, offset=0):
         ("directory, every clock", "+30d", "forward"),
         ("directory, every clock", "-30d", "back"),
         ("postgres", "+30d", "forward"),
+        ("postgres, every clock", "+30d", "forward"),
+        ("postgres, every clock", "-30d", "back"),
     ],
     indirect=["start"],
 )
@@ -139,6 +142,19 @@ def test_a_brief_leap_is_logged_and_harms_nothing(start, offset, way):
     assert dated(broker.rest.get("/v1/overview")["time"])
 
 
+@pytest.mark.parametrize("start", ["postgres, every clock"], indirect=True)
+def test_a_lease_is_still_renewed_after_every_clock_has_gone_back(start, postgres, database):  # noqa: F811
+    def renewed_at():
+        return query(postgres.url_of(database), "SELECT renewed_at FROM triwire.nodes")
+
+    broker = start()
+    step(broker, "-30d", "stepped back")
+
+    for _ in range(3):
+        last = renewed_at()
+        assert eventually(lambda last=last: renewed_at() != last)
+
+
 def test_a_restart_during_a_leap_harms_nothing(start):
     broker = start()
     fill(broker, "before")
@@ -157,7 +173,7 @@ def test_a_restart_during_a_leap_harms_nothing(start):
 
 @pytest.mark.parametrize("start", ["directory"], indirect=True)
 def test_a_clock_that_was_wrong_from_the_start_is_followed_once_corrected(start):
-    broker = start("-30d")
+    broker = start("-10y")
     fill(broker, "before")
 
     broker.clock.set("+0")
@@ -168,6 +184,19 @@ def test_a_clock_that_was_wrong_from_the_start_is_followed_once_corrected(start)
     assert dated(broker.rest.get("/v1/overview")["time"])
     send_delayed(broker, "after")()
     check_kept(broker, "before")
+
+
+@pytest.mark.parametrize("start", ["directory"], indirect=True)
+def test_retention_catches_up_with_a_lasting_step_and_delays_do_not(start):
+    broker = start()
+    fill(broker, "before")
+    rest, topic = broker.rest, "/v1/topics/before"
+
+    broker.clock.set("+30d")
+    rest.send(topic, "new")
+
+    assert eventually(lambda: bodies(rest.get(f"{topic}/messages")["messages"]) == ["new"], 90)
+    assert rest.get("/v1/queues/before-later")["delayed"] == 1
 
 
 @pytest.mark.parametrize("start", ["directory"], indirect=True)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from broker.access.user import Right
 from broker.clock import Timer
+from broker.dates import latest_aged
 from broker.errors import BrokerError, Denied, LimitReached, NotFound, missing
 from broker.groups.classic import ClassicMembership
 from broker.groups.configs import GroupConfigs
@@ -302,7 +303,7 @@ class OffsetGroups:
         self._sweeper = self._space.clock.after(period, self._sweep)
 
     def _sweep(self) -> None:
-        before = self._space.clock.now() - self._space.settings.offset_retention_ms
+        before = latest_aged(self._space.settings.offset_retention_ms, self._space.clock.now())
         for group in list(self._groups.values()):
             group.expire_offsets(before)
             in_use = group.offsets or group.name in self._space.shared_groups

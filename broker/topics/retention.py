@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Final
 
+from broker.dates import age_of, latest_aged
 from broker.store.changes import Entry
 from broker.store.interface import Seek, StoreError
 from broker.topics.config import UNLIMITED, TopicConfig
@@ -34,9 +35,10 @@ async def retain(partition: Partition) -> int | None:
         await _shrink(partition, config.retention_bytes)
     if config.retention_ms == UNLIMITED:
         return None
-    await _expire(partition, log.journal.clock.now() - config.retention_ms)
+    await _expire(partition, latest_aged(config.retention_ms, log.journal.clock.now()))
     oldest = await oldest_arrival(partition)
-    return None if oldest is None else oldest + config.retention_ms
+    now = log.journal.clock.now()
+    return None if oldest is None else now + config.retention_ms - age_of(oldest, now)
 
 
 async def oldest_arrival(partition: Partition) -> int | None:

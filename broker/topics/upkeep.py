@@ -43,6 +43,10 @@ class Upkeep:
         if partition.config.compact:
             self._compaction.visit(partition, 0)
 
+    def catch_up(self) -> None:
+        """Records have aged by a step of the system clock."""
+        self._retention.visit_all()
+
     def forget(self, partition: Partition) -> None:
         self._retention.forget(partition)
         self._compaction.forget(partition)
@@ -67,6 +71,10 @@ class _Rota:
         if partition not in self._alarms:
             self._alarms[partition] = Alarm(clock, partial(self._fall_due, partition))
         self._alarms[partition].by(clock.now() + min(max(delay_ms, REST_MS), LONGEST_WAIT_MS))
+
+    def visit_all(self) -> None:
+        for partition in self._alarms:
+            self.visit(partition, 0)
 
     def forget(self, partition: Partition) -> None:
         self._due.pop(partition, None)

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from broker import keys
-from broker.dates import MOST_ERAS, Calendar, Era
+from broker.dates import CATCH_UP_MS, MOST_ERAS, Calendar, Era, Gap, age_of, latest_aged
 from broker.setting import HOUR, MINUTE, SECOND
 from tests.front.machine import DAY, START, Machine
 from triwire._server.timekeeper import (
@@ -31,7 +31,7 @@ class Broker:
         self.calendar = Calendar()
         self.keeper = Timekeeper(self.machine, self.calendar)
         self.keeper.resume(self.stored and keys.unpack(self.stored, ClockRecord), shared_date)
-        self.keeper.on_era = self.save
+        self.keeper.on_step = self.save
         self.save()
 
     def save(self):
@@ -48,6 +48,10 @@ class Broker:
     def error(self):
         """How far its time is from counting exactly the time that has passed since `START`."""
         return self.keeper.now - self.machine.true
+
+    @property
+    def gaps(self):
+        return self.calendar.gaps(self.keeper.now)
 
     @property
     def date(self):
@@ -239,3 +243,85 @@ def test_a_clock_that_is_stepped_again_and_again_keeps_a_bounded_history():
 
     assert len(calendar.eras) == MOST_ERAS
     assert calendar.offset_at(0) == calendar.eras[0].offset
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_lasting_step_forward_ages_only_what_came_before_it(restart):
+    broker = Broker()
+    broker.run(SECOND)
+    broker.machine.step(30 * DAY)
+    broker.run(CHECK_MS)
+    seen_at = broker.keeper.now
+    broker.run(5 * SECOND)
+    if restart:
+        broker.start()
+
+    broker.run(24 * SECOND)
+    assert broker.gaps == []
+    broker.run(7 * SECOND)
+
+    assert (broker.error, broker.gaps) == (0, [Gap(seen_at, 30 * DAY)])
+    broker.start()
+    assert broker.gaps == [Gap(seen_at, 30 * DAY)]
+
+
+@pytest.mark.parametrize(
+    ("steps", "aged"),
+    [
+        ([DAY, HOUR], [DAY, HOUR]),
+        ([DAY, -DAY], []),
+        ([-DAY, DAY], []),
+        ([-DAY, HOUR, DAY - HOUR], []),
+        ([-DAY, DAY + HOUR], [HOUR]),
+        ([DAY, -DAY, HOUR], [HOUR]),
+        ([HOUR, DAY, -DAY - MINUTE], [HOUR - MINUTE]),
+        ([3650 * DAY, HOUR], [HOUR]),
+    ],
+)
+def test_steps_that_undo_each_other_or_are_too_long_for_a_sleep_age_nothing(steps, aged):
+    broker = Broker()
+
+    for step in steps:
+        broker.machine.step(step)
+        broker.run(LASTING_MS + CATCH_UP_MS + SECOND)
+
+    assert [gap.length for gap in broker.gaps] == aged
+
+
+@EITHER_FAKE
+def test_a_clock_that_started_years_behind_never_ages_anything(every_clock):
+    machine = Machine()
+    machine.step(-3650 * DAY, every_clock)
+    broker = Broker(machine)
+
+    machine.step(3650 * DAY, every_clock)
+    broker.run(2 * MINUTE)
+
+    assert (broker.error, broker.date, broker.gaps) == (-3650 * DAY, machine.true, [])
+
+
+def test_a_node_that_starts_ahead_of_its_database_ages_nothing():
+    machine = Machine()
+    machine.step(30 * DAY)
+    broker = Broker(machine, shared_date=machine.true)
+
+    broker.run(MINUTE)
+
+    assert [gap.at for gap in broker.gaps] == [0]
+
+
+@EITHER_FAKE
+def test_what_is_written_just_after_a_lasting_step_is_not_aged_by_it(monkeypatch, every_clock):
+    broker = Broker()
+    monkeypatch.setattr("broker.dates.CALENDAR", broker.calendar)
+    before = broker.keeper.now
+    broker.machine.step(30 * DAY, every_clock)
+    broker.run(CHECK_MS)
+    after = broker.keeper.now
+
+    broker.run(MINUTE)
+
+    now = broker.keeper.now
+    assert (age_of(before, now), age_of(after, now)) == (30 * DAY + MINUTE + CHECK_MS, MINUTE)
+    assert before <= latest_aged(7 * DAY, now) < after
+    assert latest_aged(MINUTE, now) == after

@@ -1,5 +1,7 @@
 """Retention by age and size, and eviction when the disk is low."""
 
+from broker.dates import CALENDAR, CATCH_UP_MS, Era
+from broker.setting import MINUTE
 from broker.topics import lookup
 from tests.topics.logs import Logs
 
@@ -34,6 +36,24 @@ def test_ages_and_offsets_survive_a_restart(world):
     world.clock.advance(5000)
     world.restart()
     assert world.produce("next") == 2
+
+
+def test_retention_catches_up_with_a_lasting_step_of_the_clock(world, monkeypatch):
+    log = world.topic(config={"retention.ms": str(10 * MINUTE)}).partitions[0].log
+    world.produce("expires in the step")
+    world.clock.advance(3 * MINUTE)
+    world.produce("has two minutes left")
+    world.clock.advance(1)
+    now = world.clock.now()
+    monkeypatch.setattr(CALENDAR, "eras", [Era(0, 0), Era(now, 8 * MINUTE, now)])
+    world.produce("came after it")
+
+    starts = []
+    for wait in (CATCH_UP_MS - 1, 2000, 90_000, 10_000, 470_000, 10_000):
+        world.clock.advance(wait)
+        starts.append(log.start)
+
+    assert starts == [0, 1, 1, 2, 2, 3]
 
 
 def test_a_shorter_retention_applies_to_what_is_there(world):

@@ -6,13 +6,13 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from time import monotonic_ns
+from time import monotonic_ns, time_ns
 from typing import Final, TypeVar
 
 from broker.clock import TURN_MS, Timer
 from broker.dates import CALENDAR
 from triwire._server.system_time import Heartbeat, SystemTime
-from triwire._server.timekeeper import CHECK_MS, ClockRecord, Timekeeper
+from triwire._server.timekeeper import CHECK_MS, STEP_MS, ClockRecord, Timekeeper
 
 T = TypeVar("T")
 
@@ -34,11 +34,17 @@ class LoopClock:
         self._posted = False  # or `_on_post`
         self._threads = ThreadPoolExecutor(THREADS, "aside")
         self._epoch = self._checked_at = self._next_check = 0
+        self._compared_at = self._wall_lead = 0  # the system clock with the steady one
         self._heartbeat = Heartbeat(lambda: self.post(self._look))
 
     def now(self) -> int:
         steady = monotonic_ns() // NS_PER_MS
-        if self._checked_at <= steady < self._next_check:
+        if steady == self._compared_at:
+            return self._epoch + steady
+        # What is stamped after a step must not pass for older, or retention would delete it.
+        step = time_ns() // NS_PER_MS - steady - self._wall_lead
+        if self._checked_at <= steady < self._next_check and abs(step) < STEP_MS:
+            self._compared_at = steady
             return self._epoch + steady
         return self._check()
 
@@ -56,6 +62,8 @@ class LoopClock:
             self.soon(self._reset_timers)
         self._epoch, self._checked_at = keeper.epoch, keeper.reading.steady
         self._next_check = self._checked_at + CHECK_MS
+        self._compared_at = self._checked_at
+        self._wall_lead = keeper.reading.wall - self._checked_at
         return self._epoch + self._checked_at
 
     def _reset_timers(self) -> None:

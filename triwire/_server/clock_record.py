@@ -29,7 +29,7 @@ class ClockSaver:
     def __init__(self, node: Node, keeper: Timekeeper) -> None:
         self._node = node
         self._keeper = keeper
-        keeper.on_era = lambda: node.clock.soon(self.save)
+        keeper.on_step = lambda: node.clock.soon(self.save)
         self._save_regularly()
 
     def save(self) -> None:

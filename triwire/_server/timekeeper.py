@@ -9,7 +9,7 @@ from typing import Final, NamedTuple
 
 import msgspec
 
-from broker.dates import Calendar, Era
+from broker.dates import CATCH_UP_MS, LONGEST_SLEEP_MS, Calendar, Era
 from broker.setting import SECOND
 from triwire._server.system_time import Reading, SystemTime
 
@@ -34,18 +34,20 @@ class ClockRecord(msgspec.Struct, frozen=True):
     boot_id: str
     booted_at: int | None  # the broker's time at which the machine started
     version: int = 1
+    stepped_at: int | None = None  # of a step that dates have yet to follow
 
 
 class _Step(NamedTuple):
     offset: int  # of the system clock from the broker's time
     since: int
+    first_seen: int  # of the first, if several have come in a row
 
 
 class Timekeeper:
     """The broker's time is `epoch` plus the steady clock. Call `check` every `CHECK_MS` of use."""
 
     def __init__(self, system: SystemTime, calendar: Calendar) -> None:
-        self.on_era: Callable[[], None] | None = None
+        self.on_step: Callable[[], None] | None = None  # the record has changed
         self._system = system
         self._calendar = calendar
         self.reading = reading = system.read()
@@ -64,7 +66,9 @@ class Timekeeper:
         """Call it straight after asking for the time, so that the latest check is recent."""
         uptime = self._system.uptime()
         booted_at = None if uptime is None else self.now - uptime
-        return ClockRecord(self._calendar.eras, self.now, self._system.boot_id(), booted_at)
+        stepped_at = None if self._step is None else self._step.first_seen
+        eras, boot_id = self._calendar.eras, self._system.boot_id()
+        return ClockRecord(eras, self.now, boot_id, booted_at, stepped_at=stepped_at)
 
     def resume(self, record: ClockRecord | None, shared_date: int | None) -> None:
         """Go on from a stored record, before any time has been given out.
@@ -84,6 +88,11 @@ class Timekeeper:
             now = by_system  # which is the more exact
         self.epoch = now - self.reading.steady
         self._follow_date()
+        if self._step is not None:
+            if shared_date is not None:  # this node's clock is the wrong one, so nothing has aged
+                self._step = self._step._replace(first_seen=0)
+            elif record is not None and record.stepped_at is not None:
+                self._step = self._step._replace(first_seen=record.stepped_at)
 
     def check(self) -> bool:
         """Whether the broker's time has moved apart from the steady clock, which timers go by."""
@@ -97,7 +106,7 @@ class Timekeeper:
             self._asleep = asleep
             if self.now - given_out >= LASTING_MS:
                 log.info("the machine was asleep for %s; catching up", _span(self.now - given_out))
-        self._follow_date()
+        self._follow_date(woke=moved)
         return moved
 
     def _by_uptime(self, record: ClockRecord) -> int | None:
@@ -114,11 +123,12 @@ class Timekeeper:
             if abs(leap - self._leap) >= STEP_MS:
                 self._leap, self._leap_since = (leap if abs(leap) >= STEP_MS else 0), boot
         behind = self.reading.wall - (self.epoch + before.steady)  # not if the leap is a correction
-        if 0 < self._leap < behind + STEP_MS and boot - self._leap_since >= UNCONFIRMED_SLEEP_MS:
+        longest = min(behind + STEP_MS, LONGEST_SLEEP_MS)
+        if 0 < self._leap < longest and boot - self._leap_since >= UNCONFIRMED_SLEEP_MS:
             self._uptime_lag += self._leap
             self._leap = 0
 
-    def _follow_date(self) -> None:
+    def _follow_date(self, woke: bool = False) -> None:
         calendar, step = self._calendar, self._step
         offset = self.reading.wall - self.now
         away = offset - calendar.eras[-1].offset
@@ -128,30 +138,37 @@ class Timekeeper:
                     "the system clock has been stepped %s, to where it was",
                     _direction(offset - step.offset),
                 )
-            self._step = None
+                self._step = None
+                self._tell()
             if abs(away) > DRIFT_MS:
                 self.epoch += 1 if away > 0 else -1
         elif len(calendar.eras) > 1 and abs(offset - calendar.eras[-2].offset) < STEP_MS:
-            self._begin_era(calendar.eras[-2].offset, "has been corrected by a step")
+            era = Era(self.now, calendar.eras[-2].offset, self.now, woke and away < 0)
+            self._begin_era(era, "has been corrected by a step")
         elif step is None or abs(offset - step.offset) >= STEP_MS:
-            self._step = _Step(offset, self.now)
+            self._step = _Step(offset, self.now, self.now if step is None else step.first_seen)
             log.warning(
-                "the system clock has been stepped %s; delays, timeouts and retention keep their "
-                "lengths, and dates will follow if the step lasts for %d s",
+                "the system clock has been stepped %s; delays and timeouts keep their lengths, "
+                "dates will follow if the step lasts for %d s, and retention may after %d s",
                 _direction(away if step is None else offset - step.offset),
                 LASTING_MS // SECOND,
+                (LASTING_MS + CATCH_UP_MS) // SECOND,
             )
+            self._tell()
         elif self.now - step.since >= LASTING_MS:
-            self._begin_era(offset, "has kept its step")
+            self._begin_era(Era(self.now, offset, step.first_seen), "has kept its step")
         calendar.unconfirmed_ms = 0 if self._step is None else away
 
-    def _begin_era(self, offset: int, why: str) -> None:
-        step = _direction(offset - self._calendar.eras[-1].offset)
+    def _begin_era(self, era: Era, why: str) -> None:
+        step = _direction(era.offset - self._calendar.eras[-1].offset)
         log.warning("the system clock %s %s, and dates now follow it", why, step)
-        self._calendar.begin(Era(self.now, offset))
+        self._calendar.begin(era)
         self._step = None
-        if self.on_era is not None:
-            self.on_era()
+        self._tell()
+
+    def _tell(self) -> None:
+        if self.on_step is not None:
+            self.on_step()
 
 
 def _direction(step_ms: int) -> str:
