@@ -263,3 +263,23 @@ def test_random_commits_in_tiny_steps_leave_the_same_and_no_stray_body(start, ur
     test_contract.test_random_commits_leave_what_they_leave_in_memory(subject, subject.open(), 3)
 
     eventually(lambda: not query(url, MISCOUNTED_BODIES))
+
+
+def test_a_body_that_is_read_while_a_long_commit_frees_it_can_be_stored_again(
+    subject, shard, monkeypatch
+):
+    body, read, run = b"x" * 1000, [], Connection.run
+    shard.commit(Append(1, entry(0, body)), Append(2, entry(0, body)))
+
+    async def reading_first(self, text, *arguments):
+        if text == "COMMIT":
+            read.extend(await shard.raw._reader.read(1, 0, MB))
+        return await run(self, text, *arguments)
+
+    monkeypatch.setattr(Connection, "run", reading_first)
+    monkeypatch.setattr(statement, "STATEMENT_CHANGES", 1)
+    shard.commit(Trim(1, 1), Trim(2, 1))
+
+    shard.commit(Put(b"again", read[0].data))
+
+    assert shard.scan(*EVERY_KEY) == [(b"again", body)]

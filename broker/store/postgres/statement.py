@@ -41,6 +41,7 @@ class Commit:
         self.changes = changes
         self.position = 0
         self.used: dict[int, tuple[int, bytes]] = {}  # the id and bytes of bodies, by object
+        self.freed: set[int] = set()  # the bodies that have lost their last user
         self._bodies = bodies
         self._users = Counter(id(data) for data in map(_data, changes) if len(data) >= SHARED_BYTES)
 
@@ -63,6 +64,7 @@ class Commit:
 
     def forget(self, bodies: set[int]) -> None:
         """These have lost their last user, so a later statement has to store them again."""
+        self.freed |= bodies
         self.used = {key: each for key, each in self.used.items() if each[0] not in bodies}
 
 

@@ -119,6 +119,7 @@ class Writer:
             statement = Statement(commit, self.logs)
             arguments = statement.arguments(seen)
         await connection.run("COMMIT")
+        self._bodies.forget(commit.freed)  # until now, a reader could still fetch them
         return commit
 
     async def _send_in_steps(self, connection: Connection, commit: Commit, rest: Arguments) -> None:
