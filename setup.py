@@ -19,26 +19,31 @@ from setuptools.errors import CCompilerError
 WISH = os.environ.get("TRIWIRE_COMPILE")
 # The modules that every message passes through, by package.
 HOT = {
-    "broker": "alarm client envelope journal keys log memory packing patterns tally throttle",
-    "broker/access": "user",
-    "broker/delivery": "consumer cursor deadlines delays lease ledger pager promises returns "
-    "source",
+    "broker/access": "caller permissions",
+    "broker/delivery": "ack_state consumer cursor deadlines delivery dispatcher prefetch "
+    "settlement sticky_redelivery",
+    "broker/feed": "fan_out feed",
+    "broker/memory": "budget tally",
+    "broker/messages": "envelope patterns",
+    "broker/node": "client",
     "broker/queues": "backlog queue",
-    "broker/routing": "binding destination exchange fan_out feed mesh router search trie",
-    "broker/sessions": "outbound registry session terminal",
+    "broker/routing": "binding destination exchange mesh router search trie",
+    "broker/sessions": "inflight registry session transport",
+    "broker/shard": "delays journal keys log packing pager shard throttle",
     "broker/shared_groups": "reader",
     "broker/store": "changes",
     "broker/store/local": "commit_log encoding index key_index log_index sectors shard",
-    "broker/topics": "murmur partition topic upkeep",
-    "protocols": "link output pacing replies",
-    "protocols/amqp": "channel confirms connection content deliveries publishing subscription",
+    "broker/time": "timer",
+    "broker/topics": "log_cleaner murmur partition topic",
+    "protocols/amqp": "channel confirms content deliveries handler publishing subscription",
     "protocols/amqp/codec": "frames properties reader tables",
-    "protocols/kafka": "addressing connection fetch_session frames",
+    "protocols": "connection output pacing replies",
+    "protocols/kafka": "addressing fetch_session frames handler",
     "protocols/kafka/apis": "fetch produce",
     "protocols/kafka/codec": "primitives",
     "protocols/kafka/records": "batch builder entries intake walk",
-    "protocols/mqtt": "attendant connection inlet meter outlet translation",
     "protocols/mqtt/codec": "fields kinds properties reasons replies",
+    "protocols/mqtt": "handler inbound meter outbound packet_handler translation",
     "triwire/_server": "clock",
 }
 

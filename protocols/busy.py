@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from broker.errors import BrokerError, Busy
-    from protocols.link import Link
+    from protocols.connection import Connection
 
 # A protocol's way to say "busy" to a client that has opened with these bytes. It gives None until
 # enough of them have come, which is within the first few dozen.
 BusyAnswer = Callable[[bytes, "Busy"], bytes | None]
 
 
-class BusyConversation:
-    def __init__(self, link: Link, answer: BusyAnswer, error: Busy) -> None:
-        self._link = link
+class BusyHandler:
+    def __init__(self, connection: Connection, answer: BusyAnswer, error: Busy) -> None:
+        self._connection = connection
         self._answer = answer
         self._error = error
 
@@ -24,8 +24,8 @@ class BusyConversation:
         answer = self._answer(data, self._error)
         if answer is None:
             return 0
-        self._link.send(answer)
-        self._link.close()
+        self._connection.send(answer)
+        self._connection.close()
         return len(data)
 
     def dismiss(self, error: BrokerError) -> None:

@@ -5,12 +5,10 @@ from __future__ import annotations
 import asyncio
 from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final
 
 from broker.errors import BrokerError, Busy, Denied, Unavailable
-
-if TYPE_CHECKING:
-    from broker.node import Node
+from broker.node import Node
 
 # A client that is to be told "busy" must speak first, and holds a file descriptor until it does.
 BUSY_WAIT_MS: Final = 2000

@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Final
 from weakref import WeakKeyDictionary
 
-from broker.clock import TURN_MS, Clock
 from broker.memory import MemoryBudget
+from broker.node import Node
+from broker.time import TURN_MS, Clock
 
 if TYPE_CHECKING:
-    from broker.node import Node
-    from protocols.link import Link
+    from protocols.connection import Connection
 
 Piece = bytes | memoryview
 Framer = Callable[[memoryview], Iterator[Piece]]  # gives a body with a protocol's frames around it
@@ -28,7 +28,7 @@ ALL_WRITES_BYTES: Final = 8 * 1024 * 1024
 LEAST_WRITE_BYTES: Final = 4 * 1024
 LEAST_SLICE_BYTES: Final = 64 * 1024
 # The clock is looked at whenever so many more sockets have been written.
-STRIDE_LINKS: Final = 64
+STRIDE_CONNECTIONS: Final = 64
 
 
 def write_size(sockets: int, least: int) -> int:
@@ -40,38 +40,38 @@ class Outbox:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self.links: deque[Link] = deque()
+        self.connections: deque[Connection] = deque()
         self.reading = False
-        self._streams: deque[Link] = deque()
+        self._streams: deque[Connection] = deque()
 
     def flush(self) -> None:
         """One message may be for ten thousand sockets, which take several turns to write."""
         clock, count, began = self._clock, 0, 0
-        while self.links:
-            link = self.links.popleft()
-            link.flush()
+        while self.connections:
+            connection = self.connections.popleft()
+            connection.flush()
             count += 1
-            if count % STRIDE_LINKS == 0:
+            if count % STRIDE_CONNECTIONS == 0:
                 began = began or clock.now()
                 if clock.now() - began >= TURN_MS:
                     clock.soon(self.flush)
                     return
 
-    def stream(self, link: Link) -> None:
+    def stream(self, connection: Connection) -> None:
         """Give a link a turn at writing from its backlog, after the others that have one."""
         if not self._streams:
             self._clock.soon(self._write_slices)
-        self._streams.append(link)
+        self._streams.append(connection)
 
     def _write_slices(self) -> None:
         streams, clock = self._streams, self._clock
         until = clock.now() + TURN_MS
         try:
             while streams and clock.now() < until:
-                link = streams[0]
+                connection = streams[0]
                 try:
-                    if link.write_slice():
-                        streams.append(link)
+                    if connection.write_slice():
+                        streams.append(connection)
                 finally:
                     streams.popleft()
         finally:

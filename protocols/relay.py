@@ -1,7 +1,7 @@
 """Carries a client's bytes to the node that serves its namespace, and takes them in there.
 
 A link between nodes is TLS, with the cluster's certificate on both sides. It opens with a
-four-byte length and a `Passage`; all that follows, both ways, is the client's own protocol.
+four-byte length and a `ProxyHeader`; all that follows, both ways, is the client's own protocol.
 """
 
 from __future__ import annotations
@@ -10,20 +10,19 @@ import asyncio
 import logging
 from collections.abc import Callable, Mapping
 from ssl import SSLContext
-from typing import TYPE_CHECKING, Any, Final, cast
+from typing import Any, Final, cast
 
 import msgspec
 
 from broker.errors import Unavailable
+from broker.node import Node, NotOwner
 from protocols.listener import Listener
-
-if TYPE_CHECKING:
-    from broker.cluster import Elsewhere
-    from broker.node import Node
 
 log = logging.getLogger("triwire.relay")
 
-PASSAGE: Final = "triwire.passage"  # a relayed transport gives its `Passage` under this name
+PROXY_HEADER: Final = (
+    "triwire.passage"  # a relayed transport gives its `ProxyHeader` under this name
+)
 VERSION: Final = 1
 MAX_PASSAGE_BYTES: Final = 64 * 1024
 CONNECT_SECONDS: Final = 3
@@ -32,7 +31,7 @@ WATCH_MS: Final = 250
 LINGER_SECONDS: Final = 10
 
 
-class Passage(msgspec.Struct):
+class ProxyHeader(msgspec.Struct):
     """Who is being relayed, and under which listener's rules they came in."""
 
     version: int
@@ -50,8 +49,8 @@ class Passage(msgspec.Struct):
     expires: int | None = None  # when that proof ends, in Unix milliseconds
 
 
-def passage_of(listener: Listener, transport: asyncio.BaseTransport) -> Passage:
-    return Passage(
+def proxy_header_of(listener: Listener, transport: asyncio.BaseTransport) -> ProxyHeader:
+    return ProxyHeader(
         VERSION,
         listener.protocol,
         listener.name,
@@ -65,9 +64,9 @@ def passage_of(listener: Listener, transport: asyncio.BaseTransport) -> Passage:
     )
 
 
-def opening(passage: Passage) -> bytes:
-    spelt = msgspec.msgpack.encode(passage)
-    return len(spelt).to_bytes(4, "big") + spelt
+def opening(proxy_header: ProxyHeader) -> bytes:
+    encoded = msgspec.msgpack.encode(proxy_header)
+    return len(encoded).to_bytes(4, "big") + encoded
 
 
 class End(asyncio.Protocol):
@@ -127,20 +126,25 @@ class Relays:
         self._tasks: set[asyncio.Task[None]] = set()
 
     def open(
-        self, node: Node, to: Elsewhere, passage: Passage, client: asyncio.Transport, unread: bytes
+        self,
+        node: Node,
+        to: NotOwner,
+        proxy_header: ProxyHeader,
+        client: asyncio.Transport,
+        unread: bytes,
     ) -> asyncio.Protocol:
         """Returns the protocol that the client's socket must be handed to."""
         near, far = End(), End()
         near.other, far.other = far, near
         near.transport = client
-        far.early = [opening(passage), unread]
+        far.early = [opening(proxy_header), unread]
         client.pause_reading()
         task = asyncio.create_task(self._carry(node, to, near, far))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return near
 
-    def follow(self, node: Node, to: Elsewhere, cut: Callable[[], None]) -> Callable[[], None]:
+    def follow(self, node: Node, to: NotOwner, cut: Callable[[], None]) -> Callable[[], None]:
         """Call `cut` if the namespace leaves its owner. Returns what to call when done."""
         route = (to.name, to.owner.id)
         if route not in self._open:
@@ -150,8 +154,8 @@ class Relays:
         cuts[cut] = None
         return lambda: cuts.pop(cut, None)
 
-    async def connect(self, to: Elsewhere, protocol: asyncio.Protocol) -> asyncio.Transport:
-        host, port = to.owner.card.link or ("", 0)
+    async def connect(self, to: NotOwner, protocol: asyncio.Protocol) -> asyncio.Transport:
+        host, port = to.owner.info.link or ("", 0)
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 loop = asyncio.get_running_loop()
@@ -160,9 +164,9 @@ class Relays:
             reason = error.strerror or "no answer"
             raise Unavailable(f"{to}, which cannot be reached at {host}:{port}: {reason}") from None
 
-    async def _carry(self, node: Node, to: Elsewhere, near: End, far: End) -> None:
+    async def _carry(self, node: Node, to: NotOwner, near: End, far: End) -> None:
         try:
-            link = await self.connect(to, far)
+            connection = await self.connect(to, far)
         except Unavailable as error:
             if str(error) != self._trouble:  # once, however fast clients try again
                 self._trouble = str(error)
@@ -171,7 +175,7 @@ class Relays:
             return
         if not far.lost:
             self._trouble = ""
-            far.on_lost = self.follow(node, to, link.abort)
+            far.on_lost = self.follow(node, to, connection.abort)
             far.resume_writing()
 
     def _watch(self, node: Node, route: tuple[str, int]) -> None:
@@ -186,10 +190,8 @@ def _stands(node: Node, namespace: str, owner_id: int) -> bool:
     cluster = node.cluster
     if cluster is None or not cluster.leased:
         return False
-    if namespace in node.known:
-        owner = node.owner(namespace)
-    else:  # its last owner may yet have to answer the very request that deleted it
-        owner = cluster.roster.members.get(owner_id)
+    # A deleted namespace's last owner may yet have to answer the very request that deleted it.
+    owner = node.owner(namespace) if namespace in node.known else cluster.view.members.get(owner_id)
     return owner is not None and owner.live and owner.id == owner_id
 
 
@@ -199,14 +201,21 @@ RELAYS: Final = Relays()
 class Relayed(asyncio.Transport):
     """A link from another node, made to look like the client's own socket."""
 
-    def __init__(self, link: asyncio.Transport, passage: Passage, protocol: asyncio.BaseProtocol):
-        certificate = {"subject": passage.subject} if passage.subject else None
-        facts: dict[str, Any] = {"peername": passage.peer, "sockname": passage.local}
-        tls = link.get_extra_info("sslcontext") if passage.secure else None
-        super().__init__({**facts, "peercert": certificate, "sslcontext": tls, PASSAGE: passage})
+    def __init__(
+        self,
+        connection: asyncio.Transport,
+        proxy_header: ProxyHeader,
+        protocol: asyncio.BaseProtocol,
+    ):
+        certificate = {"subject": proxy_header.subject} if proxy_header.subject else None
+        facts: dict[str, Any] = {"peername": proxy_header.peer, "sockname": proxy_header.local}
+        tls = connection.get_extra_info("sslcontext") if proxy_header.secure else None
+        super().__init__(
+            {**facts, "peercert": certificate, "sslcontext": tls, PROXY_HEADER: proxy_header}
+        )
         self._protocol = protocol
         for name in _PASSED_ON:
-            setattr(self, name, getattr(link, name))
+            setattr(self, name, getattr(connection, name))
 
     def get_protocol(self) -> asyncio.BaseProtocol:
         return self._protocol
@@ -231,7 +240,7 @@ class Arrival(asyncio.Protocol):
         self._arrived = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._link = cast(asyncio.Transport, transport)
+        self._connection = cast(asyncio.Transport, transport)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._protocol.connection_lost(exc)
@@ -252,22 +261,31 @@ class Arrival(asyncio.Protocol):
             return
         self._arrived = True
         try:
-            self._welcome(msgspec.msgpack.decode(self._head[4:end], type=Passage))
+            self._welcome(msgspec.msgpack.decode(self._head[4:end], type=ProxyHeader))
         except (msgspec.DecodeError, Unavailable) as error:
             log.error("a link from another node is refused: %s", error)
-            self._link.close()
+            self._connection.close()
         rest, self._head = self._head[end:], b""
         if rest:
             self._protocol.data_received(rest)
 
-    def _welcome(self, passage: Passage) -> None:
+    def _welcome(self, proxy_header: ProxyHeader) -> None:
         cluster = self._node.cluster
-        if cluster is None or passage.version > VERSION or passage.protocol not in self._adapters:
+        if (
+            cluster is None
+            or proxy_header.version > VERSION
+            or proxy_header.protocol not in self._adapters
+        ):
             raise Unavailable(
-                f"it speaks version {passage.version} of the link, and this {VERSION}"
+                f"it speaks version {proxy_header.version} of the link, and this {VERSION}"
             )
-        host, port = cluster.card.kafka.get(passage.listener, (None, None))
-        rules = (passage.anonymous_user, passage.require_login, (), passage.namespace)
-        listener = Listener(passage.protocol, passage.listener, host, port, *rules)
-        self._protocol = cast(asyncio.Protocol, self._adapters[passage.protocol](listener))
-        self._protocol.connection_made(Relayed(self._link, passage, self._protocol))
+        host, port = cluster.info.kafka.get(proxy_header.listener, (None, None))
+        rules = (
+            proxy_header.anonymous_user,
+            proxy_header.require_login,
+            (),
+            proxy_header.namespace,
+        )
+        listener = Listener(proxy_header.protocol, proxy_header.listener, host, port, *rules)
+        self._protocol = cast(asyncio.Protocol, self._adapters[proxy_header.protocol](listener))
+        self._protocol.connection_made(Relayed(self._connection, proxy_header, self._protocol))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 
-from broker.journal import Action, Journal
+from broker.shard import Action, Journal
 
 
 class Replies:

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Final, NamedTuple
 
-from broker.access.user import User
+from broker.access.permissions import User
 from broker.errors import BrokerError
 
 ADMINS: Final = "admins"  # a lane of their own; every other lane is a protocol's

@@ -7,22 +7,20 @@ import secrets
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 import msgspec
 
 from broker.access import passwords
-from broker.access.audit import audit
+from broker.access.audit_log import audit
 from broker.access.hashing import Attempt, HashQueue
 from broker.access.hashing import Origin as Origin
 from broker.access.passwords import Verifier
-from broker.access.user import User
-from broker.dates import date_of
+from broker.access.permissions import User
+from broker.access.users import Users
 from broker.errors import BrokerError, Busy, LoginFailed
-from broker.setting import MINUTE
-
-if TYPE_CHECKING:
-    from broker.node import Node
+from broker.settings import MINUTE, CoreSettings
+from broker.time import Clock, date_of
 
 GUEST: Final = "guest"
 # However many names it tries, one address may fail only so many times `max_failed_logins`.
@@ -42,19 +40,27 @@ class Claims(msgspec.Struct):
 
 
 class Logins:
-    def __init__(self, node: Node) -> None:
-        self._node = node
-        self._users = node.users
+    def __init__(
+        self,
+        users: Users,
+        settings: CoreSettings,
+        clock: Clock,
+        log_refusal: Callable[[str, str, BrokerError], None],
+    ) -> None:
+        self._settings = settings
+        self._clock = clock
+        self._log_refusal = log_refusal
+        self._users = users
         self._minute = 0
         self._failures: dict[tuple[str, str | None], int] = {}  # this minute's, by host and name
         self._audited: set[tuple[Origin, str, str]] = set()
         # A keyed digest of each user's last good password, so that a repeat needs no slow hash.
         self._known: dict[str, tuple[Verifier, bytes]] = {}
         self._pepper = secrets.token_bytes(32)
-        self._waiting = HashQueue(node.settings.max_waiting_logins)
+        self._waiting = HashQueue(settings.max_waiting_logins)
         self._hashing = 0
 
-    def stranger(self, anonymous_user: str | None = None, required: bool = False) -> User:
+    def anonymous(self, anonymous_user: str | None = None, required: bool = False) -> User:
         """Who a client is that gives no credentials."""
         if self._users.open and not required:
             return self._users.anonymous
@@ -101,7 +107,7 @@ class Logins:
 
     def issue_token(self, user: User, lifetime_ms: int) -> tuple[str, int]:
         """A JSON Web Token, and when it expires in Unix milliseconds."""
-        now = date_of(self._node.clock.now())
+        now = date_of(self._clock.now())
         expires = -(-(now + lifetime_ms) // 1000)
         claims = Claims(user.name, expires, now // 1000, self._users.find(user.name).stamp)
         signed = _base64(_TOKEN_HEADER) + b"." + _base64(msgspec.json.encode(claims))
@@ -117,7 +123,7 @@ class Logins:
             claims = msgspec.json.decode(payload, type=Claims)
         account = self._users.accounts.get(claims.sub)
         current = account is not None and account.stamp == claims.stamp
-        now = self._node.clock.now()
+        now = self._clock.now()
         age_ms, left_ms = date_of(now) - claims.iat * 1000, claims.exp * 1000 - date_of(now)
         proved = current and left_ms > 0 and age_ms > -CLOCK_SKEW_MS
         return self.conclude(origin, "token", claims.sub, proved), now + left_ms
@@ -126,7 +132,7 @@ class Logins:
         """The last step of every login: returns the user, or raises `LoginFailed`."""
         name = name[:256]
         if self._locked_out(origin, name):
-            limit = self._node.settings.max_failed_logins
+            limit = self._settings.max_failed_logins
             raise LoginFailed(f"over {limit} failed logins this minute (max_failed_logins); wait")
         user = self._users.by_name.get(name)
         if user is None or not proved:
@@ -174,9 +180,9 @@ class Logins:
             return
         if attempt.on_abandon is not None:
             attempt.on_abandon()
-        limit = self._node.settings.max_waiting_logins
+        limit = self._settings.max_waiting_logins
         error = Busy("max_waiting_logins", f"{limit} passwords are waiting to be checked")
-        self._node.admission.log_refusal(attempt.origin.protocol, attempt.origin.host, error)
+        self._log_refusal(attempt.origin.protocol, attempt.origin.host, error)
         attempt.answer(error)
 
     def _hash_next(self) -> None:
@@ -187,7 +193,7 @@ class Logins:
             else:
                 # While it waited, its address was locked out or its password became known. So
                 # may those of thousands, which are answered a few in each turn.
-                self._node.clock.soon(partial(self._answer_unhashed, attempt))
+                self._clock.soon(partial(self._answer_unhashed, attempt))
 
     def _answer_unhashed(self, attempt: Attempt) -> None:
         try:
@@ -210,7 +216,7 @@ class Logins:
 
         verifier = self.verifier(attempt.name, "sha256")
         work = partial(passwords.verify, "sha256", verifier, attempt.password)
-        self._node.clock.aside(work, hashed)
+        self._clock.run_in_executor(work, hashed)
 
     def _digest(self, attempt: Attempt) -> bytes:
         stored_key = self.verifier(attempt.name, "sha256").stored_key
@@ -225,12 +231,12 @@ class Logins:
             attempt.answer(user)
 
     def _locked_out(self, origin: Origin, name: str) -> bool:
-        now = self._node.clock.now()
+        now = self._clock.now()
         if now - self._minute >= MINUTE:
             self._minute = now
             self._failures.clear()
             self._audited.clear()
-        limit = self._node.settings.max_failed_logins
+        limit = self._settings.max_failed_logins
         return (
             self._failures.get((origin.host, name), 0) >= limit
             or self._failures.get((origin.host, None), 0) >= limit * NAMES_PER_ADDRESS

@@ -59,8 +59,8 @@ def derive(digest: str, password: bytes, salt: bytes, iterations: int) -> Verifi
 
 def hash_password(password: str) -> dict[str, Verifier]:
     """Slow, as `derive` is."""
-    spelt = password.encode(errors="replace")
-    return {each: derive(each, spelt, secrets.token_bytes(16), ITERATIONS) for each in DIGESTS}
+    encoded = password.encode(errors="replace")
+    return {each: derive(each, encoded, secrets.token_bytes(16), ITERATIONS) for each in DIGESTS}
 
 
 def verify(digest: str, verifier: Verifier, password: bytes) -> bool:

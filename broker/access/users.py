@@ -7,22 +7,20 @@ import logging
 import secrets
 from base64 import urlsafe_b64encode
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Final
+from typing import Any, Final, Protocol
 
 import msgspec
 from msgspec.structs import asdict, replace
 
-from broker import keys
 from broker.access import passwords
-from broker.access.audit import audit
+from broker.access.audit_log import audit
 from broker.access.passwords import Verifier
-from broker.access.user import Right, User
+from broker.access.permissions import Right, User
 from broker.errors import BrokerError, Conflict, Invalid, LimitReached, missing
-from broker.names import check_name
-from broker.patterns import check_depth
-
-if TYPE_CHECKING:
-    from broker.node import Node
+from broker.messages import check_depth, check_name
+from broker.settings import CoreSettings
+from broker.shard import Journal, keys
+from broker.time import Clock
 
 log = logging.getLogger("triwire.users")
 
@@ -51,15 +49,35 @@ class Account(msgspec.Struct, frozen=True):
     access_keys: tuple[str, ...] = ()
 
 
+class Catalogue(Protocol):
+    """The node, as the keeper of the records that belong to no namespace."""
+
+    settings: CoreSettings
+    clock: Clock
+    catalogue: Journal
+    known: dict[str, Any]  # the namespaces, by name
+
+    def require_admin(self, user: User) -> None: ...
+
+    def after_catalogue(self, done: Callable[[BrokerError | None], None]) -> None: ...
+
+    def rights_changed(self) -> None: ...
+
+
 class Users:
-    def __init__(self, node: Node) -> None:
+    def __init__(self, catalogue: Catalogue) -> None:
         self.open = True  # until a user is defined
         self.anonymous = User("", admin=True)  # everyone, while the broker is open
         self.nobody = User("")  # stands in for a user who has been deleted
         self.by_name: dict[str, User] = {}
         self.accounts: dict[str, Account] = {}
-        self._node = node
+        self._node = catalogue
         self._seed = b""
+
+    def owner_in(self, namespace: str, name: str | None) -> User:
+        """The user that a stored name stands for. What was made while open has every right."""
+        user = None if name is None else self.by_name.get(name) if name else self.anonymous
+        return user if user and (user.admin or user.namespace == namespace) else self.nobody
 
     def load(self) -> None:
         """Also brings the users up to date with a catalogue that has changed."""
@@ -132,7 +150,7 @@ class Users:
             audit("user set", name=name, by=by.name, password_changed=verifiers is not None)
             self._node.after_catalogue(done)
 
-        self._node.clock.aside(hash_if_new, store)
+        self._node.clock.run_in_executor(hash_if_new, store)
 
     def delete(self, by: User, name: str) -> None:
         self._node.require_admin(by)

@@ -7,14 +7,15 @@ from collections.abc import Callable
 from enum import Enum
 from typing import TYPE_CHECKING, Final
 
-from broker.delivery.returns import give_back
-from broker.errors import BrokerError, Unavailable
+from broker.access import Caller
+from broker.delivery.prefetch import PrefetchWindow
+from broker.delivery.settlement import requeue_all
+from broker.errors import BrokerError, Denied, Unavailable
 from broker.memory import MemoryBudget
 
 if TYPE_CHECKING:
-    from broker.client import Client
-    from broker.delivery.lease import Lease
-    from broker.delivery.source import Source
+    from broker.delivery.delivery import Delivery
+    from broker.delivery.dispatcher import Dispatcher
 
 log = logging.getLogger("triwire.delivery")
 
@@ -29,74 +30,27 @@ class Acks(Enum):
     BY_QOS = "those above QoS 0"
 
 
-class Gate:
-    """Stops the consumers that share it, while shut or while `limit` leases are out among them.
-
-    After opening it or raising its limit, call `wake`. Sources take turns at the new room.
-    """
-
-    def __init__(self, limit: int = 0) -> None:
-        self.open = True
-        self.limit = limit  # 0 is no limit
-        self.used = 0
-        # Least recently served first, each with its `delivered` count as of the last `wake`.
-        self.consumers: dict[Consumer, int] = {}
-        self.reserved_for: Source | None = None  # the others have no room until its pass is over
-
-    def admits(self, consumer: Consumer) -> bool:
-        return self.open and (self.reserved_for is None or self.reserved_for is consumer.source)
-
-    def wake(self) -> None:
-        """Offer the room first to the source that has waited longest, then to all."""
-        if self.reserved_for is not None:
-            return
-        if len(self.consumers) > 1:
-            self._move_served_to_back()
-            for consumer in self.consumers:
-                source = consumer.source
-                if source is None or not source.ready:
-                    continue
-                if source.is_active(consumer) and consumer.room() > 0:
-                    self.reserved_for = source
-                    source.wake()
-                    source.space.clock.soon(self._wake_all)
-                    return
-        self._wake_all()
-
-    def _move_served_to_back(self) -> None:
-        consumers = self.consumers
-        served = {each.source for each, count in consumers.items() if each.delivered != count}
-        for consumer in [each for each in consumers if each.source in served]:
-            del consumers[consumer]
-            consumers[consumer] = consumer.delivered
-
-    def _wake_all(self) -> None:
-        self.reserved_for = None
-        for consumer in self.consumers:
-            consumer.wake()
-
-
-_ALWAYS_OPEN: Final = Gate()
+_ALWAYS_OPEN: Final = PrefetchWindow()
 
 
 class Consumer:
-    """Set its attributes, then give it to `Source.attach` or `Source.take`.
+    """Set its attributes, then give it to `Dispatcher.attach` or `Dispatcher.take`.
 
     With no `deliver` it only takes. After raising `prefetch` or clearing `paused`, call `wake`.
     """
 
     def __init__(
         self,
-        client: Client,
+        client: Caller,
         name: str,
-        deliver: Callable[[Lease], None] | None = None,
-        gate: Gate = _ALWAYS_OPEN,
+        deliver: Callable[[Delivery], None] | None = None,
+        socket_window: PrefetchWindow = _ALWAYS_OPEN,
     ) -> None:
         self.client = client
         self.name = name
         self.deliver = deliver
-        self.gate = gate  # its connection's
-        self.window: Gate | None = None  # its channel's
+        self.socket_window = socket_window  # its connection's
+        self.window: PrefetchWindow | None = None  # its channel's
         self.acks = Acks.ALL
         self.prefetch = 0  # 0 is no limit
         self.paused = False
@@ -104,20 +58,20 @@ class Consumer:
         self.sole = False  # it refuses to share its source with any other consumer
         self.ack_timeout_ms = 0  # for sources that set none
         self.on_cancel: Callable[[BrokerError], None] | None = None
-        self.source: Source | None = None  # while attached
-        self.leases: dict[Lease, None] = {}
+        self.dispatcher: Dispatcher | None = None  # while attached
+        self.deliveries: dict[Delivery, None] = {}
         self.delivered = 0
-        self._memory: MemoryBudget = client.space.memory
+        self._memory: MemoryBudget = client.shard.memory
 
     def room(self) -> int:
         """How many more deliveries it would accept now."""
-        if self.paused or not self.gate.admits(self) or self.deliver is None:
+        if self.paused or not self.socket_window.admits(self) or self.deliver is None:
             return 0
         room = UNLIMITED
         limited = self.acks is not Acks.NONE
         if self.prefetch and limited:
-            room = self.prefetch - len(self.leases)
-        if self.hoards(len(self.leases)):
+            room = self.prefetch - len(self.deliveries)
+        if self.hoards(len(self.deliveries)):
             return 0
         window = self.window
         if window is not None:
@@ -133,18 +87,26 @@ class Consumer:
         return self._memory.hoarded(held) and self.acks is not Acks.NONE
 
     def wake(self) -> None:
-        if self.source is not None:
-            self.source.wake()
+        if self.dispatcher is not None:
+            self.dispatcher.wake()
 
     def cancel(self) -> None:
         """Deliver nothing more. The leases that it holds stay good."""
-        if self.source is not None:
-            self.source.detach(self)
+        if self.dispatcher is not None:
+            self.dispatcher.detach(self)
 
     def close(self) -> None:
         """Cancel, and give back what it holds; each of those counts as a delivery."""
         self.cancel()
-        give_back(self.leases)
+        requeue_all(self.deliveries)
+
+    def recheck(self) -> None:
+        """Cancel it if its client has lost the right to read."""
+        try:
+            if self.dispatcher is not None:
+                self.dispatcher.check_reader(self.client)
+        except Denied as error:
+            self.dismiss(error)
 
     def dismiss(self, error: BrokerError) -> None:
         """Cancel for a reason of the broker's, and tell the adapter."""
@@ -159,33 +121,33 @@ class Consumer:
         if self.client.drop is not None:
             self.client.drop(Unavailable("an internal error ended this connection; see the log"))
 
-    def join(self, source: Source) -> None:
-        self.source = source
+    def join(self, dispatcher: Dispatcher) -> None:
+        self.dispatcher = dispatcher
         self.client.consumers[self] = None
-        for gate in self._gates():
-            gate.consumers[self] = self.delivered
+        for window in self._windows():
+            window.consumers[self] = self.delivered
 
     def leave(self) -> None:
-        self.source = None
+        self.dispatcher = None
         del self.client.consumers[self]
-        for gate in self._gates():
-            del gate.consumers[self]
+        for window in self._windows():
+            del window.consumers[self]
 
-    def hold(self, lease: Lease) -> None:
-        self.leases[lease] = None
+    def hold(self, delivery: Delivery) -> None:
+        self.deliveries[delivery] = None
         if self.window is not None:
             self.window.used += 1
 
-    def let_go(self, lease: Lease) -> None:
-        del self.leases[lease]
-        if not self.leases:
-            self.leases.clear()  # an emptied table keeps its size otherwise
+    def let_go(self, delivery: Delivery) -> None:
+        del self.deliveries[delivery]
+        if not self.deliveries:
+            self.deliveries.clear()  # an emptied table keeps its size otherwise
         window = self.window
         if window is not None:
             window.used -= 1
             if window.used + 1 == window.limit:
                 window.wake()
 
-    def _gates(self) -> list[Gate]:
-        gates = [] if self.gate is _ALWAYS_OPEN else [self.gate]
-        return gates if self.window is None else [*gates, self.window]
+    def _windows(self) -> list[PrefetchWindow]:
+        windows = [] if self.socket_window is _ALWAYS_OPEN else [self.socket_window]
+        return windows if self.window is None else [*windows, self.window]

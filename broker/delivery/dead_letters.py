@@ -2,124 +2,83 @@
 
 from __future__ import annotations
 
-from heapq import heappop
-from typing import TYPE_CHECKING, Final
+from collections.abc import Callable
+from typing import Final, Protocol
 
 from msgspec.structs import replace
 
-from broker.delivery.lease import UNREAD, Lease
-from broker.envelope import Address, Item
-from broker.message import PLAIN, Death, Handling, Terms
-from broker.routing.destination import QUEUE
-
-if TYPE_CHECKING:
-    from broker.delivery.cursor import Cursor
-    from broker.delivery.source import Source
-    from broker.routing.destination import Target
+from broker.delivery.policy import Policy
+from broker.messages import PLAIN, Address, Death, DeliveryProperties, Item, SubscriptionOptions
+from broker.routing import QUEUE, Destination, Router, Target
 
 # Why a message dies, in RabbitMQ's words.
 REJECTED: Final = "rejected"
 EXPIRED: Final = "expired"
 OVERFLOWED: Final = "maxlen"
 EXHAUSTED: Final = "delivery_limit"
-# A dying message's note is the negated place of its reason here, from 1. These numbers are stored.
-_REASONS: Final = (REJECTED, EXPIRED, OVERFLOWED, EXHAUSTED)
 
 
-def kill(source: Source, lease: Lease, reason: str) -> None:
-    """Settle and bury a message that is neither ready nor held.
+class Origin(Protocol):
+    """The queue or group that a message dies in."""
 
-    If its body has left memory, or the throttle is shut, it stays unsettled for `bury_dying`.
-    """
-    policy = source.policy
-    kept = policy.dead_letter_exchange is not None or policy.dead_message_queue is not None
-    if kept and (lease.envelope is UNREAD or lease.cursor.dying or not source.throttle.open):
-        dying = lease.successor()
-        dying.note = -1 - _REASONS.index(reason)
-        source.put_aside(dying, 0)
-    else:
-        source.settle(lease)
-        bury(source, lease, reason)
+    name: str
+    owner: str  # the user whose rights its dead letters travel under
+    policy: Policy
+
+    def place_of(self, item: Item) -> tuple[str, int, int] | None: ...
 
 
-def bury_dying(source: Source, cursor: Cursor) -> None:
-    """Go on with the messages that `kill` has left. A pass follows if some must still wait."""
-    while cursor.dying:
-        offset, lease = cursor.dying[0]
-        if not source.throttle.open:
-            source.wake_throttled()
-            return
-        if lease.envelope is not UNREAD:
-            _bury_first(source, cursor)
-            continue
-        cursor.read_again(offset)
-        if cursor.reading:
+class DeadLetterRouter:
+    def __init__(self, router: Router, dead_message_queue: Callable[[str], Destination]) -> None:
+        self._router = router
+        self._dead_message_queue = dead_message_queue
+
+    def send(self, origin: Origin, item: Item, reason: str) -> None:
+        """Pass a message on in the commit that settles it. A full target takes it all the same."""
+        shard, policy = self._router.shard, origin.policy
+        props, address = item.envelope.props, item.address()
+        wanted = props.dmq_eligible or not policy.respect_dmq_eligible
+        if policy.dead_letter_exchange is None and not (policy.dead_message_queue and wanted):
+            shard.discards[reason] += 1
             return
 
-
-def abandon_dying(source: Source, cursor: Cursor) -> None:
-    """The cursor is losing its place: bury those that are in memory, and count the others."""
-    while cursor.dying:
-        if cursor.dying[0][1].envelope is UNREAD:
-            lease = heappop(cursor.dying)[1]
-            source.settle(lease)
-            source.space.discards[_REASONS[-1 - lease.note]] += 1
+        now = shard.clock.now()
+        keys = (address.key, *props.copies)
+        place = origin.place_of(item)
+        death = Death(origin.name, reason, 1, now, address.exchange, keys, props.ttl_ms, place)
+        props = _after_death(props, death)
+        targets: list[Target]
+        if policy.dead_letter_exchange is None:
+            envelope = item.envelope.resent(now, address, props)
+            # A record that a topic captured keeps the key and the `x-subject` that its readers saw.
+            shown = SubscriptionOptions(captured=True) if item.options.captured else PLAIN
+            targets = [(self._dead_message_queue(policy.dead_message_queue or ""), shown)]
         else:
-            _bury_first(source, cursor)
+            key = policy.dead_letter_key
+            if key is not None:
+                props = replace(props, copies=(), blind_copies=())
+            address = Address(policy.dead_letter_exchange, address.key if key is None else key)
+            envelope = item.envelope.resent(now, address, props)
+            targets = self._router.targets_of(envelope, origin.owner)
+
+        circling = _circling(props.deaths)
+        onward = [each for each in targets if each[0].kind != QUEUE or each[0].name not in circling]
+        if not onward:
+            shard.discards["dead_letter_cycle" if targets else "dead_letter_unroutable"] += 1
+            return
+        shard.dead_lettered[reason] += 1
+        self._router.copy(envelope, onward)
 
 
-def _bury_first(source: Source, cursor: Cursor) -> None:
-    lease = heappop(cursor.dying)[1]
-    source.settle(lease)
-    bury(source, lease, _REASONS[-1 - lease.note])
-
-
-def bury(source: Source, item: Item, reason: str) -> None:
-    """Pass a message on in the commit that settles it. A full target takes it all the same."""
-    space, policy = source.space, source.policy
-    handling, address = item.envelope.handling, item.address()
-    wanted = handling.dmq_eligible or not policy.respect_dmq_eligible
-    if policy.dead_letter_exchange is None and not (policy.dead_message_queue and wanted):
-        space.discards[reason] += 1
-        return
-
-    now = space.clock.now()
-    keys = (address.key, *handling.copies)
-    place = source.place_of(item)
-    death = Death(source.name, reason, 1, now, address.exchange, keys, handling.ttl_ms, place)
-    handling = _after_death(handling, death)
-    targets: list[Target]
-    if policy.dead_letter_exchange is None:
-        envelope = item.envelope.resent(now, address, handling)
-        # A record that a topic captured keeps the key and the `x-subject` that its readers saw.
-        shown = Terms(captured=True) if item.terms.captured else PLAIN
-        targets = [(space.queues.dead_message_queue(policy.dead_message_queue or ""), shown)]
-    else:
-        key = policy.dead_letter_key
-        if key is not None:
-            handling = replace(handling, copies=(), blind_copies=())
-        address = Address(policy.dead_letter_exchange, address.key if key is None else key)
-        envelope = item.envelope.resent(now, address, handling)
-        targets = space.router.targets_of(envelope, source.author)
-
-    circling = _circling(handling.deaths)
-    onward = [each for each in targets if each[0].kind != QUEUE or each[0].name not in circling]
-    if not onward:
-        space.discards["dead_letter_cycle" if targets else "dead_letter_unroutable"] += 1
-        return
-    space.dead_lettered[reason] += 1
-    space.router.copy(envelope, onward)
-
-
-def _after_death(handling: Handling, death: Death) -> Handling:
+def _after_death(props: DeliveryProperties, death: Death) -> DeliveryProperties:
     others: list[Death] = []
-    for earlier in handling.deaths:
+    for earlier in props.deaths:
         if (earlier.queue, earlier.reason) == (death.queue, death.reason):
             death = replace(earlier, count=earlier.count + 1, place=death.place)
         else:
             others.append(earlier)
-    first = handling.first_death or death
-    return replace(handling, ttl_ms=None, deaths=(death, *others), first_death=first)
+    first = props.first_death or death
+    return replace(props, ttl_ms=None, deaths=(death, *others), first_death=first)
 
 
 def _circling(deaths: tuple[Death, ...]) -> set[str]:

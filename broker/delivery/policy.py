@@ -7,7 +7,7 @@ from typing import Final
 import msgspec
 
 from broker.errors import Invalid
-from broker.message import MAX_DELAY_MS
+from broker.messages import MAX_DELAY_MS
 
 EXCLUSIVE: Final = "exclusive"
 DROP_HEAD: Final = "drop-head"

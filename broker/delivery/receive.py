@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Final
 
-from broker.alarm import Alarm
 from broker.delivery.consumer import Consumer
-from broker.delivery.lease import Lease
-from broker.delivery.source import Source
+from broker.delivery.delivery import Delivery
+from broker.delivery.dispatcher import Dispatcher
+from broker.time import Timer
 
 # An answer that is short of its count waits for so many more pages, until it is this large.
 MORE_PAGES: Final = 32
@@ -22,16 +22,20 @@ class Receive:
     """
 
     def __init__(
-        self, source: Source, consumer: Consumer, count: int, done: Callable[[list[Lease]], None]
+        self,
+        dispatcher: Dispatcher,
+        consumer: Consumer,
+        count: int,
+        done: Callable[[list[Delivery]], None],
     ) -> None:
-        self._source = source
+        self._source = dispatcher
         self._consumer = consumer
         self._count = count
         self._done = done
-        self._alarm: Alarm | None = None
+        self._timer: Timer | None = None
         self._patient = False
         self._over = False
-        self._leases: list[Lease] = []  # taken, while more are being read
+        self._deliveries: list[Delivery] = []  # taken, while more are being read
         self._pages = 0
         self._again = self._attempt
 
@@ -39,18 +43,18 @@ class Receive:
         self._patient = wait_ms > 0
         self._attempt()
         if self._patient and not self._over:
-            clock = self._source.space.clock
-            self._alarm = Alarm(clock, self._give_up)
-            self._alarm.at(clock.now() + wait_ms)
+            clock = self._source.shard.clock
+            self._timer = Timer(clock, self._give_up)
+            self._timer.at(clock.now() + wait_ms)
 
     def cancel(self) -> None:
         """Never call `done`."""
         self._over = True
         self._unwatch()
-        if self._alarm is not None:
-            self._alarm.cancel()
-        while self._leases:
-            self._source.undo(self._leases.pop())
+        if self._timer is not None:
+            self._timer.cancel()
+        while self._deliveries:
+            self._source.undo(self._deliveries.pop())
 
     def _unwatch(self) -> None:
         if self._again in self._source.watchers:
@@ -64,25 +68,30 @@ class Receive:
     def _attempt(self) -> None:
         if self._over:
             return
-        source, consumer = self._source, self._consumer
-        leases = [lease for lease in self._leases if lease.held]
-        if leases:
-            leases += source.take(consumer, self._count - len(leases), leases[-1].cursor)
+        dispatcher, consumer = self._source, self._consumer
+        deliveries = [delivery for delivery in self._deliveries if delivery.held]
+        if deliveries:
+            deliveries += dispatcher.take(
+                consumer, self._count - len(deliveries), deliveries[-1].cursor
+            )
         else:
-            leases = source.take_together(consumer, self._count)
-        if not source.closed and self._waits(leases):
-            self._leases = leases
-            source.watch(self._again)
+            deliveries = dispatcher.take_together(consumer, self._count)
+        if not dispatcher.closed and self._waits(deliveries):
+            self._deliveries = deliveries
+            dispatcher.watch(self._again)
         else:
-            self._leases = []
+            self._deliveries = []
             self.cancel()
-            self._done(leases)
+            self._done(deliveries)
 
-    def _waits(self, leases: list[Lease]) -> bool:
-        if not leases:
+    def _waits(self, deliveries: list[Delivery]) -> bool:
+        if not deliveries:
             return self._patient or self._source.stalled()
-        last = leases[-1]
-        if len(leases) == self._count or not (last.held and last.cursor.reading):
+        last = deliveries[-1]
+        if len(deliveries) == self._count or not (last.held and last.cursor.reading):
             return False
         self._pages += 1
-        return self._pages <= MORE_PAGES and sum(lease.size for lease in leases) < ENOUGH_BYTES
+        return (
+            self._pages <= MORE_PAGES
+            and sum(delivery.size for delivery in deliveries) < ENOUGH_BYTES
+        )

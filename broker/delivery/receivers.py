@@ -5,18 +5,15 @@ from __future__ import annotations
 import secrets
 from collections.abc import Callable
 from enum import Enum
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
-from broker.alarm import Alarm
+from broker.access import Caller, User
 from broker.delivery.consumer import Consumer
-from broker.delivery.lease import Lease
+from broker.delivery.delivery import Delivery
+from broker.delivery.dispatcher import Dispatcher
 from broker.delivery.receive import Receive
-from broker.delivery.source import Source
-
-if TYPE_CHECKING:
-    from broker.access.user import User
-    from broker.client import Client
-    from broker.namespace import Namespace
+from broker.shard import Shard
+from broker.time import Timer
 
 # The time to acknowledge where the source sets none.
 VISIBILITY_MS: Final = 30_000
@@ -32,30 +29,30 @@ class Outcome(Enum):
 
 
 class Receiver:
-    def __init__(self, consumer: Consumer, alarm: Alarm) -> None:
+    def __init__(self, consumer: Consumer, timer: Timer) -> None:
         self.consumer = consumer
-        self.alarm = alarm
+        self.timer = timer
         self.polls = 0
 
 
 class Receivers:
-    def __init__(self, space: Namespace) -> None:
-        self._space = space
-        self._receivers: dict[tuple[Source, User, str], Receiver] = {}
-        self._receipts: dict[str, Lease] = {}
+    def __init__(self, shard: Shard) -> None:
+        self._shard = shard
+        self._receivers: dict[tuple[Dispatcher, User, str], Receiver] = {}
+        self._receipts: dict[str, Delivery] = {}
         self._sweep_at = 1024
 
     def receive(
         self,
-        client: Client,
-        source: Source,
+        client: Caller,
+        dispatcher: Dispatcher,
         name: str,
         count: int,
         wait_ms: int,
-        done: Callable[[list[tuple[str, Lease]]], None],
+        done: Callable[[list[tuple[str, Delivery]]], None],
     ) -> Callable[[], None]:
         """Give `done` leases with their receipts. Returns what to call if the asker goes away."""
-        receiver = self._receiver(client, source, name)
+        receiver = self._receiver(client, dispatcher, name)
         waiting = True
 
         def finish() -> None:
@@ -64,89 +61,95 @@ class Receivers:
                 waiting = False
                 request.cancel()
                 receiver.polls -= 1
-                receiver.alarm.at(self._space.clock.now() + (ABSENCE_MS if name else 0))
+                receiver.timer.at(self._shard.clock.now() + (ABSENCE_MS if name else 0))
 
-        def received(leases: list[Lease]) -> None:
+        def received(deliveries: list[Delivery]) -> None:
             finish()
-            done([(self._receipt(lease), lease) for lease in leases])
+            done([(self._receipt(delivery), delivery) for delivery in deliveries])
 
         receiver.polls += 1
-        request = Receive(source, receiver.consumer, count, received)
+        request = Receive(dispatcher, receiver.consumer, count, received)
         request.start(wait_ms)
         return finish
 
     def settle(
         self,
-        client: Client,
-        owns: Callable[[Source], bool],
+        client: Caller,
+        owns: Callable[[Dispatcher], bool],
         receipts: list[str],
         outcome: Outcome,
         delay_ms: int = -1,
     ) -> list[str]:
         """Answer for leases from the sources that `owns` accepts. Returns the stale receipts."""
-        leases: dict[str, Lease] = {}
+        deliveries: dict[str, Delivery] = {}
         for receipt in receipts:
-            lease = self._receipts.get(receipt)
-            if lease is not None and _answerable(lease, client) and owns(lease.cursor.source):
-                leases[receipt] = lease
-        for source in {lease.cursor.source for lease in leases.values()}:
-            source.check_reader(client)
+            delivery = self._receipts.get(receipt)
+            if (
+                delivery is not None
+                and _answerable(delivery, client)
+                and owns(delivery.cursor.dispatcher)
+            ):
+                deliveries[receipt] = delivery
+        for dispatcher in {delivery.cursor.dispatcher for delivery in deliveries.values()}:
+            dispatcher.check_reader(client)
             if outcome is not Outcome.RETRY:
-                source.check_order(list(leases.values()))
-        holders = {lease.consumer: lease.cursor.source for lease in leases.values()}
-        for receipt, lease in leases.items():
+                dispatcher.check_order(list(deliveries.values()))
+        holders = {
+            delivery.consumer: delivery.cursor.dispatcher for delivery in deliveries.values()
+        }
+        for receipt, delivery in deliveries.items():
             del self._receipts[receipt]
             if outcome is Outcome.ACK:
-                lease.ack()
+                delivery.ack()
             elif outcome is Outcome.RETRY:
-                lease.retry(delay_ms)
+                delivery.retry(delay_ms)
             else:
-                lease.reject()
-        for holder, source in holders.items():
+                delivery.reject()
+        for holder, dispatcher in holders.items():
             if holder is not None and not holder.name:
-                self._lapse((source, holder.client.user, ""))
-        return [receipt for receipt in receipts if receipt not in leases]
+                self._lapse((dispatcher, holder.client.user, ""))
+        return [receipt for receipt in receipts if receipt not in deliveries]
 
     def close(self) -> None:
         for receiver in self._receivers.values():
-            receiver.alarm.cancel()
+            receiver.timer.cancel()
 
-    def _receiver(self, client: Client, source: Source, name: str) -> Receiver:
-        source.check_reader(client)
-        identity = (source, client.user, name)
+    def _receiver(self, client: Caller, dispatcher: Dispatcher, name: str) -> Receiver:
+        dispatcher.check_reader(client)
+        identity = (dispatcher, client.user, name)
         receiver = self._receivers.get(identity)
         if receiver is None:
             consumer = Consumer(client, name)
             consumer.ack_timeout_ms = VISIBILITY_MS
-            source.attach(consumer)
-            receiver = Receiver(consumer, Alarm(self._space.clock, lambda: self._lapse(identity)))
+            dispatcher.attach(consumer)
+            receiver = Receiver(consumer, Timer(self._shard.clock, lambda: self._lapse(identity)))
             self._receivers[identity] = receiver
-        elif receiver.consumer.source is None:
-            source.attach(receiver.consumer)
+        elif receiver.consumer.dispatcher is None:
+            dispatcher.attach(receiver.consumer)
         return receiver
 
-    def _lapse(self, identity: tuple[Source, User, str]) -> None:
+    def _lapse(self, identity: tuple[Dispatcher, User, str]) -> None:
         receiver = self._receivers.get(identity)
         if receiver is None or receiver.polls:
             return
-        if receiver.consumer.leases and not identity[0].closed:
-            receiver.alarm.at(self._space.clock.now() + 1000)
+        if receiver.consumer.deliveries and not identity[0].closed:
+            receiver.timer.at(self._shard.clock.now() + 1000)
         else:
             del self._receivers[identity]
-            receiver.alarm.cancel()
+            receiver.timer.cancel()
             receiver.consumer.close()
 
-    def _receipt(self, lease: Lease) -> str:
+    def _receipt(self, delivery: Delivery) -> str:
         if len(self._receipts) >= self._sweep_at:
             self._receipts = {receipt: old for receipt, old in self._receipts.items() if old.held}
             self._sweep_at = 2 * len(self._receipts) + 1024
         receipt = secrets.token_urlsafe(16)
-        self._receipts[receipt] = lease
+        self._receipts[receipt] = delivery
         return receipt
 
 
-def _answerable(lease: Lease, client: Client) -> bool:
-    holder = lease.consumer
-    if holder is None or not lease.held or lease.cursor.source.closed:
+def _answerable(delivery: Delivery, client: Caller) -> bool:
+    holder = delivery.consumer
+    if holder is None or not delivery.held or delivery.cursor.dispatcher.closed:
         return False
     return client.user.admin or holder.client.user is client.user

@@ -1,1 +1,29 @@
 """Offset groups: members, who reads which partition, and one committed offset a partition."""
+
+from broker.groups.assignors import ASSIGNORS
+from broker.groups.classic import ClassicMembership, Joined
+from broker.groups.classic_members import ClassicMembers
+from broker.groups.configs import GROUP_OPTIONS, SHARE_DELIVERIES, SHARE_IN_FLIGHT, SHARE_LOCK
+from broker.groups.consumer import ConsumerMembership
+from broker.groups.coordinator import SWEEP_MS, GroupCoordinator
+from broker.groups.errors import (
+    GroupError,
+    IllegalGeneration,
+    InconsistentGroupProtocol,
+    UnknownMemberId,
+)
+from broker.groups.group import Group, Lag
+from broker.groups.ids import check_id, check_named
+from broker.groups.membership import Claim, Kind, State
+from broker.groups.records import (
+    NO_PRODUCER,
+    ClassicMember,
+    Commit,
+    Subscriber,
+    TopicIdPartition,
+    TopicPartition,
+)
+from broker.groups.regex import TopicRegex
+from broker.groups.share import ShareMembership
+from broker.groups.share_consumer import Allowance, Answer, ShareConsumer, Verdict
+from broker.groups.subscribers import AWAY, JOINING, Heartbeat, Subscribers

@@ -6,23 +6,27 @@ import heapq
 from collections.abc import Callable, Mapping, Sequence
 from typing import Final, NamedTuple
 
-from broker.groups.records import Slot
+from broker.groups.records import TopicIdPartition
 
 
-class Wish(NamedTuple):
+class MemberSubscription(NamedTuple):
     """The ids of the topics that a member reads, and the partitions that it was last given."""
 
     topics: frozenset[bytes]
-    previous: frozenset[Slot]
+    previous: frozenset[TopicIdPartition]
 
 
 # Takes the members' wishes and each topic's partition count; gives each member's partitions.
-Assignor = Callable[[Sequence[Wish], Mapping[bytes, int]], list[set[Slot]]]
+Assignor = Callable[
+    [Sequence[MemberSubscription], Mapping[bytes, int]], list[set[TopicIdPartition]]
+]
 
 
-def by_range(wishes: Sequence[Wish], sizes: Mapping[bytes, int]) -> list[set[Slot]]:
+def by_range(
+    wishes: Sequence[MemberSubscription], sizes: Mapping[bytes, int]
+) -> list[set[TopicIdPartition]]:
     """Cut each topic into runs, so that equal topics have equal partitions on one member."""
-    shares: list[set[Slot]] = [set() for _ in wishes]
+    shares: list[set[TopicIdPartition]] = [set() for _ in wishes]
     for readers, topics in _topics_by_readers(wishes).items():
         for topic in topics:
             each, extra = divmod(sizes[topic], len(readers))
@@ -34,7 +38,9 @@ def by_range(wishes: Sequence[Wish], sizes: Mapping[bytes, int]) -> list[set[Slo
     return shares
 
 
-def uniformly(wishes: Sequence[Wish], sizes: Mapping[bytes, int]) -> list[set[Slot]]:
+def uniformly(
+    wishes: Sequence[MemberSubscription], sizes: Mapping[bytes, int]
+) -> list[set[TopicIdPartition]]:
     """Even out the members' loads across all topics, moving as few partitions as that takes."""
     holders = {slot: reader for reader, wish in enumerate(wishes) for slot in wish.previous}
     loads = [0] * len(wishes)
@@ -48,7 +54,7 @@ def uniformly(wishes: Sequence[Wish], sizes: Mapping[bytes, int]) -> list[set[Sl
         pool.deal(loads)
     while sum(pool.level(loads) for pool in pools):
         pass
-    shares: list[set[Slot]] = [set() for _ in wishes]
+    shares: list[set[TopicIdPartition]] = [set() for _ in wishes]
     for pool in pools:
         for reader, slots in pool.held.items():
             shares[reader].update(slots)
@@ -59,7 +65,7 @@ ASSIGNORS: Final[Mapping[str, Assignor]] = {"uniform": uniformly, "range": by_ra
 DEFAULT_ASSIGNOR: Final = "uniform"
 
 
-def _topics_by_readers(wishes: Sequence[Wish]) -> dict[tuple[int, ...], list[bytes]]:
+def _topics_by_readers(wishes: Sequence[MemberSubscription]) -> dict[tuple[int, ...], list[bytes]]:
     readers: dict[bytes, list[int]] = {}
     for reader, wish in enumerate(wishes):
         for topic in wish.topics:
@@ -77,9 +83,9 @@ class _Pool:
         self, readers: tuple[int, ...], topics: list[bytes], sizes: Mapping[bytes, int]
     ) -> None:
         self.free = [(topic, index) for topic in topics for index in range(sizes[topic])]
-        self.held: dict[int, list[Slot]] = {reader: [] for reader in readers}
+        self.held: dict[int, list[TopicIdPartition]] = {reader: [] for reader in readers}
 
-    def keep(self, holders: Mapping[Slot, int], loads: list[int]) -> None:
+    def keep(self, holders: Mapping[TopicIdPartition, int], loads: list[int]) -> None:
         """Leave partitions with the members that have them."""
         slots, self.free = self.free, []
         for slot in slots:

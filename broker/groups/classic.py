@@ -10,9 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Final, NamedTuple
 from uuid import uuid4
 
-from broker.groups.membership import Claim, Deadlines, Kind, Membership, State
-from broker.groups.records import ClassicMember, Generation
-from broker.groups.refusals import (
+from broker.groups.errors import (
     GroupError,
     IllegalGeneration,
     InconsistentGroupProtocol,
@@ -20,10 +18,12 @@ from broker.groups.refusals import (
     RebalanceInProgress,
     UnknownMemberId,
 )
+from broker.groups.membership import Claim, Deadlines, Kind, Membership, State
+from broker.groups.records import ClassicMember, Generation
+from broker.settings import CoreSettings
 
 if TYPE_CHECKING:
-    from broker.namespace import Namespace
-    from broker.settings import CoreSettings
+    from broker.groups.context import GroupContext
 
 TRANSITIONS: Final = {
     State.EMPTY: {State.PREPARING},
@@ -56,8 +56,8 @@ OnSync = Callable[[bytes | GroupError], None]
 class ClassicMembership(Membership[ClassicMember]):
     kind = Kind.CLASSIC
 
-    def __init__(self, space: Namespace, name: str) -> None:
-        super().__init__(space, name)
+    def __init__(self, context: GroupContext, name: str) -> None:
+        super().__init__(context, name)
         self.protocol_type = ""
         self.protocol: str | None = None
         self.generation = 0
@@ -67,8 +67,8 @@ class ClassicMembership(Membership[ClassicMember]):
         self._joining: dict[str, OnJoin] = {}
         self._syncing: dict[str, OnSync] = {}
         self._unsynced: set[str] = set()
-        self._invited = Deadlines(space.clock, lambda _: self._finish_join_if_ready())
-        self._phases = Deadlines(space.clock, self._phase_timed_out)
+        self._invited = Deadlines(context.shard.clock, lambda _: self._finish_join_if_ready())
+        self._phases = Deadlines(context.shard.clock, self._phase_timed_out)
 
     def restore(self, record: Generation) -> None:
         self.generation, self.changed_at = record.number, record.at
@@ -80,7 +80,7 @@ class ClassicMembership(Membership[ClassicMember]):
             self._touch(member)
 
     def save(self) -> None:
-        self._ledger.save(
+        self._group_store.save(
             Generation(
                 self.generation,
                 self.changed_at,
@@ -314,7 +314,7 @@ class ClassicMembership(Membership[ClassicMember]):
     def _move(self, state: State) -> None:
         assert state in TRANSITIONS[self._state], (self._state, state)
         self._state = state
-        self.changed_at = self._space.clock.now()
+        self.changed_at = self.context.shard.clock.now()
 
     def _enrol(self, member: ClassicMember) -> None:
         super()._enrol(member)
@@ -334,7 +334,7 @@ class ClassicMembership(Membership[ClassicMember]):
         return Counter(map(self._favourite, self.members.values())).most_common(1)[0][0]
 
     def _check_applicant(self, applicant: ClassicMember, protocol_type: str) -> None:
-        check_session(self._space.settings, applicant.session_timeout)
+        check_session(self.context.shard.settings, applicant.session_timeout)
         fits = not self.members or protocol_type == self.protocol_type
         if not (protocol_type and fits) or self._favourite(applicant) is None:
             raise self._inconsistent()

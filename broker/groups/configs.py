@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Final
+from collections.abc import Callable, Mapping
+from typing import Final, Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from broker import keys
-from broker.access.user import Right
+from broker.access import Caller, Right
 from broker.errors import Invalid
-from broker.setting import HOUR, MINUTE, SECOND
-from broker.topics.config import Kind, Option
-
-if TYPE_CHECKING:
-    from broker.client import Client
-    from broker.namespace import Namespace
+from broker.settings import HOUR, MINUTE, SECOND
+from broker.shard import keys
+from broker.shared_groups import SharedGroups
+from broker.topics import Kind, Option
 
 SHARE_START: Final = "share.auto.offset.reset"
 SHARE_LOCK: Final = "share.record.lock.duration.ms"
@@ -44,7 +41,7 @@ def _timing(kind: str) -> tuple[Option, Option]:
     )
 
 
-OPTIONS: Final[Mapping[str, Option]] = {
+GROUP_OPTIONS: Final[Mapping[str, Option]] = {
     option.name: option
     for option in (
         *_timing("consumer"),
@@ -82,38 +79,46 @@ class _Stored(Struct, tag="config/1"):
     values: dict[str, str]
 
 
+class Owned(Protocol):
+    owner: str
+
+
 class GroupConfigs:
-    def __init__(self, space: Namespace) -> None:
-        self._space = space
+    def __init__(
+        self, shared_groups: SharedGroups, find_group: Callable[[Caller, str], Owned | None]
+    ) -> None:
+        self._shard = shared_groups.shard
+        self._shared_groups = shared_groups
+        self._find_group = find_group
         self._stored: dict[str, _Stored] = {}
 
     def load(self) -> None:
-        for _, value in self._space.journal.load(keys.under(_KIND)):
+        for _, value in self._shard.journal.load(keys.under(_KIND)):
             stored = keys.unpack(value, _Stored)
             self._stored[stored.name] = stored
 
     def value(self, group: str, name: str) -> str:
         values = self._stored[group].values if group in self._stored else {}
-        return values.get(name) or OPTIONS[name].default_for(self._space.settings) or ""
+        return values.get(name) or GROUP_OPTIONS[name].default_for(self._shard.settings) or ""
 
-    def names(self, client: Client) -> list[str]:
+    def names(self, client: Caller) -> list[str]:
         """The groups that have configs of their own."""
         return [name for name, stored in self._stored.items() if client.may_use(stored.owner, name)]
 
-    def overrides(self, client: Client, group: str) -> dict[str, str]:
+    def overrides(self, client: Caller, group: str) -> dict[str, str]:
         self.check_use(client, group)
-        self._space.groups.get(client, group)
-        for shared in self._space.shared_groups.named(group):
-            client.check_use(shared.author, "group", group)
+        self._find_group(client, group)
+        for shared in self._shared_groups.named(group):
+            client.check_use(shared.owner, "group", group)
         return dict(self._stored[group].values) if group in self._stored else {}
 
-    def check_use(self, client: Client, group: str) -> None:
+    def check_use(self, client: Caller, group: str) -> None:
         """Configs hold a name for the user who set them, as a group would."""
         if group in self._stored:
             client.check_use(self._stored[group].owner, "group", group)
 
     def configure(
-        self, client: Client, group: str, overrides: Mapping[str, str], *, dry_run: bool = False
+        self, client: Caller, group: str, overrides: Mapping[str, str], *, dry_run: bool = False
     ) -> None:
         """Replace all of a group's own configs."""
         if not group:
@@ -122,29 +127,29 @@ class GroupConfigs:
         values = {name: _checked(name, value) for name, value in overrides.items()}
         self._check_timing(values)
         if values and not before:
-            self._space.check_room("groups with configs", len(self._stored) + 1)
+            self._shard.check_room("groups with configs", len(self._stored) + 1)
         if dry_run:
             return
         if values.get(SHARE_DELIVERIES) != before.get(SHARE_DELIVERIES):
             self._limit_deliveries(client, group, self._number(values, SHARE_DELIVERIES))
-        holder = self._space.groups.get(client, group) or self._stored.get(group)
+        holder = self._find_group(client, group) or self._stored.get(group)
         if values:
             # An operator prepares a name for whoever will use it, and so does not hold it.
             setter = "" if client.may(Right.MANAGE, group) else client.user.name
             stored = _Stored(group, holder.owner if holder else setter, values)
             self._stored[group] = stored
-            self._space.journal.put(keys.key(_KIND, group), keys.pack(stored))
+            self._shard.journal.put(keys.key(_KIND, group), keys.pack(stored))
         elif self._stored.pop(group, None):
-            self._space.journal.delete(keys.key(_KIND, group))
+            self._shard.journal.delete(keys.key(_KIND, group))
 
-    def _limit_deliveries(self, client: Client, group: str, limit: int) -> None:
-        shared = self._space.shared_groups
+    def _limit_deliveries(self, client: Caller, group: str, limit: int) -> None:
+        shared = self._shared_groups
         for each in shared.named(group):
             policy = replace(each.definition.policy, max_redeliveries=limit - 1)
             shared.update(client, each, replace(each.definition, policy=policy))
 
     def _number(self, values: Mapping[str, str], name: str) -> int:
-        return int(values.get(name) or OPTIONS[name].default_for(self._space.settings) or 0)
+        return int(values.get(name) or GROUP_OPTIONS[name].default_for(self._shard.settings) or 0)
 
     def _check_timing(self, values: Mapping[str, str]) -> None:
         for session, heartbeat in map(_timing, ("consumer", "share")):
@@ -164,9 +169,9 @@ def lookback_ms(start: str) -> int | None:
 
 
 def _checked(name: str, value: str) -> str:
-    if name not in OPTIONS:
+    if name not in GROUP_OPTIONS:
         raise Invalid(f"there is no group config {name[:100]!r}", "config")
-    text = OPTIONS[name].checked(value)
+    text = GROUP_OPTIONS[name].checked(value)
     if name == SHARE_START and text not in ("earliest", "latest") and lookback_ms(text) is None:
         rule = "earliest, latest, or by_duration: and an ISO 8601 duration such as PT2H"
         raise Invalid(f"{name} is {text[:100]!r}, but it must be {rule}", "config")

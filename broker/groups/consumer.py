@@ -8,30 +8,28 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from broker.access.user import Right
-from broker.groups.assignors import ASSIGNORS, DEFAULT_ASSIGNOR, Wish
+from broker.access import Caller, Right
+from broker.groups.assignors import ASSIGNORS, DEFAULT_ASSIGNOR, MemberSubscription
+from broker.groups.errors import UnreleasedInstanceId, UnsupportedAssignor
 from broker.groups.membership import Deadlines, Kind, State
-from broker.groups.records import Slot, Subscriber
-from broker.groups.refusals import (
-    UnreleasedInstanceId,
-    UnsupportedAssignor,
-)
+from broker.groups.records import Subscriber, TopicIdPartition
 from broker.groups.regex import TopicRegex
-from broker.groups.subscribers import AWAY, JOINING, Beat, Orders, Subscribers
+from broker.groups.subscribers import AWAY, JOINING, Heartbeat, HeartbeatResult, Subscribers
 
 if TYPE_CHECKING:
-    from broker.client import Client
-    from broker.namespace import Namespace
+    from broker.groups.context import GroupContext
 
 
 class ConsumerMembership(Subscribers):
     kind = Kind.CONSUMER
     protocol_type = "consumer"
 
-    def __init__(self, space: Namespace, name: str) -> None:
-        super().__init__(space, name)
-        self._held: set[Slot] = set()  # assigned to a member, or not yet given back by it
-        self._rebalances = Deadlines(space.clock, self._expel)
+    def __init__(self, context: GroupContext, name: str) -> None:
+        super().__init__(context, name)
+        self._held: set[TopicIdPartition] = (
+            set()
+        )  # assigned to a member, or not yet given back by it
+        self._rebalances = Deadlines(context.shard.clock, self._expel)
         self._regexes: dict[str, TopicRegex] = {}
 
     def restore_member(self, member: Subscriber) -> None:
@@ -52,21 +50,23 @@ class ConsumerMembership(Subscribers):
         votes = Counter(member.assignor for member in self.members.values() if member.assignor)
         return votes.most_common(1)[0][0] if votes else DEFAULT_ASSIGNOR
 
-    def heartbeat(self, client: Client, beat: Beat) -> Orders:
+    def heartbeat(self, client: Caller, beat: Heartbeat) -> HeartbeatResult:
         try:
             return super().heartbeat(client, beat)
         finally:
             if beat.regex is not None:
                 self._drop_unused_regexes()
 
-    def adopt(self, client: Client, beat: Beat, generation: int, guests: list[Subscriber]) -> None:
+    def adopt(
+        self, client: Caller, beat: Heartbeat, generation: int, guests: list[Subscriber]
+    ) -> None:
         """Take over a classic group's members, unless the newcomer who asks that is refused."""
         self._check_subscription(client, beat)
         self.epoch = generation
         self.save()
         for guest in guests:
             self.restore_member(guest)
-            self._ledger.save(guest)
+            self._group_store.save(guest)
 
     def summon(self, guest: Subscriber) -> bool:
         """Whether a guest has to join again. If so, it has its rebalance timeout for that."""
@@ -77,7 +77,7 @@ class ConsumerMembership(Subscribers):
 
     def topic_changed(self, topic: str) -> None:
         for regex in self._regexes.values():
-            if topic in self._space.topics:
+            if topic in self.context.topics:
                 regex.consider([topic])
             else:
                 regex.matched.discard(topic)
@@ -89,7 +89,7 @@ class ConsumerMembership(Subscribers):
         for regex in self._regexes.values():
             regex.close()
 
-    def _check_subscription(self, client: Client, beat: Beat) -> None:
+    def _check_subscription(self, client: Caller, beat: Heartbeat) -> None:
         super()._check_subscription(client, beat)
         if beat.assignor is not None and beat.assignor not in ASSIGNORS:
             text = f"there is no assignor {beat.assignor!r}; there are {', '.join(ASSIGNORS)}"
@@ -97,27 +97,27 @@ class ConsumerMembership(Subscribers):
         if beat.regex:
             self._regex(beat.regex)
 
-    def _resolve(self, client: Client, member: Subscriber) -> frozenset[str]:
+    def _resolve(self, client: Caller, member: Subscriber) -> frozenset[str]:
         named = super()._resolve(client, member)
         if not member.regex:
             return named
         regex = self._regex(member.regex)
         # Until the matching is done, the member stays with what it has.
         matched = regex.matched if regex.settled else member.topics
-        existing = (name for name in matched if name in self._space.topics)
+        existing = (name for name in matched if name in self.context.topics)
         return named.union(name for name in existing if client.may(Right.READ, name))
 
     def _regex(self, pattern: str) -> TopicRegex:
         if pattern not in self._regexes:
-            self._regexes[pattern] = TopicRegex(pattern, self._space.clock)
-            self._regexes[pattern].consider(topic.name for topic in self._space.topics)
+            self._regexes[pattern] = TopicRegex(pattern, self.context.shard.clock)
+            self._regexes[pattern].consider(topic.name for topic in self.context.topics)
         return self._regexes[pattern]
 
     def _drop_unused_regexes(self) -> None:
         for pattern in self._regexes.keys() - {member.regex for member in self.members.values()}:
             self._regexes.pop(pattern).close()
 
-    def _admit(self, beat: Beat) -> Subscriber:
+    def _admit(self, beat: Heartbeat) -> Subscriber:
         holder = None if beat.instance_id is None else self._instances.get(beat.instance_id)
         if holder is None or (holder.id == beat.member_id and holder.epoch != AWAY):
             return super()._admit(beat)
@@ -130,7 +130,7 @@ class ConsumerMembership(Subscribers):
         self._enrol(heir)
         return heir
 
-    def _missed_an_answer(self, member: Subscriber, beat: Beat) -> bool:
+    def _missed_an_answer(self, member: Subscriber, beat: Heartbeat) -> bool:
         harmless = beat.owned is not None and beat.owned <= member.assigned
         return harmless and member.epoch != AWAY and super()._missed_an_answer(member, beat)
 
@@ -138,7 +138,7 @@ class ConsumerMembership(Subscribers):
         if epoch == AWAY and member.instance_id is not None:
             member.epoch = AWAY
             self._release(member)
-            self._ledger.save(member)
+            self._group_store.save(member)
         else:
             self._expel(member.id)
 
@@ -148,14 +148,16 @@ class ConsumerMembership(Subscribers):
 
     def _divide(
         self, members: list[Subscriber], ids: Mapping[str, bytes], sizes: Mapping[bytes, int]
-    ) -> list[set[Slot]]:
+    ) -> list[set[TopicIdPartition]]:
         wishes = [
-            Wish(frozenset(ids[name] for name in member.topics if name in ids), member.target)
+            MemberSubscription(
+                frozenset(ids[name] for name in member.topics if name in ids), member.target
+            )
             for member in members
         ]
         return ASSIGNORS[self.assignor](wishes, sizes)
 
-    def _reconcile(self, member: Subscriber, owned: frozenset[Slot] | None) -> None:
+    def _reconcile(self, member: Subscriber, owned: frozenset[TopicIdPartition] | None) -> None:
         if not member.revoking:
             member.revoking = member.assigned - member.target
             member.assigned &= member.target

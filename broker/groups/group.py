@@ -8,24 +8,24 @@ from typing import TYPE_CHECKING, Any, Final, NamedTuple
 from broker.errors import NotFound
 from broker.groups.classic import ClassicMembership
 from broker.groups.consumer import ConsumerMembership
+from broker.groups.errors import GroupSubscribedToTopic
 from broker.groups.membership import Kind, Membership, State
 from broker.groups.offsets import Offsets
 from broker.groups.records import (
     Commit,
     Epoch,
     Generation,
+    GroupStore,
     Head,
-    Ledger,
     Member,
-    Place,
     Subscriber,
+    TopicPartition,
 )
-from broker.groups.refusals import GroupSubscribedToTopic
 from broker.groups.share import ShareMembership
 from broker.groups.subscribers import Subscribers
 
 if TYPE_CHECKING:
-    from broker.namespace import Namespace
+    from broker.groups.context import GroupContext
 
 _SUBSCRIBERS: Final[dict[str, type[Subscribers]]] = {
     Kind.CONSUMER: ConsumerMembership,
@@ -44,14 +44,14 @@ class Lag(NamedTuple):
 class Group:
     """A group that only keeps offsets is a classic one that nobody has joined."""
 
-    def __init__(self, space: Namespace, head: Head) -> None:
+    def __init__(self, context: GroupContext, head: Head) -> None:
         self.name = head.name
         self.owner = head.owner
-        self.ledger = Ledger(space.journal, head.name)
-        self.offsets = Offsets(self.ledger)
-        self.membership: Membership[Any] = ClassicMembership(space, head.name)
+        self.store = GroupStore(context.shard.journal, head.name)
+        self.offsets = Offsets(self.store)
+        self.membership: Membership[Any] = ClassicMembership(context, head.name)
         self.membership.changed_at = 0
-        self._space = space
+        self.context = context
 
     @property
     def kind(self) -> Kind:
@@ -72,7 +72,7 @@ class Group:
             case Generation(), ClassicMembership():
                 self.membership.restore(record)
             case Epoch(), _:
-                self.membership = _SUBSCRIBERS[record.kind](self._space, self.name)
+                self.membership = _SUBSCRIBERS[record.kind](self.context, self.name)
                 self.membership.restore(record)
             case Subscriber(), Subscribers():
                 self.membership.restore_member(record)
@@ -81,7 +81,7 @@ class Group:
         """A group that an admin set up, or that was made while open, goes to its first user."""
         if user and not self.owner:
             self.owner = user
-            self.ledger.save(Head(self.name, user))
+            self.store.save(Head(self.name, user))
 
     def check_keeps_offsets(self) -> None:
         if self.kind is Kind.SHARE:
@@ -102,11 +102,16 @@ class Group:
             self.membership.check_empty()
         return topics or frozenset()
 
-    def lag(self, place: Place) -> Lag:
+    def lag(self, place: TopicPartition) -> Lag:
         """What retention has already taken does not count."""
         committed = self.offsets.committed[place].offset
-        log = self._space.topics.find(place[0]).partitions[place[1]].log
-        return Lag(*place, committed, log.visible, max(0, log.visible - max(committed, log.start)))
+        log = self.context.topics.find(place[0]).partitions[place[1]].log
+        return Lag(
+            *place,
+            committed,
+            log.high_watermark,
+            max(0, log.high_watermark - max(committed, log.start)),
+        )
 
     def expire_offsets(self, before: int) -> None:
         """Drop the offsets that nobody has committed, or been reading by, since a time."""

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from enum import Enum, StrEnum
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
-from broker.clock import Clock, Timer
 from broker.errors import Occupied
-from broker.groups.records import Ledger, Member
-from broker.groups.refusals import FencedInstanceId, GroupError, NonEmptyGroup, UnknownMemberId
+from broker.groups.errors import FencedInstanceId, GroupError, NonEmptyGroup, UnknownMemberId
+from broker.groups.records import GroupStore, Member
+from broker.time import Clock, TimerHandle
 
 if TYPE_CHECKING:
-    from broker.namespace import Namespace
+    from broker.groups.context import GroupContext
 
 M = TypeVar("M", bound=Member)
 
@@ -50,7 +50,7 @@ class Deadlines:
     def __init__(self, clock: Clock, missed: Callable[[str], None]) -> None:
         self._clock = clock
         self._missed = missed
-        self._timers: dict[str, Timer] = {}
+        self._timers: dict[str, TimerHandle] = {}
 
     def __contains__(self, name: str) -> bool:
         return name in self._timers
@@ -81,14 +81,14 @@ class Membership(ABC, Generic[M]):
     kind: Kind
     protocol_type: str
 
-    def __init__(self, space: Namespace, name: str) -> None:
+    def __init__(self, context: GroupContext, name: str) -> None:
         self.name = name
         self.members: dict[str, M] = {}
-        self.changed_at = space.clock.now()
-        self._space = space
-        self._ledger = Ledger(space.journal, name)
+        self.changed_at = context.shard.clock.now()
+        self.context = context
+        self._group_store = GroupStore(context.shard.journal, name)
         self._instances: dict[str, M] = {}
-        self._sessions = Deadlines(space.clock, self._expel)
+        self._sessions = Deadlines(context.shard.clock, self._expel)
 
     @property
     @abstractmethod
@@ -146,7 +146,7 @@ class Membership(ABC, Generic[M]):
         return FencedInstanceId(text)
 
     def _check_room(self, arriving: int = 0) -> None:
-        limit = self._space.settings.group_max_size
+        limit = self.context.shard.settings.group_max_size
         if len(self.members) + arriving >= limit:
             text = f"group {self.name!r} has its limit of {limit} members (group_max_size)"
             raise Occupied(text)

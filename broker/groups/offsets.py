@@ -6,16 +6,16 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from broker.groups.records import NO_PRODUCER, Commit, Ledger, Place
+from broker.groups.records import NO_PRODUCER, Commit, GroupStore, TopicPartition
 
 
 class Offsets:
     """Of two commits to a partition the one sent later stands, whichever takes effect first."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self.committed: dict[Place, Commit] = {}
-        self._pending: dict[Place, list[Commit]] = {}  # in the order sent
-        self._ledger = ledger
+    def __init__(self, store: GroupStore) -> None:
+        self.committed: dict[TopicPartition, Commit] = {}
+        self._pending: dict[TopicPartition, list[Commit]] = {}  # in the order sent
+        self._group_store = store
 
     def __bool__(self) -> bool:
         return bool(self.committed or self._pending)
@@ -28,11 +28,11 @@ class Offsets:
             waiting.append(commit)
             waiting.sort(key=lambda each: each.rank)
 
-    def unstable(self, place: Place) -> bool:
+    def unstable(self, place: TopicPartition) -> bool:
         """Whether an open transaction may yet change this partition's offset."""
         return place in self._pending
 
-    def places(self) -> list[Place]:
+    def places(self) -> list[TopicPartition]:
         return sorted(self.committed.keys() | self._pending.keys())
 
     def holds(self, topic: str, partitions: int) -> bool:
@@ -54,17 +54,17 @@ class Offsets:
             if commit.place in self._pending:
                 commit = replace(commit, rank=self._pending[commit.place][-1].rank + 1)
         self.restore(commit)
-        self._ledger.save(commit)
+        self._group_store.save(commit)
 
     def end_transaction(self, producer: int, committed: bool) -> None:
         mine = [c for waiting in self._pending.values() for c in waiting if c.producer == producer]
         for commit in mine:
             self._settle(commit, committed)
 
-    def delete(self, place: Place) -> None:
+    def delete(self, place: TopicPartition) -> None:
         self._drop_pending(place, lambda _: True)
         if place in self.committed:
-            self._ledger.delete(self.committed.pop(place))
+            self._group_store.delete(self.committed.pop(place))
 
     def delete_topic(self, topic: str) -> None:
         for place in [each for each in (*self.committed, *self._pending) if each[0] == topic]:
@@ -76,11 +76,11 @@ class Offsets:
             return
         self._drop_pending(pending.place, lambda each: each.rank <= pending.rank)
         commit = self.committed[pending.place] = replace(pending, producer=NO_PRODUCER, rank=0)
-        self._ledger.save(commit)
+        self._group_store.save(commit)
 
-    def _drop_pending(self, place: Place, doomed: Callable[[Commit], bool]) -> None:
+    def _drop_pending(self, place: TopicPartition, doomed: Callable[[Commit], bool]) -> None:
         for commit in self._pending.pop(place, ()):
             if doomed(commit):
-                self._ledger.delete(commit)
+                self._group_store.delete(commit)
             else:
                 self._pending.setdefault(place, []).append(commit)

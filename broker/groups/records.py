@@ -12,11 +12,12 @@ from typing import Final
 import msgspec
 from msgspec import Struct
 
-from broker import keys
-from broker.journal import Journal
+from broker.shard import Journal, keys
 
-Slot = tuple[bytes, int]  # a topic's id and a partition: a topic made again is another topic
-Place = tuple[str, int]  # a topic's name and a partition
+TopicIdPartition = tuple[
+    bytes, int
+]  # a topic's id and a partition: a topic made again is another topic
+TopicPartition = tuple[str, int]  # a topic's name and a partition
 
 NO_PRODUCER: Final = -1
 
@@ -52,9 +53,9 @@ class Subscriber(Member, kw_only=True, tag="subscriber/1"):
     names: frozenset[str] = frozenset()
     regex: str = ""
     topics: frozenset[str] = frozenset()  # the names, and what the regex last matched
-    target: frozenset[Slot] = frozenset()
-    assigned: frozenset[Slot] = frozenset()
-    revoking: frozenset[Slot] = frozenset()
+    target: frozenset[TopicIdPartition] = frozenset()
+    assigned: frozenset[TopicIdPartition] = frozenset()
+    revoking: frozenset[TopicIdPartition] = frozenset()
 
 
 class Head(Struct, tag="head/1"):
@@ -94,14 +95,14 @@ class Commit(Struct, frozen=True, tag="commit/1"):
     rank: int = 0  # orders the transactions that wait on one partition
 
     @property
-    def place(self) -> Place:
+    def place(self) -> TopicPartition:
         return self.topic, self.partition
 
 
 Record = Head | Generation | Epoch | Subscriber | Commit
 
 
-class Ledger:
+class GroupStore:
     """Writes one group's records into the open commit."""
 
     def __init__(self, journal: Journal, group: str) -> None:

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Final
 
-from broker.clock import Clock, Timer
 from broker.groups.regex_syntax import (
     WORD,
     Anchor,
@@ -21,6 +20,7 @@ from broker.groups.regex_syntax import (
     invalid,
     parse,
 )
+from broker.time import Clock, TimerHandle
 
 MAX_SIZE: Final = 20_000  # parts of an expression, once its counts are written out
 STEPS_PER_TURN: Final = 10_000  # a few milliseconds
@@ -46,7 +46,7 @@ class TopicRegex:
         self._start = self._build(parse(pattern), self._accept)
         self._unseen: list[str] = []
         self._work: Iterator[int] | None = None
-        self._timer: Timer | None = None
+        self._timer: TimerHandle | None = None
 
     @property
     def settled(self) -> bool:

@@ -11,7 +11,7 @@ import unicodedata
 from functools import cache
 from typing import Final, NamedTuple
 
-from broker.groups.refusals import InvalidRegularExpression
+from broker.groups.errors import InvalidRegularExpression
 
 MAX_CHARS: Final = 4096  # parsed in one turn of the loop
 MAX_DEPTH: Final = 100

@@ -7,24 +7,21 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING
 
-from broker.access.user import Right
-from broker.dates import date_of
-from broker.delivery.policy import Policy
+from broker.access import Caller, Right
+from broker.delivery import Policy
 from broker.errors import BrokerError, Invalid
 from broker.groups.configs import SHARE_DELIVERIES, SHARE_START, lookback_ms
 from broker.groups.membership import Kind
-from broker.groups.records import Slot, Subscriber
-from broker.groups.subscribers import JOINING, Beat, Subscribers
-from broker.names import check_name
-from broker.shared_groups.group import GroupDefinition, SharedGroup
-from broker.topics import errands
-from broker.topics.lookup import first_since
+from broker.groups.records import Subscriber, TopicIdPartition
+from broker.groups.subscribers import JOINING, Heartbeat, Subscribers
+from broker.messages import check_name
+from broker.shard import tasks
+from broker.shared_groups import GroupDefinition, SharedGroup
+from broker.time import date_of
+from broker.topics import Partition, Topic, first_since
 
 if TYPE_CHECKING:
-    from broker.client import Client
-    from broker.namespace import Namespace
-    from broker.topics.partition import Partition
-    from broker.topics.topic import Topic
+    from broker.groups.context import GroupContext
 
 
 class ShareMembership(Subscribers):
@@ -33,25 +30,25 @@ class ShareMembership(Subscribers):
     kind = Kind.SHARE
     protocol_type = "share"
 
-    def __init__(self, space: Namespace, name: str) -> None:
-        super().__init__(space, check_name("group", name))
+    def __init__(self, context: GroupContext, name: str) -> None:
+        super().__init__(context, check_name("group", name))
         self._seeking: set[Topic] = set()  # their starts are being looked up by time
 
     @property
     def assignor(self) -> str:
         return "simple"
 
-    def move(self, client: Client, partition: Partition, offset: int) -> None:
+    def move(self, client: Caller, partition: Partition, offset: int) -> None:
         """Deliver from an offset on, as if for the first time."""
         self.check_empty()
         group = self._open(client, partition.topic)
-        self._space.shared_groups.check_change(client, group)
+        self.context.shared_groups.check_change(client, group)
         group.reset({partition.index: offset})
 
-    def forget(self, client: Client, topic: Topic) -> None:
+    def forget(self, client: Caller, topic: Topic) -> None:
         """Drop the progress on a topic, so that the group starts on it afresh."""
         self.check_empty()
-        shared = self._space.shared_groups
+        shared = self.context.shared_groups
         group = shared.find(client, topic, self.name)
         shared.check_change(client, group)
         shared.remove(group)
@@ -60,60 +57,60 @@ class ShareMembership(Subscribers):
         super().close()
         self._seeking.clear()
 
-    def _check_subscription(self, client: Client, beat: Beat) -> None:
+    def _check_subscription(self, client: Caller, beat: Heartbeat) -> None:
         if beat.epoch == JOINING and not beat.names:
             raise Invalid("a member must name its topics when it joins")
         super()._check_subscription(client, beat)
-        for topic in map(self._space.topics.get, self._names(beat)):
-            if topic and not self._space.shared_groups.get(client, topic, self.name):
+        for topic in map(self.context.topics.get, self._names(beat)):
+            if topic and not self.context.shared_groups.get(client, topic, self.name):
                 self._start(client, topic)
 
-    def _resolve(self, client: Client, member: Subscriber) -> frozenset[str]:
+    def _resolve(self, client: Caller, member: Subscriber) -> frozenset[str]:
         return member.names - {topic.name for topic in self._seeking}
 
-    def _start(self, client: Client, topic: Topic) -> None:
-        lookback = lookback_ms(self._space.groups.configs.value(self.name, SHARE_START))
+    def _start(self, client: Caller, topic: Topic) -> None:
+        lookback = lookback_ms(self.context.configs.value(self.name, SHARE_START))
         if lookback is None:
             self._open(client, topic)
         elif topic not in self._seeking:
             self._seeking.add(topic)
-            since = date_of(self._space.clock.now()) - lookback
-            errands.run(self._start_since(client, topic, since), lambda _: None)
+            since = date_of(self.context.shard.clock.now()) - lookback
+            tasks.run(self._start_since(client, topic, since), lambda _: None)
 
-    async def _start_since(self, client: Client, topic: Topic, time: int) -> None:
+    async def _start_since(self, client: Caller, topic: Topic, time: int) -> None:
         offsets = {}
         for partition in list(topic.partitions):
-            stop = partition.stable
+            stop = partition.last_stable_offset
             found = await first_since(partition, time, stop)
             offsets[partition.index] = stop if found is None else found.offset
         if topic in self._seeking:
             self._seeking.remove(topic)
             with suppress(BrokerError):  # the next heartbeat tries again
-                if self._space.topics.open(client, topic.name, Right.READ) is topic:
+                if self.context.topics.open(client, topic.name, Right.READ) is topic:
                     self._create(client, topic).reset(offsets)
 
-    def _open(self, client: Client, topic: Topic) -> SharedGroup:
-        return self._space.shared_groups.get(client, topic, self.name) or self._create(
+    def _open(self, client: Caller, topic: Topic) -> SharedGroup:
+        return self.context.shared_groups.get(client, topic, self.name) or self._create(
             client, topic
         )
 
-    def _create(self, client: Client, topic: Topic) -> SharedGroup:
-        configs = self._space.groups.configs
+    def _create(self, client: Caller, topic: Topic) -> SharedGroup:
+        configs = self.context.configs
         policy = Policy(max_redeliveries=int(configs.value(self.name, SHARE_DELIVERIES)) - 1)
         start = "earliest" if configs.value(self.name, SHARE_START) == "earliest" else "latest"
         definition = GroupDefinition(policy, start=start)
-        return self._space.shared_groups.create(client, topic, self.name, definition)
+        return self.context.shared_groups.create(client, topic, self.name, definition)
 
     def _divide(
         self, members: list[Subscriber], ids: Mapping[str, bytes], sizes: Mapping[bytes, int]
-    ) -> list[frozenset[Slot]]:
+    ) -> list[frozenset[TopicIdPartition]]:
         @cache  # most members name the same topics
-        def slots(names: frozenset[str]) -> frozenset[Slot]:
+        def slots(names: frozenset[str]) -> frozenset[TopicIdPartition]:
             existing = [ids[name] for name in names if name in ids]
             return frozenset((id, index) for id in existing for index in range(sizes[id]))
 
         return [slots(member.topics) for member in members]
 
-    def _reconcile(self, member: Subscriber, owned: frozenset[Slot] | None) -> None:
+    def _reconcile(self, member: Subscriber, owned: frozenset[TopicIdPartition] | None) -> None:
         member.assigned = member.target
         self._catch_up(member)

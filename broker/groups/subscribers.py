@@ -12,14 +12,13 @@ from typing import TYPE_CHECKING, Final, NamedTuple
 
 from msgspec.structs import replace
 
-from broker.access.user import Right
+from broker.access import Caller, Right
+from broker.groups.errors import FencedMemberEpoch, IllegalGeneration, StaleMemberEpoch
 from broker.groups.membership import Claim, Membership, State
-from broker.groups.records import Epoch, Slot, Subscriber
-from broker.groups.refusals import FencedMemberEpoch, IllegalGeneration, StaleMemberEpoch
+from broker.groups.records import Epoch, Subscriber, TopicIdPartition
 
 if TYPE_CHECKING:
-    from broker.client import Client
-    from broker.namespace import Namespace
+    from broker.groups.context import GroupContext
 
 # What a heartbeat may give in place of the member's epoch.
 JOINING: Final = 0
@@ -27,7 +26,7 @@ LEAVING: Final = -1
 AWAY: Final = -2  # a static member leaves for now, and its partitions wait for it
 
 
-class Beat(NamedTuple):
+class Heartbeat(NamedTuple):
     """A heartbeat. What is None has not changed since the last one."""
 
     member_id: str
@@ -40,16 +39,16 @@ class Beat(NamedTuple):
     names: frozenset[str] | None = None
     regex: str | None = None
     assignor: str | None = None
-    owned: frozenset[Slot] | None = None
+    owned: frozenset[TopicIdPartition] | None = None
     guest_timeout: int = 0
 
 
-class Orders(NamedTuple):
+class HeartbeatResult(NamedTuple):
     """The answer to a heartbeat. The partitions are None if the member knows them."""
 
     member_id: str
     epoch: int
-    partitions: frozenset[Slot] | None = None
+    partitions: frozenset[TopicIdPartition] | None = None
 
 
 # The fields that a member takes over from its heartbeats.
@@ -66,15 +65,15 @@ _STATED: Final = (
 
 
 class Subscribers(Membership[Subscriber]):
-    def __init__(self, space: Namespace, name: str) -> None:
-        super().__init__(space, name)
+    def __init__(self, context: GroupContext, name: str) -> None:
+        super().__init__(context, name)
         self.epoch = 0
 
     def restore(self, record: Epoch) -> None:
         self.epoch, self.changed_at = record.number, record.at
 
     def save(self) -> None:
-        self._ledger.save(Epoch(self.kind.value, self.epoch, self.changed_at))
+        self._group_store.save(Epoch(self.kind.value, self.epoch, self.changed_at))
 
     def restore_member(self, member: Subscriber) -> None:
         self._enrol(member)
@@ -109,10 +108,10 @@ class Subscribers(Membership[Subscriber]):
             classic = transactional or member.guest_timeout  # these know only generations
             raise IllegalGeneration(text) if classic else StaleMemberEpoch(text)
 
-    def heartbeat(self, client: Client, beat: Beat) -> Orders:
+    def heartbeat(self, client: Caller, beat: Heartbeat) -> HeartbeatResult:
         if beat.epoch < JOINING:
             self._leave(self.member(beat.member_id, beat.instance_id), beat.epoch)
-            return Orders(beat.member_id, beat.epoch)
+            return HeartbeatResult(beat.member_id, beat.epoch)
         self._check_subscription(client, beat)
         newcomer = beat.member_id not in self.members
         member = self._admit(beat) if beat.epoch == JOINING else self._recognise(beat)
@@ -126,12 +125,12 @@ class Subscribers(Membership[Subscriber]):
             self._advance()
         self._reconcile(member, beat.owned)
         if newcomer or member != before:
-            self._ledger.save(member)
+            self._group_store.save(member)
         self.touch(member)
         # A member that repeats its subscription has had an error, and may have missed an answer.
         unsure = beat.epoch != before.epoch or beat.epoch == JOINING or beat.names is not None
         news = unsure or member.assigned != before.assigned
-        return Orders(member.id, member.epoch, member.assigned if news else None)
+        return HeartbeatResult(member.id, member.epoch, member.assigned if news else None)
 
     def touch(self, member: Subscriber) -> None:
         """Start a member's session timeout afresh."""
@@ -140,40 +139,40 @@ class Subscribers(Membership[Subscriber]):
     @abstractmethod
     def _divide(
         self, members: list[Subscriber], ids: Mapping[str, bytes], sizes: Mapping[bytes, int]
-    ) -> Iterable[Iterable[Slot]]:
+    ) -> Iterable[Iterable[TopicIdPartition]]:
         """Each member's target, given the id and the partition count of the topics that exist."""
 
     @abstractmethod
-    def _reconcile(self, member: Subscriber, owned: frozenset[Slot] | None) -> None:
+    def _reconcile(self, member: Subscriber, owned: frozenset[TopicIdPartition] | None) -> None:
         """Move a member as far towards its target as it can go now."""
 
-    def _resolve(self, client: Client, member: Subscriber) -> frozenset[str]:
+    def _resolve(self, client: Caller, member: Subscriber) -> frozenset[str]:
         return member.names
 
-    def _check_subscription(self, client: Client, beat: Beat) -> None:
+    def _check_subscription(self, client: Caller, beat: Heartbeat) -> None:
         """Done at every heartbeat, so that a member whose rights are revoked times out."""
         for name in self._names(beat):
             client.require(Right.READ, "topic", name)
 
-    def _names(self, beat: Beat) -> frozenset[str]:
+    def _names(self, beat: Heartbeat) -> frozenset[str]:
         if beat.names is None and beat.member_id in self.members:
             return self.members[beat.member_id].names
         return beat.names or frozenset()
 
-    def _admit(self, beat: Beat) -> Subscriber:
+    def _admit(self, beat: Heartbeat) -> Subscriber:
         if beat.member_id not in self.members:
             self._check_room()
             self._enrol(Subscriber(id=beat.member_id, instance_id=beat.instance_id))
         return self.members[beat.member_id]
 
-    def _recognise(self, beat: Beat) -> Subscriber:
+    def _recognise(self, beat: Heartbeat) -> Subscriber:
         member = self.member(beat.member_id, beat.instance_id)
         if beat.epoch != member.epoch and not self._missed_an_answer(member, beat):
             text = f"the member's epoch is {member.epoch}, not {beat.epoch}; it must join again"
             raise FencedMemberEpoch(text)
         return member
 
-    def _missed_an_answer(self, member: Subscriber, beat: Beat) -> bool:
+    def _missed_an_answer(self, member: Subscriber, beat: Heartbeat) -> bool:
         return beat.epoch == member.previous_epoch
 
     def _leave(self, member: Subscriber, epoch: int) -> None:
@@ -185,7 +184,7 @@ class Subscribers(Membership[Subscriber]):
 
     def _strike(self, member: Subscriber) -> None:
         super()._strike(member)
-        self._ledger.delete(member)
+        self._group_store.delete(member)
 
     def _catch_up(self, member: Subscriber) -> None:
         if member.epoch != self.epoch:
@@ -194,9 +193,9 @@ class Subscribers(Membership[Subscriber]):
     def _advance(self) -> None:
         """Begin an epoch, with a new target for every member."""
         self.epoch += 1
-        self.changed_at = self._space.clock.now()
+        self.changed_at = self.context.shard.clock.now()
         self.save()
-        topics = [topic for topic in map(self._space.topics.get, self.topics()) if topic]
+        topics = [topic for topic in map(self.context.topics.get, self.topics()) if topic]
         ids = {topic.name: topic.uuid for topic in topics}
         sizes = {topic.uuid: len(topic.partitions) for topic in topics}
         # Static members come first, as in Kafka, and keep their order across restarts.
@@ -207,7 +206,7 @@ class Subscribers(Membership[Subscriber]):
             target = frozenset(slots)
             if target != member.target:
                 member.target = target
-                self._ledger.save(member)
+                self._group_store.save(member)
 
     def _config(self, name: str) -> int:
-        return int(self._space.groups.configs.value(self.name, f"{self.kind}.{name}"))
+        return int(self.context.configs.value(self.name, f"{self.kind}.{name}"))

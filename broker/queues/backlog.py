@@ -5,42 +5,36 @@ A durable message is always written. Any other is written only when memory has n
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
-from broker.delivery.cursor import Cursor
-from broker.delivery.lease import Lease
-from broker.delivery.ledger import NO_TTL
-from broker.envelope import DURABLE, Envelope, Item
-from broker.log import PAGE_BYTES, Log
+from broker.delivery import NO_TTL, Cursor, Delivery, Dispatcher
 from broker.memory import PLACE_BYTES
-from broker.message import USUAL, Terms
-
-if TYPE_CHECKING:
-    from broker.delivery.source import Source
+from broker.messages import DURABLE, USUAL, Envelope, Item, SubscriptionOptions
+from broker.shard import PAGE_BYTES, Log
 
 # One queue's share of the cache: some thousands of small messages, a few socket reads' worth.
 AHEAD_BYTES: Final = 4 * 1024 * 1024
 
 
 class Backlog(Cursor):
-    def __init__(self, source: Source, priority: int, log: Log) -> None:
-        super().__init__(source, priority, log)
+    def __init__(self, dispatcher: Dispatcher, priority: int, log: Log) -> None:
+        super().__init__(dispatcher, priority, log)
         self.fresh = 0  # messages never delivered
         self.fresh_bytes = 0
         self._inherited = log.end  # below this, what is not durable is left from an earlier run
         self.loaded = log.end
-        self.ledger.next = log.end
-        self.ledger.on_settled = self._give_up
-        log.on_visible = self._revealed
+        self.ack_state.next = log.end
+        self.ack_state.on_settled = self._give_up
+        log.on_high_watermark = self._revealed
 
     def load(self) -> bool:
         found = super().load()
-        self.log.end = max(self.log.end, self.ledger.next)
-        self.fresh, self.fresh_bytes = self.ledger.fresh, self.ledger.fresh_bytes
-        self.source.ready += self.fresh
-        self.source.ready_bytes += self.fresh_bytes
-        if self.log.start < self.ledger.floor():
-            self.ledger.touch()
+        self.log.end = max(self.log.end, self.ack_state.next)
+        self.fresh, self.fresh_bytes = self.ack_state.fresh, self.ack_state.fresh_bytes
+        self.dispatcher.ready += self.fresh
+        self.dispatcher.ready_bytes += self.fresh_bytes
+        if self.log.start < self.ack_state.floor():
+            self.ack_state.touch()
         return found
 
     def fits(self, envelope: Envelope) -> bool:
@@ -50,41 +44,41 @@ class Backlog(Cursor):
         caught_up = self.loaded == self.log.end
         return caught_up and self.ahead_bytes < AHEAD_BYTES and not self.memory.cache_full
 
-    def pass_through(self, envelope: Envelope, terms: Terms) -> Lease:
+    def pass_through(self, envelope: Envelope, options: SubscriptionOptions) -> Delivery:
         """A lease for a message that goes straight to a consumer."""
         offset = self.log.end
-        self.log.end = self.loaded = self.ledger.next = offset + 1
-        return Lease(self, offset, envelope, terms, False)
+        self.log.end = self.loaded = self.ack_state.next = offset + 1
+        return Delivery(self, offset, envelope, options, False)
 
-    def add(self, envelope: Envelope, terms: Terms, durable: bool) -> None:
+    def add(self, envelope: Envelope, options: SubscriptionOptions, durable: bool) -> None:
         log = self.log
-        lease = Lease(self, log.end, envelope, terms, durable)
+        delivery = Delivery(self, log.end, envelope, options, durable)
         if not self.fresh:
-            self.loaded = self.ledger.next = log.end
+            self.loaded = self.ack_state.next = log.end
         self._note_expiry(envelope)
-        fits = self.fits(envelope) and (durable or not self.source.spills())
+        fits = self.fits(envelope) and (durable or not self.dispatcher.spills())
         if fits:
-            self.keep(lease)
-            self.loaded = lease.offset + 1
+            self.keep(delivery)
+            self.loaded = delivery.offset + 1
         if durable or not fits:
-            log.add(lease)
+            log.add(delivery)
         else:
-            log.end = lease.offset + 1
-        self._count(lease, 1)
+            log.end = delivery.offset + 1
+        self._count(delivery, 1)
 
-    def passed(self, lease: Lease) -> None:
-        self._count(lease, -1)
-        if lease.offset < self.log.visible or self.log.writing:
-            self.ledger.touch()
+    def passed(self, delivery: Delivery) -> None:
+        self._count(delivery, -1)
+        if delivery.offset < self.log.high_watermark or self.log.writing:
+            self.ack_state.touch()
 
     def lives(self, item: Item) -> bool:
         """False for a transient message that an earlier run wrote to save memory."""
-        return item.offset >= self._inherited or is_durable(item.envelope, item.terms)
+        return item.offset >= self._inherited or is_durable(item.envelope, item.options)
 
     def accept(self, item: Item) -> None:
         if self.lives(item):
-            durable = self.source.durable and is_durable(item.envelope, item.terms)
-            self.keep(self.lease_of(item, durable))
+            durable = self.dispatcher.durable and is_durable(item.envelope, item.options)
+            self.keep(self.delivery_of(item, durable))
 
     def has_more(self) -> bool:
         return self.fresh > len(self.ahead)
@@ -95,15 +89,15 @@ class Backlog(Cursor):
     def earliest_expiry(self) -> int:
         if self.resting:
             return self.expiry
-        ttl, own = self.source.policy.ttl_ms, self.ledger.least_ttl
+        ttl, own = self.dispatcher.policy.ttl_ms, self.ack_state.least_ttl
         if own != NO_TTL and (ttl is None or own < ttl):
             ttl = own
-        return 0 if ttl is None else max(1, self.ledger.oldest + ttl)
+        return 0 if ttl is None else max(1, self.ack_state.oldest + ttl)
 
     def refill(self) -> None:
         if not self.fresh:
             return
-        if self.loaded < self.log.visible:
+        if self.loaded < self.log.high_watermark:
             super().refill()
             return
         for item in self.log.unwritten():
@@ -123,33 +117,33 @@ class Backlog(Cursor):
 
     def _revealed(self) -> None:
         if self.log.journal.wide:
-            self.source.wake()
+            self.dispatcher.wake()
         else:
-            self.source.dispatch()
+            self.dispatcher.dispatch()
 
     def _note_expiry(self, envelope: Envelope) -> None:
-        ledger = self.ledger
-        if not (self.fresh or self.source.unsettled.count):
-            ledger.oldest, ledger.least_ttl = envelope.arrival, NO_TTL
-        elif envelope.arrival < ledger.oldest:
-            ledger.oldest = envelope.arrival
-        if envelope.handling is not USUAL:
-            ttl = envelope.handling.ttl_ms
-            if ttl is not None and (ledger.least_ttl == NO_TTL or ttl < ledger.least_ttl):
-                ledger.least_ttl = ttl
+        ack_state = self.ack_state
+        if not (self.fresh or self.dispatcher.unsettled.count):
+            ack_state.oldest, ack_state.least_ttl = envelope.arrival, NO_TTL
+        elif envelope.arrival < ack_state.oldest:
+            ack_state.oldest = envelope.arrival
+        if envelope.props is not USUAL:
+            ttl = envelope.props.ttl_ms
+            if ttl is not None and (ack_state.least_ttl == NO_TTL or ttl < ack_state.least_ttl):
+                ack_state.least_ttl = ttl
 
     def _forget_fresh(self) -> None:
-        self.source.ready -= self.fresh
-        self.source.ready_bytes -= self.fresh_bytes
-        self.fresh = self.fresh_bytes = self.ledger.fresh = self.ledger.fresh_bytes = 0
+        self.dispatcher.ready -= self.fresh
+        self.dispatcher.ready_bytes -= self.fresh_bytes
+        self.fresh = self.fresh_bytes = self.ack_state.fresh = self.ack_state.fresh_bytes = 0
 
-    def _count(self, lease: Lease, change: int) -> None:
+    def _count(self, delivery: Delivery, change: int) -> None:
         self.fresh += change
-        self.fresh_bytes += change * lease.size
-        if lease.durable:
-            self.ledger.fresh += change
-            self.ledger.fresh_bytes += change * lease.size
-            self.ledger.touch()
+        self.fresh_bytes += change * delivery.size
+        if delivery.durable:
+            self.ack_state.fresh += change
+            self.ack_state.fresh_bytes += change * delivery.size
+            self.ack_state.touch()
 
     def _give_up(self, start: int, stop: int) -> None:
         if not self.log.stored and not self.log.writing:
@@ -160,5 +154,5 @@ class Backlog(Cursor):
             self.log.trim(stop)
 
 
-def is_durable(envelope: Envelope, terms: Terms) -> bool:
-    return envelope.flags & DURABLE != 0 and terms.qos > 0
+def is_durable(envelope: Envelope, options: SubscriptionOptions) -> bool:
+    return envelope.flags & DURABLE != 0 and options.qos > 0

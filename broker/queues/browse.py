@@ -4,40 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import islice
-from typing import TYPE_CHECKING, Final, NamedTuple
+from typing import NamedTuple
 
-from broker.delivery.lease import UNREAD, Lease, Stage
-from broker.envelope import Item
-from broker.log import PAGE_BYTES
+from broker.access import Caller
+from broker.delivery import UNREAD, Delivery, Stage
+from broker.messages import Item
 from broker.queues.backlog import Backlog
 from broker.queues.queue import Queue
-from broker.store.changes import Entry
-
-if TYPE_CHECKING:
-    from broker.client import Client
-
-# A page ends early once its messages come to this much.
-PAGE_LIMIT_BYTES: Final = 4 * 1024 * 1024
+from broker.shard import PAGE_BYTES, PAGE_LIMIT_BYTES
+from broker.store import Entry
 
 
-class Sighting(NamedTuple):
+class PeekedMessage(NamedTuple):
     item: Item
     priority: int
     stage: Stage
-    deliveries: int
+    delivery_count: int
 
 
 class Browse:
     """Finds messages in order of priority, then of offset. Delayed ones are not yet among them."""
 
     def __init__(
-        self, client: Client, queue: Queue, limit: int, done: Callable[[list[Sighting]], None]
+        self, client: Caller, queue: Queue, limit: int, done: Callable[[list[PeekedMessage]], None]
     ) -> None:
         queue.check_reader(client)
         self._queue = queue
         self._limit = limit
         self._done = done
-        self._found: list[Sighting] = []
+        self._found: list[PeekedMessage] = []
         self._room = PAGE_LIMIT_BYTES
 
     def start(self, priority: int = 255, offset: int = 0) -> None:
@@ -47,13 +42,13 @@ class Browse:
             self._done(self._found)
             return
         offset = offset if backlog.index == priority else 0
-        for lease in self._known(backlog, offset):
-            if lease.envelope is UNREAD:
-                self._read(backlog, lease.offset)
+        for delivery in self._known(backlog, offset):
+            if delivery.envelope is UNREAD:
+                self._read(backlog, delivery.offset)
                 return
-            self._see(backlog, lease, lease)
+            self._see(backlog, delivery, delivery)
         offset = max(offset, backlog.loaded)
-        if backlog.fresh and offset < backlog.log.visible and not self._full():
+        if backlog.fresh and offset < backlog.log.high_watermark and not self._full():
             self._read(backlog, offset)
         else:
             self.start(backlog.index - 1)
@@ -61,13 +56,18 @@ class Browse:
     def _full(self) -> bool:
         return len(self._found) >= self._limit or self._room <= 0
 
-    def _known(self, backlog: Backlog, offset: int) -> list[Lease]:
+    def _known(self, backlog: Backlog, offset: int) -> list[Delivery]:
         """The first leases from an offset, of those that are in memory."""
         ahead = islice((each for each in backlog.ahead if each.offset >= offset), self._limit)
-        out = [lease for consumer in self._queue.consumers for lease in consumer.leases]
-        leases = {*backlog.ledger.leases(), *(each for _, each in backlog.returned), *out, *ahead}
-        ours = [each for each in leases if each.cursor is backlog and each.offset >= offset]
-        return sorted(ours, key=lambda lease: lease.offset)[: self._limit - len(self._found)]
+        out = [delivery for consumer in self._queue.consumers for delivery in consumer.deliveries]
+        deliveries = {
+            *backlog.ack_state.deliveries(),
+            *(each for _, each in backlog.returned),
+            *out,
+            *ahead,
+        }
+        ours = [each for each in deliveries if each.cursor is backlog and each.offset >= offset]
+        return sorted(ours, key=lambda delivery: delivery.offset)[: self._limit - len(self._found)]
 
     def _read(self, backlog: Backlog, offset: int) -> None:
         def fetched(entries: list[Entry], end: int) -> None:
@@ -86,9 +86,11 @@ class Browse:
 
         backlog.log.read(offset, PAGE_BYTES, fetched)
 
-    def _see(self, backlog: Backlog, item: Item, lease: Lease | None) -> None:
+    def _see(self, backlog: Backlog, item: Item, delivery: Delivery | None) -> None:
         if not self._full() and item.envelope is not UNREAD:
-            stage, deliveries = (lease.stage, lease.deliveries) if lease else (Stage.READY, 0)
-            seen = Item(item.offset, item.envelope, item.terms)  # a lease may let go of its body
-            self._found.append(Sighting(seen, backlog.index, stage, deliveries))
+            stage, delivery_count = (
+                (delivery.stage, delivery.delivery_count) if delivery else (Stage.READY, 0)
+            )
+            seen = Item(item.offset, item.envelope, item.options)  # a lease may let go of its body
+            self._found.append(PeekedMessage(seen, backlog.index, stage, delivery_count))
             self._room -= item.envelope.size

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
-from broker.delivery.policy import Policy
+from broker.delivery import Policy
 
 
 class QueueDefinition(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -18,5 +18,5 @@ class QueueDefinition(msgspec.Struct, frozen=True, omit_defaults=True):
 class StoredQueue(msgspec.Struct, frozen=True):
     id: int
     name: str
-    author: str
+    owner: str = msgspec.field(name="author")
     definition: QueueDefinition

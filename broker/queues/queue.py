@@ -5,34 +5,39 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from broker.access.user import Right
-from broker.alarm import Alarm
-from broker.delivery import returns
-from broker.delivery.consumer import UNLIMITED, Consumer
-from broker.delivery.cursor import Cursor
-from broker.delivery.dead_letters import OVERFLOWED, bury
-from broker.delivery.lease import UNREAD, Lease
-from broker.delivery.policy import DROP_HEAD, REJECT_PUBLISH_DLX, Policy
-from broker.delivery.source import Source
-from broker.envelope import Envelope, Item
+from broker.access import Caller, Right
+from broker.delivery import (
+    DROP_HEAD,
+    OVERFLOWED,
+    REJECT_PUBLISH_DLX,
+    UNLIMITED,
+    UNREAD,
+    Consumer,
+    Cursor,
+    Delivery,
+    Dispatcher,
+    Policy,
+    finish_requeueing,
+)
 from broker.errors import BrokerError, Locked
-from broker.message import USUAL, Terms
+from broker.messages import USUAL, Envelope, Item, SubscriptionOptions
 from broker.queues.backlog import Backlog, is_durable
 from broker.queues.definition import QueueDefinition
-from broker.routing.destination import QUEUE, REFUSED, ROUTED, STORED
+from broker.routing import QUEUE, REFUSED, ROUTED, STORED
+from broker.time import Timer
 
 if TYPE_CHECKING:
-    from broker.client import Client
-    from broker.namespace import Namespace
+    from broker.queues.registry import Queues
 
 
-class Queue(Source):
+class Queue(Dispatcher):
     def __init__(
-        self, space: Namespace, name: str, id: int, definition: QueueDefinition, durable: bool
+        self, queues: Queues, name: str, id: int, definition: QueueDefinition, durable: bool
     ) -> None:
-        super().__init__(space, QUEUE, name, id, durable)
+        super().__init__(queues.shard, queues.dead_letters, QUEUE, name, id, durable)
+        self._queues = queues
         self.definition = definition
-        self.owner: Client | None = None  # the only connection that may use it
+        self.exclusive_to: Caller | None = None  # the only connection that may use it
         self.private = False  # it has no name that clients can use, and its maker checks rights
         self.live_only = False  # QoS 0 messages are not kept while it has no consumer
         self.implied = False  # made as a dead message queue, and not declared since
@@ -44,7 +49,7 @@ class Queue(Source):
         self._limited = False
         self._drops_head = False
         self._room_waiters: list[Callable[[], None]] = []
-        self._disuse: Alarm | None = None
+        self._disuse: Timer | None = None
         self._backlogs: dict[int, Backlog] = {}
         self._backlog(0)
         self.apply(definition.policy)
@@ -82,47 +87,47 @@ class Queue(Source):
     def load(self) -> None:
         self._lowest.load()
         for priority in range(1, self.policy.max_priority + 1):
-            if self.space.has_log(self.id, priority):
+            if self.shard.has_log(self.id, priority):
                 self._backlog(priority).load()
         self.held_back().load()
         if self.ready or self.waiting or self.dying:
             self.wake()
 
-    def require(self, client: Client, right: Right) -> None:
-        if self.private or client is self.owner:
+    def require(self, client: Caller, right: Right) -> None:
+        if self.private or client is self.exclusive_to:
             return
         client.require(right, QUEUE, self.name)
-        if self.owner is not None and not client.operator:
+        if self.exclusive_to is not None and not client.operator:
             raise Locked(f"queue {self.name!r} belongs to another connection", QUEUE, self.name)
 
-    def offer(self, envelope: Envelope, terms: Terms, insist: bool) -> int:
+    def offer(self, envelope: Envelope, options: SubscriptionOptions, force: bool) -> int:
         if self.closed:
             return 0
-        durable = self.durable and is_durable(envelope, terms)
-        usual = envelope.handling is USUAL
+        durable = self.durable and is_durable(envelope, options)
+        usual = envelope.props is USUAL
         behind = self.ready or self.waiting or len(self.returning)
         if usual and not (durable or behind or self.busy or self.watchers):
             consumer = None if self.spills() or self.too_large(envelope.size) else self.pick()
             if consumer is not None:
                 self._count(envelope)
-                self.hand(self._lowest.pass_through(envelope, terms), consumer)
+                self.hand(self._lowest.pass_through(envelope, options), consumer)
                 return ROUTED
-        if self.live_only and not self.consumers and not (envelope.qos and terms.qos):
+        if self.live_only and not self.consumers and not (envelope.qos and options.qos):
             return ROUTED
-        if not insist and (self._limited or self.space.refusal):
-            refusal = self._refuse(envelope, terms, durable)
+        if not force and (self._limited or self.shard.refusal):
+            refusal = self._refuse(envelope, options, durable)
             if refusal:
                 return refusal
-        if not usual and envelope.handling.delay_ms > 0:
-            self.held_back().add(Item(0, envelope, terms))
+        if not usual and envelope.props.delay_ms > 0:
+            self.held_back().add(Item(0, envelope, options))
         else:
-            self._enqueue(envelope, terms, durable)
+            self._enqueue(envelope, options, durable)
         return ROUTED | STORED if durable else ROUTED
 
     def release(self, item: Item, index: int) -> None:
         if not self.closed:
-            durable = self.durable and is_durable(item.envelope, item.terms)
-            self._enqueue(item.envelope, item.terms, durable)
+            durable = self.durable and is_durable(item.envelope, item.options)
+            self._enqueue(item.envelope, item.options, durable)
 
     def is_full(self, size: int) -> bool:
         """Whether its limits would make it refuse a message of this size."""
@@ -142,10 +147,10 @@ class Queue(Source):
         """Run an action once, after the next pass over the queue or when it is deleted."""
         self._room_waiters.append(action)
 
-    def expiry(self, lease: Lease) -> int:
-        envelope, ttl = lease.envelope, self._ttl
-        if envelope.handling is not USUAL:
-            own = envelope.handling.ttl_ms
+    def expiry(self, delivery: Delivery) -> int:
+        envelope, ttl = delivery.envelope, self._ttl
+        if envelope.props is not USUAL:
+            own = envelope.props.ttl_ms
             if own is not None and (ttl < 0 or own < ttl):
                 ttl = own
         return 0 if ttl < 0 or envelope is UNREAD else envelope.arrival + ttl
@@ -164,7 +169,7 @@ class Queue(Source):
         if self._room_waiters:
             waiters, self._room_waiters = self._room_waiters, []
             for action in waiters:
-                self.space.journal.soon(action)
+                self.shard.journal.soon(action)
 
     def backlog_from(self, priority: int) -> Backlog | None:
         """The backlog of this priority, or else of the next lower one in use."""
@@ -173,27 +178,27 @@ class Queue(Source):
 
     def purge(self) -> int:
         """Drop all but the unacknowledged, and say how many that was."""
-        returns.finish(self)
+        finish_requeueing(self)
         count = self.unclaimed
         if self.delays is not None:
             self.delays.clear()
         for backlog in self._backlogs.values():
             self.forget_pending(backlog)
             backlog.purge()
-        self.space.discards["purged"] += count
+        self.shard.discards["purged"] += count
         self.wake()
         return count
 
-    def take(self, consumer: Consumer, count: int, cursor: Cursor | None = None) -> list[Lease]:
+    def take(self, consumer: Consumer, count: int, cursor: Cursor | None = None) -> list[Delivery]:
         self.used()
         return super().take(consumer, count, cursor)
 
     def detach(self, consumer: Consumer) -> None:
         super().detach(consumer)
         self._subscribed = self._subscribed or consumer.deliver is not None
-        if not self.consumers and not self.closed and not self.space.closing:
+        if not self.consumers and not self.closed and not self.shard.closing:
             if self.definition.auto_delete and self._subscribed:
-                self.space.queues.remove(self)
+                self._queues.remove(self)
             else:
                 self.used()
 
@@ -201,8 +206,8 @@ class Queue(Source):
         """Start afresh the time that it may go unused."""
         expires = self.policy.expires_ms
         if expires is not None:
-            self._disuse = self._disuse or Alarm(self.space.clock, self._expire)
-            self._disuse.at(self.space.clock.now() + expires)
+            self._disuse = self._disuse or Timer(self.shard.clock, self._expire)
+            self._disuse.at(self.shard.clock.now() + expires)
 
     def close(self, error: BrokerError) -> None:
         super().close(error)
@@ -219,17 +224,17 @@ class Queue(Source):
 
     def _expire(self) -> None:
         if not self.consumers and self.policy.expires_ms is not None:
-            self.space.queues.remove(self)
+            self._queues.remove(self)
 
-    def _refuse(self, envelope: Envelope, terms: Terms, durable: bool) -> int:
-        if self.space.refusal and (durable or not self._lowest.fits(envelope)):
-            self.space.discards["storage_full"] += 1
+    def _refuse(self, envelope: Envelope, options: SubscriptionOptions, durable: bool) -> int:
+        if self.shard.refusal and (durable or not self._lowest.fits(envelope)):
+            self.shard.discards["storage_full"] += 1
             return ROUTED | REFUSED
         if not self.is_full(envelope.size):
             return 0
-        self.space.discards["queue_full"] += 1
+        self.shard.discards["queue_full"] += 1
         if self.policy.overflow == REJECT_PUBLISH_DLX:
-            bury(self, Item(0, envelope, terms), OVERFLOWED)
+            self.dead_letters.send(self, Item(0, envelope, options), OVERFLOWED)
         return ROUTED | REFUSED
 
     def _count(self, envelope: Envelope) -> None:
@@ -237,11 +242,11 @@ class Queue(Source):
         self.ready += 1
         self.ready_bytes += envelope.size
 
-    def _enqueue(self, envelope: Envelope, terms: Terms, durable: bool) -> None:
+    def _enqueue(self, envelope: Envelope, options: SubscriptionOptions, durable: bool) -> None:
         backlog = self._lowest
-        if envelope.handling is not USUAL:
-            backlog = self._backlog(min(envelope.handling.priority, self.policy.max_priority))
-        backlog.add(envelope, terms, durable)
+        if envelope.props is not USUAL:
+            backlog = self._backlog(min(envelope.props.priority, self.policy.max_priority))
+        backlog.add(envelope, options, durable)
         self._count(envelope)
         if durable:
             return  # its commit starts the next pass
@@ -253,7 +258,7 @@ class Queue(Source):
     def _backlog(self, priority: int) -> Backlog:
         backlog = self._backlogs.get(priority)
         if backlog is None:
-            backlog = Backlog(self, priority, self.space.open_log(self.id, priority, False))
+            backlog = Backlog(self, priority, self.shard.open_log(self.id, priority, False))
             self._backlogs[priority] = backlog
             self.cursors = [self._backlogs[each] for each in sorted(self._backlogs, reverse=True)]
         return backlog

@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Final, NamedTuple
+from typing import Final, NamedTuple
 
-from broker.access.user import Right
-from broker.delivery.consumer import Consumer
-from broker.delivery.lease import Lease
-from broker.delivery.receive import Receive
-from broker.envelope import Envelope, Item
+from broker.access import Caller, Right
+from broker.delivery import Consumer, Delivery, Receive
 from broker.errors import BrokerError, Invalid
-from broker.message import PLAIN, Death
+from broker.messages import PLAIN, Death, Envelope
 from broker.queues.queue import Queue
-
-if TYPE_CHECKING:
-    from broker.client import Client
+from broker.queues.registry import Queues
 
 # So many are moved in one commit.
 STEP: Final = 500
@@ -33,7 +28,9 @@ class Redrive:
 
     def __init__(
         self,
-        client: Client,
+        client: Caller,
+        queues: Queues,
+        to_group: Callable[[Caller, Envelope, Death], bool],
         queue: Queue,
         to: Queue | None,
         limit: int | None,
@@ -45,6 +42,8 @@ class Redrive:
         if to is queue:
             raise Invalid(f"queue {queue.name!r} cannot be redriven to itself", "setting", "to")
         self._client = client
+        self._queues = queues
+        self._to_group = to_group
         self._queue = queue
         self._to = to
         self._remaining = queue.available if limit is None else min(limit, queue.available)
@@ -53,54 +52,40 @@ class Redrive:
         self._moved = 0
 
     def start(self) -> None:
-        if self._remaining and len(self._consumer.leases) < MAX_LEFT:
+        if self._remaining and len(self._consumer.deliveries) < MAX_LEFT:
             Receive(self._queue, self._consumer, min(STEP, self._remaining), self._move).start()
         else:
             self._finish()
 
-    def _move(self, leases: list[Lease]) -> None:
-        self._remaining = self._remaining - len(leases) if leases else 0
-        for lease in leases:
+    def _move(self, deliveries: list[Delivery]) -> None:
+        self._remaining = self._remaining - len(deliveries) if deliveries else 0
+        for delivery in deliveries:
             try:
-                if self._send(lease.envelope):
-                    self._moved += lease.ack()
+                if self._send(delivery.envelope):
+                    self._moved += delivery.ack()
             except BrokerError:
                 pass
-            lease.sent()
-        journal = self._queue.space.journal
+            delivery.sent()
+        journal = self._queue.shard.journal
         journal.when_durable(lambda: journal.soon(self.start))
 
     def _send(self, dead: Envelope) -> bool:
-        space, deaths = self._queue.space, dead.handling.deaths
-        envelope = dead.resent(space.clock.now(), dead.address, dead.handling)
+        shard, deaths = self._queue.shard, dead.props.deaths
+        envelope = dead.resent(shard.clock.now(), dead.address, dead.props)
         target = self._to
         if target is None:
             if not deaths:
                 return False
             if deaths[0].place is not None:
-                return self._send_to_group(envelope, deaths[0], *deaths[0].place)
-            target = space.queues.get(self._client, deaths[0].queue, Right.WRITE)
+                return self._to_group(self._client, envelope, deaths[0])
+            target = self._queues.get(self._client, deaths[0].queue, Right.WRITE)
         if target is self._queue or target.closed or target.is_full(envelope.size):
             return False
         target.offer(envelope, PLAIN, True)
         return True
 
-    def _send_to_group(
-        self, envelope: Envelope, death: Death, topic_name: str, index: int, offset: int
-    ) -> bool:
-        space = self._queue.space
-        topic = space.topics.find(topic_name)
-        group = space.shared_groups.find(self._client, topic, death.queue)
-        if group.broadcasting or index >= len(topic.partitions):
-            return False
-        log = topic.partitions[index].log
-        if not log.start <= offset < log.end:
-            return False
-        group.reader().release(Item(offset, envelope, PLAIN), index)
-        return True
-
     def _finish(self) -> None:
-        left = list(self._consumer.leases)
-        for lease in left:
-            self._queue.undo(lease)
-        self._queue.space.journal.when_durable(lambda: self._done(Redriven(self._moved, len(left))))
+        left = list(self._consumer.deliveries)
+        for delivery in left:
+            self._queue.undo(delivery)
+        self._queue.shard.journal.when_durable(lambda: self._done(Redriven(self._moved, len(left))))

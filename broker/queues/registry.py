@@ -4,37 +4,40 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
-from broker import keys
-from broker.access.user import Right
-from broker.delivery.policy import REJECT_PUBLISH, Policy
-from broker.envelope import DOTTED_MESH, MESH
+from broker.access import Caller, Right
+from broker.delivery import REJECT_PUBLISH, DeadLetterRouter, Policy
 from broker.errors import Conflict, Invalid, Unavailable, missing
-from broker.names import check_name
+from broker.messages import DOTTED_MESH, MESH, check_name
 from broker.queues.definition import QueueDefinition, StoredQueue
 from broker.queues.queue import Queue
-from broker.routing.destination import EXCHANGE, QUEUE
-
-if TYPE_CHECKING:
-    from broker.client import Client
-    from broker.namespace import Namespace
+from broker.queues.streams import Streams
+from broker.routing import EXCHANGE, QUEUE, Exchanges, Router
+from broker.shard import keys
+from broker.topics import Topics
 
 KIND: Final = "queue"
 GENERATED_PREFIX: Final = "amq.gen-"
 
 
 class Queues:
-    def __init__(self, space: Namespace) -> None:
-        self.space = space
+    def __init__(self, router: Router, exchanges: Exchanges, topics: Topics) -> None:
+        self.shard = router.shard
         self.by_name: dict[str, Queue] = {}
         self.by_id: dict[int, Queue] = {}  # the private ones too
+        self.streams = Streams(router, topics, self.by_name)
+        self.dead_letters = DeadLetterRouter(router, self.dead_message_queue)
+        self._router = router
+        self._exchanges = exchanges
+        self._owned: dict[Caller, dict[Queue, None]] = {}  # those that end with their connection
+        router.find_queue = self.by_name.get
 
     def load(self) -> Iterator[None]:
-        for _, value in self.space.journal.load(keys.under(KIND)):
+        for _, value in self.shard.journal.load(keys.under(KIND)):
             stored = keys.unpack(value, StoredQueue)
             queue = self._add(stored.name, stored.id, stored.definition, True)
-            queue.author = stored.author
+            queue.owner = stored.owner
             self.by_name[queue.name] = queue
             queue.load()
             yield
@@ -43,10 +46,10 @@ class Queues:
         for queue in list(self.by_id.values()):
             queue.close(Unavailable("the namespace is closing"))
 
-    def visible(self, client: Client) -> list[Queue]:
+    def visible(self, client: Caller) -> list[Queue]:
         return [queue for name, queue in sorted(self.by_name.items()) if client.sees(name)]
 
-    def get(self, client: Client, name: str, right: Right | None) -> Queue:
+    def get(self, client: Caller, name: str, right: Right | None) -> Queue:
         """The queue, for a client with that right to it, or with None any right."""
         queue = self.by_name.get(name)
         right = right or client.some_right(name)
@@ -59,10 +62,10 @@ class Queues:
     def taken(self, name: str) -> bool:
         """Whether a queue or a stream stands in the way of `create`."""
         queue = self.by_name.get(name)
-        return name in self.space.streams if queue is None else not queue.vacant
+        return name in self.streams if queue is None else not queue.vacant
 
     def create(
-        self, client: Client, name: str, definition: QueueDefinition, owned: bool = False
+        self, client: Caller, name: str, definition: QueueDefinition, owned: bool = False
     ) -> Queue:
         """An empty name is made up here. An `owned` queue serves this client and ends with it."""
         nobodys_business = owned and not name
@@ -75,17 +78,17 @@ class Queues:
         if not nobodys_business and _outlet(definition.policy):
             client.require(Right.READ, QUEUE, name)
         others = len(self.by_name) - (name in self.by_name)
-        self.space.quotas.check("max_queues", others + self._lacks(definition.policy))
-        self.space.check_room("queues", others + 1)
+        self.shard.quotas.check("max_queues", others + self._lacks(definition.policy))
+        self.shard.check_room("queues", others + 1)
         if name in self.by_name:
             self.remove(self.by_name[name])
         queue = self._declare(name, definition, definition.durable and not owned, client.user.name)
         if owned:
-            queue.owner = client
-            client.queues.append(queue)
+            queue.exclusive_to = client
+            self._owned.setdefault(client, {})[queue] = None
         return queue
 
-    def update(self, client: Client, queue: Queue, definition: QueueDefinition) -> None:
+    def update(self, client: Caller, queue: Queue, definition: QueueDefinition) -> None:
         """Change a queue's policy. Its durability and priorities are fixed."""
         queue.require(client, Right.MANAGE)
         old = queue.definition
@@ -98,13 +101,13 @@ class Queues:
         self.check_policy(client, definition.policy, queue.name)
         if _outlet(definition.policy) not in (None, _outlet(old.policy)):
             queue.require(client, Right.READ)
-        queue.definition, queue.author, queue.implied = definition, client.user.name, False
+        queue.definition, queue.owner, queue.implied = definition, client.user.name, False
         queue.apply(definition.policy)
         self._save(queue)
         queue.wake()
 
     def delete(
-        self, client: Client, name: str, if_unused: bool = False, if_empty: bool = False
+        self, client: Caller, name: str, if_unused: bool = False, if_empty: bool = False
     ) -> int:
         """Returns how many messages it held, besides the unacknowledged."""
         queue = self.get(client, name, Right.MANAGE)
@@ -119,7 +122,7 @@ class Queues:
     def private(self, name: str, policy: Policy, durable: bool, id: int | None = None) -> Queue:
         """A queue that only its maker can reach, who stores its id and loads it by that."""
         definition = QueueDefinition(policy, durable)
-        queue = self._add(name, id or self.space.new_id(durable), definition, durable)
+        queue = self._add(name, id or self.shard.new_id(durable), definition, durable)
         queue.private = True
         if id is not None:
             queue.load()
@@ -129,16 +132,21 @@ class Queues:
         """Delete a queue, named or private, with no questions."""
         if self.by_id.pop(queue.id, None) is None:
             return
-        self.space.discards["queue_deleted"] += queue.unclaimed
+        self.shard.discards["queue_deleted"] += queue.unclaimed
         if not queue.private:
             del self.by_name[queue.name]
-            self.space.router.changed()
+            self._router.changed()
             if queue.durable:
-                self.space.journal.delete(keys.key(KIND, queue.id))
-        if queue.owner is not None:
-            queue.owner.queues.remove(queue)
-        self.space.exchanges.unbind_all(queue)
+                self.shard.journal.delete(keys.key(KIND, queue.id))
+        if queue.exclusive_to is not None:
+            self._owned.get(queue.exclusive_to, {}).pop(queue, None)
+        self._exchanges.unbind_all(queue)
         queue.erase()
+
+    def remove_owned(self, client: Caller) -> None:
+        """Delete the queues that end with a connection."""
+        for queue in self._owned.pop(client, {}):
+            self.remove(queue)
 
     def dead_message_queue(self, name: str) -> Queue:
         queue = self.by_name.get(name)
@@ -147,7 +155,7 @@ class Queues:
             queue.implied = True
         return queue
 
-    def check_policy(self, client: Client, policy: Policy, queue: str | None) -> None:
+    def check_policy(self, client: Caller, policy: Policy, queue: str | None) -> None:
         """Refuse a wrong policy, or a dead-letter target that the client may not write to."""
         policy.check()
         target, exchange = policy.dead_message_queue, policy.dead_letter_exchange
@@ -156,37 +164,37 @@ class Queues:
                 text = f"queue {queue!r} cannot be its own dead_message_queue"
                 raise Invalid(text, "setting", "dead_message_queue")
             client.require(Right.WRITE, QUEUE, target)
-            if target in self.space.streams:
+            if target in self.streams:
                 text = f"{target!r} is a stream, so it cannot be a dead_message_queue"
                 raise Invalid(text, "setting", "dead_message_queue")
             if self._lacks(policy):
-                self.space.check_room("queues", len(self.by_name) + 1)
+                self.shard.check_room("queues", len(self.by_name) + 1)
         elif exchange not in (None, "", MESH, DOTTED_MESH):
             client.require(Right.WRITE, EXCHANGE, exchange or "")
         elif exchange is not None and policy.dead_letter_key is not None:
-            self.space.router.check_writer(client.user, exchange, policy.dead_letter_key)
+            self._router.check_writer(client.user, exchange, policy.dead_letter_key)
 
     def _lacks(self, policy: Policy) -> bool:
         """Whether the policy's dead message queue has yet to be made."""
         target = policy.dead_message_queue
         return target is not None and target not in self.by_name
 
-    def _declare(self, name: str, definition: QueueDefinition, durable: bool, author: str) -> Queue:
-        queue = self._add(name, self.space.new_id(durable), definition, durable)
-        queue.author = author
+    def _declare(self, name: str, definition: QueueDefinition, durable: bool, owner: str) -> Queue:
+        queue = self._add(name, self.shard.new_id(durable), definition, durable)
+        queue.owner = owner
         self.by_name[name] = queue
-        self.space.router.changed()
+        self._router.changed()
         self._save(queue)
         return queue
 
     def _add(self, name: str, id: int, definition: QueueDefinition, durable: bool) -> Queue:
-        queue = self.by_id[id] = Queue(self.space, name, id, definition, durable)
+        queue = self.by_id[id] = Queue(self, name, id, definition, durable)
         return queue
 
     def _save(self, queue: Queue) -> None:
         if queue.durable:
-            stored = StoredQueue(queue.id, queue.name, queue.author, queue.definition)
-            self.space.journal.put(keys.key(KIND, queue.id), keys.pack(stored))
+            stored = StoredQueue(queue.id, queue.name, queue.owner, queue.definition)
+            self.shard.journal.put(keys.key(KIND, queue.id), keys.pack(stored))
         if queue.policy.dead_message_queue is not None:
             self.dead_message_queue(queue.policy.dead_message_queue)
 

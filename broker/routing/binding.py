@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from broker.message import PLAIN
-from broker.patterns import ANY, Pattern
+from broker.messages import ANY, PLAIN, Pattern
 
 if TYPE_CHECKING:
     from broker.routing.destination import Destination
@@ -13,12 +12,12 @@ if TYPE_CHECKING:
 
 
 class Binding:
-    def __init__(self, target: Destination, pattern: Pattern, author: str, protocol: str) -> None:
+    def __init__(self, target: Destination, pattern: Pattern, owner: str, protocol: str) -> None:
         self.target = target
         self.pattern = pattern  # its text is the binding key
-        self.author = author  # from the mesh it gets only what this user may read
+        self.owner = owner  # from the mesh it gets only what this user may read
         self.protocol = protocol  # with the mesh off it gets only this protocol's messages
-        self.terms = PLAIN
+        self.options = PLAIN
         self.no_local = False  # it gets nothing from a publisher whose own queue is the target
         self.exchange: Exchange | None = None  # None where its maker stores it, as a session does
         self.arguments: bytes = b""  # a MessagePack map with sorted keys

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Final
 
-from broker.envelope import Envelope, Item
-from broker.message import Terms
+from broker.access import Caller, Right
+from broker.messages import Envelope, Item, SubscriptionOptions
 
 if TYPE_CHECKING:
-    from broker.access.user import Right
-    from broker.client import Client
     from broker.routing.binding import Binding
 
 # What came of a publish: these are bits, and 0 means that it reached nothing.
@@ -31,17 +29,28 @@ class Destination:
         self.name = name
         self.id = id  # unique in its namespace, but for taps
         self.durable = durable
+        self.keyed = False  # it publishes each message again, on a subject made from the key
         self.bindings: dict[Binding, None] = {}  # those that lead here
 
-    def require(self, client: Client, right: Right) -> None:
+    def require(self, client: Caller, right: Right) -> None:
         client.require(right, self.kind, self.name)
 
-    def offer(self, envelope: Envelope, terms: Terms, insist: bool) -> int:
-        """Take a message, or refuse it; `insist` overrides limits that would refuse."""
+    def subject_of(self, key: bytes | None) -> str | None:
+        """If it is `keyed`, the subject for a key, unless the key cannot be part of one."""
+        return None
+
+    def check_writer(self, client: Caller, key: bytes | None) -> None:
+        """Refuse a record that would be published under a subject that the client may not write."""
+        subject = self.subject_of(key) if self.keyed else None
+        if subject is not None:
+            client.user.require(Right.WRITE, "subject", subject, subject)
+
+    def offer(self, envelope: Envelope, options: SubscriptionOptions, force: bool) -> int:
+        """Take a message, or refuse it; `force` overrides limits that would refuse."""
         return 0
 
 
-Target = tuple[Destination, Terms]
+Target = tuple[Destination, SubscriptionOptions]
 
 
 class Tap(Destination):
@@ -51,6 +60,6 @@ class Tap(Destination):
         super().__init__("tap", name, TAP_ID, False)
         self._show = show
 
-    def offer(self, envelope: Envelope, terms: Terms, insist: bool) -> int:
-        self._show(Item(0, envelope, terms))
+    def offer(self, envelope: Envelope, options: SubscriptionOptions, force: bool) -> int:
+        self._show(Item(0, envelope, options))
         return 0

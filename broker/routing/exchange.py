@@ -9,20 +9,29 @@ from typing import TYPE_CHECKING, Final
 
 import msgspec
 
-from broker.access.user import Right
-from broker.codecs import PROPERTY
-from broker.delivery.delays import Delays
-from broker.envelope import MESH, Envelope, Item
+from broker.access import Right
 from broker.errors import Invalid
-from broker.message import Terms, death_summary
-from broker.patterns import Pattern, amqp_binding, literal, mesh_pattern, swap
+from broker.messages import (
+    MESH,
+    PROPERTY,
+    Envelope,
+    Item,
+    Pattern,
+    SubscriptionOptions,
+    amqp_binding,
+    death_summary,
+    dots_to_slashes,
+    literal,
+    mesh_pattern,
+)
 from broker.routing.binding import Binding
 from broker.routing.destination import EXCHANGE, REFUSED, ROUTED, STORED, Destination
 from broker.routing.exchange_definition import ExchangeDefinition
 from broker.routing.trie import Trie
+from broker.shard import Delays
 
 if TYPE_CHECKING:
-    from broker.namespace import Namespace
+    from broker.routing.router import Router
 
 # The target, the key and the arguments: what makes a binding the same as another.
 Identity = tuple[Destination, str, bytes]
@@ -32,15 +41,16 @@ spell: Final = msgspec.msgpack.Encoder(order="sorted").encode
 class Exchange(Destination):
     """Of itself a fanout exchange."""
 
-    def __init__(
-        self, space: Namespace, name: str, id: int, definition: ExchangeDefinition
-    ) -> None:
+    def __init__(self, router: Router, name: str, id: int, definition: ExchangeDefinition) -> None:
         super().__init__(EXCHANGE, name, id, definition.durable)
-        self.space = space
+        self.shard = router.shard
+        self._router = router
         self.definition = definition
         self.outgoing: dict[Identity, Binding] = {}
         self.reads_message = False  # whether more than the routing key decides
-        self.delays = Delays(space, id, self.durable, self._release) if definition.delayed else None
+        self.delays: Delays | None = None
+        if definition.delayed:
+            self.delays = Delays(router.shard, id, self.durable, self._release)
 
     def pattern(self, key: str) -> Pattern:
         """What a binding key means here. Raises `Invalid`."""
@@ -57,25 +67,23 @@ class Exchange(Destination):
 
     def serves(self, binding: Binding) -> bool:
         """Whether the author of one of its bindings may still read it."""
-        author = self.space.author(binding.author)
-        return author.admin or author.may(Right.READ, swap(self.name))
+        owner = self._router.owner(binding.owner)
+        return owner.admin or owner.may(Right.READ, dots_to_slashes(self.name))
 
-    def offer(self, envelope: Envelope, terms: Terms, insist: bool) -> int:
+    def offer(self, envelope: Envelope, options: SubscriptionOptions, force: bool) -> int:
         """Hold a delayed message, to route it when it is due."""
-        if self.delays is None or (self.space.refusal and not insist):
+        if self.delays is None or (self.shard.refusal and not force):
             return ROUTED | REFUSED
-        self.delays.add(Item(0, envelope, terms))
+        self.delays.add(Item(0, envelope, options))
         return ROUTED | STORED if self.durable and envelope.qos else ROUTED
 
     def _release(self, item: Item, index: int) -> None:
-        self.space.router.forward(self, item)
+        self._router.forward(self, item)
 
 
 class DirectExchange(Exchange):
-    def __init__(
-        self, space: Namespace, name: str, id: int, definition: ExchangeDefinition
-    ) -> None:
-        super().__init__(space, name, id, definition)
+    def __init__(self, router: Router, name: str, id: int, definition: ExchangeDefinition) -> None:
+        super().__init__(router, name, id, definition)
         self._by_key: dict[str, dict[Binding, None]] = {}
 
     def add(self, binding: Binding) -> None:
@@ -92,10 +100,8 @@ class DirectExchange(Exchange):
 
 
 class TopicExchange(Exchange):
-    def __init__(
-        self, space: Namespace, name: str, id: int, definition: ExchangeDefinition
-    ) -> None:
-        super().__init__(space, name, id, definition)
+    def __init__(self, router: Router, name: str, id: int, definition: ExchangeDefinition) -> None:
+        super().__init__(router, name, id, definition)
         self.trie: Trie[Binding] = Trie()
 
     def pattern(self, key: str) -> Pattern:
@@ -109,28 +115,26 @@ class TopicExchange(Exchange):
 
     def match(self, key: str, envelope: Envelope | None) -> list[Binding]:
         return [
-            binding for binding in self.trie.match(swap(key)) if key or binding.takes_empty_key()
+            binding
+            for binding in self.trie.match(dots_to_slashes(key))
+            if key or binding.takes_empty_key()
         ]
 
 
 class MeshExchange(TopicExchange):
     """`amq.topic` or `amq.mesh`: two spellings of the mesh, whose trie they share."""
 
-    def __init__(
-        self, space: Namespace, name: str, id: int, definition: ExchangeDefinition
-    ) -> None:
-        super().__init__(space, name, id, definition)
-        self.trie = space.router.mesh.trie
+    def __init__(self, router: Router, name: str, id: int, definition: ExchangeDefinition) -> None:
+        super().__init__(router, name, id, definition)
+        self.trie = router.mesh.trie
 
     def pattern(self, key: str) -> Pattern:
         return mesh_pattern(key) if self.name == MESH else amqp_binding(key)
 
 
 class HeadersExchange(Exchange):
-    def __init__(
-        self, space: Namespace, name: str, id: int, definition: ExchangeDefinition
-    ) -> None:
-        super().__init__(space, name, id, definition)
+    def __init__(self, router: Router, name: str, id: int, definition: ExchangeDefinition) -> None:
+        super().__init__(router, name, id, definition)
         self.reads_message = True
         # Whether all must match, and each header's packed value; None asks only that it be there.
         self._tests: dict[Binding, tuple[bool, dict[str, bytes | None]]] = {}
@@ -170,9 +174,9 @@ def _headers(envelope: Envelope | None) -> Mapping[str, object]:
     """The headers that exchanges route by, which include those that dead-lettering adds."""
     if envelope is None:
         return {}
-    if not envelope.handling.deaths:
+    if not envelope.props.deaths:
         return envelope.fields()
-    return {**envelope.fields(), **death_summary(envelope.handling)}
+    return {**envelope.fields(), **death_summary(envelope.props)}
 
 
 def _comparable(value: object) -> bytes:
@@ -183,10 +187,8 @@ def _comparable(value: object) -> bytes:
 class HashExchange(Exchange):
     """Rendezvous hashing: a binding's key is its weight, and only its own share moves with it."""
 
-    def __init__(
-        self, space: Namespace, name: str, id: int, definition: ExchangeDefinition
-    ) -> None:
-        super().__init__(space, name, id, definition)
+    def __init__(self, router: Router, name: str, id: int, definition: ExchangeDefinition) -> None:
+        super().__init__(router, name, id, definition)
         self._field = definition.hash_header
         if definition.hash_property is not None:
             self._field = PROPERTY + definition.hash_property

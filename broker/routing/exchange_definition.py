@@ -29,5 +29,5 @@ class StoredBinding(msgspec.Struct, frozen=True):
     target: str
     key: str
     arguments: bytes
-    author: str
+    owner: str = msgspec.field(name="author")
     protocol: str

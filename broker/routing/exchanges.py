@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
-from broker import keys
-from broker.access.user import Right
-from broker.envelope import DOTTED_MESH, MESH
-from broker.errors import Conflict, Denied, Invalid, missing
-from broker.names import check_name
+from broker.access import Caller, Right
+from broker.errors import Conflict, Denied, Invalid
+from broker.messages import DOTTED_MESH, MESH, check_name
 from broker.routing.binding import Binding
 from broker.routing.destination import EXCHANGE, QUEUE, Destination
 from broker.routing.exchange import TYPES, Exchange, MeshExchange, spell
 from broker.routing.exchange_definition import ExchangeDefinition, StoredBinding, StoredExchange
-
-if TYPE_CHECKING:
-    from broker.client import Client
-    from broker.namespace import Namespace
+from broker.routing.router import Router
+from broker.shard import keys
 
 KIND: Final = "exchange"
 BINDING_KIND: Final = "binding"
@@ -34,32 +30,33 @@ BUILT_IN: Final = {
 
 
 class Exchanges:
-    def __init__(self, space: Namespace) -> None:
-        self.space = space
-        self.by_name: dict[str, Exchange] = {}
+    def __init__(self, router: Router) -> None:
+        self.shard = router.shard
+        self.by_name = router.exchanges
+        self.get = router.exchange
+        self._router = router
         for name, type in BUILT_IN.items():
             make = MeshExchange if type == "topic" else TYPES[type]
-            self.by_name[name] = make(space, name, 0, ExchangeDefinition(type))
+            self.by_name[name] = make(self._router, name, 0, ExchangeDefinition(type))
 
-    def load(self) -> Iterator[None]:
-        """After the queues and topics, which bindings lead to."""
-        space = self.space
-        for _, value in space.journal.load(keys.under(KIND)):
+    def load(
+        self, queues: Mapping[str, Destination], topics: Mapping[str, Destination]
+    ) -> Iterator[None]:
+        """Bindings lead to these queues and topics, by name."""
+        shard = self.shard
+        for _, value in shard.journal.load(keys.under(KIND)):
             delays = self._add(keys.unpack(value, StoredExchange)).delays
             if delays is not None:
                 delays.load()
-        targets: dict[str, Mapping[str, Destination]] = {
-            QUEUE: space.queues.by_name,
-            EXCHANGE: self.by_name,
-        }
-        for key, value in space.journal.load(keys.under(BINDING_KIND)):
+        targets: dict[str, Mapping[str, Destination]] = {QUEUE: queues, EXCHANGE: self.by_name}
+        for key, value in shard.journal.load(keys.under(BINDING_KIND)):
             record = keys.unpack(value, StoredBinding)
             exchange = self.by_name.get(record.exchange)
-            target = targets.get(record.kind, space.topics.by_name).get(record.target)
+            target = targets.get(record.kind, topics).get(record.target)
             if exchange is None or target is None:  # lost in a repair
-                space.journal.delete(key)
+                shard.journal.delete(key)
                 continue
-            binding = Binding(target, exchange.pattern(record.key), record.author, record.protocol)
+            binding = Binding(target, exchange.pattern(record.key), record.owner, record.protocol)
             binding.arguments, binding.id = record.arguments, keys.number_at(key)
             self._link(exchange, binding)
             yield
@@ -69,17 +66,11 @@ class Exchanges:
             if exchange.delays is not None:
                 exchange.delays.close()
 
-    def visible(self, client: Client) -> list[Exchange]:
+    def visible(self, client: Caller) -> list[Exchange]:
         named = sorted(self.by_name.items())
         return [exchange for name, exchange in named if name in BUILT_IN or client.sees(name)]
 
-    def get(self, name: str) -> Exchange:
-        exchange = self.by_name.get(name)
-        if exchange is None:
-            raise missing(EXCHANGE, name)
-        return exchange
-
-    def create(self, client: Client, name: str, definition: ExchangeDefinition) -> Exchange:
+    def create(self, client: Caller, name: str, definition: ExchangeDefinition) -> Exchange:
         self._check_changeable(client, name)
         if name in self.by_name:
             raise Conflict(f"exchange {name!r} exists", EXCHANGE, name)
@@ -90,14 +81,14 @@ class Exchanges:
             client.require(Right.READ, EXCHANGE, name)
             if definition.alternate not in (MESH, DOTTED_MESH):
                 client.require(Right.WRITE, EXCHANGE, definition.alternate)
-        self.space.check_room("exchanges", len(self.by_name) - len(BUILT_IN) + 1)
-        id = self.space.new_id(definition.durable)
+        self.shard.check_room("exchanges", len(self.by_name) - len(BUILT_IN) + 1)
+        id = self.shard.new_id(definition.durable)
         stored = StoredExchange(id, check_name(EXCHANGE, name), definition)
         if definition.durable:
-            self.space.journal.put(keys.key(KIND, id), keys.pack(stored))
+            self.shard.journal.put(keys.key(KIND, id), keys.pack(stored))
         return self._add(stored)
 
-    def delete(self, client: Client, name: str, if_unused: bool = False) -> None:
+    def delete(self, client: Caller, name: str, if_unused: bool = False) -> None:
         self._check_changeable(client, name)
         exchange = self.get(name)
         if if_unused and exchange.outgoing:
@@ -106,7 +97,7 @@ class Exchanges:
 
     def bind(
         self,
-        client: Client,
+        client: Caller,
         source: str,
         target: Destination,
         key: str,
@@ -123,29 +114,29 @@ class Exchanges:
         if existing is not None and self._in_force(exchange, existing):
             return
         if isinstance(exchange, MeshExchange):
-            self.space.router.check_subscriber(client.user, binding.pattern)
+            self._router.check_subscriber(client.user, binding.pattern)
         if existing is None:
-            self.space.router.check_room(len(target.bindings) + 1)
+            self._router.check_room(len(target.bindings) + 1)
             self._link(exchange, binding)
         else:
-            binding, existing.author = existing, client.user.name
-            self.space.router.changed()
+            binding, existing.owner = existing, client.user.name
+            self._router.changed()
         if exchange.durable and target.durable:
-            binding.id = binding.id or self.space.new_id(True)
+            binding.id = binding.id or self.shard.new_id(True)
             record = StoredBinding(
                 source,
                 target.kind,
                 target.name,
                 key,
                 binding.arguments,
-                binding.author,
+                binding.owner,
                 binding.protocol,
             )
-            self.space.journal.put(keys.key(BINDING_KIND, binding.id), keys.pack(record))
+            self.shard.journal.put(keys.key(BINDING_KIND, binding.id), keys.pack(record))
 
     def unbind(
         self,
-        client: Client,
+        client: Caller,
         source: str,
         target: Destination,
         key: str,
@@ -167,14 +158,14 @@ class Exchanges:
         mesh = self.by_name[MESH]
         return list({binding.key: None for binding in target.bindings if binding.exchange is mesh})
 
-    def check_subscriptions(self, client: Client, patterns: Sequence[str]) -> None:
+    def check_subscriptions(self, client: Caller, patterns: Sequence[str]) -> None:
         """Raise what `set_subscriptions` would for these patterns."""
-        self.space.router.check_room(len(patterns))
+        self._router.check_room(len(patterns))
         for text in patterns:
-            self.space.router.check_subscriber(client.user, self.by_name[MESH].pattern(text))
+            self._router.check_subscriber(client.user, self.by_name[MESH].pattern(text))
 
     def set_subscriptions(
-        self, client: Client, queue: Destination, patterns: Sequence[str]
+        self, client: Caller, queue: Destination, patterns: Sequence[str]
     ) -> None:
         mesh, wanted = self._bindable(client, MESH, queue), set(patterns)
         self.check_subscriptions(client, list(wanted - set(self.subscriptions(queue))))
@@ -186,17 +177,17 @@ class Exchanges:
 
     def _in_force(self, exchange: Exchange, binding: Binding) -> bool:
         if isinstance(exchange, MeshExchange):
-            author = self.space.author(binding.author)
-            return binding.pattern.excludes or author.overlaps(Right.READ, binding.pattern)
+            owner = self._router.owner(binding.owner)
+            return binding.pattern.excludes or owner.overlaps(Right.READ, binding.pattern)
         return exchange.serves(binding)
 
-    def _check_changeable(self, client: Client, name: str) -> None:
+    def _check_changeable(self, client: Caller, name: str) -> None:
         if not name or name.startswith(RESERVED_PREFIX):
             text = f"the default exchange and names that start with {RESERVED_PREFIX} are reserved"
             raise Denied(text, EXCHANGE, name)
         client.require(Right.MANAGE, EXCHANGE, name)
 
-    def _bindable(self, client: Client, source: str, target: Destination) -> Exchange:
+    def _bindable(self, client: Caller, source: str, target: Destination) -> Exchange:
         if not source or not target.name:
             raise Denied("the default exchange takes no bindings", EXCHANGE, "")
         right = Right.WRITE if client.may(Right.WRITE, target.name) else Right.MANAGE
@@ -208,9 +199,9 @@ class Exchanges:
 
     def _add(self, stored: StoredExchange) -> Exchange:
         make = TYPES[stored.definition.type]
-        exchange = make(self.space, stored.name, stored.id, stored.definition)
+        exchange = make(self._router, stored.name, stored.id, stored.definition)
         self.by_name[exchange.name] = exchange
-        self.space.router.changed()
+        self._router.changed()
         return exchange
 
     def _remove(self, exchange: Exchange) -> None:
@@ -220,29 +211,29 @@ class Exchanges:
             self._unlink(binding)
         self.unbind_all(exchange)
         if exchange.delays is not None:
-            self.space.discards["exchange_deleted"] += exchange.delays.count
+            self.shard.discards["exchange_deleted"] += exchange.delays.count
             exchange.delays.erase()
         if exchange.durable:
-            self.space.journal.delete(keys.key(KIND, exchange.id))
-        self.space.router.changed()
+            self.shard.journal.delete(keys.key(KIND, exchange.id))
+        self._router.changed()
 
     def _link(self, exchange: Exchange, binding: Binding) -> None:
         exchange.add(binding)
         binding.exchange = exchange
         exchange.outgoing[binding.target, binding.key, binding.arguments] = binding
         binding.target.bindings[binding] = None
-        self.space.router.changed()
+        self._router.changed()
 
     def _unlink(self, binding: Binding) -> None:
         exchange = binding.exchange
         if exchange is None:
-            self.space.router.unsubscribe(binding)
+            self._router.unsubscribe(binding)
         elif binding in binding.target.bindings:
             del binding.target.bindings[binding]
             del exchange.outgoing[binding.target, binding.key, binding.arguments]
             exchange.remove(binding)
-            self.space.router.changed()
+            self._router.changed()
             if binding.id:
-                self.space.journal.delete(keys.key(BINDING_KIND, binding.id))
+                self.shard.journal.delete(keys.key(BINDING_KIND, binding.id))
             if exchange.definition.auto_delete and not exchange.outgoing:
                 self._remove(exchange)

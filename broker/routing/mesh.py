@@ -2,29 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Final
+from collections.abc import Callable
+from typing import Final
 
-from broker.access.user import Right
-from broker.message import Terms
-from broker.patterns import AMQP_SPELLING
+from broker.access import Right, User
+from broker.messages import AMQP, AMQP_SPELLING, HTTP, KAFKA, SubscriptionOptions
 from broker.routing.binding import Binding
 from broker.routing.destination import TOPIC, Destination
 from broker.routing.trie import Trie
+from broker.settings import CoreSettings
 
-if TYPE_CHECKING:
-    from broker.namespace import Namespace
-
-KAFKA: Final = "kafka"
-AMQP: Final = "amqp"
-MQTT: Final = "mqtt"
-HTTP: Final = "http"
-PROTOCOLS: Final = (KAFKA, AMQP, MQTT, HTTP)
 EVERY_PROTOCOL: Final = ""
 
 
 class Mesh:
-    def __init__(self, space: Namespace) -> None:
-        self._space = space
+    def __init__(self, settings: CoreSettings, owner: Callable[[str], User]) -> None:
+        self._settings = settings
+        self._owner = owner
         self.trie: Trie[Binding] = Trie()
 
     def match(self, subject: str, protocol: str) -> list[Binding]:
@@ -49,9 +43,9 @@ class Mesh:
                 return False
         elif pattern.skips(subject):
             return False
-        if not self._space.settings.mesh and not _at_home(binding, protocol):
+        if not self._settings.mesh and not _at_home(binding, protocol):
             return False
-        return self._space.author(binding.author).may(Right.READ, subject)
+        return self._owner(binding.owner).may(Right.READ, subject)
 
 
 def _at_home(binding: Binding, protocol: str) -> bool:
@@ -61,16 +55,16 @@ def _at_home(binding: Binding, protocol: str) -> bool:
     return binding.protocol in (protocol, EVERY_PROTOCOL)
 
 
-def merge(terms: Terms, other: Terms) -> Terms:
+def merge(options: SubscriptionOptions, other: SubscriptionOptions) -> SubscriptionOptions:
     """The terms of the one copy that goes to a destination matched twice."""
-    if terms == other:
-        return terms
-    return Terms(
-        max(terms.qos, other.qos),
-        terms.retain or other.retain,
-        tuple(sorted({*terms.identifiers, *other.identifiers})),
-        terms.dotted or other.dotted,
-        terms.routed or other.routed,
-        terms.captured or other.captured,
-        terms.publisher,
+    if options == other:
+        return options
+    return SubscriptionOptions(
+        max(options.qos, other.qos),
+        options.retain or other.retain,
+        tuple(sorted({*options.identifiers, *other.identifiers})),
+        options.dotted or other.dotted,
+        options.routed or other.routed,
+        options.captured or other.captured,
+        options.publisher,
     )

@@ -2,24 +2,37 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Final
+from collections.abc import Callable
+from typing import Final
 
 from msgspec.structs import replace
 
-from broker.access.user import Right, User
-from broker.envelope import DOTTED_MESH, MESH, Address, Envelope, Item
-from broker.errors import Denied, LimitReached
-from broker.message import PLAIN, USUAL, Terms
-from broker.patterns import SYSTEM, Pattern, check_depth, is_bridge_state, is_system, swap
+from broker.access import Caller, Right, User
+from broker.errors import Denied, LimitReached, missing
+from broker.messages import (
+    AMQP,
+    DOTTED_MESH,
+    KAFKA,
+    MESH,
+    PLAIN,
+    SYSTEM,
+    USUAL,
+    Address,
+    Envelope,
+    Item,
+    Pattern,
+    SubscriptionOptions,
+    check_depth,
+    dots_to_slashes,
+    is_bridge_state,
+    is_system,
+)
 from broker.routing.binding import Binding
 from broker.routing.destination import EXCHANGE, QUEUE, Destination, Target
 from broker.routing.exchange import Exchange
-from broker.routing.mesh import AMQP, KAFKA, Mesh
+from broker.routing.mesh import Mesh
 from broker.routing.search import Search
-
-if TYPE_CHECKING:
-    from broker.client import Client
-    from broker.namespace import Namespace
+from broker.shard import Shard
 
 # The cache starts afresh at either limit, which costs less than keeping it in order of use.
 CACHED_KEYS: Final = 16_384
@@ -31,7 +44,7 @@ WIDE: Final = 16
 class Route:
     """One client's way to publish with one key. Keep it: it renews itself when out of date."""
 
-    def __init__(self, client: Client, address: Address, sender: Destination | None) -> None:
+    def __init__(self, client: Caller, address: Address, sender: Destination | None) -> None:
         self.client = client
         self.address = address  # for the envelopes that go this way
         self.sender = sender
@@ -40,9 +53,14 @@ class Route:
 
 
 class Router:
-    def __init__(self, space: Namespace) -> None:
-        self.space = space
-        self.mesh = Mesh(space)
+    def __init__(self, shard: Shard, owner: Callable[[str | None], User]) -> None:
+        self.shard = shard
+        self.owner = owner  # gives the user that a stored name stands for
+        self.mesh = Mesh(shard.settings, owner)
+        self.exchanges: dict[str, Exchange] = {}
+        # What the default exchange reaches by name. The queues' registry sets these.
+        self.find_queue: Callable[[str], Destination | None] = lambda _: None
+        self.find_stream: Callable[[str], Destination | None] = lambda _: None
         self.version = 0
         self._cache: dict[tuple[str, str, str], list[Target]] = {}
         self._weight = 0
@@ -53,8 +71,14 @@ class Router:
         self._cache.clear()
         self._weight = 0
 
+    def exchange(self, name: str) -> Exchange:
+        exchange = self.exchanges.get(name)
+        if exchange is None:
+            raise missing(EXCHANGE, name)
+        return exchange
+
     def route(
-        self, client: Client, exchange: str, key: str, sender: Destination | None = None
+        self, client: Caller, exchange: str, key: str, sender: Destination | None = None
     ) -> Route:
         """Raises `NotFound`, `Denied` or `Invalid`. `sender` is the publisher's own queue."""
         route = Route(client, Address(exchange, key), sender)
@@ -66,13 +90,13 @@ class Router:
         targets = self.targets(route, envelope)
         route.client.count_publish(1, envelope.size)
         if len(targets) >= WIDE:
-            self.space.journal.copies += len(targets)
-            self.space.journal.make_room(0, len(targets))
+            self.shard.journal.copies += len(targets)
+            self.shard.journal.make_room(0, len(targets))
         outcome = 0
-        for target, terms in targets:
-            outcome |= target.offer(envelope, terms, False)
+        for target, options in targets:
+            outcome |= target.offer(envelope, options, False)
         if not outcome:
-            self.space.unrouted += 1
+            self.shard.unrouted += 1
         return outcome
 
     def targets(self, route: Route, envelope: Envelope) -> list[Target]:
@@ -80,74 +104,71 @@ class Router:
         if route.version != self.version:
             self._renew(route)
         targets = route.targets
-        handling = envelope.handling
-        if targets is None or (
-            handling is not USUAL and (handling.copies or handling.blind_copies)
-        ):
+        props = envelope.props
+        if targets is None or (props is not USUAL and (props.copies or props.blind_copies)):
             return self._search_all(route, envelope)
         return targets
 
     def copy(self, envelope: Envelope, targets: list[Target]) -> None:
         """Give destinations a message that the broker itself passes on, whatever their limits."""
-        journal = self.space.journal
+        journal = self.shard.journal
         paced = journal.paced
         if len(targets) >= WIDE:
             journal.make_room(0, len(targets))
-        for target, terms in targets:
-            target.offer(envelope, terms, True)
-        self.space.throttle.spend(len(targets), envelope.size, paced)
+        for target, options in targets:
+            target.offer(envelope, options, True)
+        self.shard.throttle.spend(len(targets), envelope.size, paced)
 
-    def targets_of(self, envelope: Envelope, author: str) -> list[Target]:
+    def targets_of(self, envelope: Envelope, owner: str) -> list[Target]:
         """Where a dead letter goes, as far as the rights of whoever named its exchange allow."""
-        address, user = envelope.address, self.space.author(author)
-        exchange = self.space.exchanges.by_name.get(address.exchange)
+        address, user = envelope.address, self.owner(owner)
+        exchange = self.exchanges.get(address.exchange)
         if exchange is None:
             return []
-        search = Search(self.space, user, AMQP, None, envelope)
+        search = Search(self, user, AMQP, None, envelope)
         keys = [k for k in _keys(envelope) if user.may(Right.WRITE, _written(exchange.name, k))]
         search.start(exchange, tuple(keys))
         return search.targets()
 
     def forward(self, exchange: Exchange, item: Item) -> None:
         """Route a message that an exchange has held back, under its publisher's rights."""
-        name = item.terms.publisher
-        user = self.space.node.users.nobody if name is None else self.space.author(name)
-        search = Search(self.space, user, AMQP, None, item.envelope)
+        user = self.owner(item.options.publisher)
+        search = Search(self, user, AMQP, None, item.envelope)
         keys = (item.address().key, *_keys(item.envelope)[1:])
-        search.start(exchange, keys, replace(item.terms, publisher=None))
+        search.start(exchange, keys, replace(item.options, publisher=None))
         if not search.found:
-            self.space.unrouted += 1
+            self.shard.unrouted += 1
         self.copy(item.envelope, search.targets())
 
     def listeners(self, envelope: Envelope, protocol: str = KAFKA) -> list[Target]:
         """Where a message goes that the broker itself puts on the mesh, as a topic's record."""
-        user, subject = self.space.author(""), envelope.address.subject
+        user, subject = self.owner(""), envelope.address.subject
         targets = self._targets(user, protocol, MESH, subject, None)
         if targets is None:
-            search = Search(self.space, user, protocol, None, envelope)
-            search.start(self.space.exchanges.get(MESH), (subject,))
+            search = Search(self, user, protocol, None, envelope)
+            search.start(self.exchange(MESH), (subject,))
             targets = search.targets()
         return targets
 
-    def explain(self, client: Client, subject: str, protocol: str) -> list[Binding]:
+    def explain(self, client: Caller, subject: str, protocol: str) -> list[Binding]:
         """Every binding that a message on a subject would follow, of those the client may see."""
-        check_depth(subject, self.space.settings.max_subject_levels)
-        search = Search(self.space, client.user, protocol, None, None)
-        search.start(self.space.exchanges.get(MESH), (subject,))
+        check_depth(subject, self.shard.settings.max_subject_levels)
+        search = Search(self, client.user, protocol, None, None)
+        search.start(self.exchange(MESH), (subject,))
         return [binding for binding in search.followed if client.sees(binding.target.name)]
 
     def subscribe(
         self,
         target: Destination,
         pattern: Pattern,
-        author: str,
+        owner: str,
         protocol: str,
-        terms: Terms = PLAIN,
+        options: SubscriptionOptions = PLAIN,
         no_local: bool = False,
     ) -> Binding:
         """Add a subscription that its maker stores. A new one passes `check_subscriber` first."""
-        binding = Binding(target, pattern, author, protocol)
-        binding.terms, binding.no_local = terms, no_local
+        binding = Binding(target, pattern, owner, protocol)
+        binding.options, binding.no_local = options, no_local
         self.mesh.trie.add(pattern.levels, binding)
         target.bindings[binding] = None
         self.changed()
@@ -161,14 +182,14 @@ class Router:
 
     def check_subscriber(self, user: User, pattern: Pattern) -> None:
         """Refuse a pattern that is too deep, or lies wholly outside what the user may read."""
-        check_depth(pattern.text, self.space.settings.max_subject_levels)
+        check_depth(pattern.text, self.shard.settings.max_subject_levels)
         if not pattern.excludes and not user.overlaps(Right.READ, pattern):
             text = f"user {user.name!r} may read nothing that {pattern.text!r} matches"
             raise Denied(text, "subject", pattern.text)
 
     def check_room(self, subscriptions: int) -> None:
         """Refuse to give one destination so many."""
-        limit = self.space.settings.max_subscriptions
+        limit = self.shard.settings.max_subscriptions
         if subscriptions > limit:
             raise LimitReached(
                 f"{subscriptions} subscriptions are over {limit} (max_subscriptions)"
@@ -177,13 +198,13 @@ class Router:
     def check_writer(self, user: User, exchange: str, key: str) -> None:
         if exchange in (MESH, DOTTED_MESH):
             subject = _written(exchange, key)
-            check_depth(subject, self.space.settings.max_subject_levels)
+            check_depth(subject, self.shard.settings.max_subject_levels)
             if is_system(subject) and not is_bridge_state(subject):
                 raise Denied(f"only the broker publishes under {SYSTEM}", "subject", subject)
             user.require(Right.WRITE, "subject", subject, subject)
         else:
             kind, name = (EXCHANGE, exchange) if exchange else (QUEUE, key)
-            user.require(Right.WRITE, kind, name, swap(name))
+            user.require(Right.WRITE, kind, name, dots_to_slashes(name))
 
     def _renew(self, route: Route) -> None:
         client, address = route.client, route.address
@@ -199,10 +220,10 @@ class Router:
         targets = self._cache.get((name, key, protocol))
         if targets is not None:
             return targets
-        exchange = self.space.exchanges.get(name)
+        exchange = self.exchange(name)
         if exchange.definition.internal:
             raise Denied(f"cannot publish to internal exchange {name!r}", EXCHANGE, name)
-        search = Search(self.space, user, protocol, sender, None)
+        search = Search(self, user, protocol, sender, None)
         search.start(exchange, (key,))
         if search.varies:
             return None
@@ -217,11 +238,11 @@ class Router:
 
     def _search_all(self, route: Route, envelope: Envelope) -> list[Target]:
         client = route.client
-        exchange = self.space.exchanges.get(route.address.exchange)
-        search = Search(self.space, client.user, client.protocol, route.sender, envelope)
+        exchange = self.exchange(route.address.exchange)
+        search = Search(self, client.user, client.protocol, route.sender, envelope)
         for key in _keys(envelope):
             self.check_writer(client.user, exchange.name, key)
-            stream = None if exchange.name else self.space.streams.topic(key)
+            stream = None if exchange.name else self.find_stream(key)
             if stream is not None:
                 stream.check_writer(client, envelope.key())
         search.start(exchange, _keys(envelope))
@@ -229,11 +250,11 @@ class Router:
 
 
 def _keys(envelope: Envelope) -> tuple[str, ...]:
-    return (envelope.address.key, *envelope.handling.copies, *envelope.handling.blind_copies)
+    return (envelope.address.key, *envelope.props.copies, *envelope.props.blind_copies)
 
 
 def _written(exchange: str, key: str) -> str:
     """The subject that a publisher needs the right to write."""
     if exchange == MESH:
         return key
-    return swap(key if exchange in ("", DOTTED_MESH) else exchange)
+    return dots_to_slashes(key if exchange in ("", DOTTED_MESH) else exchange)

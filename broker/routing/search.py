@@ -6,22 +6,28 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from broker.access.user import Right, User
-from broker.envelope import MESH, Envelope
-from broker.message import PLAIN, Terms
-from broker.patterns import AMQP_SPELLING, swap
+from broker.access import Right, User
+from broker.messages import (
+    AMQP,
+    AMQP_SPELLING,
+    MESH,
+    PLAIN,
+    Envelope,
+    SubscriptionOptions,
+    dots_to_slashes,
+)
 from broker.routing.binding import Binding
 from broker.routing.destination import TOPIC, Destination, Target
 from broker.routing.exchange import Exchange, MeshExchange
-from broker.routing.mesh import AMQP, merge
+from broker.routing.mesh import merge
 
 if TYPE_CHECKING:
-    from broker.namespace import Namespace
+    from broker.routing.router import Router
 
 # The routing key, then any CC and BCC. As in RabbitMQ they travel together: if one matches, all go
 # on to a bound exchange, and none goes to the alternate.
 Keys = tuple[str, ...]
-Step = tuple[Exchange, Keys, Terms]
+Step = tuple[Exchange, Keys, SubscriptionOptions]
 
 
 class Search:
@@ -29,7 +35,7 @@ class Search:
 
     def __init__(
         self,
-        space: Namespace,
+        router: Router,
         user: User,
         protocol: str,
         sender: Destination | None,
@@ -37,9 +43,9 @@ class Search:
     ) -> None:
         self.varies = False  # by message
         self.personal = False  # by publisher
-        self.found: dict[Destination, Terms] = {}
+        self.found: dict[Destination, SubscriptionOptions] = {}
         self.followed: list[Binding] = []
-        self._space = space
+        self._router = router
         self._user = user
         self._protocol = protocol
         self._sender = sender
@@ -49,53 +55,55 @@ class Search:
     def targets(self) -> list[Target]:
         return list(self.found.items())
 
-    def start(self, exchange: Exchange, keys: Keys, terms: Terms = PLAIN) -> None:
+    def start(self, exchange: Exchange, keys: Keys, options: SubscriptionOptions = PLAIN) -> None:
         """Walk from an exchange that the publisher is known to have the right to use."""
-        unvisited: list[Step] = [(exchange, keys, terms)]
+        unvisited: list[Step] = [(exchange, keys, options)]
         while unvisited:
-            exchange, keys, terms = unvisited.pop()
+            exchange, keys, options = unvisited.pop()
             if not keys or (exchange, keys) in self._visited:
                 continue
             self._visited.add((exchange, keys))
-            for onward, onward_keys, onward_terms in self._step(exchange, keys, terms):
+            for onward, onward_keys, onward_options in self._step(exchange, keys, options):
                 allowed = tuple(key for key in onward_keys if self._may_enter(onward, key))
-                unvisited.append((onward, allowed, onward_terms))
+                unvisited.append((onward, allowed, onward_options))
 
-    def _step(self, exchange: Exchange, keys: Keys, terms: Terms) -> list[Step]:
+    def _step(self, exchange: Exchange, keys: Keys, options: SubscriptionOptions) -> list[Step]:
         """Add the destinations that one exchange leads to; return the exchanges."""
-        space, envelope = self._space, self._envelope
+        router, envelope = self._router, self._envelope
         if not exchange.name:
             for key in keys:
-                named = space.queues.by_name.get(key) or self._stream(key)
+                named = router.find_queue(key) or self._stream(key)
                 if named is not None:
-                    self._add(named, terms)
+                    self._add(named, options)
             return []
         if isinstance(exchange, MeshExchange):
             return self._step_mesh(keys if exchange.name == MESH else _swapped(keys))
         self.varies = self.varies or exchange.reads_message or exchange.delays is not None
-        if exchange.delays is not None and envelope is not None and envelope.handling.delay_ms > 0:
-            self._add(exchange, replace(terms, publisher=self._user.name))
+        if exchange.delays is not None and envelope is not None and envelope.props.delay_ms > 0:
+            self._add(exchange, replace(options, publisher=self._user.name))
             return []
         matched = {binding: None for key in keys for binding in exchange.match(key, envelope)}
         bindings = [binding for binding in matched if exchange.serves(binding)]
         alternate = exchange.definition.alternate
-        if not bindings and alternate and alternate in space.exchanges.by_name:
-            return [(space.exchanges.by_name[alternate], keys, terms)]
+        if not bindings and alternate and alternate in router.exchanges:
+            return [(router.exchanges[alternate], keys, options)]
         onward: list[Step] = []
         for binding in bindings:
             self.followed.append(binding)
             target = binding.target
             if isinstance(target, Exchange):
-                onward.append((target, keys, terms))
+                onward.append((target, keys, options))
             else:
-                self._add(target, replace(terms, routed=True) if target.kind == TOPIC else terms)
+                self._add(
+                    target, replace(options, routed=True) if target.kind == TOPIC else options
+                )
         return onward
 
     def _step_mesh(self, subjects: Keys) -> list[Step]:
-        mesh, protocol = self._space.router.mesh, self._protocol
+        mesh, protocol = self._router.mesh, self._protocol
         onward: list[Step] = []
         for binding in {each: None for key in subjects for each in mesh.match(key, protocol)}:
-            target, terms = binding.target, binding.terms
+            target, options = binding.target, binding.options
             if binding.no_local:
                 self.personal = True
                 if target is self._sender:
@@ -103,19 +111,19 @@ class Search:
             self.followed.append(binding)
             dotted = binding.pattern.spelling == AMQP_SPELLING
             if dotted and protocol != AMQP:
-                terms = replace(terms, dotted=True)
+                options = replace(options, dotted=True)
             if isinstance(target, Exchange):
-                onward.append((target, _swapped(subjects) if dotted else subjects, terms))
+                onward.append((target, _swapped(subjects) if dotted else subjects, options))
             elif target.kind == TOPIC:
-                self._add(target, replace(terms, routed=True, captured=True))
+                self._add(target, replace(options, routed=True, captured=True))
             else:
-                self._add(target, terms)
+                self._add(target, options)
         return onward
 
     def _stream(self, name: str) -> Destination | None:
         """A stream, unless it would publish the message on a subject closed to the publisher."""
-        topic = self._space.streams.topic(name)
-        if topic is None or topic.publishes != "topic+key":
+        topic = self._router.find_stream(name)
+        if topic is None or not topic.keyed:
             return topic
         self.varies = True
         subject = None if self._envelope is None else topic.subject_of(self._envelope.key())
@@ -126,12 +134,12 @@ class Search:
         if exchange.name and not isinstance(exchange, MeshExchange):
             return True
         self.personal = True
-        return self._user.may(Right.WRITE, key if exchange.name == MESH else swap(key))
+        return self._user.may(Right.WRITE, key if exchange.name == MESH else dots_to_slashes(key))
 
-    def _add(self, target: Destination, terms: Terms) -> None:
+    def _add(self, target: Destination, options: SubscriptionOptions) -> None:
         earlier = self.found.get(target)
-        self.found[target] = terms if earlier is None else merge(earlier, terms)
+        self.found[target] = options if earlier is None else merge(earlier, options)
 
 
 def _swapped(keys: Keys) -> Keys:
-    return tuple(swap(key) for key in keys)
+    return tuple(dots_to_slashes(key) for key in keys)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Generic, TypeVar
 
-from broker.patterns import ANY, LITERAL, PREFIX, Level
+from broker.messages import ANY, LITERAL, PREFIX, Level
 
 T = TypeVar("T")
 

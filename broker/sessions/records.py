@@ -6,9 +6,8 @@ from typing import Final
 
 import msgspec
 
-from broker.delivery.policy import Policy
-from broker.message import Terms
-from broker.patterns import MQTT_SPELLING
+from broker.delivery import Policy
+from broker.messages import MQTT_SPELLING, SubscriptionOptions
 
 SESSION: Final = "session"
 SUBSCRIPTION: Final = "session-subscription"  # then the SHA-256 of its text
@@ -29,7 +28,7 @@ class Subscription(msgspec.Struct, frozen=True, omit_defaults=True):
     """To a pattern, to a pattern that a `group` shares, or to a named `queue`."""
 
     text: str  # as its client wrote it, which tells it from the session's others
-    terms: Terms
+    options: SubscriptionOptions = msgspec.field(name="terms")
     pattern: str = ""
     spelling: str = MQTT_SPELLING
     group: str = ""
@@ -39,7 +38,7 @@ class Subscription(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class StoredWill(msgspec.Struct, frozen=True):
-    author: str
+    owner: str = msgspec.field(name="author")
     delay_ms: int
     message: bytes  # one packed row
 

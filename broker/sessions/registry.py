@@ -3,33 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from msgspec.structs import replace
 
-from broker import keys
-from broker.delivery.policy import Policy
-from broker.envelope import MESH, RETAINED, Envelope
+from broker.access import Caller
+from broker.delivery import Policy
 from broker.errors import Conflict, missing
-from broker.patterns import is_system
-from broker.routing.router import Route
-from broker.sessions.census import Census
-from broker.sessions.outbound import Outbound
+from broker.messages import MESH, RETAINED, Envelope, is_system
+from broker.queues import Queues
+from broker.retained import Retained, RetainedCount
+from broker.routing import Route, Router
+from broker.sessions.inflight import InflightWindow
 from broker.sessions.records import RECEIPT, SESSION, SUBSCRIPTION, StoredSession, Subscription
-from broker.sessions.retained import Retained
 from broker.sessions.session import Presence, Session, TakenOver
-from broker.sessions.shares import Shares
-from broker.sessions.terminal import Terminal
+from broker.sessions.shared_subscriptions import Shares
+from broker.sessions.transport import Transport
 from broker.sessions.wills import Will
-
-if TYPE_CHECKING:
-    from broker.client import Client
-    from broker.namespace import Namespace
+from broker.shard import keys
 
 KIND: Final = "session"
 
 
-class Greeting:
+class ConnectOptions:
     """What a connection asks of its session, which is named after its client."""
 
     def __init__(self, fresh: bool, expiry_ms: int | None, policy: Policy) -> None:
@@ -41,26 +37,27 @@ class Greeting:
 
 
 class Sessions:
-    def __init__(self, space: Namespace) -> None:
-        self.space = space
+    def __init__(self, router: Router, queues: Queues, retained: Retained) -> None:
+        self.shard = router.shard
+        self.router = router
+        self.queues = queues
         self.by_name: dict[str, Session] = {}
-        self.retained = Retained(space)
-        self.census = Census(self.retained, space.clock)
-        self.shares = Shares(space)
+        self.retained = retained
+        self.retained_count = RetainedCount(retained, router.shard.clock)
+        self.shares = Shares(router, queues)
         self.due_wills: dict[int, Will] = {}  # those that wait for the throttle, by their keys
         self.expired = 0  # sessions that outlived a connection, and then their time
 
     def load(self) -> Iterator[None]:
         """After the named queues. Whoever was connected counts as lost at this moment."""
-        space, journal = self.space, self.space.journal
-        self.retained.load()
+        shard, journal = self.shard, self.shard.journal
         self.shares.load()
-        wills = Will.load(space)
+        wills = Will.load(self)
         by_id: dict[int, Session] = {}
         for key, value in journal.load(keys.under(SESSION)):
             id, record = keys.number_at(key), keys.unpack(value, StoredSession)
             if record.left_at is None:
-                record = replace(record, left_at=space.clock.now())
+                record = replace(record, left_at=shard.clock.now())
                 journal.put(key, keys.pack(record))
             by_id[id] = self._add(record, id)
             by_id[id].will = wills.pop(id, None)
@@ -78,49 +75,50 @@ class Sessions:
 
     def close(self) -> None:
         """Stop every timer. Nothing is written."""
-        self.retained.close()
         for session in self.by_name.values():
             session.close()
 
-    def open(self, terminal: Terminal, greeting: Greeting) -> tuple[Session, Outbound, bool]:
+    def open(
+        self, transport: Transport, connect: ConnectOptions
+    ) -> tuple[Session, InflightWindow, bool]:
         """Make or resume a client's session, and say whether it was resumed."""
-        space, client = self.space, terminal.client
+        shard, client = self.shard, transport.client
         user = client.user
         # A bridge leaves a will under $SYS unasked, and must get in without the right to write
         # there. Like any will, it is checked when it is published.
-        if greeting.will is not None and not is_system(greeting.will.address.subject):
-            space.router.check_writer(user, MESH, greeting.will.address.subject)
+        if connect.will is not None and not is_system(connect.will.address.subject):
+            self.router.check_writer(user, MESH, connect.will.address.subject)
         old = self.by_name.get(client.name)
         if old is None:
-            space.check_room("sessions", len(self.by_name) + 1)
+            shard.check_room("sessions", len(self.by_name) + 1)
         else:
             client.check_use(old.owner, KIND, old.name)
             old.evict(TakenOver("another connection has taken over this client id"))
             # Its backlog was gathered under its owner's rights, so nobody else inherits it.
-            if greeting.fresh or old.owner != user.name:
+            if connect.fresh or old.owner != user.name:
                 old.end()
         resumed = old is not None and old.presence is Presence.AWAY
-        record = StoredSession(client.name, user.name, greeting.policy, greeting.expiry_ms)
+        record = StoredSession(client.name, user.name, connect.policy, connect.expiry_ms)
         session = self.by_name[client.name] if resumed else self._add(record, None)
         if old is not None:
             session.mark = old.mark
         if session.queue.id in self.due_wills:
             self.due_wills[session.queue.id].make_way()
         will = None
-        if greeting.will is not None:
-            will = Will(space, session.queue.id, user.name, greeting.will, greeting.will_delay_ms)
-        return session, session.enter(terminal, record, will), resumed
+        if connect.will is not None:
+            will = Will(self, session.queue.id, user.name, connect.will, connect.will_delay_ms)
+        return session, session.enter(transport, record, will), resumed
 
     def publish(self, route: Route, envelope: Envelope) -> int:
         """As `Router.publish`, and retain the message if it asks for that."""
-        outcome = self.space.router.publish(route, envelope)
+        outcome = self.router.publish(route, envelope)
         return outcome | self.retained.keep(envelope) if envelope.flags & RETAINED else outcome
 
-    def visible(self, client: Client) -> list[Session]:
+    def visible(self, client: Caller) -> list[Session]:
         named = sorted(self.by_name.items())
         return [session for name, session in named if client.may_use(session.owner, name)]
 
-    def delete(self, client: Client, name: str) -> None:
+    def delete(self, client: Caller, name: str) -> None:
         """End a session, and its connection if it has one."""
         session = self.by_name.get(name)
         if session is None:
@@ -131,8 +129,8 @@ class Sessions:
 
     def _add(self, record: StoredSession, id: int | None) -> Session:
         stored = id is not None or record.expiry_ms != 0
-        queue = self.space.queues.private(record.name, record.policy, stored, id)
-        session = self.by_name[record.name] = Session(record, queue)
+        queue = self.queues.private(record.name, record.policy, stored, id)
+        session = self.by_name[record.name] = Session(self, record, queue)
         return session
 
     def _catch_up(self, orphans: list[Will]) -> None:

@@ -12,20 +12,24 @@ from __future__ import annotations
 from collections.abc import Callable
 from enum import Enum
 from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from broker import keys
-from broker.alarm import Alarm
-from broker.envelope import MESH
 from broker.errors import BrokerError, Conflict
-from broker.queues.queue import Queue
-from broker.routing.router import Route
-from broker.sessions.outbound import Outbound
+from broker.messages import MESH
+from broker.queues import Queue
+from broker.routing import Route
+from broker.sessions.inflight import InflightWindow
 from broker.sessions.records import RECEIPT, SESSION, StoredSession
 from broker.sessions.subscriptions import Subscriptions
-from broker.sessions.terminal import Terminal
+from broker.sessions.transport import Transport
 from broker.sessions.wills import Will
+from broker.shard import keys
+from broker.time import Timer
+
+if TYPE_CHECKING:
+    from broker.sessions.registry import Sessions
 
 
 class Presence(Enum):
@@ -39,20 +43,21 @@ class TakenOver(Conflict):
 
 
 class Session:
-    def __init__(self, record: StoredSession, queue: Queue) -> None:
+    def __init__(self, sessions: Sessions, record: StoredSession, queue: Queue) -> None:
+        self.sessions = sessions
         self.record = record
         self.name = record.name
         self.owner = record.owner
         self.queue = queue
         self.presence = Presence.AWAY
-        self.outbound: Outbound | None = None  # while connected
+        self.inflight: InflightWindow | None = None  # while connected
         self.will: Will | None = None
         self.receipts: dict[int, None] = {}  # QoS 2 publishes taken and not yet released
         self.subscriptions = Subscriptions(self)
         self.mark = 0  # the commit that holds its latest change
-        self._space = queue.space
+        self._shard = queue.shard
         self._last_id = 0
-        self._alarm: Alarm | None = None
+        self._timer: Timer | None = None
         queue.live_only = True
 
     @property
@@ -61,26 +66,28 @@ class Session:
         left_at, expiry_ms = self.record.left_at, self.record.expiry_ms
         return None if left_at is None or expiry_ms is None else left_at + expiry_ms
 
-    def enter(self, terminal: Terminal, record: StoredSession, will: Will | None) -> Outbound:
+    def enter(
+        self, transport: Transport, record: StoredSession, will: Will | None
+    ) -> InflightWindow:
         """Nothing is delivered until `confirm`."""
         self.close()
         if self.will is not None:
             self.will.discard()
         if will is not None:
             will.store()
-            self.mark = self._space.journal.mark()  # even for a session that is not stored
+            self.mark = self._shard.journal.mark()  # even for a session that is not stored
         self.will = will
         self.presence = Presence.CONNECTED
         self._save(record)
         self.queue.apply(record.policy)
-        self.outbound = Outbound(self.queue, terminal, self._last_id)
-        self.subscriptions.resume(self.outbound)
-        return self.outbound
+        self.inflight = InflightWindow(self.queue, transport, self._last_id)
+        self.subscriptions.resume(self.inflight)
+        return self.inflight
 
     def confirm(self, reply: Callable[[], None]) -> None:
         """Run `reply` once the session's changes are stored; deliveries then go on behind it."""
-        stored = partial(self._confirmed, self.outbound, reply)
-        self.subscriptions.catch_up(lambda: self._space.journal.when_marked(self.mark, stored))
+        stored = partial(self._confirmed, self.inflight, reply)
+        self.subscriptions.catch_up(lambda: self._shard.journal.when_marked(self.mark, stored))
 
     def sign_off(self, expiry_ms: int | None, keep_will: bool) -> None:
         """The client's last wishes, before it leaves of its own accord."""
@@ -90,24 +97,24 @@ class Session:
             self.will = None
 
     def leave(self) -> None:
-        if self.outbound is not None:
-            self._last_id = self.outbound.last_id
-            self.outbound.close()
-            self.outbound = None
+        if self.inflight is not None:
+            self._last_id = self.inflight.last_id
+            self.inflight.close()
+            self.inflight = None
         self.subscriptions.suspend()
         self.presence = Presence.AWAY
-        self._save(replace(self.record, left_at=self._space.clock.now()))
+        self._save(replace(self.record, left_at=self._shard.clock.now()))
         self.wait()
 
     def wait(self) -> None:
         """While away: publish the will and end the session, each when its time has come."""
         if self.presence is not Presence.AWAY:
             return
-        space, due = self._space, self.expires_at
-        now = space.clock.now()
+        shard, due = self._shard, self.expires_at
+        now = shard.clock.now()
         if due is not None and due <= now:
             if self.record.expiry_ms:
-                space.sessions.expired += 1
+                self.sessions.expired += 1
             self.end()
             return
         if self.will is not None:
@@ -117,47 +124,47 @@ class Session:
             elif due is None or will_due < due:
                 due = will_due
         if due is not None:
-            self._alarm = self._alarm or Alarm(space.clock, self.wait)
-            self._alarm.at(due)
+            self._timer = self._timer or Timer(shard.clock, self.wait)
+            self._timer.at(due)
 
     def evict(self, error: BrokerError) -> None:
         """Send away its connection, if it has one."""
-        if self.outbound is not None:
-            self.outbound.terminal.dismiss(error)
+        if self.inflight is not None:
+            self.inflight.transport.dismiss(error)
 
     def end(self) -> None:
         """While away: forget everything. A will that was being delayed is published now."""
         if self.presence is not Presence.AWAY:
             return
-        space, id = self._space, self.queue.id
+        id = self.queue.id
         self.presence = Presence.ENDED
         self.close()
-        del space.sessions.by_name[self.name]
+        del self.sessions.by_name[self.name]
         self.subscriptions.end()
         for receipt in list(self.receipts):
             self.release(receipt)
-        space.queues.remove(self.queue)
+        self.sessions.queues.remove(self.queue)
         self.store(keys.key(SESSION, id), None)
         self._publish_will()
 
     def close(self) -> None:
-        if self._alarm is not None:
-            self._alarm.cancel()
-            self._alarm = None
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
 
-    def route(self, outbound: Outbound, subject: str) -> Route:
+    def route(self, inflight: InflightWindow, subject: str) -> Route:
         """Raises `Denied` or `Invalid`."""
-        return self._space.router.route(outbound.terminal.client, MESH, subject, self.queue)
+        return self.sessions.router.route(inflight.transport.client, MESH, subject, self.queue)
 
     def may_receive(self, route: Route) -> bool:
         """Whether a message that its client publishes on a route might be delivered back to it."""
         if not self.subscriptions.by_text:
             return False
-        if route.targets is None or route.version != self._space.router.version:
+        if route.targets is None or route.version != self.sessions.router.version:
             return True
         for target, _ in route.targets:
             for consumer in route.client.consumers:
-                if consumer.source is target:
+                if consumer.dispatcher is target:
                     return True
         return False
 
@@ -177,16 +184,16 @@ class Session:
     def store(self, key: bytes, record: object) -> None:
         """Put a record, or with None delete it, if this is a session that is stored."""
         if self.queue.durable:
-            journal = self._space.journal
+            journal = self._shard.journal
             if record is None:
                 journal.delete(key)
             else:
                 journal.put(key, keys.pack(record))
             self.mark = journal.mark()
 
-    def _confirmed(self, outbound: Outbound | None, reply: Callable[[], None]) -> None:
-        if outbound is not None and outbound is self.outbound:
-            outbound.hold(False)  # deliveries start in a later turn, ahead of the next request
+    def _confirmed(self, inflight: InflightWindow | None, reply: Callable[[], None]) -> None:
+        if inflight is not None and inflight is self.inflight:
+            inflight.hold(False)  # deliveries start in a later turn, ahead of the next request
             reply()
 
     def _save(self, record: StoredSession) -> None:

@@ -11,20 +11,17 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from broker import keys
-from broker.access.user import Right
-from broker.delivery.consumer import Acks, Consumer
-from broker.delivery.lease import Lease
+from broker.access import Right
+from broker.delivery import Acks, Consumer, Delivery
 from broker.errors import BrokerError, Invalid
-from broker.message import Terms
-from broker.patterns import Pattern, parse
-from broker.routing.binding import Binding
-from broker.routing.mesh import MQTT
-from broker.sessions.outbound import Outbound
+from broker.messages import MQTT, Pattern, SubscriptionOptions, parse
+from broker.retained import Selection
+from broker.routing import Binding
+from broker.sessions.inflight import InflightWindow
 from broker.sessions.records import SUBSCRIPTION, Subscription
-from broker.sessions.replay import Replay
-from broker.sessions.retained import Selection
-from broker.sessions.shares import Share, hand_over
+from broker.sessions.retained_replay import Replay
+from broker.sessions.shared_subscriptions import Share, hand_over
+from broker.shard import keys
 
 if TYPE_CHECKING:
     from broker.sessions.session import Session
@@ -32,7 +29,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("triwire.sessions")
 
 
-class Catchup(Enum):
+class RetainHandling(Enum):
     """When a subscription is sent the retained messages. The numbers are MQTT's."""
 
     ALWAYS = 0
@@ -40,7 +37,7 @@ class Catchup(Enum):
     NEVER = 2
 
 
-class Held:
+class ActiveSubscription:
     """A subscription in force."""
 
     def __init__(self, record: Subscription) -> None:
@@ -53,43 +50,50 @@ class Held:
 class Subscriptions:
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.by_text: dict[str, Held] = {}
-        self._space = session.queue.space
+        self.by_text: dict[str, ActiveSubscription] = {}
+        self._sessions = session.sessions
+        self._router = session.sessions.router
         self._exclusions: dict[str, Pattern] = {}
         self._replay: Replay | None = None
 
     def load(self, record: Subscription) -> None:
-        held = self.by_text[record.text] = Held(record)
+        held = self.by_text[record.text] = ActiveSubscription(record)
         self._bind(held)
 
-    def add(self, outbound: Outbound, record: Subscription, catchup: Catchup) -> int:
+    def add(
+        self, inflight: InflightWindow, record: Subscription, retain_handling: RetainHandling
+    ) -> int:
         """Make or replace a subscription, and return the QoS granted."""
-        router = self._space.router
+        router = self._router
         held = self.by_text.get(record.text)
         is_new = held is None
         router.check_room(len(self.by_text) + is_new)
         if record.queue:
             # A queue's consumer may lose a message to another, which rules out exactly once.
-            record = replace(record, terms=replace(record.terms, qos=min(record.terms.qos, 1)))
+            record = replace(
+                record, options=replace(record.options, qos=min(record.options.qos, 1))
+            )
         else:
             pattern = parse(record.spelling, record.pattern)
-            router.check_subscriber(outbound.terminal.client.user, pattern)
+            router.check_subscriber(inflight.transport.client.user, pattern)
             if pattern.excludes and record.group:
                 raise Invalid("a shared subscription has one pattern, so it cannot exclude")
-            wanted = catchup is Catchup.ALWAYS or (catchup is Catchup.IF_NEW and is_new)
+            wanted = retain_handling is RetainHandling.ALWAYS or (
+                retain_handling is RetainHandling.IF_NEW and is_new
+            )
             if wanted and not pattern.excludes and not record.group:
                 record = replace(record, owed_from=b"")
             elif held is not None:
                 record = replace(record, owed_from=held.record.owed_from)
-        held = held or Held(record)
+        held = held or ActiveSubscription(record)
         held.record = record
         self._bind(held)
-        self._serve(held, outbound)
+        self._serve(held, inflight)
         self.by_text[record.text] = held
         self.update(held, record)
-        return record.terms.qos
+        return record.options.qos
 
-    def update(self, held: Held, record: Subscription) -> None:
+    def update(self, held: ActiveSubscription, record: Subscription) -> None:
         held.record = record
         self.session.store(self._key(record.text), record)
 
@@ -102,9 +106,9 @@ class Subscriptions:
             held.consumer.cancel()
             held.consumer = None
         if held.binding is not None:
-            self._space.router.unsubscribe(held.binding)
+            self._router.unsubscribe(held.binding)
         if held.share is not None:
-            self._space.sessions.shares.leave(held.share, self.session)
+            self._sessions.shares.leave(held.share, self.session)
         if self._replay is not None:
             self._replay.drop(held)
         self._exclusions.pop(text, None)
@@ -117,11 +121,11 @@ class Subscriptions:
             self.remove(text)
         del self.session
 
-    def resume(self, outbound: Outbound) -> None:
+    def resume(self, inflight: InflightWindow) -> None:
         """The client is back. It loses its subscription to a queue that will not have it."""
         for text, held in list(self.by_text.items()):
             try:
-                self._serve(held, outbound)
+                self._serve(held, inflight)
             except BrokerError as error:
                 log.warning("session %r loses %r: %s", self.session.name, text, error)
                 self.remove(text)
@@ -146,65 +150,73 @@ class Subscriptions:
         else:
             self._replay.run(rested)
 
-    def selection(self, held: Held) -> Selection:
+    def selection(self, held: ActiveSubscription) -> Selection:
         """The retained messages that a subscription is to get."""
         pattern = parse(held.record.spelling, held.record.pattern)
-        user = self._space.author(self.session.owner)
+        user = self._router.owner(self.session.owner)
         return Selection(user, pattern, list(self._exclusions.values()))
 
-    def _bind(self, held: Held) -> None:
-        record, session, router = held.record, self.session, self._space.router
+    def _bind(self, held: ActiveSubscription) -> None:
+        record, session, router = held.record, self.session, self._router
         if record.queue:
             return
         if held.binding is not None:
             router.unsubscribe(held.binding)
-        pattern, target, terms = parse(record.spelling, record.pattern), session.queue, record.terms
+        pattern, target, options = (
+            parse(record.spelling, record.pattern),
+            session.queue,
+            record.options,
+        )
         if record.group:
-            held.share = self._space.sessions.shares.join(record.text, session, terms)
-            target, terms = held.share.queue, Terms(terms.qos)
+            held.share = self._sessions.shares.join(record.text, session, options)
+            target, options = held.share.queue, SubscriptionOptions(options.qos)
         elif pattern.excludes:
             self._exclusions[record.text] = pattern
         held.binding = router.subscribe(
-            target, pattern, session.owner, MQTT, terms, record.no_local
+            target, pattern, session.owner, MQTT, options, record.no_local
         )
 
-    def _serve(self, held: Held, outbound: Outbound) -> None:
+    def _serve(self, held: ActiveSubscription, inflight: InflightWindow) -> None:
         """Start what a subscription needs a connection for."""
         record = held.record
         if record.queue or record.group:
-            held.consumer = held.consumer or self._consume(held, outbound)
-            held.consumer.acks = Acks.BY_QOS if record.terms.qos else Acks.NONE
+            held.consumer = held.consumer or self._consume(held, inflight)
+            held.consumer.acks = Acks.BY_QOS if record.options.qos else Acks.NONE
         elif record.owed_from is not None:
             self._replay = self._replay or Replay(self)
             self._replay.add(held)
 
-    def _consume(self, held: Held, outbound: Outbound) -> Consumer:
+    def _consume(self, held: ActiveSubscription, inflight: InflightWindow) -> Consumer:
         if held.share is not None:
             queue = held.share.queue
-            consumer = outbound.consumer(partial(self._from_share, held, held.share, outbound))
+            consumer = inflight.consumer(partial(self._from_share, held, held.share, inflight))
         else:
-            queue = self._space.queues.get(outbound.terminal.client, held.record.queue, Right.READ)
-            consumer = outbound.consumer(
-                lambda lease: outbound.lend(lease, held.record.terms, queue.name)
+            queue = self._sessions.queues.get(
+                inflight.transport.client, held.record.queue, Right.READ
+            )
+            consumer = inflight.consumer(
+                lambda delivery: inflight.acquire(delivery, held.record.options, queue.name)
             )
             # MQTT has no way to cancel one subscription, and silence would look like an idle queue.
-            consumer.on_cancel = outbound.terminal.dismiss
+            consumer.on_cancel = inflight.transport.dismiss
         queue.attach(consumer)
         return consumer
 
-    def _from_share(self, held: Held, share: Share, outbound: Outbound, lease: Lease) -> None:
-        terms, consumer, own = held.record.terms, held.consumer, self.session.queue
-        if lease.terms.qos < terms.qos:
-            terms = replace(terms, qos=lease.terms.qos)
-        if not outbound.terminal.client.user.may(Right.READ, lease.envelope.address.subject):
-            share.pass_on(lease)
-        elif min(terms.qos, lease.envelope.qos) < 2:
-            outbound.lend(lease, terms, "")
+    def _from_share(
+        self, held: ActiveSubscription, share: Share, inflight: InflightWindow, delivery: Delivery
+    ) -> None:
+        options, consumer, own = held.record.options, held.consumer, self.session.queue
+        if delivery.options.qos < options.qos:
+            options = replace(options, qos=delivery.options.qos)
+        if not inflight.transport.client.user.may(Right.READ, delivery.envelope.address.subject):
+            share.pass_on(delivery, self._router)
+        elif min(options.qos, delivery.envelope.qos) < 2:
+            inflight.acquire(delivery, options, "")
         else:
             # Once begun, QoS 2 may be finished only with this member [MQTT-4.8.2-4].
-            hand_over(lease, self.session, terms)
-            promised = own.ready + len(outbound.flights)
-            if consumer is not None and own.ready and promised >= outbound.terminal.window:
+            hand_over(delivery, self.session, options)
+            sticky = own.ready + len(inflight.messages)
+            if consumer is not None and own.ready and sticky >= inflight.transport.window:
                 consumer.paused = True
                 own.when_room(partial(_unpause, consumer))
 

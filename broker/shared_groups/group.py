@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Final
 
 import msgspec
 
-from broker import keys
-from broker.alarm import Alarm
-from broker.delivery.policy import Policy
+from broker.delivery import Policy
 from broker.errors import BrokerError, Invalid
-from broker.names import check_name
+from broker.messages import check_name
+from broker.shard import keys
 from broker.shared_groups.reader import TopicReader
+from broker.time import Timer
+from broker.topics import Topic
 
 if TYPE_CHECKING:
-    from broker.topics.topic import Topic
+    from broker.shared_groups.registry import SharedGroups
 
 CLUSTERING: Final = "clustering"
 BROADCASTING: Final = "broadcasting"
@@ -52,11 +53,11 @@ class StoredGroup(msgspec.Struct, frozen=True):
     id: int
     topic: str
     name: str
-    author: str
+    owner: str = msgspec.field(name="author")
     definition: GroupDefinition
 
 
-class Listener(msgspec.Struct):
+class BroadcastConsumer(msgspec.Struct):
     """A named consumer of a broadcasting group."""
 
     id: int
@@ -65,16 +66,17 @@ class Listener(msgspec.Struct):
 
 
 class SharedGroup:
-    def __init__(self, topic: Topic, stored: StoredGroup) -> None:
+    def __init__(self, groups: SharedGroups, topic: Topic, stored: StoredGroup) -> None:
+        self._groups = groups
         self.topic = topic
         self.id = stored.id
         self.name = stored.name
-        self.author = stored.author
+        self.owner = stored.owner
         self.definition = stored.definition
         self.readers: dict[str, TopicReader] = {}  # by listener; when clustering, one under ""
-        self._space = topic.space
-        self._listeners: dict[str, Listener] = {}
-        self._alarm = Alarm(topic.space.clock, self._forget_idle)
+        self._shard = topic.shard
+        self._listeners: dict[str, BroadcastConsumer] = {}
+        self._timer = Timer(topic.shard.clock, self._forget_idle)
         if not self.broadcasting:
             self._add_reader("", self.id)
 
@@ -87,8 +89,8 @@ class SharedGroup:
         return None if self.broadcasting else self.readers[""].backlog
 
     def load(self) -> None:
-        for _, value in self._space.journal.load(keys.under(LISTENER_KIND, self.id)):
-            listener = keys.unpack(value, Listener)
+        for _, value in self._shard.journal.load(keys.under(LISTENER_KIND, self.id)):
+            listener = keys.unpack(value, BroadcastConsumer)
             self._listeners[listener.name] = listener
             self._add_reader(listener.name, listener.id)
         for reader in self.readers.values():
@@ -101,21 +103,23 @@ class SharedGroup:
             return self.readers[""]
         if not consumer:
             raise Invalid("a broadcasting group needs a consumer name", "setting", "consumer")
-        now = self._space.clock.now()
+        now = self._shard.clock.now()
         listener = self._listeners.get(consumer)
         if listener is None:
-            self._space.check_room(f"consumers of group {self.name!r}", len(self._listeners) + 1)
-            listener = Listener(self._space.new_id(True), check_name("consumer", consumer), now)
+            self._shard.check_room(f"consumers of group {self.name!r}", len(self._listeners) + 1)
+            listener = BroadcastConsumer(
+                self._shard.new_id(True), check_name("consumer", consumer), now
+            )
             self._listeners[consumer] = listener
             self._add_reader(consumer, listener.id).reset(edge(self.topic, latest=True))
             self._watch_idle()
         listener.seen = now
-        self._space.journal.put(keys.key(LISTENER_KIND, self.id, consumer), keys.pack(listener))
+        self._shard.journal.put(keys.key(LISTENER_KIND, self.id, consumer), keys.pack(listener))
         return self.readers[consumer]
 
-    def redefine(self, definition: GroupDefinition, author: str) -> None:
+    def redefine(self, definition: GroupDefinition, owner: str) -> None:
         refilter = definition.wanted_tags() != self.definition.wanted_tags()
-        self.definition, self.author = definition, author
+        self.definition, self.owner = definition, owner
         for reader in self.readers.values():
             self._configure(reader)
             if refilter:
@@ -129,27 +133,27 @@ class SharedGroup:
                 )
         for reader in self.readers.values():
             reader.reset(offsets)
-        self._space.journal.hurry()
+        self._shard.journal.hurry()
 
     def close(self, error: BrokerError) -> None:
-        self._alarm.cancel()
+        self._timer.cancel()
         for reader in self.readers.values():
             reader.close(error)
 
     def erase(self) -> None:
-        self._alarm.cancel()
+        self._timer.cancel()
         for reader in self.readers.values():
             reader.erase()
         if self.broadcasting:
-            self._space.journal.erase(keys.under(LISTENER_KIND, self.id))
+            self._shard.journal.erase(keys.under(LISTENER_KIND, self.id))
 
     def _add_reader(self, listener: str, id: int) -> TopicReader:
-        reader = self.readers[listener] = TopicReader(self.topic, self.name, id, True)
+        reader = self.readers[listener] = TopicReader(self._groups, self.topic, self.name, id, True)
         self._configure(reader)
         return reader
 
     def _configure(self, reader: TopicReader) -> None:
-        reader.author = self.author
+        reader.owner = self.owner
         reader.retries = not self.broadcasting
         reader.tags = self.definition.wanted_tags()
         reader.apply(self.definition.policy)
@@ -157,18 +161,21 @@ class SharedGroup:
     def _watch_idle(self) -> None:
         retention = self.topic.config.retention_ms
         if self._listeners and retention >= 0:
-            self._alarm.by(min(each.seen for each in self._listeners.values()) + retention)
+            self._timer.by(min(each.seen for each in self._listeners.values()) + retention)
 
     def _forget_idle(self) -> None:
-        now, retention = self._space.clock.now(), self.topic.config.retention_ms
+        now, retention = self._shard.clock.now(), self.topic.config.retention_ms
         for listener in list(self._listeners.values()):
             if 0 <= retention <= now - listener.seen:
                 del self._listeners[listener.name]
                 self.readers.pop(listener.name).erase()
-                self._space.journal.delete(keys.key(LISTENER_KIND, self.id, listener.name))
+                self._shard.journal.delete(keys.key(LISTENER_KIND, self.id, listener.name))
         self._watch_idle()
 
 
 def edge(topic: Topic, latest: bool) -> dict[int, int]:
     """The earliest or the latest offset of each partition."""
-    return {each.index: each.stable if latest else each.log.start for each in topic.partitions}
+    return {
+        each.index: each.last_stable_offset if latest else each.log.start
+        for each in topic.partitions
+    }

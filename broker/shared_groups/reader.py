@@ -5,25 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Final
 
-from broker.access.user import Right
-from broker.delivery.consumer import Consumer
-from broker.delivery.cursor import Cursor
-from broker.delivery.dead_letters import abandon_dying
-from broker.delivery.delays import served
-from broker.delivery.lease import Lease
-from broker.delivery.policy import Policy
-from broker.delivery.source import Source
-from broker.envelope import Item
+from broker.access import Caller, Right
+from broker.delivery import Consumer, Cursor, Delivery, Dispatcher, Policy
 from broker.errors import BrokerError, Conflict
-from broker.message import USUAL
-from broker.packing import unpack
-from broker.store.changes import Entry
-from broker.topics.portions import Portions
+from broker.messages import USUAL, Item
+from broker.shard import served, unpack
+from broker.store import Entry
+from broker.topics import ChunkedReader, Partition, Topic
 
 if TYPE_CHECKING:
-    from broker.client import Client
-    from broker.topics.partition import Partition
-    from broker.topics.topic import Topic
+    from broker.shared_groups.registry import SharedGroups
 
 GROUP: Final = "group"
 # A group reads so far ahead unasked, to keep its backlog to what it will deliver: not what its tags
@@ -36,7 +27,7 @@ class TopicCursor(Cursor):
         super().__init__(reader, partition.index, partition.log)
         self.reader = reader
         self.partition = partition
-        self._portions = Portions(partition)
+        self._chunks = ChunkedReader(partition)
         self._crowded_at = -1  # where it stood when a full cache took back what it had read
 
     @property
@@ -46,38 +37,38 @@ class TopicCursor(Cursor):
     @property
     def backlog(self) -> int:
         """What is not yet settled, but for the delayed."""
-        return self.unread + len(self.ahead) + self.ledger.unsettled
+        return self.unread + len(self.ahead) + self.ack_state.unsettled
 
     @property
     def floor(self) -> int:
-        return max(self.ledger.floor(), self.log.start)
+        return max(self.ack_state.floor(), self.log.start)
 
     @property
     def sifts(self) -> bool:
         """Whether to read on unasked, as some offsets ahead may hold nothing for it."""
         reader = self.reader
-        if self.ledger.next == self._crowded_at:
+        if self.ack_state.next == self._crowded_at:
             return False  # it would only fill the cache, and give that back, for ever
         if reader.tags:
             return True
         marked = reader.durable and self.loaded < self.partition.isolation.marked
-        return marked and reader.space.topics.transactions.in_use
+        return marked and reader.has_transactions()
 
     def limit(self) -> int:
-        return self.partition.stable
+        return self.partition.last_stable_offset
 
     def read(self, offset: int, done: Callable[[list[Entry], int], None]) -> None:
-        self._portions.fetch(offset, done)
+        self._chunks.fetch(offset, done)
 
     def items(self, entry: Entry) -> list[Item]:
-        if entry.base >= self.limit() or not self.partition.visible(entry):
+        if entry.base >= self.limit() or not self.partition.is_committed(entry):
             return []
         return unpack(entry, self.partition.topic.address)
 
     def accept(self, item: Item) -> None:
         tags = self.reader.tags
-        if not tags or not tags.isdisjoint(item.envelope.handling.tags):
-            self.keep(self.lease_of(item, self.reader.durable))
+        if not tags or not tags.isdisjoint(item.envelope.props.tags):
+            self.keep(self.delivery_of(item, self.reader.durable))
             self.reader.ready += 1
             self.reader.ready_bytes += item.envelope.size
 
@@ -85,42 +76,45 @@ class TopicCursor(Cursor):
         self.loaded = max(self.loaded, self.log.start)
         super().refill()
 
-    def peek(self) -> Lease | None:
+    def peek(self) -> Delivery | None:
         """Steps over what retention has taken, and sets aside what is delayed."""
         reader = self.reader
         while True:
-            lease = super().peek()
-            if lease is None:
+            delivery = super().peek()
+            if delivery is None:
                 return None
-            handling = lease.envelope.handling
-            gone = lease.offset < self.log.start
+            props = delivery.envelope.props
+            gone = delivery.offset < self.log.start
             if not gone:
-                if handling is USUAL or handling.delay_ms <= 0 or not reader.durable:
-                    return lease
-                now = reader.space.clock.now()
-                if lease.envelope.arrival + handling.delay_ms <= now:
-                    lease.envelope = served(lease.envelope, now)
-                    return lease
-                reader.held_back().add(lease, self.index)
-            self.pop(lease)
-            reader.unready(lease)
-            reader.settle(lease)
+                if props is USUAL or props.delay_ms <= 0 or not reader.durable:
+                    return delivery
+                now = reader.shard.clock.now()
+                if delivery.envelope.arrival + props.delay_ms <= now:
+                    delivery.envelope = served(delivery.envelope, now)
+                    return delivery
+                reader.held_back().add(delivery, self.index)
+            self.pop(delivery)
+            reader.unready(delivery)
+            reader.settle(delivery)
 
     def shrink(self) -> None:
         loaded = self.loaded
         super().shrink()
         if self.loaded != loaded:
-            self._crowded_at = self.ledger.next
+            self._crowded_at = self.ack_state.next
 
-    def unloaded(self, lease: Lease) -> None:
-        self.reader.unready(lease)
+    def unloaded(self, delivery: Delivery) -> None:
+        self.reader.unready(delivery)
 
 
-class TopicReader(Source):
+class TopicReader(Dispatcher):
     """A durable one is a shared group's progress. Any other serves one stream consumer."""
 
-    def __init__(self, topic: Topic, name: str, id: int, durable: bool) -> None:
-        super().__init__(topic.space, GROUP, name, id, durable)
+    def __init__(
+        self, groups: SharedGroups, topic: Topic, name: str, id: int, durable: bool
+    ) -> None:
+        super().__init__(topic.shard, groups.queues.dead_letters, GROUP, name, id, durable)
+        self.has_transactions = groups.topics.has_transactions
         self.topic = topic
         self.tags: frozenset[str] = frozenset()  # empty takes every message
         self.partitions: list[TopicCursor] = []
@@ -145,8 +139,8 @@ class TopicReader(Source):
     def load(self) -> None:
         for cursor in self.partitions:
             cursor.load()
-            if cursor.ledger.next > cursor.log.end:  # `triwire repair` has lost the log's end
-                self.reset({cursor.index: cursor.ledger.floor()})
+            if cursor.ack_state.next > cursor.log.end:  # `triwire repair` has lost the log's end
+                self.reset({cursor.index: cursor.ack_state.floor()})
         self.held_back().load()
         self.wake()
 
@@ -160,11 +154,11 @@ class TopicReader(Source):
 
     def advanced(self, index: int) -> None:
         cursor = self.partitions[index]
-        overtaken = cursor.ledger.next < cursor.log.start and bool(cursor.ahead)  # by retention
+        overtaken = cursor.ack_state.next < cursor.log.start and bool(cursor.ahead)  # by retention
         if self.consumers or self.watchers or overtaken or cursor.sifts:
             self.wake()
 
-    def require(self, client: Client, right: Right) -> None:
+    def require(self, client: Caller, right: Right) -> None:
         self.topic.require(client, right)
 
     def reset(self, offsets: Mapping[int, int]) -> None:
@@ -173,39 +167,39 @@ class TopicReader(Source):
             self.delays.clear()
         for index, offset in offsets.items():
             cursor = self.partitions[index]
-            abandon_dying(self, cursor)
+            self.abandon_dying(cursor)
             self.forget_pending(cursor)
             cursor.move(max(cursor.log.start, min(offset, cursor.limit())))
-            for lease in cursor.ledger.leases():
-                lease.ack()
+            for delivery in cursor.ack_state.deliveries():
+                delivery.ack()
         self.wake()
 
     def reread(self) -> None:
         """Put what was never delivered through a new filter."""
         for cursor in self.partitions:
-            cursor.rewind(cursor.ledger.next)
+            cursor.rewind(cursor.ack_state.next)
         self.wake()
 
     def is_active(self, consumer: Consumer) -> bool:
-        if self.in_order and self.unacked and not consumer.leases:
+        if self.in_order and self.unacked and not consumer.deliveries:
             return False
         return super().is_active(consumer)
 
-    def take_together(self, consumer: Consumer, count: int) -> list[Lease]:
+    def take_together(self, consumer: Consumer, count: int) -> list[Delivery]:
         """What is ready in one partition; they take turns."""
         for _ in self.partitions:
             self._next = (self._next + 1) % len(self.partitions)
-            leases = self.take(consumer, count, self.partitions[self._next])
-            if leases:
-                return leases
+            deliveries = self.take(consumer, count, self.partitions[self._next])
+            if deliveries:
+                return deliveries
         return []
 
-    def check_order(self, leases: list[Lease]) -> None:
-        if not self.in_order or not leases:
+    def check_order(self, deliveries: list[Delivery]) -> None:
+        if not self.in_order or not deliveries:
             return
-        offsets = {lease.offset for lease in leases}
+        offsets = {delivery.offset for delivery in deliveries}
         last = max(offsets)
-        for other in self.partitions[0].ledger.leases():
+        for other in self.partitions[0].ack_state.deliveries():
             if other.offset < last and other.offset not in offsets:
                 raise Conflict(
                     f"topic {self.topic.name!r} is global FIFO: offset {other.offset} must be "
@@ -215,19 +209,21 @@ class TopicReader(Source):
                 )
 
     def place_of(self, item: Item) -> tuple[str, int, int] | None:
-        return (self.topic.name, item.partition, item.offset) if isinstance(item, Lease) else None
+        return (
+            (self.topic.name, item.partition, item.offset) if isinstance(item, Delivery) else None
+        )
 
     def release(self, item: Item, index: int) -> None:
         cursor = self.partitions[index]
-        lease = Lease(cursor, item.offset, item.envelope, item.terms, True)
+        delivery = Delivery(cursor, item.offset, item.envelope, item.options, True)
         # A reset to before it has made it a message like any other again.
-        if item.offset < cursor.ledger.next and cursor.ledger.get(item.offset) is None:
-            self.put_aside(lease, 0)
+        if item.offset < cursor.ack_state.next and cursor.ack_state.get(item.offset) is None:
+            self.put_aside(delivery, 0)
 
     def dispatched(self) -> None:
         if len(self.cursors) > 1:
             self.cursors.append(self.cursors.pop(0))  # so that no partition starves the others
-        may_sift = bool(self.tags) or self.space.topics.transactions.in_use
+        may_sift = bool(self.tags) or self.has_transactions()
         if may_sift and not self.memory.cache_full:
             for cursor in self.partitions:
                 if cursor.ahead_bytes < SIFTED_BYTES and cursor.sifts:
@@ -237,12 +233,3 @@ class TopicReader(Source):
         if not self.closed:
             self.topic.readers.remove(self)
             super().close(error)
-
-
-def open_stream(client: Client, topic: Topic, offsets: Mapping[int, int]) -> TopicReader:
-    """A reader for one consumer, which stores nothing and never redelivers. `erase` it after."""
-    topic.require(client, Right.READ)
-    reader = TopicReader(topic, topic.name, topic.space.new_id(False), False)
-    reader.retries = False
-    reader.reset(offsets)
-    return reader

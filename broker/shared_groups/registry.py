@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Final
+from collections.abc import Callable, Iterator, Mapping
+from typing import Final
 
-from broker import keys
-from broker.access.user import Right
+from broker.access import Caller, Right
 from broker.errors import Conflict, Invalid, Unavailable, missing
-from broker.names import check_name
+from broker.messages import PLAIN, Death, Envelope, Item, check_name
+from broker.queues import Queues
+from broker.shard import keys
 from broker.shared_groups.group import BROADCASTING, GroupDefinition, SharedGroup, StoredGroup, edge
-from broker.shared_groups.reader import GROUP
-
-if TYPE_CHECKING:
-    from broker.client import Client
-    from broker.namespace import Namespace
-    from broker.topics.topic import Topic
+from broker.shared_groups.reader import GROUP, TopicReader
+from broker.topics import Topic, TopicConfig, Topics
 
 KIND: Final = "shared-group"
 
 
 class SharedGroups:
-    def __init__(self, space: Namespace) -> None:
-        self.space = space
+    def __init__(self, topics: Topics, queues: Queues) -> None:
+        self.shard = topics.shard
+        self.topics = topics
+        self.queues = queues
         self.by_name: dict[str, dict[Topic, SharedGroup]] = {}
+        # Kafka's groups have the same names and quota. Their coordinator sets these.
+        self.holds_offsets: Callable[[str], bool] = lambda _: False
+        self.check_quota: Callable[[Topic], None] = lambda _: None
+        topics.before_change.append(self._check_topic)
+        topics.on_delete.append(self.forget_topic)
 
     def __contains__(self, name: str) -> bool:
         return name in self.by_name
@@ -32,12 +36,12 @@ class SharedGroups:
         return (group for groups in self.by_name.values() for group in groups.values())
 
     def load(self) -> None:
-        for key, value in self.space.journal.load(keys.under(KIND)):
+        for key, value in self.shard.journal.load(keys.under(KIND)):
             stored = keys.unpack(value, StoredGroup)
-            if stored.topic in self.space.topics:
+            if stored.topic in self.topics:
                 self._add(stored).load()
             else:  # lost in a repair
-                self.space.journal.delete(key)
+                self.shard.journal.delete(key)
 
     def close(self) -> None:
         for group in self:
@@ -49,49 +53,49 @@ class SharedGroups:
     def of_topic(self, topic: Topic) -> list[SharedGroup]:
         return [groups[topic] for groups in self.by_name.values() if topic in groups]
 
-    def get(self, client: Client, topic: Topic, name: str) -> SharedGroup | None:
+    def get(self, client: Caller, topic: Topic, name: str) -> SharedGroup | None:
         """Raises `Denied` unless the client may read the topic and use the group."""
         topic.require(client, Right.READ)
         group = self.by_name.get(name, {}).get(topic)
         if group is not None:
-            client.check_use(group.author, GROUP, name)
+            client.check_use(group.owner, GROUP, name)
         return group
 
-    def find(self, client: Client, topic: Topic, name: str) -> SharedGroup:
+    def find(self, client: Caller, topic: Topic, name: str) -> SharedGroup:
         group = self.get(client, topic, name)
         if group is None:
             raise missing(GROUP, name)
         return group
 
     def create(
-        self, client: Client, topic: Topic, name: str, definition: GroupDefinition
+        self, client: Caller, topic: Topic, name: str, definition: GroupDefinition
     ) -> SharedGroup:
-        space = self.space
+        shard = self.shard
         if self.get(client, topic, check_name(GROUP, name)) is not None:
             raise Conflict(f"group {name!r} exists", GROUP, name)
-        if space.groups.holds_offsets(name):
+        if self.holds_offsets(name):
             raise Conflict(f"group {name!r} is a Kafka consumer group", GROUP, name)
         self._check(client, topic, definition)
-        space.groups.check_quota(topic)
-        space.check_room("shared groups", len(self.by_name) + (name not in self.by_name))
-        stored = StoredGroup(space.new_id(True), topic.name, name, client.holder, definition)
+        self.check_quota(topic)
+        shard.check_room("shared groups", len(self.by_name) + (name not in self.by_name))
+        stored = StoredGroup(shard.new_id(True), topic.name, name, client.owner_name, definition)
         group = self._add(stored)
         group.reset(edge(topic, latest=definition.start == "latest"))
         self._save(group)
         return group
 
-    def check_change(self, client: Client, group: SharedGroup) -> None:
+    def check_change(self, client: Caller, group: SharedGroup) -> None:
         """Any reader may consume through a group that is nobody's, but not alter or move it."""
-        if not group.author and not client.may(Right.MANAGE, group.name):
+        if not group.owner and not client.may(Right.MANAGE, group.name):
             group.topic.require(client, Right.MANAGE)
 
-    def update(self, client: Client, group: SharedGroup, definition: GroupDefinition) -> None:
+    def update(self, client: Caller, group: SharedGroup, definition: GroupDefinition) -> None:
         self.check_change(client, group)
         if definition.mode != group.definition.mode:
             text = f"group {group.name!r} is {group.definition.mode}, and its mode cannot change"
             raise Conflict(text, GROUP, group.name)
         self._check(client, group.topic, definition)
-        group.redefine(definition, group.author)
+        group.redefine(definition, group.owner)
         self._save(group)
 
     def remove(self, group: SharedGroup) -> None:
@@ -99,27 +103,54 @@ class SharedGroups:
         del groups[group.topic]
         if not groups:
             del self.by_name[group.name]
-        self.space.journal.delete(keys.key(KIND, group.id))
+        self.shard.journal.delete(keys.key(KIND, group.id))
         group.erase()
 
     def forget_topic(self, topic: Topic) -> None:
         for group in self.of_topic(topic):
             self.remove(group)
 
-    def _check(self, client: Client, topic: Topic, definition: GroupDefinition) -> None:
+    def open_stream(self, client: Caller, topic: Topic, offsets: Mapping[int, int]) -> TopicReader:
+        """A reader for one consumer, which stores nothing and never redelivers. Erase it after."""
+        topic.require(client, Right.READ)
+        reader = TopicReader(self, topic, topic.name, topic.shard.new_id(False), False)
+        reader.retries = False
+        reader.reset(offsets)
+        return reader
+
+    def redrive(self, client: Caller, envelope: Envelope, death: Death) -> bool:
+        """Give a dead message back to the group that it died in, if its place is still there."""
+        topic_name, index, offset = death.place or ("", 0, 0)
+        topic = self.topics.find(topic_name)
+        group = self.find(client, topic, death.queue)
+        if group.broadcasting or index >= len(topic.partitions):
+            return False
+        log = topic.partitions[index].log
+        if not log.start <= offset < log.end:
+            return False
+        group.reader().release(Item(offset, envelope, PLAIN), index)
+        return True
+
+    def _check_topic(self, topic: Topic, config: TopicConfig) -> None:
+        groups = self.of_topic(topic)
+        if config.global_fifo and any(group.broadcasting for group in groups):
+            text = f"topic {topic.name!r} has a broadcasting group, which rules out global FIFO"
+            raise Invalid(text, "setting", "fifo")
+
+    def _check(self, client: Caller, topic: Topic, definition: GroupDefinition) -> None:
         definition.check()
         if definition.mode == BROADCASTING and topic.config.global_fifo:
             text = f"topic {topic.name!r} is global FIFO, which rules out a broadcasting group"
             raise Invalid(text, "setting", "mode")
-        self.space.queues.check_policy(client, definition.policy, None)
+        self.queues.check_policy(client, definition.policy, None)
 
     def _add(self, stored: StoredGroup) -> SharedGroup:
-        group = SharedGroup(self.space.topics.find(stored.topic), stored)
+        group = SharedGroup(self, self.topics.find(stored.topic), stored)
         self.by_name.setdefault(group.name, {})[group.topic] = group
         return group
 
     def _save(self, group: SharedGroup) -> None:
-        stored = StoredGroup(group.id, group.topic.name, group.name, group.author, group.definition)
-        self.space.journal.put(keys.key(KIND, group.id), keys.pack(stored))
+        stored = StoredGroup(group.id, group.topic.name, group.name, group.owner, group.definition)
+        self.shard.journal.put(keys.key(KIND, group.id), keys.pack(stored))
         if group.definition.policy.dead_message_queue is not None:
-            self.space.queues.dead_message_queue(group.definition.policy.dead_message_queue)
+            self.queues.dead_message_queue(group.definition.policy.dead_message_queue)

@@ -1,1 +1,18 @@
 """The only code that touches the data directory or a database."""
+
+from broker.store.changes import Append, Change, DeleteLog, Drop, Entry, Erase, Put, Replace, Trim
+from broker.store.cluster import (
+    CATALOGUE,
+    Assignment,
+    Bulk,
+    ClusterView,
+    Endpoint,
+    Member,
+    NodeInfo,
+    Registry,
+    RemoteStore,
+)
+from broker.store.interface import Pairs, Seek, ShardStore, Span, Store, StoreError, Usage
+from broker.store.memory import MemoryStore
+from broker.store.settings import StoreSettings
+from broker.store.transfer import Transfer

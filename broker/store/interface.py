@@ -40,7 +40,7 @@ class Usage(NamedTuple):
 
 
 class Seek(Enum):
-    """What `Shard.find` looks for."""
+    """What `ShardStore.find` looks for."""
 
     ARRIVAL = "the first entry that arrived at or after a time"
     PRODUCED = "the first entry whose producer time is at or after a time"
@@ -53,7 +53,7 @@ class Seek(Enum):
         return (arrival if self is Seek.ARRIVAL else produced) >= value
 
 
-class Shard(Protocol):
+class ShardStore(Protocol):
     """The logs and keys of one namespace, or of the catalogue: the unit that a node owns."""
 
     @property
@@ -104,7 +104,7 @@ class Shard(Protocol):
 class Store(Protocol):
     """A set of shards."""
 
-    def open(self, name: str) -> Shard:
+    def open(self, name: str) -> ShardStore:
         """Open a shard, empty if it is new. May block. Raises `StoreError`."""
 
     def usage(self) -> Usage:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Final
 
-from broker.setting import KB, MB, SECOND, Unit, setting
+from broker.settings import KB, MB, SECOND, Unit, setting
 
 LEAST_SEGMENT: Final = 64 * KB
 

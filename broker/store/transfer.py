@@ -11,7 +11,7 @@ from typing import Final, TypeVar
 import msgspec
 
 from broker.store.changes import Append, Change, DeleteLog, Drop, Entry, Erase, Put, Trim
-from broker.store.interface import Pairs, Shard, StoreError
+from broker.store.interface import Pairs, ShardStore, StoreError
 
 T = TypeVar("T")
 
@@ -29,24 +29,24 @@ class Transfer:
         self.post = self._actions.put
         self.progress: Callable[[int], None] = lambda _: None
 
-    def commit(self, shard: Shard, changes: list[Change]) -> None:
+    def commit(self, shard: ShardStore, changes: list[Change]) -> None:
         ask: Callable[[Callable[[StoreError | None], None]], None] = partial(shard.commit, changes)
         self._call(ask)
 
-    def copy(self, source: Shard, target: Shard) -> None:
+    def copy(self, source: ShardStore, target: ShardStore) -> None:
         """Replace all that the target holds. Raises `StoreError` unless it reads back the same."""
         self.commit(target, [Erase(b"", LAST_KEY), *map(DeleteLog, target.logs())])
         copied = blake2b()
         for page in _gathered(self._pages(source)):
-            copied.update(_spelt(page))
+            copied.update(_encoded(page))
             self.commit(target, page)
         found = blake2b()
         for page in self._pages(target):
-            found.update(_spelt(page))
+            found.update(_encoded(page))
         if found.digest() != copied.digest() or target.logs() != source.logs():
             raise StoreError("the copy does not read back as it was written")
 
-    def _pages(self, shard: Shard) -> Iterator[list[Change]]:
+    def _pages(self, shard: ShardStore) -> Iterator[list[Change]]:
         """The commits that would make this shard from nothing."""
         for log, span in sorted(shard.logs().items()):
             end = 0
@@ -64,10 +64,10 @@ class Transfer:
             start = pairs[-1][0] + b"\0"
             yield [Put(key, value) for key, value in pairs]
 
-    def _read(self, shard: Shard, log: int, offset: int) -> list[Entry]:
+    def _read(self, shard: ShardStore, log: int, offset: int) -> list[Entry]:
         return self._call(lambda done: shard.read(log, offset, PAGE_BYTES, done))
 
-    def _scan(self, shard: Shard, start: bytes) -> Pairs:
+    def _scan(self, shard: ShardStore, start: bytes) -> Pairs:
         return self._call(lambda done: shard.scan(start, LAST_KEY, PAGE_KEYS, done))
 
     def _call(self, ask: Callable[[Callable[[T | StoreError], None]], None]) -> T:
@@ -102,7 +102,7 @@ def _gathered(pages: Iterable[list[Change]]) -> Iterator[list[Change]]:
     yield changes
 
 
-def _spelt(page: list[Change]) -> bytes:
+def _encoded(page: list[Change]) -> bytes:
     """The same however the changes are split into pages."""
     encoder = msgspec.msgpack.Encoder(enc_hook=_fields)
     return b"".join(map(encoder.encode, page))

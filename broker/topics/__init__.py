@@ -1,1 +1,24 @@
 """Topics: partitioned logs that are kept by time, size or key, whether read or not."""
+
+from broker.topics.browse import browse_partition, offset_at, offsets_at
+from broker.topics.chunked_reader import ChunkedReader
+from broker.topics.config import (
+    INERT,
+    INT_MAX,
+    LONG_MAX,
+    TOPIC_OPTIONS,
+    UNLIMITED,
+    Kind,
+    Option,
+    TopicConfig,
+    split_list,
+)
+from broker.topics.errors import InvalidProducerEpoch, InvalidTxnState
+from broker.topics.isolation import Marker
+from broker.topics.layouts import LAYOUTS, Record
+from broker.topics.lookup import OffsetAndTimestamp, first_since, newest
+from broker.topics.partition import Follower, Partition
+from broker.topics.producers import NO_OFFSET, PRODUCER_IDLE_MS, SEQUENCES, Origin, Producer
+from broker.topics.registry import LEGAL_NAME, LONGEST_NAME, Topics
+from broker.topics.retention import oldest_arrival
+from broker.topics.topic import Topic

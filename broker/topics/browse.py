@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Final
 
-from broker.envelope import Item
-from broker.packing import unpack
-from broker.queues.browse import PAGE_LIMIT_BYTES
-from broker.store.changes import Entry
-from broker.topics.errands import Answer
+from broker.messages import Item
+from broker.shard import PAGE_LIMIT_BYTES, Future, unpack
+from broker.store import Entry
+from broker.topics.chunked_reader import ChunkedReader
 from broker.topics.lookup import first_since
-from broker.topics.portions import Portions
 
 if TYPE_CHECKING:
     from broker.topics.partition import Partition
@@ -20,18 +18,18 @@ if TYPE_CHECKING:
 MAX_READS: Final = 256
 
 
-async def browse(partition: Partition, offset: int, limit: int) -> tuple[list[Item], int]:
+async def browse_partition(partition: Partition, offset: int, limit: int) -> tuple[list[Item], int]:
     """An errand: the messages from an offset, and the offset to go on from."""
     found: list[Item] = []
-    room, stop = PAGE_LIMIT_BYTES, partition.stable
-    portions = Portions(partition)
+    room, stop = PAGE_LIMIT_BYTES, partition.last_stable_offset
+    chunks = ChunkedReader(partition)
     for _ in range(MAX_READS):
         offset = max(offset, partition.log.start)
         if offset >= stop:
             return found, stop
-        entries, end = await _portion(portions, offset)
+        entries, end = await _chunk(chunks, offset)
         for entry in entries:
-            if entry.base < stop and partition.visible(entry):
+            if entry.base < stop and partition.is_committed(entry):
                 for item in unpack(entry, partition.topic.address):
                     if item.offset >= offset:
                         found.append(item)
@@ -42,13 +40,13 @@ async def browse(partition: Partition, offset: int, limit: int) -> tuple[list[It
     return found, offset
 
 
-def _portion(portions: Portions, offset: int) -> Answer[tuple[list[Entry], int]]:
-    return Answer(lambda done: portions.fetch(offset, lambda entries, end: done((entries, end))))
+def _chunk(chunks: ChunkedReader, offset: int) -> Future[tuple[list[Entry], int]]:
+    return Future(lambda done: chunks.fetch(offset, lambda entries, end: done((entries, end))))
 
 
 async def offset_at(partition: Partition, time: int) -> int:
     """An errand: the first message stamped at or after a time, or else the end."""
-    stop = partition.stable
+    stop = partition.last_stable_offset
     stamp = await first_since(partition, time, stop)
     return stop if stamp is None else stamp.offset
 

@@ -12,11 +12,9 @@ from typing import TYPE_CHECKING, Final
 
 import msgspec
 
-from broker import keys
-from broker.packing import CONTROL
-from broker.store.changes import Entry
-from broker.topics.errands import Pace, aside, committed, page, pause
-from broker.topics.layouts import Record, layouts
+from broker.shard import CONTROL, Pace, committed, keys, page, pause, run_in_executor
+from broker.store import Entry
+from broker.topics.layouts import LAYOUTS, Record
 
 if TYPE_CHECKING:
     from broker.topics.partition import Partition
@@ -41,7 +39,7 @@ class Progress(msgspec.Struct, array_like=True):
 async def compact(partition: Partition) -> int | None:
     """Make a pass if one is due, and give the time at which to ask again."""
     log = partition.log
-    if not partition.config.compact or log.start == log.visible:
+    if not partition.config.compact or log.start == log.high_watermark:
         return None
     due = await _due(partition, partition.compacted)
     if due is None or due > log.journal.clock.now():
@@ -54,7 +52,7 @@ async def _due(partition: Partition, progress: Progress) -> int | None:
     log, config = partition.log, partition.config
     times = [time + config.delete_retention_ms for _, time in progress.horizons[:1]]
     start = max(progress.clean, log.start)
-    for oldest in await page(log, start, 1) if start < partition.stable else []:
+    for oldest in await page(log, start, 1) if start < partition.last_stable_offset else []:
         wait = config.max_compaction_lag_ms
         progress.clean_bytes = min(progress.clean_bytes, log.size) if start > log.start else 0
         dirty_bytes = log.size - progress.clean_bytes
@@ -103,20 +101,20 @@ class _Pass:
     async def _learn(self) -> int:
         """Find the last offset of each key that is new, and give the offset where that ended."""
         partition = self._partition
-        stable = partition.stable
+        stable = partition.last_stable_offset
         newest = self._now - partition.config.min_compaction_lag_ms
         offset = max(self._progress.clean, self._log.start)
         while entries := await page(self._log, offset):
             for entry in entries:
                 if entry.end > stable or entry.arrival > newest or len(self._latest) >= MOST_KEYS:
                     return offset
-                if partition.visible(entry):
+                if partition.is_committed(entry):
                     await self._learn_entry(entry)
                 offset = entry.end
         return offset
 
     async def _learn_entry(self, entry: Entry) -> None:
-        for record in layouts[entry.encoding].records(entry):
+        for record in LAYOUTS[entry.encoding].records(entry):
             if record.key is not None:
                 self._latest[_identity(record.key)] = record.offset
             if self._pace.due(1, max(0, record.size)):
@@ -144,9 +142,9 @@ class _Pass:
         """What is left of an entry: itself, a smaller one, or nothing."""
         if entry.flags & CONTROL:
             return entry if self._lingers(entry.base) else None
-        if not self._partition.visible(entry):
+        if not self._partition.is_committed(entry):
             return None
-        layout = layouts[entry.encoding]
+        layout = LAYOUTS[entry.encoding]
         kept: list[Record[object]] = []
         count = 0
         for record in layout.records(entry):
@@ -159,7 +157,7 @@ class _Pass:
             return entry if kept else None
         rebuild = partial(layout.rebuilt, entry, kept)
         slow = sum(record.size for record in kept) > INLINE_BYTES
-        data = await aside(self._log.journal, rebuild) if slow else rebuild()
+        data = await run_in_executor(self._log.journal, rebuild) if slow else rebuild()
         return Entry(
             entry.base,
             entry.count,

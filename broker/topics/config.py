@@ -9,8 +9,7 @@ from types import MappingProxyType
 from typing import Final, NamedTuple
 
 from broker.errors import Invalid
-from broker.setting import HOUR, KB, MB, MINUTE
-from broker.settings import CoreSettings
+from broker.settings import HOUR, KB, MB, MINUTE, CoreSettings
 
 INT_MAX: Final = 2**31 - 1
 LONG_MAX: Final = 2**63 - 1
@@ -188,14 +187,14 @@ _TABLE: Final = (
     Option("subscriptions", Kind.LIST, None, "The patterns of the mesh that the topic captures."),
     Option("unclean.leader.election.enable", Kind.BOOLEAN, "false"),
 )
-OPTIONS: Final[Mapping[str, Option]] = MappingProxyType({each.name: each for each in _TABLE})
+TOPIC_OPTIONS: Final[Mapping[str, Option]] = MappingProxyType({each.name: each for each in _TABLE})
 
 
 def option(name: str) -> Option:
     """The config of that name. Raises `Invalid`."""
-    if name not in OPTIONS:
+    if name not in TOPIC_OPTIONS:
         raise _invalid(f"Unknown topic config name: {name[:100]!r}")
-    return OPTIONS[name]
+    return TOPIC_OPTIONS[name]
 
 
 class TopicConfig:
@@ -230,7 +229,7 @@ class TopicConfig:
         self.max_message_bytes: Final = self._number("max.message.bytes")
         self.compression: Final = self._text("compression.type")
         level = f"compression.{self.compression}.level"
-        self.compression_level: Final = self._number(level) if level in OPTIONS else None
+        self.compression_level: Final = self._number(level) if level in TOPIC_OPTIONS else None
         self.log_append_time: Final = self._text("message.timestamp.type") == "LogAppendTime"
         self.timestamp_before_ms: Final = self._number("message.timestamp.before.max.ms")
         self.timestamp_after_ms: Final = self._number("message.timestamp.after.max.ms")

@@ -8,10 +8,9 @@ from typing import Final
 
 import msgspec
 
-from broker import codecs, keys
-from broker.log import Log
-from broker.packing import CONTROL, TRANSACTIONAL
-from broker.store.changes import Entry
+from broker.messages import codecs
+from broker.shard import CONTROL, TRANSACTIONAL, Log, keys
+from broker.store import Entry
 from broker.topics.producers import NO_OFFSET
 
 KEY: Final = "aborted"
@@ -49,9 +48,9 @@ class Isolation:
         producer, start = keys.unpack(record, tuple[int, int])
         self._index(producer, start, marker)
 
-    def stable(self) -> int:
+    def last_stable_offset(self) -> int:
         """The last stable offset: all below it is on disk, and committed or aborted."""
-        visible = self._log.visible
+        visible = self._log.high_watermark
         if not self._open and not self._ending:
             return visible
         self._settle()
@@ -59,7 +58,7 @@ class Isolation:
         return max(first, self._log.start)
 
     def oldest_open(self) -> tuple[int, int] | None:
-        """The producer and the first offset of the open transaction that holds `stable` back."""
+        """The producer and first offset of the open transaction at the last stable offset."""
         return min(self._open.items(), key=lambda pair: pair[1], default=None)
 
     def begin(self, producer: int, offset: int) -> None:
@@ -100,7 +99,7 @@ class Isolation:
             log.journal.erase((keys.key(KEY, log.id), keys.key(KEY, log.id, stop)))
 
     def _settle(self) -> None:
-        while self._ending and self._ending[0][0] < self._log.visible:
+        while self._ending and self._ending[0][0] < self._log.high_watermark:
             del self._ending[0]
 
     def _index(self, producer: int, start: int, marker: int) -> None:

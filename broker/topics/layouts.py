@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, Final, Generic, NamedTuple, Protocol, TypeVar
 
-from broker import codecs
-from broker.dates import date_of
-from broker.envelope import Item
-from broker.packing import pack_rows, unpack_rows
-from broker.store.changes import Entry
+from broker.messages import Item, codecs
+from broker.shard import pack_rows, unpack_rows
+from broker.store import Entry
+from broker.time import date_of
 
 Piece = TypeVar("Piece")
 
@@ -49,5 +48,5 @@ class _Packed:
         yield entry  # `ENTRY_BYTES` keeps it short
 
 
-layouts: Final[dict[int, Layout[Any]]] = {codecs.PACKED: _Packed()}
+LAYOUTS: Final[dict[int, Layout[Any]]] = {codecs.PACKED: _Packed()}
 """By entry encoding. An adapter that stores batches of its own adds their layout."""

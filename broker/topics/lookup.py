@@ -2,40 +2,36 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Final, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from broker.log import Log
-from broker.store.interface import Seek
+from broker.shard import Future, Log, Pace, find, page, pause, run
+from broker.store import Seek
 from broker.topics.config import LONG_MAX
-from broker.topics.errands import Answer, Pace, find, page, pause, run
-from broker.topics.layouts import layouts
+from broker.topics.layouts import LAYOUTS
 
 if TYPE_CHECKING:
     from broker.topics.partition import Partition
 
-# So many of a namespace's searches may each hold a decompressed batch.
-SEARCHES: Final = 4
 
-
-class Stamp(NamedTuple):
+class OffsetAndTimestamp(NamedTuple):
     offset: int
     timestamp: int
 
 
-async def first_since(partition: Partition, time: int, stop: int) -> Stamp | None:
+async def first_since(partition: Partition, time: int, stop: int) -> OffsetAndTimestamp | None:
     """The first record below `stop` whose timestamp is at or after a time."""
     if partition.log.start >= stop:
         return None
-    searches = partition.topic.space.topics.searches
+    searches = partition.topic.shard.searches
 
     # This is an errand of its own, so that it gives up its slot even if the caller is dropped.
-    async def attempt() -> Stamp | Exception | None:
+    async def attempt() -> OffsetAndTimestamp | Exception | None:
         try:
             return await _search(partition.log, time, stop)
         except Exception as error:
             return error
 
-    found = await Answer[Stamp | Exception | None](
+    found = await Future[OffsetAndTimestamp | Exception | None](
         lambda done: searches.acquire(lambda: run(attempt(), searches.releasing(done)))
     )
     if isinstance(found, Exception):
@@ -43,7 +39,7 @@ async def first_since(partition: Partition, time: int, stop: int) -> Stamp | Non
     return found
 
 
-async def _search(log: Log, time: int, stop: int) -> Stamp | None:
+async def _search(log: Log, time: int, stop: int) -> OffsetAndTimestamp | None:
     pace = Pace()
     offset = log.start
     while offset < stop:
@@ -52,16 +48,16 @@ async def _search(log: Log, time: int, stop: int) -> Stamp | None:
         if not entries or entries[0].base >= stop:
             break
         entry = entries[0]
-        for record in layouts[entry.encoding].records(entry) if entry.produced >= 0 else ():
+        for record in LAYOUTS[entry.encoding].records(entry) if entry.produced >= 0 else ():
             if record.timestamp >= time and record.offset >= log.start:
-                return Stamp(record.offset, record.timestamp)
+                return OffsetAndTimestamp(record.offset, record.timestamp)
             if pace.due():
                 await pause(log.journal)
         offset = entry.end
     return None
 
 
-async def newest(partition: Partition, stop: int) -> Stamp | None:
+async def newest(partition: Partition, stop: int) -> OffsetAndTimestamp | None:
     """The first of the records below `stop` that have the greatest timestamp."""
     best = None
     low, high = 0, LONG_MAX

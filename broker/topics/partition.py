@@ -3,35 +3,53 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
-from broker import keys
-from broker.envelope import Envelope, Item
+from broker.access import Caller
 from broker.errors import Unavailable, missing
-from broker.message import Terms
-from broker.packing import CONTROL, TRANSACTIONAL
-from broker.routing.destination import TOPIC
-from broker.routing.feed import Feed
-from broker.store.changes import Entry
+from broker.messages import Envelope, Item, SubscriptionOptions
+from broker.routing import TOPIC
+from broker.shard import CONTROL, TRANSACTIONAL, keys
+from broker.store import Entry
 from broker.topics import compaction
 from broker.topics.config import TopicConfig
 from broker.topics.errors import OffsetOutOfRange, PolicyViolation
 from broker.topics.isolation import Isolation, Marker
-from broker.topics.layouts import layouts
+from broker.topics.layouts import LAYOUTS
 from broker.topics.producers import NO_OFFSET, Origin, Producers, Written
 
 if TYPE_CHECKING:
-    from broker.client import Client
     from broker.topics.topic import Topic
+
+
+class Follower:
+    """What a partition tells the mesh feed, which is built on it."""
+
+    @property
+    def idle(self) -> bool:
+        """Whether no record is waiting to be published."""
+        return True
+
+    def expect(self, transactional: bool) -> None:
+        """Records are about to be produced at the log's end."""
+
+    def advance(self) -> None:
+        """More records may have become stable."""
+
+    def erase(self) -> None:
+        """The partition has been deleted."""
+
+
+_NO_FEED: Final = Follower()
 
 
 class Partition:
     def __init__(self, topic: Topic, index: int) -> None:
         self.topic = topic
         self.index = index
-        self.log = topic.space.open_log(topic.id, index, True)
-        self.log.on_visible = self._grown
-        self.feed = Feed(self)
+        self.log = topic.shard.open_log(topic.id, index, True)
+        self.log.on_high_watermark = self._grown
+        self.feed = _NO_FEED
         self.producers = Producers(self.log)
         self.isolation = Isolation(self.log)
         self.compacted = compaction.Progress()
@@ -44,15 +62,15 @@ class Partition:
     @property
     def epoch(self) -> int:
         """Kafka's leader epoch."""
-        return self.log.journal.shard.epoch
+        return self.log.journal.store.epoch
 
     @property
-    def stable(self) -> int:
+    def last_stable_offset(self) -> int:
         """The offset below which every record is durable and no transaction is open."""
-        return self.isolation.stable()
+        return self.isolation.last_stable_offset()
 
-    def visible(self, entry: Entry) -> bool:
-        """Whether an entry below `stable` holds records for readers of what is committed."""
+    def is_committed(self, entry: Entry) -> bool:
+        """Whether an entry below the last stable offset is for `read_committed` readers."""
         if not entry.flags & TRANSACTIONAL:
             return True
         # Below the start, which transactions were aborted is no longer known.
@@ -68,17 +86,17 @@ class Partition:
         if not log.start <= offset <= log.end:
             raise OffsetOutOfRange(f"offset {offset} is outside {log.start} to {log.end}")
 
-    def add(self, envelope: Envelope, terms: Terms) -> int:
+    def add(self, envelope: Envelope, options: SubscriptionOptions) -> int:
         """Append one message, and return its offset."""
-        if not terms.routed:
+        if not options.routed:
             self.feed.expect(False)
         offset = self.log.end
-        self.log.add(Item(offset, envelope, terms))
+        self.log.add(Item(offset, envelope, options))
         return offset
 
     def produce(
         self,
-        client: Client,
+        client: Caller,
         encoding: int,
         data: bytes,
         count: int,
@@ -89,15 +107,15 @@ class Partition:
 
         The client has the right to write the topic, and its transaction has admitted the batch.
         """
-        space = self.topic.space
+        shard = self.topic.shard
         repeated = None if origin is None else self.producers.repeated(origin, count)
         if repeated is not None:
             return repeated
-        if space.refusal:
-            raise Unavailable(space.refusal, TOPIC, self.topic.name)
-        entry = Entry(self.log.end, count, encoding, 0, space.clock.now(), time, -1, data)
+        if shard.refusal:
+            raise Unavailable(shard.refusal, TOPIC, self.topic.name)
+        entry = Entry(self.log.end, count, encoding, 0, shard.clock.now(), time, -1, data)
         if self.topic.publishes == "topic+key" and not client.user.admin:
-            for key in {record.key for record in layouts[encoding].records(entry)}:
+            for key in {record.key for record in LAYOUTS[encoding].records(entry)}:
                 self.topic.check_writer(client, key)
 
         written = Written(entry.base, count, -1 if origin is None else origin.sequence, time)
@@ -114,7 +132,7 @@ class Partition:
 
     def end_transaction(self, producer: int, epoch: int, committed: bool) -> None:
         """Append a marker. One for a transaction that has ended here already changes nothing."""
-        now = self.topic.space.clock.now()
+        now = self.topic.shard.clock.now()
         self.producers.ended_transaction(producer, epoch, now)
         self.isolation.end(producer, self.log.end, committed)
         self.log.append(Marker(epoch, committed).entry(self.log.end, producer, now))
@@ -123,8 +141,8 @@ class Partition:
         """Give up the records below an offset, at a user's request."""
         if not self.config.delete:
             raise PolicyViolation(f"the cleanup.policy of topic {self.topic.name!r} lacks delete")
-        if not 0 <= stop <= self.log.visible:
-            raise OffsetOutOfRange(f"offset {stop} is outside 0 to {self.log.visible}")
+        if not 0 <= stop <= self.log.high_watermark:
+            raise OffsetOutOfRange(f"offset {stop} is outside 0 to {self.log.high_watermark}")
         self.trim(stop)
 
     def trim(self, start: int) -> None:
@@ -142,7 +160,7 @@ class Partition:
         self._watchers.pop(changed, None)
 
     def advanced(self) -> None:
-        """`stable` may have risen."""
+        """`last_stable_offset` may have risen."""
         self.feed.advance()
         for reader in self.topic.readers:
             reader.advanced(self.index)
@@ -158,7 +176,7 @@ class Partition:
         self._tell_watchers()
 
     def _grown(self) -> None:
-        self.topic.space.topics.upkeep.grown(self)
+        self.topic.on_grown(self)
         self.advanced()
 
     def _tell_watchers(self) -> None:

@@ -6,9 +6,8 @@ from typing import Final, NamedTuple
 
 import msgspec
 
-from broker import keys
-from broker.log import Log
-from broker.setting import HOUR
+from broker.settings import HOUR
+from broker.shard import Log, keys
 from broker.topics.errors import InvalidProducerEpoch, InvalidTxnState, OutOfOrderSequenceNumber
 
 KEY: Final = "producer"
@@ -17,7 +16,7 @@ NO_OFFSET: Final = -1
 REMEMBERED_BATCHES: Final = 5
 SEQUENCES: Final = 2**31
 # A forgotten producer may go on at any sequence, so forgetting costs only the check for repeats.
-IDLE_MS: Final = 24 * HOUR
+PRODUCER_IDLE_MS: Final = 24 * HOUR
 MOST_PRODUCERS: Final = 10_000
 
 
@@ -113,7 +112,10 @@ class Producers:
     def _forget_idle(self, now: int) -> None:
         idle: list[int] = []
         for producer_id, producer in self.by_id.items():
-            if now - producer.seen < IDLE_MS and len(self.by_id) - len(idle) < MOST_PRODUCERS:
+            if (
+                now - producer.seen < PRODUCER_IDLE_MS
+                and len(self.by_id) - len(idle) < MOST_PRODUCERS
+            ):
                 break
             if producer.transaction_start == NO_OFFSET:
                 idle.append(producer_id)

@@ -5,11 +5,10 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Final
 
-from broker.dates import age_of, latest_aged
-from broker.store.changes import Entry
-from broker.store.interface import Seek, StoreError
+from broker.shard import Future, find, page
+from broker.store import Entry, Seek, StoreError
+from broker.time import age_of, latest_aged
 from broker.topics.config import UNLIMITED, TopicConfig
-from broker.topics.errands import Answer, find, page
 
 if TYPE_CHECKING:
     from broker.topics.partition import Partition
@@ -44,10 +43,10 @@ async def retain(partition: Partition) -> int | None:
 async def oldest_arrival(partition: Partition) -> int | None:
     """No client has asked for the entry, so if it is damaged the namespace goes on."""
     log, journal = partition.log, partition.log.journal
-    if log.start >= log.visible or journal.closed:
+    if log.start >= log.high_watermark or journal.closed:
         return None
-    found = await Answer[list[Entry] | StoreError](
-        lambda done: journal.shard.read(log.id, log.start, 1, done)
+    found = await Future[list[Entry] | StoreError](
+        lambda done: journal.store.read(log.id, log.start, 1, done)
     )
     if isinstance(found, StoreError):
         logger.error("topic %r, partition %d: %s", partition.topic.name, partition.index, found)
@@ -57,18 +56,18 @@ async def oldest_arrival(partition: Partition) -> int | None:
 
 async def _expire(partition: Partition, time: int) -> None:
     """Give up what arrived at or before a time, short of any open transaction."""
-    log, config, stable = partition.log, partition.config, partition.stable
+    log, config, stable = partition.log, partition.config, partition.last_stable_offset
     if log.start < stable:
         kept = await find(log, Seek.ARRIVAL, time + 1, log.start)
         await _cut(partition, config, stable if kept < 0 else min(kept, stable))
 
 
 async def _shrink(partition: Partition, size: int) -> None:
-    log, config, stable = partition.log, partition.config, partition.stable
+    log, config, stable = partition.log, partition.config, partition.last_stable_offset
     kept = await find(log, Seek.SIZE, size, log.start)
     if kept < 0:
         # The newest entry alone is over the limit. It stays, or no reader could ever see it.
-        newest = await page(log, log.visible - 1, 1)
+        newest = await page(log, log.high_watermark - 1, 1)
         kept = newest[0].base if newest else log.start
     await _cut(partition, config, min(kept, stable))
 

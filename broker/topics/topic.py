@@ -2,41 +2,59 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Final
+from collections.abc import Callable
+from typing import Any, Final, Protocol
 
-from broker.access.user import Right
-from broker.envelope import MESH, Address, Envelope
 from broker.errors import Invalid, NotFound, TooLarge
-from broker.message import PLAIN, Terms
-from broker.patterns import Pattern, literal, mesh_pattern, swap
-from broker.routing.binding import Binding
-from broker.routing.destination import REFUSED, ROUTED, STORED, TOPIC, Destination
-from broker.routing.mesh import KAFKA
+from broker.messages import (
+    KAFKA,
+    MESH,
+    PLAIN,
+    Address,
+    Envelope,
+    Pattern,
+    SubscriptionOptions,
+    dots_to_slashes,
+    literal,
+    mesh_pattern,
+)
+from broker.routing import REFUSED, ROUTED, STORED, TOPIC, Binding, Destination, Router
 from broker.topics.config import TopicConfig
 from broker.topics.murmur import murmur2
 from broker.topics.partition import Partition
-
-if TYPE_CHECKING:
-    from broker.client import Client
-    from broker.namespace import Namespace
-    from broker.shared_groups.reader import TopicReader
 
 # Kafka's own topics and Kafka Streams' keep off the mesh unless configured otherwise.
 INTERNAL_SUFFIXES: Final = ("-changelog", "-repartition")
 
 
+class Reader(Protocol):
+    """Follows every partition of a topic, as a shared group or a stream's consumer does."""
+
+    consumers: list[Any]
+
+    def grow(self) -> None: ...
+
+    def advanced(self, index: int) -> None: ...
+
+    def erase(self) -> None: ...
+
+
 class Topic(Destination):
-    def __init__(self, space: Namespace, name: str, id: int, uuid: bytes) -> None:
+    def __init__(
+        self, router: Router, name: str, id: int, uuid: bytes, on_grown: Callable[[Partition], None]
+    ) -> None:
         super().__init__(TOPIC, name, id, True)
-        self.space = space
+        self.shard = router.shard
+        self.on_grown = on_grown
+        self._router = router
         self.uuid = uuid
-        self.address = Address(MESH, swap(name))
+        self.address = Address(MESH, dots_to_slashes(name))
         self.internal = name.startswith("_") or name.endswith(INTERNAL_SUFFIXES)
-        self.config = TopicConfig({}, space.settings)
-        self.author = ""  # who last set its subscriptions
+        self.config = TopicConfig({}, router.shard.settings)
+        self.owner = ""  # who last set its subscriptions
         self.publishes = "topic"
         self.partitions: list[Partition] = []
-        self.readers: list[TopicReader] = []
+        self.readers: list[Reader] = []
         self.heard = False  # whether its records had a subscriber at router version `heard_at`
         self.heard_at = -1
         self._subscriptions: list[Binding] = []
@@ -48,16 +66,17 @@ class Topic(Destination):
             return [mesh_pattern(text) for text in self.config.subscriptions]
         return [] if self.internal else [literal(self.address.subject)]
 
-    def configure(self, config: TopicConfig, author: str) -> None:
-        router = self.space.router
-        self.config, self.author = config, author
+    def configure(self, config: TopicConfig, owner: str) -> None:
+        router = self._router
+        self.config, self.owner = config, owner
         self.publishes = config.mesh_subject or ("none" if self.internal else "topic")
+        self.keyed = self.publishes == "topic+key"
         for binding in self._subscriptions:
             router.unsubscribe(binding)
         # Whoever may read the topic may read its own subject, so the default needs no author.
-        author = "" if config.subscriptions is None else author
+        owner = "" if config.subscriptions is None else owner
         self._subscriptions = [
-            router.subscribe(self, each, author, KAFKA) for each in self.patterns()
+            router.subscribe(self, each, owner, KAFKA) for each in self.patterns()
         ]
         router.changed()
 
@@ -79,9 +98,9 @@ class Topic(Destination):
             subject = f"{self.address.subject}/{key.decode()}"
         except UnicodeDecodeError:
             return None
-        return subject if subject.count("/") < self.space.settings.max_subject_levels else None
+        return subject if subject.count("/") < self.shard.settings.max_subject_levels else None
 
-    def partition_for(self, envelope: Envelope, terms: Terms = PLAIN) -> Partition:
+    def partition_for(self, envelope: Envelope, options: SubscriptionOptions = PLAIN) -> Partition:
         """By the hash of its key, or of a captured message's subject; otherwise in turn."""
         partitions = self.partitions
         if len(partitions) == 1:
@@ -89,7 +108,7 @@ class Topic(Destination):
         key = envelope.key()
         if key is not None:
             return partitions[murmur2(key) % len(partitions)]
-        if not terms.captured:
+        if not options.captured:
             self._turn += 1
             return partitions[self._turn % len(partitions)]
         address = envelope.address
@@ -97,13 +116,7 @@ class Topic(Destination):
             address.subject_hash = murmur2(address.subject.encode())
         return partitions[address.subject_hash % len(partitions)]
 
-    def check_writer(self, client: Client, key: bytes | None) -> None:
-        """Refuse a record that would be published under a subject that the client may not write."""
-        subject = self.subject_of(key) if self.publishes == "topic+key" else None
-        if subject is not None:
-            client.user.require(Right.WRITE, "subject", subject, subject)
-
-    def check_message(self, envelope: Envelope, terms: Terms = PLAIN) -> None:
+    def check_message(self, envelope: Envelope, options: SubscriptionOptions = PLAIN) -> None:
         """Refuse a single message that the topic's configs rule out."""
         config = self.config
         # The default is the limit on Kafka's messages. Other protocols have their own.
@@ -112,20 +125,20 @@ class Topic(Destination):
                 f"the message has {envelope.size} bytes, more than the max.message.bytes of topic "
                 f"{self.name!r}, {config.max_message_bytes}"
             )
-        if config.compact and not terms.captured and envelope.key() is None:
+        if config.compact and not options.captured and envelope.key() is None:
             raise Invalid(f"topic {self.name!r} is compacted, so a message needs a key")
 
-    def offer(self, envelope: Envelope, terms: Terms, insist: bool) -> int:
-        if not insist:
-            if self.space.refusal:
+    def offer(self, envelope: Envelope, options: SubscriptionOptions, force: bool) -> int:
+        if not force:
+            if self.shard.refusal:
                 return self._refuse("storage_full")
             try:
-                self.check_message(envelope, terms)
+                self.check_message(envelope, options)
             except Invalid:
                 return self._refuse("unfit_for_topic")
-        self.partition_for(envelope, terms).add(envelope, terms)
+        self.partition_for(envelope, options).add(envelope, options)
         return ROUTED | STORED
 
     def _refuse(self, reason: str) -> int:
-        self.space.discards[reason] += 1
+        self.shard.discards[reason] += 1
         return ROUTED | REFUSED

@@ -10,15 +10,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
-from broker import keys
-from broker.alarm import Alarm
+from broker.access import Caller
 from broker.errors import Invalid, missing
-from broker.groups.ids import check_id
-from broker.setting import HOUR
-from broker.topics.errors import InvalidProducerEpoch, InvalidTxnState
-from broker.topics.producers import Origin
+from broker.groups import GroupCoordinator, check_id
+from broker.settings import HOUR
+from broker.shard import keys
+from broker.time import Timer
+from broker.topics import InvalidProducerEpoch, InvalidTxnState, Origin, Partition, Topics
 from broker.transactions.errors import (
     ConcurrentTransactions,
     InvalidProducerIdMapping,
@@ -27,75 +27,69 @@ from broker.transactions.errors import (
 )
 from broker.transactions.transaction import Hold, Identity, State, Transaction
 
-if TYPE_CHECKING:
-    from broker.client import Client
-    from broker.namespace import Namespace
-    from broker.topics.partition import Partition
-
 KEY: Final = "transaction"
 KIND: Final = "transactional id"
-IDLE_MS: Final = 7 * 24 * HOUR
+TRANSACTION_IDLE_MS: Final = 7 * 24 * HOUR
 # An epoch has 15 bits, and the one after a producer's last is for its markers.
 LAST_EPOCH: Final = 2**15 - 2
 
 
-class Transactions:
-    def __init__(self, space: Namespace) -> None:
-        self._space = space
+class TransactionCoordinator:
+    def __init__(self, topics: Topics, groups: GroupCoordinator) -> None:
+        self._shard = topics.shard
+        self._topics = topics
+        self._groups = groups
         self._by_name: dict[str, Transaction] = {}
         self._by_producer: dict[int, Transaction] = {}
-        self._alarms: dict[Transaction, Alarm] = {}
+        self._timers: dict[Transaction, Timer] = {}
         self._changed: set[str] = set()
         # The connections that have spoken for each open transaction. A restart ends them all.
         self._speakers: dict[Transaction, set[int]] = {}
         # The newest connection on which each producer of the older protocol has sent an end.
         self._ended_on: dict[Transaction, int] = {}
-
-    @property
-    def in_use(self) -> bool:
-        return bool(self._by_name)
+        topics.has_transactions = lambda: bool(self._by_name)
 
     def load(self) -> None:
-        for _, value in self._space.journal.load(keys.under(KEY)):
+        for _, value in self._shard.journal.load(keys.under(KEY)):
             self._add(keys.unpack(value, Transaction))
 
     def close(self) -> None:
-        for alarm in self._alarms.values():
-            alarm.cancel()
+        for timer in self._timers.values():
+            timer.cancel()
 
-    def visible(self, client: Client) -> list[Transaction]:
+    def visible(self, client: Caller) -> list[Transaction]:
         return [each for each in self._by_name.values() if client.may_use(each.owner, each.name)]
 
-    def get(self, client: Client, name: str) -> Transaction:
+    def get(self, client: Caller, name: str) -> Transaction:
         transaction = self._find(client, name)
         if transaction is None:
             raise missing(KIND, name)
         return transaction
 
-    def hold_on(self, client: Client, partition: Partition) -> Hold | None:
+    def hold_on(self, client: Caller, partition: Partition) -> Hold | None:
         """What keeps a partition's later records from the mesh and from committed readers."""
         oldest = partition.isolation.oldest_open()
         transaction = None if oldest is None else self._by_producer.get(oldest[0])
         if transaction is None:
             return None
         name = transaction.name if client.may_use(transaction.owner, transaction.name) else None
-        stable = partition.stable
-        waiting = partition.log.visible - stable
+        stable = partition.last_stable_offset
+        waiting = partition.log.high_watermark - stable
         return Hold(name, transaction.changed, _deadline(transaction), stable, waiting)
 
     def new_producer(self) -> Identity:
-        return Identity(self._space.new_id(True), 0)
+        return Identity(self._shard.new_id(True), 0)
 
-    def claim(self, client: Client, name: str, timeout_ms: int, was: Identity | None) -> Identity:
+    def claim(self, client: Caller, name: str, timeout_ms: int, was: Identity | None) -> Identity:
         """Give a transactional id to a producer, and abort what it has open.
 
         A producer that says who it `was` gets the id only if no other has had it since.
         """
         self._check_timeout(timeout_ms)
         transaction = self._find(client, name)
-        now = self._space.clock.now()
+        now = self._shard.clock.now()
         if transaction is None:
-            self._space.check_room("transactional ids", len(self._by_name) + 1)
+            self._shard.check_room("transactional ids", len(self._by_name) + 1)
             transaction = Transaction(name, client.user.name, self.new_producer(), timeout_ms)
             transaction.changed = now
             self._add(transaction)
@@ -113,22 +107,22 @@ class Transactions:
         return transaction.identity
 
     def add_partitions(
-        self, client: Client, name: str, identity: Identity, partitions: Iterable[Partition]
+        self, client: Caller, name: str, identity: Identity, partitions: Iterable[Partition]
     ) -> None:
         transaction = self._current(client, name, identity)
         self._begin(client, transaction)
         for partition in partitions:
             self._join(client, transaction, partition)
 
-    def add_group(self, client: Client, name: str, identity: Identity, group: str) -> None:
+    def add_group(self, client: Caller, name: str, identity: Identity, group: str) -> None:
         transaction = self._current(client, name, identity)
         check_id("group", group)
-        self._space.check_room("groups of one transaction", len(transaction.groups) + 1)
+        self._shard.check_room("groups of one transaction", len(transaction.groups) + 1)
         self._begin(client, transaction)
         transaction.groups.add(group)
 
     def check_write(
-        self, client: Client, name: str | None, origin: Origin, partition: Partition, implicit: bool
+        self, client: Caller, name: str | None, origin: Origin, partition: Partition, implicit: bool
     ) -> None:
         """Admit a batch to a partition. If `implicit`, this adds the partition."""
         if not origin.transactional:
@@ -145,7 +139,7 @@ class Transactions:
             self._join(client, transaction, partition)
 
     def check_offsets(
-        self, client: Client, name: str, producer: int, epoch: int, group: str, implicit: bool
+        self, client: Caller, name: str, producer: int, epoch: int, group: str, implicit: bool
     ) -> None:
         """Admit a group's offsets to a transaction. If `implicit`, this adds the group."""
         identity = Identity(producer, epoch)
@@ -155,7 +149,7 @@ class Transactions:
             self.add_group(client, name, identity, group)
 
     def end(
-        self, client: Client, name: str, identity: Identity, committed: bool, renew: bool
+        self, client: Caller, name: str, identity: Identity, committed: bool, renew: bool
     ) -> Identity:
         """Commit or abort, and give the identity to go on with, which `renew` makes a new one."""
         outcome = State.COMMITTED if committed else State.ABORTED
@@ -174,7 +168,7 @@ class Transactions:
             raise _fenced(transaction, identity)
         return transaction.identity
 
-    def _find(self, client: Client, name: str) -> Transaction | None:
+    def _find(self, client: Caller, name: str) -> Transaction | None:
         transaction = self._by_name.get(name)
         if not name:
             raise Invalid(f"a {KIND} cannot be empty", KIND)
@@ -184,7 +178,7 @@ class Transactions:
             client.check_use(transaction.owner, KIND, name)
         return transaction
 
-    def _current(self, client: Client, name: str, identity: Identity) -> Transaction:
+    def _current(self, client: Caller, name: str, identity: Identity) -> Transaction:
         transaction = self._find(client, name)
         if transaction is None or transaction.identity.producer != identity.producer:
             raise InvalidProducerIdMapping(
@@ -194,14 +188,14 @@ class Transactions:
             raise _fenced(transaction, identity)
         return transaction
 
-    def _writer(self, client: Client, name: str, identity: Identity) -> Transaction:
+    def _writer(self, client: Caller, name: str, identity: Identity) -> Transaction:
         """As `_current`, with the refusal that clients expect of a write."""
         try:
             return self._current(client, name, identity)
         except ProducerFenced as error:
             raise InvalidProducerEpoch(str(error)) from None
 
-    def _check_not_delayed(self, client: Client, transaction: Transaction) -> None:
+    def _check_not_delayed(self, client: Caller, transaction: Transaction) -> None:
         """Refuse, once, an end that may be a late copy of an earlier transaction's.
 
         A producer that gets no answer repeats its request on a new connection and goes on there,
@@ -218,34 +212,34 @@ class Transactions:
             )
 
     def _check_timeout(self, timeout_ms: int) -> None:
-        most = self._space.settings.max_transaction_ms
+        most = self._shard.settings.max_transaction_ms
         if not 0 < timeout_ms <= most:
             raise InvalidTransactionTimeout(
                 f"the timeout of {timeout_ms} ms is outside 1 to {most} (max_transaction_ms)"
             )
 
-    def _join(self, client: Client, transaction: Transaction, partition: Partition) -> None:
+    def _join(self, client: Caller, transaction: Transaction, partition: Partition) -> None:
         self._begin(client, transaction)
         transaction.partitions[partition.log.id] = partition.topic.name, partition.index
 
-    def _begin(self, client: Client, transaction: Transaction) -> None:
+    def _begin(self, client: Caller, transaction: Transaction) -> None:
         self._speakers.setdefault(transaction, set()).add(client.id)
         if transaction.state is not State.ONGOING:
-            transaction.move(State.ONGOING, self._space.clock.now())
+            transaction.move(State.ONGOING, self._shard.clock.now())
         self._save(transaction)
 
     def _finish(self, transaction: Transaction, outcome: State, fence: bool) -> None:
         """The decision, its markers and its offsets all go into the open commit."""
-        transaction.move(outcome, self._space.clock.now())
+        transaction.move(outcome, self._shard.clock.now())
         self._save(transaction)
         producer, epoch = transaction.identity
         committed = outcome is State.COMMITTED
         for log in transaction.partitions:
-            partition = self._space.topics.by_log.get(log)
+            partition = self._topics.by_log.get(log)
             if partition is not None:
                 partition.end_transaction(producer, epoch + 1 if fence else epoch, committed)
         if transaction.groups:
-            self._space.groups.end_transaction(producer, committed)
+            self._groups.end_transaction(producer, committed)
         transaction.partitions.clear()
         transaction.groups.clear()
         self._speakers.pop(transaction, None)
@@ -264,32 +258,32 @@ class Transactions:
     def _add(self, transaction: Transaction) -> None:
         self._by_name[transaction.name] = transaction
         self._by_producer[transaction.identity.producer] = transaction
-        alarm = Alarm(self._space.clock, partial(self._ring, transaction))
-        alarm.at(_deadline(transaction))
-        self._alarms[transaction] = alarm
+        timer = Timer(self._shard.clock, partial(self._ring, transaction))
+        timer.at(_deadline(transaction))
+        self._timers[transaction] = timer
 
     def _ring(self, transaction: Transaction) -> None:
-        if self._space.clock.now() < _deadline(transaction):
-            self._alarms[transaction].at(_deadline(transaction))
+        if self._shard.clock.now() < _deadline(transaction):
+            self._timers[transaction].at(_deadline(transaction))
         elif transaction.state is State.ONGOING:
             self._finish(transaction, State.ABORTED, fence=True)
         else:
-            del self._by_name[transaction.name], self._alarms[transaction]
+            del self._by_name[transaction.name], self._timers[transaction]
             del self._by_producer[transaction.identity.producer]
             self._ended_on.pop(transaction, None)
             self._note(transaction.name)
 
     def _save(self, transaction: Transaction) -> None:
-        self._alarms[transaction].by(_deadline(transaction))
+        self._timers[transaction].by(_deadline(transaction))
         self._note(transaction.name)
 
     def _note(self, name: str) -> None:
         if not self._changed:
-            self._space.journal.before_commit(self._write)
+            self._shard.journal.before_commit(self._write)
         self._changed.add(name)
 
     def _write(self) -> None:
-        journal = self._space.journal
+        journal = self._shard.journal
         for name in self._changed:
             if name in self._by_name:
                 journal.put(keys.key(KEY, name), keys.pack(self._by_name[name]))
@@ -301,7 +295,7 @@ class Transactions:
 def _deadline(transaction: Transaction) -> int:
     """When an open transaction is aborted, or an idle id is forgotten."""
     ongoing = transaction.state is State.ONGOING
-    return transaction.changed + (transaction.timeout_ms if ongoing else IDLE_MS)
+    return transaction.changed + (transaction.timeout_ms if ongoing else TRANSACTION_IDLE_MS)
 
 
 def _fenced(transaction: Transaction, identity: Identity) -> ProducerFenced:

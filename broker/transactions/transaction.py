@@ -7,7 +7,7 @@ from typing import Final, NamedTuple
 
 import msgspec
 
-from broker.topics.errors import InvalidTxnState
+from broker.topics import InvalidTxnState
 
 
 class State(Enum):

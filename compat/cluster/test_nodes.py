@@ -110,10 +110,10 @@ def test_a_kafka_client_logs_in_at_any_node_and_is_sent_to_the_owner(nodes):
 
 def test_the_link_refuses_whoever_lacks_the_clusters_certificate(nodes):
     nodes.add()
-    card = msgspec.msgpack.decode(query(nodes.url, "SELECT card FROM triwire.nodes")[0][0])
+    info = msgspec.msgpack.decode(query(nodes.url, "SELECT card FROM triwire.nodes")[0][0])
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    with socket.create_connection(tuple(card["link"]), PATIENCE) as plain:
+    with socket.create_connection(tuple(info["link"]), PATIENCE) as plain:
         try:
             with context.wrap_socket(plain) as link:
                 answer = link.recv(1)

@@ -7,10 +7,10 @@ import pika
 import pytest
 
 from broker.store.changes import Append, Put
+from broker.store.cluster import CATALOGUE
 from broker.store.interface import StoreError
 from broker.store.postgres import shard as shard_module
 from broker.store.postgres.statement import STATEMENT_CHANGES
-from broker.store.roster import CATALOGUE
 from compat.cluster.postgres import query
 from compat.cluster.test_nodes import connect, rest, try_connecting
 from compat.waiting import eventually

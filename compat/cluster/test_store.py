@@ -3,8 +3,8 @@
 import pytest
 
 from broker.store.changes import Append, Put, Trim
+from broker.store.cluster import CATALOGUE, Assignment, Bulk
 from broker.store.interface import StoreError
-from broker.store.roster import CATALOGUE, Bulk, Holding
 from compat.cluster.postgres import locking, query
 from compat.waiting import eventually
 from tests.store.driver import EVERY_KEY, entry
@@ -67,9 +67,9 @@ def test_a_preloaded_shard_loads_all_but_its_bulk_without_the_database(subject, 
 
 def test_a_shard_is_loading_until_its_first_commit(subject):
     shard, registry = subject.open(), subject.store.registry
-    eventually(lambda: registry.roster.shards.get("/") == Holding(registry.id, 1, loading=True))
+    eventually(lambda: registry.view.shards.get("/") == Assignment(registry.id, 1, loading=True))
     shard.commit()
-    eventually(lambda: registry.roster.shards["/"] == Holding(registry.id, 1, loading=False))
+    eventually(lambda: registry.view.shards["/"] == Assignment(registry.id, 1, loading=False))
 
 
 def test_releasing_a_shard_whose_commit_is_stuck_does_not_hold_up_the_lease(subject, url):
@@ -78,10 +78,10 @@ def test_releasing_a_shard_whose_commit_is_stuck_does_not_hold_up_the_lease(subj
     with locking(url, "SELECT FROM triwire.shards FOR SHARE"):
         registry.release("/", 1)
         for _ in range(2):
-            asked_at = registry.roster.asked_at
-            eventually(lambda asked_at=asked_at: registry.roster.asked_at > asked_at)
-        assert registry.roster.shards["/"].owner == registry.id
-    eventually(lambda: registry.roster.shards["/"].owner is None)
+            asked_at = registry.view.asked_at
+            eventually(lambda asked_at=asked_at: registry.view.asked_at > asked_at)
+        assert registry.view.shards["/"].owner == registry.id
+    eventually(lambda: registry.view.shards["/"].owner is None)
 
 
 def test_trimming_gives_the_space_back(subject, url):

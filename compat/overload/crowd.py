@@ -7,11 +7,11 @@ from collections import Counter
 from queue import SimpleQueue
 from types import SimpleNamespace
 
-from broker import keys
 from broker.access import passwords, users
+from broker.shard import keys
 from broker.store.changes import Put
+from broker.store.cluster import CATALOGUE
 from broker.store.local import LocalStore
-from broker.store.roster import CATALOGUE
 from protocols.amqp.codec import frames
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.engine import decode_method

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import asyncio
 
-from broker import codecs
+from broker.messages import codecs
 from broker.node import Node
 from protocols.amqp import translation
-from protocols.amqp.connection import Connection
 from protocols.amqp.direct_replies import DirectReplies
+from protocols.amqp.handler import AmqpHandler
 from protocols.amqp.handshake import busy_answer
 from protocols.amqp.settings import AmqpSettings
-from protocols.link import Link
+from protocols.connection import Connection
 from protocols.listener import Listener
 
 codecs.decoders[codecs.AMQP] = translation.to_neutral
@@ -28,7 +28,7 @@ class AmqpAdapter:
         self._direct_replies = DirectReplies()
 
     def connection(self, listener: Listener) -> asyncio.Protocol:
-        return Link(self._node, listener, self._converse, busy_answer)
+        return Connection(self._node, listener, self._make_handler, busy_answer)
 
-    def _converse(self, link: Link) -> Connection:
-        return Connection(link, self._settings, self._direct_replies, self._version)
+    def _make_handler(self, connection: Connection) -> AmqpHandler:
+        return AmqpHandler(connection, self._settings, self._direct_replies, self._version)

@@ -9,7 +9,7 @@ from typing import Final
 import msgspec
 
 from protocols.amqp.codec.tables import Table
-from protocols.amqp.refusals import Refusal, precondition
+from protocols.amqp.errors import Refusal, precondition
 
 # RabbitMQ's limit on a time to live: ten years.
 LONGEST_MS: Final = 315_360_000_000

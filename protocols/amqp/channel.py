@@ -15,9 +15,9 @@ from enum import Enum
 from functools import partial
 from typing import TYPE_CHECKING, Final
 
-from broker.client import Client
 from broker.errors import BrokerError
-from broker.tally import SHARED_BYTES
+from broker.memory import SHARED_BYTES
+from broker.node import Client
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.engine import Method, decode_method
 from protocols.amqp.codec.frames import (
@@ -34,13 +34,13 @@ from protocols.amqp.codec.frames import (
 from protocols.amqp.codec.reader import long_long_at
 from protocols.amqp.consuming import Consumers
 from protocols.amqp.deliveries import Deliveries, Verdict
-from protocols.amqp.handlers import HANDLERS
+from protocols.amqp.errors import Code, Refusal, refusal_of
+from protocols.amqp.method_handlers import HANDLERS
 from protocols.amqp.publishing import Publisher
-from protocols.amqp.refusals import Code, Refusal, refusal_of
 from protocols.amqp.transaction import Transaction
 
 if TYPE_CHECKING:
-    from protocols.amqp.connection import Connection
+    from protocols.amqp.handler import AmqpHandler
 
 log = logging.getLogger("triwire.amqp")
 
@@ -67,11 +67,13 @@ class State(Enum):
 class Channel:
     __deletable__ = ("consumers", "deliveries", "publisher")  # as mypyc needs to be told
 
-    def __init__(self, connection: Connection, client: Client, number: int) -> None:
-        self.connection = connection
-        self.link = connection.link
+    def __init__(self, handler: AmqpHandler, client: Client, number: int) -> None:
+        self.handler = handler
+        self.connection = handler.connection
         self.client = client
-        self.space = client.space
+        self.namespace = client.namespace
+        self.shard = client.shard
+        self.router = client.namespace.router
         self.number = number
         self.last_queue = ""  # the one that an empty name stands for
         self.transaction: Transaction | None = None
@@ -99,39 +101,39 @@ class Channel:
                 publisher.add_body(data[start:stop])
             elif kind == HEADER:
                 publisher.add_header(data, start, stop)
-            elif self.connection.method_id == PUBLISH:
-                if self.space.refusal or self.link.short_of_memory():
-                    self.connection.block(self.space.refusal or self.space.memory.alarm)
+            elif self.handler.method_id == PUBLISH:
+                if self.shard.refusal or self.connection.short_of_memory():
+                    self.handler.block(self.shard.refusal or self.shard.memory.alarm)
                     return False
                 publisher.begin(data[start:stop])
-            elif self.connection.method_id == ACK and stop - start == ACK_SIZE:
+            elif self.handler.method_id == ACK and stop - start == ACK_SIZE:
                 tag = long_long_at(data, start + 4)
                 self.deliveries.settle(tag, data[stop - 1] & 1 == 1, Verdict.ACK)
             else:
                 return self._handle(data[start:stop])
         except BrokerError as error:
-            self.fail(refusal_of(error, self.client), self.connection.method_id)
+            self.fail(refusal_of(error, self.client), self.handler.method_id)
         except Refusal as refusal:
-            self.fail(refusal, self.connection.method_id)
+            self.fail(refusal, self.handler.method_id)
         return True
 
     def send(self, method: Method) -> None:
-        self.link.send(method_frame(self.number, method))
+        self.connection.send(method_frame(self.number, method))
 
     def send_content(self, properties: bytes, data: bytes, start: int) -> None:
         """Send the frames that follow a method with content, whose body is `data[start:]`."""
-        size, frame_max = len(data) - start, self.connection.frame_max
+        size, frame_max = len(data) - start, self.handler.frame_max
         if size < SHARED_BYTES:
-            self.link.send(content_frames(self.number, properties, data[start:], frame_max))
+            self.connection.send(content_frames(self.number, properties, data[start:], frame_max))
         else:
-            self.link.send(header_frame(self.number, properties, size))
-            self.link.send_body(data, start, partial(body_frames, self.number, frame_max))
+            self.connection.send(header_frame(self.number, properties, size))
+            self.connection.send_body(data, start, partial(body_frames, self.number, frame_max))
 
     def notify(self, method: Method) -> None:
         """Send a method that nobody asked for, but never between a request and its answer."""
         self._notices.append(method)
         if len(self._notices) == 1:
-            self.space.clock.soon(self._send_notices)
+            self.shard.clock.soon(self._send_notices)
 
     def answer(self, method: Method) -> None:
         if not self._silent:
@@ -141,7 +143,7 @@ class Channel:
         """Answer once everything that has been changed so far is on disk."""
         if not self._silent:
             self.suspend()
-            self.space.journal.when_durable(lambda: self.send(answer()) if self.proceed() else None)
+            self.shard.journal.when_durable(lambda: self.send(answer()) if self.proceed() else None)
 
     def suspend(self) -> None:
         self._state = State.WAITING
@@ -152,18 +154,18 @@ class Channel:
             return False
         self._state = State.OPEN
         if self._notices:
-            self.space.clock.soon(self._send_notices)
-        self.connection.answered()
+            self.shard.clock.soon(self._send_notices)
+        self.handler.answered()
         return True
 
     def fail(self, refusal: Refusal, method_id: int = 0) -> None:
         if refusal.ends_connection:
-            self.connection.fail(refusal)
+            self.handler.fail(refusal)
             return
-        log.debug("amqp client %s:%d: channel closed: %r", *self.link.peer, refusal.text)
+        log.debug("amqp client %s:%d: channel closed: %r", *self.connection.peer, refusal.text)
         self.release()
         self._state = State.FAILING
-        self.connection.answered()
+        self.handler.answered()
         self.send(m.ChannelClose(refusal.code, refusal.text, method_id >> 16, method_id & 0xFFFF))
 
     def close(self) -> None:
@@ -184,7 +186,7 @@ class Channel:
     def discard(self) -> None:
         """It has left its connection. Its parts refer to it, so it lets go of them, to be freed."""
         self._state = State.ENDED
-        self.space.clock.soon(self._let_go)  # it may be in the middle of a frame
+        self.shard.clock.soon(self._let_go)  # it may be in the middle of a frame
 
     def _let_go(self) -> None:
         self.transaction = None
@@ -192,13 +194,13 @@ class Channel:
 
     def _after_commit(self, action: Callable[[], None]) -> None:
         """Run an action in a later turn, once everything changed so far is on disk."""
-        self.space.journal.when_durable(lambda: self.space.clock.soon(action))
+        self.shard.journal.when_durable(lambda: self.shard.clock.soon(action))
 
     def _closed(self) -> None:
         if self._state is State.CLOSING:
             self._forget()
             self.send(m.ChannelCloseOk())
-            self.connection.answered()
+            self.handler.answered()
 
     def _send_notices(self) -> None:
         if self._state is State.OPEN:
@@ -207,40 +209,40 @@ class Channel:
             self._notices.clear()
 
     def _handle(self, payload: bytes) -> bool:
-        method = decode_method(payload, self.connection.settings.amqp_max_table_depth)
-        handler = HANDLERS.get(type(method))
-        if handler is None:
+        method = decode_method(payload, self.handler.settings.amqp_max_table_depth)
+        handle = HANDLERS.get(type(method))
+        if handle is None:
             raise Refusal(Code.COMMAND_INVALID, f"unimplemented method {method.spelled()}")
         if not self._deferred and self.consumers.would_overtake_delivery(method):
             self._deferred = True
             self.suspend()
             self._after_commit(self._resume)
-            self.connection.await_answer()
+            self.handler.await_answer()
             return False
         self._deferred = False
         self._silent = getattr(method, "nowait", False)
         self._send_notices()  # before the client can reuse a consumer tag that they name
         if self.publisher.confirms is not None:
             self.publisher.confirms.flush()
-        handler(self, method)
+        handle(self, method)
         return True
 
     def _resume(self) -> None:
         self.proceed()
 
     def _receive_unready(self) -> bool:
-        reopening = self._state is State.CLOSING and self.connection.method_id == OPEN
+        reopening = self._state is State.CLOSING and self.handler.method_id == OPEN
         if self._state is State.WAITING or reopening:
-            self.connection.await_answer()
+            self.handler.await_answer()
             return False
-        if self.connection.method_id == OPEN:
+        if self.handler.method_id == OPEN:
             raise Refusal(Code.CHANNEL_ERROR, "second 'channel.open' seen, before close-ok")
-        if self.connection.method_id == CLOSE:
+        if self.handler.method_id == CLOSE:
             self.send(m.ChannelCloseOk())  # the two closes have crossed, and each gets its answer
-        elif self.connection.method_id == CLOSE_OK and self._state is State.FAILING:
+        elif self.handler.method_id == CLOSE_OK and self._state is State.FAILING:
             self._forget()
         return True
 
     def _forget(self) -> None:
-        del self.connection.channels[self.number]
+        del self.handler.channels[self.number]
         self.discard()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from broker.routing.destination import REFUSED, STORED
+from broker.routing import REFUSED, STORED
 from protocols.amqp.codec.frames import ACK, NACK, confirm_frame
 from protocols.replies import Replies
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Confirms:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        self._replies = Replies(channel.space.journal)
+        self._replies = Replies(channel.shard.journal)
         self._published = 0
         self._answered = 0  # the answers up to this tag are sent, or wait in `_replies`
         self._stored = False  # whether any later publish waits for the open commit
@@ -26,7 +26,7 @@ class Confirms:
         if refused:
             self.flush()
         elif self._published == self._answered:
-            self._channel.connection.unconfirmed.append(self)
+            self._channel.handler.unconfirmed.append(self)
         self._published += 1
         if outcome & STORED:
             self._stored = True
@@ -46,6 +46,6 @@ class Confirms:
         channel = self._channel
         multiple = self._published - self._answered > 1
         frame = confirm_frame(channel.number, method_id, self._published, multiple)
-        mark = channel.space.journal.mark() if self._stored else 0
+        mark = channel.shard.journal.mark() if self._stored else 0
         self._answered, self._stored = self._published, False
-        self._replies.at(mark, lambda: channel.link.send(frame))
+        self._replies.at(mark, lambda: channel.connection.send(frame))

@@ -7,23 +7,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Final
 
-from broker.access.user import Right
-from broker.delivery.consumer import Acks, Consumer, Gate
-from broker.delivery.lease import Lease
-from broker.delivery.receive import Receive
-from broker.delivery.source import Source
+from broker.access import Right
+from broker.delivery import Acks, Consumer, Delivery, Dispatcher, PrefetchWindow, Receive
 from broker.errors import BrokerError, Denied, Occupied, missing
-from broker.queues.queue import Queue
-from broker.routing.destination import QUEUE
-from broker.shared_groups.reader import open_stream
-from broker.topics.topic import Topic
+from broker.queues import Queue
+from broker.routing import QUEUE
+from broker.topics import Topic
 from protocols.amqp import queues, streams
 from protocols.amqp.arguments import Arguments
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.engine import Method
 from protocols.amqp.direct_replies import REPLY_QUEUE
+from protocols.amqp.errors import Code, Refusal, precondition, refusal_of, resource
 from protocols.amqp.queue_arguments import QUORUM
-from protocols.amqp.refusals import Code, Refusal, precondition, refusal_of, resource
 from protocols.amqp.rendering import X_STREAM_OFFSET, render, skip, spell_address
 from protocols.amqp.subscription import Subscription
 
@@ -41,8 +37,10 @@ class Consumers:
         self._channel = channel
         self._by_tag: dict[str, Consumer] = {}
         self._cleanups: dict[str, Callable[[], None]] = {}  # for sources made for one consumer
-        self._window = Gate()
-        self._reply_window = Gate()  # direct replies obey channel.flow, but no prefetch limit
+        self._window = PrefetchWindow()
+        self._reply_window = (
+            PrefetchWindow()
+        )  # direct replies obey channel.flow, but no prefetch limit
         self._prefetch = 0
         self._reply_queue: Queue | None = None
         self._receive: Receive | None = None
@@ -54,7 +52,7 @@ class Consumers:
             self._window.limit = method.prefetch_count
         else:
             self._window.limit, self._prefetch = 0, method.prefetch_count
-            if self._channel.connection.handshake.product == ADJUSTS_LIVE_CONSUMERS:
+            if self._channel.handler.handshake.product == ADJUSTS_LIVE_CONSUMERS:
                 for consumer in self._by_tag.values():
                     consumer.prefetch = self._prefetch
         self._window.wake()
@@ -71,7 +69,7 @@ class Consumers:
         tag = method.consumer_tag or TAG_PREFIX + secrets.token_urlsafe(16)
         if tag in self._by_tag:
             raise Refusal(Code.NOT_ALLOWED, f"attempt to reuse consumer tag '{tag}'")
-        most = channel.connection.settings.amqp_max_consumers
+        most = channel.handler.settings.amqp_max_consumers
         if len(self._by_tag) >= most:
             text = f"reached maximum ({most}) of consumers per channel (amqp_max_consumers)"
             raise Refusal(Code.NOT_ALLOWED, text)
@@ -110,11 +108,11 @@ class Consumers:
         RabbitMQ delivers as it enqueues. Here a delivery waits for the disk or the end of the turn.
         """
         channel = self._channel
-        source: Source | None = None
+        source: Dispatcher | None = None
         if isinstance(method, m.BasicCancel) and method.consumer_tag in self._by_tag:
-            source = self._by_tag[method.consumer_tag].source
+            source = self._by_tag[method.consumer_tag].dispatcher
         elif isinstance(method, m.QueuePurge | m.QueueDelete):
-            source = channel.space.queues.by_name.get(queues.name_of(channel, method.queue))
+            source = channel.namespace.queues.by_name.get(queues.name_of(channel, method.queue))
         if source is None or not source.ready:
             return False
         return any(consumer.room() > 0 for consumer in source.consumers)
@@ -136,12 +134,12 @@ class Consumers:
             raise precondition("reply consumer cannot acknowledge")
         if self._reply_queue is not None:
             raise precondition("reply consumer already set")
-        queue = self._reply_queue = channel.connection.direct_replies.open(channel.client)
+        queue = self._reply_queue = channel.handler.direct_replies.open(channel.client)
 
         def clean_up() -> None:
             self._reply_queue = None
             channel.publisher.forget_properties()
-            channel.connection.direct_replies.close(queue)
+            channel.handler.direct_replies.close(channel.client, queue)
 
         self._attach(tag, method, queue)
         self._cleanups[tag] = clean_up
@@ -159,9 +157,9 @@ class Consumers:
             if not channel.proceed():
                 return
             try:
-                if channel.space.streams.topic(topic.name) is not topic:
+                if channel.namespace.streams.topic(topic.name) is not topic:
                     raise missing(QUEUE, topic.name)
-                reader = open_stream(channel.client, topic, offsets)
+                reader = channel.namespace.shared_groups.open_stream(channel.client, topic, offsets)
             except BrokerError as error:
                 channel.fail(refusal_of(error, channel.client))
             else:
@@ -171,10 +169,14 @@ class Consumers:
         channel.suspend()
         streams.locate(topic, arguments, located)
 
-    def _attach(self, tag: str, method: m.BasicConsume, source: Source, priority: int = 0) -> None:
+    def _attach(
+        self, tag: str, method: m.BasicConsume, source: Dispatcher, priority: int = 0
+    ) -> None:
         channel = self._channel
         subscription = Subscription(channel, tag, not isinstance(source, Queue))
-        consumer = Consumer(channel.client, tag, subscription.deliver, channel.link.gate)
+        consumer = Consumer(
+            channel.client, tag, subscription.deliver, channel.connection.socket_window
+        )
         consumer.window = self._reply_window if source is self._reply_queue else self._window
         consumer.prefetch = self._prefetch
         consumer.acks = Acks.NONE if method.no_ack else Acks.ALL
@@ -197,32 +199,32 @@ class Consumers:
         self._remove(tag)
         if isinstance(error, Denied):
             channel.fail(refusal_of(error, channel.client))
-        elif channel.connection.handshake.understands("consumer_cancel_notify"):
+        elif channel.handler.handshake.understands("consumer_cancel_notify"):
             channel.notify(m.BasicCancel(tag, nowait=True))
 
     def _fetch(self, queue: Queue, consumer: Consumer) -> None:
         self._receive = Receive(queue, consumer, 1, partial(self._fetched, queue, consumer))
         self._receive.start()
 
-    def _fetched(self, queue: Queue, consumer: Consumer, leases: list[Lease]) -> None:
+    def _fetched(self, queue: Queue, consumer: Consumer, deliveries: list[Delivery]) -> None:
         channel = self._channel
         self._receive = None
-        if leases and spell_address(leases[0].address()) is None:
-            skip(leases[0])
-            channel.space.journal.soon(partial(self._fetch_again, queue, consumer))
+        if deliveries and spell_address(deliveries[0].address()) is None:
+            skip(deliveries[0])
+            channel.shard.journal.soon(partial(self._fetch_again, queue, consumer))
             return
         channel.proceed()
-        if not leases:
+        if not deliveries:
             channel.send(m.BasicGetEmpty())
             return
-        lease, frame_max = leases[0], channel.connection.frame_max
-        tag, address = channel.deliveries.add(lease), lease.address()
-        properties, data, start = render(lease, False, frame_max)
+        delivery, frame_max = deliveries[0], channel.handler.frame_max
+        tag, address = channel.deliveries.add(delivery), delivery.address()
+        properties, data, start = render(delivery, False, frame_max)
         channel.send(
-            m.BasicGetOk(tag, lease.redelivered, address.exchange, address.key, queue.ready)
+            m.BasicGetOk(tag, delivery.redelivered, address.exchange, address.key, queue.ready)
         )
         channel.send_content(properties, data, start)
-        lease.sent()
+        delivery.sent()
 
     def _fetch_again(self, queue: Queue, consumer: Consumer) -> None:
         if self._channel.proceed():

@@ -6,8 +6,15 @@ from typing import TYPE_CHECKING, Final
 
 from msgspec.structs import replace
 
-from broker.envelope import DURABLE
-from broker.message import USUAL, X_DELAY, X_DMQ_ELIGIBLE, X_TAGS, Handling, handling_of
+from broker.messages import (
+    DURABLE,
+    USUAL,
+    X_DELAY,
+    X_DMQ_ELIGIBLE,
+    X_TAGS,
+    DeliveryProperties,
+    props_of,
+)
 from protocols.amqp.arguments import LONGEST_MS
 from protocols.amqp.codec.binary_keys import MARK, decode_key
 from protocols.amqp.codec.properties import (
@@ -26,7 +33,7 @@ from protocols.amqp.codec.properties import (
 from protocols.amqp.codec.reader import SHORT_STRING_MAX
 from protocols.amqp.codec.tables import Fields, decode_field, join_table, split_table
 from protocols.amqp.direct_replies import REPLY_QUEUE
-from protocols.amqp.refusals import precondition
+from protocols.amqp.errors import precondition
 
 if TYPE_CHECKING:
     from protocols.amqp.channel import Channel
@@ -40,10 +47,10 @@ _INSTRUCTIONS: Final = {name.encode(): name for name in (X_DELAY, X_DMQ_ELIGIBLE
 class Content:
     """The properties to keep, and the core's reading of them."""
 
-    def __init__(self, properties: bytes, flags: int, handling: Handling) -> None:
+    def __init__(self, properties: bytes, flags: int, props: DeliveryProperties) -> None:
         self.properties = properties
         self.flags = flags
-        self.handling = handling
+        self.props = props
 
 
 BARE: Final = Content(b"\0\0", DURABLE, USUAL)
@@ -54,15 +61,15 @@ def read_content(raw: bytes, channel: Channel, depth: int) -> Content:
     properties = split_properties(raw)
     if raw[1] & UNUSED_FLAGS:
         raw = join_properties(properties)
-    handling = USUAL
+    props = USUAL
     if USER_ID in properties:
-        _check_user(properties[USER_ID], channel.connection.handshake.user_name)
+        _check_user(properties[USER_ID], channel.handler.handshake.user_name)
     priority = properties[PRIORITY][0] if PRIORITY in properties else 0
     if priority or EXPIRATION in properties:
-        handling = Handling(priority, _expiration(properties))
+        props = DeliveryProperties(priority, _expiration(properties))
     if HEADERS in properties:
         fields = split_table(properties[HEADERS], depth)
-        handling = _follow_headers(fields, handling)
+        props = _follow_headers(fields, props)
         if fields.pop(BCC, None) is not None:
             properties[HEADERS] = join_table(fields)
             raw = join_properties(properties)
@@ -70,7 +77,7 @@ def read_content(raw: bytes, channel: Channel, depth: int) -> Content:
         properties[REPLY_TO] = channel.consumers.reply_address().encode()
         raw = join_properties(properties)
     transient = DELIVERY_MODE in properties and properties[DELIVERY_MODE] == TRANSIENT
-    return Content(raw, 0 if transient else DURABLE, handling)
+    return Content(raw, 0 if transient else DURABLE, props)
 
 
 def _check_user(claimed: bytes, actual: str) -> None:
@@ -94,13 +101,13 @@ def _expiration(properties: Properties) -> int | None:
     return int(text)
 
 
-def _follow_headers(fields: Fields, handling: Handling) -> Handling:
+def _follow_headers(fields: Fields, props: DeliveryProperties) -> DeliveryProperties:
     if CC in fields or BCC in fields:
-        handling = replace(handling, copies=_keys(fields, CC), blind_copies=_keys(fields, BCC))
+        props = replace(props, copies=_keys(fields, CC), blind_copies=_keys(fields, BCC))
     given = {
         name: decode_field(fields[raw]) for raw, name in _INSTRUCTIONS.items() if raw in fields
     }
-    return handling_of(given, handling)
+    return props_of(given, props)
 
 
 def _keys(fields: Fields, header: bytes) -> tuple[str, ...]:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from enum import Enum
 from typing import TYPE_CHECKING, Final
 
-from broker.delivery import returns
-from broker.delivery.lease import Lease
-from protocols.amqp.refusals import precondition
+from broker.delivery import Delivery, requeue_all
+from protocols.amqp.errors import precondition
 
 if TYPE_CHECKING:
     from protocols.amqp.channel import Channel
@@ -26,69 +25,69 @@ class Verdict(Enum):
 class Deliveries:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        self._leases: dict[int, Lease] = {}
+        self._deliveries: dict[int, Delivery] = {}
         self._last = 0
         self._floor = 1  # no tag below this is unsettled
         self._swept = 0  # an unknown tag up to this may be one that was swept out
         self._sweep_at = SWEEP_FROM
 
-    def add(self, lease: Lease) -> int:
+    def add(self, delivery: Delivery) -> int:
         """Give a delivery its tag."""
         self._last += 1
-        if lease.held:
-            self._leases[self._last] = lease
-            if len(self._leases) > self._sweep_at:
+        if delivery.held:
+            self._deliveries[self._last] = delivery
+            if len(self._deliveries) > self._sweep_at:
                 self._sweep()
         return self._last
 
-    def restore(self, tag: int, lease: Lease) -> None:
+    def restore(self, tag: int, delivery: Delivery) -> None:
         """Undo a settlement that was never carried out."""
-        self._leases[tag] = lease
+        self._deliveries[tag] = delivery
         self._floor = min(self._floor, tag)
 
     def settle(self, tag: int, multiple: bool, verdict: Verdict) -> None:
-        leases = self._leases
+        deliveries = self._deliveries
         if multiple and tag == 0:
             tag = self._last
-        elif tag not in leases and not 0 < tag <= self._swept:
+        elif tag not in deliveries and not 0 < tag <= self._swept:
             raise precondition(f"unknown delivery tag {tag}")
         if not multiple:
             self._settle_one(tag, verdict)
             return
-        if tag - self._floor < len(leases):
+        if tag - self._floor < len(deliveries):
             for each in range(self._floor, tag + 1):
                 self._settle_one(each, verdict)
         else:
-            for each in sorted(leases):
+            for each in sorted(deliveries):
                 if each <= tag:
                     self._settle_one(each, verdict)
         self._floor = max(self._floor, tag + 1)
 
-    def carry_out(self, verdict: Verdict, lease: Lease) -> None:
+    def carry_out(self, verdict: Verdict, delivery: Delivery) -> None:
         if verdict is Verdict.ACK:
-            lease.ack()
+            delivery.ack()
         elif verdict is Verdict.RETRY:
-            lease.retry()
+            delivery.retry()
         else:
-            lease.reject()
+            delivery.reject()
 
     def give_back(self) -> None:
-        leases, self._leases = self._leases, {}
-        returns.give_back(leases.values())
+        deliveries, self._deliveries = self._deliveries, {}
+        requeue_all(deliveries.values())
 
     def _settle_one(self, tag: int, verdict: Verdict) -> None:
-        lease = self._leases.pop(tag, None)
-        if not self._leases:
-            self._leases.clear()  # an emptied table keeps its size otherwise
-        if lease is not None:
+        delivery = self._deliveries.pop(tag, None)
+        if not self._deliveries:
+            self._deliveries.clear()  # an emptied table keeps its size otherwise
+        if delivery is not None:
             transaction = self._channel.transaction
             if transaction is None:
-                self.carry_out(verdict, lease)
+                self.carry_out(verdict, delivery)
             else:
-                transaction.add_verdict(tag, lease, verdict)
+                transaction.add_verdict(tag, delivery, verdict)
 
     def _sweep(self) -> None:
-        for tag in [tag for tag, lease in self._leases.items() if not lease.held]:
-            del self._leases[tag]
+        for tag in [tag for tag, delivery in self._deliveries.items() if not delivery.held]:
+            del self._deliveries[tag]
             self._swept = max(self._swept, tag)
-        self._sweep_at = max(SWEEP_FROM, 2 * len(self._leases))
+        self._sweep_at = max(SWEEP_FROM, 2 * len(self._deliveries))

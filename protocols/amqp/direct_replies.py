@@ -5,11 +5,10 @@ from __future__ import annotations
 import secrets
 from typing import Final
 
-from broker.client import Client
-from broker.delivery.policy import Policy
-from broker.envelope import Envelope
-from broker.message import PLAIN
-from broker.queues.queue import Queue
+from broker.delivery import Policy
+from broker.messages import PLAIN, Envelope
+from broker.node import Client
+from broker.queues import Queue
 
 REPLY_QUEUE: Final = "amq.rabbitmq.reply-to"
 _PREFIX: Final = REPLY_QUEUE + "."
@@ -27,17 +26,19 @@ class DirectReplies:
 
     def open(self, client: Client) -> Queue:
         """A queue whose name is its address."""
-        queue = client.space.queues.private(_PREFIX + secrets.token_urlsafe(18), Policy(), False)
+        queue = client.namespace.queues.private(
+            _PREFIX + secrets.token_urlsafe(18), Policy(), False
+        )
         self._queues[queue.name] = queue
         return queue
 
-    def close(self, queue: Queue) -> None:
+    def close(self, client: Client, queue: Queue) -> None:
         del self._queues[queue.name]
-        queue.space.queues.remove(queue)
+        client.namespace.queues.remove(queue)
 
     def find(self, client: Client, address: str) -> Queue | None:
         queue = self._queues.get(address)
-        return queue if queue is not None and queue.space is client.space else None
+        return queue if queue is not None and queue.shard is client.shard else None
 
     def publish(self, client: Client, envelope: Envelope) -> int:
         """Returns the router's outcome bits."""

@@ -6,15 +6,12 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Final
 
 from broker.errors import NotFound
-from broker.routing.destination import EXCHANGE
-from broker.routing.exchange import TYPES
-from broker.routing.exchange_definition import ExchangeDefinition
-from broker.routing.exchanges import BUILT_IN, RESERVED_PREFIX
+from broker.routing import BUILT_IN, EXCHANGE, RESERVED_PREFIX, TYPES, ExchangeDefinition
 from protocols.amqp import queues
 from protocols.amqp.arguments import Arguments
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.tables import Table
-from protocols.amqp.refusals import Code, Refusal, precondition, resource
+from protocols.amqp.errors import Code, Refusal, precondition, resource
 from protocols.amqp.translation import plain_table
 
 if TYPE_CHECKING:
@@ -26,7 +23,7 @@ X_DELAYED_TYPE: Final = "x-delayed-type"
 
 
 def declare(channel: Channel, method: m.ExchangeDeclare) -> None:
-    client, exchanges, name = channel.client, channel.space.exchanges, _named(method.exchange)
+    client, exchanges, name = channel.client, channel.namespace.exchanges, _named(method.exchange)
     if name not in BUILT_IN:
         client.require(client.some_right(name), EXCHANGE, name)
     if method.passive:
@@ -49,15 +46,17 @@ def delete(channel: Channel, method: m.ExchangeDelete) -> None:
         about = resource(channel.client, EXCHANGE, name)
         raise Refusal(Code.ACCESS_REFUSED, f"deletion of system {about} not allowed")
     with suppress(NotFound):
-        channel.space.exchanges.delete(channel.client, name, method.if_unused)
+        channel.namespace.exchanges.delete(channel.client, name, method.if_unused)
     channel.answer_when_durable(m.ExchangeDeleteOk)
 
 
 def bind_queue(channel: Channel, method: m.QueueBind) -> None:
     source, name, key = _queue_binding(channel, method)
-    channel.space.exchanges.get(source)  # of two that are missing, RabbitMQ names the exchange
+    channel.namespace.exchanges.get(source)  # of two that are missing, RabbitMQ names the exchange
     target = queues.find(channel, name, None)
-    channel.space.exchanges.bind(channel.client, source, target, key, plain_table(method.arguments))
+    channel.namespace.exchanges.bind(
+        channel.client, source, target, key, plain_table(method.arguments)
+    )
     channel.answer_when_durable(m.QueueBindOk)
 
 
@@ -65,12 +64,12 @@ def unbind_queue(channel: Channel, method: m.QueueUnbind) -> None:
     source, name, key = _queue_binding(channel, method)
     with suppress(NotFound):
         target, arguments = queues.find(channel, name, None), plain_table(method.arguments)
-        channel.space.exchanges.unbind(channel.client, source, target, key, arguments)
+        channel.namespace.exchanges.unbind(channel.client, source, target, key, arguments)
     channel.answer_when_durable(m.QueueUnbindOk)
 
 
 def bind_exchange(channel: Channel, method: m.ExchangeBind) -> None:
-    exchanges = channel.space.exchanges
+    exchanges = channel.namespace.exchanges
     source, destination = _named(method.source), _named(method.destination)
     exchanges.get(source)
     target, arguments = exchanges.get(destination), plain_table(method.arguments)
@@ -79,7 +78,7 @@ def bind_exchange(channel: Channel, method: m.ExchangeBind) -> None:
 
 
 def unbind_exchange(channel: Channel, method: m.ExchangeUnbind) -> None:
-    exchanges = channel.space.exchanges
+    exchanges = channel.namespace.exchanges
     source, destination = _named(method.source), _named(method.destination)
     with suppress(NotFound):
         target, arguments = exchanges.get(destination), plain_table(method.arguments)

@@ -13,17 +13,16 @@ from collections.abc import Callable
 from enum import Enum
 from typing import TYPE_CHECKING, Final
 
-from broker.access.logins import GUEST, Origin
-from broker.access.user import User
+from broker.access import GUEST, Origin, User
 from broker.errors import BrokerError, Busy, Denied, LoginFailed, NotFound, Unavailable
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.engine import Method
 from protocols.amqp.codec.frames import PROTOCOL_HEADER, SMALLEST_FRAME_MAX, method_frame
 from protocols.amqp.codec.tables import Table, split_table
-from protocols.amqp.refusals import Code, Refusal
+from protocols.amqp.errors import Code, Refusal
 
 if TYPE_CHECKING:
-    from protocols.amqp.connection import Connection
+    from protocols.amqp.handler import AmqpHandler
 
 # Clients choose their behaviour by `version`, so it names the RabbitMQ release that is matched.
 RABBITMQ_VERSION: Final = "4.2.5"
@@ -53,13 +52,13 @@ class Step(Enum):
 class Handshake:
     """It outlives the opening, as the record of who the client is and what it understands."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._link = connection.link
-        self._origin = Origin(self._link.listener.protocol, self._link.peer[0])
+    def __init__(self, handler: AmqpHandler) -> None:
+        self._handler = handler
+        self._connection = handler.connection
+        self._origin = Origin(self._connection.listener.protocol, self._connection.peer[0])
         self._step = Step.STARTING
         self._properties: Table = {}
-        self._user = self._link.node.users.nobody
+        self._user = self._connection.node.users.nobody
         self._heartbeat_s = 0
 
     @property
@@ -81,11 +80,11 @@ class Handshake:
             "triwire_version": version,
             "information": f"Triwire {version}, which behaves as RabbitMQ {RABBITMQ_VERSION}",
             "platform": f"Python {platform.python_version()}",
-            "cluster_name": self._link.node.cluster_id,
+            "cluster_name": self._connection.node.cluster_id,
             "capabilities": dict.fromkeys(CAPABILITIES, True),
         }
         mechanisms = " ".join(self._mechanisms()).encode()
-        self._connection.send(m.ConnectionStart(0, 9, properties, mechanisms))
+        self._handler.send(m.ConnectionStart(0, 9, properties, mechanisms))
 
     def receive(self, method: Method) -> None:
         match self._step, method:
@@ -97,7 +96,7 @@ class Handshake:
                 self._open(request.virtual_host)
             case Step.DONE, m.ConnectionUpdateSecret():
                 # It is for renewing a login that expires. None here does, so it lasts as asked.
-                self._link.send(method_frame(0, m.ConnectionUpdateSecretOk()))
+                self._connection.send(method_frame(0, m.ConnectionUpdateSecretOk()))
             case Step.DONE, _:
                 text = f"unexpected method in connection state running: {method.spelled()}"
                 raise Refusal(Code.CHANNEL_ERROR, text)
@@ -106,7 +105,7 @@ class Handshake:
                 raise Refusal(Code.COMMAND_INVALID, text)
 
     def _mechanisms(self) -> list[str]:
-        certified = self._link.certificate_name() is not None
+        certified = self._connection.certificate_name() is not None
         return ["PLAIN", "AMQPLAIN", *(["EXTERNAL"] if certified else []), "ANONYMOUS"]
 
     def _start(self, start: m.ConnectionStartOk) -> None:
@@ -114,22 +113,26 @@ class Handshake:
             if isinstance(outcome, User):
                 self._offer_tuning(outcome)
             elif isinstance(outcome, Busy):  # which the core has logged, at a bounded rate
-                self._link.dismiss(outcome)
+                self._connection.dismiss(outcome)
             else:
                 words = f"Login was refused using authentication mechanism {start.mechanism}"
-                self._connection.fail(Refusal(Code.ACCESS_REFUSED, f"{words}: {outcome}"))
+                self._handler.fail(Refusal(Code.ACCESS_REFUSED, f"{words}: {outcome}"))
 
         self._step, self._properties = Step.CHECKING, start.client_properties
-        link = self._link
+        connection = self._connection
         try:
             if start.mechanism not in self._mechanisms():
                 raise LoginFailed(f"this connection can use {', '.join(self._mechanisms())}")
             if start.mechanism == "EXTERNAL":
-                checked(link.node.logins.certificate(self._origin, link.certificate_name() or ""))
+                checked(
+                    connection.node.logins.certificate(
+                        self._origin, connection.certificate_name() or ""
+                    )
+                )
                 return
             name, password = _credentials(start.mechanism, start.response)
             if start.mechanism == "ANONYMOUS" or self._stands_for_no_login(name, password):
-                checked(link.stranger())
+                checked(connection.anonymous())
             else:
                 self._check_password(name, password, checked)
         except LoginFailed as error:
@@ -137,41 +140,43 @@ class Handshake:
 
     def _stands_for_no_login(self, name: str, password: bytes) -> bool:
         """AMQP clients that were given no credentials send guest/guest."""
-        users = self._link.node.users
-        welcome = users.open or self._link.listener.anonymous_user is not None
+        users = self._connection.node.users
+        welcome = users.open or self._connection.listener.anonymous_user is not None
         return welcome and GUEST not in users.by_name and name == GUEST and password == b"guest"
 
     def _check_password(
         self, name: str, password: bytes, done: Callable[[User | BrokerError], None]
     ) -> None:
         def checked(outcome: User | BrokerError) -> None:
-            if self._connection.proceed():
+            if self._handler.proceed():
                 done(outcome)
 
-        self._connection.suspend()
-        self._link.attempt = self._link.node.logins.password(self._origin, name, password, checked)
+        self._handler.suspend()
+        self._connection.attempt = self._connection.node.logins.password(
+            self._origin, name, password, checked
+        )
 
     def _offer_tuning(self, user: User) -> None:
-        settings = self._connection.settings
+        settings = self._handler.settings
         self._step, self._user = Step.TUNING, user
         heartbeat_s = -(-settings.amqp_heartbeat_ms // 1000)
-        self._connection.send(
+        self._handler.send(
             m.ConnectionTune(settings.amqp_max_channels, settings.amqp_max_frame_bytes, heartbeat_s)
         )
 
     def _tune(self, tune: m.ConnectionTuneOk) -> None:
-        connection = self._connection
-        largest = connection.settings.amqp_max_frame_bytes
+        handler = self._handler
+        largest = handler.settings.amqp_max_frame_bytes
         if tune.frame_max and not SMALLEST_FRAME_MAX <= tune.frame_max <= largest:
             text = f"negotiated frame_max = {tune.frame_max} is outside {SMALLEST_FRAME_MAX} to "
             raise Refusal(Code.NOT_ALLOWED, f"{text}{largest} (amqp_max_frame_bytes)")
-        connection.frame_max = tune.frame_max or largest
+        handler.frame_max = tune.frame_max or largest
         self._step, self._heartbeat_s = Step.OPENING, tune.heartbeat
 
     def _open(self, vhost: str) -> None:
         name = str(self._properties.get("connection_name") or self.product or "")[:255]
         try:
-            client = self._link.admit(self._user, vhost or None, name)
+            client = self._connection.admit(self._user, vhost or None, name)
         except NotFound:
             raise Refusal(Code.NOT_ALLOWED, f"vhost {vhost} not found") from None
         except Denied as error:
@@ -182,9 +187,9 @@ class Handshake:
         except BrokerError as error:
             raise Refusal(Code.NOT_ALLOWED, f"access to vhost '{vhost}' refused: {error}") from None
         self._step = Step.DONE
-        self._connection.opened(client, self._heartbeat_s * 1000)
-        self._connection.send(m.ConnectionOpenOk())
-        del self._connection  # which keeps this, and would not be freed when it ends
+        self._handler.opened(client, self._heartbeat_s * 1000)
+        self._handler.send(m.ConnectionOpenOk())
+        del self._handler  # which keeps this, and would not be freed when it ends
 
 
 def busy_answer(data: bytes, error: Busy) -> bytes | None:

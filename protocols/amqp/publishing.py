@@ -7,10 +7,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Final
 
-from broker.alarm import Alarm
-from broker.codecs import AMQP
-from broker.envelope import Address, Envelope
-from broker.routing.router import Route
+from broker.messages import Address, Envelope, codecs
+from broker.routing import Route
+from broker.time import Timer
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.binary_keys import decode_key
 from protocols.amqp.codec.errors import MalformedError
@@ -26,13 +25,13 @@ from protocols.amqp.codec.reader import Reader, long_long_at, short_at
 from protocols.amqp.confirms import Confirms
 from protocols.amqp.content import BARE, Content, read_content
 from protocols.amqp.direct_replies import is_reply_address
-from protocols.amqp.refusals import Code, Refusal, precondition
+from protocols.amqp.errors import Code, Refusal, precondition
 
 if TYPE_CHECKING:
     from protocols.amqp.channel import Channel
 
 # A channel's cache starts afresh at this size. The router has a larger one behind it.
-CACHED_AIMS: Final = 4096
+CACHED_TARGETS: Final = 4096
 # An oversized message is refused a moment after its last byte, as on RabbitMQ, by when the client's
 # call to write it has returned. A body that is slow to come is not waited for.
 OVERSIZE_GRACE_MS: Final = 250
@@ -43,7 +42,7 @@ MANDATORY: Final = 1
 IMMEDIATE: Final = 2
 
 
-class Aim:
+class PublishTarget:
     """What a basic.publish method asks for. A direct reply has no route."""
 
     def __init__(self, route: Route | None, address: Address, mandatory: bool) -> None:
@@ -52,7 +51,7 @@ class Aim:
         self.mandatory = mandatory
 
 
-_NOWHERE: Final = Aim(None, Address("", ""), False)
+_NOWHERE: Final = PublishTarget(None, Address("", ""), False)
 
 
 class Publisher:
@@ -62,29 +61,29 @@ class Publisher:
         self.expected = METHOD  # the type of the channel's next frame
         self.confirms: Confirms | None = None
         self._channel = channel
-        self._max_size: int = channel.space.settings.max_message_bytes
-        self._max_depth: int = channel.connection.settings.amqp_max_table_depth
-        self._aims: dict[bytes, Aim] = {}
-        self._aim = _NOWHERE
+        self._max_size: int = channel.shard.settings.max_message_bytes
+        self._max_depth: int = channel.handler.settings.amqp_max_table_depth
+        self._targets: dict[bytes, PublishTarget] = {}
+        self._target = _NOWHERE
         self._properties = BARE.properties  # as they arrived, and what they mean
         self._content: Content = BARE
         self._size = 0
         self._pieces: list[bytes] | None = None  # properties, then a body that takes many frames
         self._gathered = 0
         self._unwanted = 0  # bytes yet to be thrown away, of a body that is over the limit
-        self._patience = Alarm(channel.space.clock, self._refuse_oversize)
+        self._patience = Timer(channel.shard.clock, self._refuse_oversize)
 
     def select_confirms(self) -> None:
         if self.confirms is None:
             self.confirms = Confirms(self._channel)
 
     def begin(self, method: bytes) -> None:
-        aim = self._aims.get(method)
-        if aim is None:
-            if len(self._aims) >= CACHED_AIMS:
-                self._aims.clear()
-            aim = self._aims[method] = self._read_aim(method)
-        self._aim = aim
+        target = self._targets.get(method)
+        if target is None:
+            if len(self._targets) >= CACHED_TARGETS:
+                self._targets.clear()
+            target = self._targets[method] = self._read_target(method)
+        self._target = target
         self.expected = HEADER
 
     def add_header(self, data: bytes, start: int, stop: int) -> None:
@@ -96,7 +95,7 @@ class Publisher:
         size = self._size = long_long_at(data, start + 4)
         if size > self._max_size:
             self.expected, self._unwanted = BODY, size
-            self._patience.at(self._channel.link.now + OVERSIZE_PATIENCE_MS)
+            self._patience.at(self._channel.connection.now + OVERSIZE_PATIENCE_MS)
             return
         properties = data[start + CONTENT_HEAD_SIZE : stop]
         if properties != self._properties:
@@ -112,15 +111,15 @@ class Publisher:
             self._unwanted -= len(piece)
             if self._unwanted <= 0:
                 self._channel.suspend()
-                self._patience.by(self._channel.link.now + OVERSIZE_GRACE_MS)
+                self._patience.by(self._channel.connection.now + OVERSIZE_GRACE_MS)
             return
         pieces = self._pieces
         if pieces is None:
             if len(piece) == self._size:
                 self._finish(self._content.properties + piece)
                 return
-            self._channel.connection.reserve(self._size)
-            self._channel.link.expect(self._size)
+            self._channel.handler.reserve(self._size)
+            self._channel.connection.expect(self._size)
             pieces = self._pieces = [self._content.properties]
             self._gathered = 0
         if len(piece) + len(pieces[-1]) < SMALL_PIECE_BYTES:
@@ -136,16 +135,16 @@ class Publisher:
             try:
                 self._finish(b"".join(pieces))
             finally:
-                self._channel.link.received()
+                self._channel.connection.received()
 
-    def publish(self, aim: Aim, envelope: Envelope) -> int:
+    def publish(self, target: PublishTarget, envelope: Envelope) -> int:
         """Returns the router's outcome bits."""
         channel = self._channel
-        if aim.route is None:
-            outcome = channel.connection.direct_replies.publish(channel.client, envelope)
+        if target.route is None:
+            outcome = channel.handler.direct_replies.publish(channel.client, envelope)
         else:
-            outcome = channel.space.router.publish(aim.route, envelope)
-        if not outcome and aim.mandatory:
+            outcome = channel.router.publish(target.route, envelope)
+        if not outcome and target.mandatory:
             self._return(envelope)
         return outcome
 
@@ -155,13 +154,13 @@ class Publisher:
 
     def close(self) -> None:
         if self._pieces is not None:
-            self._channel.link.received()
+            self._channel.connection.received()
         self._drop_pieces()
         self._patience.close()
         if self.confirms is not None:
             self.confirms.close()
 
-    def _read_aim(self, method: bytes) -> Aim:
+    def _read_target(self, method: bytes) -> PublishTarget:
         reader = Reader(method, 4)
         reader.short()
         exchange, key = decode_key(reader.short_string()), decode_key(reader.short_string())
@@ -171,20 +170,26 @@ class Publisher:
             raise Refusal(Code.NOT_IMPLEMENTED, "immediate=true")
         mandatory = flags & MANDATORY != 0
         if not exchange and is_reply_address(key):
-            return Aim(None, Address(exchange, key), mandatory)
-        route = self._channel.space.router.route(self._channel.client, exchange, key)
-        return Aim(route, route.address, mandatory)
+            return PublishTarget(None, Address(exchange, key), mandatory)
+        route = self._channel.router.route(self._channel.client, exchange, key)
+        return PublishTarget(route, route.address, mandatory)
 
     def _finish(self, data: bytes) -> None:
         self.expected = METHOD
-        channel, aim, content = self._channel, self._aim, self._content
+        channel, target, content = self._channel, self._target, self._content
         envelope = Envelope(
-            AMQP, data, self._size, content.flags, channel.link.now, aim.address, content.handling
+            codecs.AMQP,
+            data,
+            self._size,
+            content.flags,
+            channel.connection.now,
+            target.address,
+            content.props,
         )
         if channel.transaction is not None:
-            channel.transaction.add_publish(aim, envelope)
+            channel.transaction.add_publish(target, envelope)
             return
-        outcome = self.publish(aim, envelope)
+        outcome = self.publish(target, envelope)
         if self.confirms is not None:
             self.confirms.add(outcome)
 
@@ -202,4 +207,4 @@ class Publisher:
     def _drop_pieces(self) -> None:
         if self._pieces is not None:
             self._pieces = None
-            self._channel.connection.unreserve(self._size)
+            self._channel.handler.unreserve(self._size)

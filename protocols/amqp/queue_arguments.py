@@ -6,14 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Final
 
-from broker.delivery.policy import EXCLUSIVE, Policy
+from broker.delivery import EXCLUSIVE, Policy
 from broker.errors import Invalid
-from broker.queues.arguments import (
-    ARGUMENTS,
-    QUEUE_TYPE,
-    QUORUM_DELIVERY_LIMIT,
-    SINGLE_ACTIVE_CONSUMER,
-)
+from broker.queues import ARGUMENTS, QUEUE_TYPE, QUORUM_DELIVERY_LIMIT, SINGLE_ACTIVE_CONSUMER
 from protocols.amqp.arguments import LONGEST_MS, Arguments
 
 CLASSIC: Final = "classic"

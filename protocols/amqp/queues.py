@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Final
 
-from broker.access.user import Right
+from broker.access import Right
 from broker.errors import Locked, NotFound, missing
-from broker.queues.arguments import QUEUE_TYPE
-from broker.queues.definition import QueueDefinition
-from broker.queues.queue import Queue
-from broker.routing.destination import QUEUE
-from broker.routing.exchanges import RESERVED_PREFIX
-from broker.topics.topic import Topic
+from broker.queues import QUEUE_TYPE, Queue, QueueDefinition
+from broker.routing import QUEUE, RESERVED_PREFIX
+from broker.topics import Topic
 from protocols.amqp import streams
 from protocols.amqp.arguments import Arguments
 from protocols.amqp.codec import methods as m
 from protocols.amqp.direct_replies import REPLY_QUEUE, is_reply_address
+from protocols.amqp.errors import Code, Refusal, precondition, resource
 from protocols.amqp.queue_arguments import (
     CLASSIC,
     STREAM,
@@ -23,7 +21,6 @@ from protocols.amqp.queue_arguments import (
     read_policy,
     require_policy,
 )
-from protocols.amqp.refusals import Code, Refusal, precondition, resource
 
 if TYPE_CHECKING:
     from protocols.amqp.channel import Channel
@@ -48,10 +45,10 @@ def name_of(channel: Channel, name: str) -> str:
 
 
 def find(channel: Channel, name: str, right: Right | None) -> Queue | Topic:
-    space = channel.space
-    if name in space.streams:
-        return space.topics.open(channel.client, name, right)
-    return space.queues.get(channel.client, name, right)
+    namespace = channel.namespace
+    if name in namespace.streams:
+        return namespace.topics.open(channel.client, name, right)
+    return namespace.queues.get(channel.client, name, right)
 
 
 def find_queue(channel: Channel, method: m.BasicGet | m.QueuePurge, right: Right) -> Queue:
@@ -64,7 +61,7 @@ def find_queue(channel: Channel, method: m.BasicGet | m.QueuePurge, right: Right
 def declare(channel: Channel, method: m.QueueDeclare) -> None:
     name = cleaned(method.queue)
     if name == REPLY_QUEUE or is_reply_address(name):
-        if name != REPLY_QUEUE and not channel.connection.direct_replies.find(channel.client, name):
+        if name != REPLY_QUEUE and not channel.handler.direct_replies.find(channel.client, name):
             raise missing(QUEUE, name)
         channel.answer(m.QueueDeclareOk(name, 0, 1))
         return
@@ -81,7 +78,7 @@ def purge(channel: Channel, method: m.QueuePurge) -> None:
 
 
 def delete(channel: Channel, method: m.QueueDelete) -> None:
-    space, client, name = channel.space, channel.client, name_of(channel, method.queue)
+    namespace, client, name = channel.namespace, channel.client, name_of(channel, method.queue)
     try:
         found = find(channel, name, Right.MANAGE)
     except NotFound:
@@ -90,16 +87,16 @@ def delete(channel: Channel, method: m.QueueDelete) -> None:
         if isinstance(found, Topic):
             count = streams.delete(client, found, method.if_unused, method.if_empty)
         else:
-            count = space.queues.delete(client, name, method.if_unused, method.if_empty)
+            count = namespace.queues.delete(client, name, method.if_unused, method.if_empty)
     channel.answer_when_durable(lambda: m.QueueDeleteOk(min(count, MOST_COUNTED)))
 
 
 def _declare(channel: Channel, name: str, method: m.QueueDeclare) -> Queue | Topic:
-    space, client = channel.space, channel.client
+    namespace, client = channel.namespace, channel.client
     arguments = Arguments(method.arguments, resource(client, QUEUE, name))
     kind = queue_type(arguments)
     existing: Queue | Topic | None = None
-    if space.queues.taken(name):
+    if namespace.queues.taken(name):
         existing = find(channel, name, None)
         _check_kind(existing, method, kind, arguments)
     else:
@@ -114,7 +111,7 @@ def _declare(channel: Channel, name: str, method: m.QueueDeclare) -> Queue | Top
     if not isinstance(existing, Queue):
         durable = method.durable and not method.exclusive
         definition = QueueDefinition(policy, durable, method.auto_delete, kind, arguments.record())
-        return space.queues.create(client, name, definition, method.exclusive)
+        return namespace.queues.create(client, name, definition, method.exclusive)
     if existing.definition.arguments:
         arguments.require_recorded(existing.definition.arguments)
     else:
@@ -127,7 +124,7 @@ def _check_kind(
 ) -> None:
     """Refuse a declaration that differs from what exists in its flags or its type."""
     current = QueueDefinition(type=STREAM) if isinstance(existing, Topic) else existing.definition
-    if method.exclusive != (isinstance(existing, Queue) and existing.owner is not None):
+    if method.exclusive != (isinstance(existing, Queue) and existing.exclusive_to is not None):
         raise Locked("its exclusiveness differs", QUEUE, existing.name)
     durable = method.durable and not method.exclusive
     arguments.require_same(

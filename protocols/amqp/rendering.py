@@ -4,12 +4,20 @@ from __future__ import annotations
 
 from typing import Final
 
-from broker.codecs import AMQP
-from broker.dates import date_of
-from broker.delivery.lease import Lease
-from broker.envelope import DURABLE, Address
-from broker.message import X_DEATH, X_DELAY, X_SUBJECT, Death, Handling, death_summary
-from broker.queues.queue import Queue
+from broker.delivery import Delivery
+from broker.messages import (
+    DURABLE,
+    X_DEATH,
+    X_DELAY,
+    X_SUBJECT,
+    Address,
+    Death,
+    DeliveryProperties,
+    codecs,
+    death_summary,
+)
+from broker.queues import Queue
+from broker.time import date_of
 from protocols.amqp.codec.binary_keys import encode_key
 from protocols.amqp.codec.frames import CONTENT_HEAD_SIZE, OVERHEAD
 from protocols.amqp.codec.properties import (
@@ -35,27 +43,27 @@ def spell_address(address: Address) -> bytes | None:
     return short_string(address.exchange.encode()) + short_string(key)
 
 
-def skip(lease: Lease) -> None:
+def skip(delivery: Delivery) -> None:
     """Pass over a message whose subject AMQP cannot carry."""
-    lease.cursor.source.space.discards["subject_too_long"] += 1
-    lease.ack()
+    delivery.cursor.dispatcher.shard.discards["subject_too_long"] += 1
+    delivery.ack()
 
 
-def render(lease: Lease, streaming: bool, frame_max: int) -> tuple[bytes, bytes, int]:
+def render(delivery: Delivery, streaming: bool, frame_max: int) -> tuple[bytes, bytes, int]:
     """The properties, bytes that end with the body, and where in those the body starts."""
-    envelope = lease.envelope
-    added = _added_headers(lease, streaming)
+    envelope = delivery.envelope
+    added = _added_headers(delivery, streaming)
     room = frame_max - OVERHEAD - CONTENT_HEAD_SIZE
-    if envelope.encoding == AMQP:
+    if envelope.encoding == codecs.AMQP:
         split = len(envelope.data) - envelope.size
         raw, body = envelope.data[:split], envelope.data
         if not added and split <= room:
             return raw, body, split
         properties = split_properties(raw)
     else:
-        message, split = lease.message(), 0
+        message, split = delivery.message(), 0
         properties, body = from_neutral(message, envelope.flags & DURABLE != 0), message.body or b""
-    if envelope.handling.deaths:
+    if envelope.props.deaths:
         properties.pop(EXPIRATION, None)
     if added:
         fields = split_table(properties.get(HEADERS, b""))
@@ -63,22 +71,22 @@ def render(lease: Lease, streaming: bool, frame_max: int) -> tuple[bytes, bytes,
         properties[HEADERS] = join_table(fields)
     raw = join_properties(properties)
     if len(raw) > room:
-        lease.cursor.source.space.discards["header_too_large"] += 1
+        delivery.cursor.dispatcher.shard.discards["header_too_large"] += 1
         raw = _shortened(properties, len(raw) - room)
     return raw, body, split
 
 
-def _added_headers(lease: Lease, streaming: bool) -> Table:
-    handling, source = lease.envelope.handling, lease.cursor.source
-    added = _death_headers(handling) if handling.deaths else {}
-    if handling.delay_ms < 0:
-        added[X_DELAY] = handling.delay_ms
+def _added_headers(delivery: Delivery, streaming: bool) -> Table:
+    props, source = delivery.envelope.props, delivery.cursor.dispatcher
+    added = _death_headers(props) if props.deaths else {}
+    if props.delay_ms < 0:
+        added[X_DELAY] = props.delay_ms
     if streaming:
-        added[X_STREAM_OFFSET] = lease.offset
-    if lease.terms.captured:
-        added[X_SUBJECT] = lease.envelope.address.subject
-    if lease.deliveries > 1 and isinstance(source, Queue) and _counts_deliveries(source):
-        added[X_DELIVERY_COUNT] = lease.deliveries - 1
+        added[X_STREAM_OFFSET] = delivery.offset
+    if delivery.options.captured:
+        added[X_SUBJECT] = delivery.envelope.address.subject
+    if delivery.delivery_count > 1 and isinstance(source, Queue) and _counts_deliveries(source):
+        added[X_DELIVERY_COUNT] = delivery.delivery_count - 1
     return added
 
 
@@ -86,8 +94,8 @@ def _counts_deliveries(queue: Queue) -> bool:
     return queue.definition.type == "quorum" or queue.policy.max_redeliveries is not None
 
 
-def _death_headers(handling: Handling) -> Table:
-    return {X_DEATH: [_death_entry(death) for death in handling.deaths], **death_summary(handling)}
+def _death_headers(props: DeliveryProperties) -> Table:
+    return {X_DEATH: [_death_entry(death) for death in props.deaths], **death_summary(props)}
 
 
 def _death_entry(death: Death) -> Table:

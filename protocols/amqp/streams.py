@@ -7,17 +7,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final
 
-from broker.client import Client
-from broker.dates import CALENDAR
-from broker.routing.destination import QUEUE
-from broker.setting import HOUR, MINUTE, SECOND
-from broker.store.interface import Seek
-from broker.topics.partition import Partition
-from broker.topics.topic import Topic
+from broker.node import Client
+from broker.routing import QUEUE
+from broker.settings import HOUR, MINUTE, SECOND
+from broker.store import Seek
+from broker.time import CALENDAR
+from broker.topics import Partition, Topic
 from protocols.amqp.arguments import Arguments
 from protocols.amqp.codec.tables import Timestamp
+from protocols.amqp.errors import Code, Refusal, precondition, resource
 from protocols.amqp.queue_arguments import FIELDS
-from protocols.amqp.refusals import Code, Refusal, precondition, resource
 from protocols.amqp.rendering import X_STREAM_OFFSET
 
 X_MAX_AGE: Final = "x-max-age"
@@ -30,13 +29,13 @@ _UNITS: Final = {"Y": 365 * _DAY, "M": 30 * _DAY, "D": _DAY, "h": HOUR, "m": MIN
 _INTERVAL_RULE: Final = "a number and one of Y, M, D, h, m and s"
 _NAMED_OFFSETS: Final[dict[str, Callable[[Partition], int]]] = {
     "first": lambda partition: partition.log.start,
-    "last": lambda partition: partition.stable - 1,
-    "next": lambda partition: partition.stable,
+    "last": lambda partition: partition.last_stable_offset - 1,
+    "next": lambda partition: partition.last_stable_offset,
 }
 
 
 def declare(client: Client, name: str, arguments: Arguments) -> Topic:
-    streams = client.space.streams
+    streams = client.namespace.streams
     if name not in streams:  # RabbitMQ looks for another type's arguments only in a new stream
         for_queues = [argument for argument in FIELDS if argument != X_MAX_BYTES]
         arguments.forbid(for_queues, "a stream does not take it")
@@ -58,13 +57,13 @@ def delete(client: Client, topic: Topic, if_unused: bool, if_empty: bool) -> int
         raise precondition(f"{resource(client, QUEUE, topic.name)} in use")
     if if_empty and messages:
         raise precondition(f"{resource(client, QUEUE, topic.name)} not empty")
-    client.space.topics.delete(client, topic.name)
+    client.namespace.topics.delete(client, topic.name)
     return messages
 
 
 def counts(topic: Topic) -> tuple[int, int]:
     """Messages kept, and consumers."""
-    messages = sum(max(0, each.stable - each.log.start) for each in topic.partitions)
+    messages = sum(max(0, each.last_stable_offset - each.log.start) for each in topic.partitions)
     return messages, sum(len(reader.consumers) for reader in topic.readers)
 
 
@@ -86,7 +85,7 @@ def locate(topic: Topic, arguments: Arguments, done: Callable[[dict[int, int]], 
         if (age_ms := _interval_ms(asked)) is None:
             why = f"{asked!r} is not first, last, next, or {_INTERVAL_RULE}"
             raise arguments.invalid(X_STREAM_OFFSET, why)
-        _locate_time(topic, max(0, topic.space.clock.now() - age_ms), done)
+        _locate_time(topic, max(0, topic.shard.clock.now() - age_ms), done)
     elif len(topic.partitions) == 1:
         done({0: max(0, arguments.integer(X_STREAM_OFFSET, least=-(2**63)) or 0)})
     else:
@@ -95,7 +94,7 @@ def locate(topic: Topic, arguments: Arguments, done: Callable[[dict[int, int]], 
 
 
 def _locate_time(topic: Topic, time_ms: int, done: Callable[[dict[int, int]], None]) -> None:
-    ends = {each.index: each.stable for each in topic.partitions}
+    ends = {each.index: each.last_stable_offset for each in topic.partitions}
     offsets: dict[int, int] = {}
 
     def found(index: int, base: int) -> None:

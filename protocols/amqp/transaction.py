@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Final
 
-from broker.delivery.lease import Lease
-from broker.envelope import Envelope
-from broker.routing.destination import REFUSED
+from broker.delivery import Delivery
+from broker.messages import Envelope
+from broker.routing import REFUSED
 from protocols.amqp.codec import methods as m
-from protocols.amqp.refusals import precondition
+from protocols.amqp.errors import precondition
 
 if TYPE_CHECKING:
     from protocols.amqp.channel import Channel
     from protocols.amqp.deliveries import Verdict
-    from protocols.amqp.publishing import Aim
+    from protocols.amqp.publishing import PublishTarget
 
 # What a message that is kept back costs beyond its data.
 ENVELOPE_BYTES: Final = 256
@@ -24,41 +24,41 @@ COPY_BYTES: Final = 256
 class Transaction:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        self._publishes: list[tuple[Aim, Envelope]] = []
-        self._verdicts: list[tuple[int, Lease, Verdict]] = []
+        self._publishes: list[tuple[PublishTarget, Envelope]] = []
+        self._verdicts: list[tuple[int, Delivery, Verdict]] = []
         self._reserved = 0
 
-    def add_publish(self, aim: Aim, envelope: Envelope) -> None:
+    def add_publish(self, target: PublishTarget, envelope: Envelope) -> None:
         size = len(envelope.data) + ENVELOPE_BYTES
-        if aim.route is not None:
-            size += COPY_BYTES * len(self._channel.space.router.targets(aim.route, envelope)[1:])
-        self._channel.connection.reserve(size)
+        if target.route is not None:
+            size += COPY_BYTES * len(self._channel.router.targets(target.route, envelope)[1:])
+        self._channel.handler.reserve(size)
         self._reserved += size
-        self._publishes.append((aim, envelope))
+        self._publishes.append((target, envelope))
 
-    def add_verdict(self, tag: int, lease: Lease, verdict: Verdict) -> None:
-        self._verdicts.append((tag, lease, verdict))
+    def add_verdict(self, tag: int, delivery: Delivery, verdict: Verdict) -> None:
+        self._verdicts.append((tag, delivery, verdict))
 
     def commit(self) -> None:
         """If a publish is refused, nothing is acknowledged: a relay must not lose its message."""
         channel = self._channel
         outcomes = 0
-        for aim, kept in self._publishes:
-            envelope = kept.resent(channel.link.now, kept.address, kept.handling)
-            outcomes |= channel.publisher.publish(aim, envelope)
+        for target, kept in self._publishes:
+            envelope = kept.resent(channel.connection.now, kept.address, kept.props)
+            outcomes |= channel.publisher.publish(target, envelope)
         if outcomes & REFUSED:
             raise precondition("partial tx completion: a destination had no room for a message")
-        for _, lease, verdict in self._verdicts:
-            channel.deliveries.carry_out(verdict, lease)
+        for _, delivery, verdict in self._verdicts:
+            channel.deliveries.carry_out(verdict, delivery)
         self._clear()
 
     def roll_back(self) -> None:
-        for tag, lease, _ in self._verdicts:
-            self._channel.deliveries.restore(tag, lease)
+        for tag, delivery, _ in self._verdicts:
+            self._channel.deliveries.restore(tag, delivery)
         self._clear()
 
     def _clear(self) -> None:
-        self._channel.connection.unreserve(self._reserved)
+        self._channel.handler.unreserve(self._reserved)
         self._publishes, self._verdicts, self._reserved = [], [], 0
 
 

@@ -7,9 +7,11 @@ from typing import Final
 
 import msgspec
 
-from broker import message as neutral
-from broker.codecs import PROPERTY
-from broker.message import Message
+from broker.messages import CONTENT_TYPE as CONTENT_TYPE_HEADER
+from broker.messages import CORRELATION_ID as CORRELATION_ID_HEADER
+from broker.messages import REPLY_TO as REPLY_TO_HEADER
+from broker.messages import X_KEY as X_KEY_HEADER
+from broker.messages import Message, codecs
 from protocols.amqp.codec.properties import (
     CONTENT_TYPE,
     CORRELATION_ID,
@@ -40,12 +42,12 @@ from protocols.amqp.codec.tables import (
 
 # The end of the year 9999. Clients that make a date of a timestamp fail on anything later.
 LAST_SECOND: Final = 253_402_300_799
-X_KEY: Final = neutral.X_KEY.encode()
+X_KEY: Final = X_KEY_HEADER.encode()
 
 _AS_HEADERS: Final = {
-    neutral.CONTENT_TYPE: CONTENT_TYPE,
-    neutral.CORRELATION_ID: CORRELATION_ID,
-    neutral.REPLY_TO: REPLY_TO,
+    CONTENT_TYPE_HEADER: CONTENT_TYPE,
+    CORRELATION_ID_HEADER: CORRELATION_ID,
+    REPLY_TO_HEADER: REPLY_TO,
 }
 _HASHABLE: Final = {
     "correlation_id": CORRELATION_ID,
@@ -68,7 +70,7 @@ def to_neutral(data: bytes) -> Message:
     if TIMESTAMP in properties:
         seconds = int.from_bytes(properties[TIMESTAMP], "big")
         timestamp = seconds * 1000 if seconds <= LAST_SECOND else -1
-    key = headers.pop(neutral.X_KEY, None)
+    key = headers.pop(X_KEY_HEADER, None)
     return Message(data[reader.at :], key, list(headers.items()), timestamp)
 
 
@@ -82,7 +84,7 @@ def typed_fields(data: bytes) -> Table:
     fields = plain_table(decode_table(properties.get(HEADERS, b"")))
     for name, flag in _HASHABLE.items():
         if flag in properties:
-            fields[PROPERTY + name] = properties[flag]
+            fields[codecs.PROPERTY + name] = properties[flag]
     return fields
 
 

@@ -7,11 +7,11 @@ import importlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from protocols.http.doorway import Doorway
+from broker.node import Node
+from protocols.http.connection import HttpConnection
 from protocols.http.origins import Origins
 
 if TYPE_CHECKING:
-    from broker.node import Node
     from protocols.http.settings import HttpSettings
     from protocols.http.site import Site
     from protocols.listener import Listener
@@ -29,11 +29,11 @@ class HttpAdapter:
         self.settings = settings
         self.websocket = websocket
         self.origins = Origins(node, settings)
-        self.doorways: set[Doorway] = set()
+        self.doorways: set[HttpConnection] = set()
         self._site: asyncio.Task[Site] | None = None
 
     def connection(self, listener: Listener) -> asyncio.Protocol:
-        return Doorway(self, listener)
+        return HttpConnection(self, listener)
 
     def site(self) -> asyncio.Task[Site]:
         """All that is more than a health probe."""
@@ -48,8 +48,8 @@ class HttpAdapter:
         """Answer the requests under way, and close every connection."""
         if self._site is not None:
             await (await self._site).close()
-        for doorway in list(self.doorways):
-            doorway.close()
+        for http_connection in list(self.doorways):
+            http_connection.close()
 
     async def _load(self) -> Site:
         # On a thread, so that other clients are served meanwhile.

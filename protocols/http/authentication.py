@@ -5,13 +5,12 @@ from __future__ import annotations
 from base64 import b64decode
 from typing import TYPE_CHECKING, NamedTuple
 
-from broker.access.logins import Origin
-from broker.access.user import User
-from broker.dates import date_of
+from broker.access import Origin, User
 from broker.errors import BrokerError, LoginFailed
-from broker.routing.mesh import HTTP
+from broker.messages import HTTP
+from broker.time import date_of
+from protocols.connection import common_name
 from protocols.http.signatures import ALGORITHM, Signature
-from protocols.link import common_name
 
 if TYPE_CHECKING:
     from protocols.http.call import Service
@@ -24,13 +23,13 @@ class Identity(NamedTuple):
 
 
 async def authenticate(service: Service, request: Request) -> Identity:
-    node, doorway = service.node, request.doorway
-    origin = Origin(HTTP, doorway.host)
+    node, http_connection = service.node, request.http_connection
+    origin = Origin(HTTP, http_connection.host)
     scheme, _, credentials = request.header("Authorization").strip().partition(" ")
-    certified = common_name(doorway.transport.get_extra_info("peercert"))
+    certified = common_name(http_connection.transport.get_extra_info("peercert"))
     if node.users.open or not (scheme or certified):
-        listener = doorway.listener
-        return Identity(node.logins.stranger(listener.anonymous_user, listener.require_login))
+        listener = http_connection.listener
+        return Identity(node.logins.anonymous(listener.anonymous_user, listener.require_login))
     if certified and not scheme:
         return Identity(node.logins.certificate(origin, certified))
     if scheme.lower() == "basic":
@@ -46,8 +45,8 @@ async def authenticate(service: Service, request: Request) -> Identity:
 
 async def _by_password(service: Service, origin: Origin, credentials: str) -> User:
     try:
-        spelt, _, password = b64decode(credentials, validate=True).partition(b":")
-        name = spelt.decode()
+        encoded, _, password = b64decode(credentials, validate=True).partition(b":")
+        name = encoded.decode()
     except ValueError:
         raise LoginFailed("Basic credentials must be `name:password` in base64") from None
     logins, attempts = service.node.logins, []

@@ -6,19 +6,16 @@ import asyncio
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Final, TypeVar
 
-from broker.clock import TURN_MS
+from broker.access import User
 from broker.errors import BrokerError, Denied, LoginFailed, Unavailable
-from broker.routing.mesh import HTTP
-from broker.tally import SHARED_BYTES
-from broker.topics import errands
+from broker.memory import SHARED_BYTES
+from broker.messages import HTTP, Item
+from broker.node import Client, Node
+from broker.shard import tasks
+from broker.time import TURN_MS, TimerHandle
 from protocols.http.pacing import output_room
 
 if TYPE_CHECKING:
-    from broker.access.user import User
-    from broker.client import Client
-    from broker.clock import Timer
-    from broker.envelope import Item
-    from broker.node import Node
     from protocols.http.authentication import Identity
     from protocols.http.meter import Meter
     from protocols.http.settings import HttpSettings
@@ -37,7 +34,7 @@ class Waits:
     def __init__(self, node: Node) -> None:
         self._clock = node.clock
         self._checks: dict[asyncio.Future[Any], Callable[[], None]] = {}
-        self._timer: Timer | None = None
+        self._timer: TimerHandle | None = None
 
     async def answer(self, ask: Ask[T], check: Callable[[], None]) -> T:
         """What `ask` gives its callback, unless `check`, called now and then, raises first."""
@@ -93,8 +90,7 @@ class Call:
 
     def enter(self, namespace: str) -> Client:
         if namespace not in self._entered:
-            space = self.node.enter(self.user, namespace)
-            self._entered[namespace] = space.caller(HTTP, self.user)
+            self._entered[namespace] = self.node.enter(self.user, namespace).caller(HTTP, self.user)
         return self._entered[namespace]
 
     def everywhere(self) -> list[Client]:
@@ -124,8 +120,8 @@ class Call:
         """Wait for the store."""
         return await self._service.waits.answer(ask, self._check_store)
 
-    async def errand(self, errand: errands.Errand[T]) -> T:
-        return await self.wait(lambda done: errands.run(errand, done))
+    async def task(self, task: tasks.Task[T]) -> T:
+        return await self.wait(lambda done: tasks.run(task, done))
 
     async def linger(self, ask: Ask[T], check: Callable[[], None]) -> T:
         """Wait for messages, while the login, the caller's rights and the broker last."""
@@ -167,11 +163,11 @@ class Call:
 
     async def _commit(self, client: Client) -> None:
         def ask(done: Callable[[None], None]) -> None:
-            client.space.journal.when_durable(lambda: done(None))
+            client.journal.when_durable(lambda: done(None))
 
         await self.wait(ask)
 
     def _check_store(self) -> None:
         for name, client in self._entered.items():
-            if client.space.journal.closed:
+            if client.journal.closed:
                 raise Unavailable(f"namespace {name!r} stopped; a change may or may not be stored")

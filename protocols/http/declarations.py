@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any, Final, Literal, TypeVar
+from typing import Annotated, Any, Final, Literal, TypeVar
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import asdict, replace
 
-from broker.access.user import Right, User
-from broker.delivery.policy import REJECT_PUBLISH, Policy
-from broker.names import check_name
-from broker.queues.definition import QueueDefinition
-from broker.quotas import Limits
-from broker.routing.destination import QUEUE
-from broker.setting import HOUR
-from broker.shared_groups.group import GroupDefinition
-from broker.topics.config import UNLIMITED, TopicConfig, split_list
+from broker.access import Right, User
+from broker.delivery import REJECT_PUBLISH, Policy
+from broker.messages import check_name
+from broker.node import Client, Node
+from broker.queues import Queue, QueueDefinition
+from broker.routing import QUEUE
+from broker.settings import HOUR
+from broker.shard import Limits
+from broker.shared_groups import GroupDefinition, SharedGroup
+from broker.topics import UNLIMITED, Topic, TopicConfig, split_list
 from protocols.http.problems import about, invalid
-
-if TYPE_CHECKING:
-    from broker.client import Client
-    from broker.node import Node
-    from broker.queues.queue import Queue
-    from broker.shared_groups.group import SharedGroup
-    from broker.topics.topic import Topic
 
 S = TypeVar("S", bound=Struct)
 
@@ -122,30 +116,30 @@ def merged(settings: S, fields: Struct) -> S:
 
 
 def put_queue(client: Client, name: str, fields: QueueFields) -> Queue:
-    space = client.space
+    namespace = client.namespace
     client.require(Right.MANAGE, QUEUE, check_name(QUEUE, name))
-    queue = space.queues.by_name.get(name)
+    queue = namespace.queues.by_name.get(name)
     definition = NEW_QUEUE if queue is None else queue.definition
     definition = replace(definition, policy=merged(definition.policy, fields))
     if fields.subscriptions is not UNSET:
-        held = set() if queue is None else set(space.exchanges.subscriptions(queue))
+        held = set() if queue is None else set(namespace.exchanges.subscriptions(queue))
         with about("subscriptions"):
-            space.exchanges.check_subscriptions(client, list(set(fields.subscriptions) - held))
-        space.router.check_room(len(set(fields.subscriptions)))
+            namespace.exchanges.check_subscriptions(client, list(set(fields.subscriptions) - held))
+        namespace.router.check_room(len(set(fields.subscriptions)))
     if queue is None:
-        queue = space.queues.create(client, name, definition)
+        queue = namespace.queues.create(client, name, definition)
     else:
-        space.queues.update(client, queue, definition)
+        namespace.queues.update(client, queue, definition)
     if fields.subscriptions is not UNSET:
-        space.exchanges.set_subscriptions(client, queue, fields.subscriptions)
+        namespace.exchanges.set_subscriptions(client, queue, fields.subscriptions)
     return queue
 
 
 def put_topic(client: Client, name: str, fields: TopicFields) -> Topic:
-    topics = client.space.topics
+    topics = client.namespace.topics
     topic = topics.get(name)
     count = None if fields.partitions is UNSET else fields.partitions
-    before = TopicConfig({}, client.space.settings) if topic is None else topic.config
+    before = TopicConfig({}, client.shard.settings) if topic is None else topic.config
     with about("config"):
         config = before.changed(_configs(fields))
     if topic is None:
@@ -155,8 +149,8 @@ def put_topic(client: Client, name: str, fields: TopicFields) -> Topic:
 
 
 def put_group(client: Client, topic_name: str, name: str, fields: GroupFields) -> SharedGroup:
-    groups = client.space.shared_groups
-    topic = client.space.topics.open(client, topic_name, Right.READ)
+    groups = client.namespace.shared_groups
+    topic = client.namespace.topics.open(client, topic_name, Right.READ)
     group = groups.get(client, topic, name)
     before = GroupDefinition() if group is None else group.definition
     definition = replace(merged(before, fields), policy=merged(before.policy, fields))

@@ -12,7 +12,7 @@ from aiohttp.http import HttpProcessingError
 from msgspec import json
 
 from broker.errors import Invalid
-from broker.setting import KB
+from broker.settings import KB
 from protocols.http import problems
 
 log = logging.getLogger("triwire.http")

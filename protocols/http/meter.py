@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Final, NamedTuple
+from typing import Final, NamedTuple
 
-from broker.setting import SECOND
-
-if TYPE_CHECKING:
-    from broker.node import Node
+from broker.node import Node
+from broker.settings import SECOND
 
 # Past this it starts afresh, so that the totals of deleted queues do not pile up.
 REMEMBERED: Final = 250_000

@@ -7,9 +7,9 @@ from ipaddress import ip_address
 from typing import TYPE_CHECKING
 
 from broker.errors import Denied
+from broker.node import Node
 
 if TYPE_CHECKING:
-    from broker.node import Node
     from protocols.http.settings import HttpSettings
     from protocols.listener import Listener
 

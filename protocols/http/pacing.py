@@ -9,15 +9,15 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Final
 
 from broker.memory import MemoryBudget, Reservation
-from protocols.link import STALL_MS
+from broker.node import Node
+from protocols.connection import STALL_MS
 from protocols.output import LEAST_SLICE_BYTES
 from protocols.pacing import LARGE_INPUT_BYTES, SLOWEST_BYTES_PER_MS
 
 if TYPE_CHECKING:
     from aiohttp import web
 
-    from broker.node import Node
-    from protocols.http.doorway import Doorway
+    from protocols.http.connection import HttpConnection
 
 log = logging.getLogger("triwire.http")
 
@@ -39,10 +39,10 @@ async def output_room(memory: MemoryBudget) -> None:
 class Pacing:
     """The memory that one request holds. Its client is dropped if it stalls while others wait."""
 
-    def __init__(self, node: Node, doorway: Doorway) -> None:
+    def __init__(self, node: Node, http_connection: HttpConnection) -> None:
         self._clock = node.clock
         self._memory = node.memory
-        self._doorway = doorway
+        self._http_connection = http_connection
         self._reservation: Reservation | None = None
         self._due = 0  # when all of the request's body should have come
         self._heard_at = 0
@@ -106,5 +106,5 @@ class Pacing:
 
     def _drop(self, why: str) -> None:
         text = "http client %s dropped: %s, and others wait for memory (max_memory_bytes)"
-        log.warning(text, self._doorway.host, why)
-        self._doorway.transport.abort()
+        log.warning(text, self._http_connection.host, why)
+        self._http_connection.transport.abort()

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Final
 
 from msgspec import json
 
+from broker.node import Node
 from protocols.http.problems import MEDIA_TYPE, RETRY_SOON, problem_of
 
 if TYPE_CHECKING:
     from broker.errors import Busy
-    from broker.node import Node
 
 PROBES: Final = ("/healthz", "/readyz")
 _REQUEST: Final = re.compile(r"GET (/healthz|/readyz) HTTP/1\.[01]\r\n((?:[^\r\n]+\r\n)*)\r\n")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from broker.setting import KB
+from broker.settings import KB
 
 PIECE_BYTES: Final = 64 * KB - 1  # the most that a length of two bytes can say
 

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Final
 from aiohttp import web
 
 from broker.errors import Unavailable
-from broker.setting import KB
-from protocols.relay import RELAYS, opening, passage_of
+from broker.node import Node, NotOwner
+from broker.settings import KB
+from protocols.relay import RELAYS, opening, proxy_header_of
 
 if TYPE_CHECKING:
-    from broker.cluster import Elsewhere
-    from broker.node import Node
     from protocols.http.request import Request
 
 _LENGTH: Final = "content-length"
@@ -21,15 +20,15 @@ _LENGTH: Final = "content-length"
 _OWN: Final = frozenset({"connection", "keep-alive", "transfer-encoding", "expect", "date"})
 
 
-async def relay(node: Node, to: Elsewhere, request: Request) -> web.StreamResponse:
+async def relay(node: Node, to: NotOwner, request: Request) -> web.StreamResponse:
     """The owner checks the login again. HTTP/1.0 makes the link's end the end of the answer."""
-    doorway, body = request.doorway, await request.body()
-    passage = passage_of(doorway.listener, doorway.transport)
+    http_connection, body = request.http_connection, await request.body()
+    proxy_header = proxy_header_of(http_connection.listener, http_connection.transport)
     reader = asyncio.StreamReader()
-    link = await RELAYS.connect(to, asyncio.StreamReaderProtocol(reader))
-    stop_following = RELAYS.follow(node, to, link.abort)
+    connection = await RELAYS.connect(to, asyncio.StreamReaderProtocol(reader))
+    stop_following = RELAYS.follow(node, to, connection.abort)
     try:
-        link.write(opening(passage) + _head(request, len(body)) + body)
+        connection.write(opening(proxy_header) + _head(request, len(body)) + body)
         try:
             response = _response(await reader.readuntil(b"\r\n\r\n"))
         except (asyncio.IncompleteReadError, OSError):
@@ -38,7 +37,7 @@ async def relay(node: Node, to: Elsewhere, request: Request) -> web.StreamRespon
         return response
     finally:
         stop_following()
-        link.abort()
+        connection.abort()
 
 
 def _head(request: Request, length: int) -> bytes:
@@ -70,4 +69,4 @@ async def _pass_on(
     except OSError:
         owed = 1
     if owed > 0:
-        request.doorway.transport.abort()  # the only way left to say that the answer is not whole
+        request.http_connection.transport.abort()  # the only way left to signal failure

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from broker.setting import HOUR, KB, MB, SECOND, Unit, setting
+from broker.settings import HOUR, KB, MB, SECOND, Unit, setting
 
 BYTES = Unit.BYTES
 TIME = Unit.MILLISECONDS

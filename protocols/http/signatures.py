@@ -12,7 +12,7 @@ from typing import Final
 from urllib.parse import quote, unquote_to_bytes
 
 from broker.errors import LoginFailed
-from broker.setting import MINUTE, SECOND
+from broker.settings import MINUTE, SECOND
 
 MAX_SKEW_MS: Final = 5 * MINUTE
 # curl lets its user put another provider's name where AWS has its own.
@@ -78,5 +78,5 @@ class Signature:
 
 def _canonical(query: str) -> str:
     pairs = (each.partition("=")[::2] for each in query.split("&") if each)
-    spelt = sorted([quote(unquote_to_bytes(part), safe="") for part in pair] for pair in pairs)
-    return "&".join(map("=".join, spelt))
+    encoded = sorted([quote(unquote_to_bytes(part), safe="") for part in pair] for pair in pairs)
+    return "&".join(map("=".join, encoded))

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, Final
 from aiohttp import web
 from msgspec import json
 
-from broker.access.audit import audit
-from broker.cluster import Elsewhere
+from broker.access import audit
 from broker.errors import BrokerError, Busy, LoginFailed
+from broker.node import NotOwner
 from protocols.http import openapi, problems
 from protocols.http.assets import CONTENT_SECURITY_POLICY, console_files
 from protocols.http.authentication import authenticate
@@ -31,7 +31,7 @@ from protocols.http.request import Request
 from protocols.http.routes import OPERATIONS
 from protocols.http.validation import read_body, read_query
 from protocols.http.websocket import bridge, wants_websocket
-from protocols.relay import PASSAGE
+from protocols.relay import PROXY_HEADER
 
 if TYPE_CHECKING:
     from protocols.http.adapter import HttpAdapter
@@ -71,7 +71,7 @@ class Site:
         if raw.transport is None:
             raise asyncio.CancelledError  # the client has gone already
         request = Request(raw, raw.transport, self._adapter)
-        request.doorway.asked()
+        request.http_connection.asked()
         try:
             response = await self._answer(request)
         except BrokerError as error:
@@ -95,17 +95,17 @@ class Site:
     async def _answer(self, request: Request) -> web.StreamResponse:
         adapter, path = self._adapter, request.path
         origin = request.raw.headers.get("Origin")
-        relayed = request.doorway.transport.get_extra_info(PASSAGE) is not None
+        relayed = request.http_connection.transport.get_extra_info(PROXY_HEADER) is not None
         upgrade = wants_websocket(request.raw) and adapter.websocket is not None
         # A browser names the page's origin on every WebSocket, so one without it is no page's.
         from_device = upgrade and origin is None
         if not relayed and not from_device:  # a relaying node has checked already
-            adapter.origins.check(request.doorway.listener, request.header("Host"), origin)
+            adapter.origins.check(request.http_connection.listener, request.header("Host"), origin)
         if request.method == "OPTIONS" and origin:
             return web.Response(status=HTTPStatus.NO_CONTENT, headers=_PREFLIGHT)
         if request.method in ("GET", "HEAD"):
             if (upgrade or path == "/mqtt") and adapter.websocket is not None:
-                return await bridge(request.raw, request.doorway, adapter.websocket)
+                return await bridge(request.raw, request.http_connection, adapter.websocket)
             if path in PROBES:
                 status, body = probe(adapter.node, path)
                 return _response(body, JSON, status)
@@ -116,10 +116,10 @@ class Site:
                 return _response(file.read_bytes(), media_type)
         try:
             return await self._operate(request)
-        except Elsewhere as elsewhere:
+        except NotOwner as not_owner:
             if relayed:
                 raise
-            return await relay(adapter.node, elsewhere, request)
+            return await relay(adapter.node, not_owner, request)
 
     async def _operate(self, request: Request) -> web.StreamResponse:
         query = request.query()
@@ -138,7 +138,7 @@ class Site:
             return await self._stream(request, operation.handler(call, **arguments))
         result = await operation.handler(call, **arguments)
         if operation.audited:
-            who = {"by": call.user.name, "host": request.doorway.host}
+            who = {"by": call.user.name, "host": request.http_connection.host}
             audit("changed", request=f"{request.method} {request.path}", **who, at=call.namespace)
         body = b"" if result is None else _encoded(result, operation.media_type)
         empty = result is None

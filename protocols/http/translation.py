@@ -6,9 +6,17 @@ from typing import Any, Final, TypeVar
 
 from msgspec import UNSET, Struct, UnsetType, json
 
-from broker.dates import date_of
-from broker.envelope import DOTTED_MESH, MESH, Item
-from broker.message import CONTENT_TYPE, CORRELATION_ID, REPLY_TO, Headers, Message
+from broker.messages import (
+    CONTENT_TYPE,
+    CORRELATION_ID,
+    DOTTED_MESH,
+    MESH,
+    REPLY_TO,
+    Headers,
+    Item,
+    Message,
+)
+from broker.time import date_of
 from protocols.http.declarations import Fields
 from protocols.http.problems import invalid
 
@@ -116,7 +124,7 @@ def show(item: Item, kind: type[S], **more: object) -> S:
         headers=headers,
         arrived_at=date_of(envelope.arrival),
         deaths=[
-            DeathView(d.queue, d.reason, d.count, date_of(d.time)) for d in envelope.handling.deaths
+            DeathView(d.queue, d.reason, d.count, date_of(d.time)) for d in envelope.props.deaths
         ],
         **fields,
     )

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Final
 from aiohttp import WSCloseCode, WSMsgType, hdrs, web
 
 from broker.errors import Invalid
-from broker.routing.mesh import MQTT
-from broker.setting import KB
+from broker.messages import MQTT
+from broker.settings import KB
 from protocols.http.reframing import PIECE_BYTES, Reframer
 
 if TYPE_CHECKING:
-    from protocols.http.doorway import Doorway
+    from protocols.http.connection import HttpConnection
     from protocols.listener import Listener
 
 SUBPROTOCOLS: Final = ("mqtt", "mqttv3.1")
@@ -24,11 +24,14 @@ CLOSE_SECONDS: Final = 1
 
 class Bridge(asyncio.Transport):
     def __init__(
-        self, frames: web.WebSocketResponse, doorway: Doorway, protocol: asyncio.Protocol
+        self,
+        frames: web.WebSocketResponse,
+        http_connection: HttpConnection,
+        protocol: asyncio.Protocol,
     ) -> None:
         super().__init__()
         self._frames = frames
-        self._socket = doorway.transport
+        self._socket = http_connection.transport
         self._protocol = protocol
         self._gone = False  # the socket, though frames from it may still be waiting
         self._unread: list[bytes] = []
@@ -151,7 +154,7 @@ def _with_one_offer(request: web.BaseRequest) -> web.BaseRequest:
 
 async def bridge(
     request: web.BaseRequest,
-    doorway: Doorway,
+    http_connection: HttpConnection,
     connect: Callable[[Listener], asyncio.Protocol],
 ) -> web.StreamResponse:
     request = _with_one_offer(request)
@@ -160,10 +163,10 @@ async def bridge(
     )
     if not frames.can_prepare(request).ok:
         raise Invalid("MQTT over HTTP needs a valid WebSocket handshake, with the subprotocol mqtt")
-    doorway.reframer = Reframer()
+    http_connection.reframer = Reframer()
     await frames.prepare(request)
-    doorway.uncount()
+    http_connection.uncount()
     namespace = request.query.get("namespace")
-    protocol = connect(replace(doorway.listener, protocol=MQTT, namespace=namespace))
-    await Bridge(frames, doorway, protocol).run()
+    protocol = connect(replace(http_connection.listener, protocol=MQTT, namespace=namespace))
+    await Bridge(frames, http_connection, protocol).run()
     return frames

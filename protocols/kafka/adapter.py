@@ -5,10 +5,10 @@ from __future__ import annotations
 import asyncio
 
 from broker.node import Node
-from protocols.kafka.connection import Connection
+from protocols.connection import Connection
+from protocols.kafka.handler import KafkaHandler
 from protocols.kafka.records import entries
 from protocols.kafka.settings import KafkaSettings
-from protocols.link import Link
 from protocols.listener import Listener
 
 
@@ -21,4 +21,6 @@ class KafkaAdapter:
 
     def connection(self, listener: Listener) -> asyncio.Protocol:
         settings, shared = self._settings, self._shared
-        return Link(self._node, listener, lambda link: Connection(link, settings, shared))
+        return Connection(
+            self._node, listener, lambda connection: KafkaHandler(connection, settings, shared)
+        )

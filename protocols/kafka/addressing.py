@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from broker.access.user import Right
-from broker.client import Client
+from broker.access import Right
 from broker.errors import missing
-from broker.topics.partition import Partition
+from broker.node import Client
+from broker.topics import Partition
 from protocols.kafka.codec import NO_UUID
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused
@@ -15,7 +15,7 @@ def find_partition(
     client: Client, right: Right | None, topic: str, index: int, topic_id: bytes = NO_UUID
 ) -> Partition:
     """By the topic's id if there is one. The client needs that right, or with None any right."""
-    topics = client.space.topics
+    topics = client.namespace.topics
     if topic_id != NO_UUID:
         if topic_id not in topics.by_uuid:
             raise missing("topic id", topic_id.hex())

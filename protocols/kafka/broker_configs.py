@@ -6,13 +6,17 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any, Final, NamedTuple
 
-from broker.groups import configs as group_configs
-from broker.groups.assignors import ASSIGNORS
-from broker.groups.registry import SWEEP_MS
-from broker.setting import HOUR, MINUTE
-from broker.topics import producers
-from broker.topics.config import INT_MAX, Kind, Option
-from broker.transactions import coordinator
+from broker.groups import (
+    ASSIGNORS,
+    GROUP_OPTIONS,
+    SHARE_DELIVERIES,
+    SHARE_IN_FLIGHT,
+    SHARE_LOCK,
+    SWEEP_MS,
+)
+from broker.settings import HOUR, MINUTE
+from broker.topics import INT_MAX, PRODUCER_IDLE_MS, Kind, Option
+from broker.transactions import TRANSACTION_IDLE_MS
 from protocols.kafka.call import Call
 from protocols.kafka.sasl import MECHANISMS
 from protocols.kafka.schemas.configs import Origin, Synonym
@@ -77,9 +81,9 @@ SETTINGS: Final = {
 _UNITS: Final = {"log.retention.hours": HOUR, "offsets.retention.minutes": MINUTE}
 # The group configs whose defaults Kafka gives as `group.` and the same name.
 _SHARE_DEFAULTS: Final = (
-    group_configs.SHARE_DELIVERIES,
-    group_configs.SHARE_IN_FLIGHT,
-    group_configs.SHARE_LOCK,
+    SHARE_DELIVERIES,
+    SHARE_IN_FLIGHT,
+    SHARE_LOCK,
 )
 _FIXED: Final = (
     ("default.replication.factor", 1, Kind.INT, "A partition has one replica."),
@@ -89,11 +93,11 @@ _FIXED: Final = (
     ("log.dirs", LOG_DIR, Kind.LIST, "The name that DescribeLogDirs gives the store."),
     ("max.request.partition.size.limit", MAX_PAGE_PARTITIONS, Kind.INT, "Partitions in one page."),
     ("offsets.retention.check.interval.ms", SWEEP_MS, Kind.LONG, "The longest between checks."),
-    ("producer.id.expiration.ms", producers.IDLE_MS, Kind.INT, "When an idle one is forgotten."),
+    ("producer.id.expiration.ms", PRODUCER_IDLE_MS, Kind.INT, "When an idle one is forgotten."),
     ("sasl.enabled.mechanisms", ",".join(MECHANISMS), Kind.LIST, "The ways to log in by SASL."),
     (
         "transactional.id.expiration.ms",
-        coordinator.IDLE_MS,
+        TRANSACTION_IDLE_MS,
         Kind.INT,
         "When an idle id is dropped.",
     ),
@@ -136,7 +140,7 @@ def node_entries(call: Call[Any], node_id: int) -> Iterator[Entry]:
     )
     for name, value, kind, meaning in (*identity, *_FIXED):
         yield Entry(name, str(value), Origin.STATIC_BROKER, kind, meaning)
-    for option in map(group_configs.OPTIONS.__getitem__, _SHARE_DEFAULTS):
+    for option in map(GROUP_OPTIONS.__getitem__, _SHARE_DEFAULTS):
         yield Entry(
             f"group.{option.name}", option.default, Origin.DEFAULT, Kind.INT, option.meaning
         )
@@ -146,7 +150,7 @@ def node_entries(call: Call[Any], node_id: int) -> Iterator[Entry]:
 def _setting_entries(call: Call[Any]) -> Iterator[Entry]:
     declared = {
         field.name: (getattr(settings, field.name), field)
-        for settings in (call.settings, call.client.space.settings)
+        for settings in (call.settings, call.client.shard.settings)
         for field in dataclasses.fields(settings)
     }
     for name, setting in SETTINGS.items():

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
-from broker.topics.errands import RECORDS_A_TURN, Pace, pause, run
+from broker.node import Client
+from broker.shard import RECORDS_A_TURN, Pace, pause, run
 from protocols.kafka.codec import Struct
 
 if TYPE_CHECKING:
-    from broker.client import Client
-    from protocols.kafka.connection import Connection
-    from protocols.kafka.registry import Handler
+    from protocols.kafka.handler import KafkaHandler
+    from protocols.kafka.registry import ApiHandler
     from protocols.kafka.settings import KafkaSettings
 
 Response = TypeVar("Response", bound=Struct)
@@ -27,15 +27,15 @@ class Call(Generic[Response]):
 
     def __init__(
         self,
-        connection: Connection,
-        handler: Handler,
+        handler: KafkaHandler,
+        api_handler: ApiHandler,
         version: int,
         correlation: bytes,
         client_id: str,
         request: Any,
     ) -> None:
-        self.connection = connection
         self.handler = handler
+        self.api_handler = api_handler
         self.version = version
         self.correlation = correlation
         self.client_id = client_id
@@ -46,46 +46,46 @@ class Call(Generic[Response]):
 
     @property
     def client(self) -> Client:
-        return self.connection.client
+        return self.handler.client
 
     @property
     def settings(self) -> KafkaSettings:
-        return self.connection.settings
+        return self.handler.settings
 
     @property
     def client_host(self) -> str:
-        return self.connection.link.peer[0]
+        return self.handler.connection.peer[0]
 
     @property
     def address(self) -> tuple[str, int]:
         """The host and port at which this client is told to reach the node."""
-        return self.connection.link.advertised()
+        return self.handler.connection.advertised()
 
     @property
     def node_id(self) -> int:
         """This node, which leads and coordinates everything in the client's namespace."""
-        return self.connection.link.node.id
+        return self.handler.connection.node.id
 
     @property
     def brokers(self) -> dict[int, tuple[str, int]]:
         """The address of every live node, by id. The others relay to this one."""
-        link = self.connection.link
-        cluster = link.node.cluster
-        others = {} if cluster is None else cluster.kafka_brokers(link.listener.name)
+        connection = self.handler.connection
+        cluster = connection.node.cluster
+        others = {} if cluster is None else cluster.kafka_brokers(connection.listener.name)
         return {self.node_id: self.address, **others}
 
     @property
     def leader_epoch(self) -> int:
         """Of every partition: in a cluster it rises when a node takes up the namespace."""
-        return self.client.space.journal.shard.epoch
+        return self.client.journal.store.epoch
 
     def reply(self, response: Response) -> None:
         """Answer once everything changed so far is durable."""
-        self.connection.answer(self, response, durable=True)
+        self.handler.answer(self, response, durable=True)
 
     def reply_now(self, response: Response) -> None:
         """Answer with something that depends on no open commit."""
-        self.connection.answer(self, response, durable=False)
+        self.handler.answer(self, response, durable=False)
 
     def reply_in_slices(
         self, work: Iterable[T], a_turn: int, respond: Callable[[list[T]], Response]
@@ -100,28 +100,28 @@ class Call(Generic[Response]):
     async def each(self, work: Iterable[T], weight: int = 1) -> list[T]:
         """Draw results from `work`, each as costly as so many records, at the connection's pace."""
         results: list[T] = []
-        pace = self.connection.kept(Pace)
+        pace = self.handler.kept(Pace)
         for result in work:
             results.append(result)
             if pace.due(weight):
-                await pause(self.client.space.journal)
+                await pause(self.client.journal)
         return results
 
     async def pace(self, weight: int = 1) -> None:
         """Count work, and let others be served if the connection has had a turn's worth."""
-        if self.connection.kept(Pace).due(weight):
-            await pause(self.client.space.journal)
+        if self.handler.kept(Pace).due(weight):
+            await pause(self.client.journal)
 
     def no_reply(self) -> None:
-        self.connection.answer(self, None, durable=False)
+        self.handler.answer(self, None, durable=False)
 
     def fail(self, error: Exception) -> None:
         """Answer with the handler's refusal, just as if it had raised the error."""
-        self.connection.fail(self, error)
+        self.handler.fail(self, error)
 
     def hang_up(self, why: str) -> None:
         """Close the connection after the earlier answers, and log why."""
-        self.connection.hang_up(why)
+        self.handler.hang_up(why)
 
     def guarded(self, step: Callable[P, None]) -> Callable[P, None]:
         """Wrap a callback: it is skipped once answered, and what it raises fails the call."""

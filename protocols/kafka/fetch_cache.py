@@ -13,9 +13,9 @@ from typing import Any, Final
 
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
-from protocols.kafka.connection import Connection
 from protocols.kafka.errors import Refused
 from protocols.kafka.fetch_session import GREATEST, NO_SESSION, OPENING, Session
+from protocols.kafka.handler import KafkaHandler
 from protocols.kafka.schemas.fetch import FetchRequest
 
 MAX_IDLE_SESSIONS: Final = 1000  # as many as Apache Kafka keeps in all
@@ -25,30 +25,30 @@ MAX_IDLE_PARTITIONS: Final = 20_000
 class FetchSessions:
     def __init__(self) -> None:
         self._by_id: dict[int, Session] = {}
-        self._active: dict[Connection, Session] = {}
-        self._used_on: dict[Session, Connection] = {}
+        self._active: dict[KafkaHandler, Session] = {}
+        self._used_on: dict[Session, KafkaHandler] = {}
         self._idle: dict[Session, int] = {}  # each with its number of partitions, the oldest first
         self._idle_partitions = 0
 
     def resume(self, call: Call[Any], request: FetchRequest) -> Session:
         """The session that a request goes on with, or else an empty one with no id."""
-        connection = call.connection
-        session = self._active.get(connection)
+        handler = call.handler
+        session = self._active.get(handler)
         if session is None:
-            session = self._activate(connection, Session())
-            connection.on_close(partial(self._deactivate, connection))
+            session = self._activate(handler, Session())
+            handler.on_close(partial(self._deactivate, handler))
         named = self._find(call, request.session_id)
         if request.session_epoch > OPENING:
             if named is None:
                 raise Refused(Code.FETCH_SESSION_ID_NOT_FOUND, "there is no such fetch session")
             named.check_turn(request, call.version)
-            return named if named is session else self._take_over(connection, named)
+            return named if named is session else self._take_over(handler, named)
         if named is not None:
             self.close(named)
         if session.id == NO_SESSION:
             return session
-        self._deactivate(connection)
-        return self._activate(connection, Session())
+        self._deactivate(handler)
+        return self._activate(handler, Session())
 
     def keep(self, call: Call[Any], session: Session) -> None:
         """Give a new session its id, which is random so that none is reused after a restart."""
@@ -67,21 +67,21 @@ class FetchSessions:
         session = self._by_id.get(session_id)
         if session is None or session.owner != _owner(call):
             return None
-        return None if session.busy and self._used_on[session] is not call.connection else session
+        return None if session.busy and self._used_on[session] is not call.handler else session
 
-    def _take_over(self, connection: Connection, session: Session) -> Session:
+    def _take_over(self, handler: KafkaHandler, session: Session) -> Session:
         self._idle_partitions -= self._idle.pop(session, 0)
         if session in self._used_on:
             self._activate(self._used_on.pop(session), Session())
-        self._deactivate(connection)
-        return self._activate(connection, session)
+        self._deactivate(handler)
+        return self._activate(handler, session)
 
-    def _activate(self, connection: Connection, session: Session) -> Session:
-        self._active[connection], self._used_on[session] = session, connection
+    def _activate(self, handler: KafkaHandler, session: Session) -> Session:
+        self._active[handler], self._used_on[session] = session, handler
         return session
 
-    def _deactivate(self, connection: Connection) -> None:
-        session = self._active.pop(connection)
+    def _deactivate(self, handler: KafkaHandler) -> None:
+        session = self._active.pop(handler)
         del self._used_on[session]
         # If busy, its consumer has missed an answer. Overlong names would let 20,000 partitions
         # take hundreds of megabytes.
@@ -96,4 +96,4 @@ class FetchSessions:
 
 
 def _owner(call: Call[Any]) -> tuple[str, str]:
-    return call.client.space.name, call.client.user.name
+    return call.client.namespace.name, call.client.user.name

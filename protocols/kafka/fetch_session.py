@@ -11,11 +11,9 @@ from collections.abc import Callable
 from typing import Final
 
 from broker.errors import BrokerError
-from broker.packing import TRANSACTIONAL
-from broker.store.changes import Entry
-from broker.topics.partition import Partition
-from broker.topics.producers import NO_OFFSET
-from broker.topics.registry import LONGEST_NAME
+from broker.shard import TRANSACTIONAL
+from broker.store import Entry
+from broker.topics import LONGEST_NAME, NO_OFFSET, Partition
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused, code_for
 from protocols.kafka.schemas.fetch import (
@@ -93,13 +91,21 @@ class Reading:
         if self.error:
             self.let_go()
         # The consumer is given the same again until it names another offset.
-        if partition is None or self.error or self.wanted.fetch_offset < partition.log.visible:
+        if (
+            partition is None
+            or self.error
+            or self.wanted.fetch_offset < partition.log.high_watermark
+        ):
             self.pieces, self._aborted, self.error = [], [], 0
             self.ask(self.wanted)
         return answer
 
     def _news(self, partition: Partition, committed: bool, always: bool) -> FetchedPartition | None:
-        visible, stable, start = partition.log.visible, partition.stable, partition.log.start
+        visible, stable, start = (
+            partition.log.high_watermark,
+            partition.last_stable_offset,
+            partition.log.start,
+        )
         if not always and not self.pieces and self._told == (visible, stable, start):
             return None
         self._told = (visible, stable, start)

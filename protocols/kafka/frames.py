@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from typing import Any, Final, cast
 
-from broker.topics.errands import Sliced
+from broker.shard import Sliced
 from protocols.kafka.codec import ELEMENTS_A_TURN, Api, MalformedError, Struct
 from protocols.kafka.codec.primitives import Budget, bad_length, read_tags, text
 from protocols.kafka.codec.writers import writer

@@ -5,14 +5,13 @@ from __future__ import annotations
 from enum import Enum
 from typing import Final
 
-from broker.access.logins import Origin
-from broker.access.user import User
-from broker.cluster import Elsewhere
+from broker.access import Origin, User
 from broker.errors import BrokerError, LoginFailed
+from broker.node import NotOwner
+from protocols.connection import Connection
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused
 from protocols.kafka.sasl import MECHANISMS, Done, Exchange
-from protocols.link import Link
 
 
 class Stage(Enum):
@@ -32,43 +31,43 @@ class Login:
     PROVING goes to SERVING on success. A SASL user may go back to PROVING, to renew (KIP-368).
     """
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
         self._stage = Stage.GREETING
         self._exchange: Exchange | None = None
         self._proved: User | None = None
         self._expires_at: int | None = None
         self.bare_tokens = False  # after a version 0 handshake, a frame is a token with no header
-        link.transcript = None  # SCRAM cannot be replayed to another node; see `relay`
-        if link.passage is not None and link.passage.user:
-            users = link.node.users
-            self._proved = users.by_name.get(link.passage.user, users.nobody)
-            self._stage, self._expires_at = Stage.SERVING, link.passage.expires
+        connection.transcript = None  # SCRAM cannot be replayed to another node; see `relay`
+        if connection.proxy_header is not None and connection.proxy_header.user:
+            users = connection.node.users
+            self._proved = users.by_name.get(connection.proxy_header.user, users.nobody)
+            self._stage, self._expires_at = Stage.SERVING, connection.proxy_header.expires
 
     def greet(self, client_id: str) -> None:
         """Let in a client that needs no SASL, so that the time limit on logging in spares it."""
-        if self._stage is Stage.GREETING and self._link.client is None:
+        if self._stage is Stage.GREETING and self._connection.client is None:
             try:
-                self._link.admit(self._unproved_user(), None, client_id)
-            except Elsewhere:
-                self._link.logged_in()
+                self._connection.admit(self._unproved_user(), None, client_id)
+            except NotOwner:
+                self._connection.logged_in()
             except BrokerError:
                 pass  # it may yet use SASL; if not, `require` meets the same refusal
 
     def require(self, client_id: str) -> None:
-        """Before a request that needs a user. Raises `Elsewhere` or a refusal."""
+        """Before a request that needs a user. Raises `NotOwner` or a refusal."""
         if self._stage is Stage.PROVING:
             raise LoginFailed("it sent another request in the middle of its SASL exchange")
-        if self._expires_at is not None and self._link.now >= self._expires_at:
+        if self._expires_at is not None and self._connection.now >= self._expires_at:
             raise LoginFailed("its token has expired, and it did not log in again")
-        if self._link.client is None:
-            self._link.admit(self._proved or self._unproved_user(), None, client_id)
+        if self._connection.client is None:
+            self._connection.admit(self._proved or self._unproved_user(), None, client_id)
         self._stage = Stage.SERVING
 
-    def relay(self, to: Elsewhere, unread: bytes) -> None:
+    def relay(self, to: NotOwner, unread: bytes) -> None:
         """Hand the connection, with what it has proved, to the node that serves its namespace."""
         name = "" if self._proved is None else self._proved.name
-        self._link.relay(to, unread, name, self._expires_at)
+        self._connection.relay(to, unread, name, self._expires_at)
 
     def begin(self, mechanism: str, bare_tokens: bool) -> None:
         renewing = self._stage is Stage.SERVING and self._proved is not None and not bare_tokens
@@ -77,34 +76,34 @@ class Login:
         if mechanism not in MECHANISMS:
             text = f"the SASL mechanism {mechanism[:40]!r} is not one of {', '.join(MECHANISMS)}"
             raise Refused(Code.UNSUPPORTED_SASL_MECHANISM, text)
-        self._exchange = MECHANISMS[mechanism](self._link.node.logins, self._origin())
+        self._exchange = MECHANISMS[mechanism](self._connection.node.logins, self._origin())
         self._stage, self.bare_tokens = Stage.PROVING, bare_tokens
 
     def take(self, token: bytes, done: Done) -> None:
         if self._exchange is None:
             raise Refused(Code.ILLEGAL_SASL_STATE, "SaslAuthenticate must follow a SaslHandshake")
-        self._link.attempt = self._exchange.take(token, done)
+        self._connection.attempt = self._exchange.take(token, done)
 
     def settle(self, user: User, expires_at: int | None, client_id: str) -> None:
         """End the exchange with what it has proved."""
         if self._proved is None:
             try:
-                self._link.admit(user, None, client_id)
-            except Elsewhere:
-                self._link.logged_in()  # its next request is relayed
+                self._connection.admit(user, None, client_id)
+            except NotOwner:
+                self._connection.logged_in()  # its next request is relayed
         elif user is not self._proved:
             raise LoginFailed("a connection cannot change its user")
         self._proved, self._expires_at = user, expires_at
         self._stage, self._exchange, self.bare_tokens = Stage.SERVING, None, False
 
     def _unproved_user(self) -> User:
-        node, name = self._link.node, self._link.certificate_name()
+        node, name = self._connection.node, self._connection.certificate_name()
         if name is not None and name in node.users.by_name:
             return node.logins.certificate(self._origin(), name)
         try:
-            return self._link.stranger()
+            return self._connection.anonymous()
         except LoginFailed:
             raise LoginFailed(NO_SASL) from None
 
     def _origin(self) -> Origin:
-        return Origin(self._link.listener.protocol, self._link.peer[0])
+        return Origin(self._connection.listener.protocol, self._connection.peer[0])

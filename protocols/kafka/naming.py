@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from broker.client import Client
 from broker.errors import Denied, Invalid, missing
-from broker.topics.registry import LEGAL_NAME
-from broker.topics.topic import Topic
+from broker.node import Client
+from broker.topics import LEGAL_NAME, Topic
 
 
 def topic_by_name(client: Client, name: str) -> Topic:
     if not LEGAL_NAME.fullmatch(name):
         raise Invalid(f"{name[:60]!r} is not a legal topic name", "topic", name)
-    return client.space.topics.open(client, name, None)
+    return client.namespace.topics.open(client, name, None)
 
 
 def topic_by_id(client: Client, topic_id: bytes) -> Topic:
-    topic = client.space.topics.by_uuid.get(topic_id)
+    topic = client.namespace.topics.by_uuid.get(topic_id)
     if topic is None:
         raise missing("topic id", topic_id.hex())
     if not client.sees(topic.name):

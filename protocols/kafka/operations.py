@@ -5,8 +5,8 @@ from __future__ import annotations
 from enum import IntFlag
 from typing import Final
 
-from broker.access.user import Right
-from broker.client import Client
+from broker.access import Right
+from broker.node import Client
 
 
 class May(IntFlag):

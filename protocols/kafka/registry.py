@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Final, TypeVar
 
-from broker.topics.errands import Errand, Sliced
+from broker.shard import Sliced, Task
 from protocols.kafka import apis
 from protocols.kafka.call import Call
 from protocols.kafka.codec import Api, Struct
@@ -18,19 +18,19 @@ from protocols.kafka.codes import Code
 Request = TypeVar("Request", bound=Struct)
 Response = TypeVar("Response", bound=Struct)
 
-Serve = Callable[[Call[Response], Request], Response | Errand[Response] | None]
+Serve = Callable[[Call[Response], Request], Response | Task[Response] | None]
 Refuse = Callable[[Request, Code, str], Response]
 
 
 @dataclass(frozen=True)
-class Handler:
+class ApiHandler:
     api: Api[Any, Any]
     serve: Serve[Any, Any]
     refuse: Refuse[Any, Any]
     before_login: bool
 
 
-_HANDLERS: Final[dict[int, Handler]] = {}
+_HANDLERS: Final[dict[int, ApiHandler]] = {}
 
 
 def serves(
@@ -48,14 +48,14 @@ def serves(
     """
 
     def register(serve: Serve[Response, Request]) -> Serve[Response, Request]:
-        _HANDLERS[api.key] = Handler(api, serve, refuse or _plain_refusal(api), before_login)
+        _HANDLERS[api.key] = ApiHandler(api, serve, refuse or _plain_refusal(api), before_login)
         return serve
 
     return register
 
 
 @cache
-def handlers() -> dict[int, Handler]:
+def handlers() -> dict[int, ApiHandler]:
     """Every handler by API key."""
     for _ in loading():
         pass

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sized
 from typing import Any, Final, Protocol
 
-from broker.access.user import Right
+from broker.access import Right
 from broker.errors import Denied
-from broker.groups import configs as group_configs
+from broker.groups import GROUP_OPTIONS
 from broker.settings import CoreSettings
-from broker.topics import config as topic_configs
-from broker.topics.config import INERT, Kind, Option, TopicConfig
+from broker.topics import INERT, TOPIC_OPTIONS, Kind, Option, TopicConfig
 from protocols.kafka.broker_configs import THROTTLES, TOPIC_DEFAULTS, Entry, Throttles, node_entries
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
@@ -53,7 +52,7 @@ def check_count(resources: Sized) -> None:
 def topic_entries(overrides: Mapping[str, str], settings: CoreSettings) -> list[Entry]:
     return [
         _entry(option, overrides, Origin.TOPIC, settings, TOPIC_DEFAULTS.get(name))
-        for name, option in topic_configs.OPTIONS.items()
+        for name, option in TOPIC_OPTIONS.items()
     ]
 
 
@@ -63,16 +62,16 @@ class _Topic:
         self._topic = topic_by_name(call.client, name)
 
     def entries(self) -> list[Entry]:
-        return topic_entries(self.overrides(), self._client.space.settings)
+        return topic_entries(self.overrides(), self._client.shard.settings)
 
     def overrides(self) -> Mapping[str, str]:
         return self._topic.config.overrides
 
     def replace(self, overrides: Mapping[str, str], validate_only: bool) -> None:
-        client, topic, topics = self._client, self._topic, self._client.space.topics
+        client, topic, topics = self._client, self._topic, self._client.namespace.topics
         topic.require(client, Right.MANAGE)
         change = topics.check_change if validate_only else topics.change
-        change(client, topic, len(topic.partitions), TopicConfig(overrides, client.space.settings))
+        change(client, topic, len(topic.partitions), TopicConfig(overrides, client.shard.settings))
 
 
 class _Group:
@@ -80,14 +79,12 @@ class _Group:
         if not name:
             raise Refused(Code.INVALID_REQUEST, "a group's configs need the group's name")
         self._client = call.client
-        self._configs = call.client.space.groups.configs
+        self._configs = call.client.namespace.groups.configs
         self._name = name
 
     def entries(self) -> list[Entry]:
-        overrides, settings = self.overrides(), self._client.space.settings
-        return [
-            _entry(it, overrides, Origin.GROUP, settings) for it in group_configs.OPTIONS.values()
-        ]
+        overrides, settings = self.overrides(), self._client.shard.settings
+        return [_entry(it, overrides, Origin.GROUP, settings) for it in GROUP_OPTIONS.values()]
 
     def overrides(self) -> Mapping[str, str]:
         return self._configs.overrides(self._client, self._name)
@@ -118,8 +115,8 @@ class _Broker:
             raise Refused(Code.INVALID_REQUEST, f"there is no broker {name!r}")
         self._call = call
         self._id = name
-        self._throttles = call.connection.shared(Throttles)
-        self._key = (call.client.space.name, name)
+        self._throttles = call.handler.shared(Throttles)
+        self._key = (call.client.namespace.name, name)
 
     def entries(self) -> list[Entry]:
         origin = Origin.DYNAMIC_BROKER if self._id else Origin.DYNAMIC_DEFAULT_BROKER
@@ -128,7 +125,7 @@ class _Broker:
             fixed = list(node_entries(self._call, int(self._id)))
             fixed += (
                 it._replace(name=it.inherited.name, inherited=None)
-                for it in topic_entries({}, self._call.client.space.settings)
+                for it in topic_entries({}, self._call.client.shard.settings)
                 if it.inherited is not None
             )
             entries += (it._replace(read_only=True) for it in fixed)

@@ -12,9 +12,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final, NamedTuple, Protocol
 
-from broker.access.hashing import Attempt
-from broker.access.logins import Logins, Origin
-from broker.access.user import User
+from broker.access import Attempt, Logins, Origin, User
 from broker.errors import BrokerError, LoginFailed
 
 # RFC 5801: no channel binding, then the identity to act as, if any.

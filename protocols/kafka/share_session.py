@@ -11,12 +11,11 @@ from functools import partial
 from typing import Any, Final
 
 from broker.errors import Invalid
-from broker.groups.records import Slot
-from broker.groups.sharer import Sharer
+from broker.groups import ShareConsumer, TopicIdPartition
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
-from protocols.kafka.connection import Connection
 from protocols.kafka.errors import Refused
+from protocols.kafka.handler import KafkaHandler
 from protocols.kafka.schemas.share import ShareRequest
 
 MAX_SESSIONS: Final = 100  # opened by one connection; a client has one
@@ -30,11 +29,11 @@ Key = tuple[str, str, str, str]  # the names of the namespace, the user, the gro
 class ShareSession:
     """A member's partitions, and the epoch that its next request must have."""
 
-    def __init__(self, sharer: Sharer, opener: Connection) -> None:
-        self.sharer = sharer
+    def __init__(self, share_consumer: ShareConsumer, opener: KafkaHandler) -> None:
+        self.share_consumer = share_consumer
         self.opener = opener
         self.epoch = OPENING
-        self.slots: list[Slot] = []
+        self.slots: list[TopicIdPartition] = []
         self.answer_fetch: Callable[[], None] | None = None  # set while a ShareFetch waits
 
     def end_wait(self) -> None:
@@ -48,14 +47,14 @@ class ShareSessions:
 
     def __init__(self) -> None:
         self._open: dict[Key, ShareSession] = {}
-        self._by_opener: dict[Connection, set[Key]] = {}
+        self._by_opener: dict[KafkaHandler, set[Key]] = {}
 
     def resume(self, call: Call[Any], request: ShareRequest) -> ShareSession:
         """The session that a request opens, goes on with or ends."""
         if not request.group_id or not request.member_id:
             raise Invalid("a share session needs a group id and a member id")
         client, epoch = call.client, request.share_session_epoch
-        key = (client.space.name, client.user.name, request.group_id, request.member_id)
+        key = (client.namespace.name, client.user.name, request.group_id, request.member_id)
         session = self._start(call, key) if epoch == OPENING else self._open.get(key)
         if session is None:
             raise Refused(Code.SHARE_SESSION_NOT_FOUND, "the share session must be opened again")
@@ -69,21 +68,21 @@ class ShareSessions:
 
     def _start(self, call: Call[Any], key: Key) -> ShareSession:
         """Open a session. If the member had one, it keeps the records that it has acquired."""
-        connection = call.connection
-        if connection not in self._by_opener:
-            self._by_opener[connection] = set()
-            connection.on_close(partial(self._disconnected, connection))
-        opened = self._by_opener[connection]
+        handler = call.handler
+        if handler not in self._by_opener:
+            self._by_opener[handler] = set()
+            handler.on_close(partial(self._disconnected, handler))
+        opened = self._by_opener[handler]
         if key not in opened and len(opened) >= MAX_SESSIONS:
             text = f"the connection has its limit of {MAX_SESSIONS} share sessions"
             raise Refused(Code.SHARE_SESSION_LIMIT_REACHED, text)
         if key in self._open:
-            sharer = self._remove(key).sharer
-            sharer.move_to(call.client)
+            share_consumer = self._remove(key).share_consumer
+            share_consumer.move_to(call.client)
         else:
-            sharer = Sharer(call.client, *key[2:])
+            share_consumer = ShareConsumer(call.client.namespace.groups, call.client, *key[2:])
         opened.add(key)
-        session = self._open[key] = ShareSession(sharer, connection)
+        session = self._open[key] = ShareSession(share_consumer, handler)
         return session
 
     def _remove(self, key: Key) -> ShareSession:
@@ -92,7 +91,7 @@ class ShareSessions:
         session.end_wait()
         return session
 
-    def _disconnected(self, connection: Connection) -> None:
-        for key in list(self._by_opener[connection]):
-            self._remove(key).sharer.close()
-        del self._by_opener[connection]
+    def _disconnected(self, handler: KafkaHandler) -> None:
+        for key in list(self._by_opener[handler]):
+            self._remove(key).share_consumer.close()
+        del self._by_opener[handler]

@@ -5,14 +5,13 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING
 
-from protocols.link import Link
-from protocols.mqtt.connection import Connection
-from protocols.mqtt.figures import Figures
+from broker.node import Namespace, Node
+from protocols.connection import Connection
+from protocols.mqtt.handler import MqttHandler
 from protocols.mqtt.handshake import busy_answer
+from protocols.mqtt.stats import Stats
 
 if TYPE_CHECKING:
-    from broker.namespace import Namespace
-    from broker.node import Node
     from protocols.listener import Listener
     from protocols.mqtt.settings import MqttSettings
 
@@ -22,15 +21,17 @@ class MqttAdapter:
         self.node = node
         self.settings = settings
         self._version = version
-        self._figures: dict[str, Figures] = {}
+        self._stats: dict[str, Stats] = {}
 
     def connection(self, listener: Listener) -> asyncio.Protocol:
-        return Link(self.node, listener, lambda link: Connection(link, self), busy_answer)
+        return Connection(
+            self.node, listener, lambda connection: MqttHandler(connection, self), busy_answer
+        )
 
-    def figures(self, space: Namespace) -> Figures:
+    def stats(self, namespace: Namespace) -> Stats:
         """A namespace's figures, which start afresh when it has been reloaded."""
-        figures = self._figures.get(space.name)
-        if figures is None or figures.space is not space:
-            figures = Figures(space, self.settings.mqtt_sys_interval_ms, self._version)
-            self._figures[space.name] = figures
-        return figures
+        stats = self._stats.get(namespace.name)
+        if stats is None or stats.namespace is not namespace:
+            stats = Stats(namespace, self.settings.mqtt_sys_interval_ms, self._version)
+            self._stats[namespace.name] = stats
+        return stats

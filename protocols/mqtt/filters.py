@@ -7,11 +7,10 @@ from typing import Final
 from msgspec.structs import replace
 
 from broker.errors import Invalid
-from broker.message import Terms
-from broker.patterns import MESH_SPELLING, mqtt_filter
-from broker.sessions.records import Subscription
+from broker.messages import MESH_SPELLING, SubscriptionOptions, mqtt_filter
+from broker.sessions import Subscription
 from protocols.mqtt.codec.reasons import forbidden, malformed
-from protocols.mqtt.codec.requests import Wish
+from protocols.mqtt.codec.requests import SubscribeOptions
 
 MESH_PREFIX: Final = "$mesh/"
 QUEUE_PREFIX: Final = "$queue/"
@@ -19,11 +18,13 @@ SHARE_PREFIX: Final = "$share/"
 _UNNAMED_GROUP: Final = "/"  # stands for the empty name of `$share//FILTER`; no name has a slash
 
 
-def subscription_of(wish: Wish, bridge: bool) -> Subscription:
+def subscription_of(wish: SubscribeOptions, bridge: bool) -> Subscription:
     """A bridge gets what Mosquitto gives one: no echo, and retain flags as they were published."""
     text = wish.filter
     identifiers = (wish.identifier,) if wish.identifier else ()
-    base = Subscription(text, Terms(wish.qos, wish.retain_as_published or bridge, identifiers))
+    base = Subscription(
+        text, SubscriptionOptions(wish.qos, wish.retain_as_published or bridge, identifiers)
+    )
     if queue := _after(QUEUE_PREFIX, text):
         return replace(base, queue=queue)
     if not text.startswith(SHARE_PREFIX):

@@ -8,14 +8,12 @@ from contextlib import suppress
 from functools import cache
 from typing import Final
 
-from broker.access.logins import Origin
-from broker.access.user import User
-from broker.delivery.policy import Policy
-from broker.envelope import MESH, Address
+from broker.access import Origin, User
+from broker.delivery import Policy
 from broker.errors import BrokerError, Busy, LoginFailed
-from broker.routing.mesh import MQTT
-from broker.sessions.registry import Greeting
-from protocols.link import Link
+from broker.messages import MESH, MQTT, Address
+from broker.sessions import ConnectOptions
+from protocols.connection import Connection
 from protocols.mqtt.codec import properties as mqtt
 from protocols.mqtt.codec import reasons
 from protocols.mqtt.codec.fields import Reader
@@ -23,8 +21,8 @@ from protocols.mqtt.codec.kinds import CONNECT, PUBLISH, V5, V31
 from protocols.mqtt.codec.reasons import ProtocolError
 from protocols.mqtt.codec.replies import LARGEST_PACKET, Dialect
 from protocols.mqtt.codec.requests import Connect, read_protocol
-from protocols.mqtt.inlet import check_topic
-from protocols.mqtt.refusals import connack_code
+from protocols.mqtt.errors import connack_code
+from protocols.mqtt.inbound import check_topic
 from protocols.mqtt.settings import MqttSettings
 from protocols.mqtt.translation import enclose, flags_of
 
@@ -64,8 +62,8 @@ def _packet_at(data: bytes, at: int) -> tuple[int, int]:
     return reader.varint(padded=True), reader.at
 
 
-def largest_packet(link: Link, settings: MqttSettings) -> int:
-    size = link.node.settings.max_message_bytes + settings.mqtt_max_header_bytes
+def largest_packet(connection: Connection, settings: MqttSettings) -> int:
+    size = connection.node.settings.max_message_bytes + settings.mqtt_max_header_bytes
     return min(size, LARGEST_PACKET)
 
 
@@ -94,13 +92,13 @@ class Handshake:
     """What was agreed with one client. Making it checks the request, and fills in the dialect."""
 
     def __init__(
-        self, link: Link, request: Connect, dialect: Dialect, settings: MqttSettings
+        self, connection: Connection, request: Connect, dialect: Dialect, settings: MqttSettings
     ) -> None:
         asked, v5 = request.properties, dialect.version == V5
         dialect.max_packet = min(asked.number(mqtt.MAXIMUM_PACKET_SIZE, NEVER), LARGEST_PACKET)
         dialect.wants_problems = bool(asked.number(mqtt.REQUEST_PROBLEMS, 1))
         _check(request, dialect.version)
-        self._link = link
+        self._connection = connection
         self._request = request
         self._dialect = dialect
         self._settings = settings
@@ -115,28 +113,36 @@ class Handshake:
         if v5 and settings.mqtt_max_keepalive:
             self.keep_alive = min(request.keep_alive or MOST, settings.mqtt_max_keepalive)
         self._expiry = asked.number(mqtt.SESSION_EXPIRY, 0 if v5 or request.clean else NEVER)
-        self.greeting = self._greet()
+        self.connect_options = self._greet()
 
     def log_in(self, done: Callable[[User | BrokerError], None]) -> None:
         """A password comes before a certificate. An open broker asks for neither."""
-        link, request = self._link, self._request
-        logins, origin = link.node.logins, Origin(MQTT, link.peer[0])
-        certified = link.certificate_name()
+        connection, request = self._connection, self._request
+        logins, origin = connection.node.logins, Origin(MQTT, connection.peer[0])
+        certified = connection.certificate_name()
         offers_password = request.user and (request.password is not None or certified is None)
-        if offers_password and not link.node.users.open:
+        if offers_password and not connection.node.users.open:
             name, password = request.user or "", request.password or b""
-            link.attempt = logins.password(origin, name, password, done)
+            connection.attempt = logins.password(origin, name, password, done)
             return
         try:
-            user = link.stranger() if certified is None else logins.certificate(origin, certified)
+            user = (
+                connection.anonymous()
+                if certified is None
+                else logins.certificate(origin, certified)
+            )
         except LoginFailed as error:
             raise ProtocolError(reasons.NOT_AUTHORIZED, str(error)) from None
         done(user)
 
     def connack(self, resumed: bool) -> bytes:
-        request, settings, granted_ms = self._request, self._settings, self.greeting.expiry_ms
+        request, settings, granted_ms = (
+            self._request,
+            self._settings,
+            self.connect_options.expiry_ms,
+        )
         told: list[mqtt.Item] = [
-            (mqtt.MAXIMUM_PACKET_SIZE, largest_packet(self._link, settings)),
+            (mqtt.MAXIMUM_PACKET_SIZE, largest_packet(self._connection, settings)),
             (mqtt.TOPIC_ALIAS_MAXIMUM, settings.mqtt_max_topic_aliases),
         ]
         if settings.mqtt_receive_maximum != MOST:
@@ -149,16 +155,18 @@ class Handshake:
             told.append((mqtt.SESSION_EXPIRY, granted_ms // 1000))
         return self._dialect.welcome(resumed, told)
 
-    def _greet(self) -> Greeting:
+    def _greet(self) -> ConnectOptions:
         request, settings = self._request, self._settings
         policy = _backlog_policy(settings)
-        greeting = Greeting(request.clean, expiry_ms(self._expiry, settings), policy)
+        connect_options = ConnectOptions(request.clean, expiry_ms(self._expiry, settings), policy)
         will = request.will
         if will is not None:
             address, flags = Address(MESH, check_topic(will.topic)), flags_of(will.qos, will.retain)
-            greeting.will = enclose(address, will.properties, will.payload, flags, self._link.now)
-            greeting.will_delay_ms = will.properties.number(mqtt.WILL_DELAY, 0) * 1000
-        return greeting
+            connect_options.will = enclose(
+                address, will.properties, will.payload, flags, self._connection.now
+            )
+            connect_options.will_delay_ms = will.properties.number(mqtt.WILL_DELAY, 0) * 1000
+        return connect_options
 
 
 def _check(request: Connect, version: int) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from broker.setting import KB, MB, SECOND, Unit, setting
+from broker.settings import KB, MB, SECOND, Unit, setting
 
 
 @dataclass(frozen=True)

@@ -11,19 +11,23 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from broker import codecs
-from broker.envelope import DURABLE, EXACTLY_ONCE, RETAINED, Address, Envelope
-from broker.message import (
+from broker.messages import (
     CONTENT_TYPE,
     CORRELATION_ID,
+    DURABLE,
+    EXACTLY_ONCE,
     REPLY_TO,
+    RETAINED,
     USUAL,
     X_DEATH,
     X_DELAY,
     X_KEY,
+    Address,
+    Envelope,
     Headers,
     Message,
-    handling_of,
+    codecs,
+    props_of,
 )
 from protocols.mqtt.codec import properties as mqtt
 from protocols.mqtt.codec.fields import MAX_STRING, Reader, is_string, is_topic
@@ -69,12 +73,12 @@ def enclose(
         raise forbidden(f"the Response Topic {response_topic!r} is empty or has a wildcard")
     expiry = properties.number(mqtt.MESSAGE_EXPIRY, -1)
     kept = properties.without(mqtt.MESSAGE_EXPIRY, mqtt.TOPIC_ALIAS, mqtt.WILL_DELAY)
-    handling = USUAL if expiry < 0 else replace(USUAL, ttl_ms=expiry * 1000)
-    handling = handling_of({v[0]: v[1] for _, v in kept if isinstance(v, tuple)}, handling)
+    props = USUAL if expiry < 0 else replace(USUAL, ttl_ms=expiry * 1000)
+    props = props_of({v[0]: v[1] for _, v in kept if isinstance(v, tuple)}, props)
     encoding, data = codecs.MQTT3, payload
     if kept:
         encoding, data = codecs.MQTT5, with_length(write_properties(kept)) + payload
-    return Envelope(encoding, data, len(payload), flags, arrival, address, handling)
+    return Envelope(encoding, data, len(payload), flags, arrival, address, props)
 
 
 def content_of(envelope: Envelope) -> Content:
@@ -82,7 +86,7 @@ def content_of(envelope: Envelope) -> Content:
     memo = envelope.memo
     if isinstance(memo, Content):
         return memo
-    if envelope.encoding == codecs.MQTT3 and envelope.handling is USUAL:
+    if envelope.encoding == codecs.MQTT3 and envelope.props is USUAL:
         content = Content(b"", envelope.data)
     elif envelope.encoding == codecs.MQTT3 or envelope.encoding == codecs.MQTT5:
         content = _as_sent(envelope)
@@ -96,7 +100,7 @@ def content_of(envelope: Envelope) -> Content:
 def _as_sent(envelope: Envelope) -> Content:
     data = envelope.data
     reader = Reader(data, 0, len(data) - envelope.size)
-    if envelope.handling.deaths or envelope.handling.delay_ms < 0:
+    if envelope.props.deaths or envelope.props.delay_ms < 0:
         sent = read_properties(reader, PUBLISH).items if reader.more() else []
         return Content(write_properties(_amended(sent, envelope.message())), data[reader.end :])
     start = reader.skip(reader.varint()) if reader.more() else 0
@@ -158,8 +162,8 @@ def decode_with_properties(data: bytes) -> Message:
             else:
                 headers.append((value[0], value[1].encode()))
         elif not isinstance(value, int):
-            spelt = value.encode() if isinstance(value, str) else value
-            headers.append((_HEADER_NAMES[code], spelt))
+            encoded = value.encode() if isinstance(value, str) else value
+            headers.append((_HEADER_NAMES[code], encoded))
     return Message(data[reader.at :], key, headers)
 
 

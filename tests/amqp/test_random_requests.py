@@ -10,7 +10,7 @@ from protocols.amqp.codec import methods as m
 from protocols.amqp.codec import properties as p
 from protocols.amqp.codec.frames import method_frame
 from protocols.amqp.codec.tables import Timestamp, encode_table
-from protocols.amqp.handlers import HANDLERS
+from protocols.amqp.method_handlers import HANDLERS
 
 REQUESTS = int(os.environ.get("AMQP_REQUESTS", "3000"))
 # An access.request marks the end of the answers, so it is not among the random ones.

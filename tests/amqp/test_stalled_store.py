@@ -5,7 +5,7 @@ import pytest
 from protocols.amqp.adapter import AmqpAdapter
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.frames import PROTOCOL_HEADER, method_frame
-from protocols.amqp.connection import COMMIT_MS
+from protocols.amqp.handler import COMMIT_MS
 from protocols.amqp.settings import AmqpSettings
 from protocols.listener import Listener
 from tests.mqtt.rig import Rig

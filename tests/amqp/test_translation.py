@@ -4,7 +4,7 @@ import struct
 
 import pytest
 
-from broker.message import Message
+from broker.messages.message import Message
 from protocols.amqp.codec import properties as p
 from protocols.amqp.codec.tables import Timestamp, decode_table, encode_field, encode_table
 from protocols.amqp.translation import from_neutral, key_of, to_neutral, typed_fields

@@ -31,7 +31,7 @@ class FakeClock:
         heapq.heappush(self._timers, (self.time + delay_ms, next(self._order), timer))
         return timer
 
-    def aside(self, work, done):
+    def run_in_executor(self, work, done):
         self.soon(lambda: done(work()))
 
     def run(self):

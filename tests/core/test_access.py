@@ -2,15 +2,15 @@ import logging
 
 import pytest
 
-from broker.access.logins import Origin
+from broker.access.hashing import Origin
 from broker.access.passwords import check_rules
-from broker.access.user import Right
+from broker.access.permissions import Right
 from broker.access.users import UserDefinition
 from broker.delivery.policy import Policy
 from broker.errors import Conflict, Denied, Invalid, LimitReached, LoginFailed, NotFound
 from broker.queues.definition import QueueDefinition
-from broker.quotas import Limits
 from broker.routing.exchange_definition import ExchangeDefinition
+from broker.shard.quotas import Limits
 
 HERE = Origin("amqp", "127.0.0.1")
 PASSWORD = "Correct-horse1"
@@ -57,7 +57,7 @@ def test_the_first_user_closes_the_broker_for_good(world):
     world.restart()
     assert isinstance(log_in(world, "guest", "guest"), LoginFailed)
     with pytest.raises(LoginFailed):
-        world.node.logins.stranger()
+        world.node.logins.anonymous()
 
 
 def test_no_secret_is_stored_or_logged(world, caplog):
@@ -108,8 +108,8 @@ def test_too_many_failures_lock_one_name_out_for_a_minute(world):
 
 def test_a_subscription_is_filtered_by_what_its_author_may_read_now(world):
     put(world, read=("a/>", "!a/secret"), manage=("q",))
-    ann, exchanges = world.connect(user="ann"), world.space.exchanges
-    queue = world.space.queues.create(ann, "q", QueueDefinition())
+    ann, exchanges = world.connect(user="ann"), world.namespace.exchanges
+    queue = world.namespace.queues.create(ann, "q", QueueDefinition())
     exchanges.set_subscriptions(ann, queue, [">"])
     with pytest.raises(Denied):
         exchanges.set_subscriptions(ann, queue, ["b/>"])
@@ -135,7 +135,7 @@ def test_revoking_reaches_live_consumers_and_kept_routes(world):
 def test_no_exchange_is_a_way_onto_a_subject(world):
     put(world, write=("x", "mine"))
     world.queue(subscriptions=[">"])
-    exchanges = world.space.exchanges
+    exchanges = world.namespace.exchanges
     exchanges.create(world.client, "x", ExchangeDefinition("direct", alternate="amq.mesh"))
     for subject in "theirs", "mine":
         world.publish(subject, exchange="x", key=subject, client=world.connect(user="ann"))
@@ -154,7 +154,7 @@ def test_no_exchange_is_a_way_onto_a_subject(world):
 def test_naming_a_dead_letter_target_needs_write_on_it(world, policy):
     put(world, manage=(">",), write=("mine",))
     with pytest.raises(Denied):
-        world.space.queues.create(world.connect(user="ann"), "q", QueueDefinition(policy))
+        world.namespace.queues.create(world.connect(user="ann"), "q", QueueDefinition(policy))
 
 
 def test_listings_and_lookups_hide_what_a_user_has_no_right_to(world):
@@ -162,17 +162,17 @@ def test_listings_and_lookups_hide_what_a_user_has_no_right_to(world):
     world.queue("mine.a")
     world.queue("theirs")
     ann = world.connect(user="ann")
-    assert [queue.name for queue in world.space.queues.visible(ann)] == ["mine.a"]
+    assert [queue.name for queue in world.namespace.queues.visible(ann)] == ["mine.a"]
     for name in "theirs", "absent":
         with pytest.raises(Denied):
-            world.space.queues.get(ann, name, Right.READ)
+            world.namespace.queues.get(ann, name, Right.READ)
 
 
 def test_namespaces_are_isolated_and_start_empty_when_made_again(world):
     admin = world.node.users.anonymous
     world.node.put_namespace(admin, "blue", Limits())
     blue = world.connect(namespace="blue")
-    blue.space.queues.create(blue, "q", QueueDefinition())
+    blue.namespace.queues.create(blue, "q", QueueDefinition())
     assert world.publish("m") == [0]
     world.node.delete_namespace(admin, "blue")
     world.clock.run()
@@ -180,7 +180,7 @@ def test_namespaces_are_isolated_and_start_empty_when_made_again(world):
         world.connect(namespace="blue")
     world.node.put_namespace(admin, "blue", Limits())
     put(world, namespace="blue")
-    assert world.connect(user="ann").space.queues.by_name == {}
+    assert world.connect(user="ann").namespace.queues.by_name == {}
     with pytest.raises(Denied):
         world.connect(user="ann", namespace="/")
     with pytest.raises(Conflict, match="home"):
@@ -198,5 +198,8 @@ def test_quotas_refuse_by_name(world):
         world.connect()
     world.publish("x" * 100)
     world.clock.advance(1000)
-    assert "max_storage_bytes" in world.space.refusal
-    assert [world.space.quotas.charge(10), world.space.quotas.charge(5)] == [0, 500]
+    assert "max_storage_bytes" in world.namespace.shard.refusal
+    assert [world.namespace.shard.quotas.charge(10), world.namespace.shard.quotas.charge(5)] == [
+        0,
+        500,
+    ]

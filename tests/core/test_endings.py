@@ -55,7 +55,7 @@ def test_an_amqp_connection_with_its_channels_and_queues_leaves_no_cycles(mode):
             method_frame(2, m.ChannelClose()),
         ]:
             pipe.sendall(frame)
-        assert stage.space.queues.by_name["own"].unacked >= 2
+        assert stage.namespace.queues.by_name["own"].unacked >= 2
         hang_up(pipe)
         del pipe
 
@@ -68,7 +68,7 @@ def test_an_mqtt_connection_and_its_session_leave_no_cycles():
         device.subscribe("jobs/#")
         device.subscribe("$share/all/jobs/#")
         device.publish("jobs/1", b"body")
-        assert stage.space.sessions.by_name["device"].queue.unacked
+        assert stage.namespace.sessions.by_name["device"].queue.unacked
         hang_up(device.socket)
         del device
 
@@ -85,4 +85,4 @@ def test_a_deleted_queue_leaves_no_cycles_whatever_it_held():
         reader[0].retry()
         reader[1].retry(0)
         reader.clear()
-        stage.space.queues.delete(stage.client, "doomed")
+        stage.namespace.queues.delete(stage.client, "doomed")

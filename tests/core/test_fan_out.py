@@ -4,11 +4,11 @@ import random
 
 import pytest
 
-from broker.journal import CONGESTED_BYTES
-from broker.message import Handling
+from broker.messages.message import DeliveryProperties
+from broker.shard.journal import CONGESTED_BYTES
+from broker.shard.throttle import COPIES_A_TURN
 from broker.store.changes import Append, Put
 from broker.store.memory import MemoryShard
-from broker.throttle import COPIES_A_TURN
 from tests.topics.logs import Logs
 
 LARGE = "x" * 600_000
@@ -41,7 +41,7 @@ def subscribers(world, count, pattern="t", **policy):
 
 
 def copies(world):
-    return sum(queue.published for queue in world.space.queues.by_id.values())
+    return sum(queue.published for queue in world.namespace.queues.by_id.values())
 
 
 def turns_of(world, measure):
@@ -80,7 +80,7 @@ def test_a_batch_waits_for_a_slow_disk(world):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_every_queue_gets_each_record_once_through_crashes_in_mid_fan_out(seed, monkeypatch):
-    monkeypatch.setattr("broker.throttle.COPIES_A_TURN", 100)
+    monkeypatch.setattr("broker.shard.throttle.COPIES_A_TURN", 100)
     chance, world = random.Random(seed), Logs()
     world.topic(config={"mesh.subject": "topic+key"})
     everything, evens = subscribers(world, 20, "t/*"), subscribers(world, 20, "t/0")
@@ -91,7 +91,7 @@ def test_every_queue_gets_each_record_once_through_crashes_in_mid_fan_out(seed, 
         batch = [f"{n // run % 2}={len(records) + n}" for n in range(chance.randint(1, 60))]
         records += batch
         world.append(*batch)
-        while world.partition().log.visible < len(records):
+        while world.partition().log.high_watermark < len(records):
             world.clock.turn()
         for _ in range(chance.randint(0, 25)):
             world.clock.turn()
@@ -111,13 +111,13 @@ def test_a_large_body_for_many_queues_is_stored_once(world, commits, how):
     if how == "produced":
         world.produce(LARGE)
     else:
-        world.broadcast("s", LARGE, handling=Handling(delay_ms=1000 * (how == "delayed")))
+        world.broadcast("s", LARGE, props=DeliveryProperties(delay_ms=1000 * (how == "delayed")))
 
     assert sum(commits) < 2.5 * len(LARGE)
     world.restart()
     world.clock.advance(1000)
     assert all(world.drain(name) == [LARGE] for name in names)
-    assert world.space.stored_bytes() < 1.5 * len(LARGE)  # the topic's
+    assert world.namespace.stored_bytes() < 1.5 * len(LARGE)  # the topic's
 
 
 def test_queues_that_read_the_same_large_body_hold_it_once(world):
@@ -137,8 +137,8 @@ def test_dead_letters_for_many_queues_take_short_turns(world):
     world.publish(*bodies)
     inbox, before = world.consume(), copies(world)
 
-    for lease in inbox:
-        lease.reject()
+    for delivery in inbox:
+        delivery.reject()
 
     assert copies(world) - before <= COPIES_A_TURN + len(names)
     assert max(turns_of(world, copies)) <= COPIES_A_TURN + len(names)
@@ -156,9 +156,9 @@ def test_idle_queues_are_not_read_after_a_restart(world):
     assert world.drain(names[0]) == ["a"]
 
     world.clock.advance(59_999)
-    assert world.space.discards["expired"] == 0
+    assert world.namespace.shard.discards["expired"] == 0
     world.clock.advance(1)
-    assert world.space.discards["expired"] == 20
+    assert world.namespace.shard.discards["expired"] == 20
 
 
 def test_consumers_that_return_together_share_the_cache():

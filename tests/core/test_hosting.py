@@ -2,18 +2,18 @@
 
 import pytest
 
-from broker import keys
 from broker.errors import Unavailable
-from broker.hosting import DOOMED_KIND, LOAD_AGAIN_MS, WIPE_AGAIN_MS
-from broker.loading import BULK, HeldClock
-from broker.message import Handling
-from broker.node import WATCH_MS, Node
+from broker.messages.message import DeliveryProperties
+from broker.node.hosting import DOOMED_KIND, LOAD_AGAIN_MS, WIPE_AGAIN_MS
+from broker.node.loading import BULK, HeldClock
+from broker.node.node import WATCH_MS, Node
 from broker.queues.definition import QueueDefinition
-from broker.quotas import Limits
+from broker.shard import keys
+from broker.shard.quotas import Limits
+from broker.store.cluster import CATALOGUE, Assignment, ClusterView, Member, NodeInfo
 from broker.store.interface import StoreError
 from broker.store.memory import MemoryShard
 from broker.store.postgres.preload import Preload
-from broker.store.roster import CATALOGUE, Card, Holding, Member, Roster
 
 
 class Registry:
@@ -22,16 +22,16 @@ class Registry:
     id = 1
 
     def __init__(self, shards):
-        card = Card(link=("127.0.0.1", 1))
-        members = {id: Member(id, f"node-{id}", card, True, 0) for id in (1, 2)}
-        self.roster = Roster(members, dict.fromkeys(shards, Holding(1, 1)), 0, 0, 1e12)
+        info = NodeInfo(link=("127.0.0.1", 1))
+        members = {id: Member(id, f"node-{id}", info, True, 0) for id in (1, 2)}
+        self.view = ClusterView(members, dict.fromkeys(shards, Assignment(1, 1)), 0, 0, 1e12)
         self.released = []
 
     def watch(self, changed):
         self.changed = changed
 
-    def show(self, card):
-        self.card = card
+    def show(self, info):
+        self.info = info
 
     def release(self, shard, epoch):
         self.released.append((shard, epoch))
@@ -48,15 +48,15 @@ def test_a_shard_that_is_held_but_neither_served_nor_wanted_is_given_up(world):
     assert (list(node.namespaces), registry.released) == (["/"], [(blue, 1)])
 
 
-def clustered(world, holdings):
+def clustered(world, assignments):
     """The world's node, started again as one of two. The other is given no free shard."""
     registry = Registry([])
-    members = registry.roster.members
-    members[2] = members[2]._replace(card=Card(draining=True))
-    registry.roster.shards.update(holdings)
+    members = registry.view.members
+    members[2] = members[2]._replace(info=NodeInfo(draining=True))
+    registry.view.shards.update(assignments)
     world.node.catalogue.close()
-    for space in world.node.namespaces.values():
-        space.journal.close()
+    for namespace in world.node.namespaces.values():
+        namespace.shard.journal.close()
     world.clock.forget()
     world.node = Node(world.settings, world.clock, world.store, registry)
     world.clock.run()
@@ -77,9 +77,9 @@ def blue(world):
     """The shard of a namespace that holds a message."""
     world.node.put_namespace(world.client.user, "blue", Limits())
     client = world.connect(namespace="blue")
-    client.space.queues.create(client, "q", QueueDefinition())
+    client.namespace.queues.create(client, "q", QueueDefinition())
     world.publish("kept", client=client)
-    return client.space.shard
+    return client.namespace.shard_name
 
 
 def delete_up_to_the_wipe(world):
@@ -136,10 +136,10 @@ def test_a_deletion_that_a_crash_cut_off_is_finished_at_the_next_start(world, bl
 
 def test_another_node_finishes_the_deletion_once_the_first_has_lost_its_lease(world, blue):
     delete_up_to_the_wipe(world)
-    node = clustered(world, {blue: Holding(2, 1)})
+    node = clustered(world, {blue: Assignment(2, 1)})
     assert rows(world, blue)
 
-    node.cluster.registry.roster.shards[blue] = Holding(None, 1)
+    node.cluster.registry.view.shards[blue] = Assignment(None, 1)
     world.clock.advance(WATCH_MS)
 
     assert (rows(world, blue), doomed(world)) == (0, [])
@@ -183,9 +183,9 @@ def openings(world):
 
 def taking_over(world):
     """A running node that has just found the default namespace free."""
-    node = clustered(world, {"default": Holding(2, 0)})
+    node = clustered(world, {"default": Assignment(2, 0)})
     node.cluster.show(link=("127.0.0.1", 1))
-    node.cluster.registry.roster.shards["default"] = Holding(None, 0)
+    node.cluster.registry.view.shards["default"] = Assignment(None, 0)
     node.review()
     return node
 
@@ -231,7 +231,7 @@ def test_a_load_is_given_up_when_another_node_takes_the_shard(world, openings, s
     node, commits = taking_over(world), world.store.commits.count
     openings.pop()()
 
-    node.cluster.registry.roster.shards["default"] = Holding(2, 1)
+    node.cluster.registry.view.shards["default"] = Assignment(2, 1)
     world.clock.advance(WATCH_MS)
 
     assert (node.namespaces, world.store.commits.count, node.ready) == ({}, commits, True)
@@ -285,13 +285,13 @@ def test_a_node_is_not_ready_until_a_failed_namespace_has_committed_again(world,
 def test_loading_asks_for_no_key_that_is_not_fetched_ahead(world, monkeypatch):
     world.queue("q", ["a/>"], max_priority=2)
     world.topic()
-    world.publish("later", handling=Handling(delay_ms=60_000))
+    world.publish("later", props=DeliveryProperties(delay_ms=60_000))
     asked, load = [], MemoryShard.load
     monkeypatch.setattr(MemoryShard, "load", lambda *call: asked.append(call[1:]) or load(*call))
 
     world.crash()
 
-    assert world.space.queues.by_name["q"].delayed == 1
+    assert world.namespace.queues.by_name["q"].delayed == 1
     assert asked and [each for each in asked if Preload([], BULK).get(*each) is None] == []
 
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from broker.message import Handling
+from broker.messages.message import DeliveryProperties
 from tests.core.world import World
 
 CACHE_BYTES = 1024 * 1024
@@ -33,13 +33,13 @@ def test_queues_with_no_consumer_do_not_each_hold_a_large_message(world, restart
 
 def test_a_head_that_was_let_go_still_expires_on_time(world):
     fan_out(world)
-    world.broadcast("s", LARGE, handling=Handling(ttl_ms=1000))
+    world.broadcast("s", LARGE, props=DeliveryProperties(ttl_ms=1000))
     world.restart()
 
     world.clock.advance(999)
-    assert world.space.discards["expired"] == 0
+    assert world.namespace.shard.discards["expired"] == 0
     world.clock.advance(1)
-    assert world.space.discards["expired"] == 40
+    assert world.namespace.shard.discards["expired"] == 40
 
 
 def test_a_head_that_was_let_go_is_still_dropped_for_room(world):
@@ -47,7 +47,7 @@ def test_a_head_that_was_let_go_is_still_dropped_for_room(world):
     for body in (LARGE, LARGE + "2", "3"):
         world.broadcast("s", body)
 
-    assert world.space.discards["maxlen"] == 40
+    assert world.namespace.shard.discards["maxlen"] == 40
     assert all(world.drain(name) == [LARGE + "2", "3"] for name in names)
 
 
@@ -56,16 +56,16 @@ def test_many_large_retries_wait_without_their_messages(world):
     bodies = [f"{number}{LARGE}" for number in range(100)]
     world.publish(*bodies)
     inbox = world.consume()
-    for lease in inbox:
-        lease.retry()
-    waiting = inbox[0].cursor.ledger.leases()
-    assert sum(len(lease.envelope.data) for lease in waiting) < 5 * 1024 * 1024
+    for delivery in inbox:
+        delivery.retry()
+    waiting = inbox[0].cursor.ack_state.deliveries()
+    assert sum(len(delivery.envelope.data) for delivery in waiting) < 5 * 1024 * 1024
     inbox.clear()
 
     world.clock.advance(1000)
 
     assert inbox.bodies == bodies
-    assert {lease.deliveries for lease in inbox} == {2}
+    assert {delivery.delivery_count for delivery in inbox} == {2}
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -83,8 +83,8 @@ def test_order_holds_while_queues_compete_for_the_cache(world, seed):
             inbox = world.consume(name, prefetch=chance.randint(1, 8))
             inbox.consumer.cancel()
             assert inbox.bodies == expected[name][: inbox.consumer.prefetch]
-            for lease in inbox[: chance.randint(0, 8)]:
-                lease.ack()
+            for delivery in inbox[: chance.randint(0, 8)]:
+                delivery.ack()
                 expected[name].pop(0)
             inbox.consumer.close()
         if chance.random() < 0.5:

@@ -58,12 +58,12 @@ def test_retries_that_are_kept_for_a_consumer_come_in_order(world):
     world.queue(redeliver_to="same")
     world.publish(*BODIES)
     inbox = world.consume()
-    for lease in inbox[:20]:
-        lease.ack()
+    for delivery in inbox[:20]:
+        delivery.ack()
     world.publish("60")
 
-    for lease in inbox[-2:]:
-        lease.retry()
+    for delivery in inbox[-2:]:
+        delivery.retry()
     world.clock.run()
 
     assert numbers(inbox.bodies[61:]) == [59, 60]
@@ -75,8 +75,8 @@ def test_retries_that_are_kept_for_a_busy_consumer_stay_in_the_store(world):
     inbox = world.consume()
     inbox.consumer.prefetch = 1
 
-    for lease in inbox[1:]:
-        lease.retry()
+    for delivery in inbox[1:]:
+        delivery.retry()
     world.clock.run()
 
     assert world.node.memory.unsettled.size < 8 * CACHE_BYTES
@@ -92,8 +92,8 @@ def test_reading_dead_letters_back_leaves_their_neighbours_in_the_store(world):
     inbox = world.consume()
     inbox.consumer.cancel()
 
-    for lease in inbox:
-        lease.retry() if lease.offset % 4 else lease.reject()
+    for delivery in inbox:
+        delivery.retry() if delivery.offset % 4 else delivery.reject()
     world.clock.run()
 
     assert world.node.memory.unsettled.size < 10 * CACHE_BYTES
@@ -127,11 +127,11 @@ def test_whatever_consumers_do_each_message_ends_once_and_memory_is_given_back(s
         elif step == 2 and inboxes:
             inboxes.pop(chance.randrange(len(inboxes))).consumer.close()
         elif step == 3 and held:
-            lease = chance.choice(held)
-            acked += [lease.received.body] * lease.ack()
+            delivery = chance.choice(held)
+            acked += [delivery.received.body] * delivery.ack()
         elif step in (4, 5):
-            for lease in chance.sample(held, min(len(held), 3)):
-                lease.retry() if step == 4 else lease.reject()
+            for delivery in chance.sample(held, min(len(held), 3)):
+                delivery.retry() if step == 4 else delivery.reject()
         elif step == 6:
             world.clock.advance(chance.choice([0, 20, 150]))
         elif step == 7:
@@ -147,4 +147,4 @@ def test_whatever_consumers_do_each_message_ends_once_and_memory_is_given_back(s
     assert sorted(ended) == list(range(sent))
     memory = world.node.memory
     assert (memory.unsettled.count, memory.unsettled.size, memory.ready_bytes) == (0, 0, 0)
-    assert world.space.stored_bytes() == 0
+    assert world.namespace.stored_bytes() == 0

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from broker.errors import Invalid
-from broker.patterns import amqp_binding, mesh_pattern, mqtt_filter, swap
+from broker.messages.patterns import amqp_binding, dots_to_slashes, mesh_pattern, mqtt_filter
 from broker.routing.trie import Trie
 
 
@@ -35,8 +35,8 @@ def test_a_malformed_filter_is_refused(text):
 
 
 def test_swapping_loses_nothing():
-    assert swap("spBv1.0/site") == "spBv1/0.site"
-    assert swap(swap("/a.b// c")) == "/a.b// c"
+    assert dots_to_slashes("spBv1.0/site") == "spBv1/0.site"
+    assert dots_to_slashes(dots_to_slashes("/a.b// c")) == "/a.b// c"
 
 
 @pytest.mark.parametrize(

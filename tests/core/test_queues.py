@@ -1,10 +1,11 @@
 import pytest
 
-from broker.delivery.consumer import Acks, Consumer, Gate
+from broker.delivery.consumer import Acks, Consumer
 from broker.delivery.policy import Policy
+from broker.delivery.prefetch import PrefetchWindow
 from broker.delivery.receive import Receive
 from broker.errors import Conflict, Invalid, Locked, NotFound, Occupied
-from broker.message import Handling
+from broker.messages.message import DeliveryProperties
 from broker.queues.definition import QueueDefinition
 from broker.routing.destination import REFUSED, ROUTED, STORED
 
@@ -85,7 +86,7 @@ def test_a_sole_consumer_neither_joins_nor_admits_another(world):
 def test_a_window_is_shared_across_queues(world):
     world.queue("a")
     world.queue("b")
-    window = Gate(limit=1)
+    window = PrefetchWindow(limit=1)
     first, second = world.consume("a", window=window), world.consume("b", window=window)
     world.publish("1", key="a")
     world.publish("2", key="b")
@@ -97,13 +98,13 @@ def test_a_window_is_shared_across_queues(world):
 
 def test_a_shut_gate_holds_deliveries_until_it_wakes(world):
     world.queue()
-    gate = Gate()
-    gate.open = False
-    inbox = world.consume(gate=gate, acks=Acks.NONE)
+    socket_window = PrefetchWindow()
+    socket_window.open = False
+    inbox = world.consume(socket_window=socket_window, acks=Acks.NONE)
     world.publish("a")
     assert inbox == []
-    gate.open = True
-    gate.wake()
+    socket_window.open = True
+    socket_window.wake()
     world.clock.run()
     assert inbox.bodies == ["a"]
 
@@ -113,7 +114,7 @@ def test_a_full_queue_drops_its_head(world, durable):
     world.queue(max_messages=2)
     world.publish(*"abcd", durable=durable)
     assert world.drain() == ["c", "d"]
-    assert world.space.discards["maxlen"] == 2
+    assert world.namespace.shard.discards["maxlen"] == 2
 
 
 def test_a_full_queue_refuses_while_those_with_room_keep_the_message(world):
@@ -135,7 +136,7 @@ def test_messages_that_wait_only_for_the_disk_do_not_fill_a_queue(world, overflo
 def test_higher_priorities_go_first_and_survive_a_restart(world):
     world.queue(max_priority=5)
     for body, priority in ("low", 0), ("top", 9), ("middle", 3), ("also top", 5):
-        world.publish(body, handling=Handling(priority=priority))
+        world.publish(body, props=DeliveryProperties(priority=priority))
     world.restart()
     assert world.drain() == ["top", "also top", "middle", "low"]
 
@@ -179,21 +180,21 @@ def test_a_long_poll_ends_with_a_message_or_with_its_time(world):
 
 def test_an_owned_queue_is_locked_to_others_and_ends_with_its_connection(world):
     owner, other = world.connect(), world.connect()
-    queue = world.space.queues.create(owner, "", QueueDefinition(), owned=True)
+    queue = world.namespace.queues.create(owner, "", QueueDefinition(), owned=True)
     with pytest.raises(Locked):
-        world.space.queues.get(other, queue.name, None)
+        world.namespace.queues.get(other, queue.name, None)
     owner.close()
     with pytest.raises(NotFound):
-        world.space.queues.get(other, queue.name, None)
+        world.namespace.queues.get(other, queue.name, None)
 
 
 def test_an_auto_delete_queue_goes_with_its_last_consumer(world):
-    world.space.queues.create(world.client, "q", QueueDefinition(auto_delete=True))
+    world.namespace.queues.create(world.client, "q", QueueDefinition(auto_delete=True))
     first, second = world.consume(), world.consume()
     first.consumer.cancel()
-    assert "q" in world.space.queues.by_name
+    assert "q" in world.namespace.queues.by_name
     second.consumer.cancel()
-    assert "q" not in world.space.queues.by_name
+    assert "q" not in world.namespace.queues.by_name
 
 
 def test_an_expiring_queue_lasts_while_it_is_used(world):
@@ -202,9 +203,9 @@ def test_an_expiring_queue_lasts_while_it_is_used(world):
     world.clock.advance(500)
     inbox.consumer.cancel()
     world.clock.advance(99)
-    assert "q" in world.space.queues.by_name
+    assert "q" in world.namespace.queues.by_name
     world.clock.advance(1)
-    assert "q" not in world.space.queues.by_name
+    assert "q" not in world.namespace.queues.by_name
 
 
 def test_deleting_a_queue_tells_its_consumers_and_makes_their_leases_stale(world):
@@ -213,8 +214,8 @@ def test_deleting_a_queue_tells_its_consumers_and_makes_their_leases_stale(world
     inbox = world.consume(on_cancel=told.append, prefetch=1)
     world.publish("a", "b")
     with pytest.raises(Conflict, match="in use"):
-        world.space.queues.delete(world.client, "q", if_unused=True)
-    assert world.space.queues.delete(world.client, "q") == 1
+        world.namespace.queues.delete(world.client, "q", if_unused=True)
+    assert world.namespace.queues.delete(world.client, "q") == 1
     assert isinstance(told[0], NotFound)
     assert not inbox[0].ack()
 
@@ -233,8 +234,8 @@ def test_deleting_a_queue_tells_its_consumers_and_makes_their_leases_stale(world
 )
 def test_a_wrong_policy_is_refused_and_makes_nothing(world, policy):
     with pytest.raises(Invalid):
-        world.space.queues.create(world.client, "q", QueueDefinition(policy))
-    assert world.space.queues.by_name == {}
+        world.namespace.queues.create(world.client, "q", QueueDefinition(policy))
+    assert world.namespace.queues.by_name == {}
 
 
 def test_a_low_disk_refuses_what_would_be_stored_and_resumes_unaided(world):
@@ -253,7 +254,7 @@ def test_a_low_disk_refuses_what_would_be_stored_and_resumes_unaided(world):
 def test_a_consumer_that_fails_harms_no_other_client(world):
     world.queue()
     dropped = []
-    world.consume(client=world.connect(drop=dropped.append), deliver=lambda lease: 1 / 0)
+    world.consume(client=world.connect(drop=dropped.append), deliver=lambda delivery: 1 / 0)
     healthy = world.consume()
     assert world.publish("a", durable=False) == [ROUTED]
     assert (healthy.bodies, len(dropped)) == (["a"], 1)
@@ -271,7 +272,7 @@ def test_a_consumer_that_beats_the_commit_saves_nothing_that_came_before_it(worl
 
 
 def test_a_stream_cannot_be_a_dead_message_queue(world):
-    world.space.streams.declare(world.client, "events", {}, b"")
+    world.namespace.streams.declare(world.client, "events", {}, b"")
 
     with pytest.raises(Invalid, match="is a stream"):
         world.queue(dead_message_queue="events")

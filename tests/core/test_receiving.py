@@ -10,20 +10,22 @@ def ask(world, source, consumer="", count=10, wait_ms=0):
     answer = {}
 
     def done(pairs):
-        answer.update({lease.message().body.decode(): receipt for receipt, lease in pairs})
+        answer.update({delivery.message().body.decode(): receipt for receipt, delivery in pairs})
 
-    world.space.receivers.receive(world.client, source, consumer, count, wait_ms, done)
+    world.namespace.receivers.receive(world.client, source, consumer, count, wait_ms, done)
     world.clock.run()
     return answer
 
 
 def settle(world, answer, outcome=Outcome.ACK):
-    world.space.receivers.settle(world.client, lambda _: True, list(answer.values()), outcome)
+    world.namespace.receivers.settle(world.client, lambda _: True, list(answer.values()), outcome)
     world.clock.run()
 
 
 def reader_of(world, topic):
-    return world.space.shared_groups.create(world.client, topic, "g", GroupDefinition()).reader()
+    return world.namespace.shared_groups.create(
+        world.client, topic, "g", GroupDefinition()
+    ).reader()
 
 
 def test_an_answer_holds_what_came_after_the_last_read(world):
@@ -41,7 +43,7 @@ def test_an_answer_spans_pages(world):
     world.publish(*bodies)
     world.restart()
 
-    assert list(ask(world, world.space.queues.by_name["q"], count=100)) == bodies
+    assert list(ask(world, world.namespace.queues.by_name["q"], count=100)) == bodies
 
 
 def test_an_asker_who_leaves_between_pages_has_had_no_delivery(world):
@@ -50,11 +52,11 @@ def test_an_asker_who_leaves_between_pages_has_had_no_delivery(world):
     world.broadcast("t", "2")
 
     answers = []
-    world.space.receivers.receive(world.client, reader, "c", 10, 0, answers.append)()
+    world.namespace.receivers.receive(world.client, reader, "c", 10, 0, answers.append)()
     world.clock.run()
 
     assert not answers
-    assert [lease.deliveries for lease in world.consume(reader)] == [1, 1]
+    assert [delivery.delivery_count for delivery in world.consume(reader)] == [1, 1]
 
 
 def test_a_named_receiver_keeps_its_place_on_an_exclusive_queue_for_a_while(world):
@@ -98,11 +100,11 @@ def test_a_long_poll_gets_the_retry_that_was_kept_for_a_consumer_who_left(world)
 
 
 def test_a_receiver_only_postpones_an_auto_delete(world):
-    queue = world.space.queues.create(world.client, "q", QueueDefinition(auto_delete=True))
+    queue = world.namespace.queues.create(world.client, "q", QueueDefinition(auto_delete=True))
     inbox = world.consume()
     ask(world, queue, "c")
     inbox.consumer.close()
 
     world.clock.advance(ABSENCE_MS)
 
-    assert "q" not in world.space.queues.by_name
+    assert "q" not in world.namespace.queues.by_name

@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from broker import keys
 from broker.errors import Unavailable
-from broker.formats import FORMAT, FORMAT_KEY
+from broker.shard import keys
+from broker.shard.formats import FORMAT, FORMAT_KEY
 from broker.store.interface import StoreError
 from tests.core.world import World
 
@@ -18,10 +18,10 @@ def test_a_restart_keeps_the_durable_and_unacknowledged_only(world):
     inbox.consumer.cancel()
     inbox[1].ack()
     world.restart()
-    assert list(world.space.queues.by_name) == ["q"]
+    assert list(world.namespace.queues.by_name) == ["q"]
     inbox = world.consume()
     assert inbox.bodies == ["a", "c", "d"]
-    assert [lease.redelivered for lease in inbox] == [True, True, False]
+    assert [delivery.redelivered for delivery in inbox] == [True, True, False]
 
 
 def test_after_a_crash_whatever_may_have_been_delivered_says_so(world):
@@ -50,8 +50,8 @@ def test_one_stuck_message_does_not_pin_what_is_acknowledged_after_it(world):
     for _ in range(20):
         world.publish(*["x" * 100] * 200)
     whole = queue.cursors[0].log.size
-    for lease in inbox[1:]:
-        lease.ack()
+    for delivery in inbox[1:]:
+        delivery.ack()
     world.clock.advance(10)
     assert queue.cursors[0].log.size <= whole / 20
     world.restart()
@@ -60,14 +60,14 @@ def test_one_stuck_message_does_not_pin_what_is_acknowledged_after_it(world):
 
 def test_a_deleted_queue_leaves_nothing_in_the_store(world):
     world.queue("other")
-    shard = world.space.journal.shard
+    shard = world.namespace.shard.journal.store
     before = shard.load(b"", b"\xff")
     world.queue(subscriptions=["a"])
     world.publish("a", "b")
     world.publish("c", headers={"x-delay": "1000"})
     world.consume(prefetch=1)
     world.clock.advance(10)
-    world.space.queues.delete(world.client, "q")
+    world.namespace.queues.delete(world.client, "q")
     world.clock.advance(10)
     assert (shard.load(b"", b"\xff"), shard.logs()) == (before, {})
 
@@ -79,7 +79,7 @@ def test_a_failed_commit_drops_clients_acknowledges_nothing_and_reloads(world):
     world.connect(drop=dropped.append)
     world.store.commits.fail()
     world.offer("lost")
-    world.space.journal.when_durable(lambda: confirmed.append(True))
+    world.namespace.shard.journal.when_durable(lambda: confirmed.append(True))
     world.clock.run()
     assert (confirmed, type(dropped[0]), world.node.ready) == ([], Unavailable, False)
     world.clock.advance(1000)
@@ -88,7 +88,7 @@ def test_a_failed_commit_drops_clients_acknowledges_nothing_and_reloads(world):
 
 
 def test_records_of_a_later_format_are_refused(world):
-    world.space.journal.put(FORMAT_KEY, keys.pack(FORMAT + 1))
+    world.namespace.shard.journal.put(FORMAT_KEY, keys.pack(FORMAT + 1))
     with pytest.raises(StoreError, match="upgrade Triwire"):
         world.restart()
 
@@ -113,22 +113,22 @@ def test_a_queue_agrees_with_a_list_through_any_history(seed):
         elif move < 0.75:
             world.store.commits.release()
             count = dice.randint(1, 40)
-            out = {lease.received.body.decode() for lease in held}
+            out = {delivery.received.body.decode() for delivery in held}
             inbox = world.consume(prefetch=count)
             inbox.consumer.cancel()
             assert inbox.bodies == [body for body in model if body not in out][:count]
             held += inbox
         elif move < 0.96:
             dice.shuffle(held)
-            for lease in [held.pop() for _ in held[:25]]:
+            for delivery in [held.pop() for _ in held[:25]]:
                 if dice.random() < 0.7:
-                    assert lease.ack()
-                    del model[lease.received.body.decode()]
+                    assert delivery.ack()
+                    del model[delivery.received.body.decode()]
                 else:
-                    assert lease.retry()
+                    assert delivery.retry()
         else:
             world.store.commits.release()
             world.clock.advance(10)
             dice.choice([world.restart, world.crash])()
             model, held = {body: True for body, durable in model.items() if durable}, []
-        assert world.space.queues.by_name["q"].ready == len(model) - len(held)
+        assert world.namespace.queues.by_name["q"].ready == len(model) - len(held)

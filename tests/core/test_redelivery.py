@@ -1,17 +1,16 @@
 import pytest
 
-from broker import keys
 from broker.errors import Conflict
-from broker.message import Handling
+from broker.messages.message import DeliveryProperties
 from broker.queues.browse import Browse
-from broker.queues.redrive import Redrive
 from broker.routing.exchange_definition import ExchangeDefinition
+from broker.shard import keys
 
 ELIGIBLE = {"x-dmq-eligible": "true"}
 
 
-def deaths(lease):
-    return [(death.queue, death.reason, death.count) for death in lease.envelope.handling.deaths]
+def deaths(delivery):
+    return [(death.queue, death.reason, death.count) for death in delivery.envelope.props.deaths]
 
 
 def test_a_retried_message_keeps_its_place(world):
@@ -22,14 +21,14 @@ def test_a_retried_message_keeps_its_place(world):
     inbox[0].retry()
     world.clock.run()
     assert inbox.bodies == ["a", "b", "a", "b"]
-    assert [lease.redelivered for lease in inbox] == [False, False, True, True]
+    assert [delivery.redelivered for delivery in inbox] == [False, False, True, True]
 
 
 def test_a_lease_is_answered_once(world):
     queue = world.queue()
     world.publish("a")
-    lease = world.consume(prefetch=1)[0]
-    assert [lease.retry(), lease.retry(), lease.ack()] == [True, False, False]
+    delivery = world.consume(prefetch=1)[0]
+    assert [delivery.retry(), delivery.retry(), delivery.ack()] == [True, False, False]
     assert queue.ready == 1
 
 
@@ -77,7 +76,7 @@ def test_a_retry_a_timeout_and_a_disconnect_each_count_as_a_delivery(world):
     world.clock.advance(50)
     assert not inbox[1].ack()
     inbox.consumer.close()
-    assert [lease.deliveries for lease in inbox] == [1, 2, 3]
+    assert [delivery.delivery_count for delivery in inbox] == [1, 2, 3]
     assert deaths(world.consume("dead")[0]) == [("q", "delivery_limit", 1)]
 
 
@@ -92,7 +91,7 @@ def test_counts_and_due_times_survive_a_crash(world):
     world.clock.advance(599)
     assert inbox == []
     world.clock.advance(1)
-    assert (inbox.bodies, inbox[0].deliveries) == (["a"], 2)
+    assert (inbox.bodies, inbox[0].delivery_count) == (["a"], 2)
     world.clock.advance(1000)
     assert inbox.bodies == ["a", "b"]
 
@@ -102,10 +101,10 @@ def test_only_eligible_messages_reach_the_dead_message_queue(world, respect, kep
     world.queue(dead_message_queue="dead", respect_dmq_eligible=respect)
     world.publish("plain")
     world.publish("flagged", headers=ELIGIBLE)
-    for lease in world.consume():
-        lease.reject()
+    for delivery in world.consume():
+        delivery.reject()
     assert world.drain("dead") == kept
-    assert world.space.discards["rejected"] == 2 - len(kept)
+    assert world.namespace.shard.discards["rejected"] == 2 - len(kept)
 
 
 def test_a_full_dead_message_queue_still_takes_the_message(world):
@@ -123,13 +122,13 @@ def test_ttl_zero_reaches_a_consumer_with_room_and_expires_if_requeued(world, du
     world.publish("a", "b", durable=durable)
     inbox[0].retry()
     world.clock.run()
-    assert (inbox.bodies, queue.ready, world.space.discards["expired"]) == (["a"], 0, 2)
+    assert (inbox.bodies, queue.ready, world.namespace.shard.discards["expired"]) == (["a"], 0, 2)
 
 
 def test_a_message_expires_on_time_once_the_one_ahead_has_gone(world):
     queue = world.queue()
     world.publish("lasting")
-    world.publish("brief", handling=Handling(ttl_ms=100))
+    world.publish("brief", props=DeliveryProperties(ttl_ms=100))
     world.consume(prefetch=1)
     world.clock.advance(100)
     assert queue.ready == 0
@@ -165,19 +164,19 @@ def test_many_delayed_messages_come_in_order_of_due_time(world):
 
 
 def test_a_delayed_exchange_routes_by_the_bindings_at_the_due_time(world):
-    world.space.exchanges.create(world.client, "x", ExchangeDefinition("direct", delayed=True))
+    world.namespace.exchanges.create(world.client, "x", ExchangeDefinition("direct", delayed=True))
     world.publish("a", exchange="x", key="k", headers={"x-delay": "100"})
     world.restart()
-    world.space.exchanges.bind(world.client, "x", world.queue(), "k")
+    world.namespace.exchanges.bind(world.client, "x", world.queue(), "k")
     world.clock.advance(100)
     assert world.drain() == ["a"]
 
 
 def test_an_exchange_is_stored_without_the_user_who_made_it(world):
-    world.space.exchanges.create(world.client, "x", ExchangeDefinition("direct", delayed=True))
+    world.namespace.exchanges.create(world.client, "x", ExchangeDefinition("direct", delayed=True))
     world.clock.run()
 
-    [(_, record)] = world.space.journal.load(keys.under("exchange"))
+    [(_, record)] = world.namespace.shard.journal.load(keys.under("exchange"))
 
     assert set(keys.unpack(record, dict)) == {"id", "name", "definition"}
 
@@ -187,7 +186,7 @@ def test_a_loop_of_expiry_alone_ends_on_the_second_visit(world):
     world.queue("b", ttl_ms=1, dead_letter_exchange="", dead_letter_key="a")
     world.publish("m", key="a")
     world.clock.advance(10)
-    assert world.space.discards["dead_letter_cycle"] == 1
+    assert world.namespace.shard.discards["dead_letter_cycle"] == 1
 
 
 def test_a_loop_with_a_reject_goes_on_and_counts_its_rounds(world):
@@ -207,14 +206,16 @@ def test_redrive_returns_dead_messages_and_leaves_the_others_untouched(world):
     world.publish("a", "b", headers=ELIGIBLE)
     inbox = world.consume()
     inbox.consumer.cancel()
-    for lease in inbox:
-        lease.reject()
+    for delivery in inbox:
+        delivery.reject()
     results = []
-    Redrive(world.client, world.space.queues.by_name["dead"], None, None, results.append).start()
+    world.namespace.redrive(
+        world.client, world.namespace.queues.by_name["dead"], None, None, results.append
+    )
     world.clock.run()
     assert results == [(2, 1)]
     assert world.drain() == ["a", "b"]
-    assert [lease.deliveries for lease in world.consume("dead")] == [1]
+    assert [delivery.delivery_count for delivery in world.consume("dead")] == [1]
 
 
 def test_browsing_pages_through_memory_and_disk_and_delivers_nothing(world):
@@ -223,13 +224,13 @@ def test_browsing_pages_through_memory_and_disk_and_delivers_nothing(world):
     world.publish(*bodies)
     world.consume(prefetch=3)
     world.restart()
-    queue, seen = world.space.queues.by_name["q"], []
+    queue, seen = world.namespace.queues.by_name["q"], []
     for _ in range(3):
         after = (0, seen[-1].item.offset + 1) if seen else ()
         Browse(world.client, queue, 300, seen.extend).start(*after)
         world.clock.run()
     assert [each.item.message().body.decode() for each in seen] == bodies
-    assert [each.deliveries for each in seen[:4]] == [1, 1, 1, 0]
+    assert [each.delivery_count for each in seen[:4]] == [1, 1, 1, 0]
     assert queue.ready == 700
 
 
@@ -238,8 +239,8 @@ def test_retries_kept_for_one_consumer_come_in_their_old_order(world):
     inbox = world.consume()
     world.publish("1", "2", "3")
 
-    for lease in reversed(list(inbox)):
-        lease.retry()
+    for delivery in reversed(list(inbox)):
+        delivery.retry()
     world.clock.run()
 
     assert inbox.bodies[3:] == ["1", "2", "3"]
@@ -254,7 +255,7 @@ def test_a_retry_kept_for_one_consumer_expires_like_any_other(world):
 
     world.clock.advance(1000)
 
-    assert world.space.discards["expired"] == 1
+    assert world.namespace.shard.discards["expired"] == 1
 
 
 def test_a_dead_letter_reaches_a_topic_of_its_queues_name(world):
@@ -263,7 +264,7 @@ def test_a_dead_letter_reaches_a_topic_of_its_queues_name(world):
 
     world.publish("1")
 
-    assert topic.partitions[0].stable == 1
+    assert topic.partitions[0].last_stable_offset == 1
 
 
 def test_a_dead_message_queue_that_was_never_used_gives_way_to_a_declaration(world):
@@ -294,4 +295,4 @@ def test_a_message_expires_while_it_waits_for_a_retry(world):
     world.clock.advance(500)
 
     assert inbox.bodies == ["1", "2"]
-    assert world.space.discards["expired"] == 1
+    assert world.namespace.shard.discards["expired"] == 1

@@ -1,24 +1,23 @@
 import pytest
 from aiokafka.partitioner import murmur2 as kafkas
 
-from broker.envelope import MESH, Address, wrap
 from broker.errors import Denied, Invalid, NotFound
-from broker.message import PLAIN, Handling, Message, Terms
-from broker.patterns import mqtt_filter
+from broker.messages.envelope import MESH, Address, wrap
+from broker.messages.message import PLAIN, DeliveryProperties, Message, SubscriptionOptions
+from broker.messages.patterns import mqtt_filter
 from broker.routing.exchange_definition import ExchangeDefinition
 from broker.shared_groups.group import edge
-from broker.shared_groups.reader import open_stream
 from broker.topics.murmur import murmur2
 from tests.core.world import World
 
 
 def exchange(world, name, type, **more):
-    return world.space.exchanges.create(world.client, name, ExchangeDefinition(type, **more))
+    return world.namespace.exchanges.create(world.client, name, ExchangeDefinition(type, **more))
 
 
 def bind(world, source, target, key="", **arguments):
     arguments = {name.replace("_", "-"): value for name, value in arguments.items()}
-    world.space.exchanges.bind(world.client, source, target, key, arguments)
+    world.namespace.exchanges.bind(world.client, source, target, key, arguments)
 
 
 def produce(world, topic, *bodies, key=None):
@@ -29,7 +28,9 @@ def produce(world, topic, *bodies, key=None):
 
 
 def records(world, topic):
-    return world.consume(open_stream(world.client, topic, edge(topic, latest=False)))
+    return world.consume(
+        world.namespace.shared_groups.open_stream(world.client, topic, edge(topic, latest=False))
+    )
 
 
 def test_a_destination_gets_one_copy_in_publish_order(world):
@@ -58,11 +59,15 @@ def test_another_protocols_message_is_spelt_as_the_binding_is(world):
 
 
 def test_overlapping_subscriptions_merge_their_terms(world):
-    queue, router = world.queue(), world.space.router
-    router.subscribe(queue, mqtt_filter("a/+"), "", "mqtt", Terms(0, identifiers=(7,)))
-    router.subscribe(queue, mqtt_filter("#"), "", "mqtt", Terms(1, identifiers=(3,)))
+    queue, router = world.queue(), world.namespace.router
+    router.subscribe(
+        queue, mqtt_filter("a/+"), "", "mqtt", SubscriptionOptions(0, identifiers=(7,))
+    )
+    router.subscribe(queue, mqtt_filter("#"), "", "mqtt", SubscriptionOptions(1, identifiers=(3,)))
     world.broadcast("a/b", "m")
-    assert [lease.terms for lease in world.consume()] == [Terms(1, identifiers=(3, 7))]
+    assert [delivery.options for delivery in world.consume()] == [
+        SubscriptionOptions(1, identifiers=(3, 7))
+    ]
 
 
 def test_with_the_mesh_off_protocols_keep_to_themselves():
@@ -77,13 +82,13 @@ def test_with_the_mesh_off_protocols_keep_to_themselves():
 
 def test_a_kept_route_follows_changes(world):
     exchange(world, "x", "fanout")
-    router = world.space.router
+    router = world.namespace.router
     route = router.route(world.client, "x", "")
     envelope = wrap(Message(b"m"), route.address, 0)
     assert not router.publish(route, envelope)
     bind(world, "x", world.queue())
     assert router.publish(route, envelope)
-    world.space.exchanges.delete(world.client, "x")
+    world.namespace.exchanges.delete(world.client, "x")
     with pytest.raises(NotFound):
         router.publish(route, envelope)
 
@@ -140,7 +145,7 @@ def test_a_hash_exchange_shares_keys_by_weight_and_moves_few(world):
 def test_copies_go_to_further_keys_once(world):
     for name in "abc":
         world.queue(name)
-    world.publish("m", key="a", handling=Handling(copies=("a", "b"), blind_copies=("c",)))
+    world.publish("m", key="a", props=DeliveryProperties(copies=("a", "b"), blind_copies=("c",)))
     assert [world.drain(name) for name in "abc"] == [["m"]] * 3
 
 
@@ -152,9 +157,9 @@ def test_murmur2_is_kafkas():
 def test_a_captured_record_shows_its_subject_and_is_keyed_by_it(world):
     topic = world.topic("all", 5, {"subscriptions": "a/>"})
     world.broadcast("a/b", "m")
-    (lease,) = records(world, topic)
-    assert (lease.message().key, lease.message().header("x-subject")) == (b"a/b", b"a/b")
-    assert lease.partition == murmur2(b"a/b") % 5
+    (delivery,) = records(world, topic)
+    assert (delivery.message().key, delivery.message().header("x-subject")) == (b"a/b", b"a/b")
+    assert delivery.partition == murmur2(b"a/b") % 5
 
 
 def test_a_message_is_routed_once(world):
@@ -179,7 +184,7 @@ def test_a_message_is_routed_once(world):
 def test_a_topic_publishes_as_its_config_says(world, name, config, subjects):
     world.queue(subscriptions=[">"])
     produce(world, world.topic(name, config=config), "m", key=b"42/reboot")
-    assert [lease.address().subject for lease in world.consume()] == subjects
+    assert [delivery.address().subject for delivery in world.consume()] == subjects
 
 
 def test_a_full_queue_catches_up_from_the_topic_and_holds_nobody_up(world):
@@ -188,10 +193,10 @@ def test_a_full_queue_catches_up_from_the_topic_and_holds_nobody_up(world):
     produce(world, world.topic(), *"abcde")
     assert world.drain("large") == list("abcde")
     world.crash()
-    produce(world, world.space.topics.find("t"), "f")
+    produce(world, world.namespace.topics.find("t"), "f")
     assert (world.drain("small"), world.drain("large")) == (list("abcdef"), ["f"])
     world.clock.advance(10)
-    assert world.space.journal.shard.load(b"feed/", b"feed0") == []
+    assert world.namespace.shard.journal.store.load(b"feed/", b"feed0") == []
 
 
 def test_a_record_reaches_the_mesh_once_whenever_the_crash_comes():
@@ -219,10 +224,10 @@ def test_a_full_queue_that_is_being_read_takes_a_batch_apart_once(world, monkeyp
     cached = log.cached
     monkeypatch.setattr(log, "cached", lambda *asked: reads.append(asked) or cached(*asked))
 
-    for lease in inbox:  # which grows meanwhile
+    for delivery in inbox:  # which grows meanwhile
         if len(inbox) == 25:
             break
-        lease.ack()
+        delivery.ack()
         world.clock.advance(10)
 
     assert not reads

@@ -3,29 +3,29 @@ import pytest
 from broker.delivery.policy import Policy
 from broker.delivery.receivers import Outcome
 from broker.errors import Conflict, Invalid
-from broker.message import Handling
-from broker.queues.redrive import Redrive
+from broker.messages.message import DeliveryProperties
 from broker.shared_groups.group import GroupDefinition, edge
-from broker.shared_groups.reader import open_stream
 
 
 def group(world, name="g", **fields):
-    topic = world.space.topics.find("t")
-    made = world.space.shared_groups.create(world.client, topic, name, GroupDefinition(**fields))
+    topic = world.namespace.topics.find("t")
+    made = world.namespace.shared_groups.create(
+        world.client, topic, name, GroupDefinition(**fields)
+    )
     world.clock.run()
     return made
 
 
 def receive(world, consumer="c", count=10, name="g"):
     """Bodies, with their receipts."""
-    source, answers = world.space.shared_groups.named(name)[0].reader(consumer), []
-    world.space.receivers.receive(world.client, source, consumer, count, 0, answers.append)
+    source, answers = world.namespace.shared_groups.named(name)[0].reader(consumer), []
+    world.namespace.receivers.receive(world.client, source, consumer, count, 0, answers.append)
     world.clock.run()
-    return {lease.message().body.decode(): receipt for receipt, lease in answers[0]}
+    return {delivery.message().body.decode(): receipt for receipt, delivery in answers[0]}
 
 
 def settle(world, *receipts, outcome=Outcome.ACK):
-    return world.space.receivers.settle(world.client, lambda _: True, list(receipts), outcome)
+    return world.namespace.receivers.settle(world.client, lambda _: True, list(receipts), outcome)
 
 
 def test_groups_start_where_told_and_progress_apart(world):
@@ -84,7 +84,7 @@ def test_a_delayed_record_holds_up_nothing_and_comes_once_after_a_restart(world)
     world.broadcast("t", "now")
     settle(world, *receive(world).values())
     world.restart()
-    assert (receive(world), world.space.shared_groups.named("g")[0].backlog) == ({}, 1)
+    assert (receive(world), world.namespace.shared_groups.named("g")[0].backlog) == ({}, 1)
     world.clock.advance(1000)
     assert list(receive(world)) == ["later"]
 
@@ -148,7 +148,9 @@ def test_a_dead_record_is_redriven_to_its_group_alone(world):
     group(world, "other")
     world.broadcast("t", "a")
     settle(world, receive(world)["a"], outcome=Outcome.REJECT)
-    Redrive(world.client, world.space.queues.by_name["dead"], None, None, lambda _: None).start()
+    world.namespace.redrive(
+        world.client, world.namespace.queues.by_name["dead"], None, None, lambda _: None
+    )
     world.clock.run()
     world.restart()
     assert (list(receive(world)), list(receive(world, name="other"))) == (["a"], ["a"])
@@ -158,11 +160,13 @@ def test_a_dead_record_is_redriven_to_its_group_alone(world):
 def test_a_message_in_a_topic_outlives_its_own_expiration(world):
     topic = world.topic()
     group(world)
-    world.broadcast("t", "1", "2", handling=Handling(ttl_ms=10))
+    world.broadcast("t", "1", "2", props=DeliveryProperties(ttl_ms=10))
     world.clock.advance(1000)
 
     assert list(receive(world)) == ["1", "2"]
-    assert world.consume(open_stream(world.client, topic, {0: 0})).bodies == ["1", "2"]
+    assert world.consume(
+        world.namespace.shared_groups.open_stream(world.client, topic, {0: 0})
+    ).bodies == ["1", "2"]
 
 
 def test_the_backlog_falls_with_retention_though_nobody_receives(world):

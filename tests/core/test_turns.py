@@ -4,15 +4,14 @@ import pytest
 
 from broker.delivery.consumer import Consumer
 from broker.delivery.deadlines import LAPSES_A_TURN
+from broker.delivery.dispatcher import STRIDE_MESSAGES
 from broker.delivery.policy import Policy
-from broker.delivery.returns import RETURNS_A_TURN
-from broker.delivery.source import STRIDE_MESSAGES
-from broker.journal import CONGESTED_BYTES, WRITER_BYTES
-from broker.queues.redrive import Redrive
+from broker.delivery.settlement import RETURNS_A_TURN
+from broker.shard.journal import CONGESTED_BYTES, WRITER_BYTES
 from protocols.amqp.codec.frames import content_frames, method_frame
 from protocols.amqp.codec.methods import BasicPublish
-from protocols.link import LARGE_READ_BYTES
-from protocols.output import STRIDE_LINKS
+from protocols.connection import LARGE_READ_BYTES
+from protocols.output import STRIDE_CONNECTIONS
 from tests.fuzz.stage import AMQP_OPENING, Stage
 from tests.mqtt.rig import Rig
 from tests.mqtt.wire import frame
@@ -22,13 +21,13 @@ BURST = 100
 
 def test_a_socket_waits_a_turn_after_a_large_read_that_took_time(monkeypatch):
     rig = Rig()
-    writer, publish = rig(), rig.space.sessions.publish
+    writer, publish = rig(), rig.namespace.sessions.publish
 
     def slowly(*arguments):
         rig.clock.time += 1
         return publish(*arguments)
 
-    monkeypatch.setattr(rig.space.sessions, "publish", slowly)
+    monkeypatch.setattr(rig.namespace.sessions, "publish", slowly)
     rig.stepping = True
 
     writer.send(writer.publish_packet("a", b"small"))
@@ -45,20 +44,20 @@ def test_a_commit_is_congested_by_the_number_of_queues_in_it(world):
     for name in names:
         world.offer("", name)
 
-    assert world.space.journal.congested
+    assert world.namespace.shard.journal.congested
 
 
 @pytest.fixture
 def stage(monkeypatch):
     """Each publish takes a millisecond, and the clock runs only when told to."""
     stage = Stage()
-    publish = stage.space.router.publish
+    publish = stage.namespace.router.publish
 
     def slowly(*arguments):
         stage.clock.time += 1
         return publish(*arguments)
 
-    monkeypatch.setattr(stage.space.router, "publish", slowly)
+    monkeypatch.setattr(stage.namespace.router, "publish", slowly)
     return stage
 
 
@@ -82,7 +81,7 @@ def burst(stage, protocol):
 def test_a_long_read_is_handled_over_several_turns_in_order(stage, protocol):
     pipe = burst(stage, protocol)
 
-    assert 0 < stage.space.queues.by_name["q"].ready < BURST / 4
+    assert 0 < stage.namespace.queues.by_name["q"].ready < BURST / 4
     assert not pipe.reading
     stage.clock.run()
     assert pipe.reading
@@ -114,11 +113,11 @@ def test_a_slow_pass_over_a_queue_lets_other_work_in(world):
     world.publish(*map(str, range(4 * STRIDE_MESSAGES)))
     inbox, seen_by_others = [], []
 
-    def slowly(lease):
+    def slowly(delivery):
         world.clock.time += 1
-        inbox.append(lease.message().body)
+        inbox.append(delivery.message().body)
 
-    world.space.queues.by_name["q"].attach(Consumer(world.client, "slow", slowly))
+    world.namespace.queues.by_name["q"].attach(Consumer(world.client, "slow", slowly))
     world.clock.soon(lambda: seen_by_others.append(len(inbox)))
     world.clock.run()
 
@@ -131,9 +130,9 @@ def test_retries_that_fall_due_together_come_back_in_order_over_several_turns(wo
     queue = world.queue(redelivery_delay_ms=1000)
     world.publish(*map(str, range(count)))
     inbox, waiting = world.consume(), set()
-    for lease in list(inbox):
-        lease.retry()
-    inbox.consumer.deliver = lambda lease: (inbox.deliver(lease), waiting.add(queue.waiting))
+    for delivery in list(inbox):
+        delivery.retry()
+    inbox.consumer.deliver = lambda delivery: (inbox.deliver(delivery), waiting.add(queue.waiting))
 
     world.clock.advance(1000)
 
@@ -149,7 +148,7 @@ def test_dead_letters_wait_for_a_slow_disk(world):
 
     world.clock.advance(2000)
 
-    dead = world.space.queues.by_name["dead"]
+    dead = world.namespace.queues.by_name["dead"]
     assert 0 < dead.ready * size < 3 * CONGESTED_BYTES
     world.store.commits.release()
     world.clock.run()
@@ -158,7 +157,7 @@ def test_dead_letters_wait_for_a_slow_disk(world):
 
 def test_a_message_for_many_slow_sockets_is_written_over_several_turns():
     rig = Rig()
-    writer, readers = rig(), [rig.subscribed("a", 0) for _ in range(4 * STRIDE_LINKS)]
+    writer, readers = rig(), [rig.subscribed("a", 0) for _ in range(4 * STRIDE_CONNECTIONS)]
     for reader in readers:
 
         def write(data, pipe=reader.socket):
@@ -171,7 +170,7 @@ def test_a_message_for_many_slow_sockets_is_written_over_several_turns():
     writer.send(writer.publish_packet("a", b"to all"), frame(0xC0))
 
     assert writer.socket.unread == frame(0xD0)
-    assert sum(bool(reader.socket.unread) for reader in readers) == 2 * STRIDE_LINKS
+    assert sum(bool(reader.socket.unread) for reader in readers) == 2 * STRIDE_CONNECTIONS
     rig.clock.run()
     assert [reader.receive().payload for reader in readers] == [b"to all"] * len(readers)
 
@@ -210,14 +209,14 @@ def test_a_purge_takes_what_is_on_its_way_back(world, returning):
 
 
 def test_a_deletion_counts_what_is_on_its_way_back(world, returning):
-    assert world.space.queues.delete(world.client, "q") == 3 * RETURNS_A_TURN
+    assert world.namespace.queues.delete(world.client, "q") == 3 * RETURNS_A_TURN
 
 
 def test_a_redrive_moves_what_is_on_its_way_back(world, returning):
     outcomes = []
-    to = world.space.queues.private("to", Policy(), durable=False)
+    to = world.namespace.queues.private("to", Policy(), durable=False)
 
-    Redrive(world.client, returning, to, None, outcomes.append).start()
+    world.namespace.redrive(world.client, returning, to, None, outcomes.append)
     world.clock.run()
 
     assert [each.moved for each in outcomes] == [3 * RETURNS_A_TURN]

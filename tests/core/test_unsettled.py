@@ -2,7 +2,7 @@
 
 import pytest
 
-from broker.memory import PLACE_BYTES
+from broker.memory.budget import PLACE_BYTES
 from broker.shared_groups.group import GroupDefinition
 from tests.topics.logs import Logs
 
@@ -15,8 +15,8 @@ def world():
     return Logs(cache_bytes=CACHE_BYTES)
 
 
-def held_bytes(leases):
-    return sum(len(lease.envelope.data) for lease in leases)
+def held_bytes(deliveries):
+    return sum(len(delivery.envelope.data) for delivery in deliveries)
 
 
 @pytest.mark.parametrize("durable", [True, False])
@@ -32,7 +32,7 @@ def test_bodies_leave_memory_and_come_back_for_the_next_consumer(world, durable)
 
     assert world.drain() == BODIES
     assert (world.node.memory.unsettled.count, world.node.memory.unsettled.size) == (0, 0)
-    assert world.space.stored_bytes() == 0
+    assert world.namespace.stored_bytes() == 0
 
 
 def test_a_transient_body_that_was_written_does_not_outlast_a_restart(world):
@@ -43,7 +43,7 @@ def test_a_transient_body_that_was_written_does_not_outlast_a_restart(world):
 
     world.crash()
 
-    assert world.space.queues.by_name["q"].ready == 1
+    assert world.namespace.queues.by_name["q"].ready == 1
     assert world.drain() == ["kept"]
 
 
@@ -54,8 +54,8 @@ def test_a_rejected_message_is_dead_lettered_whole(world, crash):
     inbox = world.consume()
     world.store.reads.hold()
 
-    for lease in inbox:
-        lease.reject()
+    for delivery in inbox:
+        delivery.reject()
     world.clock.advance(10)
     if crash:
         world.crash()
@@ -81,12 +81,14 @@ def test_a_group_drops_a_retry_whose_record_retention_has_taken(world):
     topic = world.topic()
     for body in BODIES:
         world.produce(body)
-    reader = world.space.shared_groups.create(world.client, topic, "g", GroupDefinition()).reader()
+    reader = world.namespace.shared_groups.create(
+        world.client, topic, "g", GroupDefinition()
+    ).reader()
     inbox = world.consume(reader)
     world.partition().trim(len(BODIES) - 1)
 
-    for lease in inbox[-2:]:
-        lease.retry()
+    for delivery in inbox[-2:]:
+        delivery.retry()
     world.clock.run()
 
     assert inbox.bodies[len(BODIES) :] == BODIES[-1:]
@@ -97,7 +99,7 @@ def test_a_deleted_queue_gives_its_share_back(world):
     world.publish(*BODIES)
     world.consume()
 
-    world.space.queues.remove(queue)
+    world.namespace.queues.remove(queue)
 
     memory = world.node.memory
     assert (memory.unsettled.count, memory.unsettled.size, memory.ready_bytes) == (0, 0, 0)
@@ -105,7 +107,6 @@ def test_a_deleted_queue_gives_its_share_back(world):
 
 def test_a_consumer_that_never_acknowledges_is_stopped_at_its_share_and_others_go_on():
     world = Logs(max_memory_bytes=4000 * PLACE_BYTES)
-    world.node.resident_bytes = lambda: 0
     world.queue()
     world.publish(*map(str, range(1500)))
 
@@ -115,7 +116,7 @@ def test_a_consumer_that_never_acknowledges_is_stopped_at_its_share_and_others_g
     assert len(hoarder) == 1002
     assert "unacknowledged" in world.node.memory.alarm
     assert len(world.consume(prefetch=10)) == 10
-    for lease in list(hoarder):
-        lease.ack()
+    for delivery in list(hoarder):
+        delivery.ack()
     world.clock.advance(6000)
     assert (len(hoarder), world.node.memory.alarm) == (1490, "")

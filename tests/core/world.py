@@ -2,12 +2,12 @@
 
 from broker.delivery.consumer import Consumer
 from broker.delivery.policy import Policy
-from broker.envelope import DURABLE, MESH, wrap
 from broker.errors import Unavailable
-from broker.message import Message
-from broker.node import Node
+from broker.messages.envelope import DURABLE, MESH, wrap
+from broker.messages.message import Message
+from broker.node.node import Node
 from broker.queues.definition import QueueDefinition
-from broker.settings import CoreSettings
+from broker.settings.core import CoreSettings
 from broker.store.memory import MemoryStore
 from broker.topics.config import TopicConfig
 from tests.core.fake_clock import FakeClock
@@ -18,14 +18,14 @@ class Inbox(list):
 
     consumer: Consumer
 
-    def deliver(self, lease):
+    def deliver(self, delivery):
         """Reads the message at once, as a client does: the lease may not keep its envelope."""
-        lease.received = lease.message()
-        self.append(lease)
+        delivery.received = delivery.message()
+        self.append(delivery)
 
     @property
     def bodies(self):
-        return [lease.received.body.decode() for lease in self]
+        return [delivery.received.body.decode() for delivery in self]
 
 
 class World:
@@ -36,9 +36,9 @@ class World:
         self._start()
 
     def _start(self):
-        self.node = Node(self.settings, self.clock, self.store)
-        self.space = self.node.namespaces["/"]
-        self.client = self.space.caller("amqp", self.node.users.anonymous)
+        self.node = Node(self.settings, self.clock, self.store, resident_bytes=lambda: 0)
+        self.namespace = self.node.namespaces["/"]
+        self.client = self.namespace.caller("amqp", self.node.users.anonymous)
         self.clock.run()
 
     def restart(self):
@@ -52,8 +52,8 @@ class World:
     def crash(self):
         """Lose whatever is not yet committed, and start again."""
         self.node.catalogue.close()
-        for space in self.node.namespaces.values():
-            space.abandon(Unavailable("crash"))
+        for namespace in self.node.namespaces.values():
+            namespace.abandon(Unavailable("crash"))
         self.clock.forget()
         self._start()
 
@@ -63,26 +63,26 @@ class World:
 
     def queue(self, name="q", subscriptions=(), durable=True, **policy):
         definition = QueueDefinition(Policy(**policy), durable)
-        queue = self.space.queues.create(self.client, name, definition)
-        self.space.exchanges.set_subscriptions(self.client, queue, subscriptions)
+        queue = self.namespace.queues.create(self.client, name, definition)
+        self.namespace.exchanges.set_subscriptions(self.client, queue, subscriptions)
         self.clock.run()
         return queue
 
     def topic(self, name="t", partitions=1, config=None):
         config = TopicConfig(config or {}, self.settings)
-        topic = self.space.topics.create(self.client, name, partitions, config)
+        topic = self.namespace.topics.create(self.client, name, partitions, config)
         self.clock.run()
         return topic
 
     def offer(self, body, key="q", exchange="", *, headers=None, durable=True, **more):
         """Publish, without letting the clock run."""
         client = more.get("client", self.client)
-        route = client.space.router.route(client, exchange, key)
+        route = client.namespace.router.route(client, exchange, key)
         pairs = [(name, value.encode()) for name, value in (headers or {}).items()]
         message = Message(body.encode(), more.get("record_key"), pairs)
         envelope = wrap(message, route.address, self.clock.now(), DURABLE if durable else 0)
-        envelope.handling = more.get("handling", envelope.handling)
-        return client.space.router.publish(route, envelope)
+        envelope.props = more.get("props", envelope.props)
+        return client.namespace.router.publish(route, envelope)
 
     def publish(self, *bodies, **how):
         outcomes = [self.offer(body, **how) for body in bodies]
@@ -93,7 +93,7 @@ class World:
         return self.publish(*bodies, key=subject, exchange=MESH, **how)
 
     def consume(self, source="q", client=None, **attributes):
-        source = self.space.queues.by_name[source] if isinstance(source, str) else source
+        source = self.namespace.queues.by_name[source] if isinstance(source, str) else source
         inbox = Inbox()
         inbox.consumer = Consumer(client or self.client, "test", inbox.deliver)
         for name, value in attributes.items():
@@ -106,8 +106,8 @@ class World:
         """Acknowledge all that is ready, and return the bodies."""
         inbox = self.consume(source)
         inbox.consumer.cancel()
-        for lease in inbox:
-            lease.ack()
-        self.space.journal.hurry()
+        for delivery in inbox:
+            delivery.ack()
+        self.namespace.shard.journal.hurry()
         self.clock.run()
         return inbox.bodies

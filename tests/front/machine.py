@@ -1,6 +1,6 @@
 """A machine's clocks, which move only when a test says so."""
 
-from broker.setting import HOUR
+from broker.settings.declaration import HOUR
 from triwire._server.system_time import Reading, SystemTime
 
 DAY = 24 * HOUR

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from broker.access.admission import LOG_INTERVAL_MS
 from broker.errors import Busy
+from broker.node.admission import LOG_INTERVAL_MS
 from protocols.listener import Listener
 from tests.core.world import World
 

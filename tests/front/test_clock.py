@@ -5,9 +5,9 @@ import threading
 
 import pytest
 
-from broker.clock import TURN_MS
-from broker.dates import Calendar
-from broker.setting import HOUR
+from broker.settings.declaration import HOUR
+from broker.time.clock import TURN_MS
+from broker.time.dates import Calendar
 from tests.front.machine import DAY, Machine
 from triwire._server import clock as module
 
@@ -55,7 +55,9 @@ async def test_no_timer_fires_once_the_clock_is_closed():
 async def test_work_aside_runs_on_another_thread_and_reports_on_the_loop(clock):
     done = asyncio.Future()
 
-    clock.aside(threading.get_ident, lambda ident: done.set_result((ident, threading.get_ident())))
+    clock.run_in_executor(
+        threading.get_ident, lambda ident: done.set_result((ident, threading.get_ident()))
+    )
 
     worker, reporter = await done
     assert worker != reporter == threading.get_ident()

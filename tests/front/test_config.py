@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from broker.setting import HOUR, KB, MB, Unit
-from broker.settings import CoreSettings
+from broker.settings.core import CoreSettings
+from broker.settings.declaration import HOUR, KB, MB, Unit
 from triwire._server.config import Config
 from triwire._server.keys import SetupError
 from triwire._server.settings import KEYS, SECTIONS, ServerSettings

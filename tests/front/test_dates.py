@@ -2,10 +2,10 @@
 
 import pytest
 
-from broker.access.logins import Origin
-from broker.dates import CALENDAR, Era
+from broker.access.hashing import Origin
 from broker.errors import LoginFailed
-from broker.setting import HOUR
+from broker.settings.declaration import HOUR
+from broker.time.dates import CALENDAR, Era
 from tests.front.machine import DAY
 from tests.mqtt.rig import Rig
 

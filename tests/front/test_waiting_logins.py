@@ -5,7 +5,8 @@ import struct
 
 import pytest
 
-from broker.access.logins import HASHES_AT_ONCE, Origin
+from broker.access.hashing import Origin
+from broker.access.logins import HASHES_AT_ONCE
 from broker.errors import Busy, LoginFailed
 from protocols.amqp.adapter import AmqpAdapter
 from protocols.amqp.codec import frames
@@ -13,7 +14,7 @@ from protocols.amqp.codec import methods as m
 from protocols.amqp.settings import AmqpSettings
 from protocols.http.adapter import HttpAdapter
 from protocols.http.settings import HttpSettings
-from protocols.kafka import connection as kafka
+from protocols.kafka import handler as kafka
 from protocols.kafka.adapter import KafkaAdapter
 from protocols.kafka.codec import encode
 from protocols.kafka.schemas.login import SaslAuthenticateRequest, SaslHandshakeRequest
@@ -33,7 +34,7 @@ class Storm(Rig):
         self.user("root", admin=True)
         self.user("device", read=[">"], write=[">"])
         self.hashes, self.hashed = [], 0
-        self.clock.aside = lambda work, done: self.hashes.append((work, done))
+        self.clock.run_in_executor = lambda work, done: self.hashes.append((work, done))
         self.adapters = {
             "mqtt": self.adapter,
             "amqp": AmqpAdapter(self.node, AmqpSettings()),

@@ -50,7 +50,7 @@ def check_file(data):
             for section in SECTIONS.values():
                 config.section(section)
             world = World(max_partitions=20)
-            _declare_contents(config, world.space)
+            _declare_contents(config, world.namespace)
         except SetupError as refusal:
             assert "\n" not in str(refusal)
         else:

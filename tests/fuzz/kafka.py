@@ -3,9 +3,9 @@
 import struct
 import zlib
 
-from broker import codecs
 from broker.errors import BrokerError
-from broker.settings import CoreSettings
+from broker.messages import codecs
+from broker.settings.core import CoreSettings
 from broker.store.changes import Entry
 from broker.topics.config import TopicConfig
 from compat.kafka.wire import sized

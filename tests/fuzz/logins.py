@@ -8,7 +8,8 @@ from types import SimpleNamespace
 from unittest.mock import Mock, patch
 
 from broker.access import passwords
-from broker.access.logins import Logins, Origin
+from broker.access.hashing import Origin
+from broker.access.logins import Logins
 from broker.errors import LoginFailed
 from protocols.http.authentication import authenticate
 from protocols.kafka.sasl import MECHANISMS

@@ -1,8 +1,8 @@
 """Subject patterns in their three spellings, and the regular expressions of Kafka consumers."""
 
-from broker import patterns as spelling
 from broker.errors import BrokerError
 from broker.groups.regex import TopicRegex
+from broker.messages import patterns as spelling
 from broker.routing.trie import Trie
 from tests.core.fake_clock import FakeClock
 from tests.fuzz.target import SEPARATOR, joined

@@ -40,7 +40,7 @@ class Stage(Rig):
         super().__init__(max_partitions=20, mqtt_sys_interval_ms=0)
         self.queue("q", [">"])
         self.captured = self.topic("t", partitions=2)
-        self.space.exchanges.set_subscriptions(self.client, self.captured, [">"])
+        self.namespace.exchanges.set_subscriptions(self.client, self.captured, [">"])
         self.broadcast("t", "one", "two")
         self.subscriber = self.subscribed("#", 0)
         self._first_commits = self._commits()
@@ -77,7 +77,7 @@ class Stage(Rig):
         self.subscriber.ping()
 
     def _commits(self):
-        return self.space.journal.durable, self.node.catalogue.durable
+        return self.namespace.shard.journal.durable, self.node.catalogue.durable
 
 
 def converse(protocol, data, framed):

@@ -1,11 +1,11 @@
 """Members of the group "g" that call the core directly."""
 
-from broker.access.user import Right, User
+from broker.access.permissions import Right, User
 from broker.groups.classic import ClassicMembership
 from broker.groups.consumer import ConsumerMembership
 from broker.groups.membership import Claim
 from broker.groups.records import ClassicMember, Commit
-from broker.groups.subscribers import JOINING, Beat
+from broker.groups.subscribers import JOINING, Heartbeat
 
 SESSION_MS = 10_000
 REBALANCE_MS = 60_000
@@ -14,19 +14,19 @@ OUTSIDER = Claim()
 
 
 def group(world, name="g"):
-    return world.space.groups.find(world.client, name)
+    return world.namespace.groups.find(world.client, name)
 
 
 def commit(world, offset, claim=OUTSIDER, topic="t", client=None, **fields):
     """Commit the first partition's offset, and return the error for it, if any."""
     commits = [Commit(topic, 0, offset, **fields)]
-    (error,) = world.space.groups.commit(client or world.client, "g", claim, commits)
+    (error,) = world.namespace.groups.commit(client or world.client, "g", claim, commits)
     world.clock.run()
     return error
 
 
 def committed(world, topic="t"):
-    found = "g" in world.space.groups and group(world).offsets.committed.get((topic, 0))
+    found = "g" in world.namespace.groups and group(world).offsets.committed.get((topic, 0))
     return found.offset if found else None
 
 
@@ -34,7 +34,7 @@ def user(world, name, **patterns):
     """A client of a user who has these patterns for read, write and manage."""
     account = User(name)
     account.grant({right: patterns.get(right.name.lower(), ()) for right in Right})
-    return world.space.caller("kafka", account)
+    return world.namespace.caller("kafka", account)
 
 
 class Classic:
@@ -66,7 +66,7 @@ class Classic:
 
     def entering(self):
         client = self.client or self.world.client
-        return self.world.space.groups.entering(client, "g", ClassicMembership)
+        return self.world.namespace.groups.entering(client, "g", ClassicMembership)
 
     def invite(self):
         with self.entering() as membership:
@@ -116,8 +116,8 @@ class Subscriber:
 
     def beat(self, **fields):
         client = self.client or self.world.client
-        beat = Beat(self.id, **{"epoch": self.epoch, "instance_id": self.instance} | fields)
-        with self.world.space.groups.entering(client, "g", self.kind) as membership:
+        beat = Heartbeat(self.id, **{"epoch": self.epoch, "instance_id": self.instance} | fields)
+        with self.world.namespace.groups.entering(client, "g", self.kind) as membership:
             orders = membership.heartbeat(client, beat)
         self.world.clock.run()
         self.epoch = orders.epoch

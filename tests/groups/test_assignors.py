@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from broker.groups.assignors import ASSIGNORS, Wish, by_range, uniformly
+from broker.groups.assignors import ASSIGNORS, MemberSubscription, by_range, uniformly
 
 
 def slots(topic, *indexes):
@@ -12,7 +12,7 @@ def slots(topic, *indexes):
 
 
 def wish(*topics, previous=()):
-    return Wish(frozenset(topics), frozenset(previous))
+    return MemberSubscription(frozenset(topics), frozenset(previous))
 
 
 def random_group(seed):

@@ -6,13 +6,8 @@ from contextlib import suppress
 import pytest
 
 from broker.errors import Occupied
+from broker.groups.errors import FencedInstanceId, GroupError, RebalanceInProgress, UnknownMemberId
 from broker.groups.membership import State
-from broker.groups.refusals import (
-    FencedInstanceId,
-    GroupError,
-    RebalanceInProgress,
-    UnknownMemberId,
-)
 from tests.core.world import World
 from tests.groups.members import REBALANCE_MS, SESSION_MS, Classic, commit, group
 

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
+from broker.groups.errors import FencedMemberEpoch, UnknownMemberId
 from broker.groups.membership import State
-from broker.groups.refusals import FencedMemberEpoch, UnknownMemberId
 from broker.groups.subscribers import AWAY, LEAVING
 from tests.groups.members import Subscriber, group
 
@@ -21,15 +21,17 @@ def test_a_lone_member_has_its_partitions_in_the_first_answer(world, first):
 
 
 def test_a_steady_heartbeat_writes_nothing(world, first):
-    before = world.space.journal.mark()
+    before = world.namespace.shard.journal.mark()
 
     first.beat().confirm()
 
-    assert world.space.journal.mark() == before
+    assert world.namespace.shard.journal.mark() == before
 
 
 def test_a_silent_member_loses_its_partitions_at_the_groups_session_timeout(world, first):
-    world.space.groups.configs.configure(world.client, "g", {"consumer.session.timeout.ms": "7000"})
+    world.namespace.groups.configs.configure(
+        world.client, "g", {"consumer.session.timeout.ms": "7000"}
+    )
     first.beat()
     world.clock.advance(6999)
     second = Subscriber(world, "second").join("t")
@@ -58,15 +60,15 @@ def test_a_member_gives_up_a_topic_that_it_no_longer_names(world, first):
 
 
 def test_new_partitions_are_assigned(world, first):
-    topic = world.space.topics.find("t")
+    topic = world.namespace.topics.find("t")
 
-    world.space.topics.change(world.client, topic, 6, topic.config)
+    world.namespace.topics.change(world.client, topic, 6, topic.config)
 
     assert first.beat().partitions == [0, 1, 2, 3, 4, 5]
 
 
 def test_a_topic_made_again_is_another_topic(world, first):
-    world.space.topics.delete(world.client, "t")
+    world.namespace.topics.delete(world.client, "t")
     again = world.topic("t", 1)
 
     assert first.beat().slots == frozenset()
@@ -78,7 +80,7 @@ def test_a_regex_follows_topics_as_they_come_and_go(world):
     world.topic("log-a", 2)
     assert lone.beat().partitions == [0, 1]
 
-    world.space.topics.delete(world.client, "log-a")
+    world.namespace.topics.delete(world.client, "log-a")
 
     assert lone.beat().partitions == []
     assert group(world).membership.topics() == frozenset()

@@ -3,15 +3,15 @@
 import pytest
 
 from broker.errors import NotFound
+from broker.groups.coordinator import SWEEP_MS
+from broker.groups.errors import NonEmptyGroup
 from broker.groups.group import Lag
-from broker.groups.refusals import NonEmptyGroup
-from broker.groups.registry import SWEEP_MS
-from broker.setting import HOUR
+from broker.settings.declaration import HOUR
 from tests.groups.members import RETENTION_MS, Classic, Subscriber, commit, committed, group
 
 
 def end(world, producer, outcome):
-    world.space.groups.end_transaction(producer, outcome)
+    world.namespace.groups.end_transaction(producer, outcome)
     world.clock.run()
 
 
@@ -24,7 +24,7 @@ def test_an_offset_expires_after_the_retention_and_takes_its_group_along(world):
     world.clock.advance(2 * SWEEP_MS)
     world.crash()
 
-    assert "g" not in world.space.groups
+    assert "g" not in world.namespace.groups
 
 
 def test_retention_counts_from_when_the_last_member_left(world):
@@ -44,7 +44,7 @@ def test_a_live_group_loses_only_the_offsets_of_topics_it_no_longer_reads(world)
     commit(world, 1)
     commit(world, 2, topic="old")
     configs = {"consumer.session.timeout.ms": str(HOUR)}
-    world.space.groups.configs.configure(world.client, "g", configs)
+    world.namespace.groups.configs.configure(world.client, "g", configs)
     member = Subscriber(world, "m").join("t")
 
     for _ in range(7):
@@ -81,19 +81,19 @@ def test_of_two_transactions_the_later_offset_stands_whichever_ends_first(world,
 
 def test_a_transaction_does_not_bring_a_deleted_group_back(world):
     commit(world, 9, producer=7)
-    world.space.groups.delete(world.client, "g")
+    world.namespace.groups.delete(world.client, "g")
 
     end(world, 7, True)
     world.crash()
 
-    assert "g" not in world.space.groups
+    assert "g" not in world.namespace.groups
 
 
 def test_offsets_of_a_deleted_topic_do_not_pass_to_its_namesake(world):
     commit(world, 1)
     commit(world, 9, producer=7)
 
-    world.space.topics.delete(world.client, "t")
+    world.namespace.topics.delete(world.client, "t")
     world.topic("t")
     end(world, 7, True)
     world.crash()
@@ -105,18 +105,18 @@ def test_lag_is_what_lies_past_the_offset(world):
     world.topic("one")
     world.broadcast("one", "a", "b", "c")
 
-    world.space.groups.reset(world.client, "g", "one", {0: 1})
+    world.namespace.groups.reset(world.client, "g", "one", {0: 1})
 
-    assert world.space.groups.lag(world.client, "g") == [Lag("one", 0, 1, 3, 2)]
+    assert world.namespace.groups.lag(world.client, "g") == [Lag("one", 0, 1, 3, 2)]
 
 
 def test_a_reset_is_refused_whole(world):
     commit(world, 1)
 
     with pytest.raises(NotFound):
-        world.space.groups.reset(world.client, "g", "t", {0: 5, 4: 5})
+        world.namespace.groups.reset(world.client, "g", "t", {0: 5, 4: 5})
     Classic(world).join()
     with pytest.raises(NonEmptyGroup):
-        world.space.groups.reset(world.client, "g", "t", {0: 5})
+        world.namespace.groups.reset(world.client, "g", "t", {0: 5})
 
     assert committed(world) == 1

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from broker.groups.refusals import InvalidRegularExpression
+from broker.groups.errors import InvalidRegularExpression
 from broker.groups.regex import TopicRegex
 from tests.core.fake_clock import FakeClock
 

@@ -2,23 +2,23 @@
 
 import pytest
 
-from broker.access.user import Right
+from broker.access.permissions import Right
 from broker.errors import Denied
 from broker.groups.share import ShareMembership
-from broker.groups.sharer import Allowance, Sharer
+from broker.groups.share_consumer import Allowance, ShareConsumer
 from broker.shared_groups.group import GroupDefinition
 from tests.groups.members import Classic, Subscriber, commit, committed, group, user
 
 ATTEMPTS = {
     "join": lambda world, client: Classic(world, client=client).join(),
     "subscribe": lambda world, client: Subscriber(world, "m", client=client).join("t"),
-    "share": lambda world, client: Sharer(client, "g", "m"),
+    "share": lambda world, client: ShareConsumer(world.namespace.groups, client, "g", "m"),
     "commit": lambda world, client: commit(world, 9, client=client),
-    "lag": lambda world, client: world.space.groups.lag(client, "g"),
-    "reset": lambda world, client: world.space.groups.reset(client, "g", "t", {0: 9}),
-    "delete": lambda world, client: world.space.groups.delete(client, "g"),
-    "delete offsets": lambda world, client: world.space.groups.delete_offsets(client, "g", "t"),
-    "configure": lambda world, client: world.space.groups.configs.configure(client, "g", {}),
+    "lag": lambda world, client: world.namespace.groups.lag(client, "g"),
+    "reset": lambda world, client: world.namespace.groups.reset(client, "g", "t", {0: 9}),
+    "delete": lambda world, client: world.namespace.groups.delete(client, "g"),
+    "delete offsets": lambda world, client: world.namespace.groups.delete_offsets(client, "g", "t"),
+    "configure": lambda world, client: world.namespace.groups.configs.configure(client, "g", {}),
 }
 
 
@@ -41,12 +41,12 @@ def test_a_group_is_listed_for_its_maker_and_for_those_who_manage_its_name(world
     ]
     commit(world, 1, client=clients[0])
 
-    assert [len(world.space.groups.visible(client)) for client in clients] == [1, 1, 0]
+    assert [len(world.namespace.groups.visible(client)) for client in clients] == [1, 1, 0]
 
 
 def test_configs_hold_a_name_for_the_user_who_set_them(world):
     configs = {"share.auto.offset.reset": "earliest"}
-    world.space.groups.configs.configure(user(world, "alice"), "g", configs)
+    world.namespace.groups.configs.configure(user(world, "alice"), "g", configs)
 
     with pytest.raises(Denied):
         commit(world, 1, client=user(world, "bob", read=["t"]))
@@ -54,7 +54,7 @@ def test_configs_hold_a_name_for_the_user_who_set_them(world):
 
 def test_an_operators_configs_leave_the_name_to_its_first_user(world):
     configs = {"share.auto.offset.reset": "earliest"}
-    world.space.groups.configs.configure(user(world, "operator", manage=[">"]), "g", configs)
+    world.namespace.groups.configs.configure(user(world, "operator", manage=[">"]), "g", configs)
 
     commit(world, 1, client=user(world, "alice", read=["t"]))
 
@@ -63,7 +63,9 @@ def test_an_operators_configs_leave_the_name_to_its_first_user(world):
 
 def test_a_group_made_over_rest_stays_its_makers_when_kafka_members_come(world):
     alice, bob = user(world, "alice", read=["t"]), user(world, "bob", read=[">"])
-    world.space.shared_groups.create(alice, world.space.topics.find("t"), "g", GroupDefinition())
+    world.namespace.shared_groups.create(
+        alice, world.namespace.topics.find("t"), "g", GroupDefinition()
+    )
     world.topic("u")
 
     with pytest.raises(Denied):
@@ -75,14 +77,14 @@ def test_a_group_made_over_rest_stays_its_makers_when_kafka_members_come(world):
 
 def test_an_offset_needs_the_right_to_read_its_topic(world):
     assert isinstance(commit(world, 1, client=user(world, "alice", write=["t"])), Denied)
-    assert "g" not in world.space.groups
+    assert "g" not in world.namespace.groups
 
 
 def test_a_named_topic_needs_the_right_to_read_it(world):
     with pytest.raises(Denied):
         Subscriber(world, "m", client=user(world, "alice", read=["u"])).join("t")
 
-    assert "g" not in world.space.groups
+    assert "g" not in world.namespace.groups
 
 
 def test_a_regex_matches_only_what_the_member_may_read_now(world):
@@ -98,10 +100,13 @@ def test_a_regex_matches_only_what_the_member_may_read_now(world):
 def test_a_share_member_stops_getting_messages_when_its_right_is_revoked(world):
     alice = user(world, "alice", read=["t"])
     Subscriber(world, "m", kind=ShareMembership, client=alice).join("t")
-    sharer, partition = Sharer(alice, "g", "m"), world.space.topics.find("t").partition(0)
-    sharer.take(partition, Allowance(1, 1))
+    share_consumer, partition = (
+        ShareConsumer(world.namespace.groups, alice, "g", "m"),
+        world.namespace.topics.find("t").partition(0),
+    )
+    share_consumer.take(partition, Allowance(1, 1))
 
     alice.user.grant(dict.fromkeys(Right, ()))
 
     with pytest.raises(Denied):
-        sharer.take(partition, Allowance(1, 1))
+        share_consumer.take(partition, Allowance(1, 1))

@@ -5,9 +5,9 @@ import pytest
 from broker.delivery.policy import Policy
 from broker.errors import Conflict, Invalid, NotFound
 from broker.groups.configs import SHARE_DELIVERIES, SHARE_IN_FLIGHT, SHARE_START, lookback_ms
-from broker.groups.refusals import InvalidRecordState
+from broker.groups.errors import InvalidRecordState
 from broker.groups.share import ShareMembership
-from broker.groups.sharer import Allowance, Answer, Sharer, Verdict
+from broker.groups.share_consumer import Allowance, Answer, ShareConsumer, Verdict
 from broker.groups.subscribers import LEAVING
 from broker.shared_groups.group import GroupDefinition
 from tests.core.world import World
@@ -18,27 +18,27 @@ class Worker(Subscriber):
     def __init__(self, world, id="m"):
         super().__init__(world, id, kind=ShareMembership)
         self.join("t")
-        self.sharer = Sharer(world.client, "g", id)
-        self.partition = world.space.topics.find("t").partition(0)
+        self.share_consumer = ShareConsumer(world.namespace.groups, world.client, "g", id)
+        self.partition = world.namespace.topics.find("t").partition(0)
 
     def take(self, messages=100, size=2**20):
         """The delivery count by offset."""
         for _ in range(2):  # the first try may only ask the store for a page
-            leases = self.sharer.take(self.partition, Allowance(messages, size))
+            deliveries = self.share_consumer.take(self.partition, Allowance(messages, size))
             self.world.clock.run()
-            if leases:
+            if deliveries:
                 break
-        return {lease.offset: lease.deliveries for lease in leases}
+        return {delivery.offset: delivery.delivery_count for delivery in deliveries}
 
     def answer(self, verdict, first, last=None):
-        self.sharer.answer(
+        self.share_consumer.answer(
             self.partition, [Answer(first, first if last is None else last, verdict)]
         )
         self.world.clock.run()
 
 
 def configure(world, values):
-    world.space.groups.configs.configure(world.client, "g", values)
+    world.namespace.groups.configs.configure(world.client, "g", values)
 
 
 def with_backlog(config=None):
@@ -101,7 +101,7 @@ def test_an_answer_makes_room_in_flight_and_wakes_a_waiting_member(world):
     first, second = Worker(world, "first"), Worker(world, "second")
     assert (first.take(), second.take()) == ({0: 1, 1: 1}, {})
     woken = []
-    second.sharer.watch(lambda: woken.append(True))
+    second.share_consumer.watch(lambda: woken.append(True))
 
     first.answer(Verdict.ACCEPT, 1)
 
@@ -112,7 +112,9 @@ def test_an_answer_makes_room_in_flight_and_wakes_a_waiting_member(world):
 def test_a_released_record_comes_again_though_the_partition_was_full(world, to):
     configure(world, {SHARE_IN_FLIGHT: "2"})
     definition = GroupDefinition(Policy(redeliver_to=to))
-    world.space.shared_groups.create(world.client, world.space.topics.find("t"), "g", definition)
+    world.namespace.shared_groups.create(
+        world.client, world.namespace.topics.find("t"), "g", definition
+    )
     worker = Worker(world)
     worker.take()
 
@@ -128,7 +130,7 @@ def test_an_answer_for_a_vast_range_is_refused_and_settles_nothing(world):
     with pytest.raises(InvalidRecordState, match="offset 3"):
         worker.answer(Verdict.ACCEPT, 0, 2**63 - 1)
 
-    assert world.space.shared_groups.named("g")[0].backlog == 3
+    assert world.namespace.shared_groups.named("g")[0].backlog == 3
 
 
 def test_a_global_fifo_topic_has_one_reader_and_no_skipping():
@@ -143,29 +145,29 @@ def test_a_global_fifo_topic_has_one_reader_and_no_skipping():
 
 def test_a_group_made_over_rest_lends_its_settings(world):
     policy = Policy(ack_timeout_ms=500, dead_message_queue="dead", respect_dmq_eligible=False)
-    topic = world.space.topics.find("t")
-    world.space.shared_groups.create(world.client, topic, "g", GroupDefinition(policy))
+    topic = world.namespace.topics.find("t")
+    world.namespace.shared_groups.create(world.client, topic, "g", GroupDefinition(policy))
     worker = Worker(world)
     worker.take()
 
     worker.answer(Verdict.REJECT, 1)
 
-    assert (worker.sharer.lock_ms, world.drain("dead")) == (500, ["b"])
+    assert (worker.share_consumer.lock_ms, world.drain("dead")) == (500, ["b"])
 
 
 def test_a_group_made_over_rest_is_listed_and_deleted_as_a_share_group(world):
-    topic = world.space.topics.find("t")
-    world.space.shared_groups.create(world.client, topic, "g", GroupDefinition())
+    topic = world.namespace.topics.find("t")
+    world.namespace.shared_groups.create(world.client, topic, "g", GroupDefinition())
 
-    (listed,) = world.space.groups.visible(world.client)
-    world.space.groups.delete(world.client, "g")
+    (listed,) = world.namespace.groups.visible(world.client)
+    world.namespace.groups.delete(world.client, "g")
 
     assert (listed.name, listed.kind, listed.state.value) == ("g", "share", "Empty")
-    assert "g" not in world.space.shared_groups
+    assert "g" not in world.namespace.shared_groups
 
 
 def test_a_name_cannot_be_a_shared_group_and_keep_offsets(world):
-    topic, shared = world.space.topics.find("t"), world.space.shared_groups
+    topic, shared = world.namespace.topics.find("t"), world.namespace.shared_groups
     made = shared.create(world.client, topic, "g", GroupDefinition())
     with pytest.raises(NotFound, match="is a share group"):
         commit(world, 1)
@@ -193,9 +195,9 @@ def test_a_moved_group_delivers_accepted_messages_again(world):
 def test_deleting_a_share_group_deletes_its_progress(world):
     Worker(world).beat(epoch=LEAVING)
 
-    world.space.groups.delete(world.client, "g")
+    world.namespace.groups.delete(world.client, "g")
 
-    assert "g" not in world.space.shared_groups
+    assert "g" not in world.namespace.shared_groups
 
 
 def test_a_heartbeat_must_be_quicker_than_the_session(world):

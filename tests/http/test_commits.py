@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from broker.node import Node
-from broker.settings import CoreSettings
+from broker.node.node import Node
+from broker.settings.core import CoreSettings
 from broker.store.interface import Usage
 from broker.store.memory import MemoryStore
 from protocols.http.adapter import HttpAdapter

@@ -43,8 +43,10 @@ def world(monkeypatch):
     world = World()
     for name in NAMES:
         world.queue(name, subscriptions=[name])
-        world.space.shared_groups.create(world.client, world.topic(name), "s", GroupDefinition())
-        world.space.groups.reset(world.client, "k", name, {0: 0})
+        world.namespace.shared_groups.create(
+            world.client, world.topic(name), "s", GroupDefinition()
+        )
+        world.namespace.groups.reset(world.client, "k", name, {0: 0})
 
     def now():
         world.clock.time += 1
@@ -83,8 +85,8 @@ def test_it_is_answered_while_what_it_shows_is_deleted(world, ask):
 
     def delete():
         for name in doomed[-3:]:
-            world.space.queues.delete(world.client, name)
-            world.space.topics.delete(world.client, name)
+            world.namespace.queues.delete(world.client, name)
+            world.namespace.topics.delete(world.client, name)
         del doomed[-3:]
 
     answer, _ = serve(world, ask, delete)
@@ -94,12 +96,12 @@ def test_it_is_answered_while_what_it_shows_is_deleted(world, ask):
 
 def test_it_is_refused_if_its_namespace_stops(world):
     with pytest.raises(Unavailable):
-        serve(world, REQUESTS["queues"], world.space.journal.close)
+        serve(world, REQUESTS["queues"], world.namespace.shard.journal.close)
 
 
 def test_an_export_has_the_queue_of_every_binding_while_more_are_made(world):
     def make():
-        world.queue(f"late{len(world.space.queues.by_name)}", subscriptions=["a"])
+        world.queue(f"late{len(world.namespace.queues.by_name)}", subscriptions=["a"])
 
     exported, _ = serve(world, REQUESTS["export"], make)
 

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import aiohttp
 import pytest
 
-from broker.setting import MB
+from broker.settings.declaration import MB
+from protocols.connection import STALL_MS
 from protocols.http.adapter import HttpAdapter
 from protocols.http.settings import HttpSettings
-from protocols.link import STALL_MS
 from protocols.listener import Listener
 from tests.core.world import World
 
@@ -20,7 +20,6 @@ BODY = "x" * (8 * MB)  # more than the sockets' buffers hold
 @pytest.fixture
 async def site():
     world, sockets = World(max_memory_bytes=24 * MB), []
-    world.node.resident_bytes = lambda: 0
     world.node.memory.review = lambda *_, review=world.node.memory.review: review(0, 0)
     adapter = HttpAdapter(world.node, HttpSettings(), None)
     server = await asyncio.get_running_loop().create_server(
@@ -60,7 +59,7 @@ async def test_a_reader_that_stalls_holds_large_answers_back_until_it_is_dropped
     world.queue()
     world.publish(BODY)
     site.stall(f"GET {stalled}")
-    await site.until(lambda: memory.output_full or world.space.router.mesh.trie.match("news"))
+    await site.until(lambda: memory.output_full or world.namespace.router.mesh.trie.match("news"))
     world.broadcast("news", BODY)
     await site.until(lambda: memory.output_full and memory.evictors)
 

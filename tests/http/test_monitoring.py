@@ -8,12 +8,12 @@ from types import SimpleNamespace
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from broker.cluster import Cluster
-from broker.node import RECENT_MS
-from protocols.http import figures
+from broker.node.cluster import Cluster
+from broker.node.node import RECENT_MS
+from protocols.http import stats
 from protocols.http.routes.metrics import MEANINGS
 from protocols.http.settings import HttpSettings
-from tests.core.test_placement import roster
+from tests.core.test_placement import view
 from tests.core.world import World
 from tests.http.rest import Rest, names
 
@@ -71,9 +71,9 @@ def test_a_silent_node_and_a_lapsed_lease_raise_alarms():
     call = SimpleNamespace(node=node, settings=HttpSettings())
 
     def raised(dead, valid_until):
-        known = roster({}, dead=dead)._replace(valid_until=valid_until)
-        node.cluster = Cluster(SimpleNamespace(id=1, roster=known), node.clock)
-        return [(each.kind, each.name) for each in asyncio.run(figures.alarms(call, []))]
+        known = view({}, dead=dead)._replace(valid_until=valid_until)
+        node.cluster = Cluster(SimpleNamespace(id=1, view=known), node.clock)
+        return [(each.kind, each.name) for each in asyncio.run(stats.alarms(call, []))]
 
     assert raised([], monotonic() + 3600) == []
     assert raised([2], monotonic() + 3600) == [("node", "node-2")]
@@ -89,7 +89,7 @@ def test_a_failure_of_the_store_raises_an_alarm_for_a_while():
     def raised(admin=True, visible="/"):
         caller = {"user": SimpleNamespace(admin=admin), "visible": lambda: [visible]}
         call = SimpleNamespace(node=world.node, settings=HttpSettings(), **caller)
-        return [each.detail for each in asyncio.run(figures.alarms(call, []))]
+        return [each.detail for each in asyncio.run(stats.alarms(call, []))]
 
     assert raised() == ["the store failed: the memory store was told to fail"]
     assert raised(admin=False) == ["the store failed: see the broker's log"]

@@ -126,7 +126,7 @@ def test_probes_answer_however_they_are_asked(rest):
 def test_the_adapter_alone_does_not_load_aiohttp():
     code = "import sys, protocols.http.adapter, protocols.http.declarations; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "protocols.http.doorway" in loaded
+    assert "protocols.http.connection" in loaded
     assert "aiohttp" not in loaded
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from protocols.kafka.apis.metadata import MAX_MISSING
 from protocols.kafka.codes import Code
-from protocols.kafka.connection import MAX_HELD_BYTES
+from protocols.kafka.handler import MAX_HELD_BYTES
 from protocols.kafka.registry import handlers
 from protocols.kafka.resources import MAX_RESOURCES
 from protocols.kafka.schemas.login import API_VERSIONS, ApiVersionsRequest
@@ -182,7 +182,7 @@ def test_a_request_for_too_many_topics_makes_none(world, socket):
 
     (response,) = socket.responses(CREATE_TOPICS)
     assert {it.error_code for it in response.topics} == {Code.POLICY_VIOLATION}
-    assert not world.space.topics.by_name
+    assert not world.namespace.topics.by_name
 
 
 def test_metadata_refuses_to_look_up_far_more_topics_than_exist(socket):

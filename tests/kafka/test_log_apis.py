@@ -2,7 +2,7 @@
 
 import pytest
 
-from broker.access.user import Right, User
+from broker.access.permissions import Right, User
 from protocols.kafka.codes import Code
 from protocols.kafka.schemas.fetch import FETCH, FetchPartition, FetchRequest, FetchTopic
 from protocols.kafka.schemas.produce import PRODUCE, PartitionData, ProduceRequest, TopicData

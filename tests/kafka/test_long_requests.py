@@ -2,9 +2,10 @@
 
 import pytest
 
-from broker.journal import CONGESTED_BYTES
-from broker.quotas import Limits
-from protocols.kafka import connection
+from broker.shard.journal import CONGESTED_BYTES
+from broker.shard.quotas import Limits
+from protocols.connection import LINGER_MS
+from protocols.kafka import handler
 from protocols.kafka.apis import commits, metadata
 from protocols.kafka.codec import ELEMENTS_A_TURN, decode_in_slices, encode
 from protocols.kafka.codec.primitives import MAX_ELEMENTS
@@ -30,7 +31,6 @@ from protocols.kafka.schemas.fetch import (
 from protocols.kafka.schemas.group_admin import DESCRIBE_GROUPS, DescribeGroupsRequest
 from protocols.kafka.schemas.metadata import METADATA, MetadataRequest, WantedTopic
 from protocols.kafka.schemas.produce import PRODUCE, PartitionData, ProduceRequest, TopicData
-from protocols.link import LINGER_MS
 from tests.kafka.batches import CODECS, batch, batches, message_set, patched, values, whole
 from tests.kafka.fake_socket import Socket
 from tests.kafka.test_every_api import Inventor, each_handler
@@ -195,7 +195,7 @@ def test_a_long_request_is_dropped_with_its_connection(world):
     socket.link.connection_lost(None)
     world.clock.run()
 
-    assert list(world.space.topics.by_name) == ["t"]
+    assert list(world.namespace.topics.by_name) == ["t"]
 
 
 def test_requests_with_acks_0_outlast_their_socket(world):
@@ -206,7 +206,7 @@ def test_requests_with_acks_0_outlast_their_socket(world):
     world.clock.run()
 
     assert world.partition().log.end == 3 * len(BODIES)
-    assert socket.link.client.id not in world.space.clients
+    assert socket.link.client.id not in world.namespace.clients
 
 
 def test_so_does_a_first_one_that_takes_several_turns_to_read(world):
@@ -229,11 +229,11 @@ def test_they_do_not_outlast_it_for_long(world):
     socket.link.connection_lost(None)
     world.clock.advance(LINGER_MS)
 
-    assert socket.link.client.id not in world.space.clients
+    assert socket.link.client.id not in world.namespace.clients
 
 
 def test_the_first_request_waits_while_the_handlers_load_over_many_turns(world, monkeypatch):
-    monkeypatch.setattr(connection, "loaded", lambda: False)
+    monkeypatch.setattr(handler, "loaded", lambda: False)
     socket = Socket(world)
 
     socket.offer(METADATA, naming("t"))
@@ -270,11 +270,11 @@ def test_long_batches_wait_for_a_slow_disk(world):
 
     socket.send(PRODUCE, *[producing(data, acks=0)] * count, version=BY_NAME)
 
-    assert world.space.journal.size < CONGESTED_BYTES + 2 * len(data)
+    assert world.namespace.shard.journal.size < CONGESTED_BYTES + 2 * len(data)
     assert not socket.reading
     world.store.commits.release()
     world.clock.run()
-    assert world.partition().log.visible == count * (PARTS_A_TURN + 1)
+    assert world.partition().log.high_watermark == count * (PARTS_A_TURN + 1)
 
 
 def test_a_fault_in_the_last_record_refuses_all_of_a_long_batch(world):
@@ -290,7 +290,7 @@ def test_a_batch_is_refused_if_its_topic_goes_while_it_is_checked(world):
     socket = Socket(world)
     socket.offer(PRODUCE, producing(long_batch(world)), version=BY_NAME)
 
-    world.space.topics.delete(world.client, "t")
+    world.namespace.topics.delete(world.client, "t")
     world.topic()
 
     assert produced(socket) == [(Code.UNKNOWN_TOPIC_OR_PARTITION, -1)]
@@ -310,7 +310,7 @@ def test_a_long_message_set_is_converted_both_ways_over_many_turns(world):
 
 
 def test_a_large_batch_is_compressed_anew_over_many_turns(world):
-    world.space.topics.delete(world.client, "t")
+    world.namespace.topics.delete(world.client, "t")
     world.topic(config={"compression.type": "gzip"})
     producer, consumer, value = Socket(world), Socket(world), bytes(10 * GZIP_BYTES_A_TURN)
 
@@ -331,4 +331,4 @@ def test_a_commit_of_far_more_offsets_than_there_are_partitions_stores_none(worl
 
     outcomes = socket.responses(OFFSET_COMMIT, 8)[0].topics[0].partitions
     assert {it.error_code for it in outcomes} == {Code.POLICY_VIOLATION}
-    assert "g" not in world.space.groups
+    assert "g" not in world.namespace.groups

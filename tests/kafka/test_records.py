@@ -5,12 +5,12 @@ import random
 import cramjam
 import pytest
 
-from broker import codecs
-from broker.envelope import MESH, Address, Envelope, Item, wrap
 from broker.errors import BrokerError, TooLarge
-from broker.message import PLAIN, USUAL, Handling, Message, Terms
-from broker.packing import Packer
-from broker.settings import CoreSettings
+from broker.messages import codecs
+from broker.messages.envelope import MESH, Address, Envelope, Item, wrap
+from broker.messages.message import PLAIN, USUAL, DeliveryProperties, Message, SubscriptionOptions
+from broker.settings.core import CoreSettings
+from broker.shard.packing import Packer
 from broker.store.changes import Entry
 from broker.topics.config import TopicConfig
 from broker.topics.isolation import Marker
@@ -172,7 +172,7 @@ def test_captured_messages_become_a_batch():
     address = Address(MESH, "a/b")
     messages = {5: Message(b"x" * 600, None, [("h", None)]), 7: Message(None, b"key")}
     items = [
-        Item(offset, wrap(message, address, 1000 - offset), Terms(captured=True))
+        Item(offset, wrap(message, address, 1000 - offset), SubscriptionOptions(captured=True))
         for offset, message in messages.items()
     ]
     (entry,) = Packer().pack(items)
@@ -219,7 +219,7 @@ def test_a_message_set_cut_anywhere_or_altered_is_refused():
 
 def test_bare_payloads_in_one_entry_each_keep_their_own_subject_time_and_headers(monkeypatch):
     monkeypatch.setitem(codecs.decoders, codecs.MQTT3, Message)
-    captured, delayed = Terms(captured=True), Handling(delay_ms=-5)
+    captured, delayed = SubscriptionOptions(captured=True), DeliveryProperties(delay_ms=-5)
     sent = [
         ("a", captured, USUAL, 10),
         ("b", captured, USUAL, 10),
@@ -228,8 +228,8 @@ def test_bare_payloads_in_one_entry_each_keep_their_own_subject_time_and_headers
         ("a", PLAIN, USUAL, 9),
     ]
     items = [
-        Item(n, Envelope(codecs.MQTT3, b"%d" % n, 1, 0, time, Address(MESH, subject), how), terms)
-        for n, (subject, terms, how, time) in enumerate(sent)
+        Item(n, Envelope(codecs.MQTT3, b"%d" % n, 1, 0, time, Address(MESH, subject), how), options)
+        for n, (subject, options, how, time) in enumerate(sent)
     ]
     (entry,) = Packer().pack(items)
 

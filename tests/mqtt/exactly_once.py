@@ -10,15 +10,15 @@ class Sender:
         self.topic = topic
         self.unsent = list(reversed(bodies))
         self.free = list(range(1, window + 1))
-        self.flights = {}  # by id: the body, or None once it has been received
+        self.messages = {}  # by id: the body, or None once it has been received
 
     @property
     def done(self):
-        return not self.unsent and not self.flights
+        return not self.unsent and not self.messages
 
     def resume(self, client):
         self.client = client
-        for number, body in self.flights.items():
+        for number, body in self.messages.items():
             if body is None:
                 client.answer(PUBREL, number)
             else:
@@ -28,17 +28,17 @@ class Sender:
     def handle(self, packet):
         assert packet.kind in (PUBREC, PUBCOMP), packet
         if packet.kind == PUBREC:
-            self.flights[packet.id] = None
+            self.messages[packet.id] = None
             self.client.answer(PUBREL, packet.id)
         else:
-            del self.flights[packet.id]
+            del self.messages[packet.id]
             self.free.append(packet.id)
             self._fill()
 
     def _fill(self):
         while self.free and self.unsent:
             number, body = self.free.pop(), self.unsent.pop()
-            self.flights[number] = body
+            self.messages[number] = body
             self.client.send(self.client.publish_packet(self.topic, body, 2, id=number))
 
 

@@ -124,5 +124,5 @@ class Rig(World, Clients):
         return name, PASSWORD
 
     def stored_keys(self, *kinds):
-        pairs = self.space.journal.load((b"", b"\xff"))
+        pairs = self.namespace.shard.journal.load((b"", b"\xff"))
         return [key for key, _ in pairs if key.decode("latin-1").startswith(kinds)]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from broker.quotas import Limits
+from broker.shard.quotas import Limits
 from protocols.listener import Listener
 from tests.mqtt.rig import Rig
 from tests.mqtt.wire import PUBACK, SUBACK, Will
@@ -69,7 +69,7 @@ def test_a_forbidden_publish_is_neither_forwarded_nor_retained(rig):
     new.publish("bank", b"forged", 0)
     watcher.subscribe("bank")
     assert [got.payload for got in watcher.drain()] == [b"true", b"true"]
-    assert rig.space.discards["denied"] == 3
+    assert rig.namespace.shard.discards["denied"] == 3
 
 
 def test_a_forbidden_will_is_refused_without_displacing_the_client(rig):
@@ -106,7 +106,7 @@ def test_revoking_reaches_the_backlog_of_a_connected_session(rig, expiry):
     rig.user("ann", read=["shop/open/kept"])
 
     assert [got.topic for got in reader.drain()] == ["shop/open/sent", "shop/open/kept"]
-    assert rig.space.discards["denied"] == 1
+    assert rig.namespace.shard.discards["denied"] == 1
 
 
 def test_a_deleted_user_is_disconnected(rig):

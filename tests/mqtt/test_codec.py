@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from broker.envelope import MESH, Address, wrap
-from broker.message import Death, Handling, Message
+from broker.messages.envelope import MESH, Address, wrap
+from broker.messages.message import Death, DeliveryProperties, Message
 from protocols.mqtt.codec import fields, kinds, requests
 from protocols.mqtt.codec.fields import Reader
 from protocols.mqtt.codec.properties import read_properties, with_length, write_properties
@@ -86,7 +86,7 @@ def test_a_connect_is_read_whole_and_does_not_show_its_password():
 
 
 def test_subscription_options_are_unpacked():
-    wish = requests.Wish("a/#", 1, True, True, 2, 200)
+    wish = requests.SubscribeOptions("a/#", 1, True, True, 2, 200)
     assert requests.read_subscribe(reading(SUBSCRIBE), 5) == (7, [wish])
 
 
@@ -141,14 +141,14 @@ def test_what_mqtt_cannot_carry_is_left_out():
 
 def test_expiry_and_the_delivery_headers_become_handling():
     envelope = sent_by_client(message_expiry=3, user=[("x-delay", "50"), ("x-tags", "a,b")])
-    assert envelope.handling == Handling(ttl_ms=3000, delay_ms=50, tags=("a", "b"))
+    assert envelope.props == DeliveryProperties(ttl_ms=3000, delay_ms=50, tags=("a", "b"))
 
 
 def test_the_brokers_headers_replace_the_publishers_and_the_rest_stay():
     envelope = sent_by_client(payload_format=1, user=[("x-delay", "50"), ("h", "1")])
     death = Death("q", "rejected", 1, 0, MESH, ("a/b",))
     seen, payload = seen_by_client(
-        envelope.resent(0, ADDRESS, Handling(delay_ms=-50, deaths=(death,)))
+        envelope.resent(0, ADDRESS, DeliveryProperties(delay_ms=-50, deaths=(death,)))
     )
     assert (seen["payload_format"], payload) == (1, b"body")
     assert seen["user"][:2] == [("h", "1"), ("x-delay", "-50")]

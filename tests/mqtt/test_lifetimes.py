@@ -60,7 +60,7 @@ def test_the_longest_expiry_is_a_setting_that_clients_are_told():
     new.leave()
     old.leave()
     rig.clock.advance(5000)
-    assert rig.space.sessions.by_name == {}
+    assert rig.namespace.sessions.by_name == {}
 
 
 def test_an_ended_session_leaves_nothing_behind():
@@ -73,7 +73,7 @@ def test_an_ended_session_leaves_nothing_behind():
     assert rig.stored_keys(*SESSION_KINDS)
     rig.clock.advance(2000)
     assert rig.stored_keys(*SESSION_KINDS) == []
-    assert (rig.space.queues.by_id, rig.space.router.mesh.match("a", "mqtt")) == ({}, [])
+    assert (rig.namespace.queues.by_id, rig.namespace.router.mesh.match("a", "mqtt")) == ({}, [])
 
 
 def test_nothing_is_kept_for_a_clean_session_that_has_gone():
@@ -82,7 +82,7 @@ def test_nothing_is_kept_for_a_clean_session_that_has_gone():
     writer = rig()
     for _ in range(100):
         writer.publish("a", b"x" * 1000)
-    assert (len(rig.space.queues.by_id), rig.node.memory.ready_bytes) == (1, 0)
+    assert (len(rig.namespace.queues.by_id), rig.node.memory.ready_bytes) == (1, 0)
     assert rig.stored_keys(*SESSION_KINDS) == []
 
 
@@ -108,7 +108,7 @@ def test_a_client_is_heard_out_that_leaves_before_its_answers(ending, farewell, 
     rig.stepping = False
 
     assert [got.payload for got in watcher.drain()] == heard
-    assert len(rig.space.sessions.by_name["c"].subscriptions.by_text) == 5
+    assert len(rig.namespace.sessions.by_name["c"].subscriptions.by_text) == 5
 
 
 def test_a_late_close_of_the_old_socket_leaves_the_new_session_alone():
@@ -145,7 +145,7 @@ def test_a_share_of_passing_members_does_not_outlive_them(ending):
     rig = Rig()
     rig.subscribed("$share/g/a")
     ending(rig)
-    assert (rig.space.sessions.shares.by_text, rig.stored_keys("share")) == ({}, [])
+    assert (rig.namespace.sessions.shares.by_text, rig.stored_keys("share")) == ({}, [])
 
 
 def test_qos_0_is_not_queued_for_a_session_that_is_away():
@@ -225,6 +225,6 @@ def test_clients_are_told_of_a_shutdown():
 def test_an_operator_can_delete_a_connected_session():
     rig = Rig()
     client = rig.persistent("c")
-    rig.space.sessions.delete(rig.client, "c")
+    rig.namespace.sessions.delete(rig.client, "c")
     assert [last.reason for last in client.until_closed()] == [0x98]
-    assert rig.space.sessions.visible(rig.client) == []
+    assert rig.namespace.sessions.visible(rig.client) == []

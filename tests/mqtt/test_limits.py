@@ -2,7 +2,7 @@
 
 import pytest
 
-from broker.sessions.outbound import FLIGHT_BYTES
+from broker.sessions.inflight import INFLIGHT_BYTES
 from tests.mqtt.rig import Rig
 from tests.mqtt.wire import DISCONNECT, PUBREC, SUBACK, varint
 
@@ -97,9 +97,9 @@ def test_a_full_session_drops_its_oldest_but_finishes_what_it_began(limit, endin
     ending(rig)
     writer = rig()
     assert {writer.publish("a", b"%d" % number).reason for number in range(1, 10)} == {0}
-    assert rig.space.sessions.by_name["c"].queue.ready == 3
+    assert rig.namespace.sessions.by_name["c"].queue.ready == 3
     assert rig.persistent("c").payloads(3) == [b"0", b"8", b"9"]
-    assert rig.space.discards["maxlen"] == 7
+    assert rig.namespace.shard.discards["maxlen"] == 7
 
 
 @pytest.mark.parametrize("qos", [0, 1])
@@ -120,7 +120,7 @@ def test_a_client_that_never_acknowledges_is_sent_a_bounded_number_of_bytes():
     rig = Rig()
     reader, writer = rig.subscribed("a"), rig()
     for _ in range(6):
-        writer.publish("a", bytes(FLIGHT_BYTES // 4))
+        writer.publish("a", bytes(INFLIGHT_BYTES // 4))
     reader.ping()
     assert len(reader.early) == 4
     assert len(reader.drain()) == 6
@@ -130,12 +130,15 @@ def test_with_no_room_to_store_nothing_is_acknowledged_and_readers_go_on():
     """3.1.1: MQTT-4.8.0-2."""
     rig = Rig()
     reader, new, old = rig.subscribed("a"), rig(), rig(version=4)
-    rig.space.set_refusal("the broker's disk is low")
+    rig.namespace.set_refusal("the broker's disk is low")
     answer = new.publish("a", b"refused")
-    assert (answer.reason, answer.properties) == (0x97, {"reason_string": rig.space.refusal})
+    assert (answer.reason, answer.properties) == (
+        0x97,
+        {"reason_string": rig.namespace.shard.refusal},
+    )
     old.send(old.publish_packet("a", b"refused", 1))
     assert old.until_closed() == []
     new.publish("a", b"passing", 0, retain=True)
     assert reader.receive().payload == b"passing"
-    rig.space.set_refusal("")
+    rig.namespace.set_refusal("")
     assert rig.subscribed("a").drain() == []

@@ -2,8 +2,8 @@
 
 import pytest
 
-from broker.process_memory import cgroup_limits
-from broker.setting import MB
+from broker.memory.process import cgroup_limits
+from broker.settings.declaration import MB
 from tests.mqtt.rig import Rig
 from tests.mqtt.wire import PUBACK, PUBREC, Will
 
@@ -13,7 +13,6 @@ LARGE = bytes(range(256)) * 4096
 @pytest.fixture
 def rig():
     rig = Rig(max_memory_bytes=16 * MB)
-    rig.node.resident_bytes = lambda: 0
     rig.clock.advance(250)
     return rig
 
@@ -151,9 +150,9 @@ def test_wills_wait_their_turn_where_they_are_stored(crash):
 
     for pipe in rig.pipes:
         pipe.protocol.connection_lost(None)
-    waiting = len(rig.space.sessions.due_wills)
+    waiting = len(rig.namespace.sessions.due_wills)
     assert waiting > 50
-    assert rig.space.journal.size < (len(names) - waiting + 10) * 20_000
+    assert rig.namespace.shard.journal.size < (len(names) - waiting + 10) * 20_000
     back = rig.dial()
     back.send(back.connect_packet(names[-1], clean=False, will=Will("other"), session_expiry=60))
     rig.stepping = False

@@ -37,7 +37,7 @@ def test_a_subject_that_is_no_topic_is_skipped_and_counted():
     for subject in ["a/#", "a\0", "", "fit"]:
         rig.broadcast(subject, "x")
     assert [got.topic for got in reader.drain()] == ["fit"]
-    assert rig.space.discards == {"subject_not_carried": 3}
+    assert rig.namespace.shard.discards == {"subject_not_carried": 3}
 
 
 def test_a_durable_message_from_elsewhere_is_qos_1_and_any_other_qos_0():
@@ -166,7 +166,7 @@ def test_a_missing_queue_is_refused_and_a_deleted_one_disconnects():
     )
     rig.queue("jobs")
     worker.subscribe("$queue/jobs")
-    rig.space.queues.delete(rig.client, "jobs")
+    rig.namespace.queues.delete(rig.client, "jobs")
     assert [(last.kind, last.reason) for last in worker.until_closed()] == [(DISCONNECT, 0x98)]
     assert rig.persistent("c").unsubscribe("$queue/jobs").reasons == [0x11]
 
@@ -178,7 +178,7 @@ def test_a_publisher_hears_of_a_full_queue_while_the_others_keep_the_message():
     assert [writer.publish("a", b"x").reason for _ in range(2)] == [0, 0x97]
     assert writer.publish("nobody").reason == 0x10
     assert rig(version=4).publish("a", b"x").kind == PUBACK
-    assert (len(reader.drain()), rig.space.discards["queue_full"]) == (3, 2)
+    assert (len(reader.drain()), rig.namespace.shard.discards["queue_full"]) == (3, 2)
 
 
 @pytest.mark.parametrize("expiry", [0, 60])

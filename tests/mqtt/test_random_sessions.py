@@ -87,7 +87,9 @@ def test_nothing_breaks_and_nothing_is_left_once_all_have_gone(seed, caplog):
 
     assert [record for record in caplog.records if record.exc_info] == []
     assert rig.stored_keys("session", "will", "share") == []
-    assert [(queue.name, queue.unacked) for queue in rig.space.queues.by_id.values()] == [("q", 0)]
-    assert (rig.space.clients, rig.space.router.mesh.match("a", "mqtt")) == ({}, [])
-    rig.space.queues.delete(rig.client, "q")
+    assert [(queue.name, queue.unacked) for queue in rig.namespace.queues.by_id.values()] == [
+        ("q", 0)
+    ]
+    assert (rig.namespace.clients, rig.namespace.router.mesh.match("a", "mqtt")) == ({}, [])
+    rig.namespace.queues.delete(rig.client, "q")
     assert rig.node.memory.ready_bytes == 0

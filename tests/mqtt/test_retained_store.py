@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from broker.patterns import mesh_pattern
-from broker.sessions import retained
-from broker.sessions.sweep import REST_MS
+from broker.messages.patterns import mesh_pattern
+from broker.retained import messages
+from broker.retained.expiry import REST_MS
 from tests.mqtt.rig import Rig
 from tests.mqtt.wire import SUBACK
 
@@ -26,9 +26,9 @@ def test_a_slow_client_gets_far_more_than_its_backlog_holds(count):
     rig = Rig(mqtt_max_queued_messages=200)
     topics = retain_all(rig, numbered(count))
     reader = rig.subscribed("#", client_id="slow", receive_maximum=5)
-    assert rig.space.sessions.by_name["slow"].queue.ready <= 200
+    assert rig.namespace.sessions.by_name["slow"].queue.ready <= 200
     assert [reader.receive().topic for _ in topics] == topics
-    assert not rig.space.discards
+    assert not rig.namespace.shard.discards
 
 
 def test_suback_comes_before_the_retained_messages():
@@ -98,14 +98,14 @@ def test_long_subjects_with_one_beginning_stay_apart():
 def test_what_cannot_match_a_leading_wildcard_is_passed_over_unread(monkeypatch, others):
     rig = Rig()
     retain_all(rig, [*map(others.format, range(1000)), "a/state", "b/state"])
-    read, unpack = [], retained.unpack_rows
-    monkeypatch.setattr(retained, "unpack_rows", lambda *row: read.append(1) or unpack(*row))
+    read, unpack = [], messages.unpack_rows
+    monkeypatch.setattr(messages, "unpack_rows", lambda *row: read.append(1) or unpack(*row))
     assert [got.topic for got in rig.subscribed("+/state").drain()] == ["a/state", "b/state"]
     assert len(read) < 300
 
 
 def test_passing_over_never_misses_a_match(monkeypatch):
-    monkeypatch.setattr(retained, "PAGE_KEYS", 1)
+    monkeypatch.setattr(messages, "PAGE_KEYS", 1)
     rig, chance = Rig(), random.Random(1)
     words = ["", "a", "a.b", "a b", "a0", "ab", "b", "é", "a" * 600]
 
@@ -135,7 +135,7 @@ def test_expired_messages_are_cleared_though_nobody_reads_them(ending):
     writer = rig()
     for topic in numbered(600):
         writer.publish(topic, b"x", retain=True, message_expiry=10)
-    writer.publish("large", b"x" * 2 * retained.INLINE_BYTES, retain=True, message_expiry=10)
+    writer.publish("large", b"x" * 2 * messages.INLINE_BYTES, retain=True, message_expiry=10)
     writer.publish("later", b"x", retain=True, message_expiry=3600)
     writer.publish("lasting", b"x", retain=True)
     ending(rig)
@@ -150,10 +150,10 @@ def test_expired_messages_are_cleared_though_nobody_reads_them(ending):
 def test_a_sweep_spares_a_message_that_replaces_one_that_it_has_read(monkeypatch):
     rig = Rig()
     rig().publish("a", b"old", retain=True, message_expiry=10)
-    pages, scan = [], rig.space.journal.scan
+    pages, scan = [], rig.namespace.shard.journal.scan
     with monkeypatch.context() as patch:
         patch.setattr(
-            rig.space.journal,
+            rig.namespace.shard.journal,
             "scan",
             lambda start, stop, limit, done: scan(
                 start, stop, limit, lambda pairs: pages.append((done, pairs))
@@ -179,13 +179,13 @@ def test_mesh_patterns_and_exclusions_choose_retained_messages_too():
 
 def test_the_census_follows_the_number_and_size_of_the_messages():
     rig, counts = Rig(), []
-    census = rig.space.sessions.census
+    retained_count = rig.namespace.sessions.retained_count
     retain_all(rig, numbered(600))
     retain_all(rig, ["large"], bytes(1_000_000))
-    census.count(counts.append)
+    retained_count.count(counts.append)
     rig.clock.run()
-    assert 1_000_000 < census.stored_bytes() < 1_100_000
+    assert 1_000_000 < retained_count.stored_bytes() < 1_100_000
     retain_all(rig, ["large"], b"")
-    census.count(counts.append)
+    retained_count.count(counts.append)
     rig.clock.run()
-    assert (counts, census.stored_bytes() < 100_000) == ([601, 600], True)
+    assert (counts, retained_count.stored_bytes() < 100_000) == ([601, 600], True)

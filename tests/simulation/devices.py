@@ -217,6 +217,6 @@ class Subscriber(Device):
 
     def check_drained(self):
         assert not self._unreleased, f"{self.name} was never released from {list(self._unreleased)}"
-        queue = self.session.space.sessions.by_name[self.name].queue
+        queue = self.session.namespace.sessions.by_name[self.name].queue
         counts = (queue.ready, queue.ready_bytes, queue.unacked)
         assert not any(counts), f"{self.name} has had everything, and its session counts {counts}"

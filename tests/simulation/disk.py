@@ -1,6 +1,6 @@
 """A disk that keeps, through a power cut, all that was synced and any part of what was not."""
 
-from broker.store.local.frames import SECTOR
+from broker.store.local.sectors import SECTOR
 
 
 class Unsynced:

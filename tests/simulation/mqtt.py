@@ -3,13 +3,13 @@
 import math
 from functools import partial
 
-from broker import keys
-from broker.envelope import MESH
-from broker.message import Message
-from broker.patterns import MQTT_SPELLING, parse
+from broker.messages.envelope import MESH
+from broker.messages.message import Message
+from broker.messages.patterns import MQTT_SPELLING, parse
+from broker.retained.messages import INLINE_BYTES, Selection
 from broker.sessions import records
-from broker.sessions.replay import BATCH_MESSAGES
-from broker.sessions.retained import INLINE_BYTES, Selection
+from broker.sessions.retained_replay import BATCH_MESSAGES
+from broker.shard import keys
 from tests.mqtt.wire import Will, frame
 from tests.simulation.devices import Device, Publisher, Subscriber
 from tests.simulation.mailbox import Fate, Mailbox
@@ -131,7 +131,7 @@ class Retained(DeviceScenario):
         for number in self._many:
             address = session.route(f"kept/{number}", MESH).address
             body = Message(b"%d" % number)
-            session.space.sessions.retained.keep(session.envelope(body, address))
+            session.namespace.retained.keep(session.envelope(body, address))
 
     def begin(self):
         super().begin()
@@ -158,7 +158,7 @@ class Retained(DeviceScenario):
         assert view == self._found, f"the mirror differs in {view.items() ^ self._found.items()}"
 
     def _changes(self):
-        return self.session.space.sessions.retained.changes
+        return self.session.namespace.retained.changes
 
     def _check_fresh(self, topic, number, changes, found):
         """A read shows even what was not yet on disk when it began."""
@@ -179,7 +179,7 @@ class Retained(DeviceScenario):
             else:
                 read(page.following)
 
-        read = partial(session.space.sessions.retained.read, selection, most=1000, done=fetched)
+        read = partial(session.namespace.retained.read, selection, most=1000, done=fetched)
         read(selection.start)
 
     def _audit(self, found):
@@ -234,7 +234,7 @@ class Visitor(Device):
 
     def check_expiry(self):
         if self._stay.confirmed and self._stay.overdue(self.session.clock, self._stay.expiry):
-            assert self.name not in self.session.space.sessions.by_name, f"{self.name} lingers"
+            assert self.name not in self.session.namespace.sessions.by_name, f"{self.name} lingers"
 
     def _arrive(self):
         session, chance, last = self.session, self.session.random, self._stay
@@ -267,7 +267,7 @@ class Visitor(Device):
         assert resumed in self._resumable, f"{self.name} is wrongly told session present={resumed}"
         self._cancel()
         self._stay.confirm()
-        found = set(self.session.space.sessions.by_name[self.name].subscriptions.by_text)
+        found = set(self.session.namespace.sessions.by_name[self.name].subscriptions.by_text)
         assert self._sure <= found <= self._possible if resumed else not found, (self.name, found)
         self._sure = self._possible = found
 
@@ -363,7 +363,7 @@ class Lifetimes(Scenario):
 
     def check_drained(self):
         super().check_drained()
-        sessions, load = self.session.space.sessions, self.session.space.journal.load
+        sessions, load = self.session.namespace.sessions, self.session.namespace.shard.journal.load
         assert not any(visitor.name in sessions.by_name for visitor in self._visitors)
         held = sum(len(each.subscriptions.by_text) for each in sessions.by_name.values())
         owed = {

@@ -1,7 +1,7 @@
 """Scenarios on queues: priorities, delays, dead letters, the mesh, and definitions."""
 
-from broker.envelope import MESH
-from broker.message import Handling
+from broker.messages.envelope import MESH
+from broker.messages.message import DeliveryProperties
 from broker.routing.destination import ROUTED, STORED
 from tests.simulation.mailbox import Fate
 from tests.simulation.scenario import Scenario
@@ -25,10 +25,10 @@ class Work(Scenario):
             message = session.message(number, delay=delay) if delay else session.message(number)
             envelope = session.envelope(message, route.address, durable)
             if priority:
-                envelope.handling = Handling(priority=priority)
+                envelope.props = DeliveryProperties(priority=priority)
             lane = None if delay else priority
             self.mail["work"].send(number, lane, durable, session.clock.now() + delay)
-            assert session.space.router.publish(route, envelope) == ROUTED | STORED * durable
+            assert session.namespace.router.publish(route, envelope) == ROUTED | STORED * durable
             if durable:
                 self.promise(number, "work")
         super().act()
@@ -55,7 +55,7 @@ class DeadLetters(Scenario):
         queue, mailbox = chance.choice([("picky", "picky"), ("fleeting", "dead")])
         number, route = next(session.numbers), session.route(queue)
         self.mail[mailbox].send(number, queue)
-        session.space.router.publish(
+        session.namespace.router.publish(
             route, session.envelope(session.message(number), route.address)
         )
         self.promise(number, mailbox)
@@ -63,12 +63,12 @@ class DeadLetters(Scenario):
             self._reject(*self.receivers["picky"].take())
         super().act()
 
-    def _reject(self, number, lease):
+    def _reject(self, number, delivery):
         self._rejected.add(number)
         self.mail["dead"].send(number, None)
         # Owed by the dead queue, unless it turns up in its own again.
         self.mail["dead"].promise(number)
-        assert lease.reject()
+        assert delivery.reject()
         self.mail["picky"].settle(number, self.session)
 
     def _still_alive(self, number):
@@ -98,7 +98,7 @@ class FanOut(Scenario):
         route = session.route(subject, MESH)
         for mailbox in self.mail.values():
             mailbox.send(number, subject)
-        session.space.router.publish(
+        session.namespace.router.publish(
             route, session.envelope(session.message(number), route.address)
         )
         self.promise(number, *self.mail)
@@ -113,9 +113,9 @@ class Definitions(Scenario):
         self._history = [{}]  # from the last confirmed: the messages that each name holds
 
     def begin(self):
-        space = self.session.space
-        found = {name: queue.ready for name, queue in space.queues.by_name.items()}
-        found |= {topic.name: topic.partitions[0].log.end for topic in space.topics}
+        namespace = self.session.namespace
+        found = {name: queue.ready for name, queue in namespace.queues.by_name.items()}
+        found |= {topic.name: topic.partitions[0].log.end for topic in namespace.topics}
         found = {name: count for name, count in found.items() if name.startswith("brief-")}
         assert found in self._history, f"the definitions are {found}, not one of {self._history}"
         self._history = [found]
@@ -129,11 +129,13 @@ class Definitions(Scenario):
             self.make_queue(name) if kind == "queue" else self.make_topic(name, 1)
             state[name] = 0
         elif session.random.random() < 0.4:
-            getattr(session.space, f"{kind}s").delete(session.client, name)
+            getattr(session.namespace, f"{kind}s").delete(session.client, name)
             del state[name]
         else:
             route = session.route(name, "" if kind == "queue" else MESH)
-            session.space.router.publish(route, session.envelope(session.message(0), route.address))
+            session.namespace.router.publish(
+                route, session.envelope(session.message(0), route.address)
+            )
             state[name] += 1
         self._history.append(state)
         session.confirm(lambda: self._history.pop(0))

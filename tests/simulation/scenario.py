@@ -21,11 +21,11 @@ class Scenario:
 
     def begin(self):
         """A session has started, on what a crash or a failure left."""
-        space, client = self.session.space, self.session.client
+        namespace, client = self.session.namespace, self.session.client
         for name in self.queues:
-            self.receivers[name].attach(self.session, space.queues.by_name[name])
+            self.receivers[name].attach(self.session, namespace.queues.by_name[name])
         for name in self.shared:
-            group = space.shared_groups.find(client, space.topics.find(name), "shared")
+            group = namespace.shared_groups.find(client, namespace.topics.find(name), "shared")
             self.receivers[name].attach(self.session, group.reader())
 
     def act(self):
@@ -45,19 +45,19 @@ class Scenario:
             receiver.check_drained()
 
     def make_queue(self, name, subscriptions=(), **policy):
-        space, client = self.session.space, self.session.client
-        queue = space.queues.create(client, name, QueueDefinition(Policy(**policy)))
-        space.exchanges.set_subscriptions(client, queue, subscriptions)
+        namespace, client = self.session.namespace, self.session.client
+        queue = namespace.queues.create(client, name, QueueDefinition(Policy(**policy)))
+        namespace.exchanges.set_subscriptions(client, queue, subscriptions)
 
     def make_topic(self, name, partitions, config=None):
-        space, client = self.session.space, self.session.client
-        config = TopicConfig(config or {}, space.settings)
-        topic = space.topics.create(client, name, partitions, config)
+        namespace, client = self.session.namespace, self.session.client
+        config = TopicConfig(config or {}, namespace.shard.settings)
+        topic = namespace.topics.create(client, name, partitions, config)
         if name in self.shared:
-            space.shared_groups.create(client, topic, "shared", GroupDefinition())
+            namespace.shared_groups.create(client, topic, "shared", GroupDefinition())
 
     def partitions(self, topic):
-        return self.session.space.topics.find(topic).partitions
+        return self.session.namespace.topics.find(topic).partitions
 
     def promise(self, number, *names):
         """Once the publisher would have its acknowledgement, these owe the message."""

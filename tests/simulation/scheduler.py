@@ -33,7 +33,7 @@ class Thread:
         self.stopped = True
 
 
-class Timer:
+class TimerHandle:
     def __init__(self, action):
         self._action = action
 
@@ -61,11 +61,11 @@ class Scheduler:
         return self._now
 
     def after(self, delay_ms, action):
-        timer = Timer(action)
+        timer = TimerHandle(action)
         heapq.heappush(self._timers, (self._now + delay_ms, next(self._order), timer))
         return timer
 
-    def aside(self, work, done):
+    def run_in_executor(self, work, done):
         self._threads["aside"].submit(lambda: self.soon(partial(done, work())))
 
     def worker(self, name, tick=None):

@@ -3,9 +3,10 @@
 from types import SimpleNamespace
 
 from broker.delivery.consumer import Consumer
-from broker.envelope import DURABLE, wrap
-from broker.message import Message
-from broker.packing import SHARED_BYTES, unpack
+from broker.memory.tally import SHARED_BYTES
+from broker.messages.envelope import DURABLE, wrap
+from broker.messages.message import Message
+from broker.shard.packing import unpack
 from protocols.listener import Listener
 from protocols.mqtt.adapter import MqttAdapter
 from protocols.mqtt.settings import MqttSettings
@@ -31,7 +32,7 @@ class Session:
         self.open = True
         user = node.users.anonymous
         self.client = node.connect("amqp", ("127.0.0.1", 1), "simulated", user, None, self._dropped)
-        self.space = self.client.space
+        self.namespace = self.client.namespace
         self._unasked = []
         self.mqtt = SimpleNamespace(  # all that a `Pipe` needs of its rig
             adapter=MqttAdapter(node, MQTT_SETTINGS, "simulated"),
@@ -52,7 +53,7 @@ class Session:
             for each in (*unasked, action):
                 each()
 
-        self.space.journal.when_durable(replied)
+        self.namespace.shard.journal.when_durable(replied)
 
     def later(self, action):
         """The same, with the next reply: no client waits for its acknowledgements."""
@@ -67,15 +68,15 @@ class Session:
         return wrap(message, address, self.clock.now(), DURABLE if durable else 0)
 
     def route(self, key, exchange=""):
-        return self.space.router.route(self.client, exchange, key)
+        return self.namespace.router.route(self.client, exchange, key)
 
     def records(self, partition, done):
         """Give `done` all that a reader of committed records sees, as items."""
-        items, stable = [], partition.stable
+        items, stable = [], partition.last_stable_offset
 
         def fetched(entries, end):
             for entry in entries:
-                if entry.base < stable and partition.visible(entry):
+                if entry.base < stable and partition.is_committed(entry):
                     items.extend(unpack(entry, partition.topic.address))
             if end < stable:
                 partition.log.read(end, 4000, fetched)
@@ -101,23 +102,23 @@ class Receiver:
         self._consumer.paused = session.random.random() < 0.3
         source.attach(self._consumer)
 
-    def _deliver(self, lease):
-        number = number_of(lease)
+    def _deliver(self, delivery):
+        number = number_of(delivery)
         self._session.tally["deliveries"] += 1
-        self.mailbox.receive(number, lease.redelivered, self._session)
+        self.mailbox.receive(number, delivery.redelivered, self._session)
         self.on_delivery(number)
-        self.held.append((number, lease))
+        self.held.append((number, delivery))
 
     def act(self):
         chance = self._session.random
         for _ in range(min(len(self.held), chance.choice((1, 2, 20, len(self.held) - 1)))):
-            number, lease = self.take()
+            number, delivery = self.take()
             if chance.random() < 0.2:
                 delay = chance.choice((0, 0, 100))
                 self.mailbox.retry(number, self._session, delay)
-                assert lease.retry(delay)
+                assert delivery.retry(delay)
             else:
-                self._acknowledge(number, lease)
+                self._acknowledge(number, delivery)
         if chance.random() < 0.2:
             self._consumer.paused = not self._consumer.paused
             self._consumer.wake()
@@ -133,8 +134,8 @@ class Receiver:
     def drain(self):
         """Acknowledge all that is held, ask for more, and say whether there was anything."""
         held, self.held = self.held, []
-        for number, lease in held:
-            self._acknowledge(number, lease)
+        for number, delivery in held:
+            self._acknowledge(number, delivery)
         self._consumer.paused, self._consumer.prefetch = False, 0
         self._consumer.wake()
         return bool(held)
@@ -145,6 +146,6 @@ class Receiver:
         counts = (source.ready, source.ready_bytes, source.unacked, source.waiting, source.delayed)
         assert not any(counts), f"{self.mailbox.name} is empty, and counts {counts}"
 
-    def _acknowledge(self, number, lease):
-        assert lease.ack()
+    def _acknowledge(self, number, delivery):
+        assert delivery.ack()
         self.mailbox.settle(number, self._session)

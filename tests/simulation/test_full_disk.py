@@ -3,7 +3,7 @@
 import pytest
 
 from broker.routing.destination import REFUSED
-from broker.setting import KB, MB
+from broker.settings.declaration import KB, MB
 from broker.store.settings import StoreSettings
 from tests.simulation.worlds import DiskWorld
 

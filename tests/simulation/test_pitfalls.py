@@ -11,7 +11,7 @@ from broker.groups.membership import Claim
 from broker.groups.records import Commit
 from broker.shared_groups.group import GroupDefinition
 from broker.store.local import LocalStore
-from broker.store.local.repair import repair
+from broker.store.local.repair import repair_directory
 from broker.topics.errors import InvalidTxnState
 from broker.topics.producers import Origin
 from broker.transactions.errors import ProducerFenced
@@ -30,7 +30,7 @@ def connect(world):
 
 
 def partition(world):
-    return world.space.topics.find("t").partitions[0]
+    return world.namespace.topics.find("t").partitions[0]
 
 
 def records(world):
@@ -65,7 +65,7 @@ def test_what_was_created_just_before_each_crash_exists_and_takes_writes(seed):
         world.publish("queued", key=f"q{number}")
         world.broadcast(f"t{number}", "logged")
         assert world.drain(f"q{number}") == ["queued"]
-        assert world.space.topics.find(f"t{number}").partitions[0].stable == 1
+        assert world.namespace.topics.find(f"t{number}").partitions[0].last_stable_offset == 1
 
 
 @SEEDS
@@ -98,8 +98,8 @@ def test_a_node_starts_on_a_full_disk_deletes_nothing_and_resumes_when_there_is_
     for _ in range(3):
         world.wait(1000)
 
-    world.space = world.node.namespaces["/"]
-    world.client = world.space.caller("amqp", world.node.users.anonymous)
+    world.namespace = world.node.namespaces["/"]
+    world.client = world.namespace.caller("amqp", world.node.users.anonymous)
     assert world.drain() == ["kept"]
 
 
@@ -125,7 +125,7 @@ def test_a_message_held_at_a_crash_comes_again_marked_redelivered():
     world.crash()
     world.restart()
 
-    assert [lease.redelivered for lease in world.consume()] == [True]
+    assert [delivery.redelivered for delivery in world.consume()] == [True]
 
 
 def test_ages_survive_a_restart_so_old_records_go_and_fresh_ones_stay():
@@ -153,22 +153,22 @@ def test_what_expired_while_down_reaches_a_dead_letter_queue_that_loads_later():
 
 
 def begin_transaction(world, identity, number, sequence=0):
-    session, transactions = connect(world), world.space.topics.transactions
+    session, transactions = connect(world), world.namespace.transactions
     origin = Origin(*identity, sequence, True)
     transactions.check_write(world.client, "id", origin, partition(world), True)
     produce(session, partition(world), [number], origin)
     world.clock.run()
     transactions.check_offsets(world.client, "id", *identity, "group", True)
     commit = Commit("t", 0, number, producer=identity.producer)
-    world.space.groups.commit(world.client, "group", Claim(), [commit])
+    world.namespace.groups.commit(world.client, "group", Claim(), [commit])
 
 
 def claim(world):
-    return world.space.topics.transactions.claim(world.client, "id", 60_000, None)
+    return world.namespace.transactions.claim(world.client, "id", 60_000, None)
 
 
 def end(world, identity, committed=True):
-    return world.space.topics.transactions.end(world.client, "id", identity, committed, True)
+    return world.namespace.transactions.end(world.client, "id", identity, committed, True)
 
 
 def test_a_transactions_records_and_offset_stand_or_fall_together_wherever_power_is_cut():
@@ -195,12 +195,12 @@ def test_a_transactions_records_and_offset_stand_or_fall_together_wherever_power
 def test_after_a_commit_whose_reply_was_lost_no_member_is_given_the_old_offset():
     world = DiskWorld()
     world.topic()
-    world.space.groups.commit(world.client, "group", Claim(), [Commit("t", 0, 1)])
+    world.namespace.groups.commit(world.client, "group", Claim(), [Commit("t", 0, 1)])
     identity = claim(world)
     begin_transaction(world, identity, 7)
     world.clock.run()
     world.crash()
-    assert world.space.groups.find(world.client, "group").offsets.unstable(("t", 0))
+    assert world.namespace.groups.find(world.client, "group").offsets.unstable(("t", 0))
 
     renewed = end(world, identity)
     world.until_acknowledged()
@@ -231,10 +231,10 @@ def test_a_batch_repeated_after_a_failed_write_gets_its_true_offset_once(seed):
     world = DiskWorld(seed)
     world.topic()
     world.broadcast("t", "1")
-    origin, replies = Origin(world.space.topics.transactions.new_producer().producer, 0, 0), []
+    origin, replies = Origin(world.namespace.transactions.new_producer().producer, 0, 0), []
     world.machine.failure_chance = 1
     produce(connect(world), partition(world), [2], origin)
-    world.space.journal.when_durable(lambda: replies.append("success"))
+    world.namespace.shard.journal.when_durable(lambda: replies.append("success"))
     world.clock.run()
 
     world.crash()
@@ -249,16 +249,16 @@ def test_definitions_made_and_deleted_at_once_come_back_in_their_final_state():
     definition = world.queue("q", max_messages=1).definition
     one, other = world.connect(), world.connect()
     for _ in range(3):
-        world.space.queues.delete(one, "q")
-        world.space.queues.create(other, "q", definition)
-        world.space.queues.create(one, "brief", definition)
+        world.namespace.queues.delete(one, "q")
+        world.namespace.queues.create(other, "q", definition)
+        world.namespace.queues.create(one, "brief", definition)
         world.clock.step()
-        world.space.queues.delete(other, "brief")
+        world.namespace.queues.delete(other, "brief")
     world.until_acknowledged()
 
     world.crash()
 
-    assert list(world.space.queues.by_name) == ["q"]
+    assert list(world.namespace.queues.by_name) == ["q"]
 
 
 class TestAfterDamage:
@@ -268,12 +268,12 @@ class TestAfterDamage:
     def world(self, tmp_path):
         world = FileWorld(tmp_path / "data")
         world.queue("q", ["t"])
-        world.space.shared_groups.create(world.client, world.topic(), "g", GroupDefinition())
+        world.namespace.shared_groups.create(world.client, world.topic(), "g", GroupDefinition())
         yield world
         world.store.close()
 
     def sources(self, world):
-        return ["q", world.space.shared_groups.named("g")[0].reader()]
+        return ["q", world.namespace.shared_groups.named("g")[0].reader()]
 
     def kill_and_lose(self, world, message):
         """Damage the steps of the commit that holds a message, and repair."""
@@ -282,7 +282,7 @@ class TestAfterDamage:
         content = segment(killed).read_bytes()
         steps = content.index(b"default", content.rindex(message))
         segment(killed).write_bytes(content[:steps] + b"?" + content[steps + 1 :])
-        assert repair(killed)[0].lost
+        assert repair_directory(killed)[0].lost
         world.directory = killed
         world.crash()
 
@@ -308,11 +308,11 @@ class TestAfterDamage:
         flip_in(segment(world.directory), lost.encode())
         bodies.remove(lost)
 
-        repair(world.directory)
+        repair_directory(world.directory)
         world.crash()
 
         assert [world.drain(source) for source in self.sources(world)] == [bodies, bodies]
-        queue = world.space.queues.by_name["q"]
+        queue = world.namespace.queues.by_name["q"]
         assert (queue.ready, queue.ready_bytes, queue.stalled()) == (0, 0, False)
 
     def test_acknowledgements_past_the_recovered_end_hide_no_new_message(self, world):

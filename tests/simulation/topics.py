@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from enum import Enum
 from functools import partial
 
-from broker import codecs
-from broker.envelope import Item
 from broker.groups.membership import Claim
 from broker.groups.records import Commit
-from broker.message import PLAIN
-from broker.packing import pack_rows
+from broker.messages import codecs
+from broker.messages.envelope import Item
+from broker.messages.message import PLAIN
+from broker.shard.packing import pack_rows
 from broker.topics.producers import Origin
 from broker.transactions.transaction import State
 from tests.simulation.scenario import Scenario
@@ -27,7 +27,7 @@ def produce(session, partition, numbers, origin=None, key=None):
 
 
 def committed_offset(session, group, topic):
-    found = session.space.groups.get(session.client, group)
+    found = session.namespace.groups.get(session.client, group)
     commit = found and found.offsets.committed.get((topic, 0))
     return commit.offset if commit else None
 
@@ -61,7 +61,7 @@ class History:
         session.records(partition, compare)
 
 
-class Orders(Scenario):
+class HeartbeatResult(Scenario):
     """An idempotent producer that repeats what went unanswered, and a group's commits.
 
     The records also reach a shared group, a queue, and a queue so small that it falls behind.
@@ -81,7 +81,7 @@ class Orders(Scenario):
         self.make_topic("orders", 2)
         self.make_queue("roomy", ["orders"])
         self.make_queue("cramped", ["orders"], max_messages=2, overflow="reject-publish")
-        self._producer = self.session.space.topics.transactions.new_producer().producer
+        self._producer = self.session.namespace.transactions.new_producer().producer
 
     def begin(self):
         super().begin()
@@ -102,7 +102,7 @@ class Orders(Scenario):
         if session.random.random() < 0.2:
             self._commits.append(next(session.numbers))
             commit = Commit("orders", 0, self._commits[-1])
-            session.space.groups.commit(session.client, "readers", Claim(), [commit])
+            session.namespace.groups.commit(session.client, "readers", Claim(), [commit])
             session.confirm(lambda: self._commits.pop(0))
         elif len(self._unanswered[index]) < 5:
             numbers = [next(session.numbers) for _ in range(session.random.randint(1, 3))]
@@ -162,7 +162,7 @@ class Retention(Scenario):
         name, history = self.session.random.choice(list(self._histories.items()))
         number = next(self.session.numbers)
         self._arrivals[number] = self.session.clock.now()
-        traffic = self.session.space.traffic[self.session.client.protocol]
+        traffic = self.session.namespace.shard.traffic[self.session.client.protocol]
         before = traffic.published_bytes
         offset = produce(self.session, self.partitions(name)[0], [number])
         self._sizes[number] = traffic.published_bytes - before
@@ -241,7 +241,7 @@ class Transactions(Scenario):
 
     def begin(self):
         super().begin()
-        self._coordinator = self.session.space.topics.transactions
+        self._coordinator = self.session.namespace.transactions
         self._identities = {}
         while self._latest:
             self._carry_on(self._latest.popitem()[1])
@@ -301,7 +301,7 @@ class Transactions(Scenario):
         self._write(transaction)
         self._coordinator.check_offsets(session.client, name, producer, epoch, name, True)
         commit = Commit("ledger", 0, transaction.numbers[0], producer=producer)
-        assert session.space.groups.commit(session.client, name, Claim(), [commit]) == [None]
+        assert session.namespace.groups.commit(session.client, name, Claim(), [commit]) == [None]
 
     def _write(self, transaction):
         session, name = self.session, transaction.producer

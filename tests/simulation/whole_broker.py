@@ -2,18 +2,18 @@
 
 from itertools import count
 
-from broker.node import Node
-from broker.settings import CoreSettings
-from protocols import link
+from broker.node.node import Node
+from broker.settings.core import CoreSettings
+from protocols import connection
 from tests.simulation.mqtt import Lifetimes, Retained, Telemetry
 from tests.simulation.queues import DeadLetters, Definitions, FanOut, Work
 from tests.simulation.session import Session
 from tests.simulation.simulation import Simulation
-from tests.simulation.topics import Compaction, Orders, Retention, Transactions
+from tests.simulation.topics import Compaction, HeartbeatResult, Retention, Transactions
 
 SCENARIOS = (
     *(Work, DeadLetters, FanOut, Definitions),
-    *(Orders, Retention, Compaction, Transactions),
+    *(HeartbeatResult, Retention, Compaction, Transactions),
     *(Telemetry, Retained, Lifetimes),
 )
 # Longer than any delay, retry or expiry in a scenario.
@@ -32,7 +32,7 @@ class BrokerSimulation(Simulation):
         self._node = None
 
     def begin(self):
-        link._outbox.links.clear()  # What the last process had yet to write has gone with it.
+        connection._outbox.links.clear()  # What the last process had yet to write has gone with it.
         self._notice_refusal()
         self._node = Node(self._settings, self.clock, self.store)
         self._connect()
@@ -65,7 +65,7 @@ class BrokerSimulation(Simulation):
         self._confirmed = self._begun = False
         for scenario in self._scenarios:
             scenario.session = session
-        if not session.space.queues.by_name and not list(session.space.topics):
+        if not session.namespace.queues.by_name and not list(session.namespace.topics):
             self._declare()
         session.confirm(self._connected)
 
@@ -80,7 +80,7 @@ class BrokerSimulation(Simulation):
 
     def _ready(self):
         """Whether the scenarios can work. They are told of a new session first."""
-        if not self._session.open or not self._confirmed or self._session.space.refusal:
+        if not self._session.open or not self._confirmed or self._session.namespace.shard.refusal:
             return False
         if not self._begun:
             self._begun = True

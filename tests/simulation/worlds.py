@@ -2,7 +2,7 @@
 
 import random
 
-from broker.settings import CoreSettings
+from broker.settings.core import CoreSettings
 from broker.store.local import LocalStore
 from broker.store.local.system import SystemHost
 from tests.core.world import World
@@ -50,7 +50,7 @@ class DiskWorld(World):
     def until_acknowledged(self):
         """Run just until a reply to what was done so far would be sent."""
         replies = []
-        self.space.journal.when_durable(lambda: replies.append(True))
+        self.namespace.shard.journal.when_durable(lambda: replies.append(True))
         while not replies:
             assert self.clock.step()
 

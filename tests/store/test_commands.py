@@ -11,9 +11,9 @@ from click.testing import CliRunner
 
 from broker.store.changes import Append, Drop, Put, Trim
 from broker.store.interface import Span, StoreError
-from broker.store.local.backup import backup
-from broker.store.local.repair import repair
-from broker.store.local.survey import check
+from broker.store.local.backup import back_up
+from broker.store.local.checker import check_directory
+from broker.store.local.repair import repair_directory
 from tests.store.driver import EVERY_KEY, TINY, entry
 from tests.store.files import flip, flip_in, segment, snapshot
 from tests.store.workload import RandomCommits
@@ -61,7 +61,7 @@ def test_check_names_the_place_of_a_flipped_bit_and_what_it_costs(data, filled):
 def test_check_finds_a_flipped_bit_at_any_byte_of_a_segment(data, filled):
     for position in range(len(segment(data).read_bytes().rstrip(b"\0"))):
         flip(segment(data), position, position % 8)
-        assert check(data).damage, position
+        assert check_directory(data).damage, position
         flip(segment(data), position, position % 8)
 
 
@@ -94,7 +94,7 @@ def test_repair_keeps_all_but_the_damaged_entry_and_reuses_no_offset(local, data
     assert "lost: shard '/', log 7: offsets 3 to 3" in output
     assert output.startswith((data / "damaged-1" / "report.txt").read_text())
     assert segment(data / "damaged-1").read_bytes() == damaged
-    assert not check(data).damage
+    assert not check_directory(data).damage
     shard = local().open()
     assert shard.bases(7) == [0, 1, 2]
     assert shard.raw.logs() == {7: Span(0, 4, 24)}
@@ -106,7 +106,7 @@ def test_repair_keeps_the_commits_on_both_sides_of_an_unreadable_frame(local, da
     shutil.copytree(tmp_path / "running", data)
     flip_in(segment(data), b"key 1")
 
-    findings, _ = repair(data)
+    findings, _ = repair_directory(data)
 
     assert len(findings.lost) == 1
     assert "the frame at byte" in findings.lost[0]
@@ -116,7 +116,7 @@ def test_repair_keeps_the_commits_on_both_sides_of_an_unreadable_frame(local, da
 def test_repair_rebuilds_a_lost_index_from_a_whole_commit_log(local, data, filled):
     (data / "index.sqlite").unlink()
 
-    findings, _ = repair(data)
+    findings, _ = repair_directory(data)
 
     assert findings.lost == []
     shard = local().open()
@@ -133,19 +133,19 @@ def test_repair_does_not_guess_when_the_index_and_early_commits_are_both_gone(lo
     before = snapshot(data)
 
     with pytest.raises(StoreError, match="no longer goes back far enough"):
-        repair(data)
+        repair_directory(data)
 
     assert snapshot(data) == before
 
 
 def test_an_interrupted_repair_stops_start_up_until_it_is_run_again(local, data, filled, tmp_path):
-    backup(data, tmp_path / "new")
+    back_up(data, tmp_path / "new")
     (tmp_path / "new").rename(data / "repaired")
     (data / "repaired" / "index.sqlite").replace(data / "index.sqlite")
 
     with pytest.raises(StoreError, match="a repair was interrupted"):
         local()
-    repair(data)
+    repair_directory(data)
 
     assert local().open().bases(7) == [0, 1, 2, 3]
 
@@ -163,7 +163,7 @@ def test_a_flipped_bit_anywhere_is_harmless_or_found_and_repaired(local, data, s
     flip(path, chance.choice([at for at, byte in enumerate(content) if byte]), chance.randrange(8))
 
     try:
-        findings, _ = repair(data)
+        findings, _ = repair_directory(data)
     except StoreError as refusal:
         assert "index.sqlite" in str(refusal)
         return
@@ -236,11 +236,11 @@ def test_a_backup_names_a_segment_that_is_missing(data, filled, tmp_path):
 
 def test_a_backup_that_was_cut_short_later_does_not_pass_for_whole(local, data, tmp_path):
     fill(local().open())
-    backup(data, tmp_path / "copy")
+    back_up(data, tmp_path / "copy")
 
     os.truncate(segment(tmp_path / "copy"), segment(tmp_path / "copy").stat().st_size - 10)
 
-    assert "are gone" in check(tmp_path / "copy").damage[0]
+    assert "are gone" in check_directory(tmp_path / "copy").damage[0]
 
 
 def test_a_repair_by_root_leaves_the_files_to_the_directorys_owner(data, filled, monkeypatch):
@@ -249,7 +249,7 @@ def test_a_repair_by_root_leaves_the_files_to_the_directorys_owner(data, filled,
     monkeypatch.setattr(os, "geteuid", lambda: 0)
     monkeypatch.setattr(os, "chown", lambda path, user, *_, **__: given.update({path.name: user}))
 
-    repair(data)
+    repair_directory(data)
 
     names = {"format", "index.sqlite", "segments", segment(data).name}
     assert {given[name] for name in names} == {data.stat().st_uid}

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 import pytest
 
 from broker.store.interface import StoreError
-from broker.store.local.backup import backup
-from broker.store.local.repair import repair
-from broker.store.local.survey import check
+from broker.store.local.backup import back_up
+from broker.store.local.checker import check_directory
+from broker.store.local.repair import repair_directory
 from compat.toolchains import CHECKOUT
 
 # NFS passes a lock on a file to the server, and keeps a lock on a directory within the host.
@@ -49,17 +49,17 @@ def test_a_store_on_another_host_keeps_everything_out_until_it_is_killed(
     with start_elsewhere(data) as other:
         assert other.stdout.readline() == "open\n"
 
-        for use in (local, lambda: check(data), lambda: repair(data)):
+        for use in (local, lambda: check_directory(data), lambda: repair_directory(data)):
             with pytest.raises(StoreError, match=IN_USE):
                 use()
         with pytest.raises(StoreError, match="in use on another host; run the backup there"):
-            backup(data, tmp_path / "copy")
+            back_up(data, tmp_path / "copy")
         with monkeypatch.context() as read_only, pytest.raises(StoreError, match=IN_USE):
             read_only.setattr(os, "access", lambda *_: False)
-            check(data)
+            check_directory(data)
         other.kill()
 
-    assert backup(data, tmp_path / "copy").damage == []
+    assert back_up(data, tmp_path / "copy").damage == []
     assert local().open().contents() == ({}, {}, [])
 
 
@@ -86,7 +86,7 @@ def test_a_read_only_directory_with_no_lock_file_is_checked_as_it_is(local, data
     (data / "lock").unlink()
     monkeypatch.setattr(os, "access", lambda *_: False)
 
-    assert check(data).damage == []
+    assert check_directory(data).damage == []
     assert not (data / "lock").exists()
 
 
@@ -96,6 +96,6 @@ def test_a_check_by_root_leaves_the_lock_file_to_the_directorys_owner(local, dat
     (data / "lock").unlink()
     os.chown(data, 10001, -1)
 
-    check(data)
+    check_directory(data)
 
     assert (data / "lock").stat().st_uid == 10001

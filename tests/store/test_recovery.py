@@ -9,9 +9,9 @@ import pytest
 
 from broker.store.changes import Append, Put
 from broker.store.interface import StoreError
+from broker.store.local.checker import check_directory
 from broker.store.local.geometry import Geometry
 from broker.store.local.sectors import SECTOR
-from broker.store.local.survey import check
 from compat.waiting import eventually
 from tests.store.driver import EVERY_KEY, TINY, entry
 from tests.store.files import flip, flip_in, segment, size_of, snapshot
@@ -189,7 +189,7 @@ def test_an_unfinished_write_is_mentioned_and_is_no_damage(local, data, killed, 
         file.write(b"junk")
     finding = f"{segment(data)}: what follows byte {killed[2]} is a write that did not finish"
 
-    findings = check(data)
+    findings = check_directory(data)
     local()
 
     assert (findings.damage, findings.unfinished) == ([], finding)
@@ -219,7 +219,7 @@ def test_the_loss_of_the_newest_segment_stops_start_up(local, data, killed_later
 def test_the_loss_of_the_logs_end_is_reported(local, data, killed_later, size, caplog):
     os.truncate(segment(data, 2), size)
 
-    [finding] = check(data).damage
+    [finding] = check_directory(data).damage
 
     assert local().open().bases(1) == [0]
     assert f"{finding}, although they were acknowledged" in caplog.text

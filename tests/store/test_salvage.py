@@ -14,11 +14,11 @@ from broker.store.changes import Append, Put, Trim
 from broker.store.interface import StoreError
 from broker.store.local import LocalStore
 from broker.store.local.blocks import Block
+from broker.store.local.checker import check_directory
 from broker.store.local.geometry import Geometry
-from broker.store.local.repair import repair
+from broker.store.local.repair import repair_directory
 from broker.store.local.salvage import MENDS_A_BYTE, mended
 from broker.store.local.sqlite import PAGE
-from broker.store.local.survey import check
 from tests.store.driver import EVERY_KEY, Subject, entry
 from tests.store.files import flip, segment
 
@@ -67,11 +67,11 @@ def test_a_flipped_bit_in_the_index_file_is_found_and_costs_nothing(local, data,
     flip(index, PLACES[place](index.read_bytes()))
     damaged = index.read_bytes()
 
-    findings, aside = repair(data)
+    findings, set_aside = repair_directory(data)
 
     assert findings.damage and not findings.lost
     assert local().open().contents() == contents
-    assert (aside / "index.sqlite").read_bytes() == damaged
+    assert (set_aside / "index.sqlite").read_bytes() == damaged
 
 
 def test_one_changed_byte_of_a_block_is_mended_and_two_are_not():
@@ -102,7 +102,7 @@ def test_a_ruined_page_of_keys_is_rebuilt_from_a_whole_commit_log(local, data):
     with closing(sqlite3.connect(data / "index.sqlite")) as database, database:
         database.execute("UPDATE blocks SET data = zeroblob(9) WHERE number > 2")
 
-    findings, _ = repair(data)
+    findings, _ = repair_directory(data)
 
     assert findings.damage and not findings.lost
     assert local().open().scan(*EVERY_KEY) == [(b"key", b"value")]
@@ -127,6 +127,6 @@ def test_a_bad_sector_is_named_and_costs_only_what_lies_in_it(local, data, monke
         subject.open().read(1, 1)
     subject.store.close()
 
-    assert f"cannot read the 4096 bytes at byte {bad}" in check(data).damage[0]
-    repair(data)
+    assert f"cannot read the 4096 bytes at byte {bad}" in check_directory(data).damage[0]
+    repair_directory(data)
     assert local().open().bases(1) == [0, 2]

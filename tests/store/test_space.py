@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from broker.setting import KB, MB
+from broker.settings.declaration import KB, MB
 from broker.store.changes import Append, Put, Trim
 from broker.store.interface import StoreError
 from broker.store.local import LocalStore

@@ -18,5 +18,5 @@ def test_retention_does_not_stop_a_namespace_for_its_oldest_record(data, caplog)
         for _ in range(3):
             world.wait(1000)
 
-        assert world.node.namespaces["/"] is world.space
+        assert world.node.namespaces["/"] is world.namespace
         assert "(offsets 0 to 0) are damaged" in caplog.text

@@ -1,8 +1,8 @@
 """The core's test world, with short ways to produce batches to a topic and to read them back."""
 
-from broker import codecs
-from broker.topics.errands import run
-from broker.topics.layouts import layouts
+from broker.messages import codecs
+from broker.shard.tasks import run
+from broker.topics.layouts import LAYOUTS
 from broker.topics.producers import Origin
 from protocols.kafka.records import entries
 from protocols.kafka.records.builder import BatchBuilder
@@ -14,10 +14,10 @@ entries.register()
 class Logs(World):
     @property
     def transactions(self):
-        return self.space.topics.transactions
+        return self.namespace.transactions
 
     def partition(self, topic="t"):
-        return self.space.topics.find(topic).partitions[0]
+        return self.namespace.topics.find(topic).partitions[0]
 
     def append(self, *records, topic="t", origin=None, client=None):
         """Produce a batch, without letting the clock run. `k=v` has a key; `k=` is a tombstone."""
@@ -39,9 +39,9 @@ class Logs(World):
     def begin(self, name="x", timeout_ms=60_000):
         return Transactor(self, name, timeout_ms)
 
-    def result(self, errand):
+    def result(self, task):
         results = []
-        run(errand, results.append)
+        run(task, results.append)
         self.clock.run()
         return results[0]
 
@@ -58,12 +58,12 @@ class Logs(World):
         return {
             record.offset: (record.key or b"").decode()
             for entry in self.stored(topic)
-            if entry.base < partition.stable and partition.visible(entry)
-            for record in layouts[entry.encoding].records(entry)
+            if entry.base < partition.last_stable_offset and partition.is_committed(entry)
+            for record in LAYOUTS[entry.encoding].records(entry)
         }
 
     def keys(self, kind):
-        return self.space.journal.load((f"{kind}/".encode(), f"{kind}0".encode()))
+        return self.namespace.shard.journal.load((f"{kind}/".encode(), f"{kind}0".encode()))
 
 
 class Transactor:

@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from broker.topics import compaction, errands
+from broker.shard import tasks
+from broker.topics import compaction
 
 EAGER = {"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"}
 
@@ -103,7 +104,7 @@ def test_more_keys_than_a_pass_can_hold_take_several(world, compacted, monkeypat
 
 def test_no_turn_of_the_loop_reads_more_than_a_few_records(world, compacted, monkeypatch):
     compacted()
-    world.produce(*(f"{number % 7}=v" for number in range(5 * errands.RECORDS_A_TURN)))
+    world.produce(*(f"{number % 7}=v" for number in range(5 * tasks.RECORDS_A_TURN)))
     turns = [0]
     identity, soon = compaction._identity, world.clock.soon
 
@@ -115,7 +116,7 @@ def test_no_turn_of_the_loop_reads_more_than_a_few_records(world, compacted, mon
     world.clock.soon = lambda action: soon(lambda: (turns.append(0), action()))
 
     assert len(after(world, 1000)) == 7
-    assert max(turns) == errands.RECORDS_A_TURN
+    assert max(turns) == tasks.RECORDS_A_TURN
 
 
 def test_deleting_the_topic_in_the_middle_of_a_pass_leaves_nothing(world, compacted):
@@ -127,12 +128,12 @@ def test_deleting_the_topic_in_the_middle_of_a_pass_leaves_nothing(world, compac
         world.store.reads.step()
         world.clock.run()
 
-    world.space.topics.delete(world.client, "t")
+    world.namespace.topics.delete(world.client, "t")
     world.store.reads.release()
     world.clock.run()
     world.restart()
 
-    assert (world.keys("compacted"), world.space.journal.shard.logs()) == ([], {})
+    assert (world.keys("compacted"), world.namespace.shard.journal.store.logs()) == ([], {})
 
 
 @pytest.mark.parametrize("seed", range(5))

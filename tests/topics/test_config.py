@@ -3,9 +3,9 @@
 import pytest
 
 from broker.errors import Invalid
-from broker.settings import CoreSettings
+from broker.settings.core import CoreSettings
 from broker.shared_groups.group import GroupDefinition
-from broker.topics.config import OPTIONS, TopicConfig
+from broker.topics.config import TOPIC_OPTIONS, TopicConfig
 
 SETTINGS = CoreSettings(retention_ms=5000, max_record_bytes=700)
 
@@ -17,7 +17,7 @@ def test_defaults_follow_the_nodes_settings():
 
 
 def test_every_default_is_a_legal_value():
-    defaults = {name: each.default_for(SETTINGS) for name, each in OPTIONS.items()}
+    defaults = {name: each.default_for(SETTINGS) for name, each in TOPIC_OPTIONS.items()}
     given = {name: value for name, value in defaults.items() if value is not None}
     assert TopicConfig(given, SETTINGS).overrides == given
 
@@ -55,6 +55,10 @@ def test_a_wrong_config_is_refused_by_name(overrides):
 
 def test_a_topic_with_a_broadcasting_group_cannot_become_global_fifo(world):
     topic = world.topic("announcements", partitions=1)
-    world.space.shared_groups.create(world.client, topic, "g", GroupDefinition(mode="broadcasting"))
+    world.namespace.shared_groups.create(
+        world.client, topic, "g", GroupDefinition(mode="broadcasting")
+    )
     with pytest.raises(Invalid, match="broadcasting group"):
-        world.space.topics.change(world.client, topic, 1, topic.config.changed({"fifo": "global"}))
+        world.namespace.topics.change(
+            world.client, topic, 1, topic.config.changed({"fifo": "global"})
+        )

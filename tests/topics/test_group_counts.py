@@ -5,7 +5,7 @@ import pytest
 from broker.errors import LimitReached
 from broker.groups.membership import Claim
 from broker.groups.records import Commit
-from broker.quotas import Limits
+from broker.shard.quotas import Limits
 from broker.shared_groups.group import GroupDefinition
 from tests.topics.logs import Logs
 
@@ -19,14 +19,14 @@ def world():
 
 def share(world, name="g"):
     topic = world.partition().topic
-    group = world.space.shared_groups.create(world.client, topic, name, GroupDefinition())
+    group = world.namespace.shared_groups.create(world.client, topic, name, GroupDefinition())
     world.clock.run()
     return group
 
 
 def commit(world, group, *topics):
     commits = [Commit(topic, 0, 0) for topic in topics]
-    errors = world.space.groups.commit(world.client, group, Claim(), commits)
+    errors = world.namespace.groups.commit(world.client, group, Claim(), commits)
     return [error and type(error) for error in errors]
 
 
@@ -52,7 +52,7 @@ def test_it_leaves_them_out_after_a_restart_too(world):
 
     world.restart()
 
-    assert world.space.shared_groups.named("g")[0].backlog == 1200
+    assert world.namespace.shared_groups.named("g")[0].backlog == 1200
 
 
 def test_an_idle_group_reads_nothing_of_a_topic_without_transactions(world):
@@ -69,7 +69,7 @@ def test_an_idle_group_comes_to_rest_when_reading_ahead_fills_the_cache():
     world.begin().send(*["x" * 100] * 1000).end(True)
     topic = world.partition().topic
 
-    group = world.space.shared_groups.create(world.client, topic, "g", GroupDefinition())
+    group = world.namespace.shared_groups.create(world.client, topic, "g", GroupDefinition())
     group.reader().wake()
 
     assert not all(world.clock.turn() for _ in range(100))
@@ -86,8 +86,8 @@ def test_groups_of_both_kinds_count_towards_a_topics_quota(world):
     with pytest.raises(LimitReached, match="max_groups_per_topic of 2"):
         share(world, "fourth")
     with pytest.raises(LimitReached):
-        world.space.groups.reset(world.client, "fifth", "t", {0: 0})
+        world.namespace.groups.reset(world.client, "fifth", "t", {0: 0})
     assert commit(world, "second", "t") == [None]
 
-    world.space.groups.delete(world.client, "second")
+    world.namespace.groups.delete(world.client, "second")
     assert commit(world, "third", "t") == [None]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from broker.access.user import Right, User
+from broker.access.permissions import Right, User
 from broker.errors import Denied, Unavailable
 from broker.routing.destination import REFUSED
 from broker.topics import producers
@@ -14,10 +14,10 @@ def test_a_record_is_not_shown_before_it_is_durable(world):
     partition = world.topic().partitions[0]
     world.store.commits.hold()
     world.produce("a")
-    assert (partition.log.visible, partition.stable) == (0, 0)
+    assert (partition.log.high_watermark, partition.last_stable_offset) == (0, 0)
     world.store.commits.release()
     world.clock.run()
-    assert (partition.log.visible, partition.stable) == (1, 1)
+    assert (partition.log.high_watermark, partition.last_stable_offset) == (1, 1)
 
 
 def test_a_batch_and_the_memory_of_it_are_kept_or_lost_together(world):
@@ -41,7 +41,7 @@ def test_a_producer_is_remembered_after_its_records_are_gone(world):
 
 
 def test_an_idle_producer_is_forgotten_and_may_resume(world, monkeypatch):
-    monkeypatch.setattr(producers, "IDLE_MS", 1000)
+    monkeypatch.setattr(producers, "PRODUCER_IDLE_MS", 1000)
     world.topic()
     world.produce("a", origin=Origin(7, 0, 0))
     world.clock.advance(1000)
@@ -74,7 +74,7 @@ def test_a_subject_made_from_a_key_needs_the_right_to_write_it(world):
     world.topic(config={"mesh.subject": "topic+key"})
     user = User("alice")
     user.grant({Right.WRITE: ["t", "t/mine"]})
-    alice = world.space.caller("kafka", user)
+    alice = world.namespace.caller("kafka", user)
 
     with pytest.raises(Denied, match="t/theirs"):
         world.produce("mine=1", "theirs=2", client=alice)
@@ -97,7 +97,7 @@ def test_deleting_a_topic_leaves_none_of_its_keys(world):
     assert all(map(world.keys, kinds))
 
     world.produce("k=2", origin=Origin(7, 0, 0))
-    world.space.topics.delete(world.client, "t")
+    world.namespace.topics.delete(world.client, "t")
     world.restart()
 
     assert not any(map(world.keys, kinds))

@@ -1,7 +1,7 @@
 """Retention by age and size, and eviction when the disk is low."""
 
-from broker.dates import CALENDAR, CATCH_UP_MS, Era
-from broker.setting import MINUTE
+from broker.settings.declaration import MINUTE
+from broker.time.dates import CALENDAR, CATCH_UP_MS, Era
 from broker.topics import lookup
 from tests.topics.logs import Logs
 
@@ -60,7 +60,9 @@ def test_a_shorter_retention_applies_to_what_is_there(world):
     topic = world.topic(config={"retention.ms": "-1"})
     world.produce("a")
     world.clock.advance(5000)
-    world.space.topics.change(world.client, topic, 1, topic.config.changed({"retention.ms": "1"}))
+    world.namespace.topics.change(
+        world.client, topic, 1, topic.config.changed({"retention.ms": "1"})
+    )
     world.clock.advance(1000)
     assert world.committed() == {}
 
@@ -134,7 +136,7 @@ def test_eviction_takes_the_oldest_topic_data_and_spares_queues_and_state():
 
     world.clock.advance(120_000)
     assert [log.size for log in logs.values()] == [0, 0]
-    assert "disk" in world.space.refusal
+    assert "disk" in world.namespace.shard.refusal
     assert (world.drain(), world.committed("state")) == ([KB], {0: "k"})
 
 

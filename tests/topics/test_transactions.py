@@ -2,7 +2,7 @@
 
 import pytest
 
-from broker.access.user import Right, User
+from broker.access.permissions import Right, User
 from broker.errors import Denied, NotFound
 from broker.groups.membership import Claim
 from broker.groups.records import Commit
@@ -17,18 +17,18 @@ def send_offset(world, producer, offset):
     producer_id, epoch = producer.identity
     world.transactions.check_offsets(world.client, producer.name, producer_id, epoch, "g", True)
     commit = Commit("t", 0, offset, producer=producer_id)
-    assert world.space.groups.commit(world.client, "g", Claim(), [commit]) == [None]
+    assert world.namespace.groups.commit(world.client, "g", Claim(), [commit]) == [None]
     world.clock.run()
 
 
 def group_offsets(world):
-    return world.space.groups.find(world.client, "g").offsets
+    return world.namespace.groups.find(world.client, "g").offsets
 
 
 def user(world, name, manage=()):
     account = User(name)
     account.grant({Right.WRITE: ["t"], Right.MANAGE: manage})
-    return world.space.caller("kafka", account)
+    return world.namespace.caller("kafka", account)
 
 
 def test_the_oldest_open_transaction_sets_the_stable_offset(world):
@@ -37,10 +37,10 @@ def test_the_oldest_open_transaction_sets_the_stable_offset(world):
     first, second = world.begin("first").send("a=1"), world.begin("second").send("b=1")
 
     second.end(True)
-    assert partition.stable == 1
+    assert partition.last_stable_offset == 1
     first.end(False)
 
-    assert (partition.stable, world.committed()) == (5, {0: "plain", 2: "b"})
+    assert (partition.last_stable_offset, world.committed()) == (5, {0: "plain", 2: "b"})
 
 
 def test_the_oldest_open_transaction_is_named_to_those_who_may_use_its_id(world):
@@ -68,16 +68,16 @@ def test_readers_are_held_back_until_the_marker_is_durable(world):
     producer = world.begin().send("a")
     world.store.commits.hold()
     producer.end(True)
-    assert partition.stable == 0
+    assert partition.last_stable_offset == 0
     world.store.commits.release()
     world.clock.run()
-    assert partition.stable == 2
+    assert partition.last_stable_offset == 2
 
 
 def test_the_mesh_and_a_shared_group_get_records_on_commit_and_never_aborted_ones(world):
     topic = world.topic()
     world.queue(subscriptions=["t"])
-    group = world.space.shared_groups.create(world.client, topic, "g", GroupDefinition())
+    group = world.namespace.shared_groups.create(world.client, topic, "g", GroupDefinition())
     inboxes = world.consume(), world.consume(group.reader())
 
     world.begin().send("aborted").end(False)
@@ -97,8 +97,8 @@ def test_an_abort_is_still_known_to_readers_after_a_crash(world):
     world.crash()
     blocker.end(True)
 
-    topic = world.space.topics.find("t")
-    group = world.space.shared_groups.create(world.client, topic, "g", GroupDefinition())
+    topic = world.namespace.topics.find("t")
+    group = world.namespace.shared_groups.create(world.client, topic, "g", GroupDefinition())
     assert (world.drain(), world.drain(group.reader())) == (["committed"], ["committed"])
 
 
@@ -135,10 +135,10 @@ def test_a_timeout_aborts_records_and_offsets_and_counts_across_a_restart(world)
     world.restart()
 
     world.clock.advance(3999)
-    assert world.partition().stable == 0
+    assert world.partition().last_stable_offset == 0
     world.clock.advance(1)
 
-    assert (world.partition().stable, world.committed()) == (2, {})
+    assert (world.partition().last_stable_offset, world.committed()) == (2, {})
     assert not group_offsets(world)
 
 
@@ -175,14 +175,14 @@ def test_the_last_epoch_is_followed_by_a_new_producer_id(world, monkeypatch):
 def test_a_topic_made_again_gets_no_marker_of_the_old_ones_transaction(world):
     world.topic()
     producer = world.begin().send("a")
-    world.space.topics.delete(world.client, "t")
+    world.namespace.topics.delete(world.client, "t")
     log = world.topic().partitions[0].log
     producer.end(True)
     assert log.end == 0
 
 
 def test_an_idle_id_is_forgotten(world, monkeypatch):
-    monkeypatch.setattr(coordinator, "IDLE_MS", 5000)
+    monkeypatch.setattr(coordinator, "TRANSACTION_IDLE_MS", 5000)
     world.begin()
     world.clock.advance(5010)
     assert world.keys("transaction") == []

@@ -10,7 +10,7 @@ from ssl import SSLContext
 from typing import Any, Final
 
 from broker.node import Node
-from broker.setting import SECOND
+from broker.settings import SECOND
 from triwire._server.descriptors import Descriptors
 
 log = logging.getLogger("triwire.listener")

@@ -9,8 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from time import monotonic_ns, time_ns
 from typing import Final, TypeVar
 
-from broker.clock import TURN_MS, Timer
-from broker.dates import CALENDAR
+from broker.time import CALENDAR, TURN_MS, TimerHandle
 from triwire._server.system_time import Heartbeat, SystemTime
 from triwire._server.timekeeper import CHECK_MS, STEP_MS, ClockRecord, Timekeeper
 
@@ -24,7 +23,7 @@ class LoopClock:
     """Gives the broker's time, which a `Timekeeper` keeps even if the system clock is stepped."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, system: SystemTime | None = None) -> None:
-        self.keeper = Timekeeper(system or SystemTime(), CALENDAR)
+        self.checkpointer = Timekeeper(system or SystemTime(), CALENDAR)
         self.timers: set[LoopTimer] = set()  # those that wait on the loop
         self.closed = False
         self._loop = loop
@@ -50,20 +49,20 @@ class LoopClock:
 
     def resume(self, record: ClockRecord | None, shared_date: int | None) -> None:
         """As `Timekeeper.resume`."""
-        self.keeper.resume(record, shared_date)
+        self.checkpointer.resume(record, shared_date)
         self._check()
 
     def _look(self) -> None:
         self.now()
 
     def _check(self) -> int:
-        keeper = self.keeper
-        if keeper.check():
+        checkpointer = self.checkpointer
+        if checkpointer.check():
             self.soon(self._reset_timers)
-        self._epoch, self._checked_at = keeper.epoch, keeper.reading.steady
+        self._epoch, self._checked_at = checkpointer.epoch, checkpointer.reading.steady
         self._next_check = self._checked_at + CHECK_MS
         self._compared_at = self._checked_at
-        self._wall_lead = keeper.reading.wall - self._checked_at
+        self._wall_lead = checkpointer.reading.wall - self._checked_at
         return self._epoch + self._checked_at
 
     def _reset_timers(self) -> None:
@@ -86,10 +85,10 @@ class LoopClock:
     def after(self, delay_ms: int, action: Callable[[], None]) -> LoopTimer:
         return LoopTimer(self, self._loop, delay_ms, action)
 
-    def aside(self, work: Callable[[], T], done: Callable[[T], None]) -> None:
-        self._threads.submit(self._work_aside, work, done)
+    def run_in_executor(self, work: Callable[[], T], done: Callable[[T], None]) -> None:
+        self._threads.submit(self._work_in_executor, work, done)
 
-    def _work_aside(self, work: Callable[[], T], done: Callable[[T], None]) -> None:
+    def _work_in_executor(self, work: Callable[[], T], done: Callable[[T], None]) -> None:
         try:
             result = work()
         except Exception as error:  # the pool would swallow it
@@ -146,7 +145,7 @@ class LoopTimer:
         self._loop = loop
         self._due = clock.now() + delay_ms
         self._action: Callable[[], None] | None = action
-        self._handle: Timer | None = None
+        self._handle: TimerHandle | None = None
         self._wait(delay_ms)
         clock.timers.add(self)
 

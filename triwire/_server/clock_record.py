@@ -5,11 +5,10 @@ from __future__ import annotations
 from contextlib import closing
 from typing import Final
 
-from broker import keys
 from broker.node import Node
-from broker.setting import MINUTE
-from broker.store.interface import Store
-from broker.store.roster import CATALOGUE
+from broker.settings import MINUTE
+from broker.shard import keys
+from broker.store import CATALOGUE, Store
 from triwire._server.timekeeper import ClockRecord, Timekeeper
 
 KEY: Final = keys.key("clock")
@@ -26,17 +25,17 @@ def load_record(store: Store) -> ClockRecord | None:
 class ClockSaver:
     """For a node on its own. In a cluster, one node's wrong clock must not reach the others."""
 
-    def __init__(self, node: Node, keeper: Timekeeper) -> None:
+    def __init__(self, node: Node, checkpointer: Timekeeper) -> None:
         self._node = node
-        self._keeper = keeper
-        keeper.on_step = lambda: node.clock.soon(self.save)
+        self._checkpointer = checkpointer
+        checkpointer.on_step = lambda: node.clock.soon(self.save)
         self._save_regularly()
 
     def save(self) -> None:
         node = self._node
         if not (node.closing or node.catalogue.closed or node.disk_low):
             node.clock.now()
-            node.catalogue.put(KEY, keys.pack(self._keeper.record()))
+            node.catalogue.put(KEY, keys.pack(self._checkpointer.record()))
 
     def _save_regularly(self) -> None:
         self.save()

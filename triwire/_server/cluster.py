@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from broker.node import Node
-from broker.store.postgres.store import PostgresStore
+from broker.store.postgres import PostgresStore
 from protocols.relay import RELAYS, Arrival
 from triwire._server.acceptor import Acceptor, listen
 from triwire._server.descriptors import Descriptors

@@ -11,10 +11,10 @@ import sys
 from collections.abc import Callable
 from typing import Final
 
-from broker.clock import Clock
 from broker.memory import PLACE_BYTES
 from broker.node import Node
-from broker.setting import MINUTE, SECOND
+from broker.settings import MINUTE, SECOND
+from broker.time import Clock
 
 # Python's count of new objects is net of those freed, so it can miss 100,000. They are listed.
 TICK_MS: Final = 100
@@ -34,8 +34,8 @@ CACHED_BYTES_A_BLOCK: Final = 50
 
 def blocks_in_use(node: Node) -> int:
     """Roughly, the allocations that connections, queues, partitions and messages account for."""
-    spaces = node.namespaces.values()
-    things = node.sockets + sum(len(s.queues.by_id) + len(s.topics.by_log) for s in spaces)
+    namespaces = node.namespaces.values()
+    things = node.sockets + sum(len(s.queues.by_id) + len(s.topics.by_log) for s in namespaces)
     places = node.memory.unsettled.count * PLACE_BYTES
     cached = node.memory.ready_bytes + node.cache.tail_bytes + places
     return things * BLOCKS_A_THING + cached // CACHED_BYTES_A_BLOCK

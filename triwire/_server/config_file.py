@@ -14,7 +14,7 @@ from typing import Any, Final, TypeVar
 
 import msgspec
 
-from broker.setting import HOUR, Unit
+from broker.settings import HOUR, Unit
 from triwire._server.keys import Key, SetupError, from_home, nearest
 from triwire._server.spelling import read_amount
 

@@ -11,13 +11,10 @@ from typing import Final
 
 import msgspec
 
-from broker.access.user import User
-from broker.access.users import UserDefinition
-from broker.client import Client
+from broker.access import User, UserDefinition
 from broker.errors import BrokerError
-from broker.namespace import Namespace
-from broker.node import DEFAULT_NAMESPACE, Node
-from broker.quotas import Limits
+from broker.node import DEFAULT_NAMESPACE, Client, Namespace, Node
+from broker.shard import Limits
 from protocols.http import declarations as rest
 from triwire._server.config import Config
 from triwire._server.config_file import Table, read_text
@@ -40,8 +37,8 @@ async def declare(config: Config, node: Node) -> None:
     for name, table in namespaces.items():
         with _blaming(table.place):
             node.put_namespace(OPERATOR, name, table.struct(Limits, ("queues", "topics")))
-    for space in list(node.namespaces.values()):
-        _declare_contents(config, space)
+    for namespace in list(node.namespaces.values()):
+        _declare_contents(config, namespace)
     if node.cluster is not None:
         node.on_serve = partial(_declare_on_takeover, config)
     await _declare_users(config, node)
@@ -49,11 +46,11 @@ async def declare(config: Config, node: Node) -> None:
         await _durably(node.after_catalogue)
 
 
-def _declare_contents(config: Config, space: Namespace) -> None:
-    tables = [config.file] if space.name == DEFAULT_NAMESPACE else []
-    tables += [t for name, t in config.file.named("namespaces").items() if name == space.name]
+def _declare_contents(config: Config, namespace: Namespace) -> None:
+    tables = [config.file] if namespace.name == DEFAULT_NAMESPACE else []
+    tables += [t for name, t in config.file.named("namespaces").items() if name == namespace.name]
     # What has no author keeps every right, whichever users come and go.
-    client = space.caller("http", space.node.users.anonymous)
+    client = namespace.caller("http", namespace.node.users.anonymous)
     for table in tables:
         for name, queue in table.named("queues").items():
             with _blaming(queue.place):
@@ -70,10 +67,10 @@ def _declare_topic(client: Client, name: str, topic: Table) -> None:
             rest.put_group(client, name, group_name, group.struct(rest.GroupFields))
 
 
-def _declare_on_takeover(config: Config, space: Namespace) -> None:
+def _declare_on_takeover(config: Config, namespace: Namespace) -> None:
     """A node that is already serving must not stop over a fault in its file."""
     try:
-        _declare_contents(config, space)
+        _declare_contents(config, namespace)
     except SetupError as error:
         log.error("%s", error)
 

@@ -47,7 +47,7 @@ class Descriptors:
         node = self._node
         if node.cluster is None:
             return node.sockets
-        local = sum(len(space.clients) for space in node.namespaces.values())
+        local = sum(len(namespace.clients) for namespace in node.namespaces.values())
         return node.sockets + max(0, node.sockets - local)
 
 

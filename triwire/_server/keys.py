@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from broker.setting import Unit
+from broker.settings import Unit
 from triwire._server import spelling
 
 

@@ -13,11 +13,8 @@ from typing import Any, Final
 
 from broker.node import Node
 from broker.settings import CoreSettings
-from broker.store.interface import Store, StoreError
+from broker.store import MemoryStore, Registry, Store, StoreError, StoreSettings
 from broker.store.local import LocalStore
-from broker.store.memory import MemoryStore
-from broker.store.roster import Registry
-from broker.store.settings import StoreSettings
 from triwire import __version__
 from triwire._process import READY
 from triwire._server.adapters import start_adapters
@@ -139,7 +136,7 @@ async def _start_node(
     node = Node(config.section(CoreSettings), clock, store, registry)
     running.push_async_callback(_stop_node, node)
     if registry is None:
-        running.callback(ClockSaver(node, clock.keeper).save)
+        running.callback(ClockSaver(node, clock.checkpointer).save)
     # Before the loop turns: the node's first work may need the adapters' codecs.
     adapters = await start_adapters(config, node, running)
     await declare(config, node)

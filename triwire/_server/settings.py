@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Final
 
-from broker.setting import Unit, setting
-from broker.settings import CoreSettings
-from broker.store.settings import StoreSettings
+from broker.settings import CoreSettings, Unit, setting
+from broker.store import StoreSettings
 from protocols.amqp.settings import AmqpSettings
 from protocols.http.settings import HttpSettings
 from protocols.kafka.settings import KafkaSettings

@@ -6,7 +6,7 @@ import re
 from fractions import Fraction
 from typing import Final
 
-from broker.setting import HOUR, KB, MINUTE, SECOND, Unit
+from broker.settings import HOUR, KB, MINUTE, SECOND, Unit
 
 SIZES: Final = {"TB": KB**4, "GB": KB**3, "MB": KB**2, "KB": KB, "B": 1}
 DURATIONS: Final = {"h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
@@ -61,10 +61,10 @@ def read_amount(value: object, unit: Unit) -> int:
     if re.fullmatch(_NUMBER, text) and Fraction(text).denominator == 1:
         return int(Fraction(text))
     term = rf"({_NUMBER})\s*([a-z]+)\s*"
-    terms = re.findall(term, text)
-    if not re.fullmatch(f"(?:{term})+", text) or any(u not in SCALES[unit] for _, u in terms):
+    options = re.findall(term, text)
+    if not re.fullmatch(f"(?:{term})+", text) or any(u not in SCALES[unit] for _, u in options):
         raise ValueError(EXPECTED[unit])
-    return round(sum(Fraction(number) * SCALES[unit][name] for number, name in terms))
+    return round(sum(Fraction(number) * SCALES[unit][name] for number, name in options))
 
 
 def read_fraction(value: object) -> float:

@@ -9,8 +9,8 @@ from typing import Final, NamedTuple
 
 import msgspec
 
-from broker.dates import CATCH_UP_MS, LONGEST_SLEEP_MS, Calendar, Era
-from broker.setting import SECOND
+from broker.settings import SECOND
+from broker.time import CATCH_UP_MS, LONGEST_SLEEP_MS, Calendar, Era
 from triwire._server.system_time import Reading, SystemTime
 
 log = logging.getLogger("triwire.clock")

@@ -8,7 +8,7 @@ from typing import Any, Final
 import click
 from msgspec import Struct, inspect
 
-from broker.setting import Unit
+from broker.settings import Unit
 from triwire._server import spelling
 from triwire.commands.remote import Command
 

@@ -9,11 +9,9 @@ from typing import Final
 
 import click
 
-from broker import migration
-from broker.store.interface import StoreError
-from broker.store.local import LocalStore, directory
-from broker.store.local.system import SystemHost
-from broker.store.transfer import Transfer
+from broker.node import migrate_directory
+from broker.store import StoreError, Transfer
+from broker.store.local import LocalStore, SystemHost, require
 from triwire._server.keys import SetupError, needing_postgres
 from triwire.commands.storage import data_dir_option
 
@@ -33,9 +31,9 @@ def migrate(data_dir: Path, store: str) -> None:
     transfer = Transfer()
     try:
         with needing_postgres():
-            from broker.store.postgres.store import PostgresStore
+            from broker.store.postgres import PostgresStore
         with ExitStack() as stack:
-            directory.require(SystemHost(data_dir))
+            require(SystemHost(data_dir))
             source = stack.enter_context(closing(LocalStore(data_dir, transfer.post)))
             target = stack.enter_context(
                 closing(PostgresStore(store, transfer.post, "migrate", LEASE_MS, serving=False))
@@ -45,7 +43,7 @@ def migrate(data_dir: Path, store: str) -> None:
                 bar = click.progressbar(length=size, label="Copying and checking", file=sys.stderr)
                 transfer.progress = stack.enter_context(bar).update
 
-            count = migration.migrate(transfer, source, target, begin)
+            count = migrate_directory(transfer, source, target, begin)
     except (StoreError, SetupError) as error:
         raise click.ClickException(str(error)) from None
     click.echo(f"copied and verified {count} namespace(s) from {data_dir}; serve with --store")

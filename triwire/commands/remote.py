@@ -58,8 +58,8 @@ class Remote:
         elif user:
             password = options["password"] or unquote(self._url.password or "")
             password = password or click.prompt(f"Password for {user}", hide_input=True, err=True)
-            spelt = f"{user}:{password}".encode(errors="surrogateescape")
-            self._headers["Authorization"] = "Basic " + b64encode(spelt).decode()
+            encoded = f"{user}:{password}".encode(errors="surrogateescape")
+            self._headers["Authorization"] = "Basic " + b64encode(encoded).decode()
 
     def call(self, method: str, path: list[str], body: object = None, **query: object) -> Any:
         with self._reaching():

@@ -9,7 +9,7 @@ from typing import Any, Final
 
 import click
 
-from broker.setting import Unit
+from broker.settings import Unit
 from triwire._server.config import Config
 from triwire._server.keys import Key, SetupError, keys_of
 from triwire._server.settings import KEYS, SECTIONS

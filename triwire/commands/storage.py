@@ -8,13 +8,10 @@ from pathlib import Path
 
 import click
 
-from broker import keys, node
-from broker.namespace import INDEX_BITS
-from broker.store.interface import StoreError
-from broker.store.local import backup as backups
-from broker.store.local import repair as repairs
-from broker.store.local import survey
-from broker.store.roster import CATALOGUE
+from broker.node import NAMESPACE_KIND, StoredNamespace
+from broker.shard import INDEX_BITS, keys
+from broker.store import CATALOGUE, StoreError
+from broker.store.local import Findings, Load, back_up, by_number, check_directory, repair_directory
 from triwire._server.keys import SetupError, from_home
 from triwire._server.settings import ServerSettings
 
@@ -58,7 +55,7 @@ data_dir_option = click.option(
 def check(data_dir: Path) -> None:
     """Verify a stopped broker's data directory."""
     with _one_line():
-        findings = survey.check(data_dir, _owner)
+        findings = check_directory(data_dir, _owner)
     _require_whole(findings, data_dir)
     click.echo(f"{data_dir} is whole: {_contents(findings)}")
 
@@ -68,13 +65,13 @@ def check(data_dir: Path) -> None:
 def repair(data_dir: Path) -> None:
     """Salvage a damaged data directory, and list what is gone."""
     with _one_line():
-        findings, aside = repairs.repair(data_dir, _owner)
+        findings, set_aside = repair_directory(data_dir, _owner)
     _show(findings)
-    if aside is None:
+    if set_aside is None:
         click.echo(f"{data_dir} is whole, and was left as it is: {_contents(findings)}")
     else:
         click.echo(f"{data_dir} is repaired: {_contents(findings)}")
-        click.echo(f"the old files are in {aside}; delete it when you no longer want them")
+        click.echo(f"the old files are in {set_aside}; delete it when you no longer want them")
 
 
 @click.command()
@@ -86,30 +83,30 @@ def backup(data_dir: Path, target: Path) -> None:
     To restore, serve with --data-dir TARGET, or put a copy of it in the old one's place.
     """
     with _one_line():
-        findings = backups.backup(data_dir, target, _owner)
+        findings = back_up(data_dir, target, _owner)
     _require_whole(findings, target)
     click.echo(f"backed up {data_dir} to {target} and checked it: {_contents(findings)}")
 
 
-def _owner(shard: str, log: int, load: survey.Load) -> str:
+def _owner(shard: str, log: int, load: Load) -> str:
     owner, index = divmod(log, 1 << INDEX_BITS)
-    records = load(CATALOGUE, *keys.under(node.KIND))
-    spaces = [keys.unpack(value, node.StoredNamespace) for _, value in records]
-    space = next((each.name for each in spaces if each.shard == shard), shard)
+    records = load(CATALOGUE, *keys.under(NAMESPACE_KIND))
+    namespaces = [keys.unpack(value, StoredNamespace) for _, value in records]
+    namespace = next((each.name for each in namespaces if each.shard == shard), shard)
     for kind, field, part in OWNERS:
         for _, value in load(shard, *keys.under(kind, owner)):
             name = keys.unpack(value, dict[str, object])[field]
             which = f", {part} {index}" if index or kind == "topic" else ""
-            return f"namespace {space!r}, {kind} {name!r}{which}"
-    return survey.by_number(shard, log, load)
+            return f"namespace {namespace!r}, {kind} {name!r}{which}"
+    return by_number(shard, log, load)
 
 
-def _show(findings: survey.Findings) -> None:
+def _show(findings: Findings) -> None:
     for line in findings.lines():
         click.echo(line)
 
 
-def _require_whole(findings: survey.Findings, directory: Path) -> None:
+def _require_whole(findings: Findings, directory: Path) -> None:
     _show(findings)
     if findings.damage:
         raise click.ClickException(
@@ -117,7 +114,7 @@ def _require_whole(findings: survey.Findings, directory: Path) -> None:
         )
 
 
-def _contents(findings: survey.Findings) -> str:
+def _contents(findings: Findings) -> str:
     return (
         f"logs {findings.logs}, entries {findings.entries} "
         f"({findings.entry_bytes} bytes), keys {findings.keys}"

@@ -12,13 +12,13 @@ from typing import Final
 from broker.store.interface import StoreError
 from broker.store.local import directory as layout
 from broker.store.local import recovery, watermark
+from broker.store.local.checker import Describe, Findings, by_number, check_directory
 from broker.store.local.checkpoint import Checkpoint
 from broker.store.local.damage import failure, refuse
 from broker.store.local.frames import FrameWalk, Gap
 from broker.store.local.host import Closable, Mode
 from broker.store.local.lock import LOCK_FILE, in_use_on_another_host
 from broker.store.local.segments import SEGMENT_HEADER, Segments, name_of
-from broker.store.local.survey import Describe, Findings, by_number, check
 from broker.store.local.system import SystemHost
 
 # A broker holds the segments' lock only while it removes files.
@@ -26,7 +26,7 @@ LOCK_ATTEMPTS: Final = 200
 LOCK_PAUSE_SECONDS: Final = 0.05
 
 
-def backup(directory: Path, target: Path, describe: Describe = by_number) -> Findings:
+def back_up(directory: Path, target: Path, describe: Describe = by_number) -> Findings:
     """Make `target` a data directory with all that was acknowledged by now, and check it."""
     source, copy = SystemHost(directory), SystemHost(target)
     try:
@@ -46,7 +46,7 @@ def backup(directory: Path, target: Path, describe: Describe = by_number) -> Fin
             layout.write_format(copy)  # Last, so that no broker starts on half a backup.
     except OSError as error:
         raise failure(f"back {directory} up to", str(target), error) from error
-    return check(target, describe)
+    return check_directory(target, describe)
 
 
 @contextmanager

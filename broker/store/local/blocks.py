@@ -10,7 +10,7 @@ from typing import Final, NamedTuple
 import msgspec
 from fastcrc.crc32 import iscsi as crc32c
 
-from broker.setting import KB
+from broker.settings import KB
 from broker.store.local.damage import DamageError
 from broker.store.local.host import Database
 
@@ -98,7 +98,7 @@ class Blocks:
                     found[block.number] = self._unsaved[block.number]
                 elif block.number in self._cache:
                     found[block.number] = self._cache[block.number] = self._cache.pop(block.number)
-        for missing in _portions([block for block in blocks if block.number not in found]):
+        for missing in _chunks([block for block in blocks if block.number not in found]):
             found |= self._fetch(missing)
         return found
 
@@ -122,14 +122,14 @@ class Blocks:
                 self._room += len(self._cache.pop(next(iter(self._cache))))
 
 
-def _portions(blocks: Iterable[Block]) -> Iterator[dict[int, Block]]:
-    portion: dict[int, Block] = {}
+def _chunks(blocks: Iterable[Block]) -> Iterator[dict[int, Block]]:
+    chunk: dict[int, Block] = {}
     size = 0
     for block in blocks:
-        portion[block.number] = block
+        chunk[block.number] = block
         size += block.length
         if size >= FETCH_BYTES:
-            yield portion
-            portion, size = {}, 0
-    if portion:
-        yield portion
+            yield chunk
+            chunk, size = {}, 0
+    if chunk:
+        yield chunk

@@ -12,7 +12,7 @@ from contextlib import closing
 from itertools import takewhile
 from typing import Final, NamedTuple
 
-from broker.setting import MB
+from broker.settings import MB
 from broker.store.local.checkpoint import Checkpoint, RowPage
 from broker.store.local.damage import DamageError
 from broker.store.local.geometry import Geometry

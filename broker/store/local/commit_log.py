@@ -6,7 +6,7 @@ import errno
 from contextlib import closing, suppress
 from typing import Final
 
-from broker.setting import KB
+from broker.settings import KB
 from broker.store.local import frames
 from broker.store.local.directory import SEGMENTS
 from broker.store.local.frames import Frame

@@ -9,7 +9,7 @@ from typing import Final, NamedTuple
 import msgspec
 from fastcrc.crc32 import iscsi as crc32c
 
-from broker.setting import MB
+from broker.settings import MB
 from broker.store.local.host import File
 from broker.store.local.rows import LENGTH_AND_CHECKSUM
 from broker.store.local.sectors import SECTOR, blank_sectors

@@ -14,13 +14,13 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Final
 
-from broker.setting import MB
+from broker.settings import MB
 from broker.store.changes import Append, Change, Put
-from broker.store.interface import Shard, StoreError
+from broker.store.interface import ShardStore, StoreError
 from broker.store.local import directory as layout
+from broker.store.local.checker import Checker, Describe, Findings, by_number, stopped
 from broker.store.local.host import Host, Job, Mode
 from broker.store.local.store import LocalStore
-from broker.store.local.survey import Describe, Findings, Survey, by_number, stopped
 
 # The new store is built under this name, and renamed to `layout.REPAIRED` once it is whole.
 BUILDING: Final = "repairing"
@@ -30,16 +30,18 @@ COMMIT_BYTES: Final = 4 * MB
 CHANGE_BYTES: Final = 200  # what a change takes beyond its data, roughly
 
 
-def repair(directory: Path, describe: Describe = by_number) -> tuple[Findings, Path | None]:
+def repair_directory(
+    directory: Path, describe: Describe = by_number
+) -> tuple[Findings, Path | None]:
     """What was found, and where the damaged files now are, if any were."""
     with stopped(directory, "repair") as host:
-        aside = _swap(directory, host) if (directory / layout.REPAIRED).exists() else None
+        set_aside = _swap(directory, host) if (directory / layout.REPAIRED).exists() else None
         with ExitStack() as held:
-            findings = Survey(directory, held).complete(describe)
+            findings = Checker(directory, held).complete(describe)
         if not findings.damage:
-            return findings, aside
+            return findings, set_aside
         with ExitStack() as held:
-            _rebuild(Survey(directory, held), directory / BUILDING)
+            _rebuild(Checker(directory, held), directory / BUILDING)
         _write_report(host, findings)
         _hand_to_owner(directory / BUILDING, directory)
         host.rename(BUILDING, layout.REPAIRED)
@@ -47,11 +49,11 @@ def repair(directory: Path, describe: Describe = by_number) -> tuple[Findings, P
         return findings, _swap(directory, host)
 
 
-def _rebuild(survey: Survey, target: Path) -> None:
+def _rebuild(checker: Checker, target: Path) -> None:
     shutil.rmtree(target, ignore_errors=True)
     posted: SimpleQueue[Job] = SimpleQueue()
 
-    def commit(shard: Shard, changes: list[Change]) -> None:
+    def commit(shard: ShardStore, changes: list[Change]) -> None:
         errors: list[StoreError | None] = []
         shard.commit(changes, errors.append)
         posted.get()()
@@ -60,9 +62,9 @@ def _rebuild(survey: Survey, target: Path) -> None:
 
     try:
         with closing(LocalStore(target, posted.put)) as store:
-            for name in survey.shards():
+            for name in checker.shards():
                 shard = store.open(name)
-                for changes in _commits(survey.contents(name)):
+                for changes in _commits(checker.contents(name)):
                     commit(shard, changes)
     except StoreError:
         shutil.rmtree(target, ignore_errors=True)
@@ -101,17 +103,17 @@ def _commits(changes: Iterator[Change]) -> Iterator[list[Change]]:
 
 def _swap(directory: Path, host: Host) -> Path:
     """Can be done again after an interruption. No broker starts until it has finished."""
-    aside = next(name for n in count(1) if not (directory / (name := f"damaged-{n}")).exists())
-    host.make_directory(aside)
+    set_aside = next(name for n in count(1) if not (directory / (name := f"damaged-{n}")).exists())
+    host.make_directory(set_aside)
     for name in (layout.INDEX_FILE, layout.SEGMENTS, layout.FORMAT_FILE):
         if (directory / layout.REPAIRED / name).exists():
             for old in sorted(directory.glob(f"{name}*")):
-                host.rename(old.name, f"{aside}/{old.name}")
-            host.sync_directory(aside)
+                host.rename(old.name, f"{set_aside}/{old.name}")
+            host.sync_directory(set_aside)
             host.rename(f"{layout.REPAIRED}/{name}", name)
             host.sync_directory(layout.ROOT)
     if (directory / layout.REPAIRED / REPORT).exists():
-        host.rename(f"{layout.REPAIRED}/{REPORT}", f"{aside}/{REPORT}")
+        host.rename(f"{layout.REPAIRED}/{REPORT}", f"{set_aside}/{REPORT}")
     shutil.rmtree(directory / layout.REPAIRED)
     host.sync_directory(layout.ROOT)
-    return directory / aside
+    return directory / set_aside

@@ -11,7 +11,7 @@ from typing import Final
 
 from fastcrc.crc32 import iscsi as crc32c
 
-from broker.setting import KB
+from broker.settings import KB
 from broker.store.local import checkpoint as checkpoints
 from broker.store.local import recovery
 from broker.store.local.blocks import Block

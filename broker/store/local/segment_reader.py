@@ -7,7 +7,7 @@ from typing import Final
 
 from fastcrc.crc32 import iscsi as crc32c
 
-from broker.setting import KB, MB
+from broker.settings import KB, MB
 from broker.store.local.damage import DamageError
 from broker.store.local.host import File, Mode
 from broker.store.local.rows import Row

@@ -11,16 +11,16 @@ from broker.store.interface import StoreError, Usage
 from broker.store.local import directory as layout
 from broker.store.local import recovery
 from broker.store.local.blocks import Blocks
+from broker.store.local.checkpointer import Checkpointer
 from broker.store.local.commit_log import CommitLog
 from broker.store.local.damage import failure, refuse
+from broker.store.local.disk_space import Space, make_room_to_start
 from broker.store.local.geometry import Geometry
 from broker.store.local.host import Host, Job
 from broker.store.local.index import Index
-from broker.store.local.keeper import Keeper
 from broker.store.local.reader import Reader
 from broker.store.local.segments import Segments
 from broker.store.local.shard import LocalShard
-from broker.store.local.space import Space, make_room_to_start
 from broker.store.local.system import SystemHost
 from broker.store.local.writer import Writer
 from broker.store.settings import StoreSettings
@@ -106,9 +106,9 @@ class LocalStore:
         self._reader = Reader(index, segments, post)
         self._held.callback(self._reader.close)
         self._writer = Writer(
-            segments.host, self._log, index, self._space, geometry, post, lambda: keeper.ask()
+            segments.host, self._log, index, self._space, geometry, post, lambda: checkpointer.ask()
         )
-        keeper = Keeper(
+        checkpointer = Checkpointer(
             index,
             segments,
             self._space,
@@ -117,5 +117,5 @@ class LocalStore:
             self._reader.remove,
             self._writer,
         )
-        self._held.callback(keeper.close)
+        self._held.callback(checkpointer.close)
         self._held.callback(self._writer.close)

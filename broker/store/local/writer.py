@@ -8,18 +8,18 @@ from contextlib import suppress
 from functools import partial
 from typing import Final, NamedTuple
 
-from broker.setting import MB
+from broker.settings import MB
 from broker.store.changes import Change
 from broker.store.interface import StoreError, overlap
 from broker.store.local.commit_log import CommitLog
 from broker.store.local.damage import failure
 from broker.store.local.directory import INDEX_FILE, SEGMENTS
+from broker.store.local.disk_space import Space
 from broker.store.local.frames import Frame
 from broker.store.local.geometry import Geometry
 from broker.store.local.host import Host, Job
 from broker.store.local.index import Index
 from broker.store.local.segments import SEGMENT_HEADER
-from broker.store.local.space import Space
 from broker.store.local.steps import Commit
 
 # No commit joins a write that is this large already. Positions in a segment are 32 bits.

@@ -11,9 +11,9 @@ from typing import Any, Final, TypeVar
 
 import asyncpg
 
+from broker.store.cluster import lease_time
 from broker.store.interface import StoreError
 from broker.store.postgres.connection import Connection, Connector, explain
-from broker.store.roster import lease_time
 
 T = TypeVar("T")
 Post = Callable[[Callable[[], None]], object]

@@ -13,12 +13,12 @@ from typing import Final
 
 import msgspec
 
+from broker.store.cluster import CATALOGUE, Assignment, ClusterView, Member, NodeInfo, lease_time
 from broker.store.interface import StoreError
 from broker.store.postgres.connection import Connection, explain
 from broker.store.postgres.database import Database, LoopThread
 from broker.store.postgres.functions import CHANNEL
 from broker.store.postgres.schema import FORMAT
-from broker.store.roster import CATALOGUE, Card, Holding, Member, Roster, lease_time
 
 log = logging.getLogger("triwire.cluster")
 
@@ -72,13 +72,13 @@ NOTIFY: Final = f"NOTIFY {CHANNEL}"
 class Lease:
     """The `Registry` of a PostgreSQL store. It shares no thread or connection with commits."""
 
-    def __init__(self, database: Database, name: str, lease_ms: int, card: Card) -> None:
+    def __init__(self, database: Database, name: str, lease_ms: int, info: NodeInfo) -> None:
         self.life = secrets.randbits(62)
         self._database = database
         self._name = name
         self._length = timedelta(milliseconds=lease_ms)
         self._seconds = lease_ms / 1000
-        self._card = self._shown = card
+        self._info = self._shown = info
         self._releases: set[tuple[str, int]] = set()
         self._changed: Callable[[], None] = lambda: None
         self._unseen_since: float | None = (
@@ -89,7 +89,7 @@ class Lease:
         self.id = database.wait(self._join())
         self._thread = LoopThread("lease")
         try:
-            self.roster = self._thread.wait(self._renew())
+            self.view = self._thread.wait(self._renew())
         except StoreError:
             self._thread.close(self._hang_up)
             raise
@@ -98,13 +98,13 @@ class Lease:
     def watch(self, changed: Callable[[], None]) -> None:
         self._changed = changed
 
-    def show(self, card: Card) -> None:
-        self._card = card
+    def show(self, info: NodeInfo) -> None:
+        self._info = info
         self._thread.loop.call_soon_threadsafe(self._wake.set)
 
     def release(self, shard: str, epoch: int) -> None:
         self._releases.add((shard, epoch))
-        self.show(self._card)
+        self.show(self._info)
 
     def leave(self) -> None:
         """Free everything at once. If the database is away, the lease runs out instead."""
@@ -119,9 +119,9 @@ class Lease:
 
     async def _join(self) -> int:
         """A node that was killed and started again waits for its old lease to run out."""
-        card = msgspec.msgpack.encode(self._card)
+        info = msgspec.msgpack.encode(self._info)
         for _ in range(2 * RENEWALS):
-            rows = await self._database.write(JOIN, self._name, self.life, card, self._length)
+            rows = await self._database.write(JOIN, self._name, self.life, info, self._length)
             if rows:
                 return int(rows[0][0])
             await asyncio.sleep(self._seconds / RENEWALS)
@@ -139,10 +139,10 @@ class Lease:
                 continue
             try:
                 async with asyncio.timeout(self._seconds * TRUSTED):
-                    self.roster = await self._renew()
+                    self.view = await self._renew()
             except Exception as error:  # nothing may end the renewals
                 self._hang_up()
-                if self.roster.lease_left_ms() <= 0:
+                if self.view.lease_left_ms() <= 0:
                     self._database.drop_connections()
                 if not trouble:
                     trouble = str(explain(error))
@@ -159,29 +159,31 @@ class Lease:
         self._unseen_since = None
         self._changed()
 
-    async def _renew(self) -> Roster:
+    async def _renew(self) -> ClusterView:
         if self._connection is None:
             self._connection = await self._database.connector.connect()
             await self._connection.add_listener(CHANNEL, lambda *_: self._wake.set())
-        connection, card, asked_at = self._connection, self._card, monotonic()
+        connection, info, asked_at = self._connection, self._info, monotonic()
         valid_until = lease_time() + self._seconds * TRUSTED
-        if not await connection.run(RENEW, self.life, msgspec.msgpack.encode(card), self._length):
+        if not await connection.run(RENEW, self.life, msgspec.msgpack.encode(info), self._length):
             raise StoreError(f"another node has taken the name {self._name!r}")
         if releases := set(self._releases):
             locked = await connection.run(RELEASE, *zip(*releases, strict=True))
             releases -= {(name, epoch) for name, epoch in locked}
             self._releases.difference_update(releases)
-        if releases or card != self._shown:
+        if releases or info != self._shown:
             await connection.execute(NOTIFY)
-        self._shown = card
+        self._shown = info
         members = {
-            id: Member(id, name, msgspec.msgpack.decode(spelt, type=Card), live, silent_ms)
-            for id, name, spelt, live, silent_ms in await connection.fetch(MEMBERS)
+            id: Member(id, name, msgspec.msgpack.decode(encoded, type=NodeInfo), live, silent_ms)
+            for id, name, encoded, live, silent_ms in await connection.fetch(MEMBERS)
         }
         rows = await connection.fetch(SHARDS)
         version = next((row["version"] for row in rows if row[0] == CATALOGUE), 0)
-        shards = {name: Holding(owner, epoch, loading) for name, owner, epoch, loading, _ in rows}
-        return Roster(members, shards, version, asked_at, valid_until)
+        shards = {
+            name: Assignment(owner, epoch, loading) for name, owner, epoch, loading, _ in rows
+        }
+        return ClusterView(members, shards, version, asked_at, valid_until)
 
     def _hang_up(self) -> None:
         if self._connection is not None:

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Final
 
+from broker.store.cluster import Bulk
 from broker.store.interface import Pairs
 from broker.store.postgres.reader import Reader
-from broker.store.roster import Bulk
 
 LAST_KEY: Final = b"\xff"
 

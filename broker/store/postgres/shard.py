@@ -7,13 +7,13 @@ from concurrent.futures import Future
 from typing import Any, Final, TypeVar
 
 from broker.store.changes import Change, Entry, Put
+from broker.store.cluster import Bulk
 from broker.store.interface import Pairs, Seek, Span, StoreError
 from broker.store.postgres.bodies import Bodies, BodyCache
 from broker.store.postgres.database import Database
 from broker.store.postgres.preload import LAST_KEY, Preload, between, preload
 from broker.store.postgres.reader import Reader
 from broker.store.postgres.writer import NO_LOG, Writer
-from broker.store.roster import Bulk
 
 T = TypeVar("T")
 

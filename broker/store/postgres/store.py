@@ -13,14 +13,14 @@ from typing import Final
 
 import asyncpg
 
-from broker.store.interface import Shard, StoreError, Usage
+from broker.store.cluster import CATALOGUE, Bulk, NodeInfo
+from broker.store.interface import ShardStore, StoreError, Usage
 from broker.store.postgres import schema
 from broker.store.postgres.bodies import BodyCache
 from broker.store.postgres.connection import IDLE_TRANSACTION_SECONDS
 from broker.store.postgres.database import Database, Post
 from broker.store.postgres.lease import Lease
 from broker.store.postgres.shard import PostgresShard
-from broker.store.roster import CATALOGUE, Bulk, Card
 
 log = logging.getLogger("triwire.cluster")
 
@@ -53,7 +53,7 @@ class PostgresStore:
         self._closed = False
         try:
             self._database.wait(self._prepare(serving))
-            self.registry = Lease(self._database, name, lease_ms, Card(draining=not serving))
+            self.registry = Lease(self._database, name, lease_ms, NodeInfo(draining=not serving))
         except StoreError:
             self._disconnect()
             raise
@@ -65,7 +65,10 @@ class PostgresStore:
         return self._keep(self._database.wait(self._open(name, bulk, self._lease_seconds), None))
 
     def open_soon(
-        self, name: str, bulk: Sequence[Bulk] | None, done: Callable[[Shard | StoreError], None]
+        self,
+        name: str,
+        bulk: Sequence[Bulk] | None,
+        done: Callable[[ShardStore | StoreError], None],
     ) -> None:
         def opened() -> None:
             if not self._closed:

@@ -32,7 +32,7 @@ def configure(broker, group, values):
         return wire.call(configs.INCREMENTAL_ALTER_CONFIGS, request).responses[0].error_code
 
 
-class Sharer(Subscriber):
+class ShareConsumer(Subscriber):
     """Reads the first partition of the topic that has its group's name."""
 
     def __init__(self, address, group):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from compat.kafka.groups.sharing import Sharer, configure, produce
+from compat.kafka.groups.sharing import ShareConsumer, configure, produce
 from compat.peers import kafka
 from compat.waiting import eventually
 
@@ -50,7 +50,7 @@ def test_the_java_share_consumer_renews_releases_rejects_and_accepts(server, top
     printed = java("share", server.kafka, topic)
 
     assert printed == ["0 1", "0 1", "1 1", "1 2", "2 1", "3 1"]
-    observer = member(Sharer)
+    observer = member(ShareConsumer)
     assert eventually(lambda: observer.progress()[1] == 0)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from compat.kafka.admin import create_topic
 from compat.kafka.groups.members import Classic, Subscriber
-from compat.kafka.groups.sharing import ACCEPT, RELEASE, Sharer, configure, produce
+from compat.kafka.groups.sharing import ACCEPT, RELEASE, ShareConsumer, configure, produce
 from protocols.kafka.codes import Code
 
 
@@ -53,7 +53,7 @@ def test_a_consumer_group_member_carries_on_in_its_epoch(broker, name, connect, 
 def test_a_share_group_keeps_acknowledgements_and_counts(broker, name, connect, after_a_crash):
     configure(broker, name, {"share.auto.offset.reset": "earliest"})
     produce(broker, name, 3, **{"linger.ms": 100})
-    member = connect(broker, Sharer).start()
+    member = connect(broker, ShareConsumer).start()
     member.take()
     member.acknowledge((0, 2, ACCEPT, RELEASE, ACCEPT))
 

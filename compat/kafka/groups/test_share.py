@@ -4,7 +4,15 @@ import pytest
 from confluent_kafka import Producer
 
 from compat.kafka.groups.members import Classic, Subscriber
-from compat.kafka.groups.sharing import ACCEPT, REJECT, RELEASE, RENEW, Sharer, configure, produce
+from compat.kafka.groups.sharing import (
+    ACCEPT,
+    REJECT,
+    RELEASE,
+    RENEW,
+    ShareConsumer,
+    configure,
+    produce,
+)
 from compat.waiting import eventually
 from protocols.kafka.codes import Code
 from protocols.kafka.schemas.share import SharePartition, ShareTopic
@@ -22,14 +30,14 @@ def backlog(server, topic, outsider):
 @pytest.fixture
 def holder(backlog, member):
     """A member that holds the three records."""
-    holder = member(Sharer).start()
+    holder = member(ShareConsumer).start()
     assert holder.take() == {0: 1, 1: 1, 2: 1}
     return holder
 
 
 def test_a_group_starts_at_the_end_by_default(server, topic, member):
     produce(server, topic, 3)
-    late = member(Sharer).start()
+    late = member(ShareConsumer).start()
 
     taken = eventually(lambda: late.poll() or produce(server, topic, 1))
 
@@ -43,7 +51,7 @@ def test_a_group_can_start_some_time_back(server, topic, member):
     producer.flush(60)
     produce(server, topic, 1)
 
-    assert member(Sharer).start().take() == {1: 1}
+    assert member(ShareConsumer).start().take() == {1: 1}
 
 
 @pytest.mark.parametrize("values", [{START: "soon"}, {START: "by_duration:P"}, {"share.x": 1}])
@@ -52,7 +60,7 @@ def test_a_bad_group_config_is_refused(server, name, values):
 
 
 def test_only_a_released_record_comes_again(holder, member):
-    other = member(Sharer).start()
+    other = member(ShareConsumer).start()
     assert other.poll() == {}
 
     assert holder.acknowledge((0, 2, ACCEPT, RELEASE, REJECT)) == Code.NONE
@@ -84,20 +92,20 @@ def test_a_waiting_fetch_is_answered_when_a_record_comes(server, topic, holder):
 
 
 def test_a_fetch_can_ask_for_an_exact_number_of_records(backlog, member):
-    assert member(Sharer).start().take(max_records=2, share_acquire_mode=1) == {0: 1, 1: 1}
+    assert member(ShareConsumer).start().take(max_records=2, share_acquire_mode=1) == {0: 1, 1: 1}
 
 
-@pytest.mark.parametrize("ending", [Sharer.stop, Sharer.close])
+@pytest.mark.parametrize("ending", [ShareConsumer.stop, ShareConsumer.close])
 def test_what_a_member_holds_is_released_when_its_session_ends(holder, member, ending):
     holder.acknowledge((0, 0, ACCEPT))
 
     ending(holder)
 
-    assert member(Sharer).start().take() == {1: 2, 2: 2}
+    assert member(ShareConsumer).start().take() == {1: 2, 2: 2}
 
 
 def test_a_member_can_answer_only_for_what_it_holds(holder, member):
-    other = member(Sharer).start()
+    other = member(ShareConsumer).start()
     other.poll()
 
     assert other.acknowledge((0, 0, ACCEPT)) == Code.INVALID_RECORD_STATE
@@ -123,7 +131,7 @@ def test_a_malformed_acknowledgement_is_refused_whole(holder, acks):
 
 
 def test_a_session_takes_its_epochs_in_order(holder, member):
-    stranger = member(Sharer).start()
+    stranger = member(ShareConsumer).start()
 
     assert stranger.acknowledge(share_session_epoch=1) == Code.SHARE_SESSION_NOT_FOUND
     assert holder.acknowledge(share_session_epoch=0) == Code.INVALID_SHARE_SESSION_EPOCH
@@ -167,13 +175,13 @@ def test_a_name_is_one_kind_of_group_at_a_time(topic, holder, member, outsider):
 def test_a_group_with_offsets_cannot_become_a_share_group(topic, member, outsider):
     outsider.commit(topic, 1)
 
-    assert member(Sharer).join().error_code == Code.GROUP_ID_NOT_FOUND
+    assert member(ShareConsumer).join().error_code == Code.GROUP_ID_NOT_FOUND
 
 
 @pytest.mark.own  # Apache Kafka's shortest lock is 15 seconds
 def test_a_record_whose_lock_runs_out_goes_to_another_member(server, topic, backlog, member):
     configure(server, topic, {"share.record.lock.duration.ms": 1000})
-    slow, other = member(Sharer).start(), member(Sharer).start()
+    slow, other = member(ShareConsumer).start(), member(ShareConsumer).start()
     slow.take()
 
     assert other.take() == {0: 2, 1: 2, 2: 2}
@@ -195,7 +203,7 @@ def test_aborted_records_are_never_delivered(server, topic, holder):
 
 def twin_of(holder, member):
     """The same member of the group on another connection."""
-    twin = member(Sharer)
+    twin = member(ShareConsumer)
     twin.id, twin.assigned, twin.session = holder.id, holder.assigned, holder.session
     return twin
 
@@ -218,7 +226,7 @@ def test_a_session_opened_again_elsewhere_keeps_its_records(holder, member):
     assert twin.acknowledge((0, 0, ACCEPT)) == Code.NONE
     twin.close()
 
-    assert member(Sharer).start().take() == {1: 2, 2: 2}
+    assert member(ShareConsumer).start().take() == {1: 2, 2: 2}
 
 
 @pytest.mark.own
@@ -230,7 +238,7 @@ def test_closing_a_session_elsewhere_answers_its_waiting_fetch_with_nothing(hold
     assert twin.acknowledge(share_session_epoch=-1) == Code.NONE
 
     assert holder.acquired() == {}
-    assert member(Sharer).start().take() == {0: 2, 1: 2, 2: 2}
+    assert member(ShareConsumer).start().take() == {0: 2, 1: 2, 2: 2}
 
 
 def test_an_acknowledgement_of_what_the_group_has_left_behind_succeeds(holder):
@@ -245,7 +253,7 @@ def test_a_fetch_keeps_to_its_byte_limit(server, topic, member, outsider):
     for _ in range(4):
         producer.produce(topic, b"x" * 1000, partition=0)
         producer.flush(60)
-    reader = member(Sharer).start()
+    reader = member(ShareConsumer).start()
 
     assert reader.take(max_bytes=1500) == {0: 1}
     assert reader.poll(max_bytes=0) == {}

@@ -11,17 +11,16 @@ from typing import Any, Final
 import msgspec
 from msgspec.structs import replace
 
-from broker.delivery.policy import EXCLUSIVE, Policy
-from broker.queues.arguments import (
+from broker.delivery import EXCLUSIVE, Policy
+from broker.queues import (
     ARGUMENTS,
     QUEUE_TYPE,
     QUORUM_DELIVERY_LIMIT,
     SINGLE_ACTIVE_CONSUMER,
+    QueueDefinition,
 )
-from broker.queues.definition import QueueDefinition
-from broker.routing.binding import Binding
-from broker.routing.exchange_definition import ExchangeDefinition
-from broker.setting import HOUR, MINUTE, SECOND
+from broker.routing import Binding, ExchangeDefinition
+from broker.settings import HOUR, MINUTE, SECOND
 
 Arguments = dict[str, Any]
 

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from broker.queues.arguments import QUEUE_TYPE
-from broker.routing.destination import EXCHANGE, QUEUE
-from broker.routing.exchanges import BUILT_IN
-from broker.routing.mesh import HTTP
+from broker.access import Account
+from broker.messages import HTTP
+from broker.node import Namespace
+from broker.queues import QUEUE_TYPE, Queue
+from broker.routing import BUILT_IN, EXCHANGE, QUEUE, Binding, Exchange
+from broker.shared_groups import SharedGroup
+from broker.topics import Topic
 from protocols.http.declarations import (
     GroupFields,
     QuotaFields,
@@ -33,36 +36,29 @@ from protocols.http.definitions.document import (
 )
 
 if TYPE_CHECKING:
-    from broker.access.users import Account
-    from broker.namespace import Namespace
-    from broker.queues.queue import Queue
-    from broker.routing.binding import Binding
-    from broker.routing.exchange import Exchange
-    from broker.shared_groups.group import SharedGroup
-    from broker.topics.topic import Topic
     from protocols.http.call import Call
 
 
 async def export(call: Call, namespaces: list[str]) -> Definitions:
     out = Definitions(users=[_user(each) for _, each in sorted(call.node.users.accounts.items())])
     for name in namespaces:
-        space = call.enter(name).space
-        quotas = QuotaFields(**shared_fields(space.quotas.limits, QuotaFields))
+        namespace = call.enter(name).namespace
+        quotas = QuotaFields(**shared_fields(namespace.shard.quotas.limits, QuotaFields))
         out.vhosts.append(VhostRecord(name, quotas))
-        await _contents(call, out, space)
+        await _contents(call, out, namespace)
     return out
 
 
-async def _contents(call: Call, out: Definitions, space: Namespace) -> None:
+async def _contents(call: Call, out: Definitions, namespace: Namespace) -> None:
     """What exists is noted in one turn, so the ends of every binding and group are listed."""
-    exchanges = [each for _, each in sorted(space.exchanges.by_name.items()) if each.durable]
-    queues = [each for _, each in sorted(space.queues.by_name.items()) if each.durable]
-    streams = sorted(space.streams.arguments)
+    exchanges = [each for _, each in sorted(namespace.exchanges.by_name.items()) if each.durable]
+    queues = [each for _, each in sorted(namespace.queues.by_name.items()) if each.durable]
+    streams = sorted(namespace.streams.arguments)
     bindings = [(exchange, list(exchange.outgoing.values())) for exchange in exchanges]
-    topics, groups = sorted(space.topics.by_name.items()), list(space.shared_groups)
+    topics, groups = sorted(namespace.topics.by_name.items()), list(namespace.shared_groups)
 
     out.queues += await call.each(map(_queue, queues))
-    out.queues += await call.each(_stream(space, name) for name in streams)
+    out.queues += await call.each(_stream(namespace, name) for name in streams)
     out.exchanges += await call.each(
         _exchange(each) for each in exchanges if each.name not in BUILT_IN
     )
@@ -83,20 +79,22 @@ def _user(account: Account) -> UserRecord:
 
 def _queue(queue: Queue) -> QueueRecord:
     definition = queue.definition
-    record = QueueRecord(name=queue.name, vhost=queue.space.name, type=definition.type)
+    record = QueueRecord(name=queue.name, vhost=queue.shard.name, type=definition.type)
     record.auto_delete, record.arguments = definition.auto_delete, arguments_of(definition)
     return record
 
 
-def _stream(space: Namespace, name: str) -> QueueRecord:
-    return QueueRecord(name=name, vhost=space.name, type="stream", arguments={QUEUE_TYPE: "stream"})
+def _stream(namespace: Namespace, name: str) -> QueueRecord:
+    return QueueRecord(
+        name=name, vhost=namespace.name, type="stream", arguments={QUEUE_TYPE: "stream"}
+    )
 
 
 def _exchange(exchange: Exchange) -> ExchangeRecord:
     definition = exchange.definition
     return ExchangeRecord(
         name=exchange.name,
-        vhost=exchange.space.name,
+        vhost=exchange.shard.name,
         type=DELAYED if definition.delayed else definition.type,
         auto_delete=definition.auto_delete,
         internal=definition.internal,
@@ -107,7 +105,7 @@ def _exchange(exchange: Exchange) -> ExchangeRecord:
 def _binding(exchange: Exchange, binding: Binding) -> BindingRecord:
     return BindingRecord(
         source=exchange.name,
-        vhost=exchange.space.name,
+        vhost=exchange.shard.name,
         destination=binding.target.name,
         destination_type=EXCHANGE if binding.target.kind == EXCHANGE else QUEUE,
         routing_key=binding.key,
@@ -118,9 +116,9 @@ def _binding(exchange: Exchange, binding: Binding) -> BindingRecord:
 
 def _topic(topic: Topic) -> TopicRecord:
     settings = TopicFields(partitions=len(topic.partitions), config={**topic.config.overrides})
-    return TopicRecord(name=topic.name, vhost=topic.space.name, settings=settings)
+    return TopicRecord(name=topic.name, vhost=topic.shard.name, settings=settings)
 
 
 def _group(group: SharedGroup) -> GroupRecord:
     topic, fields = group.topic, GroupFields(**group_fields(group.definition))
-    return GroupRecord(name=group.name, vhost=topic.space.name, topic=topic.name, settings=fields)
+    return GroupRecord(name=group.name, vhost=topic.shard.name, topic=topic.name, settings=fields)

@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING, Any, Final, TypeVar
 
 from msgspec.structs import replace
 
-from broker.access.users import UserDefinition
+from broker.access import UserDefinition
 from broker.errors import BrokerError, Conflict, Invalid, missing
-from broker.queues.arguments import QUEUE_TYPE
-from broker.queues.definition import QueueDefinition
-from broker.routing.destination import EXCHANGE, QUEUE, Destination
-from broker.routing.exchange_definition import ExchangeDefinition
-from broker.routing.exchanges import BUILT_IN
-from broker.routing.mesh import HTTP
+from broker.messages import HTTP
+from broker.node import Client
+from broker.queues import QUEUE_TYPE, QueueDefinition
+from broker.routing import BUILT_IN, EXCHANGE, QUEUE, Destination, ExchangeDefinition
 from protocols.http.declarations import QuotaFields, put_group, put_namespace, put_topic
 from protocols.http.definitions.arguments import Arguments, read_exchange, read_policy, read_stream
 from protocols.http.definitions.document import (
@@ -35,7 +33,6 @@ from protocols.http.definitions.document import (
 from protocols.http.definitions.rights import patterns_for
 
 if TYPE_CHECKING:
-    from broker.client import Client
     from protocols.http.call import Call
 
 R = TypeVar("R")
@@ -106,8 +103,8 @@ class Importer:
                     self._skipped.append(Omission(section, vhost, name, f"not imported: {reason}"))
 
     def _client(self, vhost: str | None, protocol: str = HTTP) -> Client:
-        space = self._call.enter(self._call.namespace if vhost is None else vhost).space
-        return space.caller(protocol, self._call.user)
+        namespace = self._call.enter(self._call.namespace if vhost is None else vhost).namespace
+        return namespace.caller(protocol, self._call.user)
 
     def _vhost(self, record: VhostRecord) -> list[str]:
         quotas, omissions = record.quotas or QuotaFields(), []
@@ -140,9 +137,9 @@ class Importer:
         inherited = {key: value for key, value in policy.items() if key == "alternate-exchange"}
         plain = ExchangeDefinition(record.type, record.durable, record.auto_delete, record.internal)
         definition, omissions = read_exchange(plain, inherited | record.arguments)
-        existing = client.space.exchanges.by_name.get(record.name)
+        existing = client.namespace.exchanges.by_name.get(record.name)
         if existing is None:
-            client.space.exchanges.create(client, record.name, definition)
+            client.namespace.exchanges.create(client, record.name, definition)
         elif record.name not in BUILT_IN and (
             replace(existing.definition, arguments=b"") != definition
         ):
@@ -157,17 +154,17 @@ class Importer:
         arguments = inherited | record.arguments
         if kind == "stream":
             config, omissions = read_stream(arguments)
-            client.space.streams.declare(client, record.name, config, b"")
+            client.namespace.streams.declare(client, record.name, config, b"")
             return omissions
         if kind not in ("classic", "quorum") or not record.name:
             raise Invalid("a queue needs a name, and the type classic, quorum or stream")
         settings, omissions = read_policy(arguments, kind)
         definition = QueueDefinition(settings, record.durable, record.auto_delete, kind)
-        existing = client.space.queues.by_name.get(record.name)
+        existing = client.namespace.queues.by_name.get(record.name)
         if existing is None:
-            client.space.queues.create(client, record.name, definition)
+            client.namespace.queues.create(client, record.name, definition)
         elif replace(existing.definition, arguments=b"") != definition:
-            client.space.queues.update(client, existing, definition)
+            client.namespace.queues.update(client, existing, definition)
         return omissions
 
     def _topic(self, record: TopicRecord) -> list[str]:
@@ -180,16 +177,16 @@ class Importer:
 
     def _binding(self, record: BindingRecord) -> list[str]:
         client, name = self._client(record.vhost, record.protocol), record.destination
-        space = client.space
+        namespace = client.namespace
         target: Destination | None
         if record.destination_type == EXCHANGE:
-            target = space.exchanges.get(name)
+            target = namespace.exchanges.get(name)
         else:
-            target = space.queues.by_name.get(name) or space.streams.topic(name)
+            target = namespace.queues.by_name.get(name) or namespace.streams.topic(name)
         if target is None:
             raise missing(QUEUE, name)
         try:
-            space.exchanges.bind(
+            namespace.exchanges.bind(
                 client, record.source, target, record.routing_key, record.arguments
             )
         except OverflowError:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Final
 
-from broker.patterns import swap
+from broker.messages import dots_to_slashes
 
 _LITERAL: Final = re.compile(r"((?:[\w:@=,-]|\\[.-])*)(\$|\.\*\$?)?")
 _ALTERNATIVES: Final = re.compile(r"\^\((?:\?:)?([^()]*)\)(\$?)")
@@ -25,7 +25,7 @@ def patterns_for(expression: str) -> tuple[str, ...] | None:
         plain = _LITERAL.fullmatch(choice, 1) if choice.startswith("^") else None
         if plain is None:
             return None
-        start = swap(plain[1].replace("\\", ""))
+        start = dots_to_slashes(plain[1].replace("\\", ""))
         if plain[2] == "$":
             patterns += [start] if start else []
         elif start.endswith("/"):

@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from broker.client import Client
-from broker.dates import date_of
 from broker.errors import Unavailable, missing
+from broker.node import Client
+from broker.time import date_of
 from protocols.http.call import Call
 from protocols.http.operation import Routes
 from protocols.http.paging import Listing, Page, page
@@ -30,7 +30,7 @@ class ConnectionView(Struct):
 def visible_connections(client: Client) -> list[Client]:
     """An admin sees all of a namespace's; any other user, their own."""
     user = client.user
-    return [each for each in client.space.clients.values() if user.admin or each.user is user]
+    return [each for each in client.namespace.clients.values() if user.admin or each.user is user]
 
 
 def _view(client: Client) -> ConnectionView:

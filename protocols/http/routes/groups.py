@@ -4,20 +4,18 @@ from typing import Literal
 
 from msgspec import Struct
 
-from broker.access.user import Right
+from broker.access import Right
 from broker.errors import missing
-from broker.shared_groups.group import SharedGroup, edge
-from broker.shared_groups.reader import GROUP
-from broker.topics.browse import offsets_at
-from broker.topics.topic import Topic
-from protocols.http import declarations, figures
+from broker.shared_groups import GROUP, SharedGroup, edge
+from broker.topics import Topic, offsets_at
+from protocols.http import declarations, stats
 from protocols.http.call import Call
 from protocols.http.declarations import Count, Fields, GroupFields, group_fields
-from protocols.http.figures import Progress
 from protocols.http.operation import Routes
 from protocols.http.paging import Listing, Page, page
 from protocols.http.problems import invalid
 from protocols.http.routes.queues import ConsumerView, consumer_page
+from protocols.http.stats import Progress
 from protocols.http.times import read_time
 
 route = Routes("Groups")
@@ -82,17 +80,17 @@ def group_view(group: SharedGroup | Progress) -> GroupView:
 
 
 def _topic(call: Call, name: str) -> Topic:
-    return call.client.space.topics.open(call.client, name, Right.READ)
+    return call.client.namespace.topics.open(call.client, name, Right.READ)
 
 
 def _find(call: Call, topic: Topic, name: str) -> SharedGroup | Progress:
-    client, space = call.client, call.client.space
-    if shared := space.shared_groups.get(client, topic, name):
+    client, namespace = call.client, call.client.namespace
+    if shared := namespace.shared_groups.get(client, topic, name):
         return shared
-    if not space.groups.holds_offsets(name):
+    if not namespace.groups.holds_offsets(name):
         raise missing(GROUP, name)
-    lags = space.groups.lag(client, name, topic.name)
-    return Progress(space.groups.find(client, name), topic.name, lags)
+    lags = namespace.groups.lag(client, name, topic.name)
+    return Progress(namespace.groups.find(client, name), topic.name, lags)
 
 
 def _find_reading(call: Call, topic: str, name: str) -> SharedGroup | Progress:
@@ -104,8 +102,8 @@ def _find_reading(call: Call, topic: str, name: str) -> SharedGroup | Progress:
 
 async def _page(call: Call, query: Listing, topic: str | None) -> Page[GroupView]:
     shared, kafka = (
-        figures.shared_groups(call.client),
-        await figures.kafka_groups(call, call.client),
+        stats.shared_groups(call.client),
+        await stats.kafka_groups(call, call.client),
     )
     groups: list[SharedGroup | Progress] = [
         *(each for each in shared if topic in (None, each.topic.name)),
@@ -123,7 +121,9 @@ async def list_groups(call: Call, query: Listing) -> Page[GroupView]:
 @route("GET /v1/topics/{topic}/groups")
 async def list_topic_groups(call: Call, topic: str, query: Listing) -> Page[GroupView]:
     """List a topic's groups."""
-    return await _page(call, query, call.client.space.topics.open(call.client, topic, None).name)
+    return await _page(
+        call, query, call.client.namespace.topics.open(call.client, topic, None).name
+    )
 
 
 @route("PUT /v1/topics/{topic}/groups/{group}", audited=True)
@@ -141,14 +141,14 @@ async def get_group(call: Call, topic: str, group: str) -> GroupView:
 @route("DELETE /v1/topics/{topic}/groups/{group}", audited=True)
 async def delete_group(call: Call, topic: str, group: str) -> None:
     """Delete a shared group, or a Kafka group's offsets in this topic."""
-    client, space, found = call.client, call.client.space, _find_reading(call, topic, group)
+    client, namespace, found = call.client, call.client.namespace, _find_reading(call, topic, group)
     if isinstance(found, SharedGroup):
-        space.shared_groups.check_change(client, found)
-        space.shared_groups.remove(found)
+        namespace.shared_groups.check_change(client, found)
+        namespace.shared_groups.remove(found)
         return
-    space.groups.delete_offsets(client, group, topic)
+    namespace.groups.delete_offsets(client, group, topic)
     if not found.group.offsets and not found.group.members:
-        space.groups.delete(client, group)
+        namespace.groups.delete(client, group)
 
 
 @route("GET /v1/topics/{topic}/groups/{group}/consumers")
@@ -156,7 +156,7 @@ async def list_group_consumers(
     call: Call, topic: str, group: str, query: Listing
 ) -> Page[ConsumerView]:
     """List a shared group's consumers."""
-    found = call.client.space.shared_groups.find(call.client, _topic(call, topic), group)
+    found = call.client.namespace.shared_groups.find(call.client, _topic(call, topic), group)
     return await consumer_page(call, list(found.readers.values()), query)
 
 
@@ -167,10 +167,10 @@ async def reset_group(call: Call, topic: str, group: str, body: Reset) -> GroupV
     # Looked up afresh, since finding a time takes turns of the loop.
     found = _find(call, _topic(call, topic), group)
     if isinstance(found, SharedGroup):
-        call.client.space.shared_groups.check_change(call.client, found)
+        call.client.namespace.shared_groups.check_change(call.client, found)
         found.reset(offsets)
     else:
-        call.client.space.groups.reset(call.client, group, topic, offsets)
+        call.client.namespace.groups.reset(call.client, group, topic, offsets)
     return group_view(_find(call, _topic(call, topic), group))
 
 
@@ -179,7 +179,7 @@ async def _offsets(call: Call, topic: Topic, to: str | dict[int, int]) -> dict[i
         return edge(topic, latest=to == "latest")
     if isinstance(to, str):
         time = read_time("to", to, "earliest, latest, offsets by partition or an ISO 8601 time")
-        return await call.errand(offsets_at(topic, time))
+        return await call.task(offsets_at(topic, time))
     first, last = edge(topic, latest=False), edge(topic, latest=True)
     if not to or not to.keys() <= first.keys():
         raise invalid("to", f"to must name partitions from 0 to {len(first) - 1}")

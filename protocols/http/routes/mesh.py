@@ -6,17 +6,12 @@ from typing import Annotated, Any, Final, Literal
 
 from msgspec import Meta, Struct, json
 
-from broker.client import Client
-from broker.envelope import Item
-from broker.memory import MemoryBudget
-from broker.patterns import mesh_pattern
-from broker.queues.queue import Queue
-from broker.routing.binding import Binding
-from broker.routing.destination import Tap
-from broker.routing.exchange import Exchange
-from broker.routing.mesh import EVERY_PROTOCOL
-from broker.setting import MB
-from broker.tally import SHARED_BYTES, Tally
+from broker.memory import SHARED_BYTES, MemoryBudget, Tally
+from broker.messages import Item, mesh_pattern
+from broker.node import Client
+from broker.queues import Queue
+from broker.routing import EVERY_PROTOCOL, Binding, Exchange, Tap
+from broker.settings import MB
 from protocols.http.call import Call
 from protocols.http.declarations import Count, Text
 from protocols.http.definitions.arguments import binding_arguments
@@ -119,14 +114,14 @@ async def list_exchanges(call: Call, query: Listing) -> Page[ExchangeView]:
         )
 
     return await page(
-        call, call.client.space.exchanges.visible(call.client), query, lambda e: e.name, view
+        call, call.client.namespace.exchanges.visible(call.client), query, lambda e: e.name, view
     )
 
 
 @route("GET /v1/bindings")
 async def list_bindings(call: Call, query: BindingListing) -> Page[BindingView]:
     """List the bindings of exchanges. `search` looks in the exchange, pattern and destination."""
-    exchanges = call.client.space.exchanges.visible(call.client)
+    exchanges = call.client.namespace.exchanges.visible(call.client)
     asked = [each for each in exchanges if query.exchange in ("", each.name)]
     bindings = visible_bindings(call.client, asked)
     return await page(
@@ -142,7 +137,7 @@ async def list_bindings(call: Call, query: BindingListing) -> Page[BindingView]:
 async def explain_route(call: Call, query: Question) -> Explanation:
     """Where would a message on this subject go, and by which pattern? Nothing is sent."""
     with about("subject"):
-        bindings = call.client.space.router.explain(call.client, query.subject, query.protocol)
+        bindings = call.client.namespace.router.explain(call.client, query.subject, query.protocol)
     views = [binding_view(each) for each in bindings if not isinstance(each.target, Tap)]
     return Explanation(query.subject, sorted(views, key=lambda each: (each.kind, each.name)))
 
@@ -154,7 +149,7 @@ async def tail(call: Call, query: Tail) -> AsyncGenerator[bytes, None]:
     Each line is a message, `{"skipped": N}` if the reader fell behind, or empty. The first line
     is empty, and means that the watch has begun. A problem document may be the last.
     """
-    router, patterns = call.client.space.router, [mesh_pattern(text) for text in query.pattern]
+    router, patterns = call.client.namespace.router, [mesh_pattern(text) for text in query.pattern]
     with about("pattern"):
         for pattern in patterns:
             router.check_subscriber(call.user, pattern)

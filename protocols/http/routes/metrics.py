@@ -4,9 +4,9 @@ import time
 from collections import Counter
 from typing import Final
 
-from broker.client import Client
-from broker.dates import date_of
-from protocols.http import figures
+from broker.node import Client
+from broker.time import date_of
+from protocols.http import stats
 from protocols.http.call import Call
 from protocols.http.operation import MONITORING, Routes
 from protocols.http.routes.connections import visible_connections
@@ -56,9 +56,9 @@ class Exposition:
 
     def add(self, values: dict[str, float], **labels: str) -> None:
         pairs = ",".join(f'{name}="{text.translate(_ESCAPES)}"' for name, text in labels.items())
-        spelt = f"{{{pairs}}}" if pairs else ""
+        encoded = f"{{{pairs}}}" if pairs else ""
         for name, value in values.items():
-            self._samples[name].append(f"{name}{spelt} {value}\n")
+            self._samples[name].append(f"{name}{encoded} {value}\n")
 
     def text(self) -> str:
         lines = []
@@ -73,8 +73,8 @@ async def get_metrics(call: Call) -> str:
     """Metrics of the node, and of all that the user may see in any namespace."""
     out, clients = Exposition(), call.everywhere()
     _node(out, call)
-    raised = Counter[str](each.kind for each in await figures.alarms(call, clients))
-    for kind in figures.ALARM_KINDS:
+    raised = Counter[str](each.kind for each in await stats.alarms(call, clients))
+    for kind in stats.ALARM_KINDS:
         out.add({"triwire_alarm": raised[kind]}, kind=kind)
     for client in clients:
         _traffic(out, client)
@@ -90,22 +90,22 @@ def _node(out: Exposition, call: Call) -> None:
             "process_resident_memory_bytes": call.node.resident_bytes(),
             "process_start_time_seconds": date_of(node.started_at) / 1000,
             "triwire_ready": int(node.ready),
-            "triwire_memory_alarm_bytes": figures.memory_threshold(call),
+            "triwire_memory_alarm_bytes": stats.memory_threshold(call),
             "triwire_disk_used_bytes": usage.used,
             "triwire_disk_free_bytes": usage.free,
             "triwire_sockets": node.sockets,
         }
     )
-    for member in () if node.cluster is None else node.cluster.roster.members.values():
+    for member in () if node.cluster is None else node.cluster.view.members.values():
         out.add({"triwire_node_live": int(member.live)}, node=member.name)
     for name in call.visible():
         out.add({"triwire_namespace_served": int(name in node.namespaces)}, namespace=name)
 
 
 def _traffic(out: Exposition, client: Client) -> None:
-    space = client.space
+    namespace = client.namespace
     connections = Counter(each.protocol for each in visible_connections(client))
-    for protocol, totals in space.traffic.items():
+    for protocol, totals in namespace.shard.traffic.items():
         values: dict[str, float] = {
             "triwire_connections": connections[protocol],
             "triwire_published_total": totals.published,
@@ -113,19 +113,19 @@ def _traffic(out: Exposition, client: Client) -> None:
             "triwire_delivered_total": totals.delivered,
             "triwire_delivered_bytes_total": totals.delivered_bytes,
         }
-        out.add(values, namespace=space.name, protocol=protocol)
-    out.add({"triwire_unrouted_total": space.unrouted}, namespace=space.name)
-    for reason, count in figures.discards(space).items():
-        out.add({"triwire_discarded_total": count}, namespace=space.name, reason=reason)
-    for reason, count in space.dead_lettered.items():
-        out.add({"triwire_dead_lettered_total": count}, namespace=space.name, reason=reason)
+        out.add(values, namespace=namespace.name, protocol=protocol)
+    out.add({"triwire_unrouted_total": namespace.shard.unrouted}, namespace=namespace.name)
+    for reason, count in stats.discards(namespace).items():
+        out.add({"triwire_discarded_total": count}, namespace=namespace.name, reason=reason)
+    for reason, count in namespace.shard.dead_lettered.items():
+        out.add({"triwire_dead_lettered_total": count}, namespace=namespace.name, reason=reason)
 
 
 async def _holdings(out: Exposition, call: Call, client: Client) -> None:
-    space = client.space
-    out.add({"triwire_storage_bytes": space.stored_bytes()}, namespace=space.name)
+    namespace = client.namespace
+    out.add({"triwire_storage_bytes": namespace.stored_bytes()}, namespace=namespace.name)
     await call.pace()
-    for queue in space.queues.visible(client):
+    for queue in namespace.queues.visible(client):
         await call.pace()
         values: dict[str, float] = {
             "triwire_queue_ready": queue.ready,
@@ -135,15 +135,17 @@ async def _holdings(out: Exposition, call: Call, client: Client) -> None:
             "triwire_queue_consumers": len(queue.consumers),
             "triwire_queue_published_total": queue.published,
         }
-        out.add(values, namespace=space.name, queue=queue.name)
-    for topic in space.topics.visible(client):
+        out.add(values, namespace=namespace.name, queue=queue.name)
+    for topic in namespace.topics.visible(client):
         await call.pace()
         logs = [partition.log for partition in topic.partitions]
         values = {
-            "triwire_topic_messages": sum(log.visible - log.start for log in logs),
+            "triwire_topic_messages": sum(log.high_watermark - log.start for log in logs),
             "triwire_topic_bytes": sum(log.size for log in logs),
         }
-        out.add(values, namespace=space.name, topic=topic.name)
-    for name, group, backlog in await figures.group_backlogs(call, client):
+        out.add(values, namespace=namespace.name, topic=topic.name)
+    for name, group, backlog in await stats.group_backlogs(call, client):
         await call.pace()
-        out.add({"triwire_group_backlog": backlog}, namespace=space.name, topic=name, group=group)
+        out.add(
+            {"triwire_group_backlog": backlog}, namespace=namespace.name, topic=name, group=group
+        )

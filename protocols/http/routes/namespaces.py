@@ -32,10 +32,14 @@ class NamespaceView(QuotaFields, kw_only=True):
 
 def _view(node: Node, record: StoredNamespace) -> NamespaceView:
     name = record.name
-    space, owner, use = node.namespaces.get(name), node.owner(name), None
-    if space is not None:
-        counts = (len(space.queues.by_name), len(space.topics.by_name), len(space.clients))
-        use = Use(*counts, space.stored_bytes())
+    namespace, owner, use = node.namespaces.get(name), node.owner(name), None
+    if namespace is not None:
+        counts = (
+            len(namespace.queues.by_name),
+            len(namespace.topics.by_name),
+            len(namespace.clients),
+        )
+        use = Use(*counts, namespace.stored_bytes())
     limits = asdict(record.limits)
     return NamespaceView(**limits, name=name, node=owner.name if owner else None, use=use)
 
@@ -59,7 +63,7 @@ async def put_namespace(call: Call, name: str, body: QuotaFields) -> NamespaceVi
 @route("GET /v1/namespaces/{name}")
 async def get_namespace(call: Call, name: str) -> NamespaceView:
     """Show a namespace."""
-    return _view(call.node, call.node.known[call.enter(name).space.name])
+    return _view(call.node, call.node.known[call.enter(name).namespace.name])
 
 
 @route("DELETE /v1/namespaces/{name}")

@@ -5,15 +5,15 @@ from collections import Counter
 
 from msgspec import Struct
 
-from broker.dates import date_of
-from broker.routing.mesh import AMQP, HTTP, KAFKA, MQTT, PROTOCOLS
-from broker.store.roster import Member
-from protocols.http import figures
+from broker.messages import AMQP, HTTP, KAFKA, MQTT, PROTOCOLS
+from broker.store import Member
+from broker.time import date_of
+from protocols.http import stats
 from protocols.http.call import Call
-from protocols.http.figures import AlarmView, Progress
 from protocols.http.operation import MONITORING, Routes
 from protocols.http.paging import Listing, Page, page
 from protocols.http.routes.connections import visible_connections
+from protocols.http.stats import AlarmView, Progress
 
 route = Routes(MONITORING)
 
@@ -81,11 +81,11 @@ class Alarms(Struct):
 @route("GET /v1/overview")
 async def get_overview(call: Call) -> Overview:
     """Traffic and backlog by protocol, counts, discards and alarms."""
-    node, client, space = call.node, call.client, call.client.space
+    node, client, namespace = call.node, call.client, call.client.namespace
     usage = node.store.usage()
-    kafka = await figures.kafka_groups(call, client)
+    kafka = await stats.kafka_groups(call, client)
     backlogs = await _backlogs(call, kafka)
-    alarms = await figures.alarms(call, [client])
+    alarms = await stats.alarms(call, [client])
     about_node = NodeView(
         node.cluster_id,
         date_of(node.started_at),
@@ -98,15 +98,15 @@ async def get_overview(call: Call) -> Overview:
     )
     return Overview(
         date_of(node.clock.now()),
-        space.name,
+        namespace.name,
         about_node,
         _traffic(call, backlogs),
-        len(space.queues.visible(client)),
-        len(space.topics.visible(client)),
-        len(figures.shared_groups(client)) + len(kafka),
-        space.unrouted,
-        figures.discards(space),
-        dict(space.dead_lettered),
+        len(namespace.queues.visible(client)),
+        len(namespace.topics.visible(client)),
+        len(stats.shared_groups(client)) + len(kafka),
+        namespace.shard.unrouted,
+        stats.discards(namespace),
+        dict(namespace.shard.dead_lettered),
         alarms,
     )
 
@@ -114,7 +114,7 @@ async def get_overview(call: Call) -> Overview:
 @route("GET /v1/alarms")
 async def list_alarms(call: Call) -> Alarms:
     """The alarms of the node, and of every namespace that the user may enter."""
-    return Alarms(await figures.alarms(call, call.everywhere()))
+    return Alarms(await stats.alarms(call, call.everywhere()))
 
 
 @route("GET /v1/nodes")
@@ -125,27 +125,27 @@ async def list_nodes(call: Call, query: Listing) -> Page[MemberView]:
 
     def view(member: Member) -> MemberView:
         served = [name for name, owner in owners.items() if owner and owner.id == member.id]
-        state = (member.live, member.card.draining, member.silent_ms)
+        state = (member.live, member.info.draining, member.silent_ms)
         return MemberView(member.id, member.name, member.id == node.id, *state, served)
 
-    members = [] if node.cluster is None else list(node.cluster.roster.members.values())
+    members = [] if node.cluster is None else list(node.cluster.view.members.values())
     return await page(call, members, query, lambda each: each.name, view)
 
 
 def _traffic(call: Call, backlogs: Counter[str]) -> dict[str, TrafficView]:
-    space = call.client.space
+    namespace = call.client.namespace
     connections = Counter(each.protocol for each in visible_connections(call.client))
 
     def view(protocol: str) -> TrafficView:
-        totals = space.traffic[protocol]
+        totals = namespace.shard.traffic[protocol]
         return TrafficView(
             connections[protocol],
             totals.published,
             totals.published_bytes,
-            call.meter.rate((space.name, protocol, "published"), totals.published),
+            call.meter.rate((namespace.name, protocol, "published"), totals.published),
             totals.delivered,
             totals.delivered_bytes,
-            call.meter.rate((space.name, protocol, "delivered"), totals.delivered),
+            call.meter.rate((namespace.name, protocol, "delivered"), totals.delivered),
             backlogs[protocol],
         )
 
@@ -154,11 +154,11 @@ def _traffic(call: Call, backlogs: Counter[str]) -> dict[str, TrafficView]:
 
 async def _backlogs(call: Call, kafka: list[Progress]) -> Counter[str]:
     client, backlogs = call.client, Counter[str]()
-    for queue in list(client.space.queues.by_id.values()):
+    for queue in list(client.namespace.queues.by_id.values()):
         if client.sees(queue.name):
-            backlogs[MQTT if queue.private else AMQP] += figures.held(queue)
+            backlogs[MQTT if queue.private else AMQP] += stats.held(queue)
         await call.pace()
-    shared = figures.shared_groups(client)
+    shared = stats.shared_groups(client)
     backlogs[KAFKA] = sum(await call.each(each.backlog for each in kafka))
     backlogs[HTTP] = sum(await call.each(each.backlog or 0 for each in shared))
     return backlogs

@@ -1,15 +1,14 @@
 """Queues: their settings, their consumers, a look at their messages, purging and redriving."""
 
+from functools import partial
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from broker.access.user import Right
-from broker.delivery.consumer import Consumer
-from broker.delivery.source import Source
-from broker.queues.browse import Browse, Sighting
-from broker.queues.queue import Queue
-from broker.queues.redrive import Redrive, Redriven
+from broker.access import Right
+from broker.delivery import Consumer, Dispatcher
+from broker.node import Namespace
+from broker.queues import Browse, PeekedMessage, Queue, Redriven
 from protocols.http import declarations
 from protocols.http.call import Call
 from protocols.http.declarations import Count, Fields, Positive, QueueFields, Text, shared_fields
@@ -91,14 +90,14 @@ class RedriveReport(Struct):
     remaining: int
 
 
-def queue_view(queue: Queue) -> QueueView:
+def queue_view(namespace: Namespace, queue: Queue) -> QueueView:
     return QueueView(
         **shared_fields(queue.policy, QueueFields),
-        subscriptions=queue.space.exchanges.subscriptions(queue),
+        subscriptions=namespace.exchanges.subscriptions(queue),
         name=queue.name,
         durable=queue.durable,
         auto_delete=queue.definition.auto_delete,
-        owned=queue.owner is not None,
+        owned=queue.exclusive_to is not None,
         ready=queue.ready,
         ready_bytes=queue.ready_bytes,
         unacked=queue.unacked,
@@ -108,10 +107,12 @@ def queue_view(queue: Queue) -> QueueView:
     )
 
 
-async def consumer_page(call: Call, sources: list[Source], query: Listing) -> Page[ConsumerView]:
+async def consumer_page(
+    call: Call, sources: list[Dispatcher], query: Listing
+) -> Page[ConsumerView]:
     """In order of arrival, which is the order of standing by."""
 
-    def view(source: Source, consumer: Consumer) -> ConsumerView:
+    def view(source: Dispatcher, consumer: Consumer) -> ConsumerView:
         client = consumer.client
         return ConsumerView(
             consumer.name,
@@ -121,7 +122,7 @@ async def consumer_page(call: Call, sources: list[Source], query: Listing) -> Pa
             source.is_active(consumer),
             consumer.prefetch,
             consumer.delivered,
-            len(consumer.leases),
+            len(consumer.deliveries),
         )
 
     views = [view(source, consumer) for source in sources for consumer in source.consumers]
@@ -129,32 +130,34 @@ async def consumer_page(call: Call, sources: list[Source], query: Listing) -> Pa
 
 
 def _find(call: Call, name: str, right: Right | None) -> Queue:
-    return call.client.space.queues.get(call.client, name, right)
+    return call.client.namespace.queues.get(call.client, name, right)
 
 
 @route("GET /v1/queues")
 async def list_queues(call: Call, query: Listing) -> Page[QueueView]:
     """List the queues to which the user has some right."""
-    queues = call.client.space.queues.visible(call.client)
-    return await page(call, queues, query, lambda each: each.name, queue_view)
+    queues = call.client.namespace.queues.visible(call.client)
+    return await page(
+        call, queues, query, lambda each: each.name, partial(queue_view, call.client.namespace)
+    )
 
 
 @route("PUT /v1/queues/{queue}", audited=True)
 async def put_queue(call: Call, queue: str, body: QueueFields) -> QueueView:
     """Make a durable queue, or change the fields given."""
-    return queue_view(declarations.put_queue(call.client, queue, body))
+    return queue_view(call.client.namespace, declarations.put_queue(call.client, queue, body))
 
 
 @route("GET /v1/queues/{queue}")
 async def get_queue(call: Call, queue: str) -> QueueView:
     """Show a queue."""
-    return queue_view(_find(call, queue, None))
+    return queue_view(call.client.namespace, _find(call, queue, None))
 
 
 @route("DELETE /v1/queues/{queue}", audited=True)
 async def delete_queue(call: Call, queue: str) -> None:
     """Delete a queue and its messages."""
-    call.client.space.queues.delete(call.client, queue)
+    call.client.namespace.queues.delete(call.client, queue)
 
 
 @route("GET /v1/queues/{queue}/consumers")
@@ -168,7 +171,7 @@ async def browse_queue(call: Call, queue: str, query: Look) -> QueueMessages:
     """Look at a queue's messages without delivering them. A dead one's `deaths` says why."""
     async with call.browsers:
         found = _find(call, queue, Right.READ)
-        seen: list[Sighting] = await call.wait(
+        seen: list[PeekedMessage] = await call.wait(
             lambda done: Browse(call.client, found, query.limit, done).start(
                 query.priority, query.offset
             )
@@ -189,12 +192,12 @@ async def redrive_queue(call: Call, queue: str, body: RedriveOrder) -> RedriveRe
     dead = _find(call, queue, Right.READ)
     to = None if body.to is None else _find(call, body.to, Right.WRITE)
     outcome: Redriven = await call.wait(
-        lambda done: Redrive(call.client, dead, to, body.max, done).start()
+        lambda done: call.client.namespace.redrive(call.client, dead, to, body.max, done)
     )
     return RedriveReport(outcome.moved, outcome.left, dead.ready)
 
 
-def _queued(seen: Sighting) -> Queued:
+def _queued(seen: PeekedMessage) -> Queued:
     return show(
         seen.item,
         Queued,
@@ -202,5 +205,5 @@ def _queued(seen: Sighting) -> Queued:
         offset=seen.item.offset,
         state=seen.stage.value,
         priority=seen.priority,
-        deliveries=seen.deliveries,
+        deliveries=seen.delivery_count,
     )

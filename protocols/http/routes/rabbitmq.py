@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from broker.client import Client
-from broker.groups.regex import TopicRegex
-from broker.queues.queue import Queue
-from protocols.http import figures
+from broker.groups import TopicRegex
+from broker.node import Client
+from broker.queues import Queue
+from protocols.http import stats
 from protocols.http.call import Call
 from protocols.http.definitions.arguments import arguments_of
 from protocols.http.operation import Routes
@@ -80,11 +80,11 @@ async def rabbit_overview(call: Call) -> RabbitOverview:
     """Totals over the namespaces that the user may enter."""
     clients = _clients(call)
     queues = _queues(clients)
-    traffic = [each for client in clients for each in client.space.traffic.values()]
+    traffic = [each for client in clients for each in client.shard.traffic.values()]
     objects = {
         "connections": sum(len(visible_connections(client)) for client in clients),
         "consumers": sum(len(queue.consumers) for queue in queues),
-        "exchanges": sum(len(client.space.exchanges.visible(client)) for client in clients),
+        "exchanges": sum(len(client.namespace.exchanges.visible(client)) for client in clients),
         "queues": len(queues),
     }
     published, delivered = sum(t.published for t in traffic), sum(t.delivered for t in traffic)
@@ -108,7 +108,7 @@ async def rabbit_queues_in(call: Call, vhost: str, query: Filter) -> list[Rabbit
 async def rabbit_queue(call: Call, vhost: str, queue: str) -> RabbitQueue:
     """Show one queue."""
     client = call.enter(vhost)
-    return _view(call, client.space.queues.get(client, queue, None))
+    return _view(call, client.namespace.queues.get(client, queue, None))
 
 
 def _clients(call: Call) -> list[Client]:
@@ -118,7 +118,7 @@ def _clients(call: Call) -> list[Client]:
 
 
 def _queues(clients: list[Client]) -> list[Queue]:
-    return [queue for client in clients for queue in client.space.queues.visible(client)]
+    return [queue for client in clients for queue in client.namespace.queues.visible(client)]
 
 
 async def _listing(
@@ -154,20 +154,20 @@ def _view(call: Call, queue: Queue) -> RabbitQueue:
         totals.messages_ready,
         totals.messages_unacknowledged,
         queue.name,
-        queue.space.name,
+        queue.shard.name,
         queue.definition.type,
         "running",
         queue.definition.durable,
         queue.definition.auto_delete,
-        queue.owner is not None,
+        queue.exclusive_to is not None,
         arguments_of(queue.definition),
         len(queue.consumers),
-        _stats(call, (queue.space.name, queue.id), queue.published, queue.delivered),
+        _stats(call, (queue.shard.name, queue.id), queue.published, queue.delivered),
     )
 
 
 def _totals(queues: list[Queue]) -> QueueTotals:
-    held, unacked = sum(map(figures.held, queues)), sum(queue.unacked for queue in queues)
+    held, unacked = sum(map(stats.held, queues)), sum(queue.unacked for queue in queues)
     return QueueTotals(held, held - unacked, unacked)
 
 

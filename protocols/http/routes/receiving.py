@@ -6,15 +6,14 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from broker.access.user import Right
-from broker.delivery.lease import Lease
-from broker.delivery.receivers import Outcome
-from broker.delivery.source import Source
+from broker.access import Right
+from broker.delivery import Delivery as Leased
+from broker.delivery import Dispatcher, Outcome
 from broker.errors import BrokerError, Conflict, missing
-from broker.message import MAX_DELAY_MS
-from broker.routing.destination import QUEUE
-from broker.setting import HOUR
-from broker.shared_groups.group import SharedGroup
+from broker.messages import MAX_DELAY_MS
+from broker.routing import QUEUE
+from broker.settings import HOUR
+from broker.shared_groups import SharedGroup
 from protocols.http.call import Call
 from protocols.http.declarations import Fields
 from protocols.http.operation import Routes
@@ -23,7 +22,7 @@ from protocols.http.translation import Stored, show
 
 route = Routes("Receive")
 
-Receipted = list[tuple[str, Lease]]
+Receipted = list[tuple[str, Leased]]
 
 
 class Poll(Fields):
@@ -63,13 +62,15 @@ class Answered(Struct):
 @route("POST /v1/queues/{queue}/receive")
 async def receive_from_queue(call: Call, queue: str, body: Poll) -> Deliveries:
     """Lease a queue's messages, for its `ack_timeout_ms` or else 30 seconds."""
-    return await _receive(call, call.client.space.queues.get(call.client, queue, Right.READ), body)
+    return await _receive(
+        call, call.client.namespace.queues.get(call.client, queue, Right.READ), body
+    )
 
 
 @route("POST /v1/queues/{queue}/ack")
 async def ack_in_queue(call: Call, queue: str, body: Answers) -> Answered:
     """Acknowledge, retry or reject messages of a queue."""
-    found = call.client.space.queues.get(call.client, queue, Right.READ)
+    found = call.client.namespace.queues.get(call.client, queue, Right.READ)
     return _settle(call, lambda source: source is found, body)
 
 
@@ -82,65 +83,67 @@ async def receive_from_group(call: Call, topic: str, group: str, body: Poll) -> 
 @route("POST /v1/topics/{topic}/groups/{group}/ack")
 async def ack_in_group(call: Call, topic: str, group: str, body: Answers) -> Answered:
     """Acknowledge, retry or reject messages of a shared group."""
-    readers: set[Source] = set(_group(call, topic, group).readers.values())
+    readers: set[Dispatcher] = set(_group(call, topic, group).readers.values())
     return _settle(call, readers.__contains__, body)
 
 
 def _group(call: Call, topic: str, name: str) -> SharedGroup:
-    client, space = call.client, call.client.space
-    found = space.topics.open(client, topic, Right.READ)
-    if space.groups.holds_offsets(name):
+    client, namespace = call.client, call.client.namespace
+    found = namespace.topics.open(client, topic, Right.READ)
+    if namespace.groups.holds_offsets(name):
         raise Conflict(f"group {name!r} is a Kafka consumer group, which only Kafka clients join")
-    return space.shared_groups.find(client, found, name)
+    return namespace.shared_groups.find(client, found, name)
 
 
-async def _receive(call: Call, source: Source, poll: Poll) -> Deliveries:
-    leases = await _lease(call, source, poll)
-    await call.room_to_show(lease for _, lease in leases)
-    leases = [each for each in leases if each[1].held]  # any other has run out, and has no body
+async def _receive(call: Call, source: Dispatcher, poll: Poll) -> Deliveries:
+    deliveries = await _acquire(call, source, poll)
+    await call.room_to_show(delivery for _, delivery in deliveries)
+    deliveries = [
+        each for each in deliveries if each[1].held
+    ]  # any other has run out, and has no body
     messages = [
         show(
-            lease,
+            delivery,
             Delivery,
             receipt=receipt,
-            deliveries=lease.deliveries,
-            partition=0 if source.kind == QUEUE else lease.partition,
-            offset=lease.offset,
+            deliveries=delivery.delivery_count,
+            partition=0 if source.kind == QUEUE else delivery.partition,
+            offset=delivery.offset,
         )
-        for receipt, lease in leases
+        for receipt, delivery in deliveries
     ]
-    for _, lease in leases:
-        lease.sent()
+    for _, delivery in deliveries:
+        delivery.sent()
     if poll.auto_ack:
-        _settle(call, lambda _: True, Answers([receipt for receipt, _ in leases]))
+        _settle(call, lambda _: True, Answers([receipt for receipt, _ in deliveries]))
     return Deliveries(messages)
 
 
-async def _lease(call: Call, source: Source, poll: Poll) -> Receipted:
-    client, receivers = call.client, call.client.space.receivers
+async def _acquire(call: Call, source: Dispatcher, poll: Poll) -> Receipted:
+    client, receivers = call.client, call.client.namespace.receivers
     with ExitStack() as leaving:
 
         def ask(done: Callable[[Receipted], None]) -> None:
             stop = receivers.receive(client, source, poll.consumer, poll.max, poll.wait_ms, done)
             leaving.callback(stop)
 
-        leases = await call.linger(ask, lambda: source.check_reader(client))
+        deliveries = await call.linger(ask, lambda: source.check_reader(client))
     try:
         call.check_welcome()
         source.check_reader(client)
     except BrokerError:
-        for _, lease in leases:
-            lease.give_back()
+        for _, delivery in deliveries:
+            delivery.give_back()
         raise
     if source.closed:
         raise missing(source.kind, source.name)
-    return leases
+    return deliveries
 
 
-def _settle(call: Call, owns: Callable[[Source], bool], answers: Answers) -> Answered:
+def _settle(call: Call, owns: Callable[[Dispatcher], bool], answers: Answers) -> Answered:
     outcome = Outcome(answers.outcome)
     if answers.delay_ms and outcome is not Outcome.RETRY:
         raise invalid("delay_ms", "delay_ms goes only with the outcome retry")
     delay_ms = -1 if answers.delay_ms is None else answers.delay_ms
-    receivers = call.client.space.receivers
+    receivers = call.client.namespace.receivers
     return Answered(receivers.settle(call.client, owns, answers.receipts, outcome, delay_ms))

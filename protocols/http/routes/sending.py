@@ -7,14 +7,12 @@ from typing import Annotated, Final
 
 from msgspec import Meta, Struct
 
-from broker.access.user import Right
-from broker.dates import date_of
-from broker.envelope import DURABLE, MESH, RETAINED, wrap
+from broker.access import Right
 from broker.errors import TooLarge, missing
-from broker.message import PLAIN, Message
-from broker.routing.destination import REFUSED, ROUTED, TOPIC
-from broker.routing.router import Route
-from broker.setting import SECOND
+from broker.messages import DURABLE, MESH, PLAIN, RETAINED, Message, wrap
+from broker.routing import REFUSED, ROUTED, TOPIC, Route
+from broker.settings import SECOND
+from broker.time import date_of
 from protocols.http.call import Call
 from protocols.http.declarations import Fields, Text
 from protocols.http.operation import SEND, Routes
@@ -75,7 +73,7 @@ async def publish(call: Call, body: Publications) -> Published:
     ways = []
     for index, sent in enumerate(body.messages):
         with about(f"messages[{index}].subject"):
-            way = client.space.router.route(client, MESH, sent.subject)
+            way = client.namespace.router.route(client, MESH, sent.subject)
         ways.append((way, DURABLE | RETAINED if sent.retain else DURABLE))
     return await _send(call, ways, messages)
 
@@ -84,8 +82,8 @@ async def publish(call: Call, body: Publications) -> Published:
 async def send_to_queue(call: Call, queue: str, body: Batch) -> Published:
     """Put messages straight into a queue."""
     client, messages = call.client, _checked(call, body.messages)
-    client.space.queues.get(client, queue, Right.WRITE)
-    way = client.space.router.route(client, "", queue)
+    client.namespace.queues.get(client, queue, Right.WRITE)
+    way = client.namespace.router.route(client, "", queue)
     return await _send(call, [(way, DURABLE)] * len(messages), messages)
 
 
@@ -96,7 +94,7 @@ async def send_to_topic(call: Call, topic: str, body: Batch) -> Produced:
     A key picks the partition as it does for a Kafka producer; without one, partitions take turns.
     """
     client, messages = call.client, _checked(call, body.messages)
-    target = client.space.topics.open(client, topic, Right.WRITE)
+    target = client.namespace.topics.open(client, topic, Right.WRITE)
     now = call.node.clock.now()
     envelopes = [wrap(each, target.address, now) for each in messages]
     for index, envelope in enumerate(envelopes):
@@ -104,7 +102,7 @@ async def send_to_topic(call: Call, topic: str, body: Batch) -> Produced:
             target.check_writer(client, messages[index].key)
             target.check_message(envelope)
     await _admit(call, len(messages))
-    if client.space.topics.open(client, topic, Right.WRITE) is not target:
+    if client.namespace.topics.open(client, topic, Right.WRITE) is not target:
         raise missing(TOPIC, topic)
     places = []
     for envelope in envelopes:
@@ -125,18 +123,18 @@ def _checked(call: Call, sent: Sequence[Outgoing]) -> list[Message]:
 
 async def _admit(call: Call, count: int) -> None:
     """There is no socket to slow down, so a request that would have to wait long is refused."""
-    space = call.client.space
+    namespace = call.client.namespace
     await _wait_for_memory(call)
-    if space.refusal:
+    if namespace.shard.refusal:
         low = call.node.disk_low
         status = HTTPStatus.INSUFFICIENT_STORAGE if low else HTTPStatus.TOO_MANY_REQUESTS
-        raise Refusal(status, space.refusal)
-    if wait_ms := space.quotas.charge(0):
-        rate = space.quotas.limits.max_publish_rate
-        text = f"namespace {space.name!r} is over its quota max_publish_rate of {rate} a second"
+        raise Refusal(status, namespace.shard.refusal)
+    if wait_ms := namespace.shard.quotas.charge(0):
+        rate = namespace.shard.quotas.limits.max_publish_rate
+        text = f"namespace {namespace.name!r} is over its quota max_publish_rate of {rate} a second"
         retry = {"Retry-After": str(-(-wait_ms // SECOND))}
         raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, text, retry)
-    space.quotas.charge(count)
+    namespace.shard.quotas.charge(count)
 
 
 async def _wait_for_memory(call: Call) -> None:
@@ -151,14 +149,14 @@ async def _wait_for_memory(call: Call) -> None:
 async def _send(call: Call, ways: list[tuple[Route, int]], messages: list[Message]) -> Published:
     """Each message has its route and its envelope's flags."""
     await _admit(call, len(messages))
-    space = call.client.space
-    outcomes, copies = [], space.journal.copies
+    namespace = call.client.namespace
+    outcomes, copies = [], namespace.shard.journal.copies
     for (way, flags), message in zip(ways, messages, strict=True):
         # Only a wide fan-out is spread over turns and commits.
-        if space.journal.copies > copies + UNPACED_COPIES:
-            await (call.durable() if space.journal.congested else call.pace())
-        envelope = wrap(message, way.address, space.clock.now(), flags)
-        outcomes.append(space.sessions.publish(way, envelope))
+        if namespace.shard.journal.copies > copies + UNPACED_COPIES:
+            await (call.durable() if namespace.shard.journal.congested else call.pace())
+        envelope = wrap(message, way.address, namespace.shard.clock.now(), flags)
+        outcomes.append(namespace.sessions.publish(way, envelope))
     refused = [index for index, outcome in enumerate(outcomes) if outcome & REFUSED]
     if refused:
         await call.durable()

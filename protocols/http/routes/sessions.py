@@ -4,13 +4,11 @@ from typing import Annotated, Final
 
 from msgspec import Meta, Struct
 
-from broker.dates import date_of
-from broker.envelope import Item
-from broker.message import PLAIN
-from broker.patterns import mesh_pattern
-from broker.sessions import retained
-from broker.sessions.session import Session
-from broker.setting import MB
+from broker.messages import PLAIN, Item, mesh_pattern
+from broker.retained import RetainedBatch, Selection
+from broker.sessions import Session
+from broker.settings import MB
+from broker.time import date_of
 from protocols.http.call import Call
 from protocols.http.declarations import Text
 from protocols.http.operation import Routes
@@ -67,14 +65,14 @@ def _view(session: Session) -> SessionView:
     return SessionView(
         session.name,
         session.owner,
-        session.outbound is not None,
+        session.inflight is not None,
         session.record.expiry_ms,
         None if session.expires_at is None else date_of(session.expires_at),
         session.will is not None,
         session.queue.ready,
         session.queue.ready_bytes,
         session.queue.unacked,
-        [SubscriptionView(text, held.record.terms.qos) for text, held in subscriptions],
+        [SubscriptionView(text, held.record.options.qos) for text, held in subscriptions],
     )
 
 
@@ -82,14 +80,14 @@ def _view(session: Session) -> SessionView:
 async def list_sessions(call: Call, query: Listing) -> Page[SessionView]:
     """List MQTT sessions, connected or not."""
     return await page(
-        call, call.client.space.sessions.visible(call.client), query, lambda s: s.name, _view
+        call, call.client.namespace.sessions.visible(call.client), query, lambda s: s.name, _view
     )
 
 
 @route("DELETE /v1/sessions/{client_id}", audited=True)
 async def delete_session(call: Call, client_id: str) -> None:
     """End a session, with its backlog and its connection."""
-    call.client.space.sessions.delete(call.client, client_id)
+    call.client.namespace.sessions.delete(call.client, client_id)
 
 
 @route("GET /v1/retained")
@@ -97,8 +95,8 @@ async def list_retained(call: Call, query: RetainedQuery) -> RetainedPage:
     """List the retained messages that match a pattern."""
     pattern = mesh_pattern(query.pattern)
     with about("pattern"):
-        call.client.space.router.check_subscriber(call.user, pattern)
-    selection = retained.Selection(call.user, pattern, [])
+        call.client.namespace.router.check_subscriber(call.user, pattern)
+    selection = Selection(call.user, pattern, [])
     try:
         key: bytes | None = max(selection.start, bytes.fromhex(query.after))
     except ValueError:
@@ -119,9 +117,9 @@ async def list_retained(call: Call, query: RetainedQuery) -> RetainedPage:
 @route("DELETE /v1/retained", audited=True)
 async def delete_retained(call: Call, query: Subject) -> None:
     """Clear a subject's retained message, if it has one. Its subscribers are not told."""
-    call.client.space.sessions.retained.delete(call.client, query.subject)
+    call.client.namespace.retained.delete(call.client, query.subject)
 
 
-async def _read(call: Call, selection: retained.Selection, key: bytes, most: int) -> retained.Page:
-    store = call.client.space.sessions.retained
+async def _read(call: Call, selection: Selection, key: bytes, most: int) -> RetainedBatch:
+    store = call.client.namespace.retained
     return await call.wait(lambda done: store.read(selection, key, most, done))

@@ -5,13 +5,11 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from broker.access.user import Right
-from broker.client import Client
-from broker.dates import date_of
-from broker.setting import HOUR
-from broker.topics.browse import browse, offset_at
-from broker.topics.config import UNLIMITED
-from broker.topics.topic import Topic
+from broker.access import Right
+from broker.node import Client
+from broker.settings import HOUR
+from broker.time import date_of
+from broker.topics import UNLIMITED, Topic, browse_partition, offset_at
 from protocols.http import declarations
 from protocols.http.call import Call
 from protocols.http.declarations import Count, TopicFields
@@ -80,7 +78,7 @@ class TopicMessages(Struct):
 
 
 def _open_transactions(client: Client, topic: Topic) -> list[OpenTransactionView]:
-    transactions = client.space.topics.transactions
+    transactions = client.namespace.transactions
     return [
         OpenTransactionView(
             each.index,
@@ -90,7 +88,7 @@ def _open_transactions(client: Client, topic: Topic) -> list[OpenTransactionView
             hold.offset,
             hold.waiting,
         )
-        for each in (topic.partitions if transactions.in_use else ())
+        for each in (topic.partitions if client.namespace.topics.has_transactions() else ())
         if (hold := transactions.hold_on(client, each))
     ]
 
@@ -98,7 +96,7 @@ def _open_transactions(client: Client, topic: Topic) -> list[OpenTransactionView
 def topic_view(client: Client, topic: Topic) -> TopicView:
     config = topic.config
     offsets = [
-        PartitionView(each.index, each.log.start, each.log.visible, each.log.size)
+        PartitionView(each.index, each.log.start, each.log.high_watermark, each.log.size)
         for each in topic.partitions
     ]
     return TopicView(
@@ -118,7 +116,7 @@ def topic_view(client: Client, topic: Topic) -> TopicView:
 @route("GET /v1/topics")
 async def list_topics(call: Call, query: Listing) -> Page[TopicView]:
     """List the topics to which the user has some right."""
-    topics = call.client.space.topics.visible(call.client)
+    topics = call.client.namespace.topics.visible(call.client)
     return await page(call, topics, query, lambda each: each.name, partial(topic_view, call.client))
 
 
@@ -131,25 +129,25 @@ async def put_topic(call: Call, topic: str, body: TopicFields) -> TopicView:
 @route("GET /v1/topics/{topic}")
 async def get_topic(call: Call, topic: str) -> TopicView:
     """Show a topic."""
-    return topic_view(call.client, call.client.space.topics.open(call.client, topic, None))
+    return topic_view(call.client, call.client.namespace.topics.open(call.client, topic, None))
 
 
 @route("DELETE /v1/topics/{topic}", audited=True)
 async def delete_topic(call: Call, topic: str) -> None:
     """Delete a topic, its messages and its groups."""
-    call.client.space.topics.delete(call.client, topic)
+    call.client.namespace.topics.delete(call.client, topic)
 
 
 @route("GET /v1/topics/{topic}/messages")
 async def browse_topic(call: Call, topic: str, query: Position) -> TopicMessages:
     """Look at the committed messages of one partition, from an offset or a time."""
     async with call.browsers:
-        found = call.client.space.topics.open(call.client, topic, Right.READ)
+        found = call.client.namespace.topics.open(call.client, topic, Right.READ)
         partition = found.partition(query.partition)
-        offset = query.offset if query.offset >= 0 else partition.stable + query.offset
+        offset = query.offset if query.offset >= 0 else partition.last_stable_offset + query.offset
         if query.time:
-            offset = await call.errand(offset_at(partition, read_time("time", query.time)))
-        items, onward = await call.errand(browse(partition, offset, query.limit))
+            offset = await call.task(offset_at(partition, read_time("time", query.time)))
+        items, onward = await call.task(browse_partition(partition, offset, query.limit))
         await call.room_to_show(items)
     shown = [show(item, Stored, partition=partition.index, offset=item.offset) for item in items]
     return TopicMessages(shown, onward)

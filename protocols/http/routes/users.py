@@ -5,9 +5,9 @@ from typing import Annotated
 from msgspec import UNSET, Meta, Struct
 from msgspec.structs import asdict
 
-from broker.access.users import Account, UserDefinition
+from broker.access import Account, UserDefinition
 from broker.errors import Conflict, Denied
-from broker.setting import HOUR, SECOND
+from broker.settings import HOUR, SECOND
 from protocols.http.call import Call
 from protocols.http.declarations import Fields, UserFields, merged
 from protocols.http.operation import Routes

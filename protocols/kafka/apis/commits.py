@@ -6,14 +6,10 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, repeat
 from typing import Any, Final
 
-from broker.access.user import Right
-from broker.client import Client
+from broker.access import Right
 from broker.errors import BrokerError
-from broker.groups.group import Group
-from broker.groups.ids import check_named
-from broker.groups.membership import Claim, Kind
-from broker.groups.records import NO_PRODUCER, Commit
-from broker.groups.refusals import IllegalGeneration
+from broker.groups import NO_PRODUCER, Claim, Commit, Group, IllegalGeneration, Kind, check_named
+from broker.node import Client
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused, code_for
@@ -63,7 +59,7 @@ async def txn_offset_commit(
     client, group, producer = call.client, request.group_id, request.producer_id
     commits = await call.each(_commits(request.topics, producer))
     implicit = call.version >= _JOINS_TRANSACTION_FROM
-    client.space.topics.transactions.check_offsets(
+    client.namespace.transactions.check_offsets(
         client, request.transactional_id, producer, request.producer_epoch, group, implicit
     )
     claim = Claim(request.member_id, request.generation_id, request.group_instance_id)
@@ -111,7 +107,7 @@ async def offset_delete(
         return Code.NONE
 
     check_named(request.group_id)
-    groups = call.client.space.groups
+    groups = call.client.namespace.groups
     group = groups.find(call.client, request.group_id)
     group.check_keeps_offsets()
     group.topics_in_use()
@@ -124,7 +120,7 @@ async def offset_delete(
 
 
 def _check_generation_exists(client: Client, group: str, claim: Claim) -> None:
-    if claim.generation >= 0 and group not in client.space.groups:
+    if claim.generation >= 0 and group not in client.namespace.groups:
         raise IllegalGeneration(f"there is no group {group!r}")
 
 
@@ -147,10 +143,10 @@ async def _commit(
     call: Call[Any], group: str, claim: Claim, topics: CommittedTopics, commits: list[Commit]
 ) -> list[wire.TopicOutcome]:
     """All the offsets are stored in one turn, and so in one commit."""
-    if len(commits) > len(call.client.space.topics.by_log) + MAX_MISSING:
+    if len(commits) > len(call.client.namespace.topics.by_log) + MAX_MISSING:
         text = f"{len(commits)} offsets are over {MAX_MISSING} more than there are partitions"
         raise Refused(Code.POLICY_VIOLATION, text)
-    errors = call.client.space.groups.commit(call.client, group, claim, commits)
+    errors = call.client.namespace.groups.commit(call.client, group, claim, commits)
     await call.pace(len(commits))
     return _outcomes(topics, (Code.NONE if error is None else code_for(error) for error in errors))
 
@@ -177,7 +173,7 @@ async def _fetch(
     """A group's offsets are read in one turn, so that none of a transaction's is seen alone."""
     client = call.client
     await call.pace(len(wanted.topics or ()))
-    group = client.space.groups.get(client, wanted.group_id)
+    group = client.namespace.groups.get(client, wanted.group_id)
     topics = _every_topic(client, group) if wanted.topics is None else wanted.topics
     claim = Claim(wanted.member_id or "", wanted.member_epoch)
     if group is not None and group.kind is Kind.CONSUMER and not claim.outsider:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Final, TypeVar
 
 from broker.errors import BrokerError
-from broker.topics.config import Kind, split_list
+from broker.topics import Kind, split_list
 from protocols.kafka.broker_configs import Entry
 from protocols.kafka.call import Call
 from protocols.kafka.codec.primitives import MAX_STRING
@@ -204,12 +204,12 @@ def _given(name: str, value: str | None) -> str:
 
 _NAMES: Final[dict[int, Callable[[Call[Any]], list[str]]]] = {
     ResourceType.TOPIC: lambda call: [
-        it.name for it in call.client.space.topics.visible(call.client)
+        it.name for it in call.client.namespace.topics.visible(call.client)
     ],
     ResourceType.BROKER: lambda call: list(map(str, call.brokers)),
     ResourceType.BROKER_LOGGER: lambda call: [],
     ResourceType.CLIENT_METRICS: lambda call: [],
-    ResourceType.GROUP: lambda call: call.client.space.groups.configs.names(call.client),
+    ResourceType.GROUP: lambda call: call.client.namespace.groups.configs.names(call.client),
 }
 
 

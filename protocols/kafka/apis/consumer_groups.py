@@ -9,14 +9,20 @@ from uuid import uuid4
 
 from msgspec.structs import asdict
 
-from broker.access.user import Right
-from broker.client import Client
+from broker.access import Right
 from broker.errors import BrokerError, Invalid
-from broker.groups.consumer import ConsumerMembership
-from broker.groups.ids import check_named
-from broker.groups.records import Slot, Subscriber
-from broker.groups.share import ShareMembership
-from broker.groups.subscribers import AWAY, JOINING, Beat, Subscribers
+from broker.groups import (
+    AWAY,
+    JOINING,
+    ConsumerMembership,
+    Heartbeat,
+    ShareMembership,
+    Subscriber,
+    Subscribers,
+    TopicIdPartition,
+    check_named,
+)
+from broker.node import Client
 from protocols.kafka.apis import groups_embedded
 from protocols.kafka.apis.groups_admin import GROUP_OPERATIONS
 from protocols.kafka.call import Call
@@ -48,7 +54,7 @@ def consumer_group_heartbeat(
         owned=None if held is None else frozenset(slots),
     )
     if beat.epoch == JOINING:
-        call.client.space.groups.upgrade(call.client, request.group_id, beat, groups_embedded)
+        call.client.namespace.groups.upgrade(call.client, request.group_id, beat, groups_embedded)
     return _heartbeat(call.client, request.group_id, ConsumerMembership, beat)
 
 
@@ -107,13 +113,13 @@ def _check_complete(request: wire.ConsumerGroupHeartbeatRequest) -> None:
 def _beat(
     call: Call[wire.GroupHeartbeatResponse],
     request: wire.ConsumerGroupHeartbeatRequest | wire.ShareGroupHeartbeatRequest,
-) -> Beat:
+) -> Heartbeat:
     if not request.group_id or not request.member_id:
         raise Invalid("a heartbeat must have a group id and a member id")
     if request.member_epoch < AWAY:
         raise Invalid(f"{request.member_epoch} is not a member epoch")
     names = request.subscribed_topic_names
-    return Beat(
+    return Heartbeat(
         request.member_id,
         request.member_epoch,
         call.client_id,
@@ -124,9 +130,9 @@ def _beat(
 
 
 def _heartbeat(
-    client: Client, name: str, kind: type[Subscribers], beat: Beat
+    client: Client, name: str, kind: type[Subscribers], beat: Heartbeat
 ) -> wire.GroupHeartbeatResponse:
-    groups = client.space.groups
+    groups = client.namespace.groups
     if beat.epoch != JOINING:
         groups.membership(client, name, kind)  # only joining makes a group, or changes its kind
     with groups.entering(client, name, kind) as group:
@@ -154,7 +160,7 @@ async def _describe(
         await call.pace()
         try:
             check_named(name)
-            group = client.space.groups.membership(client, name, kind)
+            group = client.namespace.groups.membership(client, name, kind)
             for topic in group.topics():  # the description would give their names away
                 client.require(Right.READ, "topic", topic)
         except BrokerError as error:
@@ -200,17 +206,17 @@ def _refused(table: type[G], names: list[str], code: Code, text: str) -> list[G]
     return [table(error_code=code, error_message=text, group_id=name) for name in names]
 
 
-def _by_topic(slots: Iterable[Slot]) -> list[wire.TopicPartitions]:
+def _by_topic(slots: Iterable[TopicIdPartition]) -> list[wire.TopicPartitions]:
     return [
         wire.TopicPartitions(topic_id=topic_id, partitions=[index for _, index in run])
         for topic_id, run in groupby(sorted(slots), lambda slot: slot[0])
     ]
 
 
-def _named(client: Client, slots: Iterable[Slot]) -> wire.NamedAssignment:
+def _named(client: Client, slots: Iterable[TopicIdPartition]) -> wire.NamedAssignment:
     named = [
         wire.NamedPartitions(topic_id=topic.uuid, topic_name=topic.name, partitions=each.partitions)
         for each in _by_topic(slots)
-        if (topic := client.space.topics.by_uuid.get(each.topic_id))
+        if (topic := client.namespace.topics.by_uuid.get(each.topic_id))
     ]
     return wire.NamedAssignment(topic_partitions=named)

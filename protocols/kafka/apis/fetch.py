@@ -9,16 +9,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final
 
-from broker import codecs
-from broker.access.user import Right
-from broker.client import Client
-from broker.clock import Timer
+from broker.access import Right
 from broker.errors import BrokerError
-from broker.log import PAGE_BYTES
-from broker.store.changes import Entry
-from broker.tally import SHARED_BYTES
-from broker.topics.errands import Answer, Pace, in_slices, page, pause, run
-from broker.topics.partition import Partition
+from broker.memory import SHARED_BYTES
+from broker.messages import codecs
+from broker.node import Client
+from broker.shard import PAGE_BYTES, Future, Pace, in_slices, page, pause, run
+from broker.store import Entry
+from broker.time import TimerHandle
+from broker.topics import Partition
 from protocols.kafka.addressing import check_leader_epoch, find_partition
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
@@ -60,7 +59,7 @@ def _refuse(request: FetchRequest, code: Code, text: str) -> FetchResponse:
 
 @serves(FETCH, refuse=_refuse)
 def fetch(call: Call[FetchResponse], request: FetchRequest) -> None:
-    session = call.connection.shared(FetchSessions).resume(call, request)
+    session = call.handler.shared(FetchSessions).resume(call, request)
     session.begin(request, call.version)
     run(_Fetch(call, request, session).serve(), _nothing, call.guarded)
 
@@ -84,23 +83,23 @@ class _Fetch:
         self._limit: int = min(request.max_bytes, call.settings.kafka_max_fetch_bytes)
         self._may_wait: bool = request.max_wait_ms > 0
         self._gathering = True
-        self._timer: Timer | None = None
+        self._timer: TimerHandle | None = None
         self._seen: dict[Reading, None] = {}
 
     async def serve(self) -> None:
-        session, space = self._session, self._client.space
+        session, namespace = self._session, self._client.namespace
         for topic in self._request.topics:
             key = (topic.topic, topic.topic_id)
             for wanted in topic.partitions:
                 session.asked(key, wanted)
                 if self._pace.due():
-                    await pause(space.journal)
+                    await pause(namespace.shard.journal)
         epoch: int = self._request.session_epoch
-        small = session.settled(self._request, len(space.topics.by_log))
+        small = session.settled(self._request, len(namespace.topics.by_log))
         if epoch == OPENING and small:
-            self._call.connection.shared(FetchSessions).keep(self._call, session)
+            self._call.handler.shared(FetchSessions).keep(self._call, session)
         elif epoch > OPENING and not small:
-            self._call.connection.shared(FetchSessions).close(session)
+            self._call.handler.shared(FetchSessions).close(session)
             raise Refused(Code.FETCH_SESSION_ID_NOT_FOUND, "the session has grown too large")
         self._may_wait = self._may_wait and len(session.readings) > 0
         await self._gather()
@@ -117,7 +116,7 @@ class _Fetch:
                     first = len(behind)
                 behind.append((reading, partition))
             if self._pace.due():
-                await pause(self._client.space.journal)
+                await pause(self._client.journal)
         if behind:
             await self._read_all(behind[first:] + behind[:first])
         if self._may_wait and self._size < self._request.min_bytes:
@@ -142,7 +141,7 @@ class _Fetch:
         return partition
 
     def _stop(self, partition: Partition) -> int:
-        return partition.stable if self._committed else partition.log.visible
+        return partition.last_stable_offset if self._committed else partition.log.high_watermark
 
     async def _read_all(self, behind: list[tuple[Reading, Partition]]) -> None:
         for reading, partition in behind:
@@ -154,7 +153,7 @@ class _Fetch:
 
     async def _read(self, reading: Reading, partition: Partition) -> bool:
         """Gather a partition's batches. False if some have to be left for a later fetch."""
-        log, stop, memory = partition.log, self._stop(partition), self._client.space.memory
+        log, stop, memory = partition.log, self._stop(partition), self._client.shard.memory
         if not self._client.may(Right.READ, partition.topic.name):
             return False  # it has lost the right while another partition was read
         while reading.offset < stop:
@@ -173,7 +172,7 @@ class _Fetch:
                 entries = entries[:1]
                 if len(entries[0].data) >= SHARED_BYTES:
                     entries = []
-                    await Answer[None](self._await_output)
+                    await Future[None](self._await_output)
                     continue
             for entry in entries:
                 if entry.base >= stop:
@@ -194,7 +193,7 @@ class _Fetch:
         return True
 
     def _await_output(self, done: Callable[[None], None]) -> None:
-        self._client.space.memory.when_output_drains(partial(done, None))
+        self._client.shard.memory.when_output_drains(partial(done, None))
 
     def _room(self, reading: Reading) -> int:
         return min(reading.room, self._limit - self._size)
@@ -210,7 +209,7 @@ class _Fetch:
         if self._size and size > self._room(reading):
             return False
         for piece in pieces:
-            self._call.connection.gathered(entry.data if isinstance(piece, memoryview) else piece)
+            self._call.handler.gathered(entry.data if isinstance(piece, memoryview) else piece)
         reading.pieces += pieces
         reading.offset = entry.end
         reading.room -= size
@@ -233,7 +232,7 @@ class _Fetch:
     def _wait(self) -> None:
         self._gathering = False
         if self._timer is None:
-            clock = self._client.space.clock
+            clock = self._client.shard.clock
             self._timer = clock.after(self._request.max_wait_ms, self._stop_waiting)
             self._call.on_abandon = self._release
             self._session.on_stir = self._changed
@@ -244,7 +243,7 @@ class _Fetch:
         """Goes on after this turn, so that one response has all that the same commit revealed."""
         if not self._gathering:
             self._gathering = True
-            self._client.space.clock.soon(self._go_on)
+            self._client.shard.clock.soon(self._go_on)
 
     def _go_on(self) -> None:
         run(self._gather(), _nothing, self._call.guarded)
@@ -267,7 +266,7 @@ class _Fetch:
             if answer is not None:
                 by_topic.setdefault(reading.topic, []).append(answer)
             if self._pace.due():
-                await pause(self._client.space.journal)
+                await pause(self._client.journal)
         answers = [
             FetchedTopic(topic=topic[0], topic_id=topic[1], partitions=partitions)
             for topic, partitions in by_topic.items()

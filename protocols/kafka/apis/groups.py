@@ -6,15 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Final
 
-from broker.client import Client
 from broker.errors import Invalid, NotFound
-from broker.groups.classic import ClassicMembership, Joined
-from broker.groups.consumer import ConsumerMembership
-from broker.groups.guests import Guests
-from broker.groups.ids import check_named
-from broker.groups.membership import Claim
-from broker.groups.records import ClassicMember
-from broker.groups.refusals import GroupError, InconsistentGroupProtocol, UnknownMemberId
+from broker.groups import (
+    Claim,
+    ClassicMember,
+    ClassicMembers,
+    ClassicMembership,
+    ConsumerMembership,
+    GroupError,
+    InconsistentGroupProtocol,
+    Joined,
+    UnknownMemberId,
+    check_named,
+)
+from broker.node import Client
 from protocols.kafka.apis import groups_embedded
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
@@ -141,31 +146,31 @@ def leave_group(
     return wire.LeaveGroupResponse(members=outcomes)
 
 
-def _guests(client: Client, name: str) -> Guests | None:
+def _guests(client: Client, name: str) -> ClassicMembers | None:
     """A live consumer group's side for classic members."""
-    group = client.space.groups.get(client, name)
+    group = client.namespace.groups.get(client, name)
     if group and group.members and isinstance(group.membership, ConsumerMembership):
-        return Guests(client, group.membership, groups_embedded)
+        return ClassicMembers(client, group.membership, groups_embedded)
     return None
 
 
 @contextmanager
-def _entering(client: Client, name: str) -> Iterator[ClassicMembership | Guests]:
+def _entering(client: Client, name: str) -> Iterator[ClassicMembership | ClassicMembers]:
     if guests := _guests(client, name):
         yield guests
         return
     try:
-        with client.space.groups.entering(client, name, ClassicMembership) as group:
+        with client.namespace.groups.entering(client, name, ClassicMembership) as group:
             yield group
     except NotFound as other_kind:
         raise InconsistentGroupProtocol(str(other_kind)) from None
 
 
-def _classic(client: Client, name: str) -> ClassicMembership | Guests:
+def _classic(client: Client, name: str) -> ClassicMembership | ClassicMembers:
     """Classic clients know no code for a missing group, but join afresh on this one."""
     check_named(name)
     try:
-        return _guests(client, name) or client.space.groups.membership(
+        return _guests(client, name) or client.namespace.groups.membership(
             client, name, ClassicMembership
         )
     except NotFound as error:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Final
 
-from broker.client import Client
 from broker.errors import BrokerError, NotFound
-from broker.groups.classic import ClassicMembership
-from broker.groups.membership import State
+from broker.groups import ClassicMembership, State
+from broker.node import Client
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import code_for, reason
@@ -35,7 +34,7 @@ def list_groups(
             group_state=group.state.value,
             group_type=group.kind.value,
         )
-        for group in call.client.space.groups.visible(call.client)
+        for group in call.client.namespace.groups.visible(call.client)
     ]
     states = {state.strip().lower() for state in request.states_filter}
     kinds = {kind.lower() for kind in request.types_filter}
@@ -88,7 +87,7 @@ async def delete_groups(
     for result in results:
         await call.pace(DELETION_WEIGHT)
         try:
-            call.client.space.groups.delete(call.client, result.group_id)
+            call.client.namespace.groups.delete(call.client, result.group_id)
         except BrokerError as error:
             result.error_code = code_for(error)
     return wire.DeleteGroupsResponse(results=results)
@@ -102,7 +101,7 @@ def _dead(name: str, code: Code, text: str) -> wire.DescribedGroup:
 
 def _described(client: Client, name: str) -> wire.DescribedGroup:
     """The protocol, and the members' metadata for it, are shown only while the group is stable."""
-    group = client.space.groups.membership(client, name, ClassicMembership)
+    group = client.namespace.groups.membership(client, name, ClassicMembership)
     protocol = group.protocol if group.state is State.STABLE else None
     members = [
         wire.DescribedGroupMember(

@@ -8,7 +8,7 @@ from __future__ import annotations
 from itertools import groupby
 from typing import Final, TypeVar
 
-from broker.groups.records import Place
+from broker.groups import TopicPartition
 from protocols.kafka.codec import MalformedError, Struct, decode, encode
 from protocols.kafka.schemas import groups as wire
 
@@ -22,20 +22,20 @@ def subscribed(metadata: bytes) -> frozenset[str] | None:
     return None if subscription is None else frozenset(subscription.topics)
 
 
-def owned(metadata: bytes) -> list[Place]:
+def owned(metadata: bytes) -> list[TopicPartition]:
     version = min(1, int.from_bytes(metadata[:_VERSION_BYTES]))
     subscription = _read(wire.ConsumerProtocolSubscription, metadata, version)
     return [] if subscription is None else _places(subscription.owned_partitions)
 
 
-def assigned(assignment: bytes) -> list[Place] | None:
+def assigned(assignment: bytes) -> list[TopicPartition] | None:
     if not assignment:
         return []
     read = _read(wire.ConsumerProtocolAssignment, assignment, 0)
     return None if read is None or read.user_data else _places(read.assigned_partitions)
 
 
-def assignment(places: list[Place]) -> bytes:
+def assignment(places: list[TopicPartition]) -> bytes:
     topics = [
         wire.TopicPartition(topic=topic, partitions=[index for _, index in run])
         for topic, run in groupby(places, lambda place: place[0])
@@ -52,5 +52,5 @@ def _read(table: type[S], data: bytes, version: int) -> S | None:
         return None
 
 
-def _places(topics: list[wire.TopicPartition]) -> list[Place]:
+def _places(topics: list[wire.TopicPartition]) -> list[TopicPartition]:
     return [(each.topic, index) for each in topics for index in each.partitions]

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from typing import Any, Final
 
 from broker.errors import BrokerError, NotFound
-from broker.topics.config import TopicConfig
-from broker.topics.topic import Topic
+from broker.topics import Topic, TopicConfig
 from protocols.kafka import operations
 from protocols.kafka.broker_configs import MAX_PAGE_PARTITIONS
 from protocols.kafka.call import Call
@@ -59,12 +58,12 @@ async def metadata(call: Call[MetadataResponse], request: MetadataRequest) -> Me
     client = call.client
     # Version 0 has no null, and asks for everything with an empty list.
     if request.topics is None or (call.version == 0 and not request.topics):
-        work = (_metadata_of(call, it, request) for it in client.space.topics.visible(client))
+        work = (_metadata_of(call, it, request) for it in client.namespace.topics.visible(client))
     elif len(request.topics) > _most_named(call):
         code = Code.POLICY_VIOLATION
         return MetadataResponse(error_code=code, topics=await call.each(_refusals(request, code)))
     else:
-        ceiling = len(client.space.topics.by_name) + MAX_AUTO_CREATED
+        ceiling = len(client.namespace.topics.by_name) + MAX_AUTO_CREATED
         # Each topic once, or a short request could ask for a boundless answer.
         wanted = {it.name if it.topic_id == NO_UUID else it.topic_id: it for it in request.topics}
         work = (_look_up(call, it.name, it.topic_id, request, ceiling) for it in wanted.values())
@@ -84,7 +83,7 @@ def _with_brokers(
         brokers=[
             BrokerMetadata(node_id=id, host=at[0], port=at[1]) for id, at in call.brokers.items()
         ],
-        cluster_id=client.space.node.cluster_id,
+        cluster_id=client.namespace.node.cluster_id,
         controller_id=call.node_id,
         topics=topics,
         cluster_authorized_operations=operations.on_cluster(client) if asked else NOT_ASKED,
@@ -92,7 +91,7 @@ def _with_brokers(
 
 
 def _most_named(call: Call[Any]) -> int:
-    return len(call.client.space.topics.by_name) + MAX_MISSING
+    return len(call.client.namespace.topics.by_name) + MAX_MISSING
 
 
 def _look_up(
@@ -115,13 +114,15 @@ def _look_up(
 
 
 def _found_or_created(call: Call[Any], name: str, ceiling: int) -> Topic:
-    client, space = call.client, call.client.space
+    client, namespace = call.client, call.client.namespace
     try:
         return topic_by_name(client, name)
     except NotFound:
-        if len(space.topics.by_name) >= ceiling:
+        if len(namespace.topics.by_name) >= ceiling:
             raise Refused(Code.LEADER_NOT_AVAILABLE, "the topic has not been made yet") from None
-        return space.topics.create(client, name, None, TopicConfig({}, space.settings))
+        return namespace.topics.create(
+            client, name, None, TopicConfig({}, namespace.shard.settings)
+        )
 
 
 def _metadata_of(call: Call[Any], topic: Topic, request: MetadataRequest) -> TopicMetadata:
@@ -167,7 +168,7 @@ async def describe_topic_partitions(
     names = {it.name for it in request.topics}
     if start.partition_index < 0 or (request.cursor and names and start.topic_name not in names):
         raise Refused(Code.INVALID_REQUEST, "the cursor is not within the topics asked for")
-    names = names or {topic.name for topic in client.space.topics.visible(client)}
+    names = names or {topic.name for topic in client.namespace.topics.visible(client)}
     room = max(1, min(request.response_partition_limit, MAX_PAGE_PARTITIONS))
     page = DescribeTopicPartitionsResponse()
     for name in sorted(name for name in names if name >= start.topic_name):
@@ -226,7 +227,7 @@ def describe_cluster(
     client = call.client
     asked = request.include_cluster_authorized_operations
     return DescribeClusterResponse(
-        cluster_id=client.space.node.cluster_id,
+        cluster_id=client.namespace.node.cluster_id,
         controller_id=call.node_id,
         brokers=[
             ClusterBroker(broker_id=id, host=at[0], port=at[1]) for id, at in call.brokers.items()

@@ -9,11 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Final
 
-from broker.access.user import Right
+from broker.access import Right
 from broker.errors import BrokerError
-from broker.topics import lookup
-from broker.topics.lookup import Stamp
-from broker.topics.partition import Partition
+from broker.topics import OffsetAndTimestamp, Partition, first_since, newest
 from protocols.kafka.addressing import check_leader_epoch, find_partition
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
@@ -53,7 +51,11 @@ async def list_offsets(
         try:
             partition = find_partition(call.client, None, topic, part.partition_index)
             check_leader_epoch(partition, part.current_leader_epoch)
-            stop = partition.stable if request.isolation_level == 1 else partition.log.visible
+            stop = (
+                partition.last_stable_offset
+                if request.isolation_level == 1
+                else partition.log.high_watermark
+            )
             found = await _look_up(partition, part.timestamp, stop)
         except BrokerError as error:
             return _unlisted(part, code_for(error))
@@ -74,18 +76,18 @@ async def list_offsets(
     return wire.ListOffsetsResponse(topics=topics)
 
 
-async def _look_up(partition: Partition, time: int, stop: int) -> Stamp | None:
+async def _look_up(partition: Partition, time: int, stop: int) -> OffsetAndTimestamp | None:
     if time == LATEST:
-        return Stamp(stop, -1)
+        return OffsetAndTimestamp(stop, -1)
     if time in (EARLIEST, EARLIEST_LOCAL):
-        return Stamp(partition.log.start, -1)
+        return OffsetAndTimestamp(partition.log.start, -1)
     if time == NEWEST:
-        return await lookup.newest(partition, stop)
+        return await newest(partition, stop)
     if time == LATEST_TIERED:
         return None
     if time < 0:
         raise Refused(Code.UNSUPPORTED_VERSION, f"the timestamp {time} has no meaning here")
-    return await lookup.first_since(partition, time, stop)
+    return await first_since(partition, time, stop)
 
 
 def _refuse_deletion(
@@ -121,7 +123,7 @@ async def delete_records(
         try:
             partition = find_partition(call.client, Right.MANAGE, topic, part.partition_index)
             partition.delete_records(
-                partition.log.visible if part.offset == LATEST else part.offset
+                partition.log.high_watermark if part.offset == LATEST else part.offset
             )
         except BrokerError as error:
             return _undeleted(part, code_for(error))
@@ -172,7 +174,7 @@ async def offset_for_leader_epoch(
         return wire.EpochEnd(
             partition=part.partition,
             leader_epoch=part.leader_epoch,
-            end_offset=partition.log.visible,
+            end_offset=partition.log.high_watermark,
         )
 
     work = (end_of(topic.topic, part) for topic in request.topics for part in topic.partitions)

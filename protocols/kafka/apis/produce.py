@@ -9,14 +9,12 @@ from __future__ import annotations
 from functools import partial
 from typing import Final
 
-from broker import codecs
-from broker.access.user import Right
+from broker.access import Right
 from broker.errors import BrokerError, missing
-from broker.routing.destination import TOPIC
-from broker.topics.config import TopicConfig
-from broker.topics.errands import Pace, in_slices, pause, run
-from broker.topics.partition import Partition
-from broker.topics.producers import Origin
+from broker.messages import codecs
+from broker.routing import TOPIC
+from broker.shard import Pace, in_slices, pause, run
+from broker.topics import Origin, Partition, TopicConfig
 from protocols.kafka.addressing import find_partition
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
@@ -55,7 +53,7 @@ def _refuse(request: ProduceRequest, code: Code, text: str) -> ProduceResponse:
 def produce(call: Call[ProduceResponse], request: ProduceRequest) -> None:
     if request.acks not in (-1, 0, 1):
         raise Refused(Code.INVALID_REQUIRED_ACKS, f"acks is {request.acks}, not -1, 0 or 1")
-    call.connection.link.unanswered = request.acks == 0
+    call.handler.connection.unanswered = request.acks == 0
     # Not guarded by the call: with acks=0 a producer may well leave before its batches are in.
     run(_Produce(call, request).serve(), lambda _: None)
 
@@ -69,8 +67,8 @@ class _Produce:
         self._client = call.client
         self._version: int = call.version
         self._expanded_limit: int = call.settings.kafka_max_decompressed_bytes
-        self._expansions = call.connection.shared(intake.Expansions)
-        self._pace = call.connection.kept(Pace)
+        self._expansions = call.handler.shared(intake.Expansions)
+        self._pace = call.handler.kept(Pace)
 
     async def serve(self) -> None:
         try:
@@ -90,7 +88,7 @@ class _Produce:
         self._call.no_reply()
 
     async def _topic(self, topic: TopicData) -> TopicResult:
-        results, journal = [], self._client.space.journal
+        results, journal = [], self._client.journal
         for part in topic.partition_data:
             try:
                 partition = self._find(topic, part)
@@ -130,7 +128,7 @@ class _Produce:
             transactional = bool(batch.attributes & TRANSACTIONAL)
             origin = Origin(batch.producer, batch.epoch, batch.sequence, transactional)
             implicit = self._version >= IMPLICIT_ADD_FROM
-            client.space.topics.transactions.check_write(
+            client.namespace.transactions.check_write(
                 client, self._request.transactional_id, origin, partition, implicit
             )
         written = partition.produce(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from broker.dates import date_of
+from broker.time import date_of
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused
@@ -34,8 +34,8 @@ def describe_quorum(
     if request.topics != [METADATA_LOG]:
         text = f"only partition 0 of {METADATA_LOG.topic_name} has a quorum"
         raise Refused(Code.UNKNOWN_TOPIC_OR_PARTITION, text)
-    space, (host, port) = call.client.space, call.address
-    commits, now = space.journal.durable, date_of(space.clock.now())
+    namespace, (host, port) = call.client.namespace, call.address
+    commits, now = namespace.shard.journal.durable, date_of(namespace.shard.clock.now())
     voter = Voter(
         replica_id=call.node_id,
         log_end_offset=commits,

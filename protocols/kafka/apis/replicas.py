@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any, Final
 
-from broker.access.user import Right
+from broker.access import Right
 from broker.errors import BrokerError
-from broker.topics.config import LONG_MAX
+from broker.topics import LONG_MAX
 from protocols.kafka.addressing import find_partition
 from protocols.kafka.broker_configs import LOG_DIR
 from protocols.kafka.call import Call
@@ -31,7 +31,7 @@ async def describe_log_dirs(
     for it in request.topics or ():
         wanted[it.topic].update(it.partitions)
     topics = []
-    for topic in client.space.topics.visible(client):
+    for topic in client.namespace.topics.visible(client):
         sizes = [
             schema.PartitionSize(partition_index=it.index, partition_size=it.log.size)
             for it in topic.partitions
@@ -42,7 +42,7 @@ async def describe_log_dirs(
         await call.pace(len(topic.partitions))
     directory = schema.LogDir(log_dir=LOG_DIR, topics=topics)
     if client.user.admin:
-        usage = client.space.node.store.usage()
+        usage = client.namespace.node.store.usage()
         directory.total_bytes = min(usage.used + usage.free, LONG_MAX)
         directory.usable_bytes = min(usage.free, LONG_MAX)
     return schema.DescribeLogDirsResponse(results=[directory])

@@ -21,7 +21,7 @@ from protocols.kafka.schemas.login import (
 @serves(SASL_HANDSHAKE, before_login=True)
 def handshake(call: Call[SaslHandshakeResponse], request: SaslHandshakeRequest) -> None:
     try:
-        call.connection.login.begin(request.mechanism, bare_tokens=call.version == 0)
+        call.handler.login.begin(request.mechanism, bare_tokens=call.version == 0)
     except Refused as error:
         call.reply_now(SaslHandshakeResponse(error_code=error.code, mechanisms=list(MECHANISMS)))
         call.hang_up(str(error))
@@ -31,14 +31,14 @@ def handshake(call: Call[SaslHandshakeResponse], request: SaslHandshakeRequest) 
 
 @serves(SASL_AUTHENTICATE, before_login=True)
 def authenticate(call: Call[SaslAuthenticateResponse], request: SaslAuthenticateRequest) -> None:
-    login, clock = call.connection.login, call.connection.link.node.clock
+    login, clock = call.handler.login, call.handler.connection.node.clock
 
     def refuse(error: BrokerError) -> None:
         call.reply_now(
             SaslAuthenticateResponse(error_code=_code(error), error_message=reason(error))
         )
         if isinstance(error, Busy):  # which the core has logged, at a bounded rate
-            call.connection.link.close()
+            call.handler.connection.close()
         else:
             call.hang_up(str(error))
 

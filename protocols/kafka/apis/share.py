@@ -6,15 +6,13 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Final
 
-from broker.access.user import Right
-from broker.alarm import Alarm
-from broker.client import Client
-from broker.dates import date_of
-from broker.delivery.lease import Lease
+from broker.access import Right
+from broker.delivery import Delivery
 from broker.errors import BrokerError, Invalid, NotFound
-from broker.groups.records import Slot
-from broker.groups.sharer import Allowance, Answer, Verdict
-from broker.topics.partition import Partition
+from broker.groups import Allowance, Answer, TopicIdPartition, Verdict
+from broker.node import Client
+from broker.time import Timer, date_of
+from broker.topics import Partition
 from protocols.kafka.addressing import find_partition
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
@@ -38,7 +36,7 @@ def share_fetch(call: Call[wire.ShareFetchResponse], request: wire.ShareFetchReq
     epoch = request.share_session_epoch
     if epoch == OPENING and any(batches for _, batches in _parts(request)):
         raise Invalid("the request that opens a share session cannot acknowledge")
-    session = call.connection.shared(ShareSessions).resume(call, request)
+    session = call.handler.shared(ShareSessions).resume(call, request)
     session.end_wait()
     fetch = Fetch(call, session)
     for slot, error in _acknowledge(call.client, session, request).items():
@@ -59,7 +57,7 @@ def share_acknowledge(
 ) -> wire.ShareAcknowledgeResponse:
     if request.share_session_epoch == OPENING:
         raise Refused(Code.INVALID_SHARE_SESSION_EPOCH, "only ShareFetch opens a share session")
-    session = call.connection.shared(ShareSessions).resume(call, request)
+    session = call.handler.shared(ShareSessions).resume(call, request)
     topics: dict[bytes, list[wire.AcknowledgedPartition]] = {}
     for (topic_id, index), error in _acknowledge(call.client, session, request).items():
         part = wire.AcknowledgedPartition(
@@ -68,7 +66,7 @@ def share_acknowledge(
         part.error_code, part.error_message = _outcome(error)
         topics.setdefault(topic_id, []).append(part)
     return wire.ShareAcknowledgeResponse(
-        acquisition_lock_timeout_ms=session.sharer.lock_ms,
+        acquisition_lock_timeout_ms=session.share_consumer.lock_ms,
         responses=[wire.AcknowledgedTopic(topic_id=id, partitions=it) for id, it in topics.items()],
     )
 
@@ -79,13 +77,13 @@ class Fetch:
     def __init__(self, call: Call[wire.ShareFetchResponse], session: ShareSession) -> None:
         self._call = call
         self._session = session
-        self._parts: dict[Slot, wire.FetchedPartition] = {}
-        self._unknown: set[Slot] = set()
+        self._parts: dict[TopicIdPartition, wire.FetchedPartition] = {}
+        self._unknown: set[TopicIdPartition] = set()
         self._patient = call.request.max_wait_ms > 0
-        self._alarm = Alarm(call.client.space.clock, call.guarded(self._give_up))
+        self._timer = Timer(call.client.shard.clock, call.guarded(self._give_up))
         self._again = call.guarded(self._attempt)
 
-    def part(self, slot: Slot) -> wire.FetchedPartition:
+    def part(self, slot: TopicIdPartition) -> wire.FetchedPartition:
         if slot not in self._parts:
             self._parts[slot] = wire.FetchedPartition(
                 partition_index=slot[1], current_leader=wire.LeaderIdAndEpoch()
@@ -99,7 +97,7 @@ class Fetch:
         self._session.answer_fetch = self.finish
         self._call.on_abandon = self._stop_waiting
         if self._patient:
-            self._alarm.at(self._call.client.space.clock.now() + self._call.request.max_wait_ms)
+            self._timer.at(self._call.client.shard.clock.now() + self._call.request.max_wait_ms)
 
     def finish(self) -> None:
         self._stop_waiting()
@@ -107,14 +105,14 @@ class Fetch:
             wire.FetchedTopic(topic_id=topic_id, partitions=[self._parts[slot] for slot in slots])
             for topic_id, slots in groupby(sorted(self._parts), lambda slot: slot[0])
         ]
-        lock = self._session.sharer.lock_ms
+        lock = self._session.share_consumer.lock_ms
         self._call.reply(
             wire.ShareFetchResponse(acquisition_lock_timeout_ms=lock, responses=topics)
         )
 
     def _stop_waiting(self) -> None:
-        self._alarm.cancel()
-        self._session.sharer.watch(None)
+        self._timer.cancel()
+        self._session.share_consumer.watch(None)
         self._session.answer_fetch = None
 
     def _give_up(self) -> None:
@@ -122,7 +120,11 @@ class Fetch:
         self._attempt()
 
     def _attempt(self) -> None:
-        request, sharer, slots = self._call.request, self._session.sharer, self._session.slots
+        request, share_consumer, slots = (
+            self._call.request,
+            self._session.share_consumer,
+            self._session.slots,
+        )
         allowance = Allowance(
             min(request.max_records, MAX_RECORDS),
             min(request.max_bytes, self._call.settings.kafka_max_fetch_bytes),
@@ -131,36 +133,36 @@ class Fetch:
             slots.append(slots.pop(0))  # so that a full partition does not starve the others
             slots[:] = [slot for slot in slots if slot not in self._unknown]
             self.finish()
-        elif self._patient or sharer.stalled():
-            sharer.watch(self._again)
+        elif self._patient or share_consumer.stalled():
+            share_consumer.watch(self._again)
         else:
             self.finish()
 
-    def _serve(self, slot: Slot, allowance: Allowance) -> bool:
+    def _serve(self, slot: TopicIdPartition, allowance: Allowance) -> bool:
         """Add what there is to say about a partition. False if there is nothing."""
         try:
             partition = _partition(self._call.client, slot)
-            leases = self._session.sharer.take(partition, allowance)
+            deliveries = self._session.share_consumer.take(partition, allowance)
         except BrokerError as error:
             part = self.part(slot)
             part.error_code, part.error_message = _outcome(error)
             if isinstance(error, NotFound):  # or made-up ids could swell the session without end
                 self._unknown.add(slot)
             return True
-        if leases:
+        if deliveries:
             part = self.part(slot)
-            part.acquired_records = _acquired(leases)
-            part.records = [_batch(run, partition.epoch) for run in _runs(leases)]
-        return bool(leases)
+            part.acquired_records = _acquired(deliveries)
+            part.records = [_batch(run, partition.epoch) for run in _runs(deliveries)]
+        return bool(deliveries)
 
 
-def _parts(request: Request) -> Iterator[tuple[Slot, list[wire.AcknowledgementBatch]]]:
+def _parts(request: Request) -> Iterator[tuple[TopicIdPartition, list[wire.AcknowledgementBatch]]]:
     for topic in request.topics:
         for part in topic.partitions:
             yield (topic.topic_id, part.partition_index), part.acknowledgement_batches
 
 
-def _partition(client: Client, slot: Slot) -> Partition:
+def _partition(client: Client, slot: TopicIdPartition) -> Partition:
     return find_partition(client, Right.READ, "", slot[1], slot[0])
 
 
@@ -170,19 +172,19 @@ def _outcome(error: BrokerError | None) -> tuple[Code, str | None]:
 
 def _acknowledge(
     client: Client, session: ShareSession, request: Request
-) -> dict[Slot, BrokerError | None]:
+) -> dict[TopicIdPartition, BrokerError | None]:
     """Carry out a request's acknowledgements, and then end its session if it asks for that."""
-    errors: dict[Slot, BrokerError | None] = {}
+    errors: dict[TopicIdPartition, BrokerError | None] = {}
     for slot, batches in _parts(request):
         errors.setdefault(slot, None)
         try:
             if batches:
                 answers = _answers(batches, request.is_renew_ack)
-                session.sharer.answer(_partition(client, slot), answers)
+                session.share_consumer.answer(_partition(client, slot), answers)
         except BrokerError as error:
             errors[slot] = error
     if request.share_session_epoch == CLOSING:
-        session.sharer.close()
+        session.share_consumer.close()
     return errors
 
 
@@ -202,31 +204,31 @@ def _answers(batches: list[wire.AcknowledgementBatch], renewing: bool) -> list[A
     return answers
 
 
-def _runs(leases: list[Lease]) -> Iterator[list[Lease]]:
+def _runs(deliveries: list[Delivery]) -> Iterator[list[Delivery]]:
     """Split leases wherever an offset is skipped or the delivery count changes."""
-    ranked = enumerate(leases)
-    for _, run in groupby(ranked, lambda it: (it[1].offset - it[0], it[1].deliveries)):
-        yield [lease for _, lease in run]
+    ranked = enumerate(deliveries)
+    for _, run in groupby(ranked, lambda it: (it[1].offset - it[0], it[1].delivery_count)):
+        yield [delivery for _, delivery in run]
 
 
-def _acquired(leases: list[Lease]) -> list[wire.AcquiredRecords]:
+def _acquired(deliveries: list[Delivery]) -> list[wire.AcquiredRecords]:
     return [
         wire.AcquiredRecords(
             first_offset=run[0].offset,
             last_offset=run[-1].offset,
-            delivery_count=min(run[0].deliveries, _MOST_DELIVERIES),
+            delivery_count=min(run[0].delivery_count, _MOST_DELIVERIES),
         )
-        for run in _runs(leases)
+        for run in _runs(deliveries)
     ]
 
 
-def _batch(leases: list[Lease], leader_epoch: int) -> bytes:
-    builder = BatchBuilder(leases[0].offset)
-    for lease in leases:
-        message = lease.message()
+def _batch(deliveries: list[Delivery], leader_epoch: int) -> bytes:
+    builder = BatchBuilder(deliveries[0].offset)
+    for delivery in deliveries:
+        message = delivery.message()
         # As in Fetch, only what a Kafka producer wrote has a time of its own.
-        own_time = message.timestamp >= 0 and not lease.terms.routed
-        time = message.timestamp if own_time else date_of(lease.envelope.arrival)
-        builder.add(lease.offset, time, message.key, message.body, message.headers)
-        lease.sent()
+        own_time = message.timestamp >= 0 and not delivery.options.routed
+        time = message.timestamp if own_time else date_of(delivery.envelope.arrival)
+        builder.add(delivery.offset, time, message.key, message.body, message.headers)
+        delivery.sent()
     return builder.finish(leader_epoch)

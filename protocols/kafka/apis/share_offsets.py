@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from broker.access.user import Right
-from broker.client import Client
+from broker.access import Right
 from broker.errors import BrokerError, NotFound
-from broker.groups.ids import check_named
-from broker.groups.share import ShareMembership
+from broker.groups import ShareMembership, check_named
+from broker.node import Client
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import code_for, reason
@@ -33,7 +32,7 @@ async def describe_share_group_offsets(
     for wanted in request.groups:
         group = wire.DescribedGroup(group_id=wanted.group_id)
         try:
-            client.space.groups.get(client, wanted.group_id)
+            client.namespace.groups.get(client, wanted.group_id)
         except BrokerError as error:
             group.error_code, group.error_message = code_for(error), reason(error)
         else:
@@ -51,7 +50,7 @@ def alter_share_group_offsets(
     call: Call[wire.AlterShareGroupOffsetsResponse], request: wire.AlterShareGroupOffsetsRequest
 ) -> wire.AlterShareGroupOffsetsResponse:
     client = call.client
-    with client.space.groups.entering(client, request.group_id, ShareMembership) as group:
+    with client.namespace.groups.entering(client, request.group_id, ShareMembership) as group:
         group.check_empty()
         topics = [_moved(client, group, starts) for starts in request.topics]
     return wire.AlterShareGroupOffsetsResponse(responses=topics)
@@ -63,12 +62,12 @@ def delete_share_group_offsets(
 ) -> wire.DeleteShareGroupOffsetsResponse:
     client = call.client
     check_named(request.group_id)
-    group = client.space.groups.membership(client, request.group_id, ShareMembership)
+    group = client.namespace.groups.membership(client, request.group_id, ShareMembership)
     group.check_empty()
     outcomes = [wire.DeletedTopic(topic_name=each.topic_name) for each in request.topics]
     for outcome in outcomes:
         try:
-            topic = client.space.topics.open(client, outcome.topic_name, Right.READ)
+            topic = client.namespace.topics.open(client, outcome.topic_name, Right.READ)
             outcome.topic_id = topic.uuid
             group.forget(client, topic)
         except BrokerError as error:
@@ -81,8 +80,8 @@ def delete_share_group_offsets(
 def _every_topic(client: Client, name: str) -> list[wire.WantedTopic]:
     topics = [
         group.topic
-        for group in client.space.shared_groups.named(name)
-        if client.may(Right.READ, group.topic.name) and client.may_use(group.author, name)
+        for group in client.namespace.shared_groups.named(name)
+        if client.may(Right.READ, group.topic.name) and client.may_use(group.owner, name)
     ]
     return [
         wire.WantedTopic(topic_name=topic.name, partitions=list(range(len(topic.partitions))))
@@ -95,8 +94,8 @@ def _described(client: Client, name: str, wanted: wire.WantedTopic) -> wire.Desc
     parts = [wire.DescribedPartition(partition_index=index) for index in wanted.partitions]
     described = wire.DescribedTopic(topic_name=wanted.topic_name, partitions=parts)
     try:
-        topic = client.space.topics.open(client, wanted.topic_name, Right.READ)
-        group = client.space.shared_groups.get(client, topic, name)
+        topic = client.namespace.topics.open(client, wanted.topic_name, Right.READ)
+        group = client.namespace.shared_groups.get(client, topic, name)
     except NotFound:
         return described
     except BrokerError as error:
@@ -118,7 +117,7 @@ def _moved(client: Client, group: ShareMembership, starts: wire.NewStarts) -> wi
     for start in starts.partitions:
         part = wire.AlteredPartition(partition_index=start.partition_index)
         try:
-            topic = client.space.topics.open(client, starts.topic_name, Right.READ)
+            topic = client.namespace.topics.open(client, starts.topic_name, Right.READ)
             moved.topic_id = topic.uuid
             group.move(client, topic.partition(start.partition_index), start.start_offset)
         except BrokerError as error:

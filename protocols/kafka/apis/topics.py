@@ -7,12 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Final
 
-from broker.access.user import Right
-from broker.client import Client
+from broker.access import Right
 from broker.errors import BrokerError
+from broker.node import Client
 from broker.settings import CoreSettings
-from broker.topics.config import TopicConfig
-from broker.topics.registry import LEGAL_NAME
+from broker.topics import LEGAL_NAME, TopicConfig
 from protocols.kafka.call import Call
 from protocols.kafka.codec import NO_UUID
 from protocols.kafka.codes import Code
@@ -75,15 +74,15 @@ def _creations(client: Client, request: CreateTopicsRequest) -> Iterator[Created
 
 
 def _create(client: Client, wanted: NewTopic, validate_only: bool) -> CreatedTopic:
-    topics, overrides = client.space.topics, {}
+    topics, overrides = client.namespace.topics, {}
     # Scripts that ignore "it exists" count on hearing that before any other fault.
     if wanted.name in topics or not LEGAL_NAME.fullmatch(wanted.name):
-        topics.check_new(client, wanted.name, None, TopicConfig({}, client.space.settings))
+        topics.check_new(client, wanted.name, None, TopicConfig({}, client.shard.settings))
     for it in wanted.configs:
         if it.value is None:
             raise Refused(Code.INVALID_CONFIG, f"the config {it.name!r} has a null value")
         overrides[it.name] = it.value
-    config = TopicConfig(overrides, client.space.settings)
+    config = TopicConfig(overrides, client.shard.settings)
     count = topics.check_new(client, wanted.name, _partition_count(wanted), config)
     return CreatedTopic(
         name=wanted.name,
@@ -92,7 +91,7 @@ def _create(client: Client, wanted: NewTopic, validate_only: bool) -> CreatedTop
         else topics.create(client, wanted.name, count, config).uuid,
         num_partitions=count,
         replication_factor=1,
-        configs=_listed(frozenset(config.overrides.items()), client.space.settings),
+        configs=_listed(frozenset(config.overrides.items()), client.shard.settings),
     )
 
 
@@ -159,7 +158,7 @@ def _growths(client: Client, request: CreatePartitionsRequest) -> Iterator[Grown
 
 def _grow(client: Client, wanted: Growth, validate_only: bool) -> int:
     """Returns how many partitions are added."""
-    topics = client.space.topics
+    topics = client.namespace.topics
     topic = topics.open(client, wanted.name, Right.MANAGE)
     topics.check_change(client, topic, wanted.count, topic.config)
     added = wanted.count - len(topic.partitions)
@@ -211,7 +210,7 @@ def _doomed(request: DeleteTopicsRequest) -> list[DoomedTopic]:
 def _delete(client: Client, name: str | None, topic_id: bytes) -> DeletedTopic:
     if (name is None) == (topic_id == NO_UUID):
         raise Refused(Code.INVALID_REQUEST, "a topic is named by its name or its id, not by both")
-    topics = client.space.topics
+    topics = client.namespace.topics
     topic = topic_by_id(client, topic_id) if name is None else topics.open(client, name, None)
     topics.delete(client, topic.name)
     return DeletedTopic(name=topic.name, topic_id=topic.uuid)

@@ -9,12 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Final
 
-from broker.access.user import Right
+from broker.access import Right
 from broker.errors import BrokerError
-from broker.topics.errors import InvalidProducerEpoch
-from broker.topics.partition import Partition
-from broker.transactions.errors import ProducerFenced
-from broker.transactions.transaction import Identity
+from broker.topics import InvalidProducerEpoch, Partition
+from broker.transactions import Identity, ProducerFenced
 from protocols.kafka.addressing import find_partition
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
@@ -42,7 +40,7 @@ def _fencing(knows_fenced: bool) -> Iterator[None]:
 def init_producer_id(
     call: Call[wire.InitProducerIdResponse], request: wire.InitProducerIdRequest
 ) -> wire.InitProducerIdResponse:
-    transactions = call.client.space.topics.transactions
+    transactions = call.client.namespace.transactions
     if request.transactional_id is None:
         identity = transactions.new_producer()
     else:
@@ -91,7 +89,7 @@ def add_partitions_to_txn(
     name = request.v3_and_below_transactional_id
     identity = Identity(request.v3_and_below_producer_id, request.v3_and_below_producer_epoch)
     with _fencing(call.version >= FENCED_FROM):
-        client.space.topics.transactions.add_partitions(client, name, identity, partitions)
+        client.namespace.transactions.add_partitions(client, name, identity, partitions)
     return _additions(request, Code.NONE, {})
 
 
@@ -102,7 +100,7 @@ def add_offsets_to_txn(
     client = call.client
     identity = Identity(request.producer_id, request.producer_epoch)
     with _fencing(call.version >= FENCED_FROM):
-        client.space.topics.transactions.add_group(
+        client.namespace.transactions.add_group(
             client, request.transactional_id, identity, request.group_id
         )
     return wire.AddOffsetsToTxnResponse()
@@ -111,7 +109,7 @@ def add_offsets_to_txn(
 @serves(wire.END_TXN)
 def end_txn(call: Call[wire.EndTxnResponse], request: wire.EndTxnRequest) -> wire.EndTxnResponse:
     with _fencing(call.version >= FENCED_FROM):
-        identity = call.client.space.topics.transactions.end(
+        identity = call.client.namespace.transactions.end(
             call.client,
             request.transactional_id,
             Identity(request.producer_id, request.producer_epoch),

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Final
 
-from broker.access.user import Right
-from broker.client import Client
-from broker.dates import date_of
+from broker.access import Right
 from broker.errors import BrokerError
-from broker.topics.producers import SEQUENCES, Producer
-from broker.transactions.transaction import State
+from broker.node import Client
+from broker.time import date_of
+from broker.topics import SEQUENCES, Producer
+from broker.transactions import State
 from protocols.kafka.addressing import find_partition
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
@@ -96,7 +96,7 @@ async def describe_transactions(
 
 def _transaction(client: Client, name: str) -> wire.DescribedTransaction:
     try:
-        transaction = client.space.topics.transactions.get(client, name)
+        transaction = client.namespace.transactions.get(client, name)
     except BrokerError as error:
         return wire.DescribedTransaction(transactional_id=name, error_code=code_for(error))
     indexes: dict[str, list[int]] = defaultdict(list)
@@ -120,16 +120,16 @@ def _transaction(client: Client, name: str) -> wire.DescribedTransaction:
 def list_transactions(
     call: Call[wire.ListTransactionsResponse], request: wire.ListTransactionsRequest
 ) -> wire.ListTransactionsResponse:
-    space = call.client.space
+    namespace = call.client.namespace
     states, producers = set(request.state_filters), set(request.producer_id_filters)
-    now = space.clock.now()
+    now = namespace.shard.clock.now()
     listed = [
         wire.ListedTransaction(
             transactional_id=each.name,
             producer_id=each.identity.producer,
             transaction_state=each.state.value,
         )
-        for each in space.topics.transactions.visible(call.client)
+        for each in namespace.transactions.visible(call.client)
         if (not states or each.state.value in states)
         and (not producers or each.identity.producer in producers)
         and now - each.changed > request.duration_filter

@@ -34,7 +34,7 @@ def _refuse(request: object, code: Code, text: str) -> ApiVersionsResponse:
 def api_versions(
     call: Call[ApiVersionsResponse], request: ApiVersionsRequest
 ) -> ApiVersionsResponse:
-    call.connection.login.greet(call.client_id)
+    call.handler.login.greet(call.client_id)
     return ApiVersionsResponse(
         api_keys=[_range(handlers()[key].api) for key in sorted(handlers())],
         supported_features=[

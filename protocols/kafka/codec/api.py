@@ -6,7 +6,7 @@ import struct
 import sys
 from typing import Final, Generic, TypeVar, cast
 
-from broker.topics.errands import Sliced
+from broker.shard import Sliced
 from protocols.kafka.codec.primitives import MAX_ELEMENTS, Budget, MalformedError
 from protocols.kafka.codec.readers import reader
 from protocols.kafka.codec.table import LAST_VERSION, Struct, version_range

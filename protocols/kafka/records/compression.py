@@ -9,7 +9,7 @@ from typing import Final
 import cramjam
 
 from broker.errors import TooLarge
-from broker.topics.errands import Sliced
+from broker.shard import Sliced
 from protocols.kafka.records.errors import CorruptMessage
 
 NONE: Final = 0

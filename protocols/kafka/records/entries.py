@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from broker import codecs, keys
-from broker.dates import CALENDAR, date_of
-from broker.message import USUAL, Message
-from broker.packing import CONTROL, unpack_rows
-from broker.store.changes import Entry
-from broker.topics.isolation import Marker
-from broker.topics.layouts import Record, layouts
+from broker.messages import USUAL, Message, codecs
+from broker.shard import CONTROL, keys, splitters, unpack_rows
+from broker.store import Entry
+from broker.time import CALENDAR, date_of
+from broker.topics import LAYOUTS, Marker, Record
 from protocols.kafka.records import compression
 from protocols.kafka.records.batch import (
     CODEC_MASK,
@@ -48,16 +46,16 @@ def _translated(entry: Entry, leader_epoch: int, append_time: bool) -> bytes:
     if append_time:
         builder.header.attributes = LOG_APPEND_TIME
     framings: dict[str, Framing] = {}
-    terms, stepped = None, CALENDAR.stepped  # asked once, as this loop is hot
+    options, stepped = None, CALENDAR.stepped  # asked once, as this loop is hot
     for item in unpack_rows(entry.data, entry.base):
         envelope = item.envelope
         date = date_of(envelope.arrival) if stepped else envelope.arrival
-        if envelope.encoding != codecs.MQTT3 or envelope.handling is not USUAL:
+        if envelope.encoding != codecs.MQTT3 or envelope.props is not USUAL:
             message = item.message()
             builder.add(item.offset, date, message.key, message.body, message.headers)
             continue
-        if item.terms is not terms:
-            terms, framings = item.terms, {}
+        if item.options is not options:
+            options, framings = item.options, {}
         framing = framings.get(envelope.address.subject)
         if framing is None:
             message = item.message()
@@ -115,5 +113,5 @@ class BatchLayout:
 
 def register() -> None:
     """Teach the core to read stored batches."""
-    codecs.splitters[codecs.KAFKA_BATCH] = split
-    layouts[codecs.KAFKA_BATCH] = BatchLayout()
+    splitters[codecs.KAFKA_BATCH] = split
+    LAYOUTS[codecs.KAFKA_BATCH] = BatchLayout()

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Final
 
-from broker.dates import CALENDAR, date_of
 from broker.errors import TooLarge
-from broker.topics.config import LONG_MAX, TopicConfig
-from broker.topics.errands import Sliced
+from broker.shard import Sliced
+from broker.time import CALENDAR, date_of
+from broker.topics import LONG_MAX, TopicConfig
 from protocols.kafka.records import compression
 from protocols.kafka.records.batch import (
     CODEC_MASK,

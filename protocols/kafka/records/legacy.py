@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Final, NamedTuple
 
 from broker.errors import TooLarge
-from broker.topics.errands import RECORDS_A_TURN, Pace, Sliced
+from broker.shard import RECORDS_A_TURN, Pace, Sliced
 from protocols.kafka.records import compression
 from protocols.kafka.records.batch import (
     CODEC_MASK,

@@ -62,7 +62,7 @@ class Connect:
     password: bytes | None
 
 
-class Wish(NamedTuple):
+class SubscribeOptions(NamedTuple):
     """One filter of a SUBSCRIBE, with its options."""
 
     filter: str
@@ -134,18 +134,20 @@ def _check_connect_flags(flags: int, version: int) -> None:
         raise malformed("there is a password but no user name")
 
 
-def read_subscribe(reader: Reader, version: int) -> tuple[int, list[Wish]]:
+def read_subscribe(reader: Reader, version: int) -> tuple[int, list[SubscribeOptions]]:
     packet_id = _packet_id(reader)
     identifier = _properties(reader, SUBSCRIBE, version).number(SUBSCRIPTION_ID, 0)
-    wishes: list[Wish] = []
+    wishes: list[SubscribeOptions] = []
     while reader.more():
         text, options = reader.string(), reader.byte()
         if options & (0xC0 if version == V5 else 0xFC):
             raise malformed("a reserved subscription option is set")
-        qos, handling = options & 3, options >> 4
-        if qos == 3 or handling == 3:
+        qos, props = options & 3, options >> 4
+        if qos == 3 or props == 3:
             raise forbidden("a subscription's QoS or Retain Handling is 3")
-        wishes.append(Wish(text, qos, bool(options & 4), bool(options & 8), handling, identifier))
+        wishes.append(
+            SubscribeOptions(text, qos, bool(options & 4), bool(options & 8), props, identifier)
+        )
     if not wishes and version != V31:
         raise forbidden("a SUBSCRIBE names no filter")
     return packet_id, wishes

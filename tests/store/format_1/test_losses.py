@@ -2,8 +2,8 @@
 
 import pytest
 
-from broker.node import Node
-from broker.settings import CoreSettings
+from broker.node.node import Node
+from broker.settings.core import CoreSettings
 from broker.store.changes import Append, Put, Trim
 from broker.store.local import LocalStore
 from broker.store.memory import MemoryStore

@@ -9,7 +9,7 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 from paho.mqtt.client import MQTTv311
 
-from broker.store.local.survey import check
+from broker.store.local.checker import check_directory
 from compat.launched import Launched
 from compat.waiting import eventually
 from tests.store.driver import EVERY_KEY
@@ -44,7 +44,7 @@ def received(server, path, user="admin", **request):
 def test_it_is_whole_and_holds_every_kind_of_key_and_segment(local, data):
     extract(data.parent)
 
-    assert check(data).damage == []
+    assert check_directory(data).damage == []
     assert {path.suffix for path in data.glob("segments/*")} == {".log", ".cold"}
     subject = local()
     pairs = [

@@ -1,0 +1,320 @@
+"""A namespace's groups by name: who may use which, and what kind each one is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Final, TypeVar
+
+from msgspec.structs import replace
+
+from broker.access import Caller, Right
+from broker.errors import BrokerError, Denied, LimitReached, NotFound, missing
+from broker.groups.classic import ClassicMembership
+from broker.groups.classic_members import Interpreter, as_classic_members
+from broker.groups.configs import GroupConfigs
+from broker.groups.consumer import ConsumerMembership
+from broker.groups.context import GroupContext
+from broker.groups.errors import OffsetMetadataTooLarge
+from broker.groups.group import Group, Lag
+from broker.groups.ids import check_id, check_named
+from broker.groups.membership import Claim, Kind, Membership
+from broker.groups.records import NO_PRODUCER, Commit, Head, load_records
+from broker.groups.share import ShareMembership
+from broker.groups.subscribers import Heartbeat, Subscribers
+from broker.settings import MINUTE
+from broker.shared_groups import SharedGroups
+from broker.time import TimerHandle, latest_aged
+from broker.topics import Topic, Topics
+
+M = TypeVar("M", bound=Membership[Any])
+
+SWEEP_MS: Final = 10 * MINUTE
+
+
+class GroupCoordinator:
+    def __init__(self, topics: Topics, shared_groups: SharedGroups) -> None:
+        self.configs = GroupConfigs(shared_groups, self.get)
+        self.shared_groups = shared_groups
+        self._shard = topics.shard
+        self._topics = topics
+        self._context = GroupContext(topics.shard, topics, shared_groups, self.configs)
+        self._groups: dict[str, Group] = {}
+        self._transactions: dict[int, set[Group]] = {}  # by producer: where its offsets wait
+        self._sweeper: TimerHandle | None = None
+        topics.on_change.append(self._topic_changed)
+        topics.on_delete.append(self._forget_topic)
+        shared_groups.holds_offsets = self.holds_offsets
+        shared_groups.check_quota = self.check_quota
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._groups
+
+    def load(self) -> None:
+        self.configs.load()
+        for record in load_records(self._shard.journal):
+            if isinstance(record, Head):
+                group = self._groups[record.name] = Group(self._context, record)
+                continue
+            group.restore(record)
+            if isinstance(record, Commit):
+                self._note_transaction(group, record)
+        self._sweep_later()
+
+    def close(self) -> None:
+        if self._sweeper is not None:
+            self._sweeper.cancel()
+        for group in self._groups.values():
+            group.membership.close()
+
+    def holds_offsets(self, name: str) -> bool:
+        """Whether the name is taken by a kind of group that a shared group cannot be."""
+        return name in self._groups and self._groups[name].kind is not Kind.SHARE
+
+    def check_quota(self, topic: Topic) -> None:
+        """Refuse a topic one more group. It has its shared groups, and those with offsets in it."""
+        shard = self._shard
+        if shard.quotas.limits.max_groups_per_topic is not None:
+            count = len(topic.partitions)
+            kafka = sum(group.offsets.holds(topic.name, count) for group in self._groups.values())
+            shared = len(self.shared_groups.of_topic(topic))
+            shard.quotas.check("max_groups_per_topic", kafka + shared)
+
+    def _topic_changed(self, topic: Topic) -> None:
+        """A topic has been made, or has more partitions."""
+        for group in self._groups.values():
+            if isinstance(group.membership, Subscribers):
+                group.membership.topic_changed(topic.name)
+
+    def _forget_topic(self, topic: Topic) -> None:
+        """A topic has been deleted, and is already out of the namespace."""
+        for group in self._groups.values():
+            group.offsets.delete_topic(topic.name)
+        self._topic_changed(topic)
+
+    def visible(self, client: Caller) -> list[Group]:
+        unjoined = [name for name in self.shared_groups.by_name if name not in self._groups]
+        groups = [*self._groups.values(), *map(self._unjoined, unjoined)]
+        return [group for group in groups if self._open_to(client, group)]
+
+    def get(self, client: Caller, name: str) -> Group | None:
+        group = self._groups.get(name)
+        if group is not None:
+            self._check_use(client, group)
+        return group
+
+    def find(self, client: Caller, name: str) -> Group:
+        group = self.get(client, name)
+        if group is None:
+            group = self._unjoined(name)
+            self._check_use(client, group)
+        return group
+
+    def membership(self, client: Caller, name: str, kind: type[M]) -> M:
+        group = self.find(client, name)
+        if not isinstance(group.membership, kind):
+            raise _other_kind(name, group.kind, kind.kind)
+        return group.membership
+
+    @contextmanager
+    def entering(self, client: Caller, name: str, kind: type[M]) -> Iterator[M]:
+        """A group to join, made if it is missing. A refusal inside the block undoes that.
+
+        While it has no members, a group changes between classic and consumer and keeps its offsets.
+        """
+        check_named(name)
+        with self._opening(client, name, shared=kind.kind is Kind.SHARE) as (group, new):
+            before = group.membership
+            if not isinstance(before, kind):
+                if not new and (not before.vacant or Kind.SHARE in (before.kind, kind.kind)):
+                    raise _other_kind(name, before.kind, kind.kind)
+                group.membership = kind(self._context, name)
+            try:
+                yield self.membership(client, name, kind)
+            except BrokerError:
+                group.membership = before
+                raise
+            if group.membership is not before and not group.members:
+                group.membership.save()  # a member would have caused that
+            if not group.membership.vacant:
+                group.pass_to(client.user.name)
+
+    def upgrade(self, client: Caller, name: str, beat: Heartbeat, interpreter: Interpreter) -> None:
+        """Make a classic group with live consumers a consumer group, for a newcomer's sake."""
+        group = self.get(client, name)
+        if group is None or not isinstance(classic := group.membership, ClassicMembership):
+            return
+        if not classic.vacant:
+            guests = as_classic_members(classic, interpreter)
+            successor = ConsumerMembership(self._context, name)
+            successor.adopt(client, beat, classic.generation, guests)
+            group.membership = successor
+            classic.dissolve()
+
+    def commit(
+        self, client: Caller, name: str, claim: Claim, commits: list[Commit]
+    ) -> list[BrokerError | None]:
+        """Store offsets; those with a producer wait for its transaction. Says how each fared."""
+        self.get(client, name)
+        errors = self._faults(client, name, commits)
+        sound = [commit for commit, error in zip(commits, errors, strict=True) if error is None]
+        if sound:
+            self._store(client, name, claim, sound)
+        return errors
+
+    def end_transaction(self, producer_id: int, committed: bool) -> None:
+        """Apply or discard the offsets that wait for a producer's transaction."""
+        for group in self._transactions.pop(producer_id, ()):
+            if self._groups.get(group.name) is group:
+                group.offsets.end_transaction(producer_id, committed)
+
+    def lag(self, client: Caller, name: str, topic: str | None = None) -> list[Lag]:
+        return list(self.lags(client, self.find(client, name), topic))
+
+    def lags(self, client: Caller, group: Group, topic: str | None = None) -> Iterator[Lag]:
+        """Of a group that the client has found. They may be drawn over several turns."""
+        committed = group.offsets.committed
+        for place in sorted(place for place in committed if topic in (None, place[0])):
+            standing = place in committed and self._groups.get(group.name) is group
+            if standing and client.may(Right.READ, place[0]):
+                yield group.lag(place)
+
+    def reset(self, client: Caller, name: str, topic: str, offsets: Mapping[int, int]) -> None:
+        """Move a group that has no members, which is made if it is missing."""
+        commits = [Commit(topic, partition, offset) for partition, offset in offsets.items()]
+        for error in self._faults(client, name, commits):
+            if error is not None:
+                raise error
+        if group := self.get(client, name):
+            group.membership.check_empty()
+        self._store(client, name, Claim(), commits)
+
+    def delete_offsets(
+        self, client: Caller, name: str, topic: str, partitions: list[int] | None = None
+    ) -> None:
+        """Forget a group's place in some partitions of a topic, by default in all."""
+        group = self.find(client, name)
+        found = self._topics.open(client, topic, Right.READ)
+        chosen = found.partitions if partitions is None else map(found.partition, partitions)
+        group.delete_offsets(topic, [partition.index for partition in chosen])
+
+    def delete(self, client: Caller, name: str) -> None:
+        """Delete an empty group with its offsets, or with its progress on every topic."""
+        group, shared = self.find(client, name), self.shared_groups
+        group.membership.check_empty()
+        for each in shared.named(name):
+            shared.check_change(client, shared.find(client, each.topic, name))
+        for each in shared.named(name):
+            shared.remove(each)
+        self._remove(group)
+
+    @contextmanager
+    def _opening(self, client: Caller, name: str, *, shared: bool) -> Iterator[tuple[Group, bool]]:
+        """A group and whether it is new. A new one is kept unless the block refuses."""
+        if group := self.get(client, name):
+            yield group, False
+            return
+        check_id("group", name)
+        self.configs.check_use(client, name)
+        self._shard.check_room("groups", len(self._groups) + 1)
+        head = Head(name, client.owner_name)
+        if name in self.shared_groups:
+            head.owner = self.find(client, name).owner
+            if not shared:
+                raise _other_kind(name, Kind.SHARE, Kind.CONSUMER)
+        group = self._groups[name] = Group(self._context, head)
+        group.store.save(head)
+        try:
+            yield group, True
+        except BrokerError:
+            self._remove(group)
+            raise
+
+    def _open_to(self, client: Caller, group: Group) -> bool:
+        """A group that is nobody's yet is open to those who may read all that it does."""
+        if group.owner or client.may(Right.MANAGE, group.name):
+            return client.may_use(group.owner, group.name)
+        topics = group.offsets.topics()
+        topics.update(each.topic.name for each in self.shared_groups.named(group.name))
+        return all(client.may(Right.READ, topic) for topic in topics)
+
+    def _check_use(self, client: Caller, group: Group) -> None:
+        client.check_use(group.owner, "group", group.name)
+        if not self._open_to(client, group):
+            text = f"user {client.user.name!r} may not read every topic of group {group.name!r}"
+            raise Denied(text, "group", group.name)
+
+    def _unjoined(self, name: str) -> Group:
+        """A shared group that was made over REST, seen as a share group with no members."""
+        if name not in self.shared_groups:
+            raise missing("group", name)
+        group = Group(self._context, Head(name, self.shared_groups.named(name)[0].owner))
+        group.membership = ShareMembership(self._context, name)
+        return group
+
+    def _remove(self, group: Group) -> None:
+        self._groups.pop(group.name, None)
+        group.membership.close()
+        group.store.erase()
+
+    def _faults(self, client: Caller, name: str, commits: list[Commit]) -> list[BrokerError | None]:
+        errors = [self._fault(client, commit) for commit in commits]
+        if self._shard.quotas.limits.max_groups_per_topic is None:
+            return errors
+        joined = self._groups[name].offsets.topics() if name in self._groups else set()
+        pairs = list(zip(commits, errors, strict=True))
+        full: dict[str, BrokerError] = {}
+        for topic in {commit.topic for commit, error in pairs if error is None} - joined:
+            try:
+                self.check_quota(self._topics.find(topic))
+            except LimitReached as error:
+                full[topic] = error
+        return [fault or full.get(commit.topic) for commit, fault in pairs]
+
+    def _fault(self, client: Caller, commit: Commit) -> BrokerError | None:
+        try:
+            self._topics.open(client, commit.topic, Right.READ).partition(commit.partition)
+        except BrokerError as error:
+            return error
+        size, limit = len(commit.metadata), self._shard.settings.max_offset_metadata
+        if size > limit:
+            text = (
+                f"the offset's metadata has {size} characters, over {limit} (max_offset_metadata)"
+            )
+            return OffsetMetadataTooLarge(text)
+        return None
+
+    def _store(self, client: Caller, name: str, claim: Claim, commits: list[Commit]) -> None:
+        if claim.generation >= 0:
+            self.find(client, name)
+        transactional = any(commit.producer != NO_PRODUCER for commit in commits)
+        with self._opening(client, name, shared=False) as (group, _):
+            group.check_keeps_offsets()
+            group.membership.check_commit(claim, transactional=transactional)
+        if not group.owner and not client.may(Right.MANAGE, name):
+            group.pass_to(client.user.name)
+        now = self._shard.clock.now()
+        for commit in commits:
+            group.offsets.commit(replace(commit, at=now))
+            self._note_transaction(group, commit)
+
+    def _note_transaction(self, group: Group, commit: Commit) -> None:
+        if commit.producer != NO_PRODUCER:
+            self._transactions.setdefault(commit.producer, set()).add(group)
+
+    def _sweep_later(self) -> None:
+        period = min(SWEEP_MS, self._shard.settings.offset_retention_ms)
+        self._sweeper = self._shard.clock.after(period, self._sweep)
+
+    def _sweep(self) -> None:
+        before = latest_aged(self._shard.settings.offset_retention_ms, self._shard.clock.now())
+        for group in list(self._groups.values()):
+            group.expire_offsets(before)
+            in_use = group.offsets or group.name in self.shared_groups
+            if group.membership.vacant and not in_use:
+                self._remove(group)
+        self._sweep_later()
+
+
+def _other_kind(name: str, kind: Kind, wanted: Kind) -> NotFound:
+    return NotFound(f"group {name!r} is a {kind} group, not a {wanted} group", "group", name)

@@ -1,0 +1,58 @@
+"""Messages, the envelopes that carry them, and the names and patterns that address them."""
+
+from broker.messages.codecs import NEUTRAL, PROPERTY
+from broker.messages.envelope import (
+    DOTTED_MESH,
+    DURABLE,
+    EXACTLY_ONCE,
+    MESH,
+    NO_ADDRESS,
+    RETAINED,
+    Address,
+    Envelope,
+    Item,
+    wrap,
+)
+from broker.messages.message import (
+    CONTENT_TYPE,
+    CORRELATION_ID,
+    MAX_DELAY_MS,
+    PLAIN,
+    REPLY_TO,
+    USUAL,
+    X_DEATH,
+    X_DELAY,
+    X_DMQ_ELIGIBLE,
+    X_KEY,
+    X_SUBJECT,
+    X_TAGS,
+    Death,
+    DeliveryProperties,
+    Headers,
+    Message,
+    SubscriptionOptions,
+    death_summary,
+    props_of,
+)
+from broker.messages.names import check_name
+from broker.messages.patterns import (
+    AMQP_SPELLING,
+    ANY,
+    LITERAL,
+    MESH_SPELLING,
+    MQTT_SPELLING,
+    PREFIX,
+    SYSTEM,
+    Level,
+    Pattern,
+    amqp_binding,
+    check_depth,
+    dots_to_slashes,
+    is_bridge_state,
+    is_system,
+    literal,
+    mesh_pattern,
+    mqtt_filter,
+    parse,
+)
+from broker.messages.protocols import AMQP, HTTP, KAFKA, MQTT, PROTOCOLS

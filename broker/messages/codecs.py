@@ -1,0 +1,38 @@
+"""The decoders that adapters register, by which the core reads encodings that it does not know."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Final
+
+import msgspec
+
+from broker.messages.message import Message
+
+# The encodings of one message. These numbers are stored.
+NEUTRAL: Final = 0
+AMQP: Final = 2
+MQTT3: Final = 3
+MQTT5: Final = 4
+
+# The encodings of an entry. These numbers are stored.
+PACKED: Final = 0
+KAFKA_BATCH: Final = 1
+MARKER: Final = 2
+
+encode_neutral: Final = msgspec.msgpack.Encoder().encode
+
+decoders: Final[dict[int, Callable[[bytes], Message]]] = {
+    NEUTRAL: msgspec.msgpack.Decoder(Message).decode
+}
+"""By message encoding: the neutral form of a message."""
+
+key_readers: Final[dict[int, Callable[[bytes], bytes | None]]] = {}
+"""By message encoding, where that is cheaper than decoding: a message's key."""
+
+typed_fields: Final[dict[int, Callable[[bytes], Mapping[str, object]]]] = {}
+"""By message encoding, where headers have types: the headers that exchanges match and hash.
+
+Text is `str`. The properties that can be hashed stand beside them under `PROPERTY + name`.
+"""
+PROPERTY: Final = "\0"

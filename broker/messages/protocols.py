@@ -1,0 +1,11 @@
+"""The names of the protocols on which messages are published and read."""
+
+from __future__ import annotations
+
+from typing import Final
+
+KAFKA: Final = "kafka"
+AMQP: Final = "amqp"
+MQTT: Final = "mqtt"
+HTTP: Final = "http"
+PROTOCOLS: Final = (KAFKA, AMQP, MQTT, HTTP)

@@ -1,0 +1,146 @@
+"""Which node serves which shard. Every node works that out alike, from the same roster."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from time import monotonic
+from typing import Final
+
+from msgspec.structs import replace
+
+from broker.errors import Unavailable
+from broker.settings import MINUTE
+from broker.store import Assignment, ClusterView, Endpoint, Member, NodeInfo, Registry
+from broker.time import Clock
+
+# A node that has been silent for so long raises an alarm.
+MISSING_MS: Final = MINUTE
+# How long a change to users or namespaces waits to be answered while other nodes catch up.
+SPREAD_SECONDS: Final = 2
+# How long a starting node waits for the namespaces of a dead one, such as its own former self.
+TAKEOVER_SECONDS: Final = 15
+POLL_MS: Final = 5
+FRESH_SECONDS: Final = 0.1  # while waiting, a roster older than this is asked for again
+FREE: Final = Assignment(None, 0)
+
+
+class NotOwner(Unavailable):
+    """Another node serves the namespace, and the client can be relayed to it."""
+
+    def __init__(self, namespace: str, owner: Member) -> None:
+        text = f"namespace {namespace!r} is served by node {owner.name!r}"
+        super().__init__(text, "namespace", namespace)
+        self.owner = owner
+
+
+class Cluster:
+    def __init__(self, registry: Registry, clock: Clock) -> None:
+        self.registry = registry
+        self._clock = clock
+        self.id = registry.id
+        self.view = registry.view
+        self.info = NodeInfo()
+
+    @property
+    def leased(self) -> bool:
+        return self.view.lease_left_ms() > 0
+
+    def show(self, **changes: object) -> None:
+        info = replace(self.info, **changes)
+        if info != self.info:
+            self.info = info
+            self.registry.show(info)
+
+    def owner(self, shard: str) -> Member | None:
+        owner = self.view.shards.get(shard, FREE).owner
+        return None if owner is None else self.view.members.get(owner)
+
+    def holds(self, shard: str) -> bool:
+        return self.view.shards.get(shard, FREE).owner == self.id
+
+    def serves(self, shard: str) -> Member | None:
+        """The shard's owner, once that has loaded it."""
+        return None if self.view.shards.get(shard, FREE).loading else self.owner(shard)
+
+    def release(self, shard: str) -> None:
+        if self.holds(shard):
+            self.registry.release(shard, self.view.shards[shard].epoch)
+
+    def lost(self, shard: str, epoch: int) -> bool:
+        return not self.leased or self.view.shards.get(shard, FREE).epoch > epoch
+
+    def wanted(self, shards: Collection[str]) -> set[str]:
+        """The shards that this node should be serving."""
+        places = place(self.view, shards) if self.leased else {}
+        return {shard for shard, node in places.items() if node == self.id}
+
+    def when_spread(self, shards: Collection[str], done: Callable[[], None]) -> None:
+        """Wait, briefly, until every node knows the catalogue and every shard is served."""
+
+        def spread(_: float) -> bool:
+            view = self.view
+            cards = [each.info for each in view.members.values() if each.live and each.info.link]
+            known = all(info.catalogue_version >= view.catalogue_version for info in cards)
+            return known and all(self.serves(shard) is not None for shard in shards)
+
+        self._wait(spread, SPREAD_SECONDS, done)
+
+    def when_served(self, shards: Collection[str], done: Callable[[], None]) -> None:
+        """Wait until every shard is served by a node that has been heard from since this call."""
+
+        def served(waited_ms: float) -> bool:
+            return all(
+                owner is not None and (owner.id == self.id or owner.silent_ms < waited_ms)
+                for owner in map(self.serves, shards)
+            )
+
+        self._wait(served, TAKEOVER_SECONDS, done)
+
+    def kafka_brokers(self, listener: str) -> dict[int, Endpoint]:
+        """The other live nodes, at their addresses on the listener of this name."""
+        return {
+            member.id: member.info.kafka[listener]
+            for member in self.view.members.values()
+            if member.live and member.id != self.id and listener in member.info.kafka
+        }
+
+    def missing(self) -> list[Member]:
+        return [each for each in self.view.members.values() if each.silent_ms > MISSING_MS]
+
+    def _wait(self, holds: Callable[[float], bool], seconds: int, done: Callable[[], None]) -> None:
+        """`holds` judges rosters asked for after this call, and hears how many ms after."""
+        since = monotonic()
+
+        def check() -> None:
+            waited_ms = (self.view.asked_at - since) * 1000
+            if (waited_ms > 0 and holds(waited_ms)) or monotonic() - since > seconds:
+                done()
+                return
+            if monotonic() - max(since, self.view.asked_at) > FRESH_SECONDS and self.leased:
+                self.registry.show(self.info)
+            self._clock.after(POLL_MS, check)
+
+        self.registry.show(self.info)
+        check()
+
+
+def place(view: ClusterView, shards: Collection[str]) -> dict[str, int | None]:
+    """The node for each shard; None for the one that its owner should give up.
+
+    A free shard goes to the node with the fewest. A held one moves only to even out the nodes,
+    and one at a time, as a move sends its clients away.
+    """
+    willing = [each for each in view.members.values() if each.live and not each.info.draining]
+    places = {shard: view.shards.get(shard, FREE).owner for shard in sorted(shards)}
+    load = Counter(places.values())
+    free = [shard for shard, owner in places.items() if owner is None]
+    if not willing:
+        return places
+    for shard in free:
+        places[shard] = idlest = min((load[each.id], each.id) for each in willing)[1]
+        load[idlest] += 1
+    loads = sorted((load[each.id], each.id) for each in willing if each.info.link)
+    if not free and loads and loads[-1][0] - loads[0][0] > 1:
+        places[max(shard for shard, owner in places.items() if owner == loads[-1][1])] = None
+    return places

@@ -1,0 +1,128 @@
+"""A namespace: the queues, topics, exchanges, groups and sessions that live on one shard."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from broker.access import Caller, User
+from broker.delivery import Receivers
+from broker.errors import BrokerError
+from broker.feed import Feeds
+from broker.groups import GroupCoordinator
+from broker.node.client import Client
+from broker.queues import Queue, Queues, Redrive, Redriven
+from broker.retained import Retained
+from broker.routing import Exchanges, Router
+from broker.sessions import Sessions
+from broker.shard import RUNNING_KEY, SCRATCH_KIND, Shard, keys
+from broker.shared_groups import SharedGroups
+from broker.topics import Topics
+from broker.transactions import TransactionCoordinator
+
+if TYPE_CHECKING:
+    from broker.node.node import Node
+
+
+class Namespace:
+    """Builds each part from those below it. No part knows the namespace."""
+
+    def __init__(self, node: Node, shard: Shard, shard_name: str) -> None:
+        self.node = node
+        self.name = shard.name
+        self.shard = shard
+        self.shard_name = shard_name  # in the store
+        self.clients: dict[int, Client] = {}
+        self.router = Router(shard, partial(node.users.owner_in, shard.name))
+        self.exchanges = Exchanges(self.router)
+        self.retained = Retained(self.router)
+        self.topics = Topics(self.router, self.exchanges)
+        self.receivers = Receivers(shard)
+        self.queues = Queues(self.router, self.exchanges, self.topics)
+        self.streams = self.queues.streams
+        self.sessions = Sessions(self.router, self.queues, self.retained)
+        self.shared_groups = SharedGroups(self.topics, self.queues)
+        self.groups = GroupCoordinator(self.topics, self.shared_groups)
+        self.transactions = TransactionCoordinator(self.topics, self.groups)
+        self._feeds = Feeds(self.topics, self.router)
+
+    def load(self) -> Iterator[None]:
+        """Yields between short steps. Its clock must run nothing until all of them are done."""
+        self.shard.begin_loading()
+        self.shard.journal.erase(keys.under(SCRATCH_KIND))
+        yield from self.queues.load()
+        self.retained.load()
+        yield from self.sessions.load()
+        self.streams.load()
+        yield from self.topics.load()
+        self._feeds.load(self.queues.by_id)
+        self.transactions.load()
+        yield from self.exchanges.load(self.queues.by_name, self.topics.by_name)
+        self.shared_groups.load()
+        yield
+        self.groups.load()
+        self.shard.end_loading()
+
+    def caller(self, protocol: str, user: User) -> Client:
+        """A client with no connection, such as a REST request."""
+        return Client(self, protocol, user)
+
+    def redrive(
+        self,
+        client: Caller,
+        queue: Queue,
+        to: Queue | None,
+        limit: int | None,
+        done: Callable[[Redriven], None],
+    ) -> None:
+        """Move dead messages back to the queues and shared groups that they died in."""
+        Redrive(client, self.queues, self.shared_groups.redrive, queue, to, limit, done).start()
+
+    def stored_bytes(self) -> int:
+        queues = self.queues.by_id.values()
+        return (
+            sum(partition.log.size for topic in self.topics for partition in topic.partitions)
+            + sum(cursor.log.size for queue in queues for cursor in queue.cursors)
+            + sum(queue.delays.size for queue in queues if queue.delays is not None)
+            + self.sessions.retained_count.stored_bytes()
+        )
+
+    def set_refusal(self, reason: str) -> None:
+        if reason != self.shard.refusal:
+            self.shard.refusal = reason
+            for client in list(self.clients.values()):
+                if client.on_refusal is not None:
+                    client.on_refusal()
+
+    def close(self, why: BrokerError, done: Callable[[], None]) -> None:
+        """Send every client away, and stop once what that changes is durable."""
+
+        def finish() -> None:
+            self.abandon(why)
+            done()
+
+        self._drop_clients(why)
+        self.shard.journal.delete(RUNNING_KEY)
+        self.shard.journal.when_durable(finish)
+
+    def abandon(self, why: BrokerError) -> None:
+        """Stop at once, writing nothing more."""
+        self.shard.journal.close()
+        self._drop_clients(why)
+        self.receivers.close()
+        self.retained.close()
+        self.sessions.close()
+        self.groups.close()
+        self.shared_groups.close()
+        self.exchanges.close()
+        self.transactions.close()
+        self.topics.close()
+        self.queues.close()
+
+    def _drop_clients(self, why: BrokerError) -> None:
+        self.shard.closing = True
+        for client in list(self.clients.values()):
+            if client.drop is not None:
+                client.drop(why)
+            client.close()

@@ -1,0 +1,344 @@
+"""One running broker: its catalogue of users and namespaces, and the way in for every client."""
+
+from __future__ import annotations
+
+import logging
+import secrets
+from collections.abc import Callable
+from typing import Final
+
+import msgspec
+
+from broker.access import Logins, User, Users, audit
+from broker.errors import BrokerError, Conflict, Denied, Unavailable, missing
+from broker.memory import MemoryBudget, allowed_bytes, resident_bytes
+from broker.messages import check_name
+from broker.node.admission import Admission
+from broker.node.client import Client
+from broker.node.cluster import Cluster, NotOwner
+from broker.node.eviction import Eviction
+from broker.node.hosting import NO_DATABASE, Hosting
+from broker.node.namespace import Namespace
+from broker.settings import MINUTE, CoreSettings
+from broker.shard import Cache, Journal, Limits, Pager, check_format, keys
+from broker.store import CATALOGUE, Member, Registry, Store, StoreError
+from broker.time import CALENDAR, Clock, Gap, Timer
+
+log = logging.getLogger("triwire.node")
+
+DEFAULT_NAMESPACE: Final = "/"
+NAMESPACE_KIND: Final = "namespace"
+CLUSTER_KEY: Final = keys.key("cluster")
+# How often memory, the disk and storage quotas are looked at, and a failed shard is tried again.
+WATCH_MS: Final = 250
+# With little disk left it is looked at sooner, before publishers this fast could use it up.
+FASTEST_BYTES_PER_MS: Final = 1024 * 1024
+CLOSEST_WATCH_MS: Final = 10
+RECENT_MS: Final = 5 * MINUTE
+FOR_EVER: Final = 1 << 60
+
+
+class StoredNamespace(msgspec.Struct, frozen=True):
+    name: str
+    shard: str
+    limits: Limits
+
+
+class Node:
+    def __init__(
+        self,
+        settings: CoreSettings,
+        clock: Clock,
+        store: Store,
+        registry: Registry | None = None,
+        resident_bytes: Callable[[], int] = resident_bytes,
+    ) -> None:
+        """Loads everything, or its share of a cluster, blocking. Raises `StoreError`."""
+        self.cluster = None if registry is None else Cluster(registry, clock)
+        self.id = 1 if registry is None else registry.id
+        self.serving_until = FOR_EVER  # past this time, call `review` before serving anything
+        self.on_serve: Callable[[Namespace], None] | None = None
+        self.settings = settings
+        self.clock = clock
+        self.store = store
+        limit = settings.max_memory_bytes or allowed_bytes() // 2
+        self.memory = MemoryBudget(limit, settings.cache_bytes, clock)
+        self.cache = Cache(self.memory.cache_bytes)
+        self.pager = Pager(self.memory, clock)
+        self.resident_bytes = resident_bytes
+        self.started_at = clock.now()
+        self.sockets = 0  # those that were admitted
+        self.admission = Admission(self)
+        self.disk_low = False
+        self.closing = False
+        self.known: dict[str, StoredNamespace] = {}
+        self.namespaces: dict[str, Namespace] = {}  # those that are being served
+        self._hosting = Hosting(self)
+        self._connections = 0
+        self._gaps: list[Gap] = []  # those that retention has been told of
+        self._catalogue_waiters: list[Callable[[BrokerError | None], None]] = []
+        self._timer = Timer(clock, self.review)
+        self.eviction = Eviction(self)
+        self.users = Users(self)
+        self.logins = Logins(self.users, settings, clock, self.admission.log_refusal)
+        self._load_catalogue()
+        if registry is None:
+            self._hosting.reconcile()
+        else:
+            registry.watch(self.review)
+        self.review()
+
+    @property
+    def ready(self) -> bool:
+        if self.catalogue.closed or self.closing:
+            return False
+        if self.cluster is not None:
+            return self.cluster.leased and self._hosting.ready
+        return len(self.namespaces) == len(self.known)
+
+    def enter(self, user: User, name: str | None) -> Namespace:
+        """The namespace named, or the user's own, if the user may be in it."""
+        name = user.namespace if name is None else name
+        if not user.admin and name != user.namespace:
+            raise Denied(
+                f"user {user.name!r} may not enter namespace {name!r}", NAMESPACE_KIND, name
+            )
+        if name not in self.known:
+            raise missing(NAMESPACE_KIND, name)
+        if self.clock.now() >= self.serving_until:
+            self.review()
+        if name in self.namespaces and not self.closing:
+            return self.namespaces[name]
+        if self.cluster is not None and not self.cluster.leased:
+            raise Unavailable(NO_DATABASE, NAMESPACE_KIND, name)
+        owner = self.owner(name)
+        if owner is not None and owner.id != self.id and owner.info.link:
+            raise NotOwner(name, owner)
+        raise Unavailable(self._hosting.why_not_served(name), NAMESPACE_KIND, name)
+
+    def shards(self) -> list[str]:
+        return [each.shard for each in self.known.values()]
+
+    def owner(self, name: str) -> Member | None:
+        """In a cluster, the node that serves a namespace."""
+        if self.cluster is None or name not in self.known:
+            return None
+        return self.cluster.owner(self.known[name].shard)
+
+    def connect(
+        self,
+        protocol: str,
+        peer: tuple[str, int],
+        name: str,
+        user: User,
+        namespace_name: str | None,
+        drop: Callable[[BrokerError], None],
+    ) -> Client:
+        namespace = self.enter(user, namespace_name)
+        if not self.vouches_for(user):
+            raise Denied("the login is no longer valid")
+        namespace.shard.quotas.check("max_connections", len(namespace.clients))
+        self._connections += 1
+        client = Client(namespace, protocol, user)
+        client.id, client.name, client.peer, client.drop = self._connections, name, peer, drop
+        namespace.clients[client.id] = client
+        return client
+
+    def vouches_for(self, user: User) -> bool:
+        """Whether a user who once logged in still exists."""
+        if user is self.users.anonymous:
+            return self.users.open
+        return self.users.by_name.get(user.name) is user
+
+    def require_admin(self, user: User) -> None:
+        if not user.admin:
+            raise Denied(f"user {user.name!r} is not an admin")
+        if self.catalogue.closed:
+            raise Unavailable("users and namespaces cannot be changed while the store is failing")
+
+    def rights_changed(self) -> None:
+        """Bring live connections into line with the users as they now are."""
+        for namespace in list(self.namespaces.values()):
+            namespace.router.changed()
+            for client in list(namespace.clients.values()):
+                user = client.user
+                if self.vouches_for(user) and (user.admin or user.namespace == namespace.name):
+                    for consumer in list(client.consumers):
+                        consumer.recheck()
+                elif client.drop is not None:
+                    client.drop(Denied("the login is no longer valid"))
+
+    def put_namespace(self, by: User, name: str, limits: Limits) -> None:
+        """Make a namespace, or change its quotas. Follow it with `after_catalogue`."""
+        self.require_admin(by)
+        limits.check()
+        self._record(check_name(NAMESPACE_KIND, name), limits)
+        audit("namespace set", name=name, by=by.name)
+        self.review()
+
+    def delete_namespace(self, by: User, name: str) -> None:
+        """Delete a namespace and all that is in it. Follow it with `after_catalogue`."""
+        self.require_admin(by)
+        namespace = self.enter(by, name)
+        residents = sorted(
+            each.name for each in self.users.by_name.values() if each.namespace == name
+        )
+        if name == DEFAULT_NAMESPACE:
+            raise Conflict("the default namespace cannot be deleted", NAMESPACE_KIND, name)
+        if residents:
+            raise Conflict(
+                f"namespace {name!r} is home to user {residents[0]!r}", NAMESPACE_KIND, name
+            )
+        del self.known[name]
+        self.catalogue.delete(keys.key(NAMESPACE_KIND, name))
+        audit("namespace deleted", name=name, by=by.name)
+        self._hosting.delete(namespace)
+
+    def after_catalogue(self, done: Callable[[BrokerError | None], None]) -> None:
+        """Call `done` once the changes to users and namespaces are durable, or have failed."""
+
+        def durable() -> None:
+            self._catalogue_waiters.remove(done)
+            if self.cluster is None or self.closing or self.cluster.info.link is None:
+                done(None)
+            else:
+                self.cluster.when_spread(self.shards(), lambda: done(None))
+
+        if self.catalogue.closed:
+            done(Unavailable("the change could not be stored"))
+        else:
+            self._catalogue_waiters.append(done)
+            self.catalogue.when_durable(durable)
+
+    def review(self) -> None:
+        """Serve what this node should and nothing else, and refuse where storage is full."""
+        if self.closing:
+            return
+        self._timer.at(self.clock.now() + WATCH_MS)
+        try:
+            self._catch_up()
+        except StoreError as error:
+            log.error("cannot load yet: %s", error)
+            self._timer.at(self.clock.now() + 4 * WATCH_MS)
+        usage = self.store.usage()
+        self.memory.review(self.resident_bytes(), usage.used if usage.in_memory else 0)
+        low = not self.eviction.copes(usage) and usage.low
+        if low != self.disk_low:
+            log.warning(
+                "the disk %s (min_free_disk, max_disk)", "is low" if low else "has room again"
+            )
+        self.disk_low = low
+        filled_in_ms = usage.free // FASTEST_BYTES_PER_MS
+        # Not while a reload is failing, which would be tried as often.
+        if not low and filled_in_ms < WATCH_MS and self.ready:
+            self._timer.by(self.clock.now() + max(CLOSEST_WATCH_MS, filled_in_ms))
+        for namespace in list(self.namespaces.values()):
+            if namespace.name in self.known:
+                namespace.shard.quotas.limits = self.known[namespace.name].limits
+            namespace.set_refusal(self._refusal(namespace))
+        self._review_ages()
+
+    def failed(self, namespace: Namespace, error: StoreError) -> None:
+        """A commit or a read of a namespace has failed."""
+        self._hosting.failed(namespace, error)
+        if self.closing:
+            self._closed(namespace.name)
+
+    def recent_failures(self) -> dict[str, str]:
+        """The namespaces whose store has failed of late, each with the cause."""
+        since = self.clock.now() - RECENT_MS
+        return {name: why for name, (at, why) in self._hosting.failures.items() if at > since}
+
+    def close(self, done: Callable[[], None]) -> None:
+        """Stop cleanly. Once `done` has been called, the store can be closed."""
+        self.closing = True
+        self._timer.cancel()
+        if self.cluster is not None:
+            self.cluster.show(draining=True)
+        self._done = done
+        self._unclosed = {None, *self.namespaces}
+        for namespace in list(self.namespaces.values()):
+            self._close_namespace(namespace)
+        self.after_catalogue(lambda _: self._closed(None))
+
+    def _review_ages(self) -> None:
+        before, self._gaps = self._gaps, CALENDAR.gaps(self.clock.now())
+        if self._gaps and self._gaps != before:
+            for namespace in self.namespaces.values():
+                namespace.topics.log_cleaner.catch_up()
+
+    def _close_namespace(self, namespace: Namespace) -> None:
+        namespace.close(
+            Unavailable("the broker is shutting down"), lambda: self._closed(namespace.name)
+        )
+
+    def _closed(self, name: str | None) -> None:
+        if name in self._unclosed:
+            self._unclosed.remove(name)
+            if not self._unclosed:
+                self.catalogue.close()
+                self._done()
+
+    def _load_catalogue(self) -> None:
+        self.catalogue = Journal(self.store.open(CATALOGUE), self.clock, self._catalogue_failed)
+        check_format(self.catalogue, "the catalogue")
+        cluster_id = self.catalogue.get(CLUSTER_KEY)
+        if cluster_id is None:
+            cluster_id = secrets.token_urlsafe(16).encode()
+            self.catalogue.put(CLUSTER_KEY, cluster_id)
+        self.cluster_id = cluster_id.decode()
+        self._read_catalogue()
+
+    def _read_catalogue(self) -> None:
+        records = self.catalogue.load(keys.under(NAMESPACE_KIND))
+        stored = [keys.unpack(value, StoredNamespace) for _, value in records]
+        self.known = {each.name: each for each in stored}
+        if DEFAULT_NAMESPACE not in self.known:
+            self._record(DEFAULT_NAMESPACE, Limits())
+        self._hosting.load()
+        self.users.load()
+
+    def _catalogue_failed(self, error: StoreError) -> None:
+        log.error("the catalogue will be reloaded: %s", error)
+        waiters, self._catalogue_waiters = self._catalogue_waiters, []
+        for done in waiters:
+            done(Unavailable(f"the change could not be stored: {error}"))
+
+    def _record(self, name: str, limits: Limits) -> None:
+        # A fresh shard each time, so that a namespace made again starts empty whatever happened.
+        shard = "default" if name == DEFAULT_NAMESPACE else f"namespace-{secrets.token_hex(8)}"
+        shard = self.known[name].shard if name in self.known else shard
+        self.known[name] = StoredNamespace(name, shard, limits)
+        self.catalogue.put(keys.key(NAMESPACE_KIND, name), keys.pack(self.known[name]))
+
+    def _catch_up(self) -> None:
+        cluster = self.cluster
+        if cluster is not None:
+            cluster.view = cluster.registry.view
+            self.serving_until = self.clock.now() + cluster.view.lease_left_ms()
+            self._hosting.abandon_lost(cluster)
+            if not cluster.leased:
+                return
+        if self.catalogue.closed:
+            try:
+                self._load_catalogue()
+            except StoreError:
+                self.catalogue.close()  # memory may still hold the change that failed
+                raise
+            self.rights_changed()
+        # Other nodes write to the catalogue too. It is read while nothing of ours is on its way.
+        if cluster is not None and self.catalogue.idle:
+            version = cluster.view.catalogue_version
+            if version != cluster.info.catalogue_version:
+                self._read_catalogue()
+                self.rights_changed()
+                cluster.show(catalogue_version=version)
+        self._hosting.reconcile()
+
+    def _refusal(self, namespace: Namespace) -> str:
+        quota = namespace.shard.quotas.limits.max_storage_bytes
+        if quota is not None and namespace.stored_bytes() >= quota:
+            return (
+                f"namespace {namespace.name!r} has reached its quota max_storage_bytes of {quota}"
+            )
+        return "the broker's disk is low" if self.disk_low else ""

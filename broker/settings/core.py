@@ -1,0 +1,88 @@
+"""The core's settings and stated limits."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from broker.settings.declaration import HOUR, KB, MB, MINUTE, SECOND, Unit, setting
+
+BYTES = Unit.BYTES
+TIME = Unit.MILLISECONDS
+
+
+@dataclass(frozen=True)
+class CoreSettings:
+    default_partitions: int = setting(3, "Partitions of a topic that names no number.", least=1)
+    mesh: bool = setting(True, "Whether a message reaches subscribers on other protocols.")
+    retention_ms: int = setting(
+        168 * HOUR, "How long a topic keeps messages unless it says otherwise.", unit=TIME, least=1
+    )
+    disk_full: str = setting(
+        "refuse",
+        "When the disk runs low, refuse publishers or evict the oldest topic data.",
+        choices=("refuse", "evict"),
+    )
+    max_record_bytes: int = setting(10 * MB, "The largest Kafka message.", unit=BYTES, least=1)
+    max_message_bytes: int = setting(
+        16 * MB, "The largest AMQP or MQTT message.", unit=BYTES, least=1
+    )
+    cache_bytes: int = setting(
+        32 * MB,
+        "Memory for waiting queue messages, and as much again for the newest topic entries.",
+        unit=BYTES,
+    )
+    max_memory_bytes: int = setting(
+        0,
+        "The node's memory budget, at which publishers wait while readers go on. "
+        "0 is half of what the machine or container allows.",
+        unit=BYTES,
+    )
+    max_connections: int = setting(100_000, "Connections to this node.", least=1)
+    max_partitions: int = setting(10_000, "Partitions of one topic.", least=1, most=2**20)
+    max_entities: int = setting(
+        250_000,
+        "Of each kind in a namespace: queues, exchanges, partitions, groups, transactional ids "
+        "and sessions. Also the named consumers of a broadcasting group.",
+        least=1,
+    )
+    max_subscriptions: int = setting(
+        100_000, "Subscriptions and bindings of one queue, topic, exchange or session.", least=1
+    )
+    max_subject_levels: int = setting(256, "Levels in a subject or a pattern.", least=1)
+    max_login_bytes: int = setting(
+        512 * KB, "The largest frame before login.", unit=BYTES, least=4 * KB
+    )
+    login_timeout_ms: int = setting(
+        10 * SECOND, "Time that a new connection has to log in.", unit=TIME, least=1
+    )
+    max_failed_logins: int = setting(
+        20, "Failed logins a minute, per user name and address, before more are refused.", least=1
+    )
+    max_waiting_logins: int = setting(
+        10_000, "Passwords that wait to be hashed, before more logins are refused.", least=1
+    )
+    secret_key: str = setting(
+        "",
+        "Mixed into tokens and signing secrets, so that a copy of the data cannot make them.",
+        secret=True,
+    )
+    group_min_session_timeout_ms: int = setting(
+        6 * SECOND, "The shortest session timeout that a group member may ask for.", unit=TIME
+    )
+    group_max_session_timeout_ms: int = setting(
+        30 * MINUTE, "The longest session timeout that a group member may ask for.", unit=TIME
+    )
+    group_session_timeout_ms: int = setting(
+        45 * SECOND, "The session timeout of members whom the broker assigns.", unit=TIME, least=1
+    )
+    group_heartbeat_interval_ms: int = setting(
+        SECOND, "The heartbeat interval of members whom the broker assigns.", unit=TIME, least=1
+    )
+    group_max_size: int = setting(10_000, "Members of one group.", least=1)
+    max_transaction_ms: int = setting(
+        15 * MINUTE, "The longest timeout that a Kafka transaction may ask for.", unit=TIME, least=1
+    )
+    offset_retention_ms: int = setting(
+        168 * HOUR, "How long an empty group keeps its offsets.", unit=TIME, least=1
+    )
+    max_offset_metadata: int = setting(4 * KB, "Characters of metadata in a committed offset.")

@@ -1,0 +1,32 @@
+"""One journal with its logs, ids, clock and counters: what every stored thing is built on."""
+
+from broker.shard.delays import DELAY_KIND, SCRATCH_KIND, Delays, served
+from broker.shard.formats import FORMAT_KEY, UNFINISHED_KEY, check_format
+from broker.shard.journal import Action, Journal, Semaphore
+from broker.shard.log import PAGE_BYTES, PAGE_LIMIT_BYTES, Cache, Log
+from broker.shard.packing import (
+    CONTROL,
+    ROUTED,
+    TRANSACTIONAL,
+    pack_rows,
+    splitters,
+    unpack,
+    unpack_rows,
+)
+from broker.shard.pager import Pager, PageReader
+from broker.shard.quotas import Limits
+from broker.shard.shard import INDEX_BITS, RUNNING_KEY, Shard
+from broker.shard.tasks import (
+    RECORDS_A_TURN,
+    Future,
+    Pace,
+    Sliced,
+    Task,
+    committed,
+    find,
+    in_slices,
+    page,
+    pause,
+    run,
+    run_in_executor,
+)

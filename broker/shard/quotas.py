@@ -1,0 +1,49 @@
+"""A namespace's quotas, and the count of its publishing against them."""
+
+from __future__ import annotations
+
+import msgspec
+
+from broker.errors import Invalid, LimitReached
+from broker.time import Clock
+
+
+class Limits(msgspec.Struct, frozen=True, omit_defaults=True):
+    """None is no limit. Stored under these names."""
+
+    max_queues: int | None = None
+    max_topics: int | None = None
+    max_groups_per_topic: int | None = None
+    max_connections: int | None = None
+    max_storage_bytes: int | None = None
+    max_publish_rate: int | None = None  # messages a second
+
+    def check(self) -> None:
+        for field, value in msgspec.structs.asdict(self).items():
+            least = 1 if field == "max_publish_rate" else 0
+            if value is not None and not least <= value < 2**62:
+                raise Invalid(f"{field} is {value}; it must be {least} or more", "setting", field)
+
+
+class Quotas:
+    def __init__(self, namespace: str, limits: Limits, clock: Clock) -> None:
+        self.limits = limits
+        self._namespace = namespace
+        self._clock = clock
+        self._paid_until = 0.0  # when the messages published so far will have been within the rate
+
+    def check(self, quota: str, used: int) -> None:
+        """Refuse one more where `used` is the quota already."""
+        limit = getattr(self.limits, quota)
+        if limit is not None and used >= limit:
+            text = f"namespace {self._namespace!r} has reached its quota {quota} of {limit}"
+            raise LimitReached(text, "quota", quota)
+
+    def charge(self, messages: int) -> int:
+        """Count messages, and say how long their publisher must wait. A second's worth is free."""
+        rate = self.limits.max_publish_rate
+        if rate is None:
+            return 0
+        now = self._clock.now()
+        self._paid_until = max(self._paid_until, now - 1000) + messages * 1000 / rate
+        return max(0, int(self._paid_until - now))

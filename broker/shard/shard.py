@@ -1,0 +1,115 @@
+"""The runtime of one shard: its journal, ids, logs, clock and counters."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Final
+
+from broker.errors import Busy, LimitReached
+from broker.messages import PROTOCOLS
+from broker.settings import CoreSettings
+from broker.shard import keys
+from broker.shard.formats import check_format
+from broker.shard.journal import Journal, Semaphore
+from broker.shard.log import Cache, Log
+from broker.shard.pager import Pager
+from broker.shard.quotas import Limits, Quotas
+from broker.shard.throttle import Throttle, Turnstile
+from broker.store import DeleteLog, Span
+
+RUNNING_KEY: Final = keys.key("running")  # left behind by a crash
+IDS_KEY: Final = keys.key("ids")
+# Ids are reserved so many at a time, so that making a transient queue seldom needs a commit.
+ID_BLOCK: Final = 1 << 14
+# A log's id is its owner's, then so many bits for the partition or the priority.
+INDEX_BITS: Final = 20
+# However short memory is, a namespace may have so many things of each kind.
+LEAST_ENTITIES: Final = 1000
+# So many of a namespace's searches may each hold a decompressed batch.
+SEARCHES: Final = 4
+
+
+class Traffic:
+    """One protocol's totals in one namespace, since the node started."""
+
+    def __init__(self) -> None:
+        self.published = 0
+        self.published_bytes = 0
+        self.delivered = 0
+        self.delivered_bytes = 0
+
+
+class Shard:
+    """What every part of a namespace needs in order to store anything, and knows none of them."""
+
+    def __init__(
+        self,
+        name: str,
+        journal: Journal,
+        limits: Limits,
+        settings: CoreSettings,
+        cache: Cache,
+        pager: Pager,
+    ) -> None:
+        self.name = name  # of its namespace
+        self.journal = journal
+        self.clock = journal.clock
+        self.settings = settings
+        self.cache = cache
+        self.pager = pager
+        self.memory = pager.memory
+        self.throttle = Throttle(journal)
+        self.turnstile = Turnstile(journal)
+        self.searches = Semaphore(SEARCHES)
+        self.quotas = Quotas(name, limits, journal.clock)
+        self.refusal = ""  # why nothing more can be stored, if so
+        self.crashed = False  # the last run did not stop cleanly
+        self.closing = False
+        self.traffic = {protocol: Traffic() for protocol in PROTOCOLS}
+        self.discards: Counter[str] = Counter()  # messages lost or skipped, by reason
+        self.dead_lettered: Counter[str] = Counter()
+        self.unrouted = 0
+        self._spans: dict[int, Span] = {}
+        self._next_id = self._reserved = 2
+
+    def begin_loading(self) -> None:
+        """Read the shard's own records, and delete what was not to outlive the last run."""
+        journal = self.journal
+        check_format(journal, f"namespace {self.name!r}")
+        self.crashed = journal.get(RUNNING_KEY) is not None
+        journal.put(RUNNING_KEY, b"1")
+        reserved = journal.get(IDS_KEY)
+        if reserved is not None:
+            self._next_id = self._reserved = keys.unpack(reserved, int)
+        self._spans = journal.store.logs()
+        for id in self._spans:
+            if id >> INDEX_BITS & 1:
+                journal.change(DeleteLog(id))
+
+    def end_loading(self) -> None:
+        self._spans = {}
+
+    def new_id(self, durable: bool) -> int:
+        """An id that is never used again. Odd ones own logs that end with the process."""
+        if self._next_id == self._reserved:
+            self._reserved += ID_BLOCK
+            self.journal.put(IDS_KEY, keys.pack(self._reserved))
+        self._next_id += 2
+        return self._next_id - 2 + (not durable)
+
+    def has_log(self, owner: int, index: int) -> bool:
+        """While loading: whether the store has this log."""
+        return (owner << INDEX_BITS | index) in self._spans
+
+    def open_log(self, owner: int, index: int, cached: bool) -> Log:
+        id = owner << INDEX_BITS | index
+        return Log(id, self.journal, self._spans.get(id), self.cache if cached else None)
+
+    def check_room(self, kind: str, count: int) -> None:
+        """Refuse to come to hold so many of one kind of thing, each of which takes memory."""
+        limit = self.settings.max_entities
+        if count > limit:
+            text = f"{count} {kind} in namespace {self.name!r} are over {limit} (max_entities)"
+            raise LimitReached(text, "quota", "max_entities")
+        if count > LEAST_ENTITIES and self.memory.exhausted:
+            raise Busy("max_memory_bytes", f"it has no memory for more {kind}")

@@ -1,0 +1,15 @@
+"""Time: the clock that the core is given, timers on it, and the dates that users see."""
+
+from broker.time.clock import TURN_MS, Clock, TimerHandle
+from broker.time.dates import (
+    CALENDAR,
+    CATCH_UP_MS,
+    LONGEST_SLEEP_MS,
+    Calendar,
+    Era,
+    Gap,
+    age_of,
+    date_of,
+    latest_aged,
+)
+from broker.time.timer import Timer

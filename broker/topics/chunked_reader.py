@@ -1,0 +1,95 @@
+"""Reads a partition in portions that one turn of the loop can take apart into messages.
+
+A page is bounded in bytes, and can still hold a quarter of a million records.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Final
+
+from broker.settings import SECOND
+from broker.shard import PAGE_BYTES, RECORDS_A_TURN
+from broker.store import Entry
+from broker.time import TimerHandle
+from broker.topics.layouts import LAYOUTS
+
+if TYPE_CHECKING:
+    from broker.topics.partition import Partition
+
+# The rest of a page may be megabytes that no cache counts, so only a busy reader keeps it.
+KEEP_MS: Final = SECOND
+# Once a namespace's readers keep this part of the memory budget, others read their pages again.
+KEPT_SHARE: Final = 8
+
+Done = Callable[[list[Entry], int], None]
+# Entries, and the offset to go on from. None stands for a portion that was passed over.
+Cutting = Iterator[tuple[list[Entry], int] | None]
+
+
+class ChunkedReader:
+    """One reader's way through a partition. It is quickest if it goes on from where it was."""
+
+    def __init__(self, partition: Partition) -> None:
+        self._log = partition.log
+        self._turnstile = partition.topic.shard.turnstile
+        self._most_kept = partition.topic.shard.memory.limit // KEPT_SHARE
+        self._kept_bytes = 0
+        self._rest: Cutting | None = None
+        self._rest_start = self._rest_end = 0
+        self._timer: TimerHandle | None = None
+
+    def fetch(self, offset: int, done: Done) -> None:
+        """As `Log.fetch`. A long batch comes as several, each with some of its records."""
+
+        def fetched(entries: list[Entry], end: int) -> None:
+            self._queue(_cut(entries, offset, end), offset, end, done)
+
+        rest = self._rest
+        self._forget()
+        if rest is not None and offset == self._rest_start:
+            self._log.journal.soon(partial(self._queue, rest, offset, self._rest_end, done))
+        else:
+            self._log.fetch(offset, PAGE_BYTES, fetched)
+
+    def _queue(self, cutting: Cutting, offset: int, end: int, done: Done) -> None:
+        self._turnstile.enter(partial(self._give, cutting, offset, end, done))
+
+    def _give(self, cutting: Cutting, offset: int, end: int, done: Done) -> int:
+        chunk = next(cutting)
+        if chunk is None:
+            self._queue(cutting, offset, end, done)
+            return RECORDS_A_TURN // 10  # passing over records is that much quicker
+        entries, onward = chunk
+        self._forget()
+        if offset < onward < end and self._turnstile.kept_bytes < self._most_kept:
+            size = sum([len(entry.data) for entry in entries])
+            self._kept_bytes = size * (end - entries[0].base) // (onward - offset)
+            self._turnstile.kept_bytes += self._kept_bytes
+            self._rest, self._rest_start, self._rest_end = cutting, onward, end
+            self._timer = self._log.journal.clock.after(KEEP_MS, self._forget)
+        done(entries, onward)
+        return onward - offset
+
+    def _forget(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        self._turnstile.kept_bytes -= self._kept_bytes
+        self._rest, self._timer, self._kept_bytes = None, None, 0
+
+
+def _cut(entries: list[Entry], start: int, end: int) -> Cutting:
+    chunk: list[Entry] = []
+    for entry in entries:
+        long = entry.count > RECORDS_A_TURN
+        for piece in LAYOUTS[entry.encoding].pieces(entry, RECORDS_A_TURN) if long else (entry,):
+            if piece.end <= start:
+                yield None
+                continue
+            if chunk and piece.end - start > RECORDS_A_TURN:
+                start = chunk[-1].end
+                yield chunk, start
+                chunk = []
+            chunk.append(piece)
+    yield chunk, end
