@@ -1,4 +1,4 @@
-"""A node's fetch sessions by id, so that a consumer may go on with one over another connection.
+"""A node's fetch sessions by id, so that a consumer may continue one over another connection.
 
 A connection keeps the session that it last used active. Any other is idle: it watches no
 partition, and the one that has been idle longest is dropped to make room. A consumer whose session
@@ -14,7 +14,7 @@ from typing import Any, Final
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused
-from protocols.kafka.fetch_session import GREATEST, NO_SESSION, OPENING, Session
+from protocols.kafka.fetch_session import MAX_ID, NO_SESSION, OPENING, Session
 from protocols.kafka.handler import KafkaHandler
 from protocols.kafka.schemas.fetch import FetchRequest
 
@@ -31,7 +31,7 @@ class FetchSessions:
         self._idle_partitions = 0
 
     def resume(self, call: Call[Any], request: FetchRequest) -> Session:
-        """The session that a request goes on with, or else an empty one with no id."""
+        """Return the session that a request continues, or else an empty one with no id."""
         handler = call.handler
         session = self._active.get(handler)
         if session is None:
@@ -41,7 +41,7 @@ class FetchSessions:
         if request.session_epoch > OPENING:
             if named is None:
                 raise Refused(Code.FETCH_SESSION_ID_NOT_FOUND, "there is no such fetch session")
-            named.check_turn(request, call.version)
+            named.check_epoch(request, call.version)
             return named if named is session else self._take_over(handler, named)
         if named is not None:
             self.close(named)
@@ -53,7 +53,7 @@ class FetchSessions:
     def keep(self, call: Call[Any], session: Session) -> None:
         """Give a new session its id, which is random so that none is reused after a restart."""
         while session.id == NO_SESSION or session.id in self._by_id:
-            session.id = secrets.randbelow(GREATEST) + 1
+            session.id = secrets.randbelow(MAX_ID) + 1
         session.owner = _owner(call)
         self._by_id[session.id] = session
 
@@ -63,7 +63,7 @@ class FetchSessions:
         session.close()
 
     def _find(self, call: Call[Any], session_id: int) -> Session | None:
-        """A session that is serving a fetch on another connection is not to be had."""
+        """Return the user's session, unless it is serving a fetch on another connection."""
         session = self._by_id.get(session_id)
         if session is None or session.owner != _owner(call):
             return None
@@ -89,8 +89,8 @@ class FetchSessions:
             self.close(session)
             return
         session.suspend()
-        self._idle[session] = len(session.readings)
-        self._idle_partitions += len(session.readings)
+        self._idle[session] = len(session.partitions)
+        self._idle_partitions += len(session.partitions)
         while len(self._idle) > MAX_IDLE_SESSIONS or self._idle_partitions > MAX_IDLE_PARTITIONS:
             self.close(next(iter(self._idle)))
 

@@ -1,8 +1,8 @@
 """The partitions that a consumer is fetching, kept between its requests (KIP-227).
 
 Within a session a request names only what has changed, and a fetch looks only at the partitions
-that have stirred, so an idle one costs nothing. A fetch without a session has one too, which has
-no id and lasts until its answer.
+that are dirty (changed since the last fetch), so an idle one costs nothing. A sessionless fetch
+uses a temporary session, which has no id and ends with the response.
 """
 
 from __future__ import annotations
@@ -25,15 +25,15 @@ from protocols.kafka.schemas.fetch import (
 
 NO_SESSION: Final = 0
 OPENING: Final = 0  # the epoch of a request that asks for a new session
-GREATEST: Final = 2**31 - 1  # the last id, and the epoch after which epochs go on from 1
+MAX_ID: Final = 2**31 - 1  # the last id, and the epoch after which epochs go on from 1
 TOPIC_IDS_FROM: Final = 13
 # Names of partitions that do not exist could otherwise pile up without end.
-MOST_MISSING: Final = 1000
+MAX_MISSING: Final = 1000
 
 TopicKey = tuple[str, bytes]  # a topic as the client names it: by name or by id, the other blank
 
 
-class Reading:
+class CachedPartition:
     """One partition as its consumer has asked for it, and what the current fetch has gathered."""
 
     def __init__(self, session: Session, topic: TopicKey, wanted: FetchPartition) -> None:
@@ -47,26 +47,26 @@ class Reading:
         self.error = 0
         self._session = session
         self._aborted: list[tuple[int, int]] = []
-        self._told = (-1, -1, -1)  # the watermarks in the last answer
+        self._last_sent = (-1, -1, -1)  # the watermarks in the last answer
 
     def ask(self, wanted: FetchPartition) -> None:
         self.wanted = wanted
         self.offset, self.room = wanted.fetch_offset, wanted.partition_max_bytes
-        self.stir()
+        self.mark_dirty()
 
-    def stir(self) -> None:
-        self._session.stir(self)
+    def mark_dirty(self) -> None:
+        self._session.mark_dirty(self)
 
     def follow(self, partition: Partition) -> Partition:
-        """The partition that it reads: the one given, unless it has one already."""
+        """Watch the partition given, unless one is watched already, and return the watched one."""
         if self.partition is None:
             self.partition = partition
-            partition.watch(self.stir)
+            partition.watch(self.mark_dirty)
         return self.partition
 
-    def let_go(self) -> None:
+    def unwatch(self) -> None:
         if self.partition is not None:
-            self.partition.unwatch(self.stir)
+            self.partition.unwatch(self.mark_dirty)
             self.partition = None
 
     def note_aborted(self, partition: Partition, entry: Entry) -> None:
@@ -76,7 +76,7 @@ class Reading:
                 self._aborted.append((first, entry.producer))
 
     def answer(self, committed: bool, always: bool) -> FetchedPartition | None:
-        """End this fetch's reading. Unless `always`, None if the consumer knows it all already."""
+        """Build this partition's response. Unless `always`, return None if nothing has changed."""
         partition = self.partition
         if partition is not None and not self.error and not self.pieces:
             try:
@@ -85,33 +85,29 @@ class Reading:
                 self.error = code_for(error)
         if partition is None or (self.error and not self.pieces):
             answer: FetchedPartition | None = refusal(self.index, self.error)
-            self._told = (-1, -1, -1)
+            self._last_sent = (-1, -1, -1)
         else:
-            answer = self._news(partition, committed, always)
+            answer = self._changes(partition, committed, always)
         if self.error:
-            self.let_go()
+            self.unwatch()
         # The consumer is given the same again until it names another offset.
-        if (
-            partition is None
-            or self.error
-            or self.wanted.fetch_offset < partition.log.high_watermark
-        ):
+        offset: int = self.wanted.fetch_offset
+        if partition is None or self.error or offset < partition.log.high_watermark:
             self.pieces, self._aborted, self.error = [], [], 0
             self.ask(self.wanted)
         return answer
 
-    def _news(self, partition: Partition, committed: bool, always: bool) -> FetchedPartition | None:
-        visible, stable, start = (
-            partition.log.high_watermark,
-            partition.last_stable_offset,
-            partition.log.start,
-        )
-        if not always and not self.pieces and self._told == (visible, stable, start):
+    def _changes(
+        self, partition: Partition, committed: bool, always: bool
+    ) -> FetchedPartition | None:
+        log = partition.log
+        high, stable, start = log.high_watermark, partition.last_stable_offset, log.start
+        if not always and not self.pieces and self._last_sent == (high, stable, start):
             return None
-        self._told = (visible, stable, start)
+        self._last_sent = (high, stable, start)
         return FetchedPartition(
             partition_index=self.index,
-            high_watermark=visible,
+            high_watermark=high,
             last_stable_offset=stable,
             log_start_offset=start,
             aborted_transactions=self._aborted_transactions() if committed else None,
@@ -128,9 +124,9 @@ class Reading:
 class Session:
     def __init__(self) -> None:
         self.id = NO_SESSION
-        self.readings: dict[tuple[TopicKey, int], Reading] = {}
-        self.stirred: dict[Reading, None] = {}  # those that may have something to tell
-        self.on_stir: Callable[[], None] | None = None
+        self.partitions: dict[tuple[TopicKey, int], CachedPartition] = {}
+        self.dirty: dict[CachedPartition, None] = {}  # those that may have changed
+        self.on_dirty: Callable[[], None] | None = None
         self.starved = -1  # the log that the last answer had no room for, which goes first next
         self.owner = ("", "")  # the names of its namespace and its user
         self.busy = False  # whether a fetch in it is yet to be answered
@@ -139,49 +135,49 @@ class Session:
         self._by_ids = False
 
     def begin(self, request: FetchRequest, version: int) -> None:
-        """Start on a request. Each partition that it names is `asked`, and then it is `settled`."""
+        """Start a request. Call `update` for each partition that it names, then `end_updates`."""
         self.busy = True
         epoch: int = request.session_epoch
         if epoch <= OPENING:
             self.close()
             self.overlong = False
             self._by_ids = version >= TOPIC_IDS_FROM
-        self._epoch = epoch % GREATEST + 1
+        self._epoch = epoch % MAX_ID + 1
 
-    def asked(self, topic: TopicKey, wanted: FetchPartition) -> None:
-        place = (topic, wanted.partition)
-        reading = self.readings.get(place)
-        if reading is None:
-            reading = self.readings[place] = Reading(self, topic, wanted)
+    def update(self, topic: TopicKey, wanted: FetchPartition) -> None:
+        key = (topic, wanted.partition)
+        cached = self.partitions.get(key)
+        if cached is None:
+            cached = self.partitions[key] = CachedPartition(self, topic, wanted)
             self.overlong = self.overlong or len(topic[0]) > LONGEST_NAME
-        reading.ask(wanted)
+        cached.ask(wanted)
 
-    def settled(self, request: FetchRequest, existing: int) -> bool:
-        """Take in the rest of a request, and say whether the session is small enough to keep.
+    def end_updates(self, request: FetchRequest, existing: int) -> bool:
+        """Drop the forgotten partitions, and say whether the session is small enough to keep.
 
         The namespace has `existing` partitions.
         """
         if self.id != NO_SESSION:
             self._forget(request)
-        return len(self.readings) <= existing + MOST_MISSING
+        return len(self.partitions) <= existing + MAX_MISSING
 
-    def stir(self, reading: Reading) -> None:
-        self.stirred[reading] = None
-        if self.on_stir is not None:
-            self.on_stir()
+    def mark_dirty(self, cached: CachedPartition) -> None:
+        self.dirty[cached] = None
+        if self.on_dirty is not None:
+            self.on_dirty()
 
     def close(self) -> None:
-        for reading in self.readings.values():
-            reading.let_go()
-        self.id, self.readings, self.stirred, self.on_stir = NO_SESSION, {}, {}, None
+        for cached in self.partitions.values():
+            cached.unwatch()
+        self.id, self.partitions, self.dirty, self.on_dirty = NO_SESSION, {}, {}, None
 
     def suspend(self) -> None:
         """Stop watching the partitions. The next fetch looks at all of them."""
-        for reading in self.readings.values():
-            reading.let_go()
-            reading.stir()
+        for cached in self.partitions.values():
+            cached.unwatch()
+            cached.mark_dirty()
 
-    def check_turn(self, request: FetchRequest, version: int) -> None:
+    def check_epoch(self, request: FetchRequest, version: int) -> None:
         if request.session_epoch != self._epoch:
             raise Refused(Code.INVALID_FETCH_SESSION_EPOCH, f"the next epoch is {self._epoch}")
         if self._by_ids != (version >= TOPIC_IDS_FROM):
@@ -190,10 +186,10 @@ class Session:
     def _forget(self, request: FetchRequest) -> None:
         for gone in request.forgotten_topics_data:
             for index in gone.partitions:
-                reading = self.readings.pop(((gone.topic, gone.topic_id), index), None)
-                if reading is not None:
-                    reading.let_go()
-                    self.stirred.pop(reading, None)
+                cached = self.partitions.pop(((gone.topic, gone.topic_id), index), None)
+                if cached is not None:
+                    cached.unwatch()
+                    self.dirty.pop(cached, None)
 
 
 def refusal(index: int, code: int) -> FetchedPartition:

@@ -23,7 +23,14 @@ from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused, code_for
 from protocols.kafka.fetch_cache import FetchSessions
-from protocols.kafka.fetch_session import NO_SESSION, OPENING, Reading, Session, TopicKey, refusal
+from protocols.kafka.fetch_session import (
+    NO_SESSION,
+    OPENING,
+    CachedPartition,
+    Session,
+    TopicKey,
+    refusal,
+)
 from protocols.kafka.records import legacy
 from protocols.kafka.records.builder import gap_batch
 from protocols.kafka.records.entries import wire_pieces
@@ -84,32 +91,32 @@ class _Fetch:
         self._may_wait: bool = request.max_wait_ms > 0
         self._gathering = True
         self._timer: TimerHandle | None = None
-        self._seen: dict[Reading, None] = {}
+        self._seen: dict[CachedPartition, None] = {}
 
     async def serve(self) -> None:
         session, namespace = self._session, self._client.namespace
         for topic in self._request.topics:
             key = (topic.topic, topic.topic_id)
             for wanted in topic.partitions:
-                session.asked(key, wanted)
+                session.update(key, wanted)
                 if self._pace.due():
                     await pause(namespace.shard.journal)
         epoch: int = self._request.session_epoch
-        small = session.settled(self._request, len(namespace.topics.by_log))
+        small = session.end_updates(self._request, len(namespace.topics.by_log))
         if epoch == OPENING and small:
             self._call.handler.shared(FetchSessions).keep(self._call, session)
         elif epoch > OPENING and not small:
             self._call.handler.shared(FetchSessions).close(session)
             raise Refused(Code.FETCH_SESSION_ID_NOT_FOUND, "the session has grown too large")
-        self._may_wait = self._may_wait and len(session.readings) > 0
+        self._may_wait = self._may_wait and len(session.partitions) > 0
         await self._gather()
 
     async def _gather(self) -> None:
-        stirred, self._session.stirred = self._session.stirred, {}
-        self._seen.update(stirred)
-        behind: list[tuple[Reading, Partition]] = []
+        dirty, self._session.dirty = self._session.dirty, {}
+        self._seen.update(dirty)
+        behind: list[tuple[CachedPartition, Partition]] = []
         first = 0
-        for reading in stirred:
+        for reading in dirty:
             partition = self._open(reading)
             if partition is not None and reading.offset < self._stop(partition):
                 if partition.log.id == self._session.starved:
@@ -124,8 +131,8 @@ class _Fetch:
         else:
             await self._finish()
 
-    def _open(self, reading: Reading) -> Partition | None:
-        """Checked each time that a partition stirs, since rights and topics come and go."""
+    def _open(self, reading: CachedPartition) -> Partition | None:
+        """Checked each time that a partition is dirty, since rights and topics come and go."""
         name, topic_id = reading.topic
         try:
             found = find_partition(self._client, Right.READ, name, reading.index, topic_id)
@@ -143,7 +150,7 @@ class _Fetch:
     def _stop(self, partition: Partition) -> int:
         return partition.last_stable_offset if self._committed else partition.log.high_watermark
 
-    async def _read_all(self, behind: list[tuple[Reading, Partition]]) -> None:
+    async def _read_all(self, behind: list[tuple[CachedPartition, Partition]]) -> None:
         for reading, partition in behind:
             if not await self._read(reading, partition):
                 self._may_wait = False
@@ -151,7 +158,7 @@ class _Fetch:
                     self._session.starved = partition.log.id
                     return
 
-    async def _read(self, reading: Reading, partition: Partition) -> bool:
+    async def _read(self, reading: CachedPartition, partition: Partition) -> bool:
         """Gather a partition's batches. False if some have to be left for a later fetch."""
         log, stop, memory = partition.log, self._stop(partition), self._client.shard.memory
         if not self._client.may(Right.READ, partition.topic.name):
@@ -195,14 +202,18 @@ class _Fetch:
     def _await_output(self, done: Callable[[None], None]) -> None:
         self._client.shard.memory.when_output_drains(partial(done, None))
 
-    def _room(self, reading: Reading) -> int:
+    def _room(self, reading: CachedPartition) -> int:
         return min(reading.room, self._limit - self._size)
 
     def _is_ready(self, entry: Entry) -> bool:
         return self._version >= BATCHES_FROM and entry.encoding == codecs.KAFKA_BATCH
 
     def _take(
-        self, reading: Reading, partition: Partition, entry: Entry, pieces: list[bytes | memoryview]
+        self,
+        reading: CachedPartition,
+        partition: Partition,
+        entry: Entry,
+        pieces: list[bytes | memoryview],
     ) -> bool:
         """The first batch of a response goes whatever its size, so that its consumer advances."""
         size = sum(len(piece) for piece in pieces)
@@ -219,7 +230,7 @@ class _Fetch:
         self._client.count_delivery(entry.count, size)
         return True
 
-    def _skip_gap(self, reading: Reading, partition: Partition, stop: int) -> bool:
+    def _skip_gap(self, reading: CachedPartition, partition: Partition, stop: int) -> bool:
         if reading.offset < partition.log.start or partition.log.deleted:
             return False
         if self._version >= BATCHES_FROM:
@@ -235,8 +246,8 @@ class _Fetch:
             clock = self._client.shard.clock
             self._timer = clock.after(self._request.max_wait_ms, self._stop_waiting)
             self._call.on_abandon = self._release
-            self._session.on_stir = self._changed
-        if self._session.stirred:
+            self._session.on_dirty = self._changed
+        if self._session.dirty:
             self._changed()
 
     def _changed(self) -> None:
@@ -255,7 +266,7 @@ class _Fetch:
     def _release(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
-            self._session.on_stir = None
+            self._session.on_dirty = None
 
     async def _finish(self) -> None:
         self._release()
