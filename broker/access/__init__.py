@@ -2,7 +2,7 @@
 
 from broker.access.audit_log import audit
 from broker.access.caller import Caller
-from broker.access.hashing import Attempt, Origin
+from broker.access.hashing import Attempt, LoginOrigin
 from broker.access.logins import GUEST, Logins
 from broker.access.permissions import Right, User
 from broker.access.users import Account, UserDefinition, Users

@@ -12,7 +12,7 @@ from broker.errors import BrokerError
 ADMINS: Final = "admins"  # a lane of their own; every other lane is a protocol's
 
 
-class Origin(NamedTuple):
+class LoginOrigin(NamedTuple):
     protocol: str
     host: str
 
@@ -21,7 +21,11 @@ class Attempt:
     """One login by password. `done` is called once, unless the attempt is cancelled first."""
 
     def __init__(
-        self, origin: Origin, name: str, password: bytes, done: Callable[[User | BrokerError], None]
+        self,
+        origin: LoginOrigin,
+        name: str,
+        password: bytes,
+        done: Callable[[User | BrokerError], None],
     ) -> None:
         self.origin = origin
         self.name = name

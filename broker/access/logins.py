@@ -13,8 +13,7 @@ import msgspec
 
 from broker.access import passwords
 from broker.access.audit_log import audit
-from broker.access.hashing import Attempt, HashQueue
-from broker.access.hashing import Origin as Origin
+from broker.access.hashing import Attempt, HashQueue, LoginOrigin
 from broker.access.passwords import Verifier
 from broker.access.permissions import User
 from broker.access.users import Users
@@ -53,7 +52,7 @@ class Logins:
         self._users = users
         self._minute = 0
         self._failures: dict[tuple[str, str | None], int] = {}  # this minute's, by host and name
-        self._audited: set[tuple[Origin, str, str]] = set()
+        self._audited: set[tuple[LoginOrigin, str, str]] = set()
         # A keyed digest of each user's last good password, so that a repeat needs no slow hash.
         self._known: dict[str, tuple[Verifier, bytes]] = {}
         self._pepper = secrets.token_bytes(32)
@@ -70,7 +69,11 @@ class Logins:
         return user
 
     def password(
-        self, origin: Origin, name: str, password: bytes, done: Callable[[User | BrokerError], None]
+        self,
+        origin: LoginOrigin,
+        name: str,
+        password: bytes,
+        done: Callable[[User | BrokerError], None],
     ) -> Attempt:
         """Calls `done` at once or later, with the user, `LoginFailed` or `Busy`.
 
@@ -92,13 +95,13 @@ class Logins:
         key = hmac.digest(false, b"", digest)
         return Verifier(false[:16], passwords.ITERATIONS, key, key)
 
-    def certificate(self, origin: Origin, common_name: str) -> User:
+    def certificate(self, origin: LoginOrigin, common_name: str) -> User:
         """The user whom a verified client certificate names."""
         if self._users.open:
             return self._users.anonymous
         return self.conclude(origin, "certificate", common_name, True)
 
-    def signed(self, origin: Origin, access_key: str, verify: Callable[[str], bool]) -> User:
+    def signed(self, origin: LoginOrigin, access_key: str, verify: Callable[[str], bool]) -> User:
         """The owner of an access key, if `verify` accepts the key's secret."""
         accounts = self._users.accounts.values()
         name = next((each.name for each in accounts if access_key in each.access_keys), "")
@@ -114,7 +117,7 @@ class Logins:
         audit("token issued", name=user.name, expires=expires)
         return (signed + b"." + self._sign(signed)).decode(), expires * 1000
 
-    def token(self, origin: Origin, token: str) -> tuple[User, int]:
+    def token(self, origin: LoginOrigin, token: str) -> tuple[User, int]:
         """The bearer of a token, and the broker's time at which it expires."""
         signed, _, signature = token.encode(errors="replace").rpartition(b".")
         claims = Claims("", 0, 0, "")
@@ -128,7 +131,7 @@ class Logins:
         proved = current and left_ms > 0 and age_ms > -CLOCK_SKEW_MS
         return self.conclude(origin, "token", claims.sub, proved), now + left_ms
 
-    def conclude(self, origin: Origin, method: str, name: str, proved: bool) -> User:
+    def conclude(self, origin: LoginOrigin, method: str, name: str, proved: bool) -> User:
         """The last step of every login: returns the user, or raises `LoginFailed`."""
         name = name[:256]
         if self._locked_out(origin, name):
@@ -144,7 +147,7 @@ class Logins:
             audit("login", name=name, method=method, **origin._asdict())
         return user
 
-    def _fail(self, origin: Origin, method: str, name: str) -> None:
+    def _fail(self, origin: LoginOrigin, method: str, name: str) -> None:
         for counted in (origin.host, name), (origin.host, None):
             self._failures[counted] = self._failures.get(counted, 0) + 1
         audit("login failed", name=name, method=method, **origin._asdict())
@@ -230,7 +233,7 @@ class Logins:
         else:
             attempt.answer(user)
 
-    def _locked_out(self, origin: Origin, name: str) -> bool:
+    def _locked_out(self, origin: LoginOrigin, name: str) -> bool:
         now = self._clock.now()
         if now - self._minute >= MINUTE:
             self._minute = now

@@ -84,7 +84,7 @@ class Consumer:
 
     def hoards(self, held: int) -> bool:
         """Whether memory is too short for it to be given more, with so many held already."""
-        return self._memory.hoarded(held) and self.acks is not Acks.NONE
+        return self._memory.prefetch_capped(held) and self.acks is not Acks.NONE
 
     def wake(self) -> None:
         if self.dispatcher is not None:

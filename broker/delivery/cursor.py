@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Final
 
 from broker.delivery.ack_state import AckState
 from broker.delivery.delivery import UNREAD, Delivery, Stage
-from broker.memory import PLACE_BYTES, MemoryBudget
+from broker.memory import OVERHEAD_BYTES, MemoryBudget
 from broker.messages import NO_ADDRESS, PLAIN, Item
 from broker.shard import PAGE_BYTES, Log, PageReader, unpack
 from broker.store import Entry
@@ -159,7 +159,7 @@ class Cursor(PageReader):
 
     def keep(self, delivery: Delivery) -> None:
         self.ahead.append(delivery)
-        self.ahead_bytes += len(delivery.envelope.data) + PLACE_BYTES
+        self.ahead_bytes += len(delivery.envelope.data) + OVERHEAD_BYTES
         self.memory.ready.add(delivery.envelope.data, delivery.envelope)
 
     def shrink(self) -> None:
@@ -230,7 +230,7 @@ class Cursor(PageReader):
             self._uncount(self.ahead.pop())
 
     def _uncount(self, delivery: Delivery) -> None:
-        self.ahead_bytes -= len(delivery.envelope.data) + PLACE_BYTES
+        self.ahead_bytes -= len(delivery.envelope.data) + OVERHEAD_BYTES
         self.memory.ready.remove(delivery.envelope.data)
 
     def _fetch(self, offset: int, small: bool) -> None:

@@ -1,7 +1,7 @@
 """Offset groups: members, who reads which partition, and one committed offset a partition."""
 
 from broker.groups.assignors import ASSIGNORS
-from broker.groups.classic import ClassicMembership, Joined
+from broker.groups.classic import ClassicMembership, JoinResult
 from broker.groups.classic_members import ClassicMembers
 from broker.groups.configs import GROUP_OPTIONS, SHARE_DELIVERIES, SHARE_IN_FLIGHT, SHARE_LOCK
 from broker.groups.consumer import ConsumerMembership
@@ -14,16 +14,16 @@ from broker.groups.errors import (
 )
 from broker.groups.group import Group, Lag
 from broker.groups.ids import check_id, check_named
-from broker.groups.membership import Claim, Kind, State
+from broker.groups.membership import Kind, MemberIdentity, State
+from broker.groups.modern import JOINING, STATIC_LEAVING, Heartbeat, ModernMembership
 from broker.groups.records import (
     NO_PRODUCER,
     ClassicMember,
     Commit,
-    Subscriber,
+    ModernMember,
     TopicIdPartition,
     TopicPartition,
 )
 from broker.groups.regex import TopicRegex
 from broker.groups.share import ShareMembership
-from broker.groups.share_consumer import Allowance, Answer, ShareConsumer, Verdict
-from broker.groups.subscribers import AWAY, JOINING, Heartbeat, Subscribers
+from broker.groups.share_consumer import AckBatch, AckType, FetchLimit, ShareConsumer

@@ -18,7 +18,7 @@ from broker.groups.errors import (
     RebalanceInProgress,
     UnknownMemberId,
 )
-from broker.groups.membership import Claim, Deadlines, Kind, Membership, State
+from broker.groups.membership import Deadlines, Kind, MemberIdentity, Membership, State
 from broker.groups.records import ClassicMember, Generation
 from broker.settings import CoreSettings
 
@@ -38,7 +38,7 @@ _SHORTEST_PHASE_MS: Final = 100  # a rebalance timeout of zero must not make a t
 _ID_PREFIX_CHARS: Final = 255  # keeps a member id within what a request can carry
 
 
-class Joined(NamedTuple):
+class JoinResult(NamedTuple):
     """A member's place in a generation. Only the leader is shown the members."""
 
     member_id: str
@@ -49,7 +49,7 @@ class Joined(NamedTuple):
     assigned: bool = False  # the leader is to keep the assignment that stands
 
 
-OnJoin = Callable[[Joined | GroupError], None]
+OnJoin = Callable[[JoinResult | GroupError], None]
 OnSync = Callable[[bytes | GroupError], None]
 
 
@@ -108,7 +108,7 @@ class ClassicMembership(Membership[ClassicMember]):
         self._invited.clear()
         self._phases.clear()
 
-    def invite(self, applicant: ClassicMember, protocol_type: str) -> str:
+    def new_member_id(self, applicant: ClassicMember, protocol_type: str) -> str:
         """Give out an id to join with, so that a retried first join leaves no ghost behind."""
         self._check_applicant(applicant, protocol_type)
         self._check_room(len(self._invited))
@@ -134,7 +134,7 @@ class ClassicMembership(Membership[ClassicMember]):
         self._enrol(applicant)
         self._await_join(applicant, done)
 
-    def sync(self, claim: Claim, assignments: Mapping[str, bytes], done: OnSync) -> None:
+    def sync(self, claim: MemberIdentity, assignments: Mapping[str, bytes], done: OnSync) -> None:
         """Ask for one's assignment, which comes once the leader has brought everyone's."""
         member = self._current(claim)
         if self._state is State.PREPARING:
@@ -150,7 +150,7 @@ class ClassicMembership(Membership[ClassicMember]):
         if member.id == self.leader:
             self._finish_sync(assignments)
 
-    def heartbeat(self, claim: Claim) -> None:
+    def heartbeat(self, claim: MemberIdentity) -> None:
         self._touch(self._current(claim))
         if self._state is State.PREPARING:
             raise self._rebalancing()
@@ -168,16 +168,18 @@ class ClassicMembership(Membership[ClassicMember]):
             self._interrupt(member_id, self._rebalancing())
         self.close()
 
-    def check_protocol(self, claim: Claim, protocol_type: str | None, protocol: str | None) -> None:
+    def check_protocol(
+        self, claim: MemberIdentity, protocol_type: str | None, protocol: str | None
+    ) -> None:
         """Refuse a member that believes in another protocol than the group's."""
         self._current(claim)
         if protocol_type not in (None, self.protocol_type) or protocol not in (None, self.protocol):
             raise self._inconsistent()
 
-    def check_commit(self, claim: Claim, *, transactional: bool) -> None:
+    def check_commit(self, claim: MemberIdentity, *, transactional: bool) -> None:
         if claim.generation < 0 and not self.members:
             return
-        if claim.outsider and transactional:
+        if claim.non_member and transactional:
             return  # older transactional producers cannot name their consumer
         member = self._current(claim)
         if self._state is State.COMPLETING and not transactional:
@@ -339,16 +341,16 @@ class ClassicMembership(Membership[ClassicMember]):
         if not (protocol_type and fits) or self._favourite(applicant) is None:
             raise self._inconsistent()
 
-    def _current(self, claim: Claim) -> ClassicMember:
+    def _current(self, claim: MemberIdentity) -> ClassicMember:
         member = self.member(claim.member_id, claim.instance_id)
         if claim.generation != self.generation:
             text = f"the group is at generation {self.generation}, not {claim.generation}"
             raise IllegalGeneration(text)
         return member
 
-    def _joined(self, member: ClassicMember) -> Joined:
+    def _joined(self, member: ClassicMember) -> JoinResult:
         shown = list(self.members.values()) if member.id == self.leader else []
-        return Joined(member.id, self.generation, self.protocol, self.leader, shown)
+        return JoinResult(member.id, self.generation, self.protocol, self.leader, shown)
 
     def _rebalancing(self) -> GroupError:
         return RebalanceInProgress(f"group {self.name!r} is rebalancing")

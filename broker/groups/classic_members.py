@@ -11,16 +11,23 @@ from typing import Protocol
 
 from broker.access import Caller
 from broker.errors import NotFound
-from broker.groups.classic import ClassicMembership, Joined, OnJoin, OnSync, check_session, new_id
+from broker.groups.classic import (
+    ClassicMembership,
+    JoinResult,
+    OnJoin,
+    OnSync,
+    check_session,
+    new_id,
+)
 from broker.groups.consumer import ConsumerMembership
 from broker.groups.errors import InconsistentGroupProtocol, RebalanceInProgress, UnknownMemberId
-from broker.groups.membership import Claim
-from broker.groups.records import ClassicMember, Subscriber, TopicIdPartition, TopicPartition
-from broker.groups.subscribers import JOINING, LEAVING, Heartbeat
+from broker.groups.membership import MemberIdentity
+from broker.groups.modern import JOINING, LEAVING, Heartbeat
+from broker.groups.records import ClassicMember, ModernMember, TopicIdPartition, TopicPartition
 from broker.topics import Topics
 
 
-class Interpreter(Protocol):
+class ConsumerProtocol(Protocol):
     """Reads and writes the bytes that classic consumers otherwise pass among themselves."""
 
     def owned(self, metadata: bytes) -> list[TopicPartition]:
@@ -38,12 +45,14 @@ class ClassicMembers:
     protocol_type = ConsumerMembership.protocol_type
     protocol = None  # each guest is answered in its own
 
-    def __init__(self, client: Caller, host: ConsumerMembership, interpreter: Interpreter) -> None:
+    def __init__(
+        self, client: Caller, host: ConsumerMembership, interpreter: ConsumerProtocol
+    ) -> None:
         self._client = client
         self._host = host
         self._interpreter = interpreter
 
-    def invite(self, applicant: ClassicMember, protocol_type: str) -> str:
+    def new_member_id(self, applicant: ClassicMember, protocol_type: str) -> str:
         self._check_applicant(applicant)
         return new_id(applicant)
 
@@ -64,22 +73,24 @@ class ClassicMembers:
             names=applicant.topics,
             regex="",
             owned=_slots(self._host.context.topics, self._interpreter.owned(metadata)),
-            guest_timeout=applicant.session_timeout,
+            classic_timeout=applicant.session_timeout,
         )
         orders = self._host.heartbeat(self._client, beat)
-        done(Joined(orders.member_id, orders.epoch, protocol, "", []))
+        done(JoinResult(orders.member_id, orders.epoch, protocol, "", []))
 
-    def check_protocol(self, claim: Claim, protocol_type: str | None, protocol: str | None) -> None:
+    def check_protocol(
+        self, claim: MemberIdentity, protocol_type: str | None, protocol: str | None
+    ) -> None:
         if protocol_type not in (None, self.protocol_type):
             raise self._inconsistent()
 
-    def sync(self, claim: Claim, assignments: Mapping[str, bytes], done: OnSync) -> None:
+    def sync(self, claim: MemberIdentity, assignments: Mapping[str, bytes], done: OnSync) -> None:
         topics = self._host.context.topics.by_uuid
         slots = self._current(claim).assigned
         places = sorted((topics[id].name, index) for id, index in slots if id in topics)
         done(self._interpreter.assignment(places))
 
-    def heartbeat(self, claim: Claim) -> None:
+    def heartbeat(self, claim: MemberIdentity) -> None:
         if self._host.summon(self._current(claim)):
             raise RebalanceInProgress(f"group {self._host.name!r} is rebalancing")
 
@@ -87,13 +98,13 @@ class ClassicMembers:
         member = self._host.leaver(member_id, instance_id)
         self._host.heartbeat(self._client, Heartbeat(member.id, LEAVING))
 
-    def _guest(self, member_id: str, instance_id: str | None) -> Subscriber:
+    def _guest(self, member_id: str, instance_id: str | None) -> ModernMember:
         member = self._host.member(member_id, instance_id)
-        if not member.guest_timeout:
+        if not member.classic_timeout:
             raise UnknownMemberId(f"member {member_id!r} does not use the classic protocol")
         return member
 
-    def _current(self, claim: Claim) -> Subscriber:
+    def _current(self, claim: MemberIdentity) -> ModernMember:
         member = self._guest(claim.member_id, claim.instance_id)
         self._host.check_commit(claim, transactional=False)
         self._host.touch(member)
@@ -108,7 +119,9 @@ class ClassicMembers:
         return InconsistentGroupProtocol(f"only consumers can join group {self._host.name!r}")
 
 
-def as_classic_members(classic: ClassicMembership, interpreter: Interpreter) -> list[Subscriber]:
+def as_classic_members(
+    classic: ClassicMembership, interpreter: ConsumerProtocol
+) -> list[ModernMember]:
     """A classic group's members with what they hold. Refuses if the broker could not lead them."""
     guests = []
     for member in classic.members.values():
@@ -122,14 +135,14 @@ def as_classic_members(classic: ClassicMembership, interpreter: Interpreter) -> 
             raise NotFound(text, "group", classic.name)
         slots = _slots(classic.context.topics, places)
         guests.append(
-            Subscriber(
+            ModernMember(
                 id=member.id,
                 client_id=member.client_id,
                 host=member.host,
                 instance_id=member.instance_id,
                 epoch=classic.generation,
                 rebalance_timeout=member.rebalance_timeout,
-                guest_timeout=member.session_timeout,
+                classic_timeout=member.session_timeout,
                 names=member.topics,
                 topics=member.topics,
                 target=slots,

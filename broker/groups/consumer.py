@@ -12,15 +12,21 @@ from broker.access import Caller, Right
 from broker.groups.assignors import ASSIGNORS, DEFAULT_ASSIGNOR, MemberSubscription
 from broker.groups.errors import UnreleasedInstanceId, UnsupportedAssignor
 from broker.groups.membership import Deadlines, Kind, State
-from broker.groups.records import Subscriber, TopicIdPartition
+from broker.groups.modern import (
+    JOINING,
+    STATIC_LEAVING,
+    Heartbeat,
+    HeartbeatResult,
+    ModernMembership,
+)
+from broker.groups.records import ModernMember, TopicIdPartition
 from broker.groups.regex import TopicRegex
-from broker.groups.subscribers import AWAY, JOINING, Heartbeat, HeartbeatResult, Subscribers
 
 if TYPE_CHECKING:
     from broker.groups.context import GroupContext
 
 
-class ConsumerMembership(Subscribers):
+class ConsumerMembership(ModernMembership):
     kind = Kind.CONSUMER
     protocol_type = "consumer"
 
@@ -32,7 +38,7 @@ class ConsumerMembership(Subscribers):
         self._rebalances = Deadlines(context.shard.clock, self._expel)
         self._regexes: dict[str, TopicRegex] = {}
 
-    def restore_member(self, member: Subscriber) -> None:
+    def restore_member(self, member: ModernMember) -> None:
         super().restore_member(member)
         if member.revoking:
             self._rebalances.set(member.id, member.rebalance_timeout)
@@ -58,7 +64,7 @@ class ConsumerMembership(Subscribers):
                 self._drop_unused_regexes()
 
     def adopt(
-        self, client: Caller, beat: Heartbeat, generation: int, guests: list[Subscriber]
+        self, client: Caller, beat: Heartbeat, generation: int, guests: list[ModernMember]
     ) -> None:
         """Take over a classic group's members, unless the newcomer who asks that is refused."""
         self._check_subscription(client, beat)
@@ -68,7 +74,7 @@ class ConsumerMembership(Subscribers):
             self.restore_member(guest)
             self._group_store.save(guest)
 
-    def summon(self, guest: Subscriber) -> bool:
+    def summon(self, guest: ModernMember) -> bool:
         """Whether a guest has to join again. If so, it has its rebalance timeout for that."""
         wanted = guest.epoch != self.epoch or bool(guest.target - self._held)
         if wanted and guest.id not in self._rebalances:
@@ -97,7 +103,7 @@ class ConsumerMembership(Subscribers):
         if beat.regex:
             self._regex(beat.regex)
 
-    def _resolve(self, client: Caller, member: Subscriber) -> frozenset[str]:
+    def _resolve(self, client: Caller, member: ModernMember) -> frozenset[str]:
         named = super()._resolve(client, member)
         if not member.regex:
             return named
@@ -117,11 +123,13 @@ class ConsumerMembership(Subscribers):
         for pattern in self._regexes.keys() - {member.regex for member in self.members.values()}:
             self._regexes.pop(pattern).close()
 
-    def _admit(self, beat: Heartbeat) -> Subscriber:
+    def _admit(self, beat: Heartbeat) -> ModernMember:
         holder = None if beat.instance_id is None else self._instances.get(beat.instance_id)
-        if holder is None or (holder.id == beat.member_id and holder.epoch != AWAY):
+        if holder is None or (holder.id == beat.member_id and holder.epoch != STATIC_LEAVING):
             return super()._admit(beat)
-        released = holder.epoch == AWAY or holder.guest_timeout  # a guest leaves without a word
+        released = (
+            holder.epoch == STATIC_LEAVING or holder.classic_timeout
+        )  # a guest leaves without a word
         if not released or self.members.get(beat.member_id, holder) is not holder:
             text = f"the instance id {beat.instance_id!r} is still in use by member {holder.id!r}"
             raise UnreleasedInstanceId(text)
@@ -130,13 +138,15 @@ class ConsumerMembership(Subscribers):
         self._enrol(heir)
         return heir
 
-    def _missed_an_answer(self, member: Subscriber, beat: Heartbeat) -> bool:
+    def _missed_an_answer(self, member: ModernMember, beat: Heartbeat) -> bool:
         harmless = beat.owned is not None and beat.owned <= member.assigned
-        return harmless and member.epoch != AWAY and super()._missed_an_answer(member, beat)
+        return (
+            harmless and member.epoch != STATIC_LEAVING and super()._missed_an_answer(member, beat)
+        )
 
-    def _leave(self, member: Subscriber, epoch: int) -> None:
-        if epoch == AWAY and member.instance_id is not None:
-            member.epoch = AWAY
+    def _leave(self, member: ModernMember, epoch: int) -> None:
+        if epoch == STATIC_LEAVING and member.instance_id is not None:
+            member.epoch = STATIC_LEAVING
             self._release(member)
             self._group_store.save(member)
         else:
@@ -147,7 +157,7 @@ class ConsumerMembership(Subscribers):
         self._drop_unused_regexes()
 
     def _divide(
-        self, members: list[Subscriber], ids: Mapping[str, bytes], sizes: Mapping[bytes, int]
+        self, members: list[ModernMember], ids: Mapping[str, bytes], sizes: Mapping[bytes, int]
     ) -> list[set[TopicIdPartition]]:
         wishes = [
             MemberSubscription(
@@ -157,7 +167,7 @@ class ConsumerMembership(Subscribers):
         ]
         return ASSIGNORS[self.assignor](wishes, sizes)
 
-    def _reconcile(self, member: Subscriber, owned: frozenset[TopicIdPartition] | None) -> None:
+    def _reconcile(self, member: ModernMember, owned: frozenset[TopicIdPartition] | None) -> None:
         if not member.revoking:
             member.revoking = member.assigned - member.target
             member.assigned &= member.target
@@ -173,16 +183,16 @@ class ConsumerMembership(Subscribers):
             self._catch_up(member)
             self._rebalances.cancel(member.id)
 
-    def _release(self, member: Subscriber) -> None:
+    def _release(self, member: ModernMember) -> None:
         self._held -= member.revoking
         member.revoking = frozenset()
         self._rebalances.cancel(member.id)
 
-    def _enrol(self, member: Subscriber) -> None:
+    def _enrol(self, member: ModernMember) -> None:
         super()._enrol(member)
         self._held |= member.assigned | member.revoking
 
-    def _strike(self, member: Subscriber) -> None:
+    def _strike(self, member: ModernMember) -> None:
         super()._strike(member)
         self._release(member)
         self._held -= member.assigned

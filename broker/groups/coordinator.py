@@ -11,17 +11,17 @@ from msgspec.structs import replace
 from broker.access import Caller, Right
 from broker.errors import BrokerError, Denied, LimitReached, NotFound, missing
 from broker.groups.classic import ClassicMembership
-from broker.groups.classic_members import Interpreter, as_classic_members
+from broker.groups.classic_members import ConsumerProtocol, as_classic_members
 from broker.groups.configs import GroupConfigs
 from broker.groups.consumer import ConsumerMembership
 from broker.groups.context import GroupContext
 from broker.groups.errors import OffsetMetadataTooLarge
 from broker.groups.group import Group, Lag
 from broker.groups.ids import check_id, check_named
-from broker.groups.membership import Claim, Kind, Membership
+from broker.groups.membership import Kind, MemberIdentity, Membership
+from broker.groups.modern import Heartbeat, ModernMembership
 from broker.groups.records import NO_PRODUCER, Commit, Head, load_records
 from broker.groups.share import ShareMembership
-from broker.groups.subscribers import Heartbeat, Subscribers
 from broker.settings import MINUTE
 from broker.shared_groups import SharedGroups
 from broker.time import TimerHandle, latest_aged
@@ -83,7 +83,7 @@ class GroupCoordinator:
     def _topic_changed(self, topic: Topic) -> None:
         """A topic has been made, or has more partitions."""
         for group in self._groups.values():
-            if isinstance(group.membership, Subscribers):
+            if isinstance(group.membership, ModernMembership):
                 group.membership.topic_changed(topic.name)
 
     def _forget_topic(self, topic: Topic) -> None:
@@ -117,7 +117,7 @@ class GroupCoordinator:
         return group.membership
 
     @contextmanager
-    def entering(self, client: Caller, name: str, kind: type[M]) -> Iterator[M]:
+    def joining(self, client: Caller, name: str, kind: type[M]) -> Iterator[M]:
         """A group to join, made if it is missing. A refusal inside the block undoes that.
 
         While it has no members, a group changes between classic and consumer and keeps its offsets.
@@ -139,7 +139,9 @@ class GroupCoordinator:
             if not group.membership.vacant:
                 group.pass_to(client.user.name)
 
-    def upgrade(self, client: Caller, name: str, beat: Heartbeat, interpreter: Interpreter) -> None:
+    def upgrade(
+        self, client: Caller, name: str, beat: Heartbeat, interpreter: ConsumerProtocol
+    ) -> None:
         """Make a classic group with live consumers a consumer group, for a newcomer's sake."""
         group = self.get(client, name)
         if group is None or not isinstance(classic := group.membership, ClassicMembership):
@@ -152,7 +154,7 @@ class GroupCoordinator:
             classic.dissolve()
 
     def commit(
-        self, client: Caller, name: str, claim: Claim, commits: list[Commit]
+        self, client: Caller, name: str, claim: MemberIdentity, commits: list[Commit]
     ) -> list[BrokerError | None]:
         """Store offsets; those with a producer wait for its transaction. Says how each fared."""
         self.get(client, name)
@@ -187,7 +189,7 @@ class GroupCoordinator:
                 raise error
         if group := self.get(client, name):
             group.membership.check_empty()
-        self._store(client, name, Claim(), commits)
+        self._store(client, name, MemberIdentity(), commits)
 
     def delete_offsets(
         self, client: Caller, name: str, topic: str, partitions: list[int] | None = None
@@ -284,7 +286,9 @@ class GroupCoordinator:
             return OffsetMetadataTooLarge(text)
         return None
 
-    def _store(self, client: Caller, name: str, claim: Claim, commits: list[Commit]) -> None:
+    def _store(
+        self, client: Caller, name: str, claim: MemberIdentity, commits: list[Commit]
+    ) -> None:
         if claim.generation >= 0:
             self.find(client, name)
         transactional = any(commit.producer != NO_PRODUCER for commit in commits)

@@ -10,6 +10,7 @@ from broker.groups.classic import ClassicMembership
 from broker.groups.consumer import ConsumerMembership
 from broker.groups.errors import GroupSubscribedToTopic
 from broker.groups.membership import Kind, Membership, State
+from broker.groups.modern import ModernMembership
 from broker.groups.offsets import Offsets
 from broker.groups.records import (
     Commit,
@@ -18,16 +19,15 @@ from broker.groups.records import (
     GroupStore,
     Head,
     Member,
-    Subscriber,
+    ModernMember,
     TopicPartition,
 )
 from broker.groups.share import ShareMembership
-from broker.groups.subscribers import Subscribers
 
 if TYPE_CHECKING:
     from broker.groups.context import GroupContext
 
-_SUBSCRIBERS: Final[dict[str, type[Subscribers]]] = {
+_SUBSCRIBERS: Final[dict[str, type[ModernMembership]]] = {
     Kind.CONSUMER: ConsumerMembership,
     Kind.SHARE: ShareMembership,
 }
@@ -65,7 +65,7 @@ class Group:
     def members(self) -> dict[str, Member]:
         return self.membership.members
 
-    def restore(self, record: Generation | Epoch | Subscriber | Commit) -> None:
+    def restore(self, record: Generation | Epoch | ModernMember | Commit) -> None:
         match record, self.membership:
             case Commit(), _:
                 self.offsets.restore(record)
@@ -74,7 +74,7 @@ class Group:
             case Epoch(), _:
                 self.membership = _SUBSCRIBERS[record.kind](self.context, self.name)
                 self.membership.restore(record)
-            case Subscriber(), Subscribers():
+            case ModernMember(), ModernMembership():
                 self.membership.restore_member(record)
 
     def pass_to(self, user: str) -> None:

@@ -32,7 +32,7 @@ class State(Enum):
     STABLE = "Stable"
 
 
-class Claim(NamedTuple):
+class MemberIdentity(NamedTuple):
     """Who a request says it is from. The default is somebody outside the group."""
 
     member_id: str = ""
@@ -40,7 +40,7 @@ class Claim(NamedTuple):
     instance_id: str | None = None
 
     @property
-    def outsider(self) -> bool:
+    def non_member(self) -> bool:
         return self.generation < 0 and not self.member_id and self.instance_id is None
 
 
@@ -108,7 +108,7 @@ class Membership(ABC, Generic[M]):
         """What the members read, or None if they do not say."""
 
     @abstractmethod
-    def check_commit(self, claim: Claim, *, transactional: bool) -> None:
+    def check_commit(self, claim: MemberIdentity, *, transactional: bool) -> None:
         """Refuse offsets from someone who may no longer have their partitions."""
 
     def check_empty(self) -> None:

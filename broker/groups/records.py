@@ -41,14 +41,15 @@ class ClassicMember(Member, kw_only=True):
     assignment: bytes = b""
 
 
-class Subscriber(Member, kw_only=True, tag="subscriber/1"):
+class ModernMember(Member, kw_only=True, tag="subscriber/1"):
     """A member that the broker assigns partitions to."""
 
     rack: str | None = None
     epoch: int = 0
     previous_epoch: int = 0
     rebalance_timeout: int = 0
-    guest_timeout: int = 0  # the session timeout of one that speaks the classic protocol
+    # The session timeout of a member that uses the classic protocol; 0 for any other.
+    classic_timeout: int = msgspec.field(default=0, name="guest_timeout")
     assignor: str | None = None
     names: frozenset[str] = frozenset()
     regex: str = ""
@@ -99,7 +100,7 @@ class Commit(Struct, frozen=True, tag="commit/1"):
         return self.topic, self.partition
 
 
-Record = Head | Generation | Epoch | Subscriber | Commit
+Record = Head | Generation | Epoch | ModernMember | Commit
 
 
 class GroupStore:
@@ -126,7 +127,7 @@ class GroupStore:
                 parts = ("a",)
             case Generation() | Epoch():
                 parts = ("e",)
-            case Subscriber():
+            case ModernMember():
                 parts = ("m", record.id)
             case Commit(producer=producer) if producer != NO_PRODUCER:
                 parts = ("p", record.topic, record.partition, producer)

@@ -12,8 +12,8 @@ from broker.delivery import Policy
 from broker.errors import BrokerError, Invalid
 from broker.groups.configs import SHARE_DELIVERIES, SHARE_START, lookback_ms
 from broker.groups.membership import Kind
-from broker.groups.records import Subscriber, TopicIdPartition
-from broker.groups.subscribers import JOINING, Heartbeat, Subscribers
+from broker.groups.modern import JOINING, Heartbeat, ModernMembership
+from broker.groups.records import ModernMember, TopicIdPartition
 from broker.messages import check_name
 from broker.shard import tasks
 from broker.shared_groups import GroupDefinition, SharedGroup
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from broker.groups.context import GroupContext
 
 
-class ShareMembership(Subscribers):
+class ShareMembership(ModernMembership):
     """Every member is given every partition of its topics: one node serves them all anyway."""
 
     kind = Kind.SHARE
@@ -65,7 +65,7 @@ class ShareMembership(Subscribers):
             if topic and not self.context.shared_groups.get(client, topic, self.name):
                 self._start(client, topic)
 
-    def _resolve(self, client: Caller, member: Subscriber) -> frozenset[str]:
+    def _resolve(self, client: Caller, member: ModernMember) -> frozenset[str]:
         return member.names - {topic.name for topic in self._seeking}
 
     def _start(self, client: Caller, topic: Topic) -> None:
@@ -102,7 +102,7 @@ class ShareMembership(Subscribers):
         return self.context.shared_groups.create(client, topic, self.name, definition)
 
     def _divide(
-        self, members: list[Subscriber], ids: Mapping[str, bytes], sizes: Mapping[bytes, int]
+        self, members: list[ModernMember], ids: Mapping[str, bytes], sizes: Mapping[bytes, int]
     ) -> list[frozenset[TopicIdPartition]]:
         @cache  # most members name the same topics
         def slots(names: frozenset[str]) -> frozenset[TopicIdPartition]:
@@ -111,6 +111,6 @@ class ShareMembership(Subscribers):
 
         return [slots(member.topics) for member in members]
 
-    def _reconcile(self, member: Subscriber, owned: frozenset[TopicIdPartition] | None) -> None:
+    def _reconcile(self, member: ModernMember, owned: frozenset[TopicIdPartition] | None) -> None:
         member.assigned = member.target
         self._catch_up(member)

@@ -16,22 +16,22 @@ from broker.shared_groups import TopicReader
 from broker.topics import Partition, Topic
 
 
-class Verdict(Enum):
+class AckType(Enum):
     ACCEPT = "accept"
     RELEASE = "release"
     REJECT = "reject"
     RENEW = "renew"
 
 
-class Answer(NamedTuple):
+class AckBatch(NamedTuple):
     """One verdict on the offsets from `first` to `last`."""
 
     first: int
     last: int
-    verdict: Verdict
+    verdict: AckType
 
 
-class Allowance:
+class FetchLimit:
     """What one fetch may still take. Unless its size is 0, the first message may be larger."""
 
     def __init__(self, messages: int, size: int) -> None:
@@ -75,7 +75,7 @@ class ShareConsumer:
         timeouts = [seat.reader.policy.ack_timeout_ms for seat in self._seats.values()]
         return min(timeout or self._config(SHARE_LOCK) for timeout in timeouts or [None])
 
-    def take(self, partition: Partition, allowance: Allowance) -> list[Delivery]:
+    def acquire(self, partition: Partition, allowance: FetchLimit) -> list[Delivery]:
         """Lease what is ready in a partition, in offset order."""
         seat = self._seat(partition.topic)
         if seat is None:
@@ -109,7 +109,7 @@ class ShareConsumer:
         return any(seat.reader.stalled() for seat in self._seats.values())
 
     def watch(self, action: Callable[[], None] | None) -> None:
-        """Run an action when `take` may give something new, in place of the one given before."""
+        """Run an action when `acquire` may give something new, in place of the one given before."""
         for reader, _ in self._seats.values():
             if self._watcher in reader.watchers:
                 reader.watchers.remove(self._watcher)
@@ -117,7 +117,7 @@ class ShareConsumer:
                 reader.watch(action)
         self._watcher = action
 
-    def answer(self, partition: Partition, answers: Sequence[Answer]) -> None:
+    def acknowledge(self, partition: Partition, answers: Sequence[AckBatch]) -> None:
         """Carry out all the answers, which must not overlap, or none of them.
 
         As in Kafka, offsets that the group has left behind are passed over, so a repeat succeeds.
@@ -125,12 +125,12 @@ class ShareConsumer:
         seat = self._seat(partition.topic)
         start = 0 if seat is None else seat.reader.partitions[partition.index].floor
         judged = [
-            (self._held(seat, partition, offset), answer.verdict)
-            for answer in answers
-            for offset in range(max(answer.first, start), answer.last + 1)
+            (self._held(seat, partition, offset), acknowledge.verdict)
+            for acknowledge in answers
+            for offset in range(max(acknowledge.first, start), acknowledge.last + 1)
         ]
         if seat is not None:
-            settled = (Verdict.ACCEPT, Verdict.REJECT)
+            settled = (AckType.ACCEPT, AckType.REJECT)
             try:
                 seat.reader.check_order(
                     [delivery for delivery, verdict in judged if verdict in settled]
@@ -188,9 +188,9 @@ class ShareConsumer:
         return int(self._groups.configs.value(self._group, name))
 
 
-_ACTIONS: dict[Verdict, Callable[[Delivery], bool]] = {
-    Verdict.ACCEPT: Delivery.ack,
-    Verdict.RELEASE: Delivery.retry,
-    Verdict.REJECT: Delivery.reject,
-    Verdict.RENEW: Delivery.renew,
+_ACTIONS: dict[AckType, Callable[[Delivery], bool]] = {
+    AckType.ACCEPT: Delivery.ack,
+    AckType.RELEASE: Delivery.retry,
+    AckType.REJECT: Delivery.reject,
+    AckType.RENEW: Delivery.renew,
 }

@@ -27,7 +27,7 @@ log = logging.getLogger("triwire.memory")
 Action = Callable[[], None]
 
 # What a message in memory costs beyond its data.
-PLACE_BYTES: Final = 300
+OVERHEAD_BYTES: Final = 300
 # And while its body is there too, what that costs beyond its data.
 ENVELOPE_BYTES: Final = 150
 # Once places have taken their share, this is every consumer's prefetch at most. It falls to a
@@ -65,7 +65,7 @@ class MemoryBudget:
         # Called while others wait for memory: each frees what a stalled client of its own holds.
         self.evictors: dict[Action, None] = {}
         self.unsettled_limit = min(UNSETTLED_CACHES * cache_bytes, limit // 8)
-        self._most_places = limit // 4 // PLACE_BYTES + 1
+        self._most_places = limit // 4 // OVERHEAD_BYTES + 1
         self._clock = clock
         self._resident = 0
         self._stored = 0
@@ -84,7 +84,7 @@ class MemoryBudget:
 
     @property
     def ready_bytes(self) -> int:
-        return self.ready.size + self.ready.count * PLACE_BYTES
+        return self.ready.size + self.ready.count * OVERHEAD_BYTES
 
     @property
     def cache_full(self) -> bool:
@@ -95,7 +95,7 @@ class MemoryBudget:
         return self.unsettled.size + self.unsettled.count * ENVELOPE_BYTES > self.unsettled_limit
 
     @property
-    def places_full(self) -> bool:
+    def too_many_unsettled(self) -> bool:
         return self.unsettled.count > self._most_places
 
     @property
@@ -112,9 +112,9 @@ class MemoryBudget:
         """Whether anyone waits who would not if the large messages under way had come."""
         return bool(self._reservations) or self.intake > self.limit // 4
 
-    def hoarded(self, held: int) -> bool:
+    def prefetch_capped(self, held: int) -> bool:
         """Whether memory is too short to give more to a consumer that holds so many messages."""
-        if not held or not self.places_full:
+        if not held or not self.too_many_unsettled:
             return False
         return held >= SCARCE_PREFETCH >> 2 * min(4, self.unsettled.count // self._most_places - 1)
 
@@ -202,7 +202,7 @@ class MemoryBudget:
             self._clock.soon(reservation.on_grant)
 
     def _judge(self) -> None:
-        unsettled = self.unsettled.size + self.unsettled.count * PLACE_BYTES
+        unsettled = self.unsettled.size + self.unsettled.count * OVERHEAD_BYTES
         held = self.intake + self.output.size + unsettled + self._stored
         share = self.limit // 4
         blocked = self.intake > share or (self._resident > self.limit and held > share)
@@ -222,7 +222,7 @@ class MemoryBudget:
             return f"large deliveries wait, as slow readers have {self.output.size} bytes to take"
         if self.exhausted:
             return f"newcomers are refused, as the process takes {self._resident} bytes"
-        if self.places_full:
+        if self.too_many_unsettled:
             return f"consumers have left {self.unsettled.count} messages unacknowledged"
         return ""
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from broker.errors import Unavailable
 from broker.settings import MINUTE
-from broker.store import Assignment, ClusterView, Endpoint, Member, NodeInfo, Registry
+from broker.store import ClusterView, Endpoint, Member, NodeInfo, Registry, ShardAssignment
 from broker.time import Clock
 
 # A node that has been silent for so long raises an alarm.
@@ -22,7 +22,7 @@ SPREAD_SECONDS: Final = 2
 TAKEOVER_SECONDS: Final = 15
 POLL_MS: Final = 5
 FRESH_SECONDS: Final = 0.1  # while waiting, a roster older than this is asked for again
-FREE: Final = Assignment(None, 0)
+FREE: Final = ShardAssignment(None, 0)
 
 
 class NotOwner(Unavailable):

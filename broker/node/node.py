@@ -135,7 +135,7 @@ class Node:
         drop: Callable[[BrokerError], None],
     ) -> Client:
         namespace = self.enter(user, namespace_name)
-        if not self.vouches_for(user):
+        if not self.user_exists(user):
             raise Denied("the login is no longer valid")
         namespace.shard.quotas.check("max_connections", len(namespace.clients))
         self._connections += 1
@@ -144,7 +144,7 @@ class Node:
         namespace.clients[client.id] = client
         return client
 
-    def vouches_for(self, user: User) -> bool:
+    def user_exists(self, user: User) -> bool:
         """Whether a user who once logged in still exists."""
         if user is self.users.anonymous:
             return self.users.open
@@ -162,7 +162,7 @@ class Node:
             namespace.router.changed()
             for client in list(namespace.clients.values()):
                 user = client.user
-                if self.vouches_for(user) and (user.admin or user.namespace == namespace.name):
+                if self.user_exists(user) and (user.admin or user.namespace == namespace.name):
                     for consumer in list(client.consumers):
                         consumer.recheck()
                 elif client.drop is not None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Final
 
 from broker.delivery import NO_TTL, Cursor, Delivery, Dispatcher
-from broker.memory import PLACE_BYTES
+from broker.memory import OVERHEAD_BYTES
 from broker.messages import DURABLE, USUAL, Envelope, Item, SubscriptionOptions
 from broker.shard import PAGE_BYTES, Log
 
@@ -84,7 +84,7 @@ class Backlog(Cursor):
         return self.fresh > len(self.ahead)
 
     def has_little(self) -> bool:
-        return self.fresh_bytes + self.fresh * PLACE_BYTES < PAGE_BYTES // 16
+        return self.fresh_bytes + self.fresh * OVERHEAD_BYTES < PAGE_BYTES // 16
 
     def earliest_expiry(self) -> int:
         if self.resting:

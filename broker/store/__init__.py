@@ -3,7 +3,6 @@
 from broker.store.changes import Append, Change, DeleteLog, Drop, Entry, Erase, Put, Replace, Trim
 from broker.store.cluster import (
     CATALOGUE,
-    Assignment,
     Bulk,
     ClusterView,
     Endpoint,
@@ -11,6 +10,7 @@ from broker.store.cluster import (
     NodeInfo,
     Registry,
     RemoteStore,
+    ShardAssignment,
 )
 from broker.store.interface import Pairs, Seek, ShardStore, Span, Store, StoreError, Usage
 from broker.store.memory import MemoryStore

@@ -44,7 +44,7 @@ class Member(NamedTuple):
     silent_ms: int  # since it last renewed
 
 
-class Assignment(NamedTuple):
+class ShardAssignment(NamedTuple):
     owner: int | None  # a live member's id
     epoch: int
     loading: bool = False  # its owner has yet to make a commit
@@ -54,7 +54,7 @@ class ClusterView(NamedTuple):
     """The cluster as one renewal of this node's lease found it."""
 
     members: dict[int, Member]
-    shards: dict[str, Assignment]
+    shards: dict[str, ShardAssignment]
     catalogue_version: int
     asked_at: float  # on the monotonic clock
     valid_until: float  # by `lease_time`: a little before any other node could take over

@@ -80,7 +80,9 @@ class TransactionCoordinator:
     def new_producer(self) -> Identity:
         return Identity(self._shard.new_id(True), 0)
 
-    def claim(self, client: Caller, name: str, timeout_ms: int, was: Identity | None) -> Identity:
+    def init_producer_id(
+        self, client: Caller, name: str, timeout_ms: int, was: Identity | None
+    ) -> Identity:
         """Give a transactional id to a producer, and abort what it has open.
 
         A producer that says who it `was` gets the id only if no other has had it since.

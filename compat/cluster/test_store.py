@@ -3,7 +3,7 @@
 import pytest
 
 from broker.store.changes import Append, Put, Trim
-from broker.store.cluster import CATALOGUE, Assignment, Bulk
+from broker.store.cluster import CATALOGUE, Bulk, ShardAssignment
 from broker.store.interface import StoreError
 from compat.cluster.postgres import locking, query
 from compat.waiting import eventually
@@ -67,9 +67,11 @@ def test_a_preloaded_shard_loads_all_but_its_bulk_without_the_database(subject, 
 
 def test_a_shard_is_loading_until_its_first_commit(subject):
     shard, registry = subject.open(), subject.store.registry
-    eventually(lambda: registry.view.shards.get("/") == Assignment(registry.id, 1, loading=True))
+    eventually(
+        lambda: registry.view.shards.get("/") == ShardAssignment(registry.id, 1, loading=True)
+    )
     shard.commit()
-    eventually(lambda: registry.view.shards["/"] == Assignment(registry.id, 1, loading=False))
+    eventually(lambda: registry.view.shards["/"] == ShardAssignment(registry.id, 1, loading=False))
 
 
 def test_releasing_a_shard_whose_commit_is_stuck_does_not_hold_up_the_lease(subject, url):

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from enum import Enum
 from typing import TYPE_CHECKING, Final
 
-from broker.access import GUEST, Origin, User
+from broker.access import GUEST, LoginOrigin, User
 from broker.errors import BrokerError, Busy, Denied, LoginFailed, NotFound, Unavailable
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.engine import Method
@@ -55,7 +55,7 @@ class Handshake:
     def __init__(self, handler: AmqpHandler) -> None:
         self._handler = handler
         self._connection = handler.connection
-        self._origin = Origin(self._connection.listener.protocol, self._connection.peer[0])
+        self._origin = LoginOrigin(self._connection.listener.protocol, self._connection.peer[0])
         self._step = Step.STARTING
         self._properties: Table = {}
         self._user = self._connection.node.users.nobody

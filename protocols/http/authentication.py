@@ -5,7 +5,7 @@ from __future__ import annotations
 from base64 import b64decode
 from typing import TYPE_CHECKING, NamedTuple
 
-from broker.access import Origin, User
+from broker.access import LoginOrigin, User
 from broker.errors import BrokerError, LoginFailed
 from broker.messages import HTTP
 from broker.time import date_of
@@ -24,7 +24,7 @@ class Identity(NamedTuple):
 
 async def authenticate(service: Service, request: Request) -> Identity:
     node, http_connection = service.node, request.http_connection
-    origin = Origin(HTTP, http_connection.host)
+    origin = LoginOrigin(HTTP, http_connection.host)
     scheme, _, credentials = request.header("Authorization").strip().partition(" ")
     certified = common_name(http_connection.transport.get_extra_info("peercert"))
     if node.users.open or not (scheme or certified):
@@ -43,7 +43,7 @@ async def authenticate(service: Service, request: Request) -> Identity:
     raise LoginFailed("the Authorization scheme must be Basic, Bearer or AWS4-HMAC-SHA256")
 
 
-async def _by_password(service: Service, origin: Origin, credentials: str) -> User:
+async def _by_password(service: Service, origin: LoginOrigin, credentials: str) -> User:
     try:
         encoded, _, password = b64decode(credentials, validate=True).partition(b":")
         name = encoded.decode()
@@ -64,7 +64,7 @@ async def _by_password(service: Service, origin: Origin, credentials: str) -> Us
 
 
 async def _by_signature(
-    service: Service, origin: Origin, signature: Signature, request: Request
+    service: Service, origin: LoginOrigin, signature: Signature, request: Request
 ) -> User:
     # The signature covers the body, which is not taken in from a stranger with no key at all.
     accounts = service.node.users.accounts.values()

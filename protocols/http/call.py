@@ -156,7 +156,7 @@ class Call:
         if self._service.stopping:
             raise Unavailable("the broker is shutting down")
         expires = self.identity.expires_at
-        if not self.node.vouches_for(self.user) or (expires and expires <= self.node.clock.now()):
+        if not self.node.user_exists(self.user) or (expires and expires <= self.node.clock.now()):
             raise LoginFailed("the login is no longer valid")
         if not self.user.admin and self._entered.keys() - {self.user.namespace}:
             raise Denied(f"user {self.user.name!r} may no longer enter this namespace")

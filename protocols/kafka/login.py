@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import Enum
 from typing import Final
 
-from broker.access import Origin, User
+from broker.access import LoginOrigin, User
 from broker.errors import BrokerError, LoginFailed
 from broker.node import NotOwner
 from protocols.connection import Connection
@@ -105,5 +105,5 @@ class Login:
         except LoginFailed:
             raise LoginFailed(NO_SASL) from None
 
-    def _origin(self) -> Origin:
-        return Origin(self._connection.listener.protocol, self._connection.peer[0])
+    def _origin(self) -> LoginOrigin:
+        return LoginOrigin(self._connection.listener.protocol, self._connection.peer[0])

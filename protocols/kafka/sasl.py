@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final, NamedTuple, Protocol
 
-from broker.access import Attempt, Logins, Origin, User
+from broker.access import Attempt, LoginOrigin, Logins, User
 from broker.errors import BrokerError, LoginFailed
 
 # RFC 5801: no channel binding, then the identity to act as, if any.
@@ -44,7 +44,7 @@ class Exchange(Protocol):
 class Plain:
     """RFC 4616."""
 
-    def __init__(self, logins: Logins, origin: Origin) -> None:
+    def __init__(self, logins: Logins, origin: LoginOrigin) -> None:
         self._logins = logins
         self._origin = origin
 
@@ -61,7 +61,7 @@ class Plain:
 class Bearer:
     """RFC 7628, with the broker's own tokens."""
 
-    def __init__(self, logins: Logins, origin: Origin) -> None:
+    def __init__(self, logins: Logins, origin: LoginOrigin) -> None:
         self._logins = logins
         self._origin = origin
 
@@ -75,7 +75,7 @@ class Bearer:
 class Scram:
     """RFC 5802."""
 
-    def __init__(self, digest: str, logins: Logins, origin: Origin) -> None:
+    def __init__(self, digest: str, logins: Logins, origin: LoginOrigin) -> None:
         self._digest = digest
         self._logins = logins
         self._origin = origin
@@ -118,7 +118,7 @@ class Scram:
         )
 
 
-MECHANISMS: Final[dict[str, Callable[[Logins, Origin], Exchange]]] = {
+MECHANISMS: Final[dict[str, Callable[[Logins, LoginOrigin], Exchange]]] = {
     "PLAIN": Plain,
     "SCRAM-SHA-256": partial(Scram, "sha256"),
     "SCRAM-SHA-512": partial(Scram, "sha512"),

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Final
 
-from broker.access import Origin, User
+from broker.access import LoginOrigin, User
 from broker.delivery import Policy
 from broker.errors import BrokerError, Busy, LoginFailed
 from broker.messages import MESH, MQTT, Address
@@ -118,7 +118,7 @@ class Handshake:
     def log_in(self, done: Callable[[User | BrokerError], None]) -> None:
         """A password comes before a certificate. An open broker asks for neither."""
         connection, request = self._connection, self._request
-        logins, origin = connection.node.logins, Origin(MQTT, connection.peer[0])
+        logins, origin = connection.node.logins, LoginOrigin(MQTT, connection.peer[0])
         certified = connection.certificate_name()
         offers_password = request.user and (request.password is not None or certified is None)
         if offers_password and not connection.node.users.open:

@@ -2,7 +2,7 @@ import logging
 
 import pytest
 
-from broker.access.hashing import Origin
+from broker.access.hashing import LoginOrigin
 from broker.access.passwords import check_rules
 from broker.access.permissions import Right
 from broker.access.users import UserDefinition
@@ -12,7 +12,7 @@ from broker.queues.definition import QueueDefinition
 from broker.routing.exchange_definition import ExchangeDefinition
 from broker.shard.quotas import Limits
 
-HERE = Origin("amqp", "127.0.0.1")
+HERE = LoginOrigin("amqp", "127.0.0.1")
 PASSWORD = "Correct-horse1"
 
 

@@ -10,7 +10,7 @@ from broker.node.node import WATCH_MS, Node
 from broker.queues.definition import QueueDefinition
 from broker.shard import keys
 from broker.shard.quotas import Limits
-from broker.store.cluster import CATALOGUE, Assignment, ClusterView, Member, NodeInfo
+from broker.store.cluster import CATALOGUE, ClusterView, Member, NodeInfo, ShardAssignment
 from broker.store.interface import StoreError
 from broker.store.memory import MemoryShard
 from broker.store.postgres.preload import Preload
@@ -24,7 +24,7 @@ class Registry:
     def __init__(self, shards):
         info = NodeInfo(link=("127.0.0.1", 1))
         members = {id: Member(id, f"node-{id}", info, True, 0) for id in (1, 2)}
-        self.view = ClusterView(members, dict.fromkeys(shards, Assignment(1, 1)), 0, 0, 1e12)
+        self.view = ClusterView(members, dict.fromkeys(shards, ShardAssignment(1, 1)), 0, 0, 1e12)
         self.released = []
 
     def watch(self, changed):
@@ -136,10 +136,10 @@ def test_a_deletion_that_a_crash_cut_off_is_finished_at_the_next_start(world, bl
 
 def test_another_node_finishes_the_deletion_once_the_first_has_lost_its_lease(world, blue):
     delete_up_to_the_wipe(world)
-    node = clustered(world, {blue: Assignment(2, 1)})
+    node = clustered(world, {blue: ShardAssignment(2, 1)})
     assert rows(world, blue)
 
-    node.cluster.registry.view.shards[blue] = Assignment(None, 1)
+    node.cluster.registry.view.shards[blue] = ShardAssignment(None, 1)
     world.clock.advance(WATCH_MS)
 
     assert (rows(world, blue), doomed(world)) == (0, [])
@@ -183,9 +183,9 @@ def openings(world):
 
 def taking_over(world):
     """A running node that has just found the default namespace free."""
-    node = clustered(world, {"default": Assignment(2, 0)})
+    node = clustered(world, {"default": ShardAssignment(2, 0)})
     node.cluster.show(link=("127.0.0.1", 1))
-    node.cluster.registry.view.shards["default"] = Assignment(None, 0)
+    node.cluster.registry.view.shards["default"] = ShardAssignment(None, 0)
     node.review()
     return node
 
@@ -231,7 +231,7 @@ def test_a_load_is_given_up_when_another_node_takes_the_shard(world, openings, s
     node, commits = taking_over(world), world.store.commits.count
     openings.pop()()
 
-    node.cluster.registry.view.shards["default"] = Assignment(2, 1)
+    node.cluster.registry.view.shards["default"] = ShardAssignment(2, 1)
     world.clock.advance(WATCH_MS)
 
     assert (node.namespaces, world.store.commits.count, node.ready) == ({}, commits, True)

@@ -1,5 +1,5 @@
 from broker.node.cluster import Cluster, place
-from broker.store.cluster import Assignment, ClusterView, Member, NodeInfo
+from broker.store.cluster import ClusterView, Member, NodeInfo, ShardAssignment
 
 SERVING = NodeInfo(link=("127.0.0.1", 1))
 
@@ -16,7 +16,7 @@ def view(owners, *, draining=(), dead=()):
         for id in (1, 2, 3)
     }
     return ClusterView(
-        members, {shard: Assignment(owner, 1) for shard, owner in owners.items()}, 0, 0, 0
+        members, {shard: ShardAssignment(owner, 1) for shard, owner in owners.items()}, 0, 0, 0
     )
 
 

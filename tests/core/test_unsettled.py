@@ -2,7 +2,7 @@
 
 import pytest
 
-from broker.memory.budget import PLACE_BYTES
+from broker.memory.budget import OVERHEAD_BYTES
 from broker.shared_groups.group import GroupDefinition
 from tests.topics.logs import Logs
 
@@ -106,7 +106,7 @@ def test_a_deleted_queue_gives_its_share_back(world):
 
 
 def test_a_consumer_that_never_acknowledges_is_stopped_at_its_share_and_others_go_on():
-    world = Logs(max_memory_bytes=4000 * PLACE_BYTES)
+    world = Logs(max_memory_bytes=4000 * OVERHEAD_BYTES)
     world.queue()
     world.publish(*map(str, range(1500)))
 

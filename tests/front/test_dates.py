@@ -2,14 +2,14 @@
 
 import pytest
 
-from broker.access.hashing import Origin
+from broker.access.hashing import LoginOrigin
 from broker.errors import LoginFailed
 from broker.settings.declaration import HOUR
 from broker.time.dates import CALENDAR, Era
 from tests.front.machine import DAY
 from tests.mqtt.rig import Rig
 
-HERE = Origin("http", "127.0.0.1")
+HERE = LoginOrigin("http", "127.0.0.1")
 
 
 @pytest.fixture

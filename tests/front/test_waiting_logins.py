@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from broker.access.hashing import Origin
+from broker.access.hashing import LoginOrigin
 from broker.access.logins import HASHES_AT_ONCE
 from broker.errors import Busy, LoginFailed
 from protocols.amqp.adapter import AmqpAdapter
@@ -47,7 +47,7 @@ class Storm(Rig):
             self.ask(f"stranger-{number}", protocol)
 
     def ask(self, name, protocol="mqtt", password=PASSWORD):
-        outcomes, origin = [], Origin(protocol, "127.0.0.1")
+        outcomes, origin = [], LoginOrigin(protocol, "127.0.0.1")
         self.attempt = self.node.logins.password(origin, name, password.encode(), outcomes.append)
         return outcomes
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from unittest.mock import Mock, patch
 
 from broker.access import passwords
-from broker.access.hashing import Origin
+from broker.access.hashing import LoginOrigin
 from broker.access.logins import Logins
 from broker.errors import LoginFailed
 from protocols.http.authentication import authenticate
@@ -17,7 +17,7 @@ from protocols.listener import Listener
 from tests.fuzz.target import SEPARATOR, joined
 from tests.mqtt.rig import PASSWORD, Rig
 
-ORIGIN = Origin("kafka", "127.0.0.1")
+ORIGIN = LoginOrigin("kafka", "127.0.0.1")
 BASIC = b64encode(f"ann:{PASSWORD}".encode())
 SIGNED = b"AWS4-HMAC-SHA256 Credential=KEY/20270115/here/triwire/aws4_request, "
 SIGNED += b"SignedHeaders=host;x-amz-date, Signature=" + b"0" * 64

@@ -3,14 +3,14 @@
 from broker.access.permissions import Right, User
 from broker.groups.classic import ClassicMembership
 from broker.groups.consumer import ConsumerMembership
-from broker.groups.membership import Claim
+from broker.groups.membership import MemberIdentity
+from broker.groups.modern import JOINING, Heartbeat
 from broker.groups.records import ClassicMember, Commit
-from broker.groups.subscribers import JOINING, Heartbeat
 
 SESSION_MS = 10_000
 REBALANCE_MS = 60_000
 RETENTION_MS = 3 * 3_600_000
-OUTSIDER = Claim()
+OUTSIDER = MemberIdentity()
 
 
 def group(world, name="g"):
@@ -48,7 +48,7 @@ class Classic:
 
     @property
     def claim(self):
-        return Claim(self.id, self.generation, self.instance)
+        return MemberIdentity(self.id, self.generation, self.instance)
 
     @property
     def group(self):
@@ -64,18 +64,18 @@ class Classic:
             topics=frozenset(["t"]),
         )
 
-    def entering(self):
+    def joining(self):
         client = self.client or self.world.client
-        return self.world.namespace.groups.entering(client, "g", ClassicMembership)
+        return self.world.namespace.groups.joining(client, "g", ClassicMembership)
 
-    def invite(self):
-        with self.entering() as membership:
-            self.id = membership.invite(self.applicant(), "consumer")
+    def new_member_id(self):
+        with self.joining() as membership:
+            self.id = membership.new_member_id(self.applicant(), "consumer")
         return self
 
     def join(self):
         self.joined = None
-        with self.entering() as membership:
+        with self.joining() as membership:
             membership.join(self.applicant(), "consumer", self._on_join)
         return self
 
@@ -117,7 +117,7 @@ class Subscriber:
     def beat(self, **fields):
         client = self.client or self.world.client
         beat = Heartbeat(self.id, **{"epoch": self.epoch, "instance_id": self.instance} | fields)
-        with self.world.namespace.groups.entering(client, "g", self.kind) as membership:
+        with self.world.namespace.groups.joining(client, "g", self.kind) as membership:
             orders = membership.heartbeat(client, beat)
         self.world.clock.run()
         self.epoch = orders.epoch

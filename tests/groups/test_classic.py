@@ -73,7 +73,7 @@ def test_a_leader_that_never_syncs_is_removed(world):
 
 
 def test_a_later_round_waits_for_an_invited_member_but_only_for_its_session(world):
-    Classic(world).invite()
+    Classic(world).new_member_id()
     first = Classic(world).join()
     assert len(first.joined.members) == 1
 
@@ -127,7 +127,7 @@ def test_a_full_group_refuses_one_more_and_names_the_setting():
     first, _ = stable(Classic(world), Classic(world))
 
     with pytest.raises(Occupied, match="group_max_size"):
-        Classic(world).invite()
+        Classic(world).new_member_id()
 
     first.heartbeat()
 

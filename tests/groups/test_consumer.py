@@ -6,7 +6,7 @@ import pytest
 
 from broker.groups.errors import FencedMemberEpoch, UnknownMemberId
 from broker.groups.membership import State
-from broker.groups.subscribers import AWAY, LEAVING
+from broker.groups.modern import LEAVING, STATIC_LEAVING
 from tests.groups.members import Subscriber, group
 
 
@@ -88,7 +88,7 @@ def test_a_regex_follows_topics_as_they_come_and_go(world):
 
 def test_an_absent_static_members_partitions_wait_only_for_its_session(world):
     static = Subscriber(world, "static", "pod").join("t")
-    static.beat(epoch=AWAY)
+    static.beat(epoch=STATIC_LEAVING)
     world.clock.advance(40_000)
     other = Subscriber(world, "other").join("t")
     assert other.beat().partitions == []

@@ -5,7 +5,7 @@ import pytest
 from broker.access.permissions import Right
 from broker.errors import Denied
 from broker.groups.share import ShareMembership
-from broker.groups.share_consumer import Allowance, ShareConsumer
+from broker.groups.share_consumer import FetchLimit, ShareConsumer
 from broker.shared_groups.group import GroupDefinition
 from tests.groups.members import Classic, Subscriber, commit, committed, group, user
 
@@ -104,9 +104,9 @@ def test_a_share_member_stops_getting_messages_when_its_right_is_revoked(world):
         ShareConsumer(world.namespace.groups, alice, "g", "m"),
         world.namespace.topics.find("t").partition(0),
     )
-    share_consumer.take(partition, Allowance(1, 1))
+    share_consumer.acquire(partition, FetchLimit(1, 1))
 
     alice.user.grant(dict.fromkeys(Right, ()))
 
     with pytest.raises(Denied):
-        share_consumer.take(partition, Allowance(1, 1))
+        share_consumer.acquire(partition, FetchLimit(1, 1))

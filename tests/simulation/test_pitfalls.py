@@ -7,7 +7,7 @@ from itertools import count
 
 import pytest
 
-from broker.groups.membership import Claim
+from broker.groups.membership import MemberIdentity
 from broker.groups.records import Commit
 from broker.shared_groups.group import GroupDefinition
 from broker.store.local import LocalStore
@@ -160,11 +160,11 @@ def begin_transaction(world, identity, number, sequence=0):
     world.clock.run()
     transactions.check_offsets(world.client, "id", *identity, "group", True)
     commit = Commit("t", 0, number, producer=identity.producer)
-    world.namespace.groups.commit(world.client, "group", Claim(), [commit])
+    world.namespace.groups.commit(world.client, "group", MemberIdentity(), [commit])
 
 
 def claim(world):
-    return world.namespace.transactions.claim(world.client, "id", 60_000, None)
+    return world.namespace.transactions.init_producer_id(world.client, "id", 60_000, None)
 
 
 def end(world, identity, committed=True):
@@ -195,7 +195,7 @@ def test_a_transactions_records_and_offset_stand_or_fall_together_wherever_power
 def test_after_a_commit_whose_reply_was_lost_no_member_is_given_the_old_offset():
     world = DiskWorld()
     world.topic()
-    world.namespace.groups.commit(world.client, "group", Claim(), [Commit("t", 0, 1)])
+    world.namespace.groups.commit(world.client, "group", MemberIdentity(), [Commit("t", 0, 1)])
     identity = claim(world)
     begin_transaction(world, identity, 7)
     world.clock.run()

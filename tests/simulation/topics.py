@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from functools import partial
 
-from broker.groups.membership import Claim
+from broker.groups.membership import MemberIdentity
 from broker.groups.records import Commit
 from broker.messages import codecs
 from broker.messages.envelope import Item
@@ -102,7 +102,7 @@ class HeartbeatResult(Scenario):
         if session.random.random() < 0.2:
             self._commits.append(next(session.numbers))
             commit = Commit("orders", 0, self._commits[-1])
-            session.namespace.groups.commit(session.client, "readers", Claim(), [commit])
+            session.namespace.groups.commit(session.client, "readers", MemberIdentity(), [commit])
             session.confirm(lambda: self._commits.pop(0))
         elif len(self._unanswered[index]) < 5:
             numbers = [next(session.numbers) for _ in range(session.random.randint(1, 3))]
@@ -246,7 +246,7 @@ class Transactions(Scenario):
         while self._latest:
             self._carry_on(self._latest.popitem()[1])
         self._identities = {
-            name: self._coordinator.claim(self.session.client, name, 600_000, None)
+            name: self._coordinator.init_producer_id(self.session.client, name, 600_000, None)
             for name in self.PRODUCERS
         }
         self._open, self._sequences, self._audited = {}, {}, False
@@ -301,7 +301,9 @@ class Transactions(Scenario):
         self._write(transaction)
         self._coordinator.check_offsets(session.client, name, producer, epoch, name, True)
         commit = Commit("ledger", 0, transaction.numbers[0], producer=producer)
-        assert session.namespace.groups.commit(session.client, name, Claim(), [commit]) == [None]
+        assert session.namespace.groups.commit(
+            session.client, name, MemberIdentity(), [commit]
+        ) == [None]
 
     def _write(self, transaction):
         session, name = self.session, transaction.producer

@@ -71,7 +71,7 @@ class Transactor:
 
     def __init__(self, world, name, timeout_ms):
         self.world, self.name = world, name
-        self.identity = world.transactions.claim(world.client, name, timeout_ms, None)
+        self.identity = world.transactions.init_producer_id(world.client, name, timeout_ms, None)
         self.sequences = {}
 
     def send(self, *records, topic="t"):

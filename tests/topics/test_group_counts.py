@@ -3,7 +3,7 @@
 import pytest
 
 from broker.errors import LimitReached
-from broker.groups.membership import Claim
+from broker.groups.membership import MemberIdentity
 from broker.groups.records import Commit
 from broker.shard.quotas import Limits
 from broker.shared_groups.group import GroupDefinition
@@ -26,7 +26,7 @@ def share(world, name="g"):
 
 def commit(world, group, *topics):
     commits = [Commit(topic, 0, 0) for topic in topics]
-    errors = world.namespace.groups.commit(world.client, group, Claim(), commits)
+    errors = world.namespace.groups.commit(world.client, group, MemberIdentity(), commits)
     return [error and type(error) for error in errors]
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from broker.access.permissions import Right, User
 from broker.errors import Denied, NotFound
-from broker.groups.membership import Claim
+from broker.groups.membership import MemberIdentity
 from broker.groups.records import Commit
 from broker.shared_groups.group import GroupDefinition
 from broker.topics.errors import InvalidProducerEpoch, InvalidTxnState
@@ -17,7 +17,7 @@ def send_offset(world, producer, offset):
     producer_id, epoch = producer.identity
     world.transactions.check_offsets(world.client, producer.name, producer_id, epoch, "g", True)
     commit = Commit("t", 0, offset, producer=producer_id)
-    assert world.namespace.groups.commit(world.client, "g", Claim(), [commit]) == [None]
+    assert world.namespace.groups.commit(world.client, "g", MemberIdentity(), [commit]) == [None]
     world.clock.run()
 
 
@@ -193,13 +193,13 @@ def test_an_idle_id_is_forgotten(world, monkeypatch):
 def test_an_id_is_its_first_users_and_theirs_who_manage_its_name(world):
     partition = world.topic().partitions[0]
     alice, bob, boss = user(world, "alice"), user(world, "bob"), user(world, "boss", ["x"])
-    identity = world.transactions.claim(alice, "x", 1000, None)
+    identity = world.transactions.init_producer_id(alice, "x", 1000, None)
     world.clock.run()
     world.restart()
     transactions = world.transactions
 
     for attempt in (
-        lambda: transactions.claim(bob, "x", 1000, None),
+        lambda: transactions.init_producer_id(bob, "x", 1000, None),
         lambda: transactions.add_partitions(bob, "x", identity, [partition]),
         lambda: transactions.add_group(bob, "x", identity, "g"),
         lambda: transactions.check_write(bob, "x", Origin(*identity, 0, True), partition, True),
@@ -211,7 +211,7 @@ def test_an_id_is_its_first_users_and_theirs_who_manage_its_name(world):
             attempt()
 
     assert [len(transactions.visible(each)) for each in (alice, bob, boss)] == [1, 0, 1]
-    assert transactions.claim(boss, "x", 1000, None).epoch == identity.epoch + 1
+    assert transactions.init_producer_id(boss, "x", 1000, None).epoch == identity.epoch + 1
 
 
 def test_nobody_can_write_under_a_transactional_producers_id_from_outside(world):

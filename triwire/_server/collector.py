@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable
 from typing import Final
 
-from broker.memory import PLACE_BYTES
+from broker.memory import OVERHEAD_BYTES
 from broker.node import Node
 from broker.settings import MINUTE, SECOND
 from broker.time import Clock
@@ -36,7 +36,7 @@ def blocks_in_use(node: Node) -> int:
     """Roughly, the allocations that connections, queues, partitions and messages account for."""
     namespaces = node.namespaces.values()
     things = node.sockets + sum(len(s.queues.by_id) + len(s.topics.by_log) for s in namespaces)
-    places = node.memory.unsettled.count * PLACE_BYTES
+    places = node.memory.unsettled.count * OVERHEAD_BYTES
     cached = node.memory.ready_bytes + node.cache.tail_bytes + places
     return things * BLOCKS_A_THING + cached // CACHED_BYTES_A_BLOCK
 

@@ -13,7 +13,14 @@ from typing import Final
 
 import msgspec
 
-from broker.store.cluster import CATALOGUE, Assignment, ClusterView, Member, NodeInfo, lease_time
+from broker.store.cluster import (
+    CATALOGUE,
+    ClusterView,
+    Member,
+    NodeInfo,
+    ShardAssignment,
+    lease_time,
+)
 from broker.store.interface import StoreError
 from broker.store.postgres.connection import Connection, explain
 from broker.store.postgres.database import Database, LoopThread
@@ -181,7 +188,7 @@ class Lease:
         rows = await connection.fetch(SHARDS)
         version = next((row["version"] for row in rows if row[0] == CATALOGUE), 0)
         shards = {
-            name: Assignment(owner, epoch, loading) for name, owner, epoch, loading, _ in rows
+            name: ShardAssignment(owner, epoch, loading) for name, owner, epoch, loading, _ in rows
         }
         return ClusterView(members, shards, version, asked_at, valid_until)
 

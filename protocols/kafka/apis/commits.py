@@ -8,7 +8,15 @@ from typing import Any, Final
 
 from broker.access import Right
 from broker.errors import BrokerError
-from broker.groups import NO_PRODUCER, Claim, Commit, Group, IllegalGeneration, Kind, check_named
+from broker.groups import (
+    NO_PRODUCER,
+    Commit,
+    Group,
+    IllegalGeneration,
+    Kind,
+    MemberIdentity,
+    check_named,
+)
 from broker.node import Client
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
@@ -37,7 +45,7 @@ async def offset_commit(
 ) -> wire.OffsetCommitResponse:
     commits = await call.each(_commits(request.topics, NO_PRODUCER))
     generation = request.generation_id_or_member_epoch
-    claim = Claim(request.member_id, generation, request.group_instance_id)
+    claim = MemberIdentity(request.member_id, generation, request.group_instance_id)
     if call.version < _KNOWS_MISSING_GROUP_FROM:
         _check_generation_exists(call.client, request.group_id, claim)
     topics = await _commit(call, request.group_id, claim, request.topics, commits)
@@ -62,7 +70,7 @@ async def txn_offset_commit(
     client.namespace.transactions.check_offsets(
         client, request.transactional_id, producer, request.producer_epoch, group, implicit
     )
-    claim = Claim(request.member_id, request.generation_id, request.group_instance_id)
+    claim = MemberIdentity(request.member_id, request.generation_id, request.group_instance_id)
     _check_generation_exists(client, group, claim)
     topics = await _commit(call, group, claim, request.topics, commits)
     return wire.TxnOffsetCommitResponse(topics=topics)
@@ -119,7 +127,7 @@ async def offset_delete(
     return wire.OffsetDeleteResponse(topics=_outcomes(request.topics, iter(codes)))
 
 
-def _check_generation_exists(client: Client, group: str, claim: Claim) -> None:
+def _check_generation_exists(client: Client, group: str, claim: MemberIdentity) -> None:
     if claim.generation >= 0 and group not in client.namespace.groups:
         raise IllegalGeneration(f"there is no group {group!r}")
 
@@ -140,7 +148,11 @@ def _commits(topics: CommittedTopics, producer: int) -> Iterator[Commit]:
 
 
 async def _commit(
-    call: Call[Any], group: str, claim: Claim, topics: CommittedTopics, commits: list[Commit]
+    call: Call[Any],
+    group: str,
+    claim: MemberIdentity,
+    topics: CommittedTopics,
+    commits: list[Commit],
 ) -> list[wire.TopicOutcome]:
     """All the offsets are stored in one turn, and so in one commit."""
     if len(commits) > len(call.client.namespace.topics.by_log) + MAX_MISSING:
@@ -175,8 +187,8 @@ async def _fetch(
     await call.pace(len(wanted.topics or ()))
     group = client.namespace.groups.get(client, wanted.group_id)
     topics = _every_topic(client, group) if wanted.topics is None else wanted.topics
-    claim = Claim(wanted.member_id or "", wanted.member_epoch)
-    if group is not None and group.kind is Kind.CONSUMER and not claim.outsider:
+    claim = MemberIdentity(wanted.member_id or "", wanted.member_epoch)
+    if group is not None and group.kind is Kind.CONSUMER and not claim.non_member:
         group.membership.check_commit(claim, transactional=False)
     fetched = []
     for topic in topics:

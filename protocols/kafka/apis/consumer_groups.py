@@ -12,13 +12,13 @@ from msgspec.structs import asdict
 from broker.access import Right
 from broker.errors import BrokerError, Invalid
 from broker.groups import (
-    AWAY,
     JOINING,
+    STATIC_LEAVING,
     ConsumerMembership,
     Heartbeat,
+    ModernMember,
+    ModernMembership,
     ShareMembership,
-    Subscriber,
-    Subscribers,
     TopicIdPartition,
     check_named,
 )
@@ -98,7 +98,7 @@ async def share_group_describe(
 
 
 def _check_complete(request: wire.ConsumerGroupHeartbeatRequest) -> None:
-    if request.member_epoch == AWAY and request.instance_id is None:
+    if request.member_epoch == STATIC_LEAVING and request.instance_id is None:
         raise Invalid("only a member with an instance id can leave for a while")
     if request.member_epoch != JOINING:
         return
@@ -116,7 +116,7 @@ def _beat(
 ) -> Heartbeat:
     if not request.group_id or not request.member_id:
         raise Invalid("a heartbeat must have a group id and a member id")
-    if request.member_epoch < AWAY:
+    if request.member_epoch < STATIC_LEAVING:
         raise Invalid(f"{request.member_epoch} is not a member epoch")
     names = request.subscribed_topic_names
     return Heartbeat(
@@ -130,12 +130,12 @@ def _beat(
 
 
 def _heartbeat(
-    client: Client, name: str, kind: type[Subscribers], beat: Heartbeat
+    client: Client, name: str, kind: type[ModernMembership], beat: Heartbeat
 ) -> wire.GroupHeartbeatResponse:
     groups = client.namespace.groups
     if beat.epoch != JOINING:
         groups.membership(client, name, kind)  # only joining makes a group, or changes its kind
-    with groups.entering(client, name, kind) as group:
+    with groups.joining(client, name, kind) as group:
         orders = group.heartbeat(client, beat)
     response = wire.GroupHeartbeatResponse(
         member_id=orders.member_id,
@@ -150,9 +150,9 @@ def _heartbeat(
 async def _describe(
     call: Call[Any],
     request: wire.ConsumerGroupDescribeRequest,
-    kind: type[Subscribers],
+    kind: type[ModernMembership],
     table: type[G],
-    describe_member: Callable[[Client, Subscriber], Any],
+    describe_member: Callable[[Client, ModernMember], Any],
 ) -> list[G]:
     client = call.client
     groups: list[G] = []
@@ -180,7 +180,7 @@ async def _describe(
     return groups
 
 
-def _sharer(client: Client, member: Subscriber) -> wire.ShareMember:
+def _sharer(client: Client, member: ModernMember) -> wire.ShareMember:
     return wire.ShareMember(
         member_id=member.id,
         rack_id=member.rack,
@@ -192,13 +192,13 @@ def _sharer(client: Client, member: Subscriber) -> wire.ShareMember:
     )
 
 
-def _consumer(client: Client, member: Subscriber) -> wire.ConsumerMember:
+def _consumer(client: Client, member: ModernMember) -> wire.ConsumerMember:
     return wire.ConsumerMember(
         **asdict(_sharer(client, member)),
         instance_id=member.instance_id,
         subscribed_topic_regex=member.regex,
         target_assignment=_named(client, member.target),
-        member_type=_CLASSIC_MEMBER if member.guest_timeout else _CONSUMER_MEMBER,
+        member_type=_CLASSIC_MEMBER if member.classic_timeout else _CONSUMER_MEMBER,
     )
 
 

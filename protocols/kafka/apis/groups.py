@@ -8,14 +8,14 @@ from typing import Final
 
 from broker.errors import Invalid, NotFound
 from broker.groups import (
-    Claim,
     ClassicMember,
     ClassicMembers,
     ClassicMembership,
     ConsumerMembership,
     GroupError,
     InconsistentGroupProtocol,
-    Joined,
+    JoinResult,
+    MemberIdentity,
     UnknownMemberId,
     check_named,
 )
@@ -69,7 +69,7 @@ def _not_joined(request: wire.JoinGroupRequest, code: Code, text: str) -> wire.J
 def join_group(
     call: Call[wire.JoinGroupResponse], request: wire.JoinGroupRequest
 ) -> wire.JoinGroupResponse | None:
-    def answer(outcome: Joined | GroupError) -> None:
+    def answer(outcome: JoinResult | GroupError) -> None:
         if isinstance(outcome, GroupError):
             call.fail(outcome)
         else:
@@ -89,7 +89,7 @@ def join_group(
     anonymous = not applicant.id and applicant.instance_id is None
     with _entering(call.client, request.group_id) as group:
         if anonymous and call.version >= _INVITES_FROM:
-            invited = group.invite(applicant, request.protocol_type)
+            invited = group.new_member_id(applicant, request.protocol_type)
             return wire.JoinGroupResponse(error_code=Code.MEMBER_ID_REQUIRED, member_id=invited)
         group.join(applicant, request.protocol_type, call.guarded(answer))
     return None
@@ -110,7 +110,7 @@ def sync_group(call: Call[wire.SyncGroupResponse], request: wire.SyncGroupReques
         )
 
     group = _classic(call.client, request.group_id)
-    claim = Claim(request.member_id, request.generation_id, request.group_instance_id)
+    claim = MemberIdentity(request.member_id, request.generation_id, request.group_instance_id)
     group.check_protocol(claim, request.protocol_type, request.protocol_name)
     assignments = {each.member_id: each.assignment for each in request.assignments}
     group.sync(claim, assignments, call.guarded(answer))
@@ -118,7 +118,7 @@ def sync_group(call: Call[wire.SyncGroupResponse], request: wire.SyncGroupReques
 
 @serves(wire.HEARTBEAT)
 def heartbeat(call: Call[wire.HeartbeatResponse], request: wire.HeartbeatRequest) -> None:
-    claim = Claim(request.member_id, request.generation_id, request.group_instance_id)
+    claim = MemberIdentity(request.member_id, request.generation_id, request.group_instance_id)
     _classic(call.client, request.group_id).heartbeat(claim)
     call.reply_now(wire.HeartbeatResponse())
 
@@ -160,7 +160,7 @@ def _entering(client: Client, name: str) -> Iterator[ClassicMembership | Classic
         yield guests
         return
     try:
-        with client.namespace.groups.entering(client, name, ClassicMembership) as group:
+        with client.namespace.groups.joining(client, name, ClassicMembership) as group:
             yield group
     except NotFound as other_kind:
         raise InconsistentGroupProtocol(str(other_kind)) from None
@@ -184,7 +184,7 @@ def _subscription(request: wire.JoinGroupRequest) -> frozenset[str] | None:
     return None
 
 
-def _joined(joined: Joined, protocol_type: str, version: int) -> wire.JoinGroupResponse:
+def _joined(joined: JoinResult, protocol_type: str, version: int) -> wire.JoinGroupResponse:
     if joined.assigned and version < _SKIPS_ASSIGNMENT_FROM:
         # This leader cannot be told to skip the assignment, so it is told that another leads.
         joined = joined._replace(leader=f"former-{joined.leader}", members=[])

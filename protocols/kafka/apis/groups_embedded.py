@@ -1,6 +1,6 @@
 """The consumer protocol that classic members embed in their join metadata and assignments.
 
-This module is the core's `Interpreter`.
+This module is the core's `ConsumerProtocol`.
 """
 
 from __future__ import annotations

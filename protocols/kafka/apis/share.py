@@ -9,7 +9,7 @@ from typing import Final
 from broker.access import Right
 from broker.delivery import Delivery
 from broker.errors import BrokerError, Invalid, NotFound
-from broker.groups import Allowance, Answer, TopicIdPartition, Verdict
+from broker.groups import AckBatch, AckType, FetchLimit, TopicIdPartition
 from broker.node import Client
 from broker.time import Timer, date_of
 from broker.topics import Partition
@@ -26,7 +26,7 @@ MAX_RECORDS: Final = 10_000  # in one answer, which is built in one turn of the 
 
 _MOST_DELIVERIES: Final = 2**15 - 1  # that the wire can say
 # By acknowledge type. 0 reports an offset with no record, which leaves nothing to deliver.
-_VERDICTS: Final = (Verdict.ACCEPT, Verdict.ACCEPT, Verdict.RELEASE, Verdict.REJECT, Verdict.RENEW)
+_VERDICTS: Final = (AckType.ACCEPT, AckType.ACCEPT, AckType.RELEASE, AckType.REJECT, AckType.RENEW)
 
 Request = wire.ShareFetchRequest | wire.ShareAcknowledgeRequest
 
@@ -125,7 +125,7 @@ class Fetch:
             self._session.share_consumer,
             self._session.slots,
         )
-        allowance = Allowance(
+        allowance = FetchLimit(
             min(request.max_records, MAX_RECORDS),
             min(request.max_bytes, self._call.settings.kafka_max_fetch_bytes),
         )
@@ -138,11 +138,11 @@ class Fetch:
         else:
             self.finish()
 
-    def _serve(self, slot: TopicIdPartition, allowance: Allowance) -> bool:
+    def _serve(self, slot: TopicIdPartition, allowance: FetchLimit) -> bool:
         """Add what there is to say about a partition. False if there is nothing."""
         try:
             partition = _partition(self._call.client, slot)
-            deliveries = self._session.share_consumer.take(partition, allowance)
+            deliveries = self._session.share_consumer.acquire(partition, allowance)
         except BrokerError as error:
             part = self.part(slot)
             part.error_code, part.error_message = _outcome(error)
@@ -180,7 +180,7 @@ def _acknowledge(
         try:
             if batches:
                 answers = _answers(batches, request.is_renew_ack)
-                session.share_consumer.answer(_partition(client, slot), answers)
+                session.share_consumer.acknowledge(_partition(client, slot), answers)
         except BrokerError as error:
             errors[slot] = error
     if request.share_session_epoch == CLOSING:
@@ -188,9 +188,9 @@ def _acknowledge(
     return errors
 
 
-def _answers(batches: list[wire.AcknowledgementBatch], renewing: bool) -> list[Answer]:
-    known = range(len(_VERDICTS) if renewing else _VERDICTS.index(Verdict.RENEW))
-    answers: list[Answer] = []
+def _answers(batches: list[wire.AcknowledgementBatch], renewing: bool) -> list[AckBatch]:
+    known = range(len(_VERDICTS) if renewing else _VERDICTS.index(AckType.RENEW))
+    answers: list[AckBatch] = []
     for batch in batches:
         first, last, types = batch.first_offset, batch.last_offset, batch.acknowledge_types
         if last < first or (answers and first <= answers[-1].last):
@@ -198,9 +198,9 @@ def _answers(batches: list[wire.AcknowledgementBatch], renewing: bool) -> list[A
         if len(types) not in (1, last + 1 - first) or not all(each in known for each in types):
             raise Invalid(f"offsets {first} to {last} need one known type, or one for each")
         if len(types) == 1:
-            answers.append(Answer(first, last, _VERDICTS[types[0]]))
+            answers.append(AckBatch(first, last, _VERDICTS[types[0]]))
         else:
-            answers += (Answer(n, n, _VERDICTS[each]) for n, each in enumerate(types, first))
+            answers += (AckBatch(n, n, _VERDICTS[each]) for n, each in enumerate(types, first))
     return answers
 
 

@@ -50,7 +50,7 @@ def alter_share_group_offsets(
     call: Call[wire.AlterShareGroupOffsetsResponse], request: wire.AlterShareGroupOffsetsRequest
 ) -> wire.AlterShareGroupOffsetsResponse:
     client = call.client
-    with client.namespace.groups.entering(client, request.group_id, ShareMembership) as group:
+    with client.namespace.groups.joining(client, request.group_id, ShareMembership) as group:
         group.check_empty()
         topics = [_moved(client, group, starts) for starts in request.topics]
     return wire.AlterShareGroupOffsetsResponse(responses=topics)

@@ -46,7 +46,7 @@ def init_producer_id(
     else:
         was = Identity(request.producer_id, request.producer_epoch)
         with _fencing(call.version >= INIT_FENCED_FROM):
-            identity = transactions.claim(
+            identity = transactions.init_producer_id(
                 call.client,
                 request.transactional_id,
                 request.transaction_timeout_ms,

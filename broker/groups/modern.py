@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from broker.access import Caller, Right
 from broker.groups.errors import FencedMemberEpoch, IllegalGeneration, StaleMemberEpoch
-from broker.groups.membership import Claim, Membership, State
-from broker.groups.records import Epoch, Subscriber, TopicIdPartition
+from broker.groups.membership import MemberIdentity, Membership, State
+from broker.groups.records import Epoch, ModernMember, TopicIdPartition
 
 if TYPE_CHECKING:
     from broker.groups.context import GroupContext
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 # What a heartbeat may give in place of the member's epoch.
 JOINING: Final = 0
 LEAVING: Final = -1
-AWAY: Final = -2  # a static member leaves for now, and its partitions wait for it
+STATIC_LEAVING: Final = -2  # a static member leaves for now, and its partitions wait for it
 
 
 class Heartbeat(NamedTuple):
@@ -40,7 +40,7 @@ class Heartbeat(NamedTuple):
     regex: str | None = None
     assignor: str | None = None
     owned: frozenset[TopicIdPartition] | None = None
-    guest_timeout: int = 0
+    classic_timeout: int = 0
 
 
 class HeartbeatResult(NamedTuple):
@@ -57,14 +57,14 @@ _STATED: Final = (
     "host",
     "rack",
     "rebalance_timeout",
-    "guest_timeout",
+    "classic_timeout",
     "names",
     "regex",
     "assignor",
 )
 
 
-class Subscribers(Membership[Subscriber]):
+class ModernMembership(Membership[ModernMember]):
     def __init__(self, context: GroupContext, name: str) -> None:
         super().__init__(context, name)
         self.epoch = 0
@@ -75,7 +75,7 @@ class Subscribers(Membership[Subscriber]):
     def save(self) -> None:
         self._group_store.save(Epoch(self.kind.value, self.epoch, self.changed_at))
 
-    def restore_member(self, member: Subscriber) -> None:
+    def restore_member(self, member: ModernMember) -> None:
         self._enrol(member)
         self.touch(member)
 
@@ -99,13 +99,13 @@ class Subscribers(Membership[Subscriber]):
         if any(topic in member.topics for member in self.members.values()):
             self._advance()
 
-    def check_commit(self, claim: Claim, *, transactional: bool) -> None:
-        if (claim.generation < 0 and not self.members) or (claim.outsider and transactional):
+    def check_commit(self, claim: MemberIdentity, *, transactional: bool) -> None:
+        if (claim.generation < 0 and not self.members) or (claim.non_member and transactional):
             return
         member = self.member(claim.member_id)
         if claim.generation != member.epoch:
             text = f"the member's epoch is {member.epoch}, not {claim.generation}"
-            classic = transactional or member.guest_timeout  # these know only generations
+            classic = transactional or member.classic_timeout  # these know only generations
             raise IllegalGeneration(text) if classic else StaleMemberEpoch(text)
 
     def heartbeat(self, client: Caller, beat: Heartbeat) -> HeartbeatResult:
@@ -132,21 +132,21 @@ class Subscribers(Membership[Subscriber]):
         news = unsure or member.assigned != before.assigned
         return HeartbeatResult(member.id, member.epoch, member.assigned if news else None)
 
-    def touch(self, member: Subscriber) -> None:
+    def touch(self, member: ModernMember) -> None:
         """Start a member's session timeout afresh."""
-        self._sessions.set(member.id, member.guest_timeout or self._config("session.timeout.ms"))
+        self._sessions.set(member.id, member.classic_timeout or self._config("session.timeout.ms"))
 
     @abstractmethod
     def _divide(
-        self, members: list[Subscriber], ids: Mapping[str, bytes], sizes: Mapping[bytes, int]
+        self, members: list[ModernMember], ids: Mapping[str, bytes], sizes: Mapping[bytes, int]
     ) -> Iterable[Iterable[TopicIdPartition]]:
         """Each member's target, given the id and the partition count of the topics that exist."""
 
     @abstractmethod
-    def _reconcile(self, member: Subscriber, owned: frozenset[TopicIdPartition] | None) -> None:
+    def _reconcile(self, member: ModernMember, owned: frozenset[TopicIdPartition] | None) -> None:
         """Move a member as far towards its target as it can go now."""
 
-    def _resolve(self, client: Caller, member: Subscriber) -> frozenset[str]:
+    def _resolve(self, client: Caller, member: ModernMember) -> frozenset[str]:
         return member.names
 
     def _check_subscription(self, client: Caller, beat: Heartbeat) -> None:
@@ -159,34 +159,34 @@ class Subscribers(Membership[Subscriber]):
             return self.members[beat.member_id].names
         return beat.names or frozenset()
 
-    def _admit(self, beat: Heartbeat) -> Subscriber:
+    def _admit(self, beat: Heartbeat) -> ModernMember:
         if beat.member_id not in self.members:
             self._check_room()
-            self._enrol(Subscriber(id=beat.member_id, instance_id=beat.instance_id))
+            self._enrol(ModernMember(id=beat.member_id, instance_id=beat.instance_id))
         return self.members[beat.member_id]
 
-    def _recognise(self, beat: Heartbeat) -> Subscriber:
+    def _recognise(self, beat: Heartbeat) -> ModernMember:
         member = self.member(beat.member_id, beat.instance_id)
         if beat.epoch != member.epoch and not self._missed_an_answer(member, beat):
             text = f"the member's epoch is {member.epoch}, not {beat.epoch}; it must join again"
             raise FencedMemberEpoch(text)
         return member
 
-    def _missed_an_answer(self, member: Subscriber, beat: Heartbeat) -> bool:
+    def _missed_an_answer(self, member: ModernMember, beat: Heartbeat) -> bool:
         return beat.epoch == member.previous_epoch
 
-    def _leave(self, member: Subscriber, epoch: int) -> None:
+    def _leave(self, member: ModernMember, epoch: int) -> None:
         self._expel(member.id)
 
     def _expel(self, member_id: str) -> None:
         self._strike(self.members[member_id])
         self._advance()
 
-    def _strike(self, member: Subscriber) -> None:
+    def _strike(self, member: ModernMember) -> None:
         super()._strike(member)
         self._group_store.delete(member)
 
-    def _catch_up(self, member: Subscriber) -> None:
+    def _catch_up(self, member: ModernMember) -> None:
         if member.epoch != self.epoch:
             member.previous_epoch, member.epoch = member.epoch, self.epoch
 
