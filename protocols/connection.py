@@ -1,4 +1,4 @@
-"""One socket, as every adapter wants it: whole reads in, joined writes out, and back-pressure."""
+"""A client's connection: its login, and reading its socket in turns and with back-pressure."""
 
 from __future__ import annotations
 
@@ -8,14 +8,12 @@ from collections.abc import Callable
 from typing import Any, Final, Protocol, cast
 
 from broker.access import Attempt, User
-from broker.delivery import PrefetchWindow
 from broker.errors import BrokerError, LoginFailed, Unavailable
-from broker.memory import MemoryBudget
 from broker.node import Client, Node, NotOwner
 from broker.time import TURN_MS, TimerHandle
 from protocols.busy import BusyAnswer, BusyHandler
 from protocols.listener import Listener, Slot, endpoint
-from protocols.output import LEAST_WRITE_BYTES, WRITE_BYTES, Backlog, Framer, outbox_of, write_size
+from protocols.output import Writer
 from protocols.pacing import LARGE_INPUT_BYTES, Pacing
 from protocols.relay import PROXY_HEADER, RELAYS, ProxyHeader, proxy_header_of
 
@@ -23,10 +21,6 @@ log = logging.getLogger("triwire.link")
 
 # Deliveries stop while the transport holds this much. The system's own buffer is far larger.
 HIGH_WATER_BYTES: Final = 32 * 1024
-# A client that lets this much of its own replies pile up is no longer read.
-UNREAD_REPLY_BYTES: Final = 4 * 1024 * 1024
-# Deliveries also stop while an adapter holds this much output back, to send it after a commit.
-WITHHELD_BYTES: Final = 1024 * 1024
 # After a read this large the loop reads the same socket again, up to 32 times, before any other.
 LARGE_READ_BYTES: Final = 128 * 1024
 # The clock is looked at whenever so much more has been read, or so many more copies made of it.
@@ -52,13 +46,13 @@ class Handler(Protocol):
         """
 
     def dismiss(self, error: BrokerError) -> None:
-        """The broker is ending the connection: send the protocol's last words, if it has any."""
+        """The broker is ending the connection: tell the client why, if the protocol can."""
 
     def closed(self) -> None:
         """The connection has ended. Called once, while `connection.client` is still connected."""
 
 
-class Connection(asyncio.Protocol):
+class Connection(Writer):
     def __init__(
         self,
         node: Node,
@@ -66,40 +60,27 @@ class Connection(asyncio.Protocol):
         make_handler: Callable[[Connection], Handler],
         busy_answer: BusyAnswer | None = None,
     ) -> None:
+        super().__init__(node)
         self.node = node
         self.listener = listener
-        self.socket_window = PrefetchWindow()  # give it to this connection's consumers
         self.client: Client | None = None
         self.attempt: Attempt | None = None  # its password login, which is cancelled if it leaves
         self.peer: tuple[str, int] = ("", 0)
         self.local: tuple[str, int] = ("", 0)
         self.needed = 0
         self.now: int = node.clock.now()  # when the latest read began
-        self.closing = False
         self.unanswered = False  # its client awaits no answers, so may leave before it is served
         self.proxy_header: ProxyHeader | None = None  # if another node has relayed this connection
         # In a cluster, what has been read before `admit`, in case the owner has to hear it too.
         self.transcript: list[bytes] | None = None if node.cluster is None else []
         self._successor: asyncio.Protocol | None = None  # has the socket, once it is relayed
-        self._muted = False
         self._make_handler = make_handler
         self._busy_answer = busy_answer
         self._slot: Slot | None = None
         self._handler: Handler | None = None
-        self._transport: asyncio.Transport | None = None
         self._timer: TimerHandle | None = None
         self._unread: list[bytes] = []
         self._unread_size = 0
-        self._out: list[bytes] = []
-        self._out_size = 0
-        self._outbox = outbox_of(node)
-        self._write_at = WRITE_BYTES
-        self._backlog: Backlog | None = None  # while large bodies are being sent
-        self._streaming = False  # the outbox is going to call `write_slice`
-        self._full_since = 0  # when the socket last stopped taking output, if it has yet to resume
-        self._piled = 0
-        self._withheld = 0
-        self._memory: MemoryBudget = node.memory
         self._pacing: Pacing | None = None  # most connections never need one
         self._awaits_frame = False  # the room that it has reserved is for `needed` bytes
         self._copies_end = 0
@@ -118,7 +99,7 @@ class Connection(asyncio.Protocol):
         return listener.advertised_host or self.local[0], listener.advertised_port or self.local[1]
 
     def anonymous(self) -> User:
-        """Who a client is that gives no credentials. Raises `LoginFailed` if it must give some."""
+        """The user for a client with no credentials. Raises `LoginFailed` if it needs some."""
         listener = self.listener
         return self.node.logins.anonymous(listener.anonymous_user, listener.require_login)
 
@@ -132,7 +113,7 @@ class Connection(asyncio.Protocol):
             self.client.close()
             self.client, self._paced = None, 0
         namespace = namespace or self.listener.namespace
-        self._muted = False  # the relaying node has not answered this, be it welcome or refusal
+        self._muted = False  # the relaying node has not answered this, whether it succeeds or not
         try:
             self.client = self.node.connect(
                 self.listener.protocol, self.peer, name, user, namespace, self.dismiss
@@ -154,7 +135,7 @@ class Connection(asyncio.Protocol):
         """Stop the time limit on logging in while the broker itself is not ready, or restart it."""
         if self._transport is not None and not self.closing:
             limit = self.node.settings.login_timeout_ms
-            self._set_timer(self.node.clock.after(limit, self._late) if running else None)
+            self._set_timer(self.clock.after(limit, self._login_timed_out) if running else None)
 
     def await_login(self, reason: str, unread: int) -> None:
         """Pause for `attempt`. If others are ahead of it, read on, to see the client leave."""
@@ -164,7 +145,7 @@ class Connection(asyncio.Protocol):
     def relay(
         self, to: NotOwner, unread: bytes, user: str = "", expires: int | None = None
     ) -> None:
-        """Give the socket to the node that serves the namespace; this link does nothing more.
+        """Give the socket to the node that serves the namespace; this connection does nothing more.
 
         That node reads `unread` first: the whole transcript, or with a `user` who is already
         proved (or "" for none), the rest from the start of a request.
@@ -174,82 +155,17 @@ class Connection(asyncio.Protocol):
             self.close()
             return
         self.flush()
-        proxy_header = proxy_header_of(self.listener, transport)
-        proxy_header.replayed, proxy_header.user, proxy_header.expires = (
-            self.transcript is not None,
-            user,
-            expires,
-        )
+        header = proxy_header_of(self.listener, transport)
+        header.replayed, header.user, header.expires = self.transcript is not None, user, expires
         self._read(True)
-        self._successor = RELAYS.open(self.node, to, proxy_header, transport, unread)
+        self._successor = RELAYS.open(self.node, to, header, transport, unread)
         self._transport = None
         self._set_timer(None)
         self.close()
 
     def silence_ms(self) -> int:
         """For how long the client has sent nothing, while we were listening."""
-        return 0 if self._pauses else self.node.clock.now() - self.now
-
-    def send(self, data: bytes) -> None:
-        if self._muted:
-            return  # the relaying node has already answered this part of the handshake
-        if not self._out:
-            if not self._outbox.connections and not self._outbox.reading:
-                self.node.clock.soon(self._outbox.flush)
-            self._outbox.connections.append(self)
-            self._write_at = write_size(len(self._outbox.connections), LEAST_WRITE_BYTES)
-        self._out.append(data)
-        self._out_size += len(data)
-        if self._out_size > self._write_at:
-            self.flush()
-
-    def send_body(self, data: bytes, start: int = 0, framer: Framer | None = None) -> None:
-        """Send `data[start:]`, which is large and may be for other sockets too, without a copy."""
-        if self._muted or self._transport is None or self.closing:
-            return
-        self._backlog = self._backlog or Backlog(self._memory)
-        self.flush()
-        self._count_piled(len(data))
-        self._add_to_backlog(data, start, framer)
-
-    def withhold(self, size: int) -> None:
-        """Count output that the adapter will send later. A negative size says that it has."""
-        self._withheld += size
-        if self._withheld > WITHHELD_BYTES:
-            self.socket_window.open = False
-        elif not self._withheld and not self._full_since:
-            self._reopen()
-
-    def flush(self) -> None:
-        out, size = self._out, self._out_size
-        if not out:
-            return
-        self._out, self._out_size = [], 0
-        transport = self._transport
-        if transport is None or transport.is_closing():
-            return
-        self._count_piled(size)
-        data = out[0] if len(out) == 1 else b"".join(out)
-        if self._backlog is None and size <= 2 * WRITE_BYTES:
-            transport.write(data)
-        else:
-            self._add_to_backlog(data, 0, None)
-
-    def write_slice(self) -> bool:
-        """Give the socket some of the backlog, and say whether it would take more now."""
-        backlog, transport = self._backlog, self._transport
-        self._streaming = False
-        if backlog is None or transport is None or self._full_since or transport.is_closing():
-            return False
-        transport.writelines(backlog.take())
-        if backlog.empty:
-            self._backlog = None
-            if self.closing:
-                transport.close()
-        if not self._full_since:
-            self._reopen()
-            self._streaming = not backlog.empty
-        return self._streaming
+        return 0 if self._pauses else self.clock.now() - self.now
 
     def may_publish(self) -> bool:
         """Ask before a message is begun. If memory is short, reading pauses until it is not."""
@@ -272,12 +188,12 @@ class Connection(asyncio.Protocol):
             self._pacing.received(self.client)
 
     def watch_for_stall(self) -> None:
-        """It holds memory that others may come to need."""
+        """Let the memory budget drop this client if it stalls while it holds memory."""
         if self._transport is not None:
             self._memory.evictors[self._drop_if_stalled] = None
 
     def pause(self, reason: str) -> None:
-        """Stop reading until `resume` is given every reason that this was."""
+        """Stop reading until `resume` has been called for every reason given here."""
         if reason not in self._pauses:
             self._pauses.append(reason)
         self._read(False)
@@ -291,7 +207,7 @@ class Connection(asyncio.Protocol):
             if self._unread or self._transport is None:
                 self._wait_turn()
             else:
-                self.now = self.node.clock.now()
+                self.now = self.clock.now()
                 self._read(True)
 
     def spent(self, used: int) -> bool:
@@ -301,7 +217,7 @@ class Connection(asyncio.Protocol):
         if used < self._stride_end and copies <= self._copies_end:
             return False
         self._stride_end, self._copies_end = used + STRIDE_BYTES, copies + STRIDE_COPIES
-        if self._transport is None or self.closing or self.node.clock.now() - self.now < TURN_MS:
+        if self._transport is None or self.closing or self.clock.now() - self.now < TURN_MS:
             return False
         self._wait_turn()
         return True
@@ -313,7 +229,7 @@ class Connection(asyncio.Protocol):
         self.close()
 
     def close(self) -> None:
-        """End the conversation now, and the socket once what was sent has been written."""
+        """End the handler now, and the socket once what was sent has been written."""
         if self.closing:
             return
         self.flush()
@@ -325,7 +241,7 @@ class Connection(asyncio.Protocol):
         if self._transport is not None:
             if self._backlog is None:
                 self._transport.close()
-            self._set_timer(self.node.clock.after(LINGER_MS, self._transport.abort))
+            self._set_timer(self.clock.after(LINGER_MS, self._transport.abort))
         try:
             if self._handler is not None:
                 self._handler.closed()
@@ -352,7 +268,7 @@ class Connection(asyncio.Protocol):
         else:
             self.close()
             return
-        self._set_timer(self.node.clock.after(slot.timeout_ms, self._late))
+        self._set_timer(self.clock.after(slot.timeout_ms, self._login_timed_out))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._transport = None
@@ -364,7 +280,7 @@ class Connection(asyncio.Protocol):
             self._backlog = None
         # TLS and WebSockets end without waiting to be read again, so some bytes may be unhandled.
         if self.unanswered and self._pauses and not self.closing:
-            self._set_timer(self.node.clock.after(LINGER_MS, self.close))
+            self._set_timer(self.clock.after(LINGER_MS, self.close))
         else:
             self._end()
         if self._successor is not None:
@@ -384,12 +300,12 @@ class Connection(asyncio.Protocol):
                 self._retry()
         else:
             self._parse(data)
-        if len(data) >= LARGE_READ_BYTES and self.node.clock.now() > self.now:
+        if len(data) >= LARGE_READ_BYTES and self.clock.now() > self.now:
             self._wait_turn()
 
     def pause_writing(self) -> None:
         self.socket_window.open = False
-        self._full_since = self.node.clock.now()
+        self._full_since = self.clock.now()
         self.watch_for_stall()
         if self._successor is not None:
             self._successor.pause_writing()
@@ -401,36 +317,6 @@ class Connection(asyncio.Protocol):
         self._stream()
         self._reopen()
 
-    def _reopen(self) -> None:
-        """The socket is taking output. Let deliveries go on, unless the backlog has enough."""
-        if self.socket_window.open or (
-            self._backlog is not None and self._backlog.size > WRITE_BYTES
-        ):
-            return
-        self._piled = 0
-        self.resume("unread replies")
-        if not self.closing and self._withheld <= WITHHELD_BYTES:
-            self.socket_window.open = True
-            self.socket_window.wake()
-
-    def _count_piled(self, size: int) -> None:
-        if not self.socket_window.open:
-            self._piled += size
-            if self._piled > UNREAD_REPLY_BYTES:
-                self.pause("unread replies")
-
-    def _add_to_backlog(self, data: bytes, start: int, framer: Framer | None) -> None:
-        backlog = self._backlog = self._backlog or Backlog(self._memory)
-        backlog.add(data, start, framer)
-        if backlog.size > WRITE_BYTES:
-            self.socket_window.open = False
-        self._stream()
-
-    def _stream(self) -> None:
-        if self._backlog is not None and not (self._streaming or self._full_since):
-            self._streaming = True
-            self._outbox.stream(self)
-
     def _pace(self) -> Pacing:
         if self._pacing is None:
             self._pacing = Pacing(self, self._memory)
@@ -438,7 +324,7 @@ class Connection(asyncio.Protocol):
 
     def _drop_if_stalled(self) -> None:
         memory, transport = self._memory, self._transport
-        unread_ms = self.node.clock.now() - self._full_since if self._full_since else 0
+        unread_ms = self.clock.now() - self._full_since if self._full_since else 0
         if unread_ms > STALL_MS and self._backlog is not None and memory.output_crowds:
             why = "it has stopped reading"
         elif self._pacing is not None and self._pacing.overdue_ms() > STALL_MS:
@@ -473,14 +359,14 @@ class Connection(asyncio.Protocol):
                 self._transport.pause_reading()
 
     def _begin_turn(self) -> None:
-        self.now = self.node.clock.now()
+        self.now = self.clock.now()
         if self.now >= self.node.serving_until:
             self.node.review()
 
     def _wait_turn(self) -> None:
         if TURN not in self._pauses:
             self.pause(TURN)
-            self.node.clock.soon(self._take_turn)
+            self.clock.soon(self._take_turn)
 
     def _take_turn(self) -> None:
         self._pauses.remove(TURN)
@@ -519,9 +405,8 @@ class Connection(asyncio.Protocol):
                 self._after_read(self.client, used)
         except Exception:
             log.exception("%s client %s:%d: internal error", self.listener.protocol, *self.peer)
-            self.dismiss(
-                Unavailable("an internal error ended this connection; see the broker's log")
-            )
+            text = "an internal error ended this connection; see the broker's log"
+            self.dismiss(Unavailable(text))
         finally:
             self._outbox.reading = False
             self._outbox.flush()
@@ -541,8 +426,8 @@ class Connection(asyncio.Protocol):
             self._awaits_frame = True
             self.expect(self.needed)
 
-    def _late(self) -> None:
-        """A client is not blamed for its wait for the hash, and has the whole time after it."""
+    def _login_timed_out(self) -> None:
+        """Time spent waiting for the password check does not count: the limit starts again."""
         limit, attempt = self.node.settings.login_timeout_ms, self.attempt
         if attempt is not None and (attempt.pending or attempt.waited):
             self.attempt = attempt if attempt.pending else None

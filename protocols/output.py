@@ -1,4 +1,4 @@
-"""Output that sockets have yet to be given: small frames in the outbox, large bodies in backlogs.
+"""Writing to sockets: small frames are joined in the outbox, and large bodies wait in backlogs.
 
 A large body is not copied for each socket. Every backlog holds the same one, and gives its socket
 a slice at a time, as that drains.
@@ -6,17 +6,16 @@ a slice at a time, as that drains.
 
 from __future__ import annotations
 
+import asyncio
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Final
+from typing import Final
 from weakref import WeakKeyDictionary
 
+from broker.delivery import PrefetchWindow
 from broker.memory import MemoryBudget
 from broker.node import Node
 from broker.time import TURN_MS, Clock
-
-if TYPE_CHECKING:
-    from protocols.connection import Connection
 
 Piece = bytes | memoryview
 Framer = Callable[[memoryview], Iterator[Piece]]  # gives a body with a protocol's frames around it
@@ -29,6 +28,11 @@ LEAST_WRITE_BYTES: Final = 4 * 1024
 LEAST_SLICE_BYTES: Final = 64 * 1024
 # The clock is looked at whenever so many more sockets have been written.
 STRIDE_CONNECTIONS: Final = 64
+# A client that lets this much of its own replies pile up is no longer read.
+UNREAD_REPLY_BYTES: Final = 4 * 1024 * 1024
+# Deliveries also stop while an adapter holds this much output back, to send it after a commit.
+WITHHELD_BYTES: Final = 1024 * 1024
+UNREAD_REPLIES: Final = "unread replies"
 
 
 def write_size(sockets: int, least: int) -> int:
@@ -36,13 +40,13 @@ def write_size(sockets: int, least: int) -> int:
 
 
 class Outbox:
-    """The links that have output, to be written once the current read or turn is over."""
+    """The connections that have output, to be written once the current read or turn is over."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self.connections: deque[Connection] = deque()
+        self.connections: deque[Writer] = deque()
         self.reading = False
-        self._streams: deque[Connection] = deque()
+        self._streams: deque[Writer] = deque()
 
     def flush(self) -> None:
         """One message may be for ten thousand sockets, which take several turns to write."""
@@ -57,8 +61,8 @@ class Outbox:
                     clock.soon(self.flush)
                     return
 
-    def stream(self, connection: Connection) -> None:
-        """Give a link a turn at writing from its backlog, after the others that have one."""
+    def stream(self, connection: Writer) -> None:
+        """Give a connection a turn at writing from its backlog, after the others that have one."""
         if not self._streams:
             self._clock.soon(self._write_slices)
         self._streams.append(connection)
@@ -83,10 +87,9 @@ _outboxes: Final[WeakKeyDictionary[Node, Outbox]] = WeakKeyDictionary()
 
 
 def outbox_of(node: Node) -> Outbox:
-    outbox = _outboxes.get(node)
-    if outbox is None:
-        outbox = _outboxes[node] = Outbox(node.clock)
-    return outbox
+    if node not in _outboxes:
+        _outboxes[node] = Outbox(node.clock)
+    return _outboxes[node]
 
 
 class Backlog:
@@ -138,3 +141,121 @@ class Backlog:
         self.size -= len(data)
         self._memory.output.remove(data)
         self._memory.output_shrank()
+
+
+class Writer(asyncio.Protocol):
+    """The writing half of a `Connection`. It stops deliveries while its client is not reading."""
+
+    def __init__(self, node: Node) -> None:
+        self.clock: Clock = node.clock
+        self.socket_window = PrefetchWindow()  # give it to this connection's consumers
+        self.closing = False
+        self._muted = False
+        self._transport: asyncio.Transport | None = None
+        self._out: list[bytes] = []
+        self._out_size = 0
+        self._outbox = outbox_of(node)
+        self._write_at = WRITE_BYTES
+        self._backlog: Backlog | None = None  # while large bodies are being sent
+        self._streaming = False  # the outbox is going to call `write_slice`
+        self._full_since = 0  # when the socket last stopped taking output, if it has yet to resume
+        self._piled = 0
+        self._withheld = 0
+        self._memory: MemoryBudget = node.memory
+
+    def pause(self, reason: str) -> None:
+        raise NotImplementedError
+
+    def resume(self, reason: str) -> None:
+        raise NotImplementedError
+
+    def send(self, data: bytes) -> None:
+        if self._muted:
+            return  # the relaying node has already answered this part of the handshake
+        if not self._out:
+            if not self._outbox.connections and not self._outbox.reading:
+                self.clock.soon(self._outbox.flush)
+            self._outbox.connections.append(self)
+            self._write_at = write_size(len(self._outbox.connections), LEAST_WRITE_BYTES)
+        self._out.append(data)
+        self._out_size += len(data)
+        if self._out_size > self._write_at:
+            self.flush()
+
+    def send_body(self, data: bytes, start: int = 0, framer: Framer | None = None) -> None:
+        """Send `data[start:]`, which is large and may be for other sockets too, without a copy."""
+        if self._muted or self._transport is None or self.closing:
+            return
+        self._backlog = self._backlog or Backlog(self._memory)
+        self.flush()
+        self._count_piled(len(data))
+        self._add_to_backlog(data, start, framer)
+
+    def withhold(self, size: int) -> None:
+        """Count output that the adapter will send later. A negative size says that it has."""
+        self._withheld += size
+        if self._withheld > WITHHELD_BYTES:
+            self.socket_window.open = False
+        elif not self._withheld and not self._full_since:
+            self._reopen()
+
+    def flush(self) -> None:
+        out, size = self._out, self._out_size
+        if not out:
+            return
+        self._out, self._out_size = [], 0
+        transport = self._transport
+        if transport is None or transport.is_closing():
+            return
+        self._count_piled(size)
+        data = out[0] if len(out) == 1 else b"".join(out)
+        if self._backlog is None and size <= 2 * WRITE_BYTES:
+            transport.write(data)
+        else:
+            self._add_to_backlog(data, 0, None)
+
+    def write_slice(self) -> bool:
+        """Give the socket some of the backlog, and say whether it would take more now."""
+        backlog, transport = self._backlog, self._transport
+        self._streaming = False
+        if backlog is None or transport is None or self._full_since or transport.is_closing():
+            return False
+        transport.writelines(backlog.take())
+        if backlog.empty:
+            self._backlog = None
+            if self.closing:
+                transport.close()
+        if not self._full_since:
+            self._reopen()
+            self._streaming = not backlog.empty
+        return self._streaming
+
+    def _reopen(self) -> None:
+        """The socket is taking output. Let deliveries go on, unless the backlog has enough."""
+        if self.socket_window.open or (
+            self._backlog is not None and self._backlog.size > WRITE_BYTES
+        ):
+            return
+        self._piled = 0
+        self.resume(UNREAD_REPLIES)
+        if not self.closing and self._withheld <= WITHHELD_BYTES:
+            self.socket_window.open = True
+            self.socket_window.wake()
+
+    def _count_piled(self, size: int) -> None:
+        if not self.socket_window.open:
+            self._piled += size
+            if self._piled > UNREAD_REPLY_BYTES:
+                self.pause(UNREAD_REPLIES)
+
+    def _add_to_backlog(self, data: bytes, start: int, framer: Framer | None) -> None:
+        backlog = self._backlog = self._backlog or Backlog(self._memory)
+        backlog.add(data, start, framer)
+        if backlog.size > WRITE_BYTES:
+            self.socket_window.open = False
+        self._stream()
+
+    def _stream(self) -> None:
+        if self._backlog is not None and not (self._streaming or self._full_since):
+            self._streaming = True
+            self._outbox.stream(self)

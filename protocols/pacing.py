@@ -76,9 +76,7 @@ class Pacing:
         incoming, connection = self.incoming, self._connection
         if incoming is None or not incoming.granted:
             return 0
-        late = (
-            connection.node.clock.now() - self._granted_at - incoming.size // SLOWEST_BYTES_PER_MS
-        )
+        late = connection.clock.now() - self._granted_at - incoming.size // SLOWEST_BYTES_PER_MS
         return max(connection.silence_ms(), late)
 
     def close(self) -> None:
@@ -89,7 +87,7 @@ class Pacing:
 
     def _granted(self) -> None:
         if self.incoming is not None:
-            self._granted_at = self._connection.node.clock.now()
+            self._granted_at = self._connection.clock.now()
             self._connection.watch_for_stall()
             self._connection.resume(ROOM)
 

@@ -83,7 +83,7 @@ class AmqpHandler:
         self._blocked = False
         self._closing = False  # the client has asked to close, and has COMMIT_MS to be answered
         self._heartbeat_ms = 0
-        self._timer = Timer(connection.node.clock, self._ring)
+        self._timer = Timer(connection.clock, self._ring)
         self.handshake = Handshake(self)
 
     def receive(self, data: bytes) -> int:
@@ -297,7 +297,7 @@ class AmqpHandler:
             self.connection.client.close()
 
     def _ring_in(self, delay_ms: int) -> None:
-        self._timer.at(self.connection.node.clock.now() + delay_ms)
+        self._timer.at(self.connection.clock.now() + delay_ms)
 
     def _ring(self) -> None:
         if self._closing or self._state is State.FAILING or self._state is State.ENDED:

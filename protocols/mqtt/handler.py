@@ -187,7 +187,7 @@ class MqttHandler:
         self._packets.confirm(handshake.connack(resumed))
         if handshake.keep_alive:
             self._patience_ms = handshake.keep_alive * 1500
-            self._timer = Timer(connection.node.clock, self._listen)
+            self._timer = Timer(connection.clock, self._listen)
             self._listen()
 
     def _listen(self) -> None:
@@ -196,7 +196,7 @@ class MqttHandler:
             text = f"nothing came for {self._patience_ms} ms, one and a half times the keep-alive"
             self._hang_up(reasons.KEEP_ALIVE_TIMEOUT, text)
         elif self._timer is not None:
-            self._timer.at(self._connection.node.clock.now() + left_ms)
+            self._timer.at(self._connection.clock.now() + left_ms)
 
     def _hang_up(self, reason: int, text: str) -> None:
         connection = self._connection

@@ -155,7 +155,7 @@ class Outbound(Transport):
         properties = content.properties
         ttl_ms = envelope.props.ttl_ms
         if ttl_ms is not None:
-            left_ms = max(0, envelope.arrival + ttl_ms - self._connection.node.clock.now())
+            left_ms = max(0, envelope.arrival + ttl_ms - self._connection.clock.now())
             properties += write_property(MESSAGE_EXPIRY, min(-(-left_ms // 1000), 0xFFFF_FFFF))
         for identifier in options.identifiers:
             properties += write_property(SUBSCRIPTION_ID, identifier)

@@ -4,7 +4,6 @@ from itertools import count
 
 from broker.node.node import Node
 from broker.settings.core import CoreSettings
-from protocols import connection
 from tests.simulation.mqtt import Lifetimes, Retained, Telemetry
 from tests.simulation.queues import DeadLetters, Definitions, FanOut, Work
 from tests.simulation.session import Session
@@ -32,7 +31,6 @@ class BrokerSimulation(Simulation):
         self._node = None
 
     def begin(self):
-        connection._outbox.links.clear()  # What the last process had yet to write has gone with it.
         self._notice_refusal()
         self._node = Node(self._settings, self.clock, self.store)
         self._connect()
