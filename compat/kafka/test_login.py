@@ -34,7 +34,7 @@ from protocols.kafka.schemas.topics import (
     DELETE_TOPICS,
     CreateTopicsRequest,
     DeleteTopicsRequest,
-    DoomedTopic,
+    TopicToDelete,
 )
 
 pytestmark = pytest.mark.own
@@ -356,7 +356,7 @@ def test_metadata_shows_only_what_the_user_has_a_right_to(secured, name):
 def test_a_reader_can_neither_make_nor_delete_a_topic(secured, name):
     with logged_in(secured, "alice") as alice:
         create(alice, f"a.{name}")
-    deletion = DeleteTopicsRequest(topics=[DoomedTopic(name=f"a.{name}")])
+    deletion = DeleteTopicsRequest(topics=[TopicToDelete(name=f"a.{name}")])
 
     with logged_in(secured, "reader") as reader:
         refusals = [

@@ -12,10 +12,10 @@ from protocols.kafka.schemas.topics import (
     CreatePartitionsRequest,
     CreateTopicsRequest,
     DeleteTopicsRequest,
-    DoomedTopic,
     Growth,
     Placement,
     Replicas,
+    TopicToDelete,
 )
 
 
@@ -130,10 +130,10 @@ def test_each_topic_to_grow_gets_its_own_result(server, wire, name):
 
 def test_a_topic_is_deleted_by_name_or_id_and_comes_back_with_another_id(server, wire, name):
     first = create_topic(server.kafka, name).topic_id
-    by_name = delete(wire, DoomedTopic(name=name))
+    by_name = delete(wire, TopicToDelete(name=name))
     eventually(lambda: not width(wire, name))
     second = create_topic(server.kafka, name).topic_id
-    by_id = delete(wire, DoomedTopic(topic_id=second))
+    by_id = delete(wire, TopicToDelete(topic_id=second))
 
     assert by_name == by_id == [Code.NONE]
     assert first != second
@@ -143,10 +143,10 @@ def test_a_topic_is_deleted_by_name_or_id_and_comes_back_with_another_id(server,
 @pytest.mark.parametrize(
     ("topic", "code"),
     [
-        (DoomedTopic(name="never-made"), Code.UNKNOWN_TOPIC_OR_PARTITION),
-        (DoomedTopic(topic_id=b"no such topic id"), Code.UNKNOWN_TOPIC_ID),
-        (DoomedTopic(name="both", topic_id=b"no such topic id"), Code.INVALID_REQUEST),
-        (DoomedTopic(), Code.INVALID_REQUEST),
+        (TopicToDelete(name="never-made"), Code.UNKNOWN_TOPIC_OR_PARTITION),
+        (TopicToDelete(topic_id=b"no such topic id"), Code.UNKNOWN_TOPIC_ID),
+        (TopicToDelete(name="both", topic_id=b"no such topic id"), Code.INVALID_REQUEST),
+        (TopicToDelete(), Code.INVALID_REQUEST),
     ],
 )
 def test_deleting_what_is_not_a_topic_is_refused(wire, topic, code):

@@ -29,14 +29,14 @@ class HttpAdapter:
         self.settings = settings
         self.websocket = websocket
         self.origins = Origins(node, settings)
-        self.doorways: set[HttpConnection] = set()
+        self.connections: set[HttpConnection] = set()
         self._site: asyncio.Task[Site] | None = None
 
     def connection(self, listener: Listener) -> asyncio.Protocol:
         return HttpConnection(self, listener)
 
     def site(self) -> asyncio.Task[Site]:
-        """All that is more than a health probe."""
+        """Load, once, the part of the server that answers everything but plain health probes."""
         if self._site is None:
             self._site = asyncio.create_task(self._load())
         return self._site
@@ -48,8 +48,8 @@ class HttpAdapter:
         """Answer the requests under way, and close every connection."""
         if self._site is not None:
             await (await self._site).close()
-        for http_connection in list(self.doorways):
-            http_connection.close()
+        for connection in list(self.connections):
+            connection.close()
 
     async def _load(self) -> Site:
         # On a thread, so that other clients are served meanwhile.

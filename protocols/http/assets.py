@@ -1,7 +1,5 @@
 """The console's files, which anyone may fetch: all that they show comes from REST."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Final
 

@@ -1,20 +1,16 @@
-"""Who sent a request: by its `Authorization` header, or else its client certificate."""
-
-from __future__ import annotations
+"""Authenticates a request by its `Authorization` header, or else its client certificate."""
 
 from base64 import b64decode
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from broker.access import LoginOrigin, User
 from broker.errors import BrokerError, LoginFailed
 from broker.messages import HTTP
 from broker.time import date_of
 from protocols.connection import common_name
+from protocols.http.call import Service
+from protocols.http.request import Request
 from protocols.http.signatures import ALGORITHM, Signature
-
-if TYPE_CHECKING:
-    from protocols.http.call import Service
-    from protocols.http.request import Request
 
 
 class Identity(NamedTuple):
@@ -23,12 +19,12 @@ class Identity(NamedTuple):
 
 
 async def authenticate(service: Service, request: Request) -> Identity:
-    node, http_connection = service.node, request.http_connection
-    origin = LoginOrigin(HTTP, http_connection.host)
+    node, connection = service.node, request.connection
+    origin = LoginOrigin(HTTP, connection.host)
     scheme, _, credentials = request.header("Authorization").strip().partition(" ")
-    certified = common_name(http_connection.transport.get_extra_info("peercert"))
+    certified = common_name(connection.transport.get_extra_info("peercert"))
     if node.users.open or not (scheme or certified):
-        listener = http_connection.listener
+        listener = connection.listener
         return Identity(node.logins.anonymous(listener.anonymous_user, listener.require_login))
     if certified and not scheme:
         return Identity(node.logins.certificate(origin, certified))
@@ -66,12 +62,12 @@ async def _by_password(service: Service, origin: LoginOrigin, credentials: str) 
 async def _by_signature(
     service: Service, origin: LoginOrigin, signature: Signature, request: Request
 ) -> User:
-    # The signature covers the body, which is not taken in from a stranger with no key at all.
+    # The signature covers the body, which is read only if the access key exists.
     accounts = service.node.users.accounts.values()
     known = any(signature.access_key in account.access_keys for account in accounts)
     body = await request.body() if known else b""
     return service.node.logins.signed(
         origin,
         signature.access_key,
-        lambda secret: signature.fits(secret, request.method, request.target, body),
+        lambda secret: signature.matches(secret, request.method, request.target, body),
     )

@@ -31,14 +31,14 @@ class HttpConnection(asyncio.Protocol):
         slot = self._slot = self.listener.admit(node, transport)
         self.host = slot.peer[0]
         self._deadline = node.clock.after(slot.timeout_ms, self.transport.abort)
-        self._adapter.doorways.add(self)
+        self._adapter.connections.add(self)
         if not slot.served and slot.busy is None:
             self.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._deadline.cancel()
-        self._adapter.doorways.discard(self)
-        self.uncount()
+        self._adapter.connections.discard(self)
+        self.release_slot()
         if self._handler is not None:
             self._handler.connection_lost(exc)
 
@@ -58,12 +58,12 @@ class HttpConnection(asyncio.Protocol):
         if self._handler is not None:
             self._handler.resume_writing()
 
-    def asked(self) -> None:
+    def request_started(self) -> None:
         """The head of a request has come. From now on aiohttp ends an idle connection."""
         self._deadline.cancel()
 
-    def uncount(self) -> None:
-        """Stop counting towards `max_connections`, as when a WebSocket's link takes that over."""
+    def release_slot(self) -> None:
+        """Stop counting towards `max_connections`, as when MQTT takes over a WebSocket."""
         self._slot.release()
 
     def close(self) -> None:
@@ -82,10 +82,10 @@ class HttpConnection(asyncio.Protocol):
                 self.close()
 
     def _answer_probe(self, data: bytes) -> bool:
-        asked = None if self._refused else plain_probe(data)
-        if asked is None or not self._adapter.origins.answers_to(self.listener, asked[1]):
+        probe = None if self._refused else plain_probe(data)
+        if probe is None or not self._adapter.origins.answers_to(self.listener, probe[1]):
             return False
-        self.transport.write(plain_answer(self._node, asked[0]))
+        self.transport.write(plain_answer(self._node, probe[0]))
         self.close()
         return True
 

@@ -1,6 +1,4 @@
-"""What REST and the config file declare, and how: only the fields given are changed."""
-
-from __future__ import annotations
+"""The resources that REST and the config file declare. Only the fields given are changed."""
 
 from typing import Annotated, Any, Final, Literal, TypeVar
 
@@ -102,7 +100,7 @@ class UserFields(Fields, kw_only=True):
 
 
 def shared_fields(source: Struct, kind: type[Struct]) -> dict[str, Any]:
-    """The values that are set in one structure, for which another has a field."""
+    """Return the fields that are set in `source` and that `kind` also has."""
     wanted = kind.__struct_fields__
     return {
         name: value

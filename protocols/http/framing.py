@@ -1,6 +1,4 @@
-"""aiohttp's reader of requests, set to Triwire's limits and to its way of refusing."""
-
-from __future__ import annotations
+"""aiohttp's request parser, with Triwire's limits and with problem documents for its errors."""
 
 import asyncio
 import logging
@@ -41,7 +39,7 @@ class Framing(web.RequestHandler):
         exc: BaseException | None = None,
         message: str | None = None,
     ) -> web.StreamResponse:
-        """aiohttp's own would log the faulty line, which may hold a secret."""
+        """Replace aiohttp's handler, which would log the faulty line, which may hold a secret."""
         if not isinstance(exc, HttpProcessingError):
             return super().handle_error(request, status, exc, message)
         log.warning("http client %s sent a malformed request", request.remote)

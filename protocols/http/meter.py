@@ -1,7 +1,5 @@
 """Turns running totals into rates, at no cost while nobody is looking."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import Final, NamedTuple
 
@@ -9,7 +7,7 @@ from broker.node import Node
 from broker.settings import SECOND
 
 # Past this it starts afresh, so that the totals of deleted queues do not pile up.
-REMEMBERED: Final = 250_000
+MAX_READINGS: Final = 250_000
 
 
 class Reading(NamedTuple):
@@ -25,11 +23,14 @@ class Meter:
         self._readings: dict[Hashable, Reading] = {}
 
     def rate(self, key: Hashable, total: int) -> float:
-        """Per second, since the last reading that is a second old or since the broker started."""
+        """Return the rate per second since the last reading, or since the broker started.
+
+        A reading less than a second old is reused.
+        """
         now, last = self._clock.now(), self._readings.get(key, self._start)
         if now - last.at < SECOND:
             return last.rate
-        if len(self._readings) >= REMEMBERED:
+        if len(self._readings) >= MAX_READINGS:
             self._readings.clear()
         rate = round(max(0, total - last.total) * SECOND / (now - last.at), 2)
         self._readings[key] = Reading(now, total, rate)

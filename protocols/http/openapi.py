@@ -1,7 +1,5 @@
 """The OpenAPI document, derived from the same annotations that validate requests."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Final
 

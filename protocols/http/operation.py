@@ -3,8 +3,6 @@
 A handler takes `call`, then its path's parameters by name, and `query` and `body` if it has any.
 """
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Iterable
 from http import HTTPStatus
@@ -16,7 +14,7 @@ from protocols.http.problems import Refusal
 
 # The tag of the routes that wait for no commit, so that they answer while a disk is stuck.
 MONITORING: Final = "Monitoring"
-# The tag of the routes whose bodies keep their room in memory until they are on disk.
+# The tag of the routes whose bodies count against the memory budget until they are on disk.
 SEND: Final = "Send"
 JSON: Final = "application/json"
 JSON_LINES: Final = "application/x-ndjson"  # the handler is an asynchronous generator of bytes

@@ -1,17 +1,12 @@
 """Keeps other sites' pages away from the broker, by the `Origin` and `Host` of their requests."""
 
-from __future__ import annotations
-
 import socket
 from ipaddress import ip_address
-from typing import TYPE_CHECKING
 
 from broker.errors import Denied
 from broker.node import Node
-
-if TYPE_CHECKING:
-    from protocols.http.settings import HttpSettings
-    from protocols.listener import Listener
+from protocols.http.settings import HttpSettings
+from protocols.listener import Listener
 
 
 class Origins:
@@ -25,14 +20,14 @@ class Origins:
         if not self.answers_to(listener, host):
             text = f"a listener that asks for no login does not answer to Host {host!r}"
             raise Denied(f"{text} (http_allowed_hosts)")
-        if origin is not None and not self.invites(origin) and not _same_site(origin, host):
+        if origin is not None and not self.allows(origin) and not _same_site(origin, host):
             raise Denied(f"pages of {origin!r} may not call this broker (http_allowed_origins)")
 
-    def invites(self, origin: str) -> bool:
+    def allows(self, origin: str) -> bool:
         return not self._origins.isdisjoint(("*", origin.lower()))
 
     def answers_to(self, listener: Listener, host: str) -> bool:
-        """With no login in the way, a page could reach the broker by rebinding its own name."""
+        """Check `Host` where no login is needed, since a page could get in by DNS rebinding."""
         if not (self._node.users.open or listener.anonymous_user) or not host:
             return True
         name = host.lower() if host.endswith("]") else host.lower().rsplit(":", 1)[0]

@@ -1,7 +1,5 @@
 """Listings: searched by name, sorted by any plain field, and given a page at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from operator import itemgetter
 from typing import Annotated, Any, Generic, TypeVar

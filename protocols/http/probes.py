@@ -1,18 +1,14 @@
 """The answers that need no login and no aiohttp: the health probes, and "busy"."""
 
-from __future__ import annotations
-
 import re
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from msgspec import json
 
+from broker.errors import Busy
 from broker.node import Node
 from protocols.http.problems import MEDIA_TYPE, RETRY_SOON, problem_of
-
-if TYPE_CHECKING:
-    from broker.errors import Busy
 
 PROBES: Final = ("/healthz", "/readyz")
 _REQUEST: Final = re.compile(r"GET (/healthz|/readyz) HTTP/1\.[01]\r\n((?:[^\r\n]+\r\n)*)\r\n")
@@ -26,7 +22,7 @@ def probe(node: Node, path: str) -> tuple[HTTPStatus, bytes]:
 
 
 def plain_probe(data: bytes) -> tuple[str, str] | None:
-    """The path and the host, if these bytes are one whole probe and nothing more."""
+    """Return the path and the host, if these bytes are one whole probe and nothing more."""
     request = _REQUEST.fullmatch(data.decode("latin-1"))
     if request is None:
         return None

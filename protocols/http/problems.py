@@ -1,7 +1,5 @@
 """Refusals as RFC 9457 problem documents, and the status that each of the core's errors gets."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from http import HTTPStatus
@@ -47,7 +45,7 @@ class Problem(msgspec.Struct, omit_defaults=True):
 
 
 class Refusal(BrokerError):
-    """A refusal that is HTTP's own, and so has no error in the core."""
+    """An error with its own HTTP status, because the core has no error for it."""
 
     def __init__(
         self,

@@ -1,10 +1,8 @@
 """Cuts a client's binary WebSocket messages into short ones, as their bytes arrive.
 
-aiohttp gathers a whole message before it shows any of it. MQTT pays no heed to where messages end
+aiohttp gathers a whole message before it shows any of it. MQTT ignores where messages end
 [MQTT-6.0.0-2], so this lets it judge a packet's size, and wait for memory, as it does over TCP.
 """
-
-from __future__ import annotations
 
 from typing import Final
 

@@ -1,34 +1,30 @@
 """In a cluster, passes one request to the node that serves its namespace, and the answer back."""
 
-from __future__ import annotations
-
 import asyncio
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from aiohttp import web
 
 from broker.errors import Unavailable
 from broker.node import Node, NotOwner
 from broker.settings import KB
+from protocols.http.request import Request
 from protocols.relay import RELAYS, opening, proxy_header_of
-
-if TYPE_CHECKING:
-    from protocols.http.request import Request
 
 _LENGTH: Final = "content-length"
 # These describe one connection, not the request or the answer.
-_OWN: Final = frozenset({"connection", "keep-alive", "transfer-encoding", "expect", "date"})
+_HOP: Final = frozenset({"connection", "keep-alive", "transfer-encoding", "expect", "date"})
 
 
 async def relay(node: Node, to: NotOwner, request: Request) -> web.StreamResponse:
-    """The owner checks the login again. HTTP/1.0 makes the link's end the end of the answer."""
-    http_connection, body = request.http_connection, await request.body()
-    proxy_header = proxy_header_of(http_connection.listener, http_connection.transport)
+    """The owner checks the login again. With HTTP/1.0 the response ends when the socket does."""
+    connection, body = request.connection, await request.body()
+    proxy_header = proxy_header_of(connection.listener, connection.transport)
     reader = asyncio.StreamReader()
-    connection = await RELAYS.connect(to, asyncio.StreamReaderProtocol(reader))
-    stop_following = RELAYS.follow(node, to, connection.abort)
+    upstream = await RELAYS.connect(to, asyncio.StreamReaderProtocol(reader))
+    stop_following = RELAYS.follow(node, to, upstream.abort)
     try:
-        connection.write(opening(proxy_header) + _head(request, len(body)) + body)
+        upstream.write(opening(proxy_header) + _head(request, len(body)) + body)
         try:
             response = _response(await reader.readuntil(b"\r\n\r\n"))
         except (asyncio.IncompleteReadError, OSError):
@@ -37,14 +33,14 @@ async def relay(node: Node, to: NotOwner, request: Request) -> web.StreamRespons
         return response
     finally:
         stop_following()
-        connection.abort()
+        upstream.abort()
 
 
 def _head(request: Request, length: int) -> bytes:
     fields = request.raw.headers.items()
     lines = [
         f"{request.method} {request.target} HTTP/1.0",
-        *(f"{name}: {text}" for name, text in fields if name.lower() not in {*_OWN, _LENGTH}),
+        *(f"{name}: {text}" for name, text in fields if name.lower() not in {*_HOP, _LENGTH}),
         f"Content-Length: {length}",
     ]
     return "\r\n".join([*lines, "", ""]).encode(errors="surrogateescape")
@@ -53,7 +49,7 @@ def _head(request: Request, length: int) -> bytes:
 def _response(head: bytes) -> web.StreamResponse:
     status_line, *lines = head.decode("latin-1").strip().split("\r\n")
     fields = (line.partition(": ") for line in lines)
-    headers = {name: text for name, _, text in fields if name.lower() not in _OWN}
+    headers = {name: text for name, _, text in fields if name.lower() not in _HOP}
     return web.StreamResponse(status=int(status_line.split()[1]), headers=headers)
 
 
@@ -69,4 +65,4 @@ async def _pass_on(
     except OSError:
         owed = 1
     if owed > 0:
-        request.http_connection.transport.abort()  # the only way left to signal failure
+        request.connection.transport.abort()  # the only way left to signal failure

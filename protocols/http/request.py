@@ -26,11 +26,11 @@ class Request:
         self, raw: web.BaseRequest, transport: asyncio.Transport, adapter: HttpAdapter
     ) -> None:
         self.raw = raw
-        self.http_connection = cast("HttpConnection", transport.get_protocol())
+        self.connection = cast("HttpConnection", transport.get_protocol())
         self.method = raw.method
         self.target = raw.raw_path
         self.path = raw.rel_url.raw_path  # still escaped
-        self.pacing = Pacing(adapter.node, self.http_connection)
+        self.pacing = Pacing(adapter.node, self.connection)
         self._settings = adapter.settings
         self._body: bytes | None = None
 
@@ -54,7 +54,7 @@ class Request:
                 raise Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "the body must not be compressed")
             await self.pacing.expect(self.raw.content_length or 0)
             if self.header("Expect").lower() == "100-continue":
-                self.http_connection.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+                self.connection.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             self._body = await self._read()
         return self._body
 

@@ -1,6 +1,4 @@
-"""AWS Signature Version 4: reads the `Authorization` header, and works out what it should say."""
-
-from __future__ import annotations
+"""AWS Signature Version 4: reads the `Authorization` header, and verifies it."""
 
 import hmac
 import re
@@ -45,7 +43,7 @@ class Signature:
         self._time = self._headers[dated]
         self._check_time(now)
 
-    def fits(self, secret: str, method: str, target: str, body: bytes) -> bool:
+    def matches(self, secret: str, method: str, target: str, body: bytes) -> bool:
         """Signers differ: some take the path and query as sent, some escape and sort them."""
         key = (self._algorithm.partition("-")[0] + secret).encode()
         for part in self._scope.split("/"):

@@ -1,4 +1,4 @@
-"""Every HTTP request but a plain probe: its checks, who answers it, and the answer's form."""
+"""Checks, routes and answers every HTTP request but a plain health probe."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ class Site:
         if raw.transport is None:
             raise asyncio.CancelledError  # the client has gone already
         request = Request(raw, raw.transport, self._adapter)
-        request.http_connection.asked()
+        request.connection.request_started()
         try:
             response = await self._answer(request)
         except BrokerError as error:
@@ -88,24 +88,24 @@ class Site:
 
     def _headers(self, request: Request) -> dict[str, str]:
         origin = request.header("Origin")
-        if origin and origin.isascii() and self._adapter.origins.invites(origin):
+        if origin and origin.isascii() and self._adapter.origins.allows(origin):
             return {**_ALWAYS, "Access-Control-Allow-Origin": origin, "Vary": "Origin"}
         return _ALWAYS
 
     async def _answer(self, request: Request) -> web.StreamResponse:
         adapter, path = self._adapter, request.path
         origin = request.raw.headers.get("Origin")
-        relayed = request.http_connection.transport.get_extra_info(PROXY_HEADER) is not None
+        relayed = request.connection.transport.get_extra_info(PROXY_HEADER) is not None
         upgrade = wants_websocket(request.raw) and adapter.websocket is not None
-        # A browser names the page's origin on every WebSocket, so one without it is no page's.
+        # A browser sends Origin on every WebSocket, so one without it is not from a page.
         from_device = upgrade and origin is None
         if not relayed and not from_device:  # a relaying node has checked already
-            adapter.origins.check(request.http_connection.listener, request.header("Host"), origin)
+            adapter.origins.check(request.connection.listener, request.header("Host"), origin)
         if request.method == "OPTIONS" and origin:
             return web.Response(status=HTTPStatus.NO_CONTENT, headers=_PREFLIGHT)
         if request.method in ("GET", "HEAD"):
             if (upgrade or path == "/mqtt") and adapter.websocket is not None:
-                return await bridge(request.raw, request.http_connection, adapter.websocket)
+                return await bridge(request.raw, request.connection, adapter.websocket)
             if path in PROBES:
                 status, body = probe(adapter.node, path)
                 return _response(body, JSON, status)
@@ -130,7 +130,7 @@ class Site:
             arguments["query"] = read_query(query, operation.query)
         if operation.body is not None:
             arguments["body"] = read_body(await request.body(), operation.body)
-            if operation.tag != SEND:  # a long poll must not keep it
+            if operation.tag != SEND:  # a long poll must not keep its body's memory reserved
                 request.pacing.release()
         call = Call(self._service, identity, query.get("namespace", [None])[-1])
         call.check_welcome()
@@ -138,7 +138,7 @@ class Site:
             return await self._stream(request, operation.handler(call, **arguments))
         result = await operation.handler(call, **arguments)
         if operation.audited:
-            who = {"by": call.user.name, "host": request.http_connection.host}
+            who = {"by": call.user.name, "host": request.connection.host}
             audit("changed", request=f"{request.method} {request.path}", **who, at=call.namespace)
         body = b"" if result is None else _encoded(result, operation.media_type)
         empty = result is None

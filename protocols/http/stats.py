@@ -1,10 +1,8 @@
 """What the overview, the metrics and the alarms all count: backlogs, memory and discards."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import groupby
-from typing import TYPE_CHECKING, Final, Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -15,9 +13,7 @@ from broker.memory import allowed_bytes
 from broker.node import Client, Cluster, Namespace
 from broker.queues import Queue
 from broker.shared_groups import SharedGroup
-
-if TYPE_CHECKING:
-    from protocols.http.call import Call
+from protocols.http.call import Call
 
 ALARM_KINDS: Final = ("disk", "memory", "storage", "backlog", "node", "lease", "failure")
 MEMORY_SHARE: Final = 0.6
@@ -26,7 +22,7 @@ _USUAL_DISCARDS: Final = (REJECTED, EXPIRED, OVERFLOWED, EXHAUSTED, "queue_full"
 
 
 class AlarmView(Struct):
-    """Something that needs attention. It ends by itself once its cause has."""
+    """Something that needs attention. It clears by itself once its cause is gone."""
 
     kind: Literal["disk", "memory", "storage", "backlog", "node", "lease", "failure"]
     detail: str
@@ -35,7 +31,7 @@ class AlarmView(Struct):
 
 
 class Progress(NamedTuple):
-    """A Kafka group's place in one topic."""
+    """A Kafka group's lag in one topic."""
 
     group: Group
     topic: str

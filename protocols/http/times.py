@@ -1,6 +1,4 @@
-"""Times as requests give them."""
-
-from __future__ import annotations
+"""Parses the ISO 8601 times in requests."""
 
 from datetime import UTC, datetime
 
@@ -8,7 +6,7 @@ from protocols.http.problems import invalid
 
 
 def read_time(field: str, text: str, expected: str = "an ISO 8601 time") -> int:
-    """Unix milliseconds. A time with no zone is UTC."""
+    """Return Unix milliseconds. A time with no zone is UTC."""
     try:
         time = datetime.fromisoformat(text)
         return round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1000)

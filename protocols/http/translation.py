@@ -1,7 +1,5 @@
 """Messages in JSON, to and from the neutral form."""
 
-from __future__ import annotations
-
 from typing import Any, Final, TypeVar
 
 from msgspec import UNSET, Struct, UnsetType, json
@@ -106,7 +104,7 @@ def size_of(message: Message) -> int:
 
 
 def show(item: Item, kind: type[S], **more: object) -> S:
-    """An item as `kind`, whose further fields are `more`."""
+    """Convert an item to the struct `kind`. `more` gives the fields that it adds to `Shown`."""
     message, envelope, address = item.message(), item.envelope, item.envelope.address
     texts = ((name, _text(value or b"")) for name, value in message.headers)
     headers = {name: text for name, text in texts if text is not None}

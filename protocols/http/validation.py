@@ -1,7 +1,5 @@
 """Reads a request's body and query as their types, and names the field that does not fit."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from difflib import get_close_matches

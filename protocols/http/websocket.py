@@ -1,4 +1,4 @@
-"""MQTT over WebSocket: the frames of a WebSocket, dressed as the socket that a protocol expects."""
+"""MQTT over WebSocket: presents a WebSocket's frames to a protocol as an asyncio transport."""
 
 from __future__ import annotations
 
@@ -26,14 +26,14 @@ class Bridge(asyncio.Transport):
     def __init__(
         self,
         frames: web.WebSocketResponse,
-        http_connection: HttpConnection,
+        connection: HttpConnection,
         protocol: asyncio.Protocol,
     ) -> None:
         super().__init__()
         self._frames = frames
-        self._socket = http_connection.transport
+        self._socket = connection.transport
         self._protocol = protocol
-        self._gone = False  # the socket, though frames from it may still be waiting
+        self._gone = False  # the socket has closed, but frames from it may still be waiting
         self._unread: list[bytes] = []
         self._unsent: list[bytes] = []
         self._unsent_bytes = 0
@@ -154,7 +154,7 @@ def _with_one_offer(request: web.BaseRequest) -> web.BaseRequest:
 
 async def bridge(
     request: web.BaseRequest,
-    http_connection: HttpConnection,
+    connection: HttpConnection,
     connect: Callable[[Listener], asyncio.Protocol],
 ) -> web.StreamResponse:
     request = _with_one_offer(request)
@@ -163,10 +163,10 @@ async def bridge(
     )
     if not frames.can_prepare(request).ok:
         raise Invalid("MQTT over HTTP needs a valid WebSocket handshake, with the subprotocol mqtt")
-    http_connection.reframer = Reframer()
+    connection.reframer = Reframer()
     await frames.prepare(request)
-    http_connection.uncount()
+    connection.release_slot()
     namespace = request.query.get("namespace")
-    protocol = connect(replace(http_connection.listener, protocol=MQTT, namespace=namespace))
-    await Bridge(frames, http_connection, protocol).run()
+    protocol = connect(replace(connection.listener, protocol=MQTT, namespace=namespace))
+    await Bridge(frames, connection, protocol).run()
     return frames

@@ -1,6 +1,4 @@
-"""Where the front door gets Kafka connections."""
-
-from __future__ import annotations
+"""The Kafka adapter, which makes a connection for each socket that a listener accepts."""
 
 import asyncio
 

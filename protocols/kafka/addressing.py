@@ -14,7 +14,7 @@ from protocols.kafka.errors import Refused
 def find_partition(
     client: Client, right: Right | None, topic: str, index: int, topic_id: bytes = NO_UUID
 ) -> Partition:
-    """By the topic's id if there is one. The client needs that right, or with None any right."""
+    """Look up by topic id if one is given, else by name. A `right` of None accepts any right."""
     topics = client.namespace.topics
     if topic_id != NO_UUID:
         if topic_id not in topics.by_uuid:

@@ -1,7 +1,5 @@
 """Triwire's settings and fixed values, under the names of Apache Kafka's broker configs."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterator
 from typing import Any, Final, NamedTuple
@@ -21,7 +19,7 @@ from protocols.kafka.call import Call
 from protocols.kafka.sasl import MECHANISMS
 from protocols.kafka.schemas.configs import Origin, Synonym
 
-# The store is not a directory per partition, and where it lies is not a tenant's business.
+# The store is not a directory per partition, and its real path is hidden from tenants.
 LOG_DIR: Final = "/triwire"
 MAX_PAGE_PARTITIONS: Final = 2000  # in one DescribeTopicPartitions response
 
@@ -80,11 +78,7 @@ SETTINGS: Final = {
 # Kafka counts these in larger units than milliseconds. A part of a unit is rounded up.
 _UNITS: Final = {"log.retention.hours": HOUR, "offsets.retention.minutes": MINUTE}
 # The group configs whose defaults Kafka gives as `group.` and the same name.
-_SHARE_DEFAULTS: Final = (
-    SHARE_DELIVERIES,
-    SHARE_IN_FLIGHT,
-    SHARE_LOCK,
-)
+_SHARE_DEFAULTS: Final = (SHARE_DELIVERIES, SHARE_IN_FLIGHT, SHARE_LOCK)
 _FIXED: Final = (
     ("default.replication.factor", 1, Kind.INT, "A partition has one replica."),
     ("delete.topic.enable", "true", Kind.BOOLEAN, "Topics can be deleted."),
@@ -102,7 +96,7 @@ _FIXED: Final = (
         "When an idle id is dropped.",
     ),
 )
-# The only broker configs that can be set. No replica is ever copied, so any rate is kept to.
+# The only broker configs that can be set. No replica is ever copied, so no rate is exceeded.
 THROTTLES: Final = {
     name: Option(name, Kind.LONG, None)
     for name in (
@@ -125,7 +119,7 @@ class Entry(NamedTuple):
     origin: Origin
     kind: Kind
     meaning: str
-    inherited: Synonym | None = None  # the broker config that stands behind it
+    inherited: Synonym | None = None  # the broker config that gives its default
     read_only: bool = False
 
 

@@ -1,7 +1,5 @@
 """Kafka's error codes, under Kafka's names."""
 
-from __future__ import annotations
-
 from enum import IntEnum
 
 

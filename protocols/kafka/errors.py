@@ -1,7 +1,5 @@
 """The one mapping from the core's errors to Kafka's codes."""
 
-from __future__ import annotations
-
 import re
 from functools import cache
 from typing import Final
@@ -52,7 +50,7 @@ _CODES: Final[dict[type, dict[str, Code]]] = {
 
 
 class Refused(BrokerError):
-    """A refusal that only Kafka has a word for, raised by a handler."""
+    """An error that a handler raises with a Kafka code, because the core has no error for it."""
 
     def __init__(self, code: Code, text: str) -> None:
         super().__init__(text)

@@ -5,8 +5,6 @@ partition, and the one that has been idle longest is dropped to make room. A con
 is gone is told so, and opens another.
 """
 
-from __future__ import annotations
-
 import secrets
 from functools import partial
 from typing import Any, Final

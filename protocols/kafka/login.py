@@ -1,6 +1,4 @@
-"""Who a connection is: a stranger, the holder of a certificate, or a user proved by SASL."""
-
-from __future__ import annotations
+"""A connection's login: anonymous, by client certificate, or by SASL."""
 
 from enum import Enum
 from typing import Final
@@ -15,9 +13,9 @@ from protocols.kafka.sasl import MECHANISMS, Done, Exchange
 
 
 class Stage(Enum):
-    GREETING = "nothing but ApiVersions has been served"
-    PROVING = "a SASL exchange is under way"
-    SERVING = "the user is settled"
+    INITIAL = "nothing but ApiVersions has been served"
+    AUTHENTICATING = "a SASL exchange is under way"
+    READY = "the user is settled"
 
 
 NO_SASL: Final = (
@@ -26,77 +24,77 @@ NO_SASL: Final = (
 
 
 class Login:
-    """GREETING goes to PROVING by a handshake or to SERVING by any other request.
+    """A handshake moves INITIAL to AUTHENTICATING, and success moves that to READY.
 
-    PROVING goes to SERVING on success. A SASL user may go back to PROVING, to renew (KIP-368).
+    Any other request moves INITIAL to READY. A SASL user may authenticate again (KIP-368).
     """
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._stage = Stage.GREETING
+        self._stage = Stage.INITIAL
         self._exchange: Exchange | None = None
-        self._proved: User | None = None
+        self._sasl_user: User | None = None
         self._expires_at: int | None = None
         self.bare_tokens = False  # after a version 0 handshake, a frame is a token with no header
         connection.transcript = None  # SCRAM cannot be replayed to another node; see `relay`
         if connection.proxy_header is not None and connection.proxy_header.user:
             users = connection.node.users
-            self._proved = users.by_name.get(connection.proxy_header.user, users.nobody)
-            self._stage, self._expires_at = Stage.SERVING, connection.proxy_header.expires
+            self._sasl_user = users.by_name.get(connection.proxy_header.user, users.nobody)
+            self._stage, self._expires_at = Stage.READY, connection.proxy_header.expires
 
     def greet(self, client_id: str) -> None:
-        """Let in a client that needs no SASL, so that the time limit on logging in spares it."""
-        if self._stage is Stage.GREETING and self._connection.client is None:
+        """Admit a client that needs no SASL, so that the login timeout does not close it."""
+        if self._stage is Stage.INITIAL and self._connection.client is None:
             try:
-                self._connection.admit(self._unproved_user(), None, client_id)
+                self._connection.admit(self._user_without_sasl(), None, client_id)
             except NotOwner:
                 self._connection.logged_in()
             except BrokerError:
                 pass  # it may yet use SASL; if not, `require` meets the same refusal
 
     def require(self, client_id: str) -> None:
-        """Before a request that needs a user. Raises `NotOwner` or a refusal."""
-        if self._stage is Stage.PROVING:
+        """Check the login before a request that needs a user. May raise `NotOwner`."""
+        if self._stage is Stage.AUTHENTICATING:
             raise LoginFailed("it sent another request in the middle of its SASL exchange")
         if self._expires_at is not None and self._connection.now >= self._expires_at:
             raise LoginFailed("its token has expired, and it did not log in again")
         if self._connection.client is None:
-            self._connection.admit(self._proved or self._unproved_user(), None, client_id)
-        self._stage = Stage.SERVING
+            self._connection.admit(self._sasl_user or self._user_without_sasl(), None, client_id)
+        self._stage = Stage.READY
 
     def relay(self, to: NotOwner, unread: bytes) -> None:
-        """Hand the connection, with what it has proved, to the node that serves its namespace."""
-        name = "" if self._proved is None else self._proved.name
+        """Hand the connection, with its SASL user, to the node that serves its namespace."""
+        name = "" if self._sasl_user is None else self._sasl_user.name
         self._connection.relay(to, unread, name, self._expires_at)
 
     def begin(self, mechanism: str, bare_tokens: bool) -> None:
-        renewing = self._stage is Stage.SERVING and self._proved is not None and not bare_tokens
-        if self._stage is not Stage.GREETING and not renewing:
+        renewing = self._stage is Stage.READY and self._sasl_user is not None and not bare_tokens
+        if self._stage is not Stage.INITIAL and not renewing:
             raise Refused(Code.ILLEGAL_SASL_STATE, f"no handshake can start: {self._stage.value}")
         if mechanism not in MECHANISMS:
             text = f"the SASL mechanism {mechanism[:40]!r} is not one of {', '.join(MECHANISMS)}"
             raise Refused(Code.UNSUPPORTED_SASL_MECHANISM, text)
         self._exchange = MECHANISMS[mechanism](self._connection.node.logins, self._origin())
-        self._stage, self.bare_tokens = Stage.PROVING, bare_tokens
+        self._stage, self.bare_tokens = Stage.AUTHENTICATING, bare_tokens
 
-    def take(self, token: bytes, done: Done) -> None:
+    def step(self, token: bytes, done: Done) -> None:
         if self._exchange is None:
             raise Refused(Code.ILLEGAL_SASL_STATE, "SaslAuthenticate must follow a SaslHandshake")
-        self._connection.attempt = self._exchange.take(token, done)
+        self._connection.attempt = self._exchange.step(token, done)
 
-    def settle(self, user: User, expires_at: int | None, client_id: str) -> None:
-        """End the exchange with what it has proved."""
-        if self._proved is None:
+    def complete(self, user: User, expires_at: int | None, client_id: str) -> None:
+        """End the SASL exchange, which has authenticated `user`."""
+        if self._sasl_user is None:
             try:
                 self._connection.admit(user, None, client_id)
             except NotOwner:
                 self._connection.logged_in()  # its next request is relayed
-        elif user is not self._proved:
+        elif user is not self._sasl_user:
             raise LoginFailed("a connection cannot change its user")
-        self._proved, self._expires_at = user, expires_at
-        self._stage, self._exchange, self.bare_tokens = Stage.SERVING, None, False
+        self._sasl_user, self._expires_at = user, expires_at
+        self._stage, self._exchange, self.bare_tokens = Stage.READY, None, False
 
-    def _unproved_user(self) -> User:
+    def _user_without_sasl(self) -> User:
         node, name = self._connection.node, self._connection.certificate_name()
         if name is not None and name in node.users.by_name:
             return node.logins.certificate(self._origin(), name)

@@ -1,6 +1,4 @@
-"""The topic that an admin request names, by name or by id, for a client with some right to it."""
-
-from __future__ import annotations
+"""Finds the topic that an admin request names, for a client that has some right to it."""
 
 from broker.errors import Denied, Invalid, missing
 from broker.node import Client

@@ -1,7 +1,5 @@
 """A user's rights, as the bit sets of "authorized operations" that Kafka's admin calls report."""
 
-from __future__ import annotations
-
 from enum import IntFlag
 from typing import Final
 
@@ -22,12 +20,12 @@ class May(IntFlag):
     IDEMPOTENT_WRITE = 1 << 12
 
 
-_LOOK: Final = May.DESCRIBE | May.DESCRIBE_CONFIGS
+_DESCRIBE: Final = May.DESCRIBE | May.DESCRIBE_CONFIGS
 _CHANGE: Final = May.CREATE | May.ALTER | May.ALTER_CONFIGS
 _ON_A_TOPIC: Final = {
-    Right.READ: _LOOK | May.READ,
-    Right.WRITE: _LOOK | May.WRITE,
-    Right.MANAGE: _LOOK | _CHANGE | May.DELETE,
+    Right.READ: _DESCRIBE | May.READ,
+    Right.WRITE: _DESCRIBE | May.WRITE,
+    Right.MANAGE: _DESCRIBE | _CHANGE | May.DELETE,
 }
 
 
@@ -40,5 +38,5 @@ def on_topic(client: Client, name: str) -> int:
 
 
 def on_cluster(client: Client) -> int:
-    anyone = _LOOK | May.IDEMPOTENT_WRITE
+    anyone = _DESCRIBE | May.IDEMPOTENT_WRITE
     return anyone | _CHANGE | May.CLUSTER_ACTION if client.user.admin else anyone

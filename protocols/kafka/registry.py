@@ -1,7 +1,5 @@
 """Which handler serves which API. ApiVersions lists exactly what is registered here."""
 
-from __future__ import annotations
-
 import importlib
 import pkgutil
 from collections.abc import Callable
@@ -41,7 +39,7 @@ def serves(
 ) -> Callable[[Serve[Response, Request]], Serve[Response, Request]]:
     """Register a handler. It returns its response, or None and answers through the call.
 
-    One whose work grows with the request is an errand, and paces itself by the call.
+    A handler whose work grows with the request is a coroutine, and awaits `call.pace`.
 
     `refuse` builds the response when the handler raises. Without it the response must have an
     `error_code`, and defaults for everything else.
@@ -63,7 +61,7 @@ def handlers() -> dict[int, ApiHandler]:
 
 
 def loaded() -> bool:
-    """Whether `handlers` answers at once. They load on first need, which keeps start-up quick."""
+    """Whether the handlers are imported yet. They load on first use, to keep start-up quick."""
     return handlers.cache_info().currsize > 0
 
 

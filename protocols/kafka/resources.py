@@ -1,6 +1,4 @@
-"""What has configs, in Kafka's sense: a topic, a group, and the broker."""
-
-from __future__ import annotations
+"""Kafka's config resources: topics, groups and brokers."""
 
 from collections.abc import Mapping, Sized
 from typing import Any, Final, Protocol
@@ -17,7 +15,7 @@ from protocols.kafka.errors import Refused
 from protocols.kafka.naming import topic_by_name
 from protocols.kafka.schemas.configs import Origin, ResourceType, Synonym
 
-# A few bytes of request stand for forty configs, all checked or written out on the loop.
+# A resource takes a few bytes to name, but has some forty configs to check or encode on the loop.
 MAX_RESOURCES: Final = 10_000
 RESOURCES_A_TURN: Final = 20
 
@@ -135,7 +133,7 @@ class _Broker:
         return self._throttles.get(self._key, {})
 
     def replace(self, overrides: Mapping[str, str], validate_only: bool) -> None:
-        """Anyone may ask for what changes nothing, as tools do to clear a throttle never set."""
+        """Only a real change needs an admin, since tools clear throttles that were never set."""
         for name in sorted(overrides.keys() - THROTTLES.keys()):
             text = f"{name[:100]!r} cannot be set while the broker runs; see `triwire serve --help`"
             raise Refused(Code.INVALID_REQUEST, text)

@@ -1,6 +1,4 @@
-"""The server's side of each SASL mechanism. The core says who is who, and what proves it."""
-
-from __future__ import annotations
+"""The server's side of each SASL mechanism. The core holds the users and their credentials."""
 
 import binascii
 import hashlib
@@ -16,17 +14,17 @@ from broker.access import Attempt, LoginOrigin, Logins, User
 from broker.errors import BrokerError, LoginFailed
 
 # RFC 5801: no channel binding, then the identity to act as, if any.
-_GS2: Final = rb"(?P<header>[ny],(?:a=(?P<acting>[^,]*))?,)"
+_GS2: Final = rb"(?P<header>[ny],(?:a=(?P<authzid>[^,]*))?,)"
 _SCRAM_FIRST: Final = _GS2 + rb"(?P<bare>n=(?P<name>[^,]+),r=(?P<nonce>[!-+\--~]+)(?:,.*)?)"
 _SCRAM_FINAL: Final = (
     rb"(?P<proven>c=(?P<header>[^,]+),r=(?P<nonce>[^,]+)(?:,.*)?),p=(?P<proof>[^,]+)"
 )
 _BEARER: Final = _GS2 + rb"\x01(?:[^\x01]+\x01)*?auth=(?i:bearer) +(?P<token>[!-~]+)\x01.*"
-_PLAIN: Final = rb"(?P<acting>[^\0]*)\0(?P<name>[^\0]+)\0(?P<password>[^\0]+)"
+_PLAIN: Final = rb"(?P<authzid>[^\0]*)\0(?P<name>[^\0]+)\0(?P<password>[^\0]+)"
 
 
 class Step(NamedTuple):
-    """What to send back. The last step has the user, and when the login lapses if it does."""
+    """The reply to one SASL message. The last step also has the user, and any expiry time."""
 
     reply: bytes
     user: User | None = None
@@ -37,7 +35,7 @@ Done = Callable[[Step | BrokerError], None]
 
 
 class Exchange(Protocol):
-    def take(self, token: bytes, done: Done) -> Attempt | None:
+    def step(self, token: bytes, done: Done) -> Attempt | None:
         """Call `done`, or raise `LoginFailed`. If an attempt is returned, `done` may come later."""
 
 
@@ -48,13 +46,13 @@ class Plain:
         self._logins = logins
         self._origin = origin
 
-    def take(self, token: bytes, done: Done) -> Attempt:
+    def step(self, token: bytes, done: Done) -> Attempt:
         def checked(outcome: User | BrokerError) -> None:
             done(outcome if isinstance(outcome, BrokerError) else Step(b"", outcome))
 
         parts = _parse(_PLAIN, token, "PLAIN")
         name = parts["name"].decode(errors="replace")
-        _check_acting(parts["acting"].decode(errors="replace"), name)
+        _check_authzid(parts["authzid"].decode(errors="replace"), name)
         return self._logins.password(self._origin, name, parts["password"], checked)
 
 
@@ -65,10 +63,10 @@ class Bearer:
         self._logins = logins
         self._origin = origin
 
-    def take(self, token: bytes, done: Done) -> None:
+    def step(self, token: bytes, done: Done) -> None:
         parts = _parse(_BEARER, token, "OAUTHBEARER")
         user, expires_at = self._logins.token(self._origin, parts["token"].decode())
-        _check_acting(_unescape(parts["acting"]), user.name)
+        _check_authzid(_unescape(parts["authzid"]), user.name)
         done(Step(b"", user, expires_at))
 
 
@@ -82,13 +80,13 @@ class Scram:
         self._name = ""
         self._header = self._nonce = self._transcript = b""
 
-    def take(self, token: bytes, done: Done) -> None:
+    def step(self, token: bytes, done: Done) -> None:
         done(self._verify(token) if self._transcript else self._challenge(token))
 
     def _challenge(self, token: bytes) -> Step:
         parts = _parse(_SCRAM_FIRST, token, "first SCRAM")
         self._name = _unescape(parts["name"])
-        _check_acting(_unescape(parts["acting"]), self._name)
+        _check_authzid(_unescape(parts["authzid"]), self._name)
         verifier = self._logins.verifier(self._name, self._digest)
         self._header = b64encode(parts["header"])
         self._nonce = parts["nonce"] + secrets.token_urlsafe(24).encode()
@@ -137,6 +135,6 @@ def _unescape(name: bytes) -> str:
     return name.decode(errors="replace").replace("=2C", ",").replace("=3D", "=")
 
 
-def _check_acting(acting: str, name: str) -> None:
-    if acting not in ("", name):
+def _check_authzid(authzid: str, name: str) -> None:
+    if authzid not in ("", name):
         raise LoginFailed("a user cannot act as another: the authorization id must be its own name")

@@ -1,7 +1,5 @@
 """The settings of the Kafka adapter."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from broker.settings import KB, MB, Unit, setting

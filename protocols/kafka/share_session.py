@@ -4,8 +4,6 @@ A session is found by its group and member, so its requests may come on any conn
 user. As in Apache Kafka, it ends when the connection that opened it does.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Final
@@ -33,7 +31,7 @@ class ShareSession:
         self.share_consumer = share_consumer
         self.opener = opener
         self.epoch = OPENING
-        self.slots: list[TopicIdPartition] = []
+        self.partitions: list[TopicIdPartition] = []
         self.answer_fetch: Callable[[], None] | None = None  # set while a ShareFetch waits
 
     def end_wait(self) -> None:
@@ -50,7 +48,7 @@ class ShareSessions:
         self._by_opener: dict[KafkaHandler, set[Key]] = {}
 
     def resume(self, call: Call[Any], request: ShareRequest) -> ShareSession:
-        """The session that a request opens, goes on with or ends."""
+        """Return the session that a request opens, continues or ends."""
         if not request.group_id or not request.member_id:
             raise Invalid("a share session needs a group id and a member id")
         client, epoch = call.client, request.share_session_epoch

@@ -37,7 +37,7 @@ def _request(api, version, request):
 
 
 def _invented(api, version):
-    """The fullest of a few made-up requests that is still short."""
+    """Generate a few requests, and return the fullest one that is still short."""
     made = [Inventor(seed, version, TOPIC_ID).struct(api.request) for seed in range(8)]
     encoded = [_request(api, version, request) for request in made]
     return max(encoded, key=lambda it: len(it) if len(it) < LONGEST_SEED else -len(it))
@@ -56,7 +56,7 @@ def conversations():
 
 
 def _sealed(data):
-    """With the length and checksum that the rest of a batch, or of one old message, calls for."""
+    """Give a batch, or one old-format message, the right length and checksum."""
     if len(data) <= MAGIC_AT:
         return data
     if data[MAGIC_AT] == MAGIC and len(data) >= HEADER_SIZE:

@@ -1,4 +1,4 @@
-"""What a stranger can send to log in: SASL messages, and HTTP's `Authorization` header."""
+"""What a client can send to log in: SASL messages, and HTTP's `Authorization` header."""
 
 import asyncio
 from base64 import b64encode
@@ -25,7 +25,7 @@ SIGNED += b"SignedHeaders=host;x-amz-date, Signature=" + b"0" * 64
 
 @cache
 def _broker():
-    """One for all inputs, which only read it. Returns it with a token and an access key."""
+    """Return one node for all inputs, which only read it, with a token and an access key."""
     rig = Rig()
     rig.user("ann")
     ann = rig.node.users.by_name["ann"]
@@ -51,7 +51,7 @@ def check_login(data):
 def _by_sasl(rig, mechanism, messages):
     exchange, steps = mechanism(rig.node.logins, ORIGIN), []
     for message in messages:
-        exchange.take(message, steps.append)
+        exchange.step(message, steps.append)
         rig.clock.run()
     return [step.user for step in steps if not isinstance(step, LoginFailed) and step.user]
 
@@ -71,9 +71,9 @@ def _by_http(rig, messages):
     async def body():
         return b""
 
-    doorway = Mock(host=ORIGIN.host, listener=Listener("http"))
-    doorway.transport.get_extra_info.return_value = None
-    request = SimpleNamespace(doorway=doorway, method="GET", target=target, body=body)
+    connection = Mock(host=ORIGIN.host, listener=Listener("http"))
+    connection.transport.get_extra_info.return_value = None
+    request = SimpleNamespace(connection=connection, method="GET", target=target, body=body)
     request.header, request.headers = lambda name: authorization, lambda name: [date]
     service = SimpleNamespace(node=rig.node, waits=SimpleNamespace(answer=answer))
     return [asyncio.run(authenticate(service, request)).user]

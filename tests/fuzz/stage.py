@@ -1,4 +1,4 @@
-"""A node in memory with bystanders, on which one connection says whatever the fuzzer likes."""
+"""A node in memory with other clients on it, to which one connection sends the fuzzer's bytes."""
 
 import logging
 from contextlib import contextmanager
@@ -68,7 +68,7 @@ class Stage(Rig):
         assert self.node.ready
 
     def read_back(self):
-        """Whatever got in must be fit to give out on every protocol."""
+        """Check that whatever the broker accepted can be delivered on every protocol."""
         consume = frames.method_frame(1, m.BasicConsume(queue="q", no_ack=True))
         self.pipe("amqp").sendall(b"".join([*AMQP_OPENING, consume]))
         for partition in self.captured.partitions:
@@ -109,7 +109,7 @@ class _Errors(logging.Handler):
 
 @contextmanager
 def no_errors_logged():
-    """The broker survives its own bugs, so that its log is where they show."""
+    """Fail on any logged error. The broker survives its own bugs, so only its log shows them."""
     errors, logger = _Errors(), logging.getLogger("triwire")
     logger.addHandler(errors)
     try:

@@ -36,7 +36,7 @@ WHOLE, FRAMES = _written()
 
 
 def check_segment(data):
-    """Exactly the untouched frames are read, and damage before one is never taken for a tear."""
+    """Exactly the untouched frames are read, and damage before one is never a torn write."""
     file = SimpleNamespace(read=lambda position, length: data[position : position + length])
     found = list(frames.FrameWalk(file, MARK, SEGMENT, len(data)).frames(0))
     untouched = [  # or lacking only the trailer, which says nothing that the checksum does not
@@ -71,20 +71,20 @@ def _stopped():
 
 
 def check_directory(data):
-    """With any files, index blocks or checkpoints spoilt, all is read as written or refused."""
+    """With any files, index blocks or checkpoints damaged, all is read as written or refused."""
     simulation, whole = _stopped()
     simulation.random.seed(0)
     simulation.disk = deepcopy(whole)
-    places = _places(simulation.disk)
+    places = _locations(simulation.disk)
     for part in data.split(SEPARATOR):
         if len(part) >= 3:
             which, position = struct.unpack_from(">BH", part)
-            _spoil(*places[which % len(places)], position, part[3:])
+            _corrupt(*places[which % len(places)], position, part[3:])
     with suppress(StoreError):
         simulation.start()
 
 
-def _places(disk):
+def _locations(disk):
     """Each file and each block, as a dictionary and its key there."""
     places = []
     for directory in disk.directories.values():
@@ -96,7 +96,7 @@ def _places(disk):
     return places
 
 
-def _spoil(holder, key, position, new):
+def _corrupt(holder, key, position, new):
     """Overwrite some bytes, or with none cut the rest off."""
     old = holder[key]
     position %= len(old) + 1
@@ -104,5 +104,5 @@ def _spoil(holder, key, position, new):
 
 
 def damages():
-    count = len(_places(_stopped()[1]))
+    count = len(_locations(_stopped()[1]))
     return [b"", joined(b"\0\0\1", b"\1\0\1"), *(b"%c\0\x50?" % n for n in range(count))]

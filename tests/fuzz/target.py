@@ -1,4 +1,4 @@
-"""What both fuzzers drive: a check of any bytes, and valid inputs to start from."""
+"""A fuzz target is a check of any bytes, and valid inputs to start from."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -13,7 +13,7 @@ def rest(server):
 
 @pytest.fixture
 def alone(rest, name):
-    """Works in a fresh namespace, so that it can count everything that it sees."""
+    """A client in a fresh namespace, so that a test can count everything that it sees."""
     rest.put(f"/v1/namespaces/{name}")
     yield rest.using(namespace=name)
     rest.ask("DELETE", f"/v1/namespaces/{name}")

@@ -44,7 +44,7 @@ class Rest:
             yield connection.getresponse()
 
     def ask(self, method, path, body=None, **query):
-        """The response, with `.value` read from it."""
+        """Send a request, and return the response with its decoded body as `.value`."""
         with self.open(method, path, body, **query) as response:
             text = response.read().decode()
         is_json = text and "json" in response.getheader("Content-Type", "")

@@ -17,7 +17,7 @@ def now():
 
 
 def whole(work):
-    """The result of work that comes in slices."""
+    """Run sliced work to its end, and return its result."""
     while True:
         try:
             next(work)

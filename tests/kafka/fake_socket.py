@@ -9,7 +9,7 @@ from protocols.listener import Listener
 
 
 class Socket:
-    """Stands for the transport, and for the client behind it."""
+    """A fake transport, which also plays the client at its other end."""
 
     def __init__(self, world):
         self.world = world

@@ -165,7 +165,7 @@ class Admin(Conversation):
             name, topic_id = self.topic(), self.topic_id()
             usual = self.pick((name, NO_UUID), (None, topic_id))
             name, topic_id = self.mostly(usual, (name, topic_id), (None, NO_UUID))
-            return topics.DoomedTopic(name=name, topic_id=topic_id)
+            return topics.TopicToDelete(name=name, topic_id=topic_id)
 
         request = topics.DeleteTopicsRequest(
             topics=[doomed()], topic_names=self.several(self.topic)

@@ -1,4 +1,4 @@
-"""The REST API, a file for each thing that it is about."""
+"""The REST API, with a module for each kind of resource."""
 
 from typing import Final
 

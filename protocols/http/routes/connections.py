@@ -1,4 +1,4 @@
-"""Who is connected over Kafka, AMQP and MQTT."""
+"""Lists and closes Kafka, AMQP and MQTT connections."""
 
 from msgspec import Struct
 
@@ -61,7 +61,7 @@ async def list_connections(call: Call, query: Listing) -> Page[ConnectionView]:
 
 @route("DELETE /v1/connections/{id}", audited=True)
 async def close_connection(call: Call, id: str) -> None:
-    """Close a connection. What its consumers hold is delivered again."""
+    """Close a connection. Its unacknowledged messages are delivered again."""
     found = next((each for each in visible_connections(call.client) if str(each.id) == id), None)
     if found is None or found.drop is None:
         raise missing("connection", id)

@@ -22,7 +22,7 @@ route = Routes("Groups")
 
 
 class LagView(Struct):
-    """Everything before `offset` is done with."""
+    """A group's lag in one partition. All before `offset` is acknowledged or committed."""
 
     partition: int
     offset: int
@@ -93,7 +93,7 @@ def _find(call: Call, topic: Topic, name: str) -> SharedGroup | Progress:
     return Progress(namespace.groups.find(client, name), topic.name, lags)
 
 
-def _find_reading(call: Call, topic: str, name: str) -> SharedGroup | Progress:
+def _find_in_use(call: Call, topic: str, name: str) -> SharedGroup | Progress:
     found = _find(call, _topic(call, topic), name)
     if isinstance(found, Progress) and not (found.lags or found.group.members):
         raise missing(GROUP, name)
@@ -101,10 +101,7 @@ def _find_reading(call: Call, topic: str, name: str) -> SharedGroup | Progress:
 
 
 async def _page(call: Call, query: Listing, topic: str | None) -> Page[GroupView]:
-    shared, kafka = (
-        stats.shared_groups(call.client),
-        await stats.kafka_groups(call, call.client),
-    )
+    shared, kafka = stats.shared_groups(call.client), await stats.kafka_groups(call, call.client)
     groups: list[SharedGroup | Progress] = [
         *(each for each in shared if topic in (None, each.topic.name)),
         *(each for each in kafka if topic in (None, each.topic)),
@@ -135,13 +132,13 @@ async def put_group(call: Call, topic: str, group: str, body: GroupFields) -> Gr
 @route("GET /v1/topics/{topic}/groups/{group}")
 async def get_group(call: Call, topic: str, group: str) -> GroupView:
     """Show a group of either kind, with its lag."""
-    return group_view(_find_reading(call, topic, group))
+    return group_view(_find_in_use(call, topic, group))
 
 
 @route("DELETE /v1/topics/{topic}/groups/{group}", audited=True)
 async def delete_group(call: Call, topic: str, group: str) -> None:
     """Delete a shared group, or a Kafka group's offsets in this topic."""
-    client, namespace, found = call.client, call.client.namespace, _find_reading(call, topic, group)
+    client, namespace, found = call.client, call.client.namespace, _find_in_use(call, topic, group)
     if isinstance(found, SharedGroup):
         namespace.shared_groups.check_change(client, found)
         namespace.shared_groups.remove(found)

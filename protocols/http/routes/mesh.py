@@ -1,4 +1,4 @@
-"""The ways that messages take: exchanges, bindings, where a subject would go, and a live tail."""
+"""Routing: exchanges, bindings, where a subject would go, and a live tail."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterator
@@ -41,7 +41,7 @@ class ExchangeView(Struct):
 
 
 class BindingView(Struct):
-    """A way to a destination. `exchange` is null for a topic's or a session's subscription.
+    """A route to a destination. `exchange` is null for a topic's or a session's subscription.
 
     The `kind` of destination is queue, topic, exchange, or session for MQTT's own queues.
     """
@@ -153,21 +153,21 @@ async def tail(call: Call, query: Tail) -> AsyncGenerator[bytes, None]:
     with about("pattern"):
         for pattern in patterns:
             router.check_subscriber(call.user, pattern)
-    window = _Window(call.node.memory)
-    tap = Tap("tail", window.add)
+    buffer = _TailBuffer(call.node.memory)
+    tap = Tap("tail", buffer.add)
     bindings = [router.subscribe(tap, each, call.user.name, EVERY_PROTOCOL) for each in patterns]
     left = query.limit or None
     try:
         yield b"\n"
         while left != 0:
-            await window.filled()
+            await buffer.filled()
             await call.durable()
             call.check_welcome()
-            shown, skipped = window.take(left)
+            shown, skipped = buffer.take(left)
             left = left and left - len(shown)
             yield _lines(shown, 0 if left == 0 else skipped)
     finally:
-        window.close()
+        buffer.close()
         for binding in bindings:
             router.unsubscribe(binding)
 
@@ -181,8 +181,8 @@ def _lines(items: list[Item], skipped: int) -> bytes:
     return b"\n".join(lines) + b"\n"
 
 
-class _Window:
-    """What a tap has seen and its reader has not. It counts as output, and waits for no room."""
+class _TailBuffer:
+    """A tail's unsent messages. They count as output, and are skipped if there is no room."""
 
     def __init__(self, memory: MemoryBudget) -> None:
         self._memory = memory
@@ -193,7 +193,8 @@ class _Window:
         self._filled = asyncio.Event()
 
     def add(self, item: Item) -> None:
-        if len(self._items) >= TAIL_MESSAGES or self._held.size >= TAIL_BYTES or self._crowds(item):
+        full = len(self._items) >= TAIL_MESSAGES or self._held.size >= TAIL_BYTES
+        if full or self._no_room(item):
             self._skipped += 1
         else:
             self._items.append(item)
@@ -208,12 +209,12 @@ class _Window:
         self._ready = len(self._items)
 
     def take(self, most: int | None) -> tuple[list[Item], int]:
-        """What had come when `filled` returned, and how many messages have been skipped."""
+        """Return the messages that had come when `filled` returned, and the number skipped."""
         items, self._items = self._items[: self._ready], self._items[self._ready :]
         for item in items:
             self._held.remove(item.envelope.data)
         self._memory.output_shrank()
-        shown = [item for item in items if not self._crowds(item)]
+        shown = [item for item in items if not self._no_room(item)]
         skipped, self._skipped = self._skipped + len(items) - len(shown), 0
         return shown[:most], skipped
 
@@ -221,5 +222,5 @@ class _Window:
         self._held.detach()
         self._memory.output_shrank()
 
-    def _crowds(self, item: Item) -> bool:
+    def _no_room(self, item: Item) -> bool:
         return item.envelope.size >= SHARED_BYTES and self._memory.output_full

@@ -78,7 +78,7 @@ async def get_metrics(call: Call) -> str:
         out.add({"triwire_alarm": raised[kind]}, kind=kind)
     for client in clients:
         _traffic(out, client)
-        await _holdings(out, call, client)
+        await _queues_and_topics(out, call, client)
     return out.text()
 
 
@@ -121,7 +121,7 @@ def _traffic(out: Exposition, client: Client) -> None:
         out.add({"triwire_dead_lettered_total": count}, namespace=namespace.name, reason=reason)
 
 
-async def _holdings(out: Exposition, call: Call, client: Client) -> None:
+async def _queues_and_topics(out: Exposition, call: Call, client: Client) -> None:
     namespace = client.namespace
     out.add({"triwire_storage_bytes": namespace.stored_bytes()}, namespace=namespace.name)
     await call.pace()

@@ -34,12 +34,8 @@ def _view(node: Node, record: StoredNamespace) -> NamespaceView:
     name = record.name
     namespace, owner, use = node.namespaces.get(name), node.owner(name), None
     if namespace is not None:
-        counts = (
-            len(namespace.queues.by_name),
-            len(namespace.topics.by_name),
-            len(namespace.clients),
-        )
-        use = Use(*counts, namespace.stored_bytes())
+        queues, topics = namespace.queues.by_name, namespace.topics.by_name
+        use = Use(len(queues), len(topics), len(namespace.clients), namespace.stored_bytes())
     limits = asdict(record.limits)
     return NamespaceView(**limits, name=name, node=owner.name if owner else None, use=use)
 
@@ -53,7 +49,7 @@ async def list_namespaces(call: Call, query: Listing) -> Page[NamespaceView]:
 
 @route("PUT /v1/namespaces/{name}")
 async def put_namespace(call: Call, name: str, body: QuotaFields) -> NamespaceView:
-    """Make a namespace, or change the quotas given. The default one is spelt `%2F`."""
+    """Make a namespace, or change the quotas given. The default one is written `%2F`."""
     declarations.put_namespace(call.node, call.user, name, body)
     view = _view(call.node, call.node.known[name])
     await call.catalogue_durable()

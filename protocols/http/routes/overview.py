@@ -1,4 +1,4 @@
-"""One look at a namespace and the node that serves it."""
+"""The overview of a namespace and its node, the alarms, and the nodes of a cluster."""
 
 import sys
 from collections import Counter
@@ -21,7 +21,7 @@ route = Routes(MONITORING)
 class TrafficView(Struct):
     """One protocol's totals since the broker started.
 
-    A rate is per second since the previous look. The `backlog` is that of the protocol's usual
+    A rate is per second since the last request. The `backlog` is that of the protocol's usual
     readers: consumer groups for Kafka, queues for AMQP, sessions for MQTT, shared groups for HTTP.
     """
 

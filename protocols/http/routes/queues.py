@@ -1,4 +1,4 @@
-"""Queues: their settings, their consumers, a look at their messages, purging and redriving."""
+"""Queues: their settings and consumers, and browsing, purging and redriving their messages."""
 
 from functools import partial
 from typing import Annotated, Literal
@@ -108,24 +108,28 @@ def queue_view(namespace: Namespace, queue: Queue) -> QueueView:
 
 
 async def consumer_page(
-    call: Call, sources: list[Dispatcher], query: Listing
+    call: Call, dispatchers: list[Dispatcher], query: Listing
 ) -> Page[ConsumerView]:
-    """In order of arrival, which is the order of standing by."""
+    """List consumers in order of arrival, which is the order in which standbys take over."""
 
-    def view(source: Dispatcher, consumer: Consumer) -> ConsumerView:
+    def view(dispatcher: Dispatcher, consumer: Consumer) -> ConsumerView:
         client = consumer.client
         return ConsumerView(
             consumer.name,
             client.protocol,
             client.user.name,
             client.id or None,
-            source.is_active(consumer),
+            dispatcher.is_active(consumer),
             consumer.prefetch,
             consumer.delivered,
             len(consumer.deliveries),
         )
 
-    views = [view(source, consumer) for source in sources for consumer in source.consumers]
+    views = [
+        view(dispatcher, consumer)
+        for dispatcher in dispatchers
+        for consumer in dispatcher.consumers
+    ]
     return await page(call, views, query, lambda each: each.name, lambda each: each, by_name=False)
 
 

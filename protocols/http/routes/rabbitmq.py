@@ -100,7 +100,7 @@ async def rabbit_queues(call: Call, query: Filter) -> list[RabbitQueue] | Rabbit
 
 @route("GET /api/queues/{vhost}")
 async def rabbit_queues_in(call: Call, vhost: str, query: Filter) -> list[RabbitQueue] | RabbitPage:
-    """List the queues of one namespace. The default one is spelt `%2F`."""
+    """List the queues of one namespace. The default one is written `%2F`."""
     return await _listing(call, _queues([call.enter(vhost)]), query)
 
 

@@ -1,4 +1,4 @@
-"""Receiving from a queue or a shared group by long polling, and answering with receipts."""
+"""Receiving from a queue or a shared group by long polling, and acknowledging by receipt."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from broker.access import Right
-from broker.delivery import Delivery as Leased
+from broker.delivery import Delivery as CoreDelivery
 from broker.delivery import Dispatcher, Outcome
 from broker.errors import BrokerError, Conflict, missing
 from broker.messages import MAX_DELAY_MS
@@ -22,7 +22,7 @@ from protocols.http.translation import Stored, show
 
 route = Routes("Receive")
 
-Receipted = list[tuple[str, Leased]]
+Receipted = list[tuple[str, CoreDelivery]]
 
 
 class Poll(Fields):
@@ -35,7 +35,7 @@ class Poll(Fields):
 
 
 class Delivery(Stored, kw_only=True):
-    """A leased message. `deliveries` counts this one."""
+    """A received message, to be acknowledged by its `receipt`. `deliveries` counts this one."""
 
     receipt: str
     deliveries: int
@@ -54,14 +54,14 @@ class Answers(Fields):
 
 
 class Answered(Struct):
-    """The receipts whose lease had ended. Their messages may be delivered again."""
+    """`stale` lists the receipts that were no longer valid. Their messages may come again."""
 
     stale: list[str]
 
 
 @route("POST /v1/queues/{queue}/receive")
 async def receive_from_queue(call: Call, queue: str, body: Poll) -> Deliveries:
-    """Lease a queue's messages, for its `ack_timeout_ms` or else 30 seconds."""
+    """Receive messages. Acknowledge them within the queue's `ack_timeout_ms`, or else 30 s."""
     return await _receive(
         call, call.client.namespace.queues.get(call.client, queue, Right.READ), body
     )
@@ -71,12 +71,12 @@ async def receive_from_queue(call: Call, queue: str, body: Poll) -> Deliveries:
 async def ack_in_queue(call: Call, queue: str, body: Answers) -> Answered:
     """Acknowledge, retry or reject messages of a queue."""
     found = call.client.namespace.queues.get(call.client, queue, Right.READ)
-    return _settle(call, lambda source: source is found, body)
+    return _settle(call, lambda dispatcher: dispatcher is found, body)
 
 
 @route("POST /v1/topics/{topic}/groups/{group}/receive")
 async def receive_from_group(call: Call, topic: str, group: str, body: Poll) -> Deliveries:
-    """Lease what is ready in one partition. A broadcasting group needs `consumer`."""
+    """Receive what is ready in one partition. A broadcasting group needs `consumer`."""
     return await _receive(call, _group(call, topic, group).reader(body.consumer), body)
 
 
@@ -95,19 +95,18 @@ def _group(call: Call, topic: str, name: str) -> SharedGroup:
     return namespace.shared_groups.find(client, found, name)
 
 
-async def _receive(call: Call, source: Dispatcher, poll: Poll) -> Deliveries:
-    deliveries = await _acquire(call, source, poll)
+async def _receive(call: Call, dispatcher: Dispatcher, poll: Poll) -> Deliveries:
+    deliveries = await _acquire(call, dispatcher, poll)
     await call.room_to_show(delivery for _, delivery in deliveries)
-    deliveries = [
-        each for each in deliveries if each[1].held
-    ]  # any other has run out, and has no body
+    # A delivery that is no longer held has timed out, and has no body.
+    deliveries = [each for each in deliveries if each[1].held]
     messages = [
         show(
             delivery,
             Delivery,
             receipt=receipt,
             deliveries=delivery.delivery_count,
-            partition=0 if source.kind == QUEUE else delivery.partition,
+            partition=0 if dispatcher.kind == QUEUE else delivery.partition,
             offset=delivery.offset,
         )
         for receipt, delivery in deliveries
@@ -119,24 +118,26 @@ async def _receive(call: Call, source: Dispatcher, poll: Poll) -> Deliveries:
     return Deliveries(messages)
 
 
-async def _acquire(call: Call, source: Dispatcher, poll: Poll) -> Receipted:
+async def _acquire(call: Call, dispatcher: Dispatcher, poll: Poll) -> Receipted:
     client, receivers = call.client, call.client.namespace.receivers
     with ExitStack() as leaving:
 
         def ask(done: Callable[[Receipted], None]) -> None:
-            stop = receivers.receive(client, source, poll.consumer, poll.max, poll.wait_ms, done)
+            stop = receivers.receive(
+                client, dispatcher, poll.consumer, poll.max, poll.wait_ms, done
+            )
             leaving.callback(stop)
 
-        deliveries = await call.linger(ask, lambda: source.check_reader(client))
+        deliveries = await call.linger(ask, lambda: dispatcher.check_reader(client))
     try:
         call.check_welcome()
-        source.check_reader(client)
+        dispatcher.check_reader(client)
     except BrokerError:
         for _, delivery in deliveries:
             delivery.give_back()
         raise
-    if source.closed:
-        raise missing(source.kind, source.name)
+    if dispatcher.closed:
+        raise missing(dispatcher.kind, dispatcher.name)
     return deliveries
 
 

@@ -50,7 +50,7 @@ class RetainedQuery(Struct):
 
 
 class RetainedPage(Struct):
-    """In order of subject. `next` is null on the last page."""
+    """Retained messages, in order of subject. `next` is null on the last page."""
 
     messages: list[Shown]
     next: str | None

@@ -1,4 +1,4 @@
-"""Topics: their settings, their offsets, and a look at their messages."""
+"""Topics: their settings, their offsets, and browsing their messages."""
 
 from functools import partial
 from typing import Annotated
@@ -22,7 +22,7 @@ route = Routes("Topics")
 
 
 class PartitionView(Struct):
-    """It holds the offsets from `start` up to, but not including, `end`."""
+    """A partition, which holds the offsets from `start` up to, but not including, `end`."""
 
     partition: int
     start: int

@@ -1,7 +1,5 @@
 """A group's offsets: OffsetCommit, TxnOffsetCommit, OffsetFetch and OffsetDelete."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import groupby, repeat
 from typing import Any, Final
@@ -27,7 +25,7 @@ from protocols.kafka.schemas import commits as wire
 _KNOWS_MISSING_GROUP_FROM: Final = 9  # OffsetCommit; earlier clients know ILLEGAL_GENERATION
 _JOINS_TRANSACTION_FROM: Final = 5  # TxnOffsetCommit; earlier clients send AddOffsetsToTxn first
 
-# A request's offsets are judged in one turn, and those for no partition could be a great many.
+# A request's offsets are checked in one turn, so those for missing partitions are limited.
 MAX_MISSING: Final = 2000
 
 CommittedTopics = Sequence[wire.OffsetCommitTopic | wire.TxnOffsetCommitTopic]
@@ -166,7 +164,7 @@ async def _commit(
 def _outcomes(
     topics: CommittedTopics | list[wire.OffsetDeleteTopic], codes: Iterator[Code]
 ) -> list[wire.TopicOutcome]:
-    """The request's partitions, each with the next code."""
+    """Pair each partition of the request with the next of `codes`."""
     return [
         wire.TopicOutcome(
             name=topic.name,
@@ -206,8 +204,8 @@ async def _fetch(
 def _every_topic(client: Client, group: Group | None) -> list[wire.WantedTopic]:
     committed = sorted(group.offsets.committed) if group else []
     return [
-        wire.WantedTopic(name=topic, partition_indexes=[index for _, index in places])
-        for topic, places in groupby(committed, lambda place: place[0])
+        wire.WantedTopic(name=topic, partition_indexes=[index for _, index in partitions])
+        for topic, partitions in groupby(committed, lambda key: key[0])
         if client.may(Right.READ, topic)
     ]
 

@@ -1,7 +1,5 @@
 """DescribeConfigs, AlterConfigs, IncrementalAlterConfigs and ListConfigResources."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, Final, TypeVar
@@ -15,52 +13,34 @@ from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused, code_for, reason
 from protocols.kafka.registry import serves
 from protocols.kafka.resources import RESOURCES_A_TURN, Resource, check_count, resource
-from protocols.kafka.schemas.configs import (
-    ALTER_CONFIGS,
-    DESCRIBE_CONFIGS,
-    INCREMENTAL_ALTER_CONFIGS,
-    LIST_CONFIG_RESOURCES,
-    AlterConfigsRequest,
-    AlterConfigsResponse,
-    AlteredResource,
-    ChangedConfigs,
-    ConfigChange,
-    ConfigResource,
-    DescribeConfigsRequest,
-    DescribeConfigsResponse,
-    DescribedConfig,
-    DescribedResource,
-    IncrementalAlterConfigsRequest,
-    ListConfigResourcesRequest,
-    ListConfigResourcesResponse,
-    Operation,
-    Origin,
-    ReplacedConfigs,
-    ResourceType,
-    Synonym,
-    WantedConfigs,
-)
+from protocols.kafka.schemas import configs as wire
 
-Altered = TypeVar("Altered", ReplacedConfigs, ChangedConfigs)
+Altered = TypeVar("Altered", wire.ReplacedConfigs, wire.ChangedConfigs)
 
 
 def _refuse_description(
-    request: DescribeConfigsRequest, code: Code, text: str
-) -> DescribeConfigsResponse:
-    return DescribeConfigsResponse(results=[_result(it, code, text) for it in request.resources])
+    request: wire.DescribeConfigsRequest, code: Code, text: str
+) -> wire.DescribeConfigsResponse:
+    return wire.DescribeConfigsResponse(
+        results=[_result(it, code, text) for it in request.resources]
+    )
 
 
-@serves(DESCRIBE_CONFIGS, refuse=_refuse_description)
-def describe_configs(call: Call[DescribeConfigsResponse], request: DescribeConfigsRequest) -> None:
+@serves(wire.DESCRIBE_CONFIGS, refuse=_refuse_description)
+def describe_configs(
+    call: Call[wire.DescribeConfigsResponse], request: wire.DescribeConfigsRequest
+) -> None:
     check_count(request.resources)
     wanted = {(it.resource_type, it.resource_name): it for it in request.resources}.values()
     work = (_describe(call, it, request) for it in wanted)
-    call.reply_in_slices(work, RESOURCES_A_TURN, lambda done: DescribeConfigsResponse(results=done))
+    call.reply_in_slices(
+        work, RESOURCES_A_TURN, lambda done: wire.DescribeConfigsResponse(results=done)
+    )
 
 
 def _describe(
-    call: Call[Any], wanted: WantedConfigs, request: DescribeConfigsRequest
-) -> DescribedResource:
+    call: Call[Any], wanted: wire.WantedConfigs, request: wire.DescribeConfigsRequest
+) -> wire.DescribedResource:
     keys = set(wanted.configuration_keys or ())
     try:
         found = resource(call, wanted.resource_type, wanted.resource_name)
@@ -71,11 +51,11 @@ def _describe(
         return _result(wanted, code_for(error), reason(error))
     result = _result(wanted, Code.NONE, None)
     result.configs = [
-        DescribedConfig(
+        wire.DescribedConfig(
             name=it.name,
             value=it.value,
             read_only=it.read_only,
-            is_default=it.origin is Origin.DEFAULT,
+            is_default=it.origin is wire.Origin.DEFAULT,
             config_source=it.origin,
             synonyms=_synonyms(it) if request.include_synonyms else [],
             config_type=it.kind.value,
@@ -86,8 +66,8 @@ def _describe(
     return result
 
 
-def _result(wanted: WantedConfigs, code: Code, text: str | None) -> DescribedResource:
-    return DescribedResource(
+def _result(wanted: wire.WantedConfigs, code: Code, text: str | None) -> wire.DescribedResource:
+    return wire.DescribedResource(
         error_code=code,
         error_message=text,
         resource_type=wanted.resource_type,
@@ -95,43 +75,43 @@ def _result(wanted: WantedConfigs, code: Code, text: str | None) -> DescribedRes
     )
 
 
-def _synonyms(entry: Entry) -> list[Synonym]:
-    """Every place that gives the config a value, the one in force first."""
-    own = Synonym(name=entry.name, value=entry.value, source=entry.origin)
+def _synonyms(entry: Entry) -> list[wire.Synonym]:
+    """List every source of a value for the config, starting with the one in force."""
+    own = wire.Synonym(name=entry.name, value=entry.value, source=entry.origin)
     if entry.inherited is None:
         return [own]
-    return [own, entry.inherited] if entry.origin is Origin.TOPIC else [entry.inherited]
+    return [own, entry.inherited] if entry.origin is wire.Origin.TOPIC else [entry.inherited]
 
 
 def _refuse_change(
-    request: AlterConfigsRequest | IncrementalAlterConfigsRequest, code: Code, text: str
-) -> AlterConfigsResponse:
-    return AlterConfigsResponse(
+    request: wire.AlterConfigsRequest | wire.IncrementalAlterConfigsRequest, code: Code, text: str
+) -> wire.AlterConfigsResponse:
+    return wire.AlterConfigsResponse(
         responses=[
             _altered(it.resource_type, it.resource_name, code, text) for it in request.resources
         ]
     )
 
 
-@serves(ALTER_CONFIGS, refuse=_refuse_change)
-def alter_configs(call: Call[AlterConfigsResponse], request: AlterConfigsRequest) -> None:
-    def replaced(found: Resource, wanted: ReplacedConfigs) -> dict[str, str]:
-        return {it.name: _given(it.name, it.value) for it in wanted.configs}
+@serves(wire.ALTER_CONFIGS, refuse=_refuse_change)
+def alter_configs(call: Call[wire.AlterConfigsResponse], request: wire.AlterConfigsRequest) -> None:
+    def replaced(found: Resource, wanted: wire.ReplacedConfigs) -> dict[str, str]:
+        return {it.name: _required_value(it.name, it.value) for it in wanted.configs}
 
     _alter(call, request.resources, replaced, request.validate_only)
 
 
-@serves(INCREMENTAL_ALTER_CONFIGS, refuse=_refuse_change)
+@serves(wire.INCREMENTAL_ALTER_CONFIGS, refuse=_refuse_change)
 def incremental_alter_configs(
-    call: Call[AlterConfigsResponse], request: IncrementalAlterConfigsRequest
+    call: Call[wire.AlterConfigsResponse], request: wire.IncrementalAlterConfigsRequest
 ) -> None:
-    def changed(found: Resource, wanted: ChangedConfigs) -> dict[str, str]:
+    def changed(found: Resource, wanted: wire.ChangedConfigs) -> dict[str, str]:
         for change in wanted.configs:
-            if change.config_operation != Operation.DELETE:
-                _given(change.name, change.value)
+            if change.config_operation != wire.Operation.DELETE:
+                _required_value(change.name, change.value)
         overrides = dict(found.overrides())
         for change in wanted.configs:
-            if change.config_operation == Operation.DELETE:
+            if change.config_operation == wire.Operation.DELETE:
                 overrides.pop(change.name, None)
             else:
                 overrides[change.name] = _value_after(found, change)
@@ -151,12 +131,12 @@ def _alter(
     check_count(resources)
     times = Counter((it.resource_type, it.resource_name) for it in resources)
 
-    def alter(wanted: Altered) -> AlteredResource:
+    def alter(wanted: Altered) -> wire.AlteredResource:
         key = wanted.resource_type, wanted.resource_name
         try:
             if times[key] > 1 or len({it.name for it in wanted.configs}) < len(wanted.configs):
                 raise Refused(Code.INVALID_REQUEST, "a resource or a config is named twice")
-            if key == (ResourceType.TOPIC, ""):
+            if key == (wire.ResourceType.TOPIC, ""):
                 raise Refused(Code.INVALID_REQUEST, "a topic's configs need the topic's name")
             found = resource(call, *key)
             found.replace(overrides_of(found, wanted), validate_only)
@@ -165,26 +145,28 @@ def _alter(
         return _altered(*key, Code.NONE, None)
 
     work = map(alter, resources)
-    call.reply_in_slices(work, RESOURCES_A_TURN, lambda done: AlterConfigsResponse(responses=done))
+    call.reply_in_slices(
+        work, RESOURCES_A_TURN, lambda done: wire.AlterConfigsResponse(responses=done)
+    )
 
 
-def _altered(resource_type: int, name: str, code: Code, text: str | None) -> AlteredResource:
-    return AlteredResource(
+def _altered(resource_type: int, name: str, code: Code, text: str | None) -> wire.AlteredResource:
+    return wire.AlteredResource(
         error_code=code, error_message=text, resource_type=resource_type, resource_name=name
     )
 
 
-def _value_after(found: Resource, change: ConfigChange) -> str:
-    value, operation = _given(change.name, change.value), change.config_operation
-    if operation == Operation.SET:
+def _value_after(found: Resource, change: wire.ConfigChange) -> str:
+    value, operation = _required_value(change.name, change.value), change.config_operation
+    if operation == wire.Operation.SET:
         return value
-    if operation not in (Operation.APPEND, Operation.SUBTRACT):
+    if operation not in (wire.Operation.APPEND, wire.Operation.SUBTRACT):
         raise Refused(Code.INVALID_REQUEST, f"there is no config operation {operation}")
     entry = next((it for it in found.entries() if it.name == change.name), None)
     if entry is None or entry.kind is not Kind.LIST:
         raise Refused(Code.INVALID_CONFIG, f"{change.name!r} is not a config that holds a list")
     items, given = split_list(entry.value or ""), dict.fromkeys(split_list(value))
-    if operation == Operation.APPEND:
+    if operation == wire.Operation.APPEND:
         return ",".join(dict.fromkeys(items) | given)
     return ",".join(item for item in items if item not in given)
 
@@ -196,34 +178,34 @@ def _check_fits(name: str, value: str) -> None:
         raise Refused(Code.INVALID_CONFIG, text)
 
 
-def _given(name: str, value: str | None) -> str:
+def _required_value(name: str, value: str | None) -> str:
     if value is None:
         raise Refused(Code.INVALID_REQUEST, f"the config {name!r} has a null value")
     return value
 
 
 _NAMES: Final[dict[int, Callable[[Call[Any]], list[str]]]] = {
-    ResourceType.TOPIC: lambda call: [
+    wire.ResourceType.TOPIC: lambda call: [
         it.name for it in call.client.namespace.topics.visible(call.client)
     ],
-    ResourceType.BROKER: lambda call: list(map(str, call.brokers)),
-    ResourceType.BROKER_LOGGER: lambda call: [],
-    ResourceType.CLIENT_METRICS: lambda call: [],
-    ResourceType.GROUP: lambda call: call.client.namespace.groups.configs.names(call.client),
+    wire.ResourceType.BROKER: lambda call: list(map(str, call.brokers)),
+    wire.ResourceType.BROKER_LOGGER: lambda call: [],
+    wire.ResourceType.CLIENT_METRICS: lambda call: [],
+    wire.ResourceType.GROUP: lambda call: call.client.namespace.groups.configs.names(call.client),
 }
 
 
-@serves(LIST_CONFIG_RESOURCES)
+@serves(wire.LIST_CONFIG_RESOURCES)
 def list_config_resources(
-    call: Call[ListConfigResourcesResponse], request: ListConfigResourcesRequest
-) -> ListConfigResourcesResponse:
+    call: Call[wire.ListConfigResourcesResponse], request: wire.ListConfigResourcesRequest
+) -> wire.ListConfigResourcesResponse:
     # Version 0 was ListClientMetricsResources.
-    kinds = [ResourceType.CLIENT_METRICS] if call.version == 0 else request.resource_types
+    kinds = [wire.ResourceType.CLIENT_METRICS] if call.version == 0 else request.resource_types
     if not _NAMES.keys() >= set(kinds):
         raise Refused(Code.UNSUPPORTED_VERSION, "an unknown resource type was asked for")
-    return ListConfigResourcesResponse(
+    return wire.ListConfigResourcesResponse(
         config_resources=[
-            ConfigResource(resource_type=kind, resource_name=name)
+            wire.ConfigResource(resource_type=kind, resource_name=name)
             for kind, names in _NAMES.items()
             if not kinds or kind in kinds
             for name in names(call)

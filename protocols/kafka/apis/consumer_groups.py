@@ -1,7 +1,5 @@
 """Heartbeats and descriptions of consumer groups (KIP-848) and share groups (KIP-932)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from itertools import groupby
 from typing import Any, Final, TypeVar
@@ -42,27 +40,29 @@ def consumer_group_heartbeat(
     call: Call[wire.GroupHeartbeatResponse], request: wire.ConsumerGroupHeartbeatRequest
 ) -> wire.GroupHeartbeatResponse:
     if call.version == 0 and request.member_epoch == JOINING and not request.member_id:
-        request.member_id = str(uuid4())  # later versions bring their own
+        request.member_id = str(uuid4())  # from version 1 the client chooses its id
     _check_complete(request)
-    held, timeout = request.topic_partitions, request.rebalance_timeout_ms
-    slots = ((topic.topic_id, index) for topic in held or () for index in topic.partitions)
-    beat = _beat(call, request)._replace(
+    owned, timeout = request.topic_partitions, request.rebalance_timeout_ms
+    partitions = ((topic.topic_id, index) for topic in owned or () for index in topic.partitions)
+    heartbeat = _decode(call, request)._replace(
         instance_id=request.instance_id,
         rebalance_timeout=None if timeout < 0 else timeout,
         regex=request.subscribed_topic_regex,
         assignor=request.server_assignor,
-        owned=None if held is None else frozenset(slots),
+        owned=None if owned is None else frozenset(partitions),
     )
-    if beat.epoch == JOINING:
-        call.client.namespace.groups.upgrade(call.client, request.group_id, beat, groups_embedded)
-    return _heartbeat(call.client, request.group_id, ConsumerMembership, beat)
+    if heartbeat.epoch == JOINING:
+        call.client.namespace.groups.upgrade(
+            call.client, request.group_id, heartbeat, groups_embedded
+        )
+    return _heartbeat(call.client, request.group_id, ConsumerMembership, heartbeat)
 
 
 @serves(wire.SHARE_GROUP_HEARTBEAT)
 def share_group_heartbeat(
     call: Call[wire.GroupHeartbeatResponse], request: wire.ShareGroupHeartbeatRequest
 ) -> wire.GroupHeartbeatResponse:
-    return _heartbeat(call.client, request.group_id, ShareMembership, _beat(call, request))
+    return _heartbeat(call.client, request.group_id, ShareMembership, _decode(call, request))
 
 
 def _consumers_not_described(
@@ -77,7 +77,9 @@ def _consumers_not_described(
 async def consumer_group_describe(
     call: Call[wire.ConsumerGroupDescribeResponse], request: wire.ConsumerGroupDescribeRequest
 ) -> wire.ConsumerGroupDescribeResponse:
-    groups = await _describe(call, request, ConsumerMembership, wire.ConsumerGroup, _consumer)
+    groups = await _describe(
+        call, request, ConsumerMembership, wire.ConsumerGroup, _consumer_member
+    )
     return wire.ConsumerGroupDescribeResponse(groups=groups)
 
 
@@ -93,7 +95,7 @@ def _shares_not_described(
 async def share_group_describe(
     call: Call[wire.ShareGroupDescribeResponse], request: wire.ShareGroupDescribeRequest
 ) -> wire.ShareGroupDescribeResponse:
-    groups = await _describe(call, request, ShareMembership, wire.ShareGroup, _sharer)
+    groups = await _describe(call, request, ShareMembership, wire.ShareGroup, _share_member)
     return wire.ShareGroupDescribeResponse(groups=groups)
 
 
@@ -110,7 +112,7 @@ def _check_complete(request: wire.ConsumerGroupHeartbeatRequest) -> None:
         raise Invalid("a member must give topic names or a regular expression when it joins")
 
 
-def _beat(
+def _decode(
     call: Call[wire.GroupHeartbeatResponse],
     request: wire.ConsumerGroupHeartbeatRequest | wire.ShareGroupHeartbeatRequest,
 ) -> Heartbeat:
@@ -130,20 +132,20 @@ def _beat(
 
 
 def _heartbeat(
-    client: Client, name: str, kind: type[ModernMembership], beat: Heartbeat
+    client: Client, name: str, kind: type[ModernMembership], heartbeat: Heartbeat
 ) -> wire.GroupHeartbeatResponse:
     groups = client.namespace.groups
-    if beat.epoch != JOINING:
+    if heartbeat.epoch != JOINING:
         groups.membership(client, name, kind)  # only joining makes a group, or changes its kind
     with groups.joining(client, name, kind) as group:
-        orders = group.heartbeat(client, beat)
+        result = group.heartbeat(client, heartbeat)
     response = wire.GroupHeartbeatResponse(
-        member_id=orders.member_id,
-        member_epoch=orders.epoch,
+        member_id=result.member_id,
+        member_epoch=result.epoch,
         heartbeat_interval_ms=group.heartbeat_interval,
     )
-    if orders.partitions is not None:
-        response.assignment = wire.Assignment(topic_partitions=_by_topic(orders.partitions))
+    if result.partitions is not None:
+        response.assignment = wire.Assignment(topic_partitions=_by_topic(result.partitions))
     return response
 
 
@@ -180,7 +182,7 @@ async def _describe(
     return groups
 
 
-def _sharer(client: Client, member: ModernMember) -> wire.ShareMember:
+def _share_member(client: Client, member: ModernMember) -> wire.ShareMember:
     return wire.ShareMember(
         member_id=member.id,
         rack_id=member.rack,
@@ -192,9 +194,9 @@ def _sharer(client: Client, member: ModernMember) -> wire.ShareMember:
     )
 
 
-def _consumer(client: Client, member: ModernMember) -> wire.ConsumerMember:
+def _consumer_member(client: Client, member: ModernMember) -> wire.ConsumerMember:
     return wire.ConsumerMember(
-        **asdict(_sharer(client, member)),
+        **asdict(_share_member(client, member)),
         instance_id=member.instance_id,
         subscribed_topic_regex=member.regex,
         target_assignment=_named(client, member.target),
@@ -206,17 +208,17 @@ def _refused(table: type[G], names: list[str], code: Code, text: str) -> list[G]
     return [table(error_code=code, error_message=text, group_id=name) for name in names]
 
 
-def _by_topic(slots: Iterable[TopicIdPartition]) -> list[wire.TopicPartitions]:
+def _by_topic(partitions: Iterable[TopicIdPartition]) -> list[wire.TopicPartitions]:
     return [
         wire.TopicPartitions(topic_id=topic_id, partitions=[index for _, index in run])
-        for topic_id, run in groupby(sorted(slots), lambda slot: slot[0])
+        for topic_id, run in groupby(sorted(partitions), lambda key: key[0])
     ]
 
 
-def _named(client: Client, slots: Iterable[TopicIdPartition]) -> wire.NamedAssignment:
+def _named(client: Client, partitions: Iterable[TopicIdPartition]) -> wire.NamedAssignment:
     named = [
         wire.NamedPartitions(topic_id=topic.uuid, topic_name=topic.name, partitions=each.partitions)
-        for each in _by_topic(slots)
+        for each in _by_topic(partitions)
         if (topic := client.namespace.topics.by_uuid.get(each.topic_id))
     ]
     return wire.NamedAssignment(topic_partitions=named)

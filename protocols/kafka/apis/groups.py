@@ -1,7 +1,5 @@
 """FindCoordinator, and the classic group protocol: JoinGroup, SyncGroup, Heartbeat, LeaveGroup."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Final
@@ -28,7 +26,7 @@ from protocols.kafka.registry import serves
 from protocols.kafka.schemas import groups as wire
 
 _COORDINATOR_TYPES: Final = (0, 1, 2)  # of a group, of a transaction, of a share partition
-_INVITES_FROM: Final = 4  # the JoinGroup version from which a new member first asks for an id
+_REQUIRES_MEMBER_ID_FROM: Final = 4  # JoinGroup; a new member first asks for an id
 _SKIPS_ASSIGNMENT_FROM: Final = 9
 
 
@@ -76,7 +74,7 @@ def join_group(
             call.reply(_joined(outcome, request.protocol_type, call.version))
 
     timeout = request.rebalance_timeout_ms
-    applicant = ClassicMember(
+    member = ClassicMember(
         id=request.member_id,
         client_id=call.client_id,
         host=call.client_host,
@@ -86,12 +84,12 @@ def join_group(
         protocols={protocol.name: protocol.metadata for protocol in request.protocols},
         topics=_subscription(request),
     )
-    anonymous = not applicant.id and applicant.instance_id is None
-    with _entering(call.client, request.group_id) as group:
-        if anonymous and call.version >= _INVITES_FROM:
-            invited = group.new_member_id(applicant, request.protocol_type)
-            return wire.JoinGroupResponse(error_code=Code.MEMBER_ID_REQUIRED, member_id=invited)
-        group.join(applicant, request.protocol_type, call.guarded(answer))
+    is_new = not member.id and member.instance_id is None
+    with _joining(call.client, request.group_id) as group:
+        if is_new and call.version >= _REQUIRES_MEMBER_ID_FROM:
+            member_id = group.new_member_id(member, request.protocol_type)
+            return wire.JoinGroupResponse(error_code=Code.MEMBER_ID_REQUIRED, member_id=member_id)
+        group.join(member, request.protocol_type, call.guarded(answer))
     return None
 
 
@@ -146,8 +144,8 @@ def leave_group(
     return wire.LeaveGroupResponse(members=outcomes)
 
 
-def _guests(client: Client, name: str) -> ClassicMembers | None:
-    """A live consumer group's side for classic members."""
+def _classic_members(client: Client, name: str) -> ClassicMembers | None:
+    """If the group is a consumer group with members, return the way classic members join it."""
     group = client.namespace.groups.get(client, name)
     if group and group.members and isinstance(group.membership, ConsumerMembership):
         return ClassicMembers(client, group.membership, groups_embedded)
@@ -155,9 +153,9 @@ def _guests(client: Client, name: str) -> ClassicMembers | None:
 
 
 @contextmanager
-def _entering(client: Client, name: str) -> Iterator[ClassicMembership | ClassicMembers]:
-    if guests := _guests(client, name):
-        yield guests
+def _joining(client: Client, name: str) -> Iterator[ClassicMembership | ClassicMembers]:
+    if members := _classic_members(client, name):
+        yield members
         return
     try:
         with client.namespace.groups.joining(client, name, ClassicMembership) as group:
@@ -167,10 +165,10 @@ def _entering(client: Client, name: str) -> Iterator[ClassicMembership | Classic
 
 
 def _classic(client: Client, name: str) -> ClassicMembership | ClassicMembers:
-    """Classic clients know no code for a missing group, but join afresh on this one."""
+    """Find a group. A missing one is UNKNOWN_MEMBER_ID, on which classic clients join again."""
     check_named(name)
     try:
-        return _guests(client, name) or client.namespace.groups.membership(
+        return _classic_members(client, name) or client.namespace.groups.membership(
             client, name, ClassicMembership
         )
     except NotFound as error:

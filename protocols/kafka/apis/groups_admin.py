@@ -1,7 +1,5 @@
 """ListGroups, DescribeGroups and DeleteGroups."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from broker.errors import BrokerError, NotFound
@@ -19,7 +17,7 @@ GROUP_OPERATIONS: Final = (
     May.READ | May.DELETE | May.DESCRIBE | May.DESCRIBE_CONFIGS | May.ALTER_CONFIGS
 )
 
-DELETION_WEIGHT: Final = 10  # in the records by which a call is paced
+DELETION_WEIGHT: Final = 10  # for pacing, deleting a group costs as much as so many records
 _REPORTS_MISSING_FROM: Final = 6  # DescribeGroups; before it a missing group is just "Dead"
 
 

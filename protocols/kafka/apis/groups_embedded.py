@@ -3,8 +3,6 @@
 This module is the core's `ConsumerProtocol`.
 """
 
-from __future__ import annotations
-
 from itertools import groupby
 from typing import Final, TypeVar
 
@@ -25,20 +23,20 @@ def subscribed(metadata: bytes) -> frozenset[str] | None:
 def owned(metadata: bytes) -> list[TopicPartition]:
     version = min(1, int.from_bytes(metadata[:_VERSION_BYTES]))
     subscription = _read(wire.ConsumerProtocolSubscription, metadata, version)
-    return [] if subscription is None else _places(subscription.owned_partitions)
+    return [] if subscription is None else _partitions(subscription.owned_partitions)
 
 
 def assigned(assignment: bytes) -> list[TopicPartition] | None:
     if not assignment:
         return []
     read = _read(wire.ConsumerProtocolAssignment, assignment, 0)
-    return None if read is None or read.user_data else _places(read.assigned_partitions)
+    return None if read is None or read.user_data else _partitions(read.assigned_partitions)
 
 
-def assignment(places: list[TopicPartition]) -> bytes:
+def assignment(partitions: list[TopicPartition]) -> bytes:
     topics = [
         wire.TopicPartition(topic=topic, partitions=[index for _, index in run])
-        for topic, run in groupby(places, lambda place: place[0])
+        for topic, run in groupby(partitions, lambda key: key[0])
     ]
     table = wire.ConsumerProtocolAssignment(assigned_partitions=topics, user_data=b"")
     return bytes(_VERSION_BYTES) + encode(table, 0)
@@ -52,5 +50,5 @@ def _read(table: type[S], data: bytes, version: int) -> S | None:
         return None
 
 
-def _places(topics: list[wire.TopicPartition]) -> list[TopicPartition]:
+def _partitions(topics: list[wire.TopicPartition]) -> list[TopicPartition]:
     return [(each.topic, index) for each in topics for index in each.partitions]

@@ -1,7 +1,5 @@
 """Metadata, DescribeTopicPartitions and DescribeCluster. One node leads every partition."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, Final
 
@@ -15,53 +13,39 @@ from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused, code_for
 from protocols.kafka.naming import topic_by_id, topic_by_name
 from protocols.kafka.registry import serves
-from protocols.kafka.schemas.metadata import (
-    DESCRIBE_CLUSTER,
-    DESCRIBE_TOPIC_PARTITIONS,
-    METADATA,
-    NOT_ASKED,
-    BrokerMetadata,
-    ClusterBroker,
-    DescribeClusterRequest,
-    DescribeClusterResponse,
-    DescribedPartition,
-    DescribedTopic,
-    DescribeTopicPartitionsRequest,
-    DescribeTopicPartitionsResponse,
-    MetadataRequest,
-    MetadataResponse,
-    PageStart,
-    PartitionMetadata,
-    TopicMetadata,
-)
+from protocols.kafka.schemas import metadata as wire
 
 # One request makes at most so many topics. The client is told to ask again for the rest.
 MAX_AUTO_CREATED: Final = 1000
-# A refusal is built and written out for each topic that is not there.
+# Each missing topic costs an error entry in the response, so a request may name only so many.
 MAX_MISSING: Final = 10_000
-TOPIC_WEIGHT: Final = 10  # of finding or making one, in the records by which a call is paced
+TOPIC_WEIGHT: Final = 10  # for pacing, finding or making a topic costs as much as so many records
 BROKER_ENDPOINT: Final = 1
 CONTROLLER_ENDPOINT: Final = 2
 
 
-def _refuse_metadata(request: MetadataRequest, code: Code, text: str) -> MetadataResponse:
-    return MetadataResponse(error_code=code, topics=list(_refusals(request, code)))
+def _refuse_metadata(request: wire.MetadataRequest, code: Code, text: str) -> wire.MetadataResponse:
+    return wire.MetadataResponse(error_code=code, topics=list(_refusals(request, code)))
 
 
-def _refusals(request: MetadataRequest, code: Code) -> Iterator[TopicMetadata]:
+def _refusals(request: wire.MetadataRequest, code: Code) -> Iterator[wire.TopicMetadata]:
     for it in request.topics or ():
-        yield TopicMetadata(error_code=code, name=it.name, topic_id=it.topic_id)
+        yield wire.TopicMetadata(error_code=code, name=it.name, topic_id=it.topic_id)
 
 
-@serves(METADATA, refuse=_refuse_metadata)
-async def metadata(call: Call[MetadataResponse], request: MetadataRequest) -> MetadataResponse:
+@serves(wire.METADATA, refuse=_refuse_metadata)
+async def metadata(
+    call: Call[wire.MetadataResponse], request: wire.MetadataRequest
+) -> wire.MetadataResponse:
     client = call.client
     # Version 0 has no null, and asks for everything with an empty list.
     if request.topics is None or (call.version == 0 and not request.topics):
         work = (_metadata_of(call, it, request) for it in client.namespace.topics.visible(client))
-    elif len(request.topics) > _most_named(call):
+    elif len(request.topics) > _max_topics_named(call):
         code = Code.POLICY_VIOLATION
-        return MetadataResponse(error_code=code, topics=await call.each(_refusals(request, code)))
+        return wire.MetadataResponse(
+            error_code=code, topics=await call.each(_refusals(request, code))
+        )
     else:
         ceiling = len(client.namespace.topics.by_name) + MAX_AUTO_CREATED
         # Each topic once, or a short request could ask for a boundless answer.
@@ -75,28 +59,29 @@ async def metadata(call: Call[MetadataResponse], request: MetadataRequest) -> Me
 
 
 def _with_brokers(
-    call: Call[Any], request: MetadataRequest, topics: list[TopicMetadata]
-) -> MetadataResponse:
+    call: Call[Any], request: wire.MetadataRequest, topics: list[wire.TopicMetadata]
+) -> wire.MetadataResponse:
     client = call.client
     asked = request.include_cluster_authorized_operations
-    return MetadataResponse(
+    return wire.MetadataResponse(
         brokers=[
-            BrokerMetadata(node_id=id, host=at[0], port=at[1]) for id, at in call.brokers.items()
+            wire.BrokerMetadata(node_id=id, host=at[0], port=at[1])
+            for id, at in call.brokers.items()
         ],
         cluster_id=client.namespace.node.cluster_id,
         controller_id=call.node_id,
         topics=topics,
-        cluster_authorized_operations=operations.on_cluster(client) if asked else NOT_ASKED,
+        cluster_authorized_operations=operations.on_cluster(client) if asked else wire.NOT_ASKED,
     )
 
 
-def _most_named(call: Call[Any]) -> int:
+def _max_topics_named(call: Call[Any]) -> int:
     return len(call.client.namespace.topics.by_name) + MAX_MISSING
 
 
 def _look_up(
-    call: Call[Any], name: str | None, topic_id: bytes, request: MetadataRequest, ceiling: int
-) -> TopicMetadata:
+    call: Call[Any], name: str | None, topic_id: bytes, request: wire.MetadataRequest, ceiling: int
+) -> wire.TopicMetadata:
     name = name if topic_id == NO_UUID else None
     try:
         if name is None:
@@ -106,7 +91,7 @@ def _look_up(
         else:
             topic = topic_by_name(call.client, name)
     except BrokerError as error:
-        refusal = TopicMetadata(error_code=code_for(error), name=name, topic_id=topic_id)
+        refusal = wire.TopicMetadata(error_code=code_for(error), name=name, topic_id=topic_id)
         if name is not None and request.include_topic_authorized_operations:
             refusal.topic_authorized_operations = operations.on_topic(call.client, name)
         return refusal
@@ -114,24 +99,24 @@ def _look_up(
 
 
 def _found_or_created(call: Call[Any], name: str, ceiling: int) -> Topic:
-    client, namespace = call.client, call.client.namespace
+    client, topics = call.client, call.client.namespace.topics
     try:
         return topic_by_name(client, name)
     except NotFound:
-        if len(namespace.topics.by_name) >= ceiling:
+        if len(topics.by_name) >= ceiling:
             raise Refused(Code.LEADER_NOT_AVAILABLE, "the topic has not been made yet") from None
-        return namespace.topics.create(
-            client, name, None, TopicConfig({}, namespace.shard.settings)
-        )
+        return topics.create(client, name, None, TopicConfig({}, client.shard.settings))
 
 
-def _metadata_of(call: Call[Any], topic: Topic, request: MetadataRequest) -> TopicMetadata:
+def _metadata_of(
+    call: Call[Any], topic: Topic, request: wire.MetadataRequest
+) -> wire.TopicMetadata:
     epoch, replicas = call.leader_epoch, [call.node_id]
     offline: list[int] = []
     asked = request.include_topic_authorized_operations
-    allowed = operations.on_topic(call.client, topic.name) if asked else NOT_ASKED
+    allowed = operations.on_topic(call.client, topic.name) if asked else wire.NOT_ASKED
     partitions = [
-        PartitionMetadata(
+        wire.PartitionMetadata(
             partition_index=index,
             leader_id=replicas[0],
             leader_epoch=epoch,
@@ -141,7 +126,7 @@ def _metadata_of(call: Call[Any], topic: Topic, request: MetadataRequest) -> Top
         )
         for index in range(len(topic.partitions))
     ]
-    return TopicMetadata(
+    return wire.TopicMetadata(
         name=topic.name,
         topic_id=topic.uuid,
         partitions=partitions,
@@ -150,19 +135,19 @@ def _metadata_of(call: Call[Any], topic: Topic, request: MetadataRequest) -> Top
 
 
 def _refuse_page(
-    request: DescribeTopicPartitionsRequest, code: Code, text: str
-) -> DescribeTopicPartitionsResponse:
-    topics = [DescribedTopic(error_code=code, name=it.name) for it in request.topics]
-    return DescribeTopicPartitionsResponse(topics=topics)
+    request: wire.DescribeTopicPartitionsRequest, code: Code, text: str
+) -> wire.DescribeTopicPartitionsResponse:
+    topics = [wire.DescribedTopic(error_code=code, name=it.name) for it in request.topics]
+    return wire.DescribeTopicPartitionsResponse(topics=topics)
 
 
-@serves(DESCRIBE_TOPIC_PARTITIONS, refuse=_refuse_page)
+@serves(wire.DESCRIBE_TOPIC_PARTITIONS, refuse=_refuse_page)
 async def describe_topic_partitions(
-    call: Call[DescribeTopicPartitionsResponse], request: DescribeTopicPartitionsRequest
-) -> DescribeTopicPartitionsResponse:
+    call: Call[wire.DescribeTopicPartitionsResponse], request: wire.DescribeTopicPartitionsRequest
+) -> wire.DescribeTopicPartitionsResponse:
     client = call.client
-    start = request.cursor or PageStart(topic_name="", partition_index=0)
-    if (named := len(request.topics)) > _most_named(call):
+    start = request.cursor or wire.PageStart(topic_name="", partition_index=0)
+    if (named := len(request.topics)) > _max_topics_named(call):
         text = f"the request names {named} topics, over {MAX_MISSING} more than there are"
         raise Refused(Code.POLICY_VIOLATION, text)
     names = {it.name for it in request.topics}
@@ -170,10 +155,10 @@ async def describe_topic_partitions(
         raise Refused(Code.INVALID_REQUEST, "the cursor is not within the topics asked for")
     names = names or {topic.name for topic in client.namespace.topics.visible(client)}
     room = max(1, min(request.response_partition_limit, MAX_PAGE_PARTITIONS))
-    page = DescribeTopicPartitionsResponse()
+    page = wire.DescribeTopicPartitionsResponse()
     for name in sorted(name for name in names if name >= start.topic_name):
         if not room:
-            page.next_cursor = PageStart(topic_name=name, partition_index=0)
+            page.next_cursor = wire.PageStart(topic_name=name, partition_index=0)
             break
         await call.pace(TOPIC_WEIGHT)
         try:
@@ -181,7 +166,7 @@ async def describe_topic_partitions(
         except BrokerError as error:
             code, allowed = code_for(error), operations.on_topic(client, name)
             page.topics.append(
-                DescribedTopic(error_code=code, name=name, topic_authorized_operations=allowed)
+                wire.DescribedTopic(error_code=code, name=name, topic_authorized_operations=allowed)
             )
             continue
         left = range(
@@ -189,16 +174,16 @@ async def describe_topic_partitions(
         )
         page.topics.append(_described(call, topic, left[:room]))
         if len(left) > room:
-            page.next_cursor = PageStart(topic_name=name, partition_index=left[room])
+            page.next_cursor = wire.PageStart(topic_name=name, partition_index=left[room])
             break
         room -= len(left)
     return page
 
 
-def _described(call: Call[Any], topic: Topic, indexes: range) -> DescribedTopic:
+def _described(call: Call[Any], topic: Topic, indexes: range) -> wire.DescribedTopic:
     epoch, replicas = call.leader_epoch, [call.node_id]
     partitions = [
-        DescribedPartition(
+        wire.DescribedPartition(
             partition_index=index,
             leader_id=replicas[0],
             leader_epoch=epoch,
@@ -207,7 +192,7 @@ def _described(call: Call[Any], topic: Topic, indexes: range) -> DescribedTopic:
         )
         for index in indexes
     ]
-    return DescribedTopic(
+    return wire.DescribedTopic(
         name=topic.name,
         topic_id=topic.uuid,
         partitions=partitions,
@@ -215,10 +200,10 @@ def _described(call: Call[Any], topic: Topic, indexes: range) -> DescribedTopic:
     )
 
 
-@serves(DESCRIBE_CLUSTER)
+@serves(wire.DESCRIBE_CLUSTER)
 def describe_cluster(
-    call: Call[DescribeClusterResponse], request: DescribeClusterRequest
-) -> DescribeClusterResponse:
+    call: Call[wire.DescribeClusterResponse], request: wire.DescribeClusterRequest
+) -> wire.DescribeClusterResponse:
     if request.endpoint_type == CONTROLLER_ENDPOINT:
         text = "this is a broker's endpoint; Triwire has no separate controller"
         raise Refused(Code.MISMATCHED_ENDPOINT_TYPE, text)
@@ -226,11 +211,12 @@ def describe_cluster(
         raise Refused(Code.UNSUPPORTED_ENDPOINT_TYPE, f"no endpoint type {request.endpoint_type}")
     client = call.client
     asked = request.include_cluster_authorized_operations
-    return DescribeClusterResponse(
+    return wire.DescribeClusterResponse(
         cluster_id=client.namespace.node.cluster_id,
         controller_id=call.node_id,
         brokers=[
-            ClusterBroker(broker_id=id, host=at[0], port=at[1]) for id, at in call.brokers.items()
+            wire.ClusterBroker(broker_id=id, host=at[0], port=at[1])
+            for id, at in call.brokers.items()
         ],
-        cluster_authorized_operations=operations.on_cluster(client) if asked else NOT_ASKED,
+        cluster_authorized_operations=operations.on_cluster(client) if asked else wire.NOT_ASKED,
     )

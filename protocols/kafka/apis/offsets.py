@@ -1,10 +1,8 @@
 """ListOffsets (0 to 10), DeleteRecords (0 to 2) and OffsetForLeaderEpoch (0 to 4).
 
 ListOffsets 1 brings look-up by time, 2 isolation and 7 the greatest timestamp. 8 and 9 ask about
-tiered storage, and here all is local.
+tiered storage, and here all data is local.
 """
-
-from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Final
@@ -21,7 +19,7 @@ from protocols.kafka.schemas import offsets as wire
 
 LATEST: Final = -1
 EARLIEST: Final = -2
-NEWEST: Final = -3
+MAX_TIMESTAMP: Final = -3
 EARLIEST_LOCAL: Final = -4
 LATEST_TIERED: Final = -5
 
@@ -81,7 +79,7 @@ async def _look_up(partition: Partition, time: int, stop: int) -> OffsetAndTimes
         return OffsetAndTimestamp(stop, -1)
     if time in (EARLIEST, EARLIEST_LOCAL):
         return OffsetAndTimestamp(partition.log.start, -1)
-    if time == NEWEST:
+    if time == MAX_TIMESTAMP:
         return await newest(partition, stop)
     if time == LATEST_TIERED:
         return None

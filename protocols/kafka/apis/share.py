@@ -1,7 +1,5 @@
 """ShareFetch and ShareAcknowledge."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Final
@@ -24,9 +22,9 @@ from protocols.kafka.share_session import CLOSING, OPENING, ShareSession, ShareS
 
 MAX_RECORDS: Final = 10_000  # in one answer, which is built in one turn of the loop
 
-_MOST_DELIVERIES: Final = 2**15 - 1  # that the wire can say
+_MAX_DELIVERY_COUNT: Final = 2**15 - 1  # the field is an Int16
 # By acknowledge type. 0 reports an offset with no record, which leaves nothing to deliver.
-_VERDICTS: Final = (AckType.ACCEPT, AckType.ACCEPT, AckType.RELEASE, AckType.REJECT, AckType.RENEW)
+_ACK_TYPES: Final = (AckType.ACCEPT, AckType.ACCEPT, AckType.RELEASE, AckType.REJECT, AckType.RENEW)
 
 Request = wire.ShareFetchRequest | wire.ShareAcknowledgeRequest
 
@@ -39,12 +37,12 @@ def share_fetch(call: Call[wire.ShareFetchResponse], request: wire.ShareFetchReq
     session = call.handler.shared(ShareSessions).resume(call, request)
     session.end_wait()
     fetch = Fetch(call, session)
-    for slot, error in _acknowledge(call.client, session, request).items():
-        part = fetch.part(slot)
+    for key, error in _acknowledge(call.client, session, request).items():
+        part = fetch.part(key)
         part.acknowledge_error_code, part.acknowledge_error_message = _outcome(error)
     forgotten = {(it.topic_id, n) for it in request.forgotten_topics_data for n in it.partitions}
-    slots = dict.fromkeys([*session.slots, *(slot for slot, _ in _parts(request))])
-    session.slots = [slot for slot in slots if slot not in forgotten]
+    partitions = dict.fromkeys([*session.partitions, *(key for key, _ in _parts(request))])
+    session.partitions = [key for key in partitions if key not in forgotten]
     if epoch == CLOSING or request.is_renew_ack or request.max_records <= 0:
         fetch.finish()
     else:
@@ -72,23 +70,24 @@ def share_acknowledge(
 
 
 class Fetch:
-    """Waits until it has records or an error to report, or until its time is up."""
+    """A ShareFetch waits until it has records or an error to report, or until its time is up."""
 
     def __init__(self, call: Call[wire.ShareFetchResponse], session: ShareSession) -> None:
         self._call = call
         self._session = session
         self._parts: dict[TopicIdPartition, wire.FetchedPartition] = {}
         self._unknown: set[TopicIdPartition] = set()
-        self._patient = call.request.max_wait_ms > 0
-        self._timer = Timer(call.client.shard.clock, call.guarded(self._give_up))
+        self._may_wait = call.request.max_wait_ms > 0
+        self._clock = call.client.shard.clock
+        self._timer = Timer(self._clock, call.guarded(self._timed_out))
         self._again = call.guarded(self._attempt)
 
-    def part(self, slot: TopicIdPartition) -> wire.FetchedPartition:
-        if slot not in self._parts:
-            self._parts[slot] = wire.FetchedPartition(
-                partition_index=slot[1], current_leader=wire.LeaderIdAndEpoch()
+    def part(self, key: TopicIdPartition) -> wire.FetchedPartition:
+        if key not in self._parts:
+            self._parts[key] = wire.FetchedPartition(
+                partition_index=key[1], current_leader=wire.LeaderIdAndEpoch()
             )
-        return self._parts[slot]
+        return self._parts[key]
 
     def start(self) -> None:
         self._attempt()
@@ -96,14 +95,16 @@ class Fetch:
             return
         self._session.answer_fetch = self.finish
         self._call.on_abandon = self._stop_waiting
-        if self._patient:
-            self._timer.at(self._call.client.shard.clock.now() + self._call.request.max_wait_ms)
+        if self._may_wait:
+            self._timer.at(self._clock.now() + self._call.request.max_wait_ms)
 
     def finish(self) -> None:
         self._stop_waiting()
         topics = [
-            wire.FetchedTopic(topic_id=topic_id, partitions=[self._parts[slot] for slot in slots])
-            for topic_id, slots in groupby(sorted(self._parts), lambda slot: slot[0])
+            wire.FetchedTopic(
+                topic_id=topic_id, partitions=[self._parts[key] for key in partitions]
+            )
+            for topic_id, partitions in groupby(sorted(self._parts), lambda key: key[0])
         ]
         lock = self._session.share_consumer.lock_ms
         self._call.reply(
@@ -115,42 +116,39 @@ class Fetch:
         self._session.share_consumer.watch(None)
         self._session.answer_fetch = None
 
-    def _give_up(self) -> None:
-        self._patient = False
+    def _timed_out(self) -> None:
+        self._may_wait = False
         self._attempt()
 
     def _attempt(self) -> None:
-        request, share_consumer, slots = (
-            self._call.request,
-            self._session.share_consumer,
-            self._session.slots,
-        )
-        allowance = FetchLimit(
+        request, session = self._call.request, self._session
+        share_consumer, partitions = session.share_consumer, session.partitions
+        limit = FetchLimit(
             min(request.max_records, MAX_RECORDS),
             min(request.max_bytes, self._call.settings.kafka_max_fetch_bytes),
         )
-        if sum(self._serve(slot, allowance) for slot in slots):
-            slots.append(slots.pop(0))  # so that a full partition does not starve the others
-            slots[:] = [slot for slot in slots if slot not in self._unknown]
+        if sum(self._serve(key, limit) for key in partitions):
+            partitions.append(partitions.pop(0))  # so that a full one does not starve the others
+            partitions[:] = [key for key in partitions if key not in self._unknown]
             self.finish()
-        elif self._patient or share_consumer.stalled():
+        elif self._may_wait or share_consumer.stalled():
             share_consumer.watch(self._again)
         else:
             self.finish()
 
-    def _serve(self, slot: TopicIdPartition, allowance: FetchLimit) -> bool:
-        """Add what there is to say about a partition. False if there is nothing."""
+    def _serve(self, key: TopicIdPartition, limit: FetchLimit) -> bool:
+        """Add a partition's records or its error to the response. False if it has neither."""
         try:
-            partition = _partition(self._call.client, slot)
-            deliveries = self._session.share_consumer.acquire(partition, allowance)
+            partition = _partition(self._call.client, key)
+            deliveries = self._session.share_consumer.acquire(partition, limit)
         except BrokerError as error:
-            part = self.part(slot)
+            part = self.part(key)
             part.error_code, part.error_message = _outcome(error)
             if isinstance(error, NotFound):  # or made-up ids could swell the session without end
-                self._unknown.add(slot)
+                self._unknown.add(key)
             return True
         if deliveries:
-            part = self.part(slot)
+            part = self.part(key)
             part.acquired_records = _acquired(deliveries)
             part.records = [_batch(run, partition.epoch) for run in _runs(deliveries)]
         return bool(deliveries)
@@ -162,8 +160,8 @@ def _parts(request: Request) -> Iterator[tuple[TopicIdPartition, list[wire.Ackno
             yield (topic.topic_id, part.partition_index), part.acknowledgement_batches
 
 
-def _partition(client: Client, slot: TopicIdPartition) -> Partition:
-    return find_partition(client, Right.READ, "", slot[1], slot[0])
+def _partition(client: Client, key: TopicIdPartition) -> Partition:
+    return find_partition(client, Right.READ, "", key[1], key[0])
 
 
 def _outcome(error: BrokerError | None) -> tuple[Code, str | None]:
@@ -175,37 +173,37 @@ def _acknowledge(
 ) -> dict[TopicIdPartition, BrokerError | None]:
     """Carry out a request's acknowledgements, and then end its session if it asks for that."""
     errors: dict[TopicIdPartition, BrokerError | None] = {}
-    for slot, batches in _parts(request):
-        errors.setdefault(slot, None)
+    for key, batches in _parts(request):
+        errors.setdefault(key, None)
         try:
             if batches:
-                answers = _answers(batches, request.is_renew_ack)
-                session.share_consumer.acknowledge(_partition(client, slot), answers)
+                acks = _acks(batches, request.is_renew_ack)
+                session.share_consumer.acknowledge(_partition(client, key), acks)
         except BrokerError as error:
-            errors[slot] = error
+            errors[key] = error
     if request.share_session_epoch == CLOSING:
         session.share_consumer.close()
     return errors
 
 
-def _answers(batches: list[wire.AcknowledgementBatch], renewing: bool) -> list[AckBatch]:
-    known = range(len(_VERDICTS) if renewing else _VERDICTS.index(AckType.RENEW))
-    answers: list[AckBatch] = []
+def _acks(batches: list[wire.AcknowledgementBatch], renewing: bool) -> list[AckBatch]:
+    known = range(len(_ACK_TYPES) if renewing else _ACK_TYPES.index(AckType.RENEW))
+    acks: list[AckBatch] = []
     for batch in batches:
         first, last, types = batch.first_offset, batch.last_offset, batch.acknowledge_types
-        if last < first or (answers and first <= answers[-1].last):
+        if last < first or (acks and first <= acks[-1].last):
             raise Invalid(f"the acknowledged offsets {first} to {last} are out of order")
         if len(types) not in (1, last + 1 - first) or not all(each in known for each in types):
             raise Invalid(f"offsets {first} to {last} need one known type, or one for each")
         if len(types) == 1:
-            answers.append(AckBatch(first, last, _VERDICTS[types[0]]))
+            acks.append(AckBatch(first, last, _ACK_TYPES[types[0]]))
         else:
-            answers += (AckBatch(n, n, _VERDICTS[each]) for n, each in enumerate(types, first))
-    return answers
+            acks += (AckBatch(n, n, _ACK_TYPES[each]) for n, each in enumerate(types, first))
+    return acks
 
 
 def _runs(deliveries: list[Delivery]) -> Iterator[list[Delivery]]:
-    """Split leases wherever an offset is skipped or the delivery count changes."""
+    """Split deliveries wherever an offset is skipped or the delivery count changes."""
     ranked = enumerate(deliveries)
     for _, run in groupby(ranked, lambda it: (it[1].offset - it[0], it[1].delivery_count)):
         yield [delivery for _, delivery in run]
@@ -216,7 +214,7 @@ def _acquired(deliveries: list[Delivery]) -> list[wire.AcquiredRecords]:
         wire.AcquiredRecords(
             first_offset=run[0].offset,
             last_offset=run[-1].offset,
-            delivery_count=min(run[0].delivery_count, _MOST_DELIVERIES),
+            delivery_count=min(run[0].delivery_count, _MAX_DELIVERY_COUNT),
         )
         for run in _runs(deliveries)
     ]

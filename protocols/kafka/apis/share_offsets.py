@@ -1,6 +1,4 @@
-"""Where a share group stands in each partition: describing, moving and forgetting that."""
-
-from __future__ import annotations
+"""Describes, alters and deletes a share group's start offsets."""
 
 from broker.access import Right
 from broker.errors import BrokerError, NotFound
@@ -71,7 +69,7 @@ def delete_share_group_offsets(
             outcome.topic_id = topic.uuid
             group.forget(client, topic)
         except BrokerError as error:
-            unknown = isinstance(error, NotFound)  # the topic, or the group's place in it
+            unknown = isinstance(error, NotFound)  # the topic, or the group's offsets in it
             outcome.error_code = Code.UNKNOWN_TOPIC_OR_PARTITION if unknown else code_for(error)
             outcome.error_message = reason(error)
     return wire.DeleteShareGroupOffsetsResponse(responses=outcomes)
@@ -90,7 +88,7 @@ def _every_topic(client: Client, name: str) -> list[wire.WantedTopic]:
 
 
 def _described(client: Client, name: str, wanted: wire.WantedTopic) -> wire.DescribedTopic:
-    """Where the group has no place, the start offset stays at -1 and there is no error."""
+    """Where the group has no position, the start offset stays at -1 and there is no error."""
     parts = [wire.DescribedPartition(partition_index=index) for index in wanted.partitions]
     described = wire.DescribedTopic(topic_name=wanted.topic_name, partitions=parts)
     try:

@@ -1,7 +1,5 @@
 """CreateTopics, CreatePartitions and DeleteTopics. Each topic of a request has its own result."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -19,61 +17,49 @@ from protocols.kafka.errors import Refused, code_for, reason
 from protocols.kafka.naming import topic_by_id
 from protocols.kafka.registry import serves
 from protocols.kafka.resources import RESOURCES_A_TURN, check_count, topic_entries
-from protocols.kafka.schemas.topics import (
-    CREATE_PARTITIONS,
-    CREATE_TOPICS,
-    DELETE_TOPICS,
-    CreatedConfig,
-    CreatedTopic,
-    CreatePartitionsRequest,
-    CreatePartitionsResponse,
-    CreateTopicsRequest,
-    CreateTopicsResponse,
-    DeletedTopic,
-    DeleteTopicsRequest,
-    DeleteTopicsResponse,
-    DoomedTopic,
-    GrownTopic,
-    Growth,
-    NewTopic,
-)
+from protocols.kafka.schemas import topics as wire
 
 DEFAULT: Final = -1
 # Partitions are made on the loop, so one request stops adding topics once it has made so many.
 MAX_NEW_PARTITIONS: Final = 10_000
 
 
-def _refuse_creation(request: CreateTopicsRequest, code: Code, text: str) -> CreateTopicsResponse:
-    return CreateTopicsResponse(
+def _refuse_creation(
+    request: wire.CreateTopicsRequest, code: Code, text: str
+) -> wire.CreateTopicsResponse:
+    return wire.CreateTopicsResponse(
         topics=[
-            CreatedTopic(name=it.name, error_code=code, error_message=text) for it in request.topics
+            wire.CreatedTopic(name=it.name, error_code=code, error_message=text)
+            for it in request.topics
         ]
     )
 
 
-@serves(CREATE_TOPICS, refuse=_refuse_creation)
-def create_topics(call: Call[CreateTopicsResponse], request: CreateTopicsRequest) -> None:
+@serves(wire.CREATE_TOPICS, refuse=_refuse_creation)
+def create_topics(call: Call[wire.CreateTopicsResponse], request: wire.CreateTopicsRequest) -> None:
     check_count(request.topics)
     work = _creations(call.client, request)
-    call.reply_in_slices(work, RESOURCES_A_TURN, lambda done: CreateTopicsResponse(topics=done))
+    call.reply_in_slices(
+        work, RESOURCES_A_TURN, lambda done: wire.CreateTopicsResponse(topics=done)
+    )
 
 
-def _creations(client: Client, request: CreateTopicsRequest) -> Iterator[CreatedTopic]:
+def _creations(client: Client, request: wire.CreateTopicsRequest) -> Iterator[wire.CreatedTopic]:
     made = 0
     repeated = _repeated(it.name for it in request.topics)
     for name, wanted in {it.name: it for it in request.topics}.items():
         try:
-            _check_turn(name in repeated, made)
+            _check_topic(name in repeated, made)
             result = _create(client, wanted, request.validate_only)
             made += result.num_partitions
         except BrokerError as error:
-            result = CreatedTopic(
+            result = wire.CreatedTopic(
                 name=name, error_code=code_for(error), error_message=reason(error)
             )
         yield result
 
 
-def _create(client: Client, wanted: NewTopic, validate_only: bool) -> CreatedTopic:
+def _create(client: Client, wanted: wire.NewTopic, validate_only: bool) -> wire.CreatedTopic:
     topics, overrides = client.namespace.topics, {}
     # Scripts that ignore "it exists" count on hearing that before any other fault.
     if wanted.name in topics or not LEGAL_NAME.fullmatch(wanted.name):
@@ -84,7 +70,7 @@ def _create(client: Client, wanted: NewTopic, validate_only: bool) -> CreatedTop
         overrides[it.name] = it.value
     config = TopicConfig(overrides, client.shard.settings)
     count = topics.check_new(client, wanted.name, _partition_count(wanted), config)
-    return CreatedTopic(
+    return wire.CreatedTopic(
         name=wanted.name,
         topic_id=NO_UUID
         if validate_only
@@ -96,15 +82,17 @@ def _create(client: Client, wanted: NewTopic, validate_only: bool) -> CreatedTop
 
 
 @lru_cache(maxsize=1)
-def _listed(overrides: frozenset[tuple[str, str]], settings: CoreSettings) -> list[CreatedConfig]:
-    """The topics of one request mostly have the same configs, and can share the dozens listed."""
+def _listed(
+    overrides: frozenset[tuple[str, str]], settings: CoreSettings
+) -> list[wire.CreatedConfig]:
+    """Cached, as the topics of one request mostly have the same configs, and there are dozens."""
     return [
-        CreatedConfig(name=it.name, value=it.value, read_only=False, config_source=it.origin)
+        wire.CreatedConfig(name=it.name, value=it.value, read_only=False, config_source=it.origin)
         for it in topic_entries(dict(overrides), settings)
     ]
 
 
-def _partition_count(wanted: NewTopic) -> int | None:
+def _partition_count(wanted: wire.NewTopic) -> int | None:
     """Any replication factor and any brokers are accepted, so that scripts can create topics."""
     if not wanted.assignments:
         if wanted.replication_factor < 1 and wanted.replication_factor != DEFAULT:
@@ -123,40 +111,41 @@ def _partition_count(wanted: NewTopic) -> int | None:
 
 
 def _refuse_growth(
-    request: CreatePartitionsRequest, code: Code, text: str
-) -> CreatePartitionsResponse:
-    return CreatePartitionsResponse(
+    request: wire.CreatePartitionsRequest, code: Code, text: str
+) -> wire.CreatePartitionsResponse:
+    return wire.CreatePartitionsResponse(
         results=[
-            GrownTopic(name=it.name, error_code=code, error_message=text) for it in request.topics
+            wire.GrownTopic(name=it.name, error_code=code, error_message=text)
+            for it in request.topics
         ]
     )
 
 
-@serves(CREATE_PARTITIONS, refuse=_refuse_growth)
+@serves(wire.CREATE_PARTITIONS, refuse=_refuse_growth)
 def create_partitions(
-    call: Call[CreatePartitionsResponse], request: CreatePartitionsRequest
+    call: Call[wire.CreatePartitionsResponse], request: wire.CreatePartitionsRequest
 ) -> None:
     check_count(request.topics)
     work = _growths(call.client, request)
     call.reply_in_slices(
-        work, RESOURCES_A_TURN, lambda done: CreatePartitionsResponse(results=done)
+        work, RESOURCES_A_TURN, lambda done: wire.CreatePartitionsResponse(results=done)
     )
 
 
-def _growths(client: Client, request: CreatePartitionsRequest) -> Iterator[GrownTopic]:
+def _growths(client: Client, request: wire.CreatePartitionsRequest) -> Iterator[wire.GrownTopic]:
     made = 0
     repeated = _repeated(it.name for it in request.topics)
     for name, wanted in {it.name: it for it in request.topics}.items():
-        result = GrownTopic(name=name)
+        result = wire.GrownTopic(name=name)
         try:
-            _check_turn(name in repeated, made)
+            _check_topic(name in repeated, made)
             made += _grow(client, wanted, request.validate_only)
         except BrokerError as error:
             result.error_code, result.error_message = code_for(error), reason(error)
         yield result
 
 
-def _grow(client: Client, wanted: Growth, validate_only: bool) -> int:
+def _grow(client: Client, wanted: wire.Growth, validate_only: bool) -> int:
     """Returns how many partitions are added."""
     topics = client.namespace.topics
     topic = topics.open(client, wanted.name, Right.MANAGE)
@@ -175,52 +164,58 @@ def _grow(client: Client, wanted: Growth, validate_only: bool) -> int:
     return added
 
 
-def _refuse_deletion(request: DeleteTopicsRequest, code: Code, text: str) -> DeleteTopicsResponse:
-    return DeleteTopicsResponse(
+def _refuse_deletion(
+    request: wire.DeleteTopicsRequest, code: Code, text: str
+) -> wire.DeleteTopicsResponse:
+    return wire.DeleteTopicsResponse(
         responses=[
-            DeletedTopic(name=it.name, topic_id=it.topic_id, error_code=code, error_message=text)
-            for it in _doomed(request)
+            wire.DeletedTopic(
+                name=it.name, topic_id=it.topic_id, error_code=code, error_message=text
+            )
+            for it in _to_delete(request)
         ]
     )
 
 
-@serves(DELETE_TOPICS, refuse=_refuse_deletion)
-def delete_topics(call: Call[DeleteTopicsResponse], request: DeleteTopicsRequest) -> None:
-    doomed = _doomed(request)
-    check_count(doomed)
-    work = _deletions(call.client, doomed)
-    call.reply_in_slices(work, RESOURCES_A_TURN, lambda done: DeleteTopicsResponse(responses=done))
+@serves(wire.DELETE_TOPICS, refuse=_refuse_deletion)
+def delete_topics(call: Call[wire.DeleteTopicsResponse], request: wire.DeleteTopicsRequest) -> None:
+    topics = _to_delete(request)
+    check_count(topics)
+    work = _deletions(call.client, topics)
+    call.reply_in_slices(
+        work, RESOURCES_A_TURN, lambda done: wire.DeleteTopicsResponse(responses=done)
+    )
 
 
-def _deletions(client: Client, doomed: list[DoomedTopic]) -> Iterator[DeletedTopic]:
-    for (name, topic_id), times in Counter((it.name, it.topic_id) for it in doomed).items():
-        result = DeletedTopic(name=name, topic_id=topic_id)
+def _deletions(client: Client, topics: list[wire.TopicToDelete]) -> Iterator[wire.DeletedTopic]:
+    for (name, topic_id), times in Counter((it.name, it.topic_id) for it in topics).items():
+        result = wire.DeletedTopic(name=name, topic_id=topic_id)
         try:
-            _check_turn(times > 1, 0)
+            _check_topic(times > 1, 0)
             result = _delete(client, name, topic_id)
         except BrokerError as error:
             result.error_code, result.error_message = code_for(error), reason(error)
         yield result
 
 
-def _doomed(request: DeleteTopicsRequest) -> list[DoomedTopic]:
-    return request.topics or [DoomedTopic(name=name) for name in request.topic_names]
+def _to_delete(request: wire.DeleteTopicsRequest) -> list[wire.TopicToDelete]:
+    return request.topics or [wire.TopicToDelete(name=name) for name in request.topic_names]
 
 
-def _delete(client: Client, name: str | None, topic_id: bytes) -> DeletedTopic:
+def _delete(client: Client, name: str | None, topic_id: bytes) -> wire.DeletedTopic:
     if (name is None) == (topic_id == NO_UUID):
         raise Refused(Code.INVALID_REQUEST, "a topic is named by its name or its id, not by both")
     topics = client.namespace.topics
     topic = topic_by_id(client, topic_id) if name is None else topics.open(client, name, None)
     topics.delete(client, topic.name)
-    return DeletedTopic(name=topic.name, topic_id=topic.uuid)
+    return wire.DeletedTopic(name=topic.name, topic_id=topic.uuid)
 
 
 def _repeated(names: Iterable[str]) -> set[str]:
     return {name for name, times in Counter(names).items() if times > 1}
 
 
-def _check_turn(repeated: bool, made: int) -> None:
+def _check_topic(repeated: bool, made: int) -> None:
     if repeated:
         raise Refused(Code.INVALID_REQUEST, "the request names this topic more than once")
     if made >= MAX_NEW_PARTITIONS:

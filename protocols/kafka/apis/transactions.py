@@ -3,8 +3,6 @@
 InitProducerId 3 lets a producer raise its own epoch. EndTxn 5 raises it at every end.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Final
@@ -74,7 +72,7 @@ def _additions(
 def add_partitions_to_txn(
     call: Call[wire.AddPartitionsToTxnResponse], request: wire.AddPartitionsToTxnRequest
 ) -> wire.AddPartitionsToTxnResponse:
-    """Adds all of them or none."""
+    """Add all the partitions or none."""
     client = call.client
     partitions: list[Partition] = []
     refused: dict[tuple[str, int], Code] = {}

@@ -1,7 +1,5 @@
 """DescribeProducers, DescribeTransactions and ListTransactions."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from typing import Final
 
@@ -19,7 +17,7 @@ from protocols.kafka.registry import serves
 from protocols.kafka.schemas import transactions as wire
 
 # Valid in a filter, though no transaction here is ever seen in them.
-PASSING_STATES: Final = ("PrepareCommit", "PrepareAbort", "PrepareEpochFence", "Dead")
+TRANSIENT_STATES: Final = ("PrepareCommit", "PrepareAbort", "PrepareEpochFence", "Dead")
 
 
 def _refuse_producers(
@@ -120,21 +118,21 @@ def _transaction(client: Client, name: str) -> wire.DescribedTransaction:
 def list_transactions(
     call: Call[wire.ListTransactionsResponse], request: wire.ListTransactionsRequest
 ) -> wire.ListTransactionsResponse:
-    namespace = call.client.namespace
+    client = call.client
     states, producers = set(request.state_filters), set(request.producer_id_filters)
-    now = namespace.shard.clock.now()
+    now = client.shard.clock.now()
     listed = [
         wire.ListedTransaction(
             transactional_id=each.name,
             producer_id=each.identity.producer,
             transaction_state=each.state.value,
         )
-        for each in namespace.transactions.visible(call.client)
+        for each in client.namespace.transactions.visible(client)
         if (not states or each.state.value in states)
         and (not producers or each.identity.producer in producers)
         and now - each.changed > request.duration_filter
     ]
-    unknown = states.difference(PASSING_STATES, (state.value for state in State))
+    unknown = states.difference(TRANSIENT_STATES, (state.value for state in State))
     return wire.ListTransactionsResponse(
         unknown_state_filters=sorted(unknown), transaction_states=listed
     )

@@ -1,21 +1,12 @@
 """ApiVersions: the registered APIs, and the feature levels that switch on newer protocols."""
 
-from __future__ import annotations
-
 from typing import Any, Final
 
 from protocols.kafka.call import Call
 from protocols.kafka.codec import Api
 from protocols.kafka.codes import Code
 from protocols.kafka.registry import handlers, serves
-from protocols.kafka.schemas.login import (
-    API_VERSIONS,
-    ApiRange,
-    ApiVersionsRequest,
-    ApiVersionsResponse,
-    FinalizedFeature,
-    SupportedFeature,
-)
+from protocols.kafka.schemas import login as wire
 
 FEATURES: Final = {
     "group.version": 1,  # KIP-848 consumer groups
@@ -25,29 +16,29 @@ FEATURES: Final = {
 }
 
 
-def _refuse(request: object, code: Code, text: str) -> ApiVersionsResponse:
-    """With the range of ApiVersions itself, so that a client that was too new can try again."""
-    return ApiVersionsResponse(error_code=code, api_keys=[_range(API_VERSIONS)])
+def _refuse(request: object, code: Code, text: str) -> wire.ApiVersionsResponse:
+    """Include the versions of ApiVersions itself, so that a client that is too new can retry."""
+    return wire.ApiVersionsResponse(error_code=code, api_keys=[_range(wire.API_VERSIONS)])
 
 
-@serves(API_VERSIONS, refuse=_refuse, before_login=True)
+@serves(wire.API_VERSIONS, refuse=_refuse, before_login=True)
 def api_versions(
-    call: Call[ApiVersionsResponse], request: ApiVersionsRequest
-) -> ApiVersionsResponse:
+    call: Call[wire.ApiVersionsResponse], request: wire.ApiVersionsRequest
+) -> wire.ApiVersionsResponse:
     call.handler.login.greet(call.client_id)
-    return ApiVersionsResponse(
+    return wire.ApiVersionsResponse(
         api_keys=[_range(handlers()[key].api) for key in sorted(handlers())],
         supported_features=[
-            SupportedFeature(name=name, min_version=level, max_version=level)
+            wire.SupportedFeature(name=name, min_version=level, max_version=level)
             for name, level in FEATURES.items()
         ],
         finalized_features_epoch=0,
         finalized_features=[
-            FinalizedFeature(name=name, min_version_level=level, max_version_level=level)
+            wire.FinalizedFeature(name=name, min_version_level=level, max_version_level=level)
             for name, level in FEATURES.items()
         ],
     )
 
 
-def _range(api: Api[Any, Any]) -> ApiRange:
-    return ApiRange(api_key=api.key, min_version=api.versions[0], max_version=api.versions[-1])
+def _range(api: Api[Any, Any]) -> wire.ApiRange:
+    return wire.ApiRange(api_key=api.key, min_version=api.versions[0], max_version=api.versions[-1])

@@ -1,6 +1,4 @@
-"""An API's key, tables and versions served; and a table's value to and from bytes."""
-
-from __future__ import annotations
+"""Declares an API by its key, tables and versions, and encodes and decodes a table's values."""
 
 import struct
 import sys

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-# An element can cost one byte on the wire and a hundred in memory, so size alone bounds too little.
+# An element can cost one byte on the wire and a hundred in memory, so a size limit is not enough.
 MAX_ELEMENTS: Final = 100_000
 # So many are read or written in a few milliseconds. A longer message takes several turns.
 ELEMENTS_A_TURN: Final = 2000
@@ -18,7 +18,7 @@ class MalformedError(Exception):
 
 
 class TooManyElementsError(MalformedError):
-    """A message that is past its budget."""
+    """A message has more elements than its budget allows."""
 
 
 class Budget:

@@ -4,8 +4,6 @@ A read past the end raises IndexError or struct.error by itself; the caller turn
 MalformedError. Slices would not, so each of their lengths is checked here.
 """
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Callable
 from functools import cache

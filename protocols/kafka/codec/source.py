@@ -1,7 +1,5 @@
 """Assembles one generated function. Its text comes from the tables, never from a client."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Generates the function that writes one table at one version, on first use."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Callable
 from functools import cache

@@ -1,7 +1,5 @@
 """The APIs that list, add and remove access control entries."""
 
-from __future__ import annotations
-
 from typing import Annotated, Final
 
 from protocols.kafka.codec import Api, Int8, Int16, Int32, Struct
@@ -10,7 +8,7 @@ LITERAL: Final = 3  # the only pattern type of version 0
 
 
 class DescribeAclsRequest(Struct):
-    """A filter. DeleteAcls carries a list of them."""
+    """An ACL filter. DeleteAcls carries a list of them."""
 
     resource_type_filter: Int8
     resource_name_filter: str | None = None

@@ -1,7 +1,5 @@
 """The APIs that read and change the configs of topics, brokers and groups."""
 
-from __future__ import annotations
-
 from enum import IntEnum
 from typing import Annotated
 

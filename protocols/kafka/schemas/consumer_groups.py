@@ -83,7 +83,7 @@ class ConsumerMember(Struct):
 
 
 class GroupSummary(Struct):
-    """How the description of either kind of group begins."""
+    """The leading fields of a described consumer group or share group."""
 
     error_code: Int16 = 0
     error_message: str | None = None
@@ -110,7 +110,7 @@ CONSUMER_GROUP_DESCRIBE = Api(
 
 
 class ShareGroupDescribeRequest(ConsumerGroupDescribeRequest):
-    """The same fields."""
+    """ShareGroupDescribe takes the same fields as ConsumerGroupDescribe."""
 
 
 class ShareMember(Struct):

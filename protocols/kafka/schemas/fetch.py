@@ -1,18 +1,8 @@
-"""Fetch."""
+"""The tables of Fetch."""
 
 from typing import Annotated
 
-from protocols.kafka.codec import (
-    NO_UUID,
-    Api,
-    Chunks,
-    Int8,
-    Int16,
-    Int32,
-    Int64,
-    Struct,
-    Uuid,
-)
+from protocols.kafka.codec import NO_UUID, Api, Chunks, Int8, Int16, Int32, Int64, Struct, Uuid
 
 
 class FetchPartition(Struct):

@@ -1,7 +1,5 @@
 """The APIs that a connection may call before it has logged in."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from protocols.kafka.codec import Api, Int16, Int32, Int64, Struct, Tag

@@ -1,7 +1,5 @@
 """The APIs that say which brokers, topics and partitions there are."""
 
-from __future__ import annotations
-
 from typing import Annotated, Final
 
 from protocols.kafka.codec import NO_UUID, Api, Int8, Int16, Int32, Nullable, Struct, Uuid

@@ -1,4 +1,4 @@
-"""Produce."""
+"""The tables of Produce."""
 
 from typing import Annotated
 

@@ -1,6 +1,4 @@
-"""DescribeQuorum."""
-
-from __future__ import annotations
+"""The tables of DescribeQuorum."""
 
 from typing import Annotated
 

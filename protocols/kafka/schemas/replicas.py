@@ -1,7 +1,5 @@
 """The APIs about where partitions are kept, and which replica leads."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from protocols.kafka.codec import Api, Int8, Int16, Int32, Int64, Struct

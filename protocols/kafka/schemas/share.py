@@ -23,7 +23,7 @@ class ShareTopic(Struct):
 
 
 class ShareRequest(Struct):
-    """How both requests of a share session begin."""
+    """The leading fields of ShareFetch and ShareAcknowledge."""
 
     group_id: str | None
     member_id: str | None

@@ -1,7 +1,5 @@
 """The APIs that create, grow and delete topics."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from protocols.kafka.codec import NO_UUID, Api, Int8, Int16, Int32, Nullable, Struct, Uuid
@@ -50,13 +48,13 @@ class CreateTopicsResponse(Struct):
     topics: list[CreatedTopic]
 
 
-class DoomedTopic(Struct):
+class TopicToDelete(Struct):
     name: str | None = None
     topic_id: Uuid = NO_UUID
 
 
 class DeleteTopicsRequest(Struct):
-    topics: Annotated[list[DoomedTopic], "6+"] = []
+    topics: Annotated[list[TopicToDelete], "6+"] = []
     topic_names: Annotated[list[str], "0-5"] = []
     timeout_ms: Int32 = 60_000
 
