@@ -4,13 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from heapq import heapify, heappop, heappush
-from typing import Final, Generic, TypeVar
+from typing import Generic, TypeVar
 
-from broker.time import Clock, Timer
-
-# So many are dealt with in a few milliseconds. More that are due wait for the next turn.
-LAPSES_A_TURN: Final = 1000
-
+from broker.time import TURN_RECORDS, Clock, Timer
 
 T = TypeVar("T")
 
@@ -49,7 +45,7 @@ class Deadlines(Generic[T]):
     def _ring(self) -> None:
         now, heap = self._clock.now(), self._heap
         lapsed: dict[T, None] = {}
-        while heap and heap[0][0] <= now and len(lapsed) < LAPSES_A_TURN:
+        while heap and heap[0][0] <= now and len(lapsed) < TURN_RECORDS:
             due, _, item = heappop(heap)
             if self._stands(due, item):
                 lapsed[item] = None

@@ -17,12 +17,8 @@ from broker.errors import BrokerError, Occupied, missing
 from broker.memory import SHARED_BYTES
 from broker.messages import Item
 from broker.shard import Delays, Shard, keys
-from broker.time import TURN_MS
+from broker.time import STRIDE, TURN_MS, TURN_STEPS
 
-# One pass handles this many messages at most, so that other clients get their turn.
-PASS_MESSAGES: Final = 4096
-# After every so many it sees whether its time is up.
-STRIDE_MESSAGES: Final = 128
 # Retries wait in memory. With this many waiting, nothing new is sent.
 MAX_WAITING: Final = 100_000
 # While unsettled bodies fill their share of memory, a source that holds this much of them writes
@@ -308,7 +304,7 @@ class Dispatcher(Settlement):
 
     def _serve(self, cursor: Cursor, now: int, serving: bool) -> None:
         """Deliver and bury from the head. A doomed newcomer still goes to a consumer with room."""
-        for count in range(1, PASS_MESSAGES + 1):
+        for count in range(1, TURN_STEPS + 1):
             delivery = cursor.peek()
             if delivery is None and cursor.head_unread() and self._needs_head(cursor, now):
                 delivery = cursor.read_head()
@@ -332,14 +328,14 @@ class Dispatcher(Settlement):
                 if not self.consumers and self.memory.cache_full and not self.overflowing():
                     cursor.shrink()
                 break
-            if count % STRIDE_MESSAGES == 0 and self._pass_is_over(count, now):
+            if count % STRIDE == 0 and self._pass_is_over(count, now):
                 self.wake()
                 return
         log = cursor.log
         cursor.seen = max(cursor.seen, log.high_watermark if log.writing else log.end)
 
     def _pass_is_over(self, count: int, began: int) -> bool:
-        return count == PASS_MESSAGES or self.shard.clock.now() - began >= TURN_MS
+        return count == TURN_STEPS or self.shard.clock.now() - began >= TURN_MS
 
     def _needs_head(self, cursor: Cursor, now: int) -> bool:
         """Whether to read the next message. If it is left until it may expire, a pass follows."""

@@ -16,13 +16,13 @@ from broker.memory import Tally
 from broker.messages import Envelope, Item
 from broker.routing import Destination
 from broker.shard import Shard
+from broker.time import TURN_RECORDS
 
 if TYPE_CHECKING:
     from broker.delivery.cursor import Cursor
 
 # A dying message's note is the negated place of its reason here, from 1. These numbers are stored.
 _REASONS: Final = (REJECTED, EXPIRED, OVERFLOWED, EXHAUSTED)
-RETURNS_A_TURN: Final = 2000
 
 
 class Settlement(Destination):
@@ -300,7 +300,7 @@ def finish_requeueing(dispatcher: Settlement) -> None:
 
 
 def _go_on(deliveries: deque[Delivery]) -> None:
-    for _ in range(min(len(deliveries), RETURNS_A_TURN)):
+    for _ in range(min(len(deliveries), TURN_RECORDS)):
         _arrive(deliveries.popleft())
     if deliveries:
         deliveries[0].cursor.dispatcher.shard.journal.soon(lambda: _go_on(deliveries))

@@ -1,28 +1,27 @@
-"""Which node serves which shard. Every node works that out alike, from the same roster."""
-
-from __future__ import annotations
+"""Which node serves which shard. Every node works that out alike, from the same cluster view."""
 
 from collections import Counter
 from collections.abc import Callable, Collection
-from time import monotonic
 from typing import Final
 
 from msgspec.structs import replace
 
 from broker.errors import Unavailable
-from broker.settings import MINUTE
+from broker.settings import MINUTE, SECOND
 from broker.store import ClusterView, Endpoint, Member, NodeInfo, Registry, ShardAssignment
 from broker.time import Clock
 
 # A node that has been silent for so long raises an alarm.
 MISSING_MS: Final = MINUTE
 # How long a change to users or namespaces waits to be answered while other nodes catch up.
-SPREAD_SECONDS: Final = 2
+SPREAD_MS: Final = 2 * SECOND
 # How long a starting node waits for the namespaces of a dead one, such as its own former self.
-TAKEOVER_SECONDS: Final = 15
+TAKEOVER_MS: Final = 15 * SECOND
 POLL_MS: Final = 5
-FRESH_SECONDS: Final = 0.1  # while waiting, a roster older than this is asked for again
+REFRESH_MS: Final = 100  # a barrier asks for a new view this often
 FREE: Final = ShardAssignment(None, 0)
+
+Done = Callable[[Unavailable | None], None]
 
 
 class NotOwner(Unavailable):
@@ -75,18 +74,18 @@ class Cluster:
         places = place(self.view, shards) if self.leased else {}
         return {shard for shard, node in places.items() if node == self.id}
 
-    def when_spread(self, shards: Collection[str], done: Callable[[], None]) -> None:
+    def when_spread(self, shards: Collection[str], done: Done) -> None:
         """Wait, briefly, until every node knows the catalogue and every shard is served."""
 
         def spread(_: float) -> bool:
             view = self.view
-            cards = [each.info for each in view.members.values() if each.live and each.info.link]
-            known = all(info.catalogue_version >= view.catalogue_version for info in cards)
+            infos = [each.info for each in view.members.values() if each.live and each.info.link]
+            known = all(info.catalogue_version >= view.catalogue_version for info in infos)
             return known and all(self.serves(shard) is not None for shard in shards)
 
-        self._wait(spread, SPREAD_SECONDS, done)
+        self._barrier(spread, SPREAD_MS, "the change is stored, but not every node has it", done)
 
-    def when_served(self, shards: Collection[str], done: Callable[[], None]) -> None:
+    def when_served(self, shards: Collection[str], done: Done) -> None:
         """Wait until every shard is served by a node that has been heard from since this call."""
 
         def served(waited_ms: float) -> bool:
@@ -95,7 +94,7 @@ class Cluster:
                 for owner in map(self.serves, shards)
             )
 
-        self._wait(served, TAKEOVER_SECONDS, done)
+        self._barrier(served, TAKEOVER_MS, "not every namespace is served", done)
 
     def kafka_brokers(self, listener: str) -> dict[int, Endpoint]:
         """The other live nodes, at their addresses on the listener of this name."""
@@ -108,21 +107,24 @@ class Cluster:
     def missing(self) -> list[Member]:
         return [each for each in self.view.members.values() if each.silent_ms > MISSING_MS]
 
-    def _wait(self, holds: Callable[[float], bool], seconds: int, done: Callable[[], None]) -> None:
-        """`holds` judges rosters asked for after this call, and hears how many ms after."""
-        since = monotonic()
+    def _barrier(self, met: Callable[[float], bool], limit_ms: int, why: str, done: Done) -> None:
+        """Wait until `met` accepts a view that was asked for so many ms after this call."""
+        clock, since = self._clock, self.registry.now()
+        deadline = clock.now() + limit_ms
 
-        def check() -> None:
-            waited_ms = (self.view.asked_at - since) * 1000
-            if (waited_ms > 0 and holds(waited_ms)) or monotonic() - since > seconds:
-                done()
-                return
-            if monotonic() - max(since, self.view.asked_at) > FRESH_SECONDS and self.leased:
-                self.registry.show(self.info)
-            self._clock.after(POLL_MS, check)
+        def check(refresh_at: int) -> None:
+            now, waited_ms = clock.now(), (self.view.asked_at - since) * SECOND
+            if waited_ms > 0 and met(waited_ms):
+                done(None)
+            elif now >= deadline:
+                done(Unavailable(f"{why} after {limit_ms // SECOND} s"))
+            else:
+                if now >= refresh_at and self.leased:
+                    self.registry.show(self.info)
+                    refresh_at = now + REFRESH_MS
+                clock.after(POLL_MS, lambda: check(refresh_at))
 
-        self.registry.show(self.info)
-        check()
+        check(0)
 
 
 def place(view: ClusterView, shards: Collection[str]) -> dict[str, int | None]:

@@ -76,7 +76,7 @@ class Node:
         self._hosting = Hosting(self)
         self._connections = 0
         self._gaps: list[Gap] = []  # those that retention has been told of
-        self._catalogue_waiters: list[Callable[[BrokerError | None], None]] = []
+        self.rights_watchers: dict[Callable[[], None], None] = {}  # requests that wait
         self._timer = Timer(clock, self.review)
         self.eviction = Eviction(self)
         self.users = Users(self)
@@ -158,6 +158,8 @@ class Node:
 
     def rights_changed(self) -> None:
         """Bring live connections into line with the users as they now are."""
+        for watcher in self.rights_watchers:
+            self.clock.soon(watcher)
         for namespace in list(self.namespaces.values()):
             namespace.router.changed()
             for client in list(namespace.clients.values()):
@@ -197,18 +199,13 @@ class Node:
     def after_catalogue(self, done: Callable[[BrokerError | None], None]) -> None:
         """Call `done` once the changes to users and namespaces are durable, or have failed."""
 
-        def durable() -> None:
-            self._catalogue_waiters.remove(done)
-            if self.cluster is None or self.closing or self.cluster.info.link is None:
-                done(None)
+        def ended(error: BrokerError | None) -> None:
+            if error or self.cluster is None or self.closing or self.cluster.info.link is None:
+                done(error)
             else:
-                self.cluster.when_spread(self.shards(), lambda: done(None))
+                self.cluster.when_spread(self.shards(), done)
 
-        if self.catalogue.closed:
-            done(Unavailable("the change could not be stored"))
-        else:
-            self._catalogue_waiters.append(done)
-            self.catalogue.when_durable(durable)
+        self.catalogue.when_ended(ended)
 
     def review(self) -> None:
         """Serve what this node should and nothing else, and refuse where storage is full."""
@@ -300,9 +297,6 @@ class Node:
 
     def _catalogue_failed(self, error: StoreError) -> None:
         log.error("the catalogue will be reloaded: %s", error)
-        waiters, self._catalogue_waiters = self._catalogue_waiters, []
-        for done in waiters:
-            done(Unavailable(f"the change could not be stored: {error}"))
 
     def _record(self, name: str, limits: Limits) -> None:
         # A fresh shard each time, so that a namespace made again starts empty whatever happened.

@@ -17,9 +17,7 @@ from broker.shard.pager import Pager, PageReader
 from broker.shard.quotas import Limits
 from broker.shard.shard import INDEX_BITS, RUNNING_KEY, Shard
 from broker.shard.tasks import (
-    RECORDS_A_TURN,
     Future,
-    Pace,
     Sliced,
     Task,
     committed,

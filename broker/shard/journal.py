@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Final, TypeVar
 
+from broker.errors import BrokerError, Unavailable
 from broker.shard.packing import Packer
 from broker.store import Change, Erase, Pairs, Put, ShardStore, StoreError
 from broker.time import Clock, TimerHandle
@@ -83,11 +84,13 @@ class Journal:
         self.unpaced = 0  # of those, the broker's own work, which has no publisher to hold back
         self.wide = False  # the last commit to be sealed wrote to very many logs
         self.closed = False
+        self.close_watchers: dict[Action, None] = {}  # called in the turn after it closes or fails
         self.packer = Packer()
         self.copies = 0  # that publishers' messages have made, ever
         self.reads = Semaphore(READS)
         self._limit = CONGESTED_BYTES
         self._failed = failed
+        self._cause = "the store was closed"
         self._sealed = 0
         self._changes: list[Change] = []
         self._writers: list[Action] = []
@@ -166,9 +169,25 @@ class Journal:
     def when_durable(self, action: Action) -> None:
         """Run an action once everything changed so far is on disk, at once if it is already.
 
-        Waiting actions run in the order of asking. None runs after a failure.
+        Waiting actions run in the order of asking. None runs after a failure: see `when_ended`.
         """
         self.when_marked(self.mark(), action)
+
+    def when_ended(self, done: Callable[[BrokerError | None], None]) -> None:
+        """As `when_durable`, but `done` is always called: with an error if the journal closes."""
+
+        def failed() -> None:
+            done(Unavailable(f"the change could not be stored: {self._cause}"))
+
+        def durable() -> None:
+            del self.close_watchers[failed]
+            done(None)
+
+        if self.closed:
+            failed()
+        else:
+            self.close_watchers[failed] = None
+            self.when_durable(durable)
 
     def when_marked(self, mark: int, action: Action) -> None:
         if self.closed:
@@ -209,6 +228,9 @@ class Journal:
             if self._timer is not None:
                 self._timer.cancel()
             self.store.close()
+            for watcher in self.close_watchers:
+                self.clock.soon(watcher)
+            self.close_watchers.clear()
 
     def _answered(self, done: Callable[[T], None], result: T | StoreError) -> None:
         if isinstance(result, StoreError):
@@ -264,5 +286,6 @@ class Journal:
 
     def _fail(self, error: StoreError) -> None:
         if not self.closed:
+            self._cause = str(error)
             self.close()
             self._failed(error)

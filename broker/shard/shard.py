@@ -14,8 +14,9 @@ from broker.shard.journal import Journal, Semaphore
 from broker.shard.log import Cache, Log
 from broker.shard.pager import Pager
 from broker.shard.quotas import Limits, Quotas
-from broker.shard.throttle import Throttle, Turnstile
+from broker.shard.throttle import Throttle
 from broker.store import DeleteLog, Span
+from broker.time import TURN_RECORDS, TURN_STEPS
 
 RUNNING_KEY: Final = keys.key("running")  # left behind by a crash
 IDS_KEY: Final = keys.key("ids")
@@ -58,8 +59,9 @@ class Shard:
         self.cache = cache
         self.pager = pager
         self.memory = pager.memory
-        self.throttle = Throttle(journal)
-        self.turnstile = Turnstile(journal)
+        self.throttle = Throttle(journal, TURN_STEPS, writes=True)  # for the broker's own copies
+        self.read_throttle = Throttle(journal, TURN_RECORDS, writes=False)  # for decoding records
+        self.kept_bytes = 0  # roughly the decompressed size of readers' unfinished pages
         self.searches = Semaphore(SEARCHES)
         self.quotas = Quotas(name, limits, journal.clock)
         self.refusal = ""  # why nothing more can be stored, if so

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Coroutine, Generator
 from functools import partial
-from typing import Any, Final, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from broker.shard.journal import Journal
 from broker.shard.log import PAGE_BYTES, Log
@@ -18,11 +18,6 @@ T = TypeVar("T")
 Task = Coroutine[Any, Any, T]
 Step = Callable[[Any], None]
 Sliced = Generator[None, None, T]  # computes a result, and yields where others should be served
-
-# A few milliseconds of work, even uncompiled.
-RECORDS_A_TURN: Final = 1000
-# Decompressing so much takes about as long as reading one record.
-BYTES_A_RECORD: Final = 1024
 
 
 class Future(Generic[T]):
@@ -101,17 +96,3 @@ async def committed(journal: Journal) -> None:
     mark = journal.mark()
     if mark > journal.durable:
         await Future[None](lambda done: journal.when_marked(mark, lambda: done(None)))
-
-
-class Pace:
-    """Counts an errand's work, to say when it should `pause`."""
-
-    def __init__(self) -> None:
-        self._records = 0
-
-    def due(self, records: int = 1, size: int = 0) -> bool:
-        self._records += records + size // BYTES_A_RECORD
-        if self._records < RECORDS_A_TURN:
-            return False
-        self._records = 0
-        return True

@@ -1,6 +1,4 @@
-"""Paces the work that the broker starts itself, which has no publisher to hold back."""
-
-from __future__ import annotations
+"""Paces work that has no socket to pause: the broker's own copying, and decoding for readers."""
 
 from collections import deque
 from collections.abc import Callable
@@ -9,30 +7,33 @@ from typing import Final
 
 from broker.shard.journal import Action, Journal, Semaphore
 from broker.shard.log import Log
-from broker.shard.tasks import Pace
 from broker.store import Entry, Pairs
+from broker.time import TurnBudget
 
-# So many small copies take a few milliseconds.
-COPIES_A_TURN: Final = 4096
-# Reads of the store that are under way for such work, at once.
+# At most this many throttled reads of the store are under way at once.
 READS: Final = 8
 # Each kilobyte of a body counts as one more copy, up to the size from which it is not copied.
 _COPIED_KILOBYTES: Final = 16
 
 
 class Throttle:
-    """Lets work go on while this turn has time for more copies, and the open commit has room."""
+    """Runs jobs in order, up to `limit` units of work a turn.
 
-    def __init__(self, journal: Journal) -> None:
+    If the jobs write, they also wait while the open commit is flooded.
+    """
+
+    def __init__(self, journal: Journal, limit: int, writes: bool) -> None:
         self._journal = journal
-        self._copies = 0
+        self._budget = TurnBudget(limit)
+        self._writes = writes
+        self._spent = False
         self._waiting: deque[Action] = deque()
-        self._shut = False
+        self._reopening = False
         self._reads = Semaphore(READS)
 
     @property
     def open(self) -> bool:
-        return self._copies < COPIES_A_TURN and not self._journal.flooded
+        return not (self._spent or (self._writes and self._journal.flooded))
 
     @property
     def would_wait(self) -> bool:
@@ -41,9 +42,12 @@ class Throttle:
 
     def spend(self, copies: int, size: int, paced: int) -> None:
         """Count copies of a body of `size` bytes. `paced` is the journal's, from before them."""
-        self._copies += copies * (1 + min(size >> 10, _COPIED_KILOBYTES))
         self._journal.unpaced = self._journal.size - paced
-        if self._copies >= COPIES_A_TURN:
+        self.count(copies * (1 + min(size >> 10, _COPIED_KILOBYTES)))
+
+    def count(self, work: int) -> None:
+        if self._budget.spend(work):
+            self._spent = True
             self._reopen_later()
 
     def run(self, work: Action) -> None:
@@ -70,49 +74,23 @@ class Throttle:
         self._reads.acquire(partial(self.run, read))
 
     def _reopen_later(self) -> None:
-        if not self._shut:
-            self._shut = True
-            if self._journal.flooded:
+        if not self._reopening:
+            self._reopening = True
+            if self._writes and self._journal.flooded:
                 self._journal.when_durable(partial(self._journal.soon, self._reopen))
             else:
                 self._journal.soon(self._reopen)
 
     def _reopen(self) -> None:
-        self._copies = 0
+        self._spent = False
+        self._budget.begin()
         try:
             for _ in range(len(self._waiting)):
                 if not self.open:
                     break
-                self._copies += 1
+                self.count(1)
                 self._waiting.popleft()()
         finally:  # one fault must not strand the rest
-            self._shut = False
-            if self._waiting or self._copies >= COPIES_A_TURN:
+            self._reopening = False
+            if self._waiting or self._spent:
                 self._reopen_later()
-
-
-class Turnstile:
-    """Holds all the readers of a namespace together to a turn's worth of records, in order."""
-
-    def __init__(self, journal: Journal) -> None:
-        self.kept_bytes = 0  # roughly what the readers' unfinished pages take, decompressed
-        self._journal = journal
-        self._pace = Pace()
-        self._waiting: deque[Callable[[], int]] = deque()
-        self._shut = False
-
-    def enter(self, work: Callable[[], int]) -> None:
-        """Do work, now if there is room in this turn. It says how many records it took."""
-        self._waiting.append(work)
-        if not self._shut:
-            self._admit()
-
-    def _admit(self) -> None:
-        self._shut, spent = True, False
-        try:
-            while self._waiting and not spent:
-                spent = self._pace.due(self._waiting.popleft()())
-        finally:  # one reader's fault must not strand the others
-            self._shut = spent or bool(self._waiting)
-            if self._shut:
-                self._journal.soon(self._admit)

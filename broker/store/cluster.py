@@ -56,7 +56,7 @@ class ClusterView(NamedTuple):
     members: dict[int, Member]
     shards: dict[str, ShardAssignment]
     catalogue_version: int
-    asked_at: float  # on the monotonic clock
+    asked_at: float  # by `Registry.now`
     valid_until: float  # by `lease_time`: a little before any other node could take over
 
     def lease_left_ms(self) -> int:
@@ -76,6 +76,9 @@ class Registry(Protocol):
     @property
     def view(self) -> ClusterView:
         """The latest. Never blocks."""
+
+    def now(self) -> float:
+        """The time in seconds by which views are stamped, on the thread that renews them."""
 
     def watch(self, changed: Callable[[], None]) -> None:
         """Call this on the core's thread after each renewal."""

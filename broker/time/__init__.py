@@ -1,6 +1,6 @@
 """Time: the clock that the core is given, timers on it, and the dates that users see."""
 
-from broker.time.clock import TURN_MS, Clock, TimerHandle
+from broker.time.clock import Clock, TimerHandle
 from broker.time.dates import (
     CALENDAR,
     CATCH_UP_MS,
@@ -13,3 +13,4 @@ from broker.time.dates import (
     latest_aged,
 )
 from broker.time.timer import Timer
+from broker.time.turn import STRIDE, TURN_MS, TURN_RECORDS, TURN_STEPS, TurnBudget

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Final, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 T = TypeVar("T")
-
-# Work that can be put down is put down after this long, so that other clients are heard.
-TURN_MS: Final = 5
 
 
 class TimerHandle(Protocol):

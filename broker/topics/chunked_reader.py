@@ -10,9 +10,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Final
 
 from broker.settings import SECOND
-from broker.shard import PAGE_BYTES, RECORDS_A_TURN
+from broker.shard import PAGE_BYTES
 from broker.store import Entry
-from broker.time import TimerHandle
+from broker.time import TURN_RECORDS, TimerHandle
 from broker.topics.layouts import LAYOUTS
 
 if TYPE_CHECKING:
@@ -33,8 +33,8 @@ class ChunkedReader:
 
     def __init__(self, partition: Partition) -> None:
         self._log = partition.log
-        self._turnstile = partition.topic.shard.turnstile
-        self._most_kept = partition.topic.shard.memory.limit // KEPT_SHARE
+        self._shard = partition.topic.shard
+        self._most_kept = self._shard.memory.limit // KEPT_SHARE
         self._kept_bytes = 0
         self._rest: Cutting | None = None
         self._rest_start = self._rest_end = 0
@@ -54,40 +54,41 @@ class ChunkedReader:
             self._log.fetch(offset, PAGE_BYTES, fetched)
 
     def _queue(self, cutting: Cutting, offset: int, end: int, done: Done) -> None:
-        self._turnstile.enter(partial(self._give, cutting, offset, end, done))
+        self._shard.read_throttle.run(partial(self._give, cutting, offset, end, done))
 
-    def _give(self, cutting: Cutting, offset: int, end: int, done: Done) -> int:
+    def _give(self, cutting: Cutting, offset: int, end: int, done: Done) -> None:
         chunk = next(cutting)
         if chunk is None:
+            self._shard.read_throttle.count(TURN_RECORDS // 10)  # skipping is that much quicker
             self._queue(cutting, offset, end, done)
-            return RECORDS_A_TURN // 10  # passing over records is that much quicker
+            return
         entries, onward = chunk
+        self._shard.read_throttle.count(onward - offset)
         self._forget()
-        if offset < onward < end and self._turnstile.kept_bytes < self._most_kept:
+        if offset < onward < end and self._shard.kept_bytes < self._most_kept:
             size = sum([len(entry.data) for entry in entries])
             self._kept_bytes = size * (end - entries[0].base) // (onward - offset)
-            self._turnstile.kept_bytes += self._kept_bytes
+            self._shard.kept_bytes += self._kept_bytes
             self._rest, self._rest_start, self._rest_end = cutting, onward, end
             self._timer = self._log.journal.clock.after(KEEP_MS, self._forget)
         done(entries, onward)
-        return onward - offset
 
     def _forget(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        self._turnstile.kept_bytes -= self._kept_bytes
+        self._shard.kept_bytes -= self._kept_bytes
         self._rest, self._timer, self._kept_bytes = None, None, 0
 
 
 def _cut(entries: list[Entry], start: int, end: int) -> Cutting:
     chunk: list[Entry] = []
     for entry in entries:
-        long = entry.count > RECORDS_A_TURN
-        for piece in LAYOUTS[entry.encoding].pieces(entry, RECORDS_A_TURN) if long else (entry,):
+        long = entry.count > TURN_RECORDS
+        for piece in LAYOUTS[entry.encoding].pieces(entry, TURN_RECORDS) if long else (entry,):
             if piece.end <= start:
                 yield None
                 continue
-            if chunk and piece.end - start > RECORDS_A_TURN:
+            if chunk and piece.end - start > TURN_RECORDS:
                 start = chunk[-1].end
                 yield chunk, start
                 chunk = []

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Final
 
 import msgspec
 
-from broker.shard import CONTROL, Pace, committed, keys, page, pause, run_in_executor
+from broker.shard import CONTROL, committed, keys, page, pause, run_in_executor
 from broker.store import Entry
+from broker.time import TurnBudget
 from broker.topics.layouts import LAYOUTS, Record
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ class _Pass:
         self._partition = partition
         self._log = partition.log
         self._progress = progress
-        self._pace = Pace()
+        self._budget = TurnBudget()
         self._latest: dict[bytes, int] = {}
         self._kept_bytes = 0
         self._new_tombstones = False
@@ -117,7 +118,7 @@ class _Pass:
         for record in LAYOUTS[entry.encoding].records(entry):
             if record.key is not None:
                 self._latest[_identity(record.key)] = record.offset
-            if self._pace.due(1, max(0, record.size)):
+            if self._budget.spend(1, max(0, record.size)):
                 await pause(self._log.journal)
 
     async def _thin_page(self, entries: list[Entry]) -> None:
@@ -151,7 +152,7 @@ class _Pass:
             count += 1
             if self._keeps(record):
                 kept.append(record)
-            if self._pace.due(1, max(0, record.size)):
+            if self._budget.spend(1, max(0, record.size)):
                 await pause(self._log.journal)
         if len(kept) == count or not kept:
             return entry if kept else None

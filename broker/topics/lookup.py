@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from broker.shard import Future, Log, Pace, find, page, pause, run
+from broker.shard import Future, Log, find, page, pause, run
 from broker.store import Seek
+from broker.time import TurnBudget
 from broker.topics.config import LONG_MAX
 from broker.topics.layouts import LAYOUTS
 
@@ -40,7 +41,7 @@ async def first_since(partition: Partition, time: int, stop: int) -> OffsetAndTi
 
 
 async def _search(log: Log, time: int, stop: int) -> OffsetAndTimestamp | None:
-    pace = Pace()
+    budget = TurnBudget()
     offset = log.start
     while offset < stop:
         base = await find(log, Seek.PRODUCED, max(time, 0), offset)
@@ -51,7 +52,7 @@ async def _search(log: Log, time: int, stop: int) -> OffsetAndTimestamp | None:
         for record in LAYOUTS[entry.encoding].records(entry) if entry.produced >= 0 else ():
             if record.timestamp >= time and record.offset >= log.start:
                 return OffsetAndTimestamp(record.offset, record.timestamp)
-            if pace.due():
+            if budget.spend():
                 await pause(log.journal)
         offset = entry.end
     return None

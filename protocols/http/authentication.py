@@ -11,6 +11,7 @@ from protocols.connection import common_name
 from protocols.http.call import Service
 from protocols.http.request import Request
 from protocols.http.signatures import ALGORITHM, Signature
+from protocols.http.waiting import wait
 
 
 class Identity(NamedTuple):
@@ -47,9 +48,8 @@ async def _by_password(service: Service, origin: LoginOrigin, credentials: str) 
         raise LoginFailed("Basic credentials must be `name:password` in base64") from None
     logins, attempts = service.node.logins, []
     try:
-        outcome: User | BrokerError = await service.waits.answer(
-            lambda done: attempts.append(logins.password(origin, name, password, done)),
-            lambda: None,
+        outcome: User | BrokerError = await wait(
+            lambda done: attempts.append(logins.password(origin, name, password, done))
         )
     finally:
         for attempt in attempts:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Final, TypeVar
+from contextlib import ExitStack
+from functools import partial
+from typing import TYPE_CHECKING, Final, TypeVar
 
 from broker.access import User
 from broker.errors import BrokerError, Denied, LoginFailed, Unavailable
@@ -12,8 +14,9 @@ from broker.memory import SHARED_BYTES
 from broker.messages import HTTP, Item
 from broker.node import Client, Node
 from broker.shard import tasks
-from broker.time import TURN_MS, TimerHandle
+from broker.time import Timer, TurnBudget
 from protocols.http.pacing import output_room
+from protocols.http.waiting import Ask, Watchers, wait
 
 if TYPE_CHECKING:
     from protocols.http.authentication import Identity
@@ -21,42 +24,9 @@ if TYPE_CHECKING:
     from protocols.http.settings import HttpSettings
 
 T = TypeVar("T")
-Ask = Callable[[Callable[[T], None]], object]
 
-SWEEP_MS: Final = 250
 # So many requests at once may each hold a page of messages that is not yet counted as output.
 BROWSERS: Final = 4
-
-
-class Waits:
-    """Requests that wait for a callback, which never comes if their namespace fails meanwhile."""
-
-    def __init__(self, node: Node) -> None:
-        self._clock = node.clock
-        self._checks: dict[asyncio.Future[Any], Callable[[], None]] = {}
-        self._timer: TimerHandle | None = None
-
-    async def answer(self, ask: Ask[T], check: Callable[[], None]) -> T:
-        """What `ask` gives its callback, unless `check`, called now and then, raises first."""
-        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        ask(lambda value: None if future.done() else future.set_result(value))
-        if future.done():
-            return future.result()
-        self._checks[future] = check
-        self._timer = self._timer or self._clock.after(SWEEP_MS, self._sweep)
-        try:
-            return await future
-        finally:
-            del self._checks[future]
-
-    def _sweep(self) -> None:
-        self._timer = self._clock.after(SWEEP_MS, self._sweep) if self._checks else None
-        for future, check in self._checks.items():
-            try:
-                check()
-            except BrokerError as error:
-                if not future.done():
-                    future.set_exception(error)
 
 
 class Service:
@@ -66,9 +36,15 @@ class Service:
         self.node = node
         self.settings = settings
         self.meter = meter
-        self.waits = Waits(node)
         self.browsers = asyncio.Semaphore(BROWSERS)
         self.stopping = False
+        self.stop_watchers: Watchers = {}
+
+    def stop(self) -> None:
+        """End the long polls, and refuse new ones."""
+        self.stopping = True
+        for watcher in self.stop_watchers:
+            watcher()
 
 
 class Call:
@@ -82,7 +58,8 @@ class Call:
         self.namespace = self.user.namespace if namespace is None else namespace
         self._service = service
         self._entered: dict[str, Client] = {}
-        self._slice_end = self.node.clock.now() + TURN_MS
+        self._budget = TurnBudget(1, self.node.clock)
+        self._budget.begin(self.node.clock.now())
 
     @property
     def client(self) -> Client:
@@ -103,10 +80,10 @@ class Call:
 
     async def pace(self) -> None:
         """Let others be served, if this request has had its slice. They may change anything."""
-        if self.node.clock.now() >= self._slice_end:
+        if self._budget.spend():
             await asyncio.sleep(0)
             self._check_store()
-            self._slice_end = self.node.clock.now() + TURN_MS
+            self._budget.begin(self.node.clock.now())
 
     async def each(self, work: Iterable[T]) -> list[T]:
         """Draw all the results of `work`, with `pace` between them."""
@@ -118,19 +95,49 @@ class Call:
 
     async def wait(self, ask: Ask[T]) -> T:
         """Wait for the store."""
-        return await self._service.waits.answer(ask, self._check_store)
+        return await wait(ask, self._check_store, self._closings())
 
     async def task(self, task: tasks.Task[T]) -> T:
         return await self.wait(lambda done: tasks.run(task, done))
 
-    async def linger(self, ask: Ask[T], check: Callable[[], None]) -> T:
+    async def linger(self, ask: Ask[T], check: Callable[[], None] = lambda: None) -> T:
         """Wait for messages, while the login, the caller's rights and the broker last."""
 
         def check_all() -> None:
             self.check_welcome()
             check()
 
-        return await self._service.waits.answer(ask, check_all)
+        expiry: Watchers = {}
+
+        def expire() -> None:
+            for watcher in expiry:
+                watcher()
+
+        timer = Timer(self.node.clock, expire)
+        if self.identity.expires_at:
+            timer.at(self.identity.expires_at)
+        events = [expiry, self.node.rights_watchers, self._service.stop_watchers, *self._closings()]
+        try:
+            return await wait(ask, check_all, events)
+        finally:
+            timer.cancel()
+
+    async def memory_unblocked(self, within_ms: int) -> bool:
+        """Wait, for a limited time, until there is memory to publish. False if there is not."""
+        memory, clock = self.node.memory, self.node.clock
+        until = clock.now() + within_ms
+
+        def ask(done: Callable[[None], None]) -> None:
+            wake = partial(done, None)
+            memory.when_unblocked(wake)
+            undo.callback(memory.forget, wake)
+            undo.callback(clock.after(until - clock.now(), wake).cancel)
+
+        while memory.blocked and clock.now() < until:
+            with ExitStack() as undo:
+                await self.linger(ask)
+            self.check_welcome()
+        return not memory.blocked
 
     async def room_to_show(self, items: Iterable[Item]) -> None:
         """Wait until large messages may be put in an answer. Await nothing else before that."""
@@ -142,7 +149,7 @@ class Call:
     async def durable(self) -> None:
         """Wait until all that the request has changed, or has seen, is on disk."""
         for client in self._entered.values():
-            await self._commit(client)
+            await self.task(tasks.committed(client.journal))
 
     async def catalogue_durable(self) -> None:
         await self.succeed(self.node.after_catalogue)
@@ -161,11 +168,8 @@ class Call:
         if not self.user.admin and self._entered.keys() - {self.user.namespace}:
             raise Denied(f"user {self.user.name!r} may no longer enter this namespace")
 
-    async def _commit(self, client: Client) -> None:
-        def ask(done: Callable[[None], None]) -> None:
-            client.journal.when_durable(lambda: done(None))
-
-        await self.wait(ask)
+    def _closings(self) -> list[Watchers]:
+        return [client.journal.close_watchers for client in self._entered.values()]
 
     def _check_store(self) -> None:
         for name, client in self._entered.items():

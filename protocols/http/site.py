@@ -63,7 +63,7 @@ class Site:
         return Framing(self._server)
 
     async def close(self) -> None:
-        self._service.stopping = True
+        self._service.stop()
         self._server.pre_shutdown()
         await self._server.shutdown(FINISH_SECONDS)
 

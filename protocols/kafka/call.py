@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 from broker.node import Client
-from broker.shard import RECORDS_A_TURN, Pace, pause, run
+from broker.shard import pause, run
+from broker.time import TurnBudget
 from protocols.kafka.codec import Struct
 
 if TYPE_CHECKING:
@@ -88,28 +89,28 @@ class Call(Generic[Response]):
         self.handler.answer(self, response, durable=False)
 
     def reply_in_slices(
-        self, work: Iterable[T], a_turn: int, respond: Callable[[list[T]], Response]
+        self, work: Iterable[T], weight: int, respond: Callable[[list[T]], Response]
     ) -> None:
-        """Draw results from `work`, `a_turn` at a time with others served between, then reply."""
+        """Collect results as `each` does, then reply."""
 
         async def draw() -> Response:
-            return respond(await self.each(work, RECORDS_A_TURN // a_turn))
+            return respond(await self.each(work, weight))
 
         run(draw(), self.reply, self.guarded)
 
     async def each(self, work: Iterable[T], weight: int = 1) -> list[T]:
         """Draw results from `work`, each as costly as so many records, at the connection's pace."""
         results: list[T] = []
-        pace = self.handler.kept(Pace)
+        budget = self.handler.kept(TurnBudget)
         for result in work:
             results.append(result)
-            if pace.due(weight):
+            if budget.spend(weight):
                 await pause(self.client.journal)
         return results
 
     async def pace(self, weight: int = 1) -> None:
         """Count work, and let others be served if the connection has had a turn's worth."""
-        if self.handler.kept(Pace).due(weight):
+        if self.handler.kept(TurnBudget).spend(weight):
             await pause(self.client.journal)
 
     def no_reply(self) -> None:

@@ -17,7 +17,7 @@ from protocols.kafka.schemas.configs import Origin, ResourceType, Synonym
 
 # A resource takes a few bytes to name, but has some forty configs to check or encode on the loop.
 MAX_RESOURCES: Final = 10_000
-RESOURCES_A_TURN: Final = 20
+RESOURCE_WEIGHT: Final = 50  # the work of one, in records of a `TurnBudget`
 
 
 class Resource(Protocol):

@@ -6,9 +6,9 @@ import pytest
 
 from broker.messages.message import DeliveryProperties
 from broker.shard.journal import CONGESTED_BYTES
-from broker.shard.throttle import COPIES_A_TURN
 from broker.store.changes import Append, Put
 from broker.store.memory import MemoryShard
+from broker.time import TURN_STEPS
 from tests.topics.logs import Logs
 
 LARGE = "x" * 600_000
@@ -60,7 +60,7 @@ def test_a_batch_for_many_queues_is_copied_in_short_turns_and_stored_once_a_comm
 
     world.append(*records)
 
-    assert max(turns_of(world, copies)) <= COPIES_A_TURN + len(records)
+    assert max(turns_of(world, copies)) <= TURN_STEPS + len(records)
     assert sum(commits) < len(names) * len(records) * 100 / 10
     assert all(world.drain(name) == records for name in names[::20])
 
@@ -80,7 +80,7 @@ def test_a_batch_waits_for_a_slow_disk(world):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_every_queue_gets_each_record_once_through_crashes_in_mid_fan_out(seed, monkeypatch):
-    monkeypatch.setattr("broker.shard.throttle.COPIES_A_TURN", 100)
+    monkeypatch.setattr("broker.shard.shard.TURN_STEPS", 100)
     chance, world = random.Random(seed), Logs()
     world.topic(config={"mesh.subject": "topic+key"})
     everything, evens = subscribers(world, 20, "t/*"), subscribers(world, 20, "t/0")
@@ -140,8 +140,8 @@ def test_dead_letters_for_many_queues_take_short_turns(world):
     for delivery in inbox:
         delivery.reject()
 
-    assert copies(world) - before <= COPIES_A_TURN + len(names)
-    assert max(turns_of(world, copies)) <= COPIES_A_TURN + len(names)
+    assert copies(world) - before <= TURN_STEPS + len(names)
+    assert max(turns_of(world, copies)) <= TURN_STEPS + len(names)
     assert all(world.drain(name) == bodies for name in names[::10])
 
 

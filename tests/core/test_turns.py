@@ -3,15 +3,12 @@
 import pytest
 
 from broker.delivery.consumer import Consumer
-from broker.delivery.deadlines import LAPSES_A_TURN
-from broker.delivery.dispatcher import STRIDE_MESSAGES
 from broker.delivery.policy import Policy
-from broker.delivery.settlement import RETURNS_A_TURN
 from broker.shard.journal import CONGESTED_BYTES, WRITER_BYTES
+from broker.time import STRIDE, TURN_RECORDS
 from protocols.amqp.codec.frames import content_frames, method_frame
 from protocols.amqp.codec.methods import BasicPublish
 from protocols.connection import LARGE_READ_BYTES
-from protocols.output import STRIDE_CONNECTIONS
 from tests.fuzz.stage import AMQP_OPENING, Stage
 from tests.mqtt.rig import Rig
 from tests.mqtt.wire import frame
@@ -110,7 +107,7 @@ def test_nor_is_it_lost_if_the_client_was_being_held_back(stage, protocol):
 
 def test_a_slow_pass_over_a_queue_lets_other_work_in(world):
     world.queue()
-    world.publish(*map(str, range(4 * STRIDE_MESSAGES)))
+    world.publish(*map(str, range(4 * STRIDE)))
     inbox, seen_by_others = [], []
 
     def slowly(delivery):
@@ -121,12 +118,12 @@ def test_a_slow_pass_over_a_queue_lets_other_work_in(world):
     world.clock.soon(lambda: seen_by_others.append(len(inbox)))
     world.clock.run()
 
-    assert seen_by_others == [STRIDE_MESSAGES]
-    assert list(map(int, inbox)) == list(range(4 * STRIDE_MESSAGES))
+    assert seen_by_others == [STRIDE]
+    assert list(map(int, inbox)) == list(range(4 * STRIDE))
 
 
 def test_retries_that_fall_due_together_come_back_in_order_over_several_turns(world):
-    count = 2 * LAPSES_A_TURN + 1
+    count = 2 * TURN_RECORDS + 1
     queue = world.queue(redelivery_delay_ms=1000)
     world.publish(*map(str, range(count)))
     inbox, waiting = world.consume(), set()
@@ -136,7 +133,7 @@ def test_retries_that_fall_due_together_come_back_in_order_over_several_turns(wo
 
     world.clock.advance(1000)
 
-    assert waiting == {LAPSES_A_TURN + 1, 1, 0}
+    assert waiting == {TURN_RECORDS + 1, 1, 0}
     assert inbox.bodies[count:] == inbox.bodies[:count]
 
 
@@ -157,7 +154,7 @@ def test_dead_letters_wait_for_a_slow_disk(world):
 
 def test_a_message_for_many_slow_sockets_is_written_over_several_turns():
     rig = Rig()
-    writer, readers = rig(), [rig.subscribed("a", 0) for _ in range(4 * STRIDE_CONNECTIONS)]
+    writer, readers = rig(), [rig.subscribed("a", 0) for _ in range(4 * STRIDE)]
     for reader in readers:
 
         def write(data, pipe=reader.socket):
@@ -170,7 +167,7 @@ def test_a_message_for_many_slow_sockets_is_written_over_several_turns():
     writer.send(writer.publish_packet("a", b"to all"), frame(0xC0))
 
     assert writer.socket.unread == frame(0xD0)
-    assert sum(bool(reader.socket.unread) for reader in readers) == 2 * STRIDE_CONNECTIONS
+    assert sum(bool(reader.socket.unread) for reader in readers) == 2 * STRIDE
     rig.clock.run()
     assert [reader.receive().payload for reader in readers] == [b"to all"] * len(readers)
 
@@ -179,14 +176,14 @@ def test_a_message_for_many_slow_sockets_is_written_over_several_turns():
 def test_what_a_greedy_consumer_held_comes_back_over_several_turns_and_ahead_of_the_rest(
     world, durable
 ):
-    bodies = [str(number) for number in range(2 * RETURNS_A_TURN + 2)]
+    bodies = [str(number) for number in range(2 * TURN_RECORDS + 2)]
     queue = world.queue()
     greedy = world.consume()
     world.publish(*bodies[:-1], durable=durable)
     heir = world.consume()
 
     greedy.consumer.close()
-    assert (queue.ready, queue.stalled()) == (RETURNS_A_TURN, True)
+    assert (queue.ready, queue.stalled()) == (TURN_RECORDS, True)
     world.publish(bodies[-1], durable=durable)
 
     assert heir.bodies == bodies
@@ -197,19 +194,19 @@ def test_what_a_greedy_consumer_held_comes_back_over_several_turns_and_ahead_of_
 def returning(world):
     """A queue whose messages are still on their way back from a consumer that has left."""
     queue, greedy = world.queue(), world.consume()
-    world.publish(*["x"] * (3 * RETURNS_A_TURN))
+    world.publish(*["x"] * (3 * TURN_RECORDS))
     greedy.consumer.close()
     return queue
 
 
 def test_a_purge_takes_what_is_on_its_way_back(world, returning):
-    assert returning.purge() == 3 * RETURNS_A_TURN
+    assert returning.purge() == 3 * TURN_RECORDS
 
     assert world.consume().bodies == []
 
 
 def test_a_deletion_counts_what_is_on_its_way_back(world, returning):
-    assert world.namespace.queues.delete(world.client, "q") == 3 * RETURNS_A_TURN
+    assert world.namespace.queues.delete(world.client, "q") == 3 * TURN_RECORDS
 
 
 def test_a_redrive_moves_what_is_on_its_way_back(world, returning):
@@ -219,4 +216,4 @@ def test_a_redrive_moves_what_is_on_its_way_back(world, returning):
     world.namespace.redrive(world.client, returning, to, None, outcomes.append)
     world.clock.run()
 
-    assert [each.moved for each in outcomes] == [3 * RETURNS_A_TURN]
+    assert [each.moved for each in outcomes] == [3 * TURN_RECORDS]

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from broker.settings.declaration import HOUR
-from broker.time.clock import TURN_MS
+from broker.time import TURN_MS
 from broker.time.dates import Calendar
 from tests.front.machine import DAY, Machine
 from triwire._server import clock as module

@@ -4,6 +4,7 @@ import pytest
 
 from broker.shard.journal import CONGESTED_BYTES
 from broker.shard.quotas import Limits
+from broker.time import TURN_STEPS
 from protocols.connection import LINGER_MS
 from protocols.kafka import handler
 from protocols.kafka.apis import commits, metadata
@@ -12,7 +13,6 @@ from protocols.kafka.codec.primitives import MAX_ELEMENTS
 from protocols.kafka.codes import Code
 from protocols.kafka.frames import UNCOPIED_BYTES, large_parts, response_frame, response_in_slices
 from protocols.kafka.records.compression import GZIP_BYTES_A_TURN
-from protocols.kafka.records.intake import PARTS_A_TURN
 from protocols.kafka.schemas import offsets
 from protocols.kafka.schemas.commits import (
     OFFSET_COMMIT,
@@ -39,7 +39,7 @@ from tests.topics.logs import Logs
 BY_NAME = 12
 MANY = 3 * ELEMENTS_A_TURN
 NAMES = [f"n{number}" for number in range(MANY)]
-BODIES = [b"%d" % number for number in range(3 * PARTS_A_TURN)]
+BODIES = [b"%d" % number for number in range(3 * TURN_STEPS)]
 
 
 @pytest.fixture
@@ -264,7 +264,7 @@ def test_long_batches_count_towards_the_publish_rate(world):
 
 
 def test_long_batches_wait_for_a_slow_disk(world):
-    data = batch(*[bytes(200)] * (PARTS_A_TURN + 1), times=[world.clock.now()] * len(BODIES))
+    data = batch(*[bytes(200)] * (TURN_STEPS + 1), times=[world.clock.now()] * len(BODIES))
     socket, count = Socket(world), 3 * CONGESTED_BYTES // len(data)
     world.store.commits.hold()
 
@@ -274,7 +274,7 @@ def test_long_batches_wait_for_a_slow_disk(world):
     assert not socket.reading
     world.store.commits.release()
     world.clock.run()
-    assert world.partition().log.high_watermark == count * (PARTS_A_TURN + 1)
+    assert world.partition().log.high_watermark == count * (TURN_STEPS + 1)
 
 
 def test_a_fault_in_the_last_record_refuses_all_of_a_long_batch(world):

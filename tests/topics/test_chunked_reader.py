@@ -4,16 +4,17 @@ import pytest
 
 from broker.messages import codecs
 from broker.shard.shard import SEARCHES
-from broker.shard.tasks import RECORDS_A_TURN, run
-from broker.shard.throttle import Turnstile
+from broker.shard.tasks import run
+from broker.shard.throttle import Throttle
 from broker.shared_groups.group import GroupDefinition
+from broker.time import TURN_RECORDS
 from broker.topics.browse import browse_partition
 from broker.topics.chunked_reader import KEEP_MS, ChunkedReader
 from broker.topics.lookup import first_since
 from tests.kafka.batches import CODECS, batch
 from tests.topics.logs import Logs
 
-BODIES = [str(number) for number in range(4 * RECORDS_A_TURN + 7)]
+BODIES = [str(number) for number in range(4 * TURN_RECORDS + 7)]
 
 
 @pytest.fixture
@@ -45,7 +46,7 @@ def test_a_long_batch_reaches_a_queue_whole_and_in_order_over_several_turns(worl
 
     world.partition().produce(world.client, codecs.KAFKA_BATCH, data, len(BODIES), 0, None)
 
-    assert most_in_a_turn(world, queue) == RECORDS_A_TURN
+    assert most_in_a_turn(world, queue) == TURN_RECORDS
     assert world.drain() == BODIES
 
 
@@ -56,14 +57,14 @@ def test_many_short_batches_of_many_topics_share_the_turns(world):
     for name in names * 10:
         world.append(*BODIES[:50], topic=name)
 
-    assert most_in_a_turn(world, queue) == RECORDS_A_TURN
+    assert most_in_a_turn(world, queue) == TURN_RECORDS
     assert queue.ready == 4000
 
 
 def test_a_crash_in_the_middle_of_a_batch_neither_loses_nor_repeats_a_copy(world):
     queue = world.queue(subscriptions=["t"])
     world.append(*BODIES)
-    while queue.published < 3 * RECORDS_A_TURN:
+    while queue.published < 3 * TURN_RECORDS:
         world.clock.turn()
 
     world.crash()
@@ -86,7 +87,7 @@ def test_a_group_holds_one_portion_of_a_batch_and_delivers_it_all(world):
     ).reader()
     world.consume(reader, paused=True)
 
-    assert (reader.ready, reader.backlog) == (RECORDS_A_TURN, len(BODIES))
+    assert (reader.ready, reader.backlog) == (TURN_RECORDS, len(BODIES))
     assert world.consume(reader).bodies == BODIES
 
 
@@ -123,27 +124,27 @@ def test_the_rest_of_a_page_is_kept_only_while_its_reader_is_busy(world):
     assert world.store.reads.count == reads + 1
     world.clock.advance(KEEP_MS)
 
-    assert fetched(world, chunks, offset) == 3 * RECORDS_A_TURN
+    assert fetched(world, chunks, offset) == 3 * TURN_RECORDS
     assert world.store.reads.count == reads + 2
 
 
 def test_readers_together_keep_only_their_share_of_memory():
     world = Logs(max_memory_bytes=8 * 1_000_000)
     world.topic()
-    data = batch(*[bytes(200)] * 3 * RECORDS_A_TURN, codec=CODECS["gzip"])
-    world.partition().produce(world.client, codecs.KAFKA_BATCH, data, 3 * RECORDS_A_TURN, 0, None)
+    data = batch(*[bytes(200)] * 3 * TURN_RECORDS, codec=CODECS["gzip"])
+    world.partition().produce(world.client, codecs.KAFKA_BATCH, data, 3 * TURN_RECORDS, 0, None)
     world.clock.run()
-    readers, turnstile = (
+    readers, shard = (
         [ChunkedReader(world.partition()) for _ in range(10)],
-        world.namespace.shard.turnstile,
+        world.namespace.shard,
     )
 
-    for offset in (0, RECORDS_A_TURN):
-        assert {fetched(world, each, offset) for each in readers} == {offset + RECORDS_A_TURN}
-        assert 1_000_000 < turnstile.kept_bytes < 1_500_000
+    for offset in (0, TURN_RECORDS):
+        assert {fetched(world, each, offset) for each in readers} == {offset + TURN_RECORDS}
+        assert 1_000_000 < shard.kept_bytes < 1_500_000
 
     world.clock.advance(KEEP_MS)
-    assert turnstile.kept_bytes == 0
+    assert shard.kept_bytes == 0
 
 
 def test_searches_by_time_take_turns_and_one_that_is_dropped_frees_its_slot(world):
@@ -164,10 +165,10 @@ def test_searches_by_time_take_turns_and_one_that_is_dropped_frees_its_slot(worl
 
 
 def test_a_reader_that_fails_does_not_strand_those_behind_it(world):
-    turnstile, served = Turnstile(world.namespace.shard.journal), []
-    turnstile.enter(lambda: RECORDS_A_TURN)
-    turnstile.enter(lambda: 1 // 0)
-    turnstile.enter(lambda: served.append("next") or 1)
+    throttle, served = Throttle(world.namespace.shard.journal, TURN_RECORDS, writes=False), []
+    throttle.count(TURN_RECORDS)
+    throttle.run(lambda: 1 // 0)
+    throttle.run(lambda: served.append("next"))
 
     with pytest.raises(ZeroDivisionError):
         world.clock.run()

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from broker.shard import tasks
+from broker.time import TURN_RECORDS
 from broker.topics import compaction
 
 EAGER = {"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"}
@@ -104,7 +104,7 @@ def test_more_keys_than_a_pass_can_hold_take_several(world, compacted, monkeypat
 
 def test_no_turn_of_the_loop_reads_more_than_a_few_records(world, compacted, monkeypatch):
     compacted()
-    world.produce(*(f"{number % 7}=v" for number in range(5 * tasks.RECORDS_A_TURN)))
+    world.produce(*(f"{number % 7}=v" for number in range(5 * TURN_RECORDS)))
     turns = [0]
     identity, soon = compaction._identity, world.clock.soon
 
@@ -116,7 +116,7 @@ def test_no_turn_of_the_loop_reads_more_than_a_few_records(world, compacted, mon
     world.clock.soon = lambda action: soon(lambda: (turns.append(0), action()))
 
     assert len(after(world, 1000)) == 7
-    assert max(turns) == tasks.RECORDS_A_TURN
+    assert max(turns) == TURN_RECORDS
 
 
 def test_deleting_the_topic_in_the_middle_of_a_pass_leaves_nothing(world, compacted):

@@ -79,9 +79,10 @@ async def join(
     cluster.show(link=(host, listening.getsockname()[1]), kafka=kafka)
     store.started()
     for wait in cluster.when_served, cluster.when_spread:
-        over = asyncio.Event()
-        wait(node.shards(), over.set)
-        await over.wait()
+        outcome: asyncio.Future[Exception | None] = asyncio.Future()
+        wait(node.shards(), outcome.set_result)
+        if unmet := await asyncio.shield(outcome):  # another node's trouble must not stop this one
+            log.warning("starting, although %s", unmet)
 
 
 def own_address(listening: str, towards_database: str) -> str:

@@ -102,6 +102,9 @@ class Lease:
             raise
         self._thread.start(self._keep_renewing())
 
+    def now(self) -> float:
+        return monotonic()
+
     def watch(self, changed: Callable[[], None]) -> None:
         self._changed = changed
 

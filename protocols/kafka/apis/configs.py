@@ -12,7 +12,7 @@ from protocols.kafka.codec.primitives import MAX_STRING
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused, code_for, reason
 from protocols.kafka.registry import serves
-from protocols.kafka.resources import RESOURCES_A_TURN, Resource, check_count, resource
+from protocols.kafka.resources import RESOURCE_WEIGHT, Resource, check_count, resource
 from protocols.kafka.schemas import configs as wire
 
 Altered = TypeVar("Altered", wire.ReplacedConfigs, wire.ChangedConfigs)
@@ -34,7 +34,7 @@ def describe_configs(
     wanted = {(it.resource_type, it.resource_name): it for it in request.resources}.values()
     work = (_describe(call, it, request) for it in wanted)
     call.reply_in_slices(
-        work, RESOURCES_A_TURN, lambda done: wire.DescribeConfigsResponse(results=done)
+        work, RESOURCE_WEIGHT, lambda done: wire.DescribeConfigsResponse(results=done)
     )
 
 
@@ -146,7 +146,7 @@ def _alter(
 
     work = map(alter, resources)
     call.reply_in_slices(
-        work, RESOURCES_A_TURN, lambda done: wire.AlterConfigsResponse(responses=done)
+        work, RESOURCE_WEIGHT, lambda done: wire.AlterConfigsResponse(responses=done)
     )
 
 

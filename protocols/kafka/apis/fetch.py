@@ -14,9 +14,9 @@ from broker.errors import BrokerError
 from broker.memory import SHARED_BYTES
 from broker.messages import codecs
 from broker.node import Client
-from broker.shard import PAGE_BYTES, Future, Pace, in_slices, page, pause, run
+from broker.shard import PAGE_BYTES, Future, in_slices, page, pause, run
 from broker.store import Entry
-from broker.time import TimerHandle
+from broker.time import TimerHandle, TurnBudget
 from broker.topics import Partition
 from protocols.kafka.addressing import check_leader_epoch, find_partition
 from protocols.kafka.call import Call
@@ -85,7 +85,7 @@ class _Fetch:
         self._client: Client = call.client
         self._version: int = call.version
         self._committed: bool = request.isolation_level == 1
-        self._pace = Pace()
+        self._budget = TurnBudget()
         self._size = 0
         self._limit: int = min(request.max_bytes, call.settings.kafka_max_fetch_bytes)
         self._may_wait: bool = request.max_wait_ms > 0
@@ -99,7 +99,7 @@ class _Fetch:
             key = (topic.topic, topic.topic_id)
             for wanted in topic.partitions:
                 session.update(key, wanted)
-                if self._pace.due():
+                if self._budget.spend():
                     await pause(namespace.shard.journal)
         epoch: int = self._request.session_epoch
         small = session.end_updates(self._request, len(namespace.topics.by_log))
@@ -122,7 +122,7 @@ class _Fetch:
                 if partition.log.id == self._session.starved:
                     first = len(behind)
                 behind.append((reading, partition))
-            if self._pace.due():
+            if self._budget.spend():
                 await pause(self._client.journal)
         if behind:
             await self._read_all(behind[first:] + behind[:first])
@@ -192,7 +192,7 @@ class _Fetch:
                     pieces = [await in_slices(log.journal, work)]
                 if reading.offset < log.start or not self._take(reading, partition, entry, pieces):
                     return False
-                if self._pace.due(1 if self._is_ready(entry) else entry.count):
+                if self._budget.spend(1 if self._is_ready(entry) else entry.count):
                     await pause(log.journal)
             # A page that used up most of the room would be followed by a read for nothing.
             if reading.offset < stop and room <= READ_BYTES:
@@ -276,7 +276,7 @@ class _Fetch:
             answer = reading.answer(self._committed, whole)
             if answer is not None:
                 by_topic.setdefault(reading.topic, []).append(answer)
-            if self._pace.due():
+            if self._budget.spend():
                 await pause(self._client.journal)
         answers = [
             FetchedTopic(topic=topic[0], topic_id=topic[1], partitions=partitions)

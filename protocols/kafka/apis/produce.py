@@ -13,7 +13,8 @@ from broker.access import Right
 from broker.errors import BrokerError, missing
 from broker.messages import codecs
 from broker.routing import TOPIC
-from broker.shard import Pace, in_slices, pause, run
+from broker.shard import in_slices, pause, run
+from broker.time import TurnBudget
 from broker.topics import Origin, Partition, TopicConfig
 from protocols.kafka.addressing import find_partition
 from protocols.kafka.call import Call
@@ -35,7 +36,7 @@ from protocols.kafka.schemas.produce import (
 BATCHES_FROM: Final = 3
 ZSTD_FROM: Final = 7
 IMPLICIT_ADD_FROM: Final = 12
-# Checking so many records is about as much work as taking one apart, by which `Pace` counts.
+# Checking so many records is about as much work as taking one apart, by which `TurnBudget` counts.
 CHECKS_A_RECORD: Final = 4
 BATCH_WEIGHT: Final = 4
 
@@ -68,7 +69,7 @@ class _Produce:
         self._version: int = call.version
         self._expanded_limit: int = call.settings.kafka_max_decompressed_bytes
         self._expansions = call.handler.shared(intake.Expansions)
-        self._pace = call.handler.kept(Pace)
+        self._budget = call.handler.kept(TurnBudget)
 
     async def serve(self) -> None:
         try:
@@ -101,7 +102,7 @@ class _Produce:
                 self._check_codec(batch, config)
                 results.append(self._append(partition, batch))
                 work = BATCH_WEIGHT + batch.count // CHECKS_A_RECORD
-                due = self._pace.due(work, batch.expanded) or self._version < BATCHES_FROM
+                due = self._budget.spend(work, batch.expanded) or self._version < BATCHES_FROM
             except BrokerError as error:
                 results.append(_refusal(part, code_for(error), reason(error)))
                 due = True

@@ -16,7 +16,7 @@ from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused, code_for, reason
 from protocols.kafka.naming import topic_by_id
 from protocols.kafka.registry import serves
-from protocols.kafka.resources import RESOURCES_A_TURN, check_count, topic_entries
+from protocols.kafka.resources import RESOURCE_WEIGHT, check_count, topic_entries
 from protocols.kafka.schemas import topics as wire
 
 DEFAULT: Final = -1
@@ -39,9 +39,7 @@ def _refuse_creation(
 def create_topics(call: Call[wire.CreateTopicsResponse], request: wire.CreateTopicsRequest) -> None:
     check_count(request.topics)
     work = _creations(call.client, request)
-    call.reply_in_slices(
-        work, RESOURCES_A_TURN, lambda done: wire.CreateTopicsResponse(topics=done)
-    )
+    call.reply_in_slices(work, RESOURCE_WEIGHT, lambda done: wire.CreateTopicsResponse(topics=done))
 
 
 def _creations(client: Client, request: wire.CreateTopicsRequest) -> Iterator[wire.CreatedTopic]:
@@ -128,7 +126,7 @@ def create_partitions(
     check_count(request.topics)
     work = _growths(call.client, request)
     call.reply_in_slices(
-        work, RESOURCES_A_TURN, lambda done: wire.CreatePartitionsResponse(results=done)
+        work, RESOURCE_WEIGHT, lambda done: wire.CreatePartitionsResponse(results=done)
     )
 
 
@@ -183,7 +181,7 @@ def delete_topics(call: Call[wire.DeleteTopicsResponse], request: wire.DeleteTop
     check_count(topics)
     work = _deletions(call.client, topics)
     call.reply_in_slices(
-        work, RESOURCES_A_TURN, lambda done: wire.DeleteTopicsResponse(responses=done)
+        work, RESOURCE_WEIGHT, lambda done: wire.DeleteTopicsResponse(responses=done)
     )
 
 

@@ -7,7 +7,7 @@ from typing import Final
 
 from broker.errors import TooLarge
 from broker.shard import Sliced
-from broker.time import CALENDAR, date_of
+from broker.time import CALENDAR, TURN_STEPS, date_of
 from broker.topics import LONG_MAX, TopicConfig
 from protocols.kafka.records import compression
 from protocols.kafka.records.batch import (
@@ -33,8 +33,6 @@ from protocols.kafka.records.errors import (
 )
 from protocols.kafka.records.walk import RecordWalk
 
-# Records and headers that are checked in one turn: some 10 ms uncompiled.
-PARTS_A_TURN: Final = 4000
 # No further batch is decompressed while those that are being checked come to this much.
 EXPANDED_BYTES: Final = 32 * 1024 * 1024
 _BROKERS_OWN: Final = CONTROL | DELETE_HORIZON
@@ -156,7 +154,7 @@ class _RecordCheck:
         """Do a turn's worth, and say whether that was all."""
         records, stated, first = self._records, self._batch.count, self._batch.first_timestamp
         needs_key, count, oldest, newest = self._needs_key, self._count, self.oldest, self.newest
-        enough = records.parts + PARTS_A_TURN
+        enough = records.parts + TURN_STEPS
         while count < stated and records.parts < enough and records.step():
             if records.offset_delta != count:
                 raise InvalidRecord(f"Record {count} has the offset delta {records.offset_delta}")

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from typing import Final, NamedTuple
 
 from broker.errors import TooLarge
-from broker.shard import RECORDS_A_TURN, Pace, Sliced
+from broker.shard import Sliced
+from broker.time import TURN_RECORDS, TurnBudget
 from protocols.kafka.records import compression
 from protocols.kafka.records.batch import (
     CODEC_MASK,
@@ -57,7 +58,7 @@ def upgraded(data: bytes, expanded_limit: int) -> Sliced[bytes]:
             if builder.header.count == MOST_MESSAGES:
                 raise TooLarge(f"The message set has more than {MOST_MESSAGES} messages")
             builder.add(builder.header.count, message.timestamp, message.key, message.value, [])
-            if builder.header.count % RECORDS_A_TURN == 0:
+            if builder.header.count % TURN_RECORDS == 0:
                 yield
     return builder.finish(-1)
 
@@ -69,7 +70,7 @@ def downgraded(data: bytes, magic: int, start: int) -> Sliced[bytes]:
         return b""
     base = PLACE.unpack_from(data)[0]
     kind = _KIND.pack(magic, batch.attributes & LOG_APPEND_TIME if magic else 0)
-    messages, pace = bytearray(), Pace()
+    messages, budget = bytearray(), TurnBudget()
     record = batch.walk()
     while record.step():
         if base + record.offset_delta >= start:
@@ -78,7 +79,7 @@ def downgraded(data: bytes, magic: int, start: int) -> Sliced[bytes]:
             size = _CHECKSUM_SIZE + len(body)
             messages += _FRAME.pack(base + record.offset_delta, size, zlib.crc32(body))
             messages += body
-        if pace.due():
+        if budget.spend():
             yield
     return bytes(messages)
 
