@@ -1,5 +1,7 @@
 """The settings of the HTTP adapter."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 from broker.settings import HOUR, KB, MB, SECOND, Unit, setting

@@ -1,5 +1,7 @@
 """The settings of the Kafka adapter."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 from broker.settings import KB, MB, Unit, setting
