@@ -31,6 +31,15 @@ class Stage(Enum):
     ENDED = "ended"
 
 
+class AckType(Enum):
+    """A consumer's answer to a delivery, in any protocol. REST uses these values."""
+
+    ACK = "ack"
+    RETRY = "retry"  # basic.nack with requeue, or a share group's release
+    REJECT = "reject"  # dead-letter it
+    RENEW = "renew"  # restart its ack timeout
+
+
 # The envelope of a lease whose message is in the store and not in memory.
 UNREAD: Final = Envelope(NEUTRAL, b"", 0, 0, 0, NO_ADDRESS, USUAL)
 
@@ -75,8 +84,15 @@ class Delivery(Item):
     def partition(self) -> int:
         return self.cursor.index
 
+    def acknowledge(self, ack_type: AckType, delay_ms: int = -1) -> bool:
+        """Carry out a consumer's answer. Each returns False, doing nothing, if it is too late."""
+        if ack_type is AckType.ACK:
+            return self.ack()
+        if ack_type is AckType.RETRY:
+            return self.retry(delay_ms)
+        return self.reject() if ack_type is AckType.REJECT else self.renew()
+
     def ack(self) -> bool:
-        """Each answer returns False, and does nothing, if the lease has ended."""
         return self.cursor.dispatcher.ack(self)
 
     def retry(self, delay_ms: int = -1) -> bool:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Callable
-from enum import Enum
 from typing import Final
 
 from broker.access import Caller, User
 from broker.delivery.consumer import Consumer
-from broker.delivery.delivery import Delivery
+from broker.delivery.delivery import AckType, Delivery
 from broker.delivery.dispatcher import Dispatcher
 from broker.delivery.receive import Receive
 from broker.shard import Shard
@@ -20,12 +19,6 @@ VISIBILITY_MS: Final = 30_000
 # A receiver that holds nothing and has not asked for so long has gone, and frees its place.
 # One with no name has made no claim to a place, and goes at once.
 ABSENCE_MS: Final = 30_000
-
-
-class Outcome(Enum):
-    ACK = "ack"
-    RETRY = "retry"
-    REJECT = "reject"
 
 
 class Receiver:
@@ -77,7 +70,7 @@ class Receivers:
         client: Caller,
         owns: Callable[[Dispatcher], bool],
         receipts: list[str],
-        outcome: Outcome,
+        ack_type: AckType,
         delay_ms: int = -1,
     ) -> list[str]:
         """Answer for leases from the sources that `owns` accepts. Returns the stale receipts."""
@@ -92,19 +85,14 @@ class Receivers:
                 deliveries[receipt] = delivery
         for dispatcher in {delivery.cursor.dispatcher for delivery in deliveries.values()}:
             dispatcher.check_reader(client)
-            if outcome is not Outcome.RETRY:
+            if ack_type is not AckType.RETRY:
                 dispatcher.check_order(list(deliveries.values()))
         holders = {
             delivery.consumer: delivery.cursor.dispatcher for delivery in deliveries.values()
         }
         for receipt, delivery in deliveries.items():
             del self._receipts[receipt]
-            if outcome is Outcome.ACK:
-                delivery.ack()
-            elif outcome is Outcome.RETRY:
-                delivery.retry(delay_ms)
-            else:
-                delivery.reject()
+            delivery.acknowledge(ack_type, delay_ms)
         for holder, dispatcher in holders.items():
             if holder is not None and not holder.name:
                 self._lapse((dispatcher, holder.client.user, ""))

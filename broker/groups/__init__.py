@@ -26,4 +26,4 @@ from broker.groups.records import (
 )
 from broker.groups.regex import TopicRegex
 from broker.groups.share import ShareMembership
-from broker.groups.share_consumer import AckBatch, AckType, FetchLimit, ShareConsumer
+from broker.groups.share_consumer import AckBatch, FetchLimit, ShareConsumer

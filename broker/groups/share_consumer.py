@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from enum import Enum
 from typing import NamedTuple
 
 from broker.access import Caller
-from broker.delivery import Consumer, Cursor, Delivery
+from broker.delivery import AckType, Consumer, Cursor, Delivery
 from broker.errors import Conflict
 from broker.groups.configs import SHARE_IN_FLIGHT, SHARE_LOCK
 from broker.groups.coordinator import GroupCoordinator
@@ -16,19 +15,12 @@ from broker.shared_groups import TopicReader
 from broker.topics import Partition, Topic
 
 
-class AckType(Enum):
-    ACCEPT = "accept"
-    RELEASE = "release"
-    REJECT = "reject"
-    RENEW = "renew"
-
-
 class AckBatch(NamedTuple):
-    """One verdict on the offsets from `first` to `last`."""
+    """One acknowledgement of the offsets from `first` to `last`."""
 
     first: int
     last: int
-    verdict: AckType
+    ack_type: AckType
 
 
 class FetchLimit:
@@ -125,20 +117,20 @@ class ShareConsumer:
         seat = self._seat(partition.topic)
         start = 0 if seat is None else seat.reader.partitions[partition.index].floor
         judged = [
-            (self._held(seat, partition, offset), acknowledge.verdict)
+            (self._held(seat, partition, offset), acknowledge.ack_type)
             for acknowledge in answers
             for offset in range(max(acknowledge.first, start), acknowledge.last + 1)
         ]
         if seat is not None:
-            settled = (AckType.ACCEPT, AckType.REJECT)
+            settled = (AckType.ACK, AckType.REJECT)
             try:
                 seat.reader.check_order(
-                    [delivery for delivery, verdict in judged if verdict in settled]
+                    [delivery for delivery, ack_type in judged if ack_type in settled]
                 )
             except Conflict as error:
                 raise InvalidRecordState(str(error)) from None
-        for delivery, verdict in judged:
-            _ACTIONS[verdict](delivery)
+        for delivery, ack_type in judged:
+            delivery.acknowledge(ack_type)
 
     def move_to(self, client: Caller) -> None:
         """Go on over another connection of the same user, with the records that it holds."""
@@ -186,11 +178,3 @@ class ShareConsumer:
 
     def _config(self, name: str) -> int:
         return int(self._groups.configs.value(self._group, name))
-
-
-_ACTIONS: dict[AckType, Callable[[Delivery], bool]] = {
-    AckType.ACCEPT: Delivery.ack,
-    AckType.RELEASE: Delivery.retry,
-    AckType.REJECT: Delivery.reject,
-    AckType.RENEW: Delivery.renew,
-}

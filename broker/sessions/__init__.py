@@ -1,6 +1,6 @@
 """Named subscribers that outlive their connections, with retained messages and wills."""
 
-from broker.sessions.inflight import InflightWindow, Verdict
+from broker.sessions.inflight import InflightWindow
 from broker.sessions.records import Subscription
 from broker.sessions.registry import ConnectOptions, Sessions
 from broker.sessions.session import Session, TakenOver

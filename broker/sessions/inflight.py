@@ -11,11 +11,10 @@ the queue when the connection ends, so it is resumed the same way after a reconn
 from __future__ import annotations
 
 from collections.abc import Callable
-from enum import Enum
 from typing import Final
 
 from broker.access import Right
-from broker.delivery import Acks, Consumer, Delivery, PrefetchWindow
+from broker.delivery import Acks, AckType, Consumer, Delivery, PrefetchWindow
 from broker.messages import SubscriptionOptions
 from broker.queues import Queue
 from broker.sessions.transport import Transport
@@ -28,14 +27,6 @@ COMPLETION: Final = 2 << 16
 
 # Messages in flight stay in memory, so a client that reads but never answers gets only this much.
 INFLIGHT_BYTES: Final = 16 * 1024 * 1024
-
-
-class Verdict(Enum):
-    """A client's answer. Only a named queue tells them apart: elsewhere each ends the message."""
-
-    ACCEPT = "accept"
-    RETRY = "retry"
-    REJECT = "reject"
 
 
 class InflightWindow:
@@ -72,11 +63,11 @@ class InflightWindow:
             delivery, options, self._begin(delivery, 0) if delivery.held else 0, False, queue
         )
 
-    def acknowledged(self, id: int, verdict: Verdict) -> None:
+    def acknowledged(self, id: int, ack_type: AckType) -> None:
         """PUBACK."""
         delivery = self.messages.get(id)
         if delivery is not None and delivery.note < RECEIPT:
-            self._finish(id, delivery, verdict)
+            self._finish(id, delivery, ack_type)
 
     def received(self, id: int, accepted: bool) -> bool:
         """PUBREC. False if no message has this id."""
@@ -88,14 +79,14 @@ class InflightWindow:
             self._store_step(delivery)
             self.transport.release(id)
         else:
-            self._finish(id, delivery, Verdict.REJECT)
+            self._finish(id, delivery, AckType.REJECT)
         return True
 
     def completed(self, id: int) -> None:
         """PUBCOMP."""
         delivery = self.messages.get(id)
         if delivery is not None and delivery.note >= COMPLETION:
-            self._finish(id, delivery, Verdict.ACCEPT)
+            self._finish(id, delivery, AckType.ACK)
 
     def close(self) -> None:
         for consumer in list(self._window.consumers):
@@ -134,7 +125,7 @@ class InflightWindow:
         self, delivery: Delivery, options: SubscriptionOptions, id: int, again: bool, queue: str
     ) -> None:
         if not self.transport.send(delivery.envelope, options, id, again, queue) and id:
-            self._finish(id, delivery, Verdict.REJECT)
+            self._finish(id, delivery, AckType.REJECT)
 
     def _store_step(self, delivery: Delivery) -> None:
         if delivery.durable:
@@ -154,17 +145,13 @@ class InflightWindow:
         self._adjust_window()
         return id
 
-    def _finish(self, id: int, delivery: Delivery, verdict: Verdict) -> None:
+    def _finish(self, id: int, delivery: Delivery, ack_type: AckType) -> None:
         del self.messages[id]
         if not self.messages:
             self.messages.clear()  # an emptied table keeps its size otherwise
         self._bytes -= delivery.size
-        if verdict is Verdict.ACCEPT or _is_private(delivery):
-            delivery.ack()
-        elif verdict is Verdict.RETRY:
-            delivery.retry()
-        else:
-            delivery.reject()
+        # Only a named queue tells the answers apart. In a session's own, each ends the message.
+        delivery.acknowledge(AckType.ACK if _is_private(delivery) else ack_type)
         self._adjust_window()
 
     def _adjust_window(self) -> None:

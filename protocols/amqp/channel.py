@@ -15,6 +15,7 @@ from enum import Enum
 from functools import partial
 from typing import TYPE_CHECKING, Final
 
+from broker.delivery import AckType
 from broker.errors import BrokerError
 from broker.memory import SHARED_BYTES
 from broker.node import Client
@@ -33,7 +34,7 @@ from protocols.amqp.codec.frames import (
 )
 from protocols.amqp.codec.reader import long_long_at
 from protocols.amqp.consuming import Consumers
-from protocols.amqp.deliveries import Deliveries, Verdict
+from protocols.amqp.deliveries import Deliveries
 from protocols.amqp.errors import Code, Refusal, refusal_of
 from protocols.amqp.method_handlers import HANDLERS
 from protocols.amqp.publishing import Publisher
@@ -108,7 +109,7 @@ class Channel:
                 publisher.begin(data[start:stop])
             elif self.handler.method_id == ACK and stop - start == ACK_SIZE:
                 tag = long_long_at(data, start + 4)
-                self.deliveries.settle(tag, data[stop - 1] & 1 == 1, Verdict.ACK)
+                self.deliveries.settle(tag, data[stop - 1] & 1 == 1, AckType.ACK)
             else:
                 return self._handle(data[start:stop])
         except BrokerError as error:

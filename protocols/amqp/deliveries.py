@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from enum import Enum
 from typing import TYPE_CHECKING, Final
 
-from broker.delivery import Delivery, requeue_all
+from broker.delivery import AckType, Delivery, requeue_all
 from protocols.amqp.errors import precondition
 
 if TYPE_CHECKING:
@@ -14,12 +13,6 @@ if TYPE_CHECKING:
 # A lease that times out stays here until its tag is settled, which a client may never do. Such
 # leases are swept out when there are this many tags, and again whenever that number has doubled.
 SWEEP_FROM: Final = 4096
-
-
-class Verdict(Enum):
-    ACK = "ack"
-    RETRY = "retry"
-    REJECT = "reject"
 
 
 class Deliveries:
@@ -45,46 +38,38 @@ class Deliveries:
         self._deliveries[tag] = delivery
         self._floor = min(self._floor, tag)
 
-    def settle(self, tag: int, multiple: bool, verdict: Verdict) -> None:
+    def settle(self, tag: int, multiple: bool, ack_type: AckType) -> None:
         deliveries = self._deliveries
         if multiple and tag == 0:
             tag = self._last
         elif tag not in deliveries and not 0 < tag <= self._swept:
             raise precondition(f"unknown delivery tag {tag}")
         if not multiple:
-            self._settle_one(tag, verdict)
+            self._settle_one(tag, ack_type)
             return
         if tag - self._floor < len(deliveries):
             for each in range(self._floor, tag + 1):
-                self._settle_one(each, verdict)
+                self._settle_one(each, ack_type)
         else:
             for each in sorted(deliveries):
                 if each <= tag:
-                    self._settle_one(each, verdict)
+                    self._settle_one(each, ack_type)
         self._floor = max(self._floor, tag + 1)
-
-    def carry_out(self, verdict: Verdict, delivery: Delivery) -> None:
-        if verdict is Verdict.ACK:
-            delivery.ack()
-        elif verdict is Verdict.RETRY:
-            delivery.retry()
-        else:
-            delivery.reject()
 
     def give_back(self) -> None:
         deliveries, self._deliveries = self._deliveries, {}
         requeue_all(deliveries.values())
 
-    def _settle_one(self, tag: int, verdict: Verdict) -> None:
+    def _settle_one(self, tag: int, ack_type: AckType) -> None:
         delivery = self._deliveries.pop(tag, None)
         if not self._deliveries:
             self._deliveries.clear()  # an emptied table keeps its size otherwise
         if delivery is not None:
             transaction = self._channel.transaction
             if transaction is None:
-                self.carry_out(verdict, delivery)
+                delivery.acknowledge(ack_type)
             else:
-                transaction.add_verdict(tag, delivery, verdict)
+                transaction.add_ack(tag, delivery, ack_type)
 
     def _sweep(self) -> None:
         for tag in [tag for tag, delivery in self._deliveries.items() if not delivery.held]:

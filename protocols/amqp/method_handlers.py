@@ -8,10 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Final
 
+from broker.delivery import AckType
 from protocols.amqp import exchanges, queues, transaction
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.engine import Method
-from protocols.amqp.deliveries import Verdict
 from protocols.amqp.errors import Code, Refusal, precondition
 
 if TYPE_CHECKING:
@@ -31,8 +31,8 @@ def _select_confirms(channel: Channel, method: m.ConfirmSelect) -> None:
 
 def _nack(channel: Channel, method: m.BasicNack | m.BasicReject) -> None:
     multiple = isinstance(method, m.BasicNack) and method.multiple
-    verdict = Verdict.RETRY if method.requeue else Verdict.REJECT
-    channel.deliveries.settle(method.delivery_tag, multiple, verdict)
+    ack_type = AckType.RETRY if method.requeue else AckType.REJECT
+    channel.deliveries.settle(method.delivery_tag, multiple, ack_type)
 
 
 def _recover(channel: Channel, method: m.BasicRecover | m.BasicRecoverAsync) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Final
 
-from broker.delivery import Delivery
+from broker.delivery import AckType, Delivery
 from broker.messages import Envelope
 from broker.routing import REFUSED
 from protocols.amqp.codec import methods as m
@@ -12,7 +12,6 @@ from protocols.amqp.errors import precondition
 
 if TYPE_CHECKING:
     from protocols.amqp.channel import Channel
-    from protocols.amqp.deliveries import Verdict
     from protocols.amqp.publishing import PublishTarget
 
 # What a message that is kept back costs beyond its data.
@@ -25,7 +24,7 @@ class Transaction:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._publishes: list[tuple[PublishTarget, Envelope]] = []
-        self._verdicts: list[tuple[int, Delivery, Verdict]] = []
+        self._acks: list[tuple[int, Delivery, AckType]] = []
         self._reserved = 0
 
     def add_publish(self, target: PublishTarget, envelope: Envelope) -> None:
@@ -36,8 +35,8 @@ class Transaction:
         self._reserved += size
         self._publishes.append((target, envelope))
 
-    def add_verdict(self, tag: int, delivery: Delivery, verdict: Verdict) -> None:
-        self._verdicts.append((tag, delivery, verdict))
+    def add_ack(self, tag: int, delivery: Delivery, ack_type: AckType) -> None:
+        self._acks.append((tag, delivery, ack_type))
 
     def commit(self) -> None:
         """If a publish is refused, nothing is acknowledged: a relay must not lose its message."""
@@ -48,18 +47,18 @@ class Transaction:
             outcomes |= channel.publisher.publish(target, envelope)
         if outcomes & REFUSED:
             raise precondition("partial tx completion: a destination had no room for a message")
-        for _, delivery, verdict in self._verdicts:
-            channel.deliveries.carry_out(verdict, delivery)
+        for _, delivery, ack_type in self._acks:
+            delivery.acknowledge(ack_type)
         self._clear()
 
     def roll_back(self) -> None:
-        for tag, delivery, _ in self._verdicts:
+        for tag, delivery, _ in self._acks:
             self._channel.deliveries.restore(tag, delivery)
         self._clear()
 
     def _clear(self) -> None:
         self._channel.handler.unreserve(self._reserved)
-        self._publishes, self._verdicts, self._reserved = [], [], 0
+        self._publishes, self._acks, self._reserved = [], [], 0
 
 
 def select(channel: Channel, method: m.TxSelect) -> None:

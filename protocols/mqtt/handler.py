@@ -7,8 +7,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Final
 
 from broker.access import User
+from broker.delivery import AckType
 from broker.errors import BrokerError, Busy
-from broker.sessions import TakenOver, Verdict
+from broker.sessions import TakenOver
 from broker.time import Timer
 from protocols.connection import BEHIND_LOGIN_BYTES, Connection
 from protocols.mqtt.codec import kinds, reasons, requests
@@ -112,7 +113,7 @@ class MqttHandler:
             elif first & 0xF0 == kinds.PUBLISH:
                 packets.inbound.publish(first, data, start, end)
             elif first == kinds.PUBACK and length == 2:
-                packets.inflight.acknowledged(data[start] << 8 | data[start + 1], Verdict.ACCEPT)
+                packets.inflight.acknowledged(data[start] << 8 | data[start + 1], AckType.ACK)
             else:
                 packets.handle(first, Reader(data, start, end))
         return at

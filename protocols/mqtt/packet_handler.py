@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Final
 
+from broker.delivery import AckType
 from broker.errors import BrokerError
 from broker.messages import SYSTEM
-from broker.sessions import InflightWindow, RetainHandling, Session, Verdict
+from broker.sessions import InflightWindow, RetainHandling, Session
 from protocols.connection import Connection
 from protocols.mqtt.codec import kinds, reasons, requests
 from protocols.mqtt.codec.fields import Reader
@@ -95,7 +96,7 @@ class PacketHandler:
 
     def _acknowledge(self, kind: int, id: int, reason: int) -> None:
         if kind == kinds.PUBACK:
-            self.inflight.acknowledged(id, _verdict(reason))
+            self.inflight.acknowledged(id, _ack_type(reason))
         elif kind == kinds.PUBREL:
             self.inbound.release(id)
         elif kind == kinds.PUBCOMP:
@@ -142,7 +143,7 @@ class PacketHandler:
         self._connection.close()
 
 
-def _verdict(reason: int) -> Verdict:
+def _ack_type(reason: int) -> AckType:
     if reason < reasons.FAILURE:
-        return Verdict.ACCEPT
-    return Verdict.REJECT if reason == reasons.INVALID_PAYLOAD_FORMAT else Verdict.RETRY
+        return AckType.ACK
+    return AckType.REJECT if reason == reasons.INVALID_PAYLOAD_FORMAT else AckType.RETRY

@@ -1,6 +1,7 @@
 """Consumers that pull: how much one answer holds, and how long one keeps its place."""
 
-from broker.delivery.receivers import ABSENCE_MS, Outcome
+from broker.delivery import AckType
+from broker.delivery.receivers import ABSENCE_MS
 from broker.queues.definition import QueueDefinition
 from broker.shared_groups.group import GroupDefinition
 
@@ -17,7 +18,7 @@ def ask(world, source, consumer="", count=10, wait_ms=0):
     return answer
 
 
-def settle(world, answer, outcome=Outcome.ACK):
+def settle(world, answer, outcome=AckType.ACK):
     world.namespace.receivers.settle(world.client, lambda _: True, list(answer.values()), outcome)
     world.clock.run()
 

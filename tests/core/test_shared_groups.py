@@ -1,7 +1,7 @@
 import pytest
 
+from broker.delivery import AckType
 from broker.delivery.policy import Policy
-from broker.delivery.receivers import Outcome
 from broker.errors import Conflict, Invalid
 from broker.messages.message import DeliveryProperties
 from broker.shared_groups.group import GroupDefinition, edge
@@ -24,7 +24,7 @@ def receive(world, consumer="c", count=10, name="g"):
     return {delivery.message().body.decode(): receipt for receipt, delivery in answers[0]}
 
 
-def settle(world, *receipts, outcome=Outcome.ACK):
+def settle(world, *receipts, outcome=AckType.ACK):
     return world.namespace.receivers.settle(world.client, lambda _: True, list(receipts), outcome)
 
 
@@ -109,7 +109,7 @@ def test_each_listener_gets_everything_from_its_first_receive_and_no_retry(world
     world.broadcast("t", "before")
     assert receive(world, "one") == receive(world, "two") == {}
     world.broadcast("t", "after")
-    settle(world, receive(world, "one")["after"], outcome=Outcome.RETRY)
+    settle(world, receive(world, "one")["after"], outcome=AckType.RETRY)
     world.restart()
     assert (list(receive(world, "one")), list(receive(world, "two"))) == ([], ["after"])
 
@@ -137,7 +137,7 @@ def test_a_group_steps_over_what_retention_has_taken(world):
     topic = world.topic()
     trailing = group(world)
     world.broadcast("t", *"abcd")
-    settle(world, receive(world, count=1)["a"], outcome=Outcome.RETRY)
+    settle(world, receive(world, count=1)["a"], outcome=AckType.RETRY)
     topic.partitions[0].log.trim(3)
     assert (list(receive(world)), trailing.backlog) == (["d"], 1)
 
@@ -147,7 +147,7 @@ def test_a_dead_record_is_redriven_to_its_group_alone(world):
     group(world, policy=Policy(dead_message_queue="dead", respect_dmq_eligible=False))
     group(world, "other")
     world.broadcast("t", "a")
-    settle(world, receive(world)["a"], outcome=Outcome.REJECT)
+    settle(world, receive(world)["a"], outcome=AckType.REJECT)
     world.namespace.redrive(
         world.client, world.namespace.queues.by_name["dead"], None, None, lambda _: None
     )
@@ -186,7 +186,7 @@ def test_a_captured_record_keeps_its_key_and_subject_in_the_dead_message_queue(w
     group(world, policy=Policy(dead_message_queue="dead", respect_dmq_eligible=False))
     world.broadcast("t", "1")
 
-    settle(world, *receive(world).values(), outcome=Outcome.REJECT)
+    settle(world, *receive(world).values(), outcome=AckType.REJECT)
 
     message = world.consume("dead")[0].message()
     assert (message.key, message.header("x-subject")) == (b"t", b"t")

@@ -2,13 +2,14 @@
 
 import pytest
 
+from broker.delivery import AckType
 from broker.delivery.policy import Policy
 from broker.errors import Conflict, Invalid, NotFound
 from broker.groups.configs import SHARE_DELIVERIES, SHARE_IN_FLIGHT, SHARE_START, lookback_ms
 from broker.groups.errors import InvalidRecordState
 from broker.groups.modern import LEAVING
 from broker.groups.share import ShareMembership
-from broker.groups.share_consumer import AckBatch, AckType, FetchLimit, ShareConsumer
+from broker.groups.share_consumer import AckBatch, FetchLimit, ShareConsumer
 from broker.shared_groups.group import GroupDefinition
 from tests.core.world import World
 from tests.groups.members import Subscriber, commit, group
@@ -30,9 +31,9 @@ class Worker(Subscriber):
                 break
         return {delivery.offset: delivery.delivery_count for delivery in deliveries}
 
-    def acknowledge(self, verdict, first, last=None):
+    def acknowledge(self, ack_type, first, last=None):
         self.share_consumer.acknowledge(
-            self.partition, [AckBatch(first, first if last is None else last, verdict)]
+            self.partition, [AckBatch(first, first if last is None else last, ack_type)]
         )
         self.world.clock.run()
 
@@ -64,7 +65,7 @@ def test_a_lock_runs_out_after_thirty_seconds_unless_it_is_renewed(world):
     world.clock.advance(1)
 
     assert other.take() == {0: 2, 2: 2}
-    slow.acknowledge(AckType.ACCEPT, 1)
+    slow.acknowledge(AckType.ACK, 1)
 
 
 def test_a_changed_delivery_limit_applies_to_a_running_group(world):
@@ -72,7 +73,7 @@ def test_a_changed_delivery_limit_applies_to_a_running_group(world):
     worker.take()
 
     configure(world, {SHARE_DELIVERIES: "1"})
-    worker.acknowledge(AckType.RELEASE, 0, 2)
+    worker.acknowledge(AckType.RETRY, 0, 2)
 
     assert worker.take() == {}
 
@@ -103,7 +104,7 @@ def test_an_answer_makes_room_in_flight_and_wakes_a_waiting_member(world):
     woken = []
     second.share_consumer.watch(lambda: woken.append(True))
 
-    first.acknowledge(AckType.ACCEPT, 1)
+    first.acknowledge(AckType.ACK, 1)
 
     assert (woken, second.take()) == ([True], {2: 1})
 
@@ -118,7 +119,7 @@ def test_a_released_record_comes_again_though_the_partition_was_full(world, to):
     worker = Worker(world)
     worker.take()
 
-    worker.acknowledge(AckType.RELEASE, 0)
+    worker.acknowledge(AckType.RETRY, 0)
 
     assert worker.take() == {0: 2}
 
@@ -128,7 +129,7 @@ def test_an_answer_for_a_vast_range_is_refused_and_settles_nothing(world):
     worker.take()
 
     with pytest.raises(InvalidRecordState, match="offset 3"):
-        worker.acknowledge(AckType.ACCEPT, 0, 2**63 - 1)
+        worker.acknowledge(AckType.ACK, 0, 2**63 - 1)
 
     assert world.namespace.shared_groups.named("g")[0].backlog == 3
 
@@ -140,7 +141,7 @@ def test_a_global_fifo_topic_has_one_reader_and_no_skipping():
 
     assert second.take() == {}
     with pytest.raises(InvalidRecordState, match="offset 0 must be acknowledged"):
-        first.acknowledge(AckType.ACCEPT, 1)
+        first.acknowledge(AckType.ACK, 1)
 
 
 def test_a_group_made_over_rest_lends_its_settings(world):
@@ -182,7 +183,7 @@ def test_a_name_cannot_be_a_shared_group_and_keep_offsets(world):
 def test_a_moved_group_delivers_accepted_messages_again(world):
     worker = Worker(world)
     worker.take()
-    worker.acknowledge(AckType.ACCEPT, 0, 2)
+    worker.acknowledge(AckType.ACK, 0, 2)
     worker.beat(epoch=LEAVING)
 
     group(world).membership.move(world.client, worker.partition, 1)

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from broker.access import Right
+from broker.delivery import AckType, Dispatcher
 from broker.delivery import Delivery as CoreDelivery
-from broker.delivery import Dispatcher, Outcome
 from broker.errors import BrokerError, Conflict, missing
 from broker.messages import MAX_DELAY_MS
 from broker.routing import QUEUE
@@ -142,8 +142,8 @@ async def _acquire(call: Call, dispatcher: Dispatcher, poll: Poll) -> Receipted:
 
 
 def _settle(call: Call, owns: Callable[[Dispatcher], bool], answers: Answers) -> Answered:
-    outcome = Outcome(answers.outcome)
-    if answers.delay_ms and outcome is not Outcome.RETRY:
+    outcome = AckType(answers.outcome)
+    if answers.delay_ms and outcome is not AckType.RETRY:
         raise invalid("delay_ms", "delay_ms goes only with the outcome retry")
     delay_ms = -1 if answers.delay_ms is None else answers.delay_ms
     receivers = call.client.namespace.receivers

@@ -5,9 +5,9 @@ from itertools import groupby
 from typing import Final
 
 from broker.access import Right
-from broker.delivery import Delivery
+from broker.delivery import AckType, Delivery
 from broker.errors import BrokerError, Invalid, NotFound
-from broker.groups import AckBatch, AckType, FetchLimit, TopicIdPartition
+from broker.groups import AckBatch, FetchLimit, TopicIdPartition
 from broker.node import Client
 from broker.time import Timer, date_of
 from broker.topics import Partition
@@ -24,7 +24,7 @@ MAX_RECORDS: Final = 10_000  # in one answer, which is built in one turn of the 
 
 _MAX_DELIVERY_COUNT: Final = 2**15 - 1  # the field is an Int16
 # By acknowledge type. 0 reports an offset with no record, which leaves nothing to deliver.
-_ACK_TYPES: Final = (AckType.ACCEPT, AckType.ACCEPT, AckType.RELEASE, AckType.REJECT, AckType.RENEW)
+_ACK_TYPES: Final = (AckType.ACK, AckType.ACK, AckType.RETRY, AckType.REJECT, AckType.RENEW)
 
 Request = wire.ShareFetchRequest | wire.ShareAcknowledgeRequest
 
