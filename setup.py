@@ -1,10 +1,11 @@
-"""Compiles the hot modules with mypyc when a wheel is built; failing that, leaves them be.
+"""Builds a wheel that installs only `triwire`, with the hot modules compiled by mypyc if possible.
 
 TRIWIRE_COMPILE=off skips compiling, and TRIWIRE_COMPILE=on makes any failure to compile an error.
 """
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -12,11 +13,16 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from setuptools import setup
+from setuptools import find_namespace_packages, setup
+from setuptools.command.build import build
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CCompilerError
 
-WISH = os.environ.get("TRIWIRE_COMPILE")
+COMPILE = os.environ.get("TRIWIRE_COMPILE")
+# Users have packages with these names too, so ours are installed in a folder inside `triwire`.
+# Only the `triwire` command puts that folder on its path (triwire/_cli.py).
+PRIVATE_PACKAGES = ("broker", "protocols")
+PRIVATE_FOLDER = "triwire._private"
 # The modules that every message passes through, by package.
 HOT = {
     "broker/access": "caller permissions",
@@ -48,6 +54,16 @@ HOT = {
 }
 
 
+def installed_name(module: str) -> str:
+    """The name that decides where a module's file is installed. It is imported by its own."""
+    return module if module.partition(".")[0] == "triwire" else f"{PRIVATE_FOLDER}.{module}"
+
+
+def packages() -> list[str]:
+    patterns = [name + below for name in ("triwire", *PRIVATE_PACKAGES) for below in ("", ".*")]
+    return [installed_name(package) for package in find_namespace_packages(include=patterns)]
+
+
 def can_compile() -> bool:
     """Whether there is a C compiler that finds Python's headers and the system's."""
     compiler = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc")
@@ -61,14 +77,14 @@ def can_compile() -> bool:
 
 
 def give_up(why: str) -> None:
-    if WISH == "on":
+    if COMPILE == "on":
         sys.exit(f"{why}, and TRIWIRE_COMPILE=on rules out an interpreted Triwire.")
     print(f"{why}: Triwire will be interpreted.", file=sys.stderr)
 
 
 def extensions() -> list:
     # An editable install is never compiled: its extensions would hide edits to the source.
-    if "bdist_wheel" not in sys.argv or WISH == "off":
+    if "bdist_wheel" not in sys.argv or COMPILE == "off":
         return []
     if not can_compile():
         give_up("No C compiler with Python's headers")
@@ -86,9 +102,20 @@ def translated() -> list:
     files = [f"{package}/{name}.py" for package, names in HOT.items() for name in names.split()]
     # Libraries that only the other modules use are missing from the build's environment.
     checks = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent"]
-    return mypycify(
+    modules = mypycify(
         [*checks, *files], opt_level="2", debug_level="0", multi_file=True, group_name="triwire"
     )
+    for module in modules:  # one of them is the library that the others share, triwire__mypyc
+        module.name = installed_name(module.name)
+    return modules
+
+
+class CleanBuild(build):
+    """Starts from an empty folder, since what an earlier build left there would be installed."""
+
+    def run(self) -> None:
+        shutil.rmtree(self.build_lib, ignore_errors=True)
+        super().run()
 
 
 class ParallelBuild(build_ext):
@@ -111,4 +138,9 @@ class ParallelBuild(build_ext):
                 Path(self.get_ext_fullpath(extension.name)).unlink(missing_ok=True)
 
 
-setup(ext_modules=extensions(), cmdclass={"build_ext": ParallelBuild})
+setup(
+    packages=packages(),
+    package_dir={installed_name(package): package for package in PRIVATE_PACKAGES},
+    ext_modules=extensions(),
+    cmdclass={"build": CleanBuild, "build_ext": ParallelBuild},
+)

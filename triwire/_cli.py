@@ -15,6 +15,9 @@ from triwire._process import HOME
 from triwire.commands import COMMANDS
 
 INTERRUPTED = 130  # what a shell reports for SIGINT
+# A wheel installs `broker` and `protocols` here; in a checkout they are beside `triwire`. Their
+# folder goes first on this process's path, since the user may have packages with the same names.
+PRIVATE = HOME / "triwire" / "_private"
 
 
 class LazyGroup(click.Group):
@@ -54,16 +57,8 @@ def triwire() -> None:
     """One message broker for Kafka, AMQP 0-9-1 and MQTT clients."""
 
 
-def _claim_packages() -> None:
-    """Import our `broker` and `protocols`, though the user may have their own on PYTHONPATH."""
-    sys.path.insert(0, str(HOME))
-    for package in ("broker", "protocols"):
-        importlib.import_module(package)
-    del sys.path[0]
-
-
 def main() -> NoReturn:
-    _claim_packages()
+    sys.path.insert(0, str(PRIVATE if PRIVATE.is_dir() else HOME))
     try:
         status = triwire.main(prog_name="triwire", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as bare:

@@ -18,7 +18,7 @@ PROTOCOLS: Final = ("kafka", "amqp", "mqtt", "http")
 READY: Final = "triwire ready "
 START_SECONDS: Final = 60  # far beyond the usual half second, for an overloaded CI machine
 STOP_SECONDS: Final = 30
-HOME: Final = Path(__file__).parent.parent  # holds triwire, broker and protocols
+HOME: Final = Path(__file__).parent.parent  # the checkout, or the folder it is installed in
 
 
 class StartError(RuntimeError):

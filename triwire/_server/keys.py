@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
+import inspect
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -41,7 +42,7 @@ class Key:
     @property
     def kind(self) -> str:
         """`bool`, `int`, `float`, `str` or `tuple`."""
-        return self.annotation.removesuffix(" | None").partition("[")[0]
+        return self.annotation.strip("'").removesuffix(" | None").partition("[")[0]
 
     @property
     def is_path(self) -> bool:
@@ -87,7 +88,9 @@ class Key:
 def keys_of(*sections: type[Any]) -> dict[str, Key]:
     """The settings that these dataclasses declare."""
     return {
-        field.name: Key(field.name, str(field.type), field.default, **field.metadata)
+        field.name: Key(
+            field.name, inspect.formatannotation(field.type), field.default, **field.metadata
+        )
         for section in sections
         for field in dataclasses.fields(section)
     }
