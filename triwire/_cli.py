@@ -1,6 +1,4 @@
-"""The `triwire` command: finds the subcommand, and turns any refusal into one line."""
-
-from __future__ import annotations
+"""The `triwire` command: finds the subcommand, and prints any error as one line."""
 
 import importlib
 import importlib.util
@@ -35,22 +33,16 @@ class LazyGroup(click.Group):
         return command
 
 
-def _show_version(context: click.Context, _: click.Parameter, asked: bool) -> None:
-    if asked:
-        hot_module = importlib.util.find_spec("triwire._server.clock")
-        assert hot_module is not None and hot_module.origin is not None
-        build = "interpreted" if hot_module.origin.endswith(".py") else "compiled"
-        click.echo(f"triwire {__version__} ({build}, Python {platform.python_version()})")
-        context.exit()
+def _build() -> str:
+    hot_module = importlib.util.find_spec("triwire._server.clock")
+    assert hot_module is not None and hot_module.origin is not None
+    return "interpreted" if hot_module.origin.endswith(".py") else "compiled"
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
-@click.option(
-    "--version",
-    is_flag=True,
-    is_eager=True,
-    expose_value=False,
-    callback=_show_version,
+@click.version_option(
+    __version__,
+    message=f"triwire %(version)s ({_build()}, Python {platform.python_version()})",
     help="Show the version, and whether this build is compiled.",
 )
 def triwire() -> None:
@@ -64,9 +56,9 @@ def main() -> NoReturn:
     except click.exceptions.NoArgsIsHelpError as bare:
         bare.show()
         status = bare.exit_code
-    except click.ClickException as refusal:
-        click.echo(f"triwire: {refusal.format_message()}", err=True)
-        status = refusal.exit_code
+    except click.ClickException as error:
+        click.echo(f"triwire: {error.format_message()}", err=True)
+        status = error.exit_code
     except click.Abort:
         status = INTERRUPTED
     sys.exit(status)

@@ -1,7 +1,5 @@
 """The pytest plugin, which provides the `triwire` fixture."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import pytest

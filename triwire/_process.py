@@ -1,7 +1,5 @@
 """Runs the server as a child process, so that the caller imports nothing of it."""
 
-from __future__ import annotations
-
 import os
 import site
 import subprocess
@@ -9,7 +7,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
@@ -22,12 +20,12 @@ HOME: Final = Path(__file__).parent.parent  # the checkout, or the folder it is 
 
 
 class StartError(RuntimeError):
-    """The broker did not start. The text is what it said."""
+    """The broker did not start. The message is the broker's log."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Broker:
-    """Where a running broker listens."""
+    """The addresses at which a running broker listens."""
 
     kafka: str
     amqp_url: str
@@ -41,7 +39,7 @@ class Broker:
 def run(**settings: object) -> Iterator[Broker]:
     """Run a fresh broker on free loopback ports for the length of a `with` block.
 
-    Keywords are settings, spelt as in the config file. Messages are kept in memory unless
+    Keywords are settings, named as in the config file. Messages are kept in memory unless
     `data_dir` is given. The broker's log is copied to standard error when it stops.
     """
     defaults: dict[str, object] = {f"{protocol}_port": 0 for protocol in PROTOCOLS}
@@ -134,10 +132,8 @@ class ServerProcess:
     def stop(self) -> int:
         """Ask for a clean stop, kill if it does not come, and return the exit status."""
         self._child.terminate()
-        try:
+        with suppress(subprocess.TimeoutExpired):
             self._child.wait(STOP_SECONDS)
-        except subprocess.TimeoutExpired:
-            pass
         return self.kill()
 
     def kill(self) -> int:

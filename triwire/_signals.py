@@ -4,8 +4,6 @@ They are blocked in every thread, and one thread waits for them. Handlers would 
 the event loop exists, while start-up blocks it, and after it has closed.
 """
 
-from __future__ import annotations
-
 import os
 import signal
 import threading

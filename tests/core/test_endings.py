@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from broker.errors import BrokerError
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.frames import content_frames, method_frame
 from tests.fuzz.stage import AMQP_OPENING, Stage
@@ -26,6 +27,13 @@ def no_cycles_left(stage):
         gc.garbage.clear()
     ours = [kind for kind in kinds if kind.__module__.startswith(("broker.", "protocols."))]
     assert not ours
+
+
+def test_a_cycle_in_the_brokers_objects_is_noticed():
+    with pytest.raises(AssertionError, match="BrokerError"), no_cycles_left(Stage()):
+        error = BrokerError("in a cycle")
+        error.itself = error
+        del error
 
 
 def hang_up(pipe):

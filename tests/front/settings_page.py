@@ -3,14 +3,14 @@
 from compat.toolchains import CHECKOUT
 from triwire._server.keys import keys_of
 from triwire._server.settings import SECTIONS, ListenerSettings
-from triwire._server.spelling import spell
+from triwire._server.values import format_value
 
 PAGE = CHECKOUT / "docs" / "settings.md"
 MARK = "<!-- `make format` writes the rest of this page from the declarations. -->\n"
 
 
 def _row(key):
-    default = spell(key.default, key.unit)
+    default = format_value(key.default, key.unit)
     choices = f" One of {', '.join(f'`{c}`' for c in key.choices)}." if key.choices else ""
     return f"| `{key.name}` | {f'`{default}`' if default else ''} | {key.meaning}{choices} |\n"
 

@@ -9,7 +9,7 @@ import pytest
 from tests.core.fake_clock import FakeClock
 from tests.core.world import World
 from triwire._server import collector
-from triwire._server.collector import LOOK_MS, THAW_MS, TICK_MS, Collector, blocks_in_use
+from triwire._server.collector import COLLECT_MS, THAW_MS, TICK_MS, Collector, blocks_in_use
 
 
 class Knot:
@@ -38,10 +38,10 @@ def heap():
 
 def test_garbage_is_freed_after_a_while_even_if_it_has_outlived_looks(heap):
     knot = Knot()
-    heap.clock.advance(3 * LOOK_MS)
+    heap.clock.advance(3 * COLLECT_MS)
     knot = weakref.ref(knot)
 
-    heap.clock.advance(LOOK_MS - TICK_MS)
+    heap.clock.advance(COLLECT_MS - TICK_MS)
     assert knot() is not None
     heap.clock.advance(TICK_MS)
     assert knot() is None

@@ -10,7 +10,7 @@ from broker.settings.declaration import HOUR, KB, MB, Unit
 from triwire._server.config import Config
 from triwire._server.keys import SetupError
 from triwire._server.settings import KEYS, SECTIONS, ServerSettings
-from triwire._server.spelling import read_amount, spell
+from triwire._server.values import format_value, read_amount
 
 CLEAN = '# café\ndefault_partitions = 5\nretention_ms = "72h"\n'
 
@@ -163,4 +163,6 @@ def test_no_two_settings_share_a_name():
 def test_every_default_reads_back_as_it_is_shown():
     defaults = {key: key.default for key in KEYS.values() if key.default is not None}
 
-    assert {key: key.read(spell(key.default, key.unit), key.name) for key in defaults} == defaults
+    assert {
+        key: key.read(format_value(key.default, key.unit), key.name) for key in defaults
+    } == defaults

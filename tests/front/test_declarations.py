@@ -10,7 +10,7 @@ import pytest
 from compat.toolchains import CHECKOUT
 from triwire._server.config import Config
 from triwire._server.keys import SetupError
-from triwire._server.lifecycle import rehearse
+from triwire._server.lifecycle import dry_run
 
 ADMIN = ("admin", "Admin-pass-1")
 FIRST_ADMIN = {"TRIWIRE_ADMIN_PASSWORD": ADMIN[1]}
@@ -119,4 +119,4 @@ async def test_a_wrong_declaration_says_where(tmp_path, text, said):
     (tmp_path / "triwire.toml").write_text(text)
 
     with pytest.raises(SetupError, match=said):
-        await rehearse(Config({}, {}, tmp_path / "triwire.toml"))
+        await dry_run(Config({}, {}, tmp_path / "triwire.toml"))

@@ -29,33 +29,33 @@ class Broker:
     def start(self, shared_date=None):
         """As after a SIGKILL: only what was last saved is known."""
         self.calendar = Calendar()
-        self.checkpointer = Timekeeper(self.machine, self.calendar)
-        self.checkpointer.resume(self.stored and keys.unpack(self.stored, ClockRecord), shared_date)
-        self.checkpointer.on_step = self.save
+        self.timekeeper = Timekeeper(self.machine, self.calendar)
+        self.timekeeper.resume(self.stored and keys.unpack(self.stored, ClockRecord), shared_date)
+        self.timekeeper.on_step = self.save
         self.save()
 
     def save(self):
-        self.stored = keys.pack(self.checkpointer.record())
+        self.stored = keys.pack(self.timekeeper.record())
 
     def run(self, ms):
         for _ in range(ms // CHECK_MS):
-            before = self.checkpointer.now
+            before = self.timekeeper.now
             self.machine.wait(CHECK_MS)
-            self.checkpointer.check()
-            assert self.checkpointer.now >= before + CHECK_MS - 1, "time has gone back"
+            self.timekeeper.check()
+            assert self.timekeeper.now >= before + CHECK_MS - 1, "time has gone back"
 
     @property
     def error(self):
         """How far its time is from counting exactly the time that has passed since `START`."""
-        return self.checkpointer.now - self.machine.true
+        return self.timekeeper.now - self.machine.true
 
     @property
     def gaps(self):
-        return self.calendar.gaps(self.checkpointer.now)
+        return self.calendar.gaps(self.timekeeper.now)
 
     @property
     def date(self):
-        return self.checkpointer.now + self.calendar.offset_at(self.checkpointer.now)
+        return self.timekeeper.now + self.calendar.offset_at(self.timekeeper.now)
 
 
 @BOTH_WAYS
@@ -84,7 +84,7 @@ def test_dates_follow_a_lasting_step_and_its_correction_while_time_stays_even(st
 
     broker.machine.step(step)
     broker.run(LASTING_MS + SECOND)
-    stamp, date = broker.checkpointer.now, broker.machine.wall
+    stamp, date = broker.timekeeper.now, broker.machine.wall
     assert (broker.error, broker.date) == (0, date)
     broker.machine.step(-step)
     broker.run(CHECK_MS)
@@ -120,7 +120,7 @@ def test_a_lasting_leap_of_every_clock_is_in_the_end_taken_for_a_sleep():
     broker.machine.step(DAY, every_clock=True)
     broker.run(UNCONFIRMED_SLEEP_MS + SECOND)
 
-    assert broker.checkpointer.now == broker.date == broker.machine.wall
+    assert broker.timekeeper.now == broker.date == broker.machine.wall
 
 
 @pytest.mark.parametrize("drift", [900, -900])
@@ -132,7 +132,7 @@ def test_drift_is_made_up_gradually_and_quietly(caplog, drift):
     assert abs(broker.error) <= 10
     broker.run(2 * MINUTE)
 
-    assert abs(broker.checkpointer.now - broker.machine.wall) <= 2
+    assert abs(broker.timekeeper.now - broker.machine.wall) <= 2
     assert not caplog.messages
 
 
@@ -251,7 +251,7 @@ def test_a_lasting_step_forward_ages_only_what_came_before_it(restart):
     broker.run(SECOND)
     broker.machine.step(30 * DAY)
     broker.run(CHECK_MS)
-    seen_at = broker.checkpointer.now
+    seen_at = broker.timekeeper.now
     broker.run(5 * SECOND)
     if restart:
         broker.start()
@@ -314,14 +314,14 @@ def test_a_node_that_starts_ahead_of_its_database_ages_nothing():
 def test_what_is_written_just_after_a_lasting_step_is_not_aged_by_it(monkeypatch, every_clock):
     broker = Broker()
     monkeypatch.setattr("broker.time.dates.CALENDAR", broker.calendar)
-    before = broker.checkpointer.now
+    before = broker.timekeeper.now
     broker.machine.step(30 * DAY, every_clock)
     broker.run(CHECK_MS)
-    after = broker.checkpointer.now
+    after = broker.timekeeper.now
 
     broker.run(MINUTE)
 
-    now = broker.checkpointer.now
+    now = broker.timekeeper.now
     assert (age_of(before, now), age_of(after, now)) == (30 * DAY + MINUTE + CHECK_MS, MINUTE)
     assert before <= latest_aged(7 * DAY, now) < after
     assert latest_aged(MINUTE, now) == after

@@ -1,6 +1,4 @@
-"""Accepts connections while there are file descriptors for them, which asyncio's servers ignore."""
-
-from __future__ import annotations
+"""Accepts connections while there are file descriptors for them, unlike asyncio's servers."""
 
 import asyncio
 import logging
@@ -16,7 +14,7 @@ from triwire._server.descriptors import Descriptors
 log = logging.getLogger("triwire.listener")
 
 BACKLOG: Final = 4096  # a fleet of devices reconnects all at once
-ACCEPTS_A_TURN: Final = 4  # each may bring a TLS handshake, which takes a millisecond or two
+ACCEPTS_PER_TURN: Final = 4  # each may bring a TLS handshake, which takes a millisecond or two
 PAUSE_MS: Final = 20
 LOG_INTERVAL_MS: Final = 10 * SECOND
 
@@ -62,7 +60,7 @@ class Acceptor:
             self._loop.add_reader(self._socket.fileno(), self._accept)
 
     def _accept(self) -> None:
-        for _ in range(ACCEPTS_A_TURN):
+        for _ in range(ACCEPTS_PER_TURN):
             if not self._descriptors.may_accept():
                 self._pause(str(self._descriptors.exhausted()))
                 return

@@ -1,6 +1,4 @@
-"""Puts the four adapters on a node."""
-
-from __future__ import annotations
+"""Starts the four protocol adapters on a node."""
 
 from contextlib import AsyncExitStack
 
@@ -19,16 +17,12 @@ from triwire._server.endpoint import Connect
 
 
 async def start_adapters(config: Config, node: Node, running: AsyncExitStack) -> dict[str, Connect]:
-    """For each protocol, what makes a connection."""
+    """Start the adapters, and return each protocol's connection factory."""
     kafka = KafkaAdapter(node, config.section(KafkaSettings))
     amqp = AmqpAdapter(node, config.section(AmqpSettings), __version__)
     mqtt = MqttAdapter(node, config.section(MqttSettings), __version__)
     http = HttpAdapter(node, config.section(HttpSettings), websocket=mqtt.connection)
     await http.start()
     running.push_async_callback(http.stop)
-    return {
-        "kafka": kafka.connection,
-        "amqp": amqp.connection,
-        "mqtt": mqtt.connection,
-        "http": http.connection,
-    }
+    factories = kafka.connection, amqp.connection, mqtt.connection, http.connection
+    return dict(zip(("kafka", "amqp", "mqtt", "http"), factories, strict=True))

@@ -10,12 +10,11 @@ from time import monotonic_ns, time_ns
 from typing import Final, TypeVar
 
 from broker.time import CALENDAR, TURN_MS, TimerHandle
-from triwire._server.system_time import Heartbeat, SystemTime
+from triwire._server.system_time import NS_PER_MS, SystemTime, Ticker
 from triwire._server.timekeeper import CHECK_MS, STEP_MS, ClockRecord, Timekeeper
 
 T = TypeVar("T")
 
-NS_PER_MS: Final = 1_000_000
 THREADS: Final = 16  # enough that a burst of password hashing leaves one free for a commit
 
 
@@ -23,18 +22,18 @@ class LoopClock:
     """Gives the broker's time, which a `Timekeeper` keeps even if the system clock is stepped."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, system: SystemTime | None = None) -> None:
-        self.checkpointer = Timekeeper(system or SystemTime(), CALENDAR)
+        self.timekeeper = Timekeeper(system or SystemTime(), CALENDAR)
         self.timers: set[LoopTimer] = set()  # those that wait on the loop
         self.closed = False
         self._loop = loop
         self._actions: deque[Callable[[], None]] = deque()
         self._called = False  # the loop is going to call `_on_call`
         self._called_at = self._waited = 0
-        self._posted = False  # or `_on_post`
-        self._threads = ThreadPoolExecutor(THREADS, "aside")
+        self._posted = False  # the loop is going to call `_on_post`
+        self._threads = ThreadPoolExecutor(THREADS, "executor")
         self._epoch = self._checked_at = self._next_check = 0
-        self._compared_at = self._wall_lead = 0  # the system clock with the steady one
-        self._heartbeat = Heartbeat(lambda: self.post(self._look))
+        self._compared_at = self._wall_lead = 0  # the last comparison with the system clock
+        self._ticker = Ticker(lambda: self.post(self._poll))
 
     def now(self) -> int:
         steady = monotonic_ns() // NS_PER_MS
@@ -48,25 +47,25 @@ class LoopClock:
         return self._check()
 
     def resume(self, record: ClockRecord | None, shared_date: int | None) -> None:
-        """As `Timekeeper.resume`."""
-        self.checkpointer.resume(record, shared_date)
+        """Continue from a stored record or a cluster's date; see `Timekeeper.resume`."""
+        self.timekeeper.resume(record, shared_date)
         self._check()
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
         self.now()
 
     def _check(self) -> int:
-        checkpointer = self.checkpointer
-        if checkpointer.check():
+        timekeeper = self.timekeeper
+        if timekeeper.check():
             self.soon(self._reset_timers)
-        self._epoch, self._checked_at = checkpointer.epoch, checkpointer.reading.steady
+        self._epoch, self._checked_at = timekeeper.epoch, timekeeper.reading.steady
         self._next_check = self._checked_at + CHECK_MS
         self._compared_at = self._checked_at
-        self._wall_lead = checkpointer.reading.wall - self._checked_at
+        self._wall_lead = timekeeper.reading.wall - self._checked_at
         return self._epoch + self._checked_at
 
     def _reset_timers(self) -> None:
-        """The loop's own go by the steady clock, so after a sleep they would be late."""
+        """Reschedule every timer: the loop's steady clock stops while the machine sleeps."""
         for timer in list(self.timers):
             self.soon(timer.reset)
 
@@ -76,7 +75,7 @@ class LoopClock:
             self._call()
 
     def post(self, action: Callable[[], None]) -> None:
-        """As `soon`, from any thread."""
+        """Run `action` on the loop soon. Unlike `soon`, this is safe from any thread."""
         self._actions.append(action)
         if not self._posted:
             self._posted = True
@@ -98,9 +97,9 @@ class LoopClock:
             self.post(lambda: done(result))
 
     def close(self) -> None:
-        """Wait for the work that has been put aside. No timer fires from now on."""
+        """Wait for the executor's work. No timer fires from now on."""
         self.closed = True
-        self._heartbeat.stop()
+        self._ticker.stop()
         self._threads.shutdown()
 
     def _call(self) -> None:
@@ -132,7 +131,7 @@ class LoopClock:
 
 
 class LoopTimer:
-    """Never fires early, which the loop's own timers may by a millisecond."""
+    """A timer that never fires early, as the loop's own timers may by a millisecond."""
 
     def __init__(
         self,

@@ -1,7 +1,5 @@
 """Carries the broker's time across a restart, in a record in the catalogue."""
 
-from __future__ import annotations
-
 from contextlib import closing
 from typing import Final
 
@@ -23,19 +21,19 @@ def load_record(store: Store) -> ClockRecord | None:
 
 
 class ClockSaver:
-    """For a node on its own. In a cluster, one node's wrong clock must not reach the others."""
+    """Saves a lone node's time. In a cluster, one node's wrong clock must not reach the others."""
 
-    def __init__(self, node: Node, checkpointer: Timekeeper) -> None:
+    def __init__(self, node: Node, timekeeper: Timekeeper) -> None:
         self._node = node
-        self._checkpointer = checkpointer
-        checkpointer.on_step = lambda: node.clock.soon(self.save)
+        self._timekeeper = timekeeper
+        timekeeper.on_step = lambda: node.clock.soon(self.save)
         self._save_regularly()
 
     def save(self) -> None:
         node = self._node
         if not (node.closing or node.catalogue.closed or node.disk_low):
             node.clock.now()
-            node.catalogue.put(KEY, keys.pack(self._checkpointer.record()))
+            node.catalogue.put(KEY, keys.pack(self._timekeeper.record()))
 
     def _save_regularly(self) -> None:
         self.save()

@@ -1,6 +1,4 @@
-"""Makes the process a node of a cluster: its store, and its link to the other nodes."""
-
-from __future__ import annotations
+"""Makes the process a node of a cluster: opens its store, and listens for the other nodes."""
 
 import asyncio
 import logging
@@ -44,7 +42,7 @@ def open_store(
 
 
 def _default_name(settings: ServerSettings) -> str:
-    """Nodes on one machine differ by their port, or by the address that they listen on."""
+    """Name the node by host, listening address and port, so that two on one machine differ."""
     address = "" if settings.host in ON_EVERY_MACHINE else f"/{settings.host}"
     return f"{socket.gethostname()}{address}:{settings.amqp_port or os.getpid()}"
 
@@ -73,9 +71,7 @@ async def join(
     tls = _context(ssl.PROTOCOL_TLS_SERVER, pem)
     acceptor = Acceptor(listening, lambda: Arrival(node, adapters), tls, node, descriptors)
     running.callback(acceptor.close)
-    kafka = {
-        each.name: _told(each, host) for each in endpoints if each.settings.protocol == "kafka"
-    }
+    kafka = {e.name: _advertised(e, host) for e in endpoints if e.settings.protocol == "kafka"}
     cluster.show(link=(host, listening.getsockname()[1]), kafka=kafka)
     store.started()
     for wait in cluster.when_served, cluster.when_spread:
@@ -88,7 +84,7 @@ async def join(
 def own_address(listening: str, towards_database: str) -> str:
     """An address at which other nodes can reach this one, given its `host` setting.
 
-    The one from which it reaches the database will do, unless that is a pooler on this machine.
+    It is the address from which this node reaches the database, unless that is loopback.
     """
     if not ip_address(towards_database).is_loopback or listening in LOOPBACK:
         return towards_database
@@ -103,7 +99,7 @@ def own_address(listening: str, towards_database: str) -> str:
     return towards_database
 
 
-def _told(endpoint: Endpoint, link_host: str) -> tuple[str, int]:
+def _advertised(endpoint: Endpoint, link_host: str) -> tuple[str, int]:
     """The address at which other nodes tell Kafka clients to find this one."""
     bound, _, port = endpoint.address.rpartition(":")
     bound = bound.strip("[]")

@@ -1,10 +1,8 @@
-"""Looks for garbage in cycles in place of Python, which stops everyone for as long as it takes.
+"""Schedules garbage collection, because Python's own full collections pause every client.
 
-Objects that last are frozen, so that a look covers only the few since. What commonly ends after a
-long life (a connection, a queue, a session) is freed at once, having let go of its own parts.
+Long-lived objects are frozen, so that a collection scans only the newer ones. Connections, queues
+and sessions break their own reference cycles when they end, so they are freed even if frozen.
 """
-
-from __future__ import annotations
 
 import gc
 import sys
@@ -16,33 +14,33 @@ from broker.node import Node
 from broker.settings import MINUTE, SECOND
 from broker.time import Clock
 
-# Python's count of new objects is net of those freed, so it can miss 100,000. They are listed.
+# New objects are counted this often by listing them: gc.get_count is net of those freed.
 TICK_MS: Final = 100
-# A look is due with so many new objects, or after so long. It takes about 0.3 ms a thousand.
+# A collection is due with this many new objects, or after this long. It takes 0.3 ms a thousand.
 NEW_OBJECTS: Final = 10_000
-LOOK_MS: Final = 10 * SECOND
-# With so many survivors, they are frozen. A burst of more than this is frozen unseen.
+COLLECT_MS: Final = 10 * SECOND
+# Survivors are frozen once there are this many. A burst above BURST_OBJECTS is frozen unscanned.
 SURVIVORS: Final = 10_000
 BURST_OBJECTS: Final = 25_000
-# The frozen are looked through too, if the allocations that nothing accounts for have doubled.
+# This often, frozen objects are scanned too, if the unaccounted allocations have doubled.
 THAW_MS: Final = 10 * MINUTE
 LEAST_BLOCKS: Final = 300_000  # the code, with every protocol loaded
-# A little more than each is measured to take.
-BLOCKS_A_THING: Final = 150
-CACHED_BYTES_A_BLOCK: Final = 50
+# Estimates for a connection, queue or partition and for cached data, a little above the measured.
+BLOCKS_PER_ENTITY: Final = 150
+CACHED_BYTES_PER_BLOCK: Final = 50
 
 
 def blocks_in_use(node: Node) -> int:
-    """Roughly, the allocations that connections, queues, partitions and messages account for."""
+    """Estimate the allocations that connections, queues, partitions and messages account for."""
     namespaces = node.namespaces.values()
-    things = node.sockets + sum(len(s.queues.by_id) + len(s.topics.by_log) for s in namespaces)
-    places = node.memory.unsettled.count * OVERHEAD_BYTES
-    cached = node.memory.ready_bytes + node.cache.tail_bytes + places
-    return things * BLOCKS_A_THING + cached // CACHED_BYTES_A_BLOCK
+    overhead = node.memory.unsettled.count * OVERHEAD_BYTES
+    entities = node.sockets + sum(len(s.queues.by_id) + len(s.topics.by_log) for s in namespaces)
+    cached = node.memory.ready_bytes + node.cache.tail_bytes + overhead
+    return entities * BLOCKS_PER_ENTITY + cached // CACHED_BYTES_PER_BLOCK
 
 
 def _count(generation: int | None) -> int:
-    """In one call, so that no other thread runs while the list holds its objects.
+    """Count tracked objects in one call, so that no other thread runs while a list holds them.
 
     Otherwise this thread may be left to free a SQLite statement, which waits for a checkpoint.
     """
@@ -55,7 +53,7 @@ class Collector:
         gc.freeze()
         self._clock = clock
         self._in_use = in_use
-        self._looked_at = clock.now()
+        self._collected_at = clock.now()
         self._base = self._unexplained()
         clock.after(TICK_MS, self._tick)
         clock.after(THAW_MS, self._thaw)
@@ -65,8 +63,8 @@ class Collector:
         new, now = _count(0), self._clock.now()
         if new > BURST_OBJECTS:
             gc.freeze()
-        elif new >= NEW_OBJECTS or now - self._looked_at >= LOOK_MS:
-            self._looked_at = now
+        elif new >= NEW_OBJECTS or now - self._collected_at >= COLLECT_MS:
+            self._collected_at = now
             gc.collect()
             if _count(None) >= SURVIVORS:
                 gc.freeze()

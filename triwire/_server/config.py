@@ -1,6 +1,4 @@
-"""Merges flags, variables and the file, in that order of strength, into checked settings."""
-
-from __future__ import annotations
+"""Merges flags, variables and the file, in that order of precedence, into checked settings."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -19,26 +17,20 @@ Section = TypeVar("Section")
 TABLES: Final = ("listeners", "users", "namespaces", "queues", "topics")
 STORE_CHOICES: Final = ("data_dir", "memory", "store")
 # Other commands, and users' own scripts, have TRIWIRE_* variables too: warn of near misses only.
-TYPO_LIKENESS: Final = 0.85
+TYPO_SIMILARITY: Final = 0.85
 
 
 class Config:
     def __init__(
         self, flags: Mapping[str, str], variables: Mapping[str, str], file: Path | None
     ) -> None:
-        self.file = read_file(file) if file else Table(Path(), {})
-        self.file = self.file.checked([*KEYS, *TABLES])
+        self.file = (read_file(file) if file else Table(Path(), {})).checked([*KEYS, *TABLES])
         variables = without_service_links(variables)
-        self.warnings = list(_misspelt(variables))
+        self.warnings = list(_typo_warnings(variables))
         self._values: dict[str, Any] = {}
         self._overlay(self.file.values(KEYS))
-        self._overlay(
-            {
-                name: key.read(variables[key.variable], key.variable)
-                for name, key in KEYS.items()
-                if variables.get(key.variable)
-            }
-        )
+        given = [key for key in KEYS.values() if variables.get(key.variable)]
+        self._overlay({key.name: key.read(variables[key.variable], key.variable) for key in given})
         self._overlay({name: KEYS[name].read(flags[name], KEYS[name].flag) for name in flags})
         self.server = self.section(ServerSettings)
         self.listeners = _listeners(self.server, self.file.named("listeners"))
@@ -56,16 +48,16 @@ class Config:
         self._values |= layer
 
 
-def _misspelt(variables: Mapping[str, str]) -> Iterator[str]:
+def _typo_warnings(variables: Mapping[str, str]) -> Iterator[str]:
     for variable in variables:
         name = variable.removeprefix("TRIWIRE_").lower()
         unknown = variable.startswith("TRIWIRE_") and name not in KEYS
-        if unknown and (meant := nearest(name, KEYS, TYPO_LIKENESS)):
+        if unknown and (meant := nearest(name, KEYS, TYPO_SIMILARITY)):
             yield f"{variable} is not a setting; did you mean {KEYS[meant].variable}?"
 
 
 def _listeners(server: ServerSettings, tables: dict[str, Table]) -> dict[str, ListenerSettings]:
-    """The four standard listeners, as the file adjusts them, then the file's own."""
+    """Return the four standard listeners, as the file adjusts them, and those that it adds."""
     inherited = ListenerSettings(host=server.host, advertised_host=server.advertised_host)
     listeners = {
         protocol: replace(inherited, protocol=protocol, port=getattr(server, f"{protocol}_port"))
@@ -74,13 +66,13 @@ def _listeners(server: ServerSettings, tables: dict[str, Table]) -> dict[str, Li
     listeners["kafka"] = replace(listeners["kafka"], advertised_port=server.advertised_port)
     for name, table in tables.items():
         values = table.checked(LISTENER_KEYS).values(LISTENER_KEYS)
-        if fault := _listener_fault(name, values):
+        if fault := _listener_error(name, values):
             raise SetupError(f"{table.place}: {fault}")
         listeners[name] = replace(listeners.get(name, inherited), **values)
     return {name: listener for name, listener in listeners.items() if listener.enabled}
 
 
-def _listener_fault(name: str, values: dict[str, Any]) -> str | None:
+def _listener_error(name: str, values: dict[str, Any]) -> str | None:
     if not re.fullmatch(r"[\w-]+", name, re.ASCII):
         return "a listener's name takes only letters, digits, _ and -"
     if name in PROTOCOLS:

@@ -1,6 +1,4 @@
-"""Reads the TOML file, however an editor saved it, into tables that know their own place."""
-
-from __future__ import annotations
+"""Reads the TOML file, however an editor saved it, into tables that name themselves in errors."""
 
 import codecs
 import json
@@ -8,15 +6,15 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Final, TypeVar
+from typing import Any, Final, Self, TypeVar
 
 import msgspec
 
 from broker.settings import HOUR, Unit
 from triwire._server.keys import Key, SetupError, from_home, nearest
-from triwire._server.spelling import read_amount
+from triwire._server.values import read_amount
 
 Struct = TypeVar("Struct", bound=msgspec.Struct)
 
@@ -34,8 +32,8 @@ class Table:
         names = [name if re.fullmatch(r"[\w-]+", name) else json.dumps(name) for name in self.path]
         return f"{self.file} [{'.'.join(names)}]" if names else str(self.file)
 
-    def checked(self, known: Collection[str]) -> Table:
-        """The same table with keys in their usual spelling. Refuses one that is not known."""
+    def checked(self, known: Collection[str]) -> Self:
+        """Return the table with its keys normalised, or refuse a key that is not known."""
         entries: dict[str, Any] = {}
         for written, value in self.entries.items():
             name = written.lower().replace("-", "_")
@@ -47,10 +45,10 @@ class Table:
             if name in entries:
                 raise SetupError(f"{self.place}: {name} is given twice; keep one")
             entries[name] = value
-        return Table(self.file, entries, self.path)
+        return replace(self, entries=entries)
 
     def values(self, keys: Mapping[str, Key]) -> dict[str, Any]:
-        """Those of these settings that the table gives. Paths are relative to the file."""
+        """Read those of the settings in `keys` that are given. Paths are relative to the file."""
         values: dict[str, Any] = {}
         for name, written in self.entries.items():
             if name in keys:
@@ -61,7 +59,7 @@ class Table:
         return values
 
     def struct(self, kind: type[Struct], others: Collection[str] = ()) -> Struct:
-        """The table as one of the core's or REST's types. It may also have the keys in `others`."""
+        """Convert the table to a struct of the core or REST, ignoring the keys in `others`."""
         fields = kind.__struct_fields__
         given = {}
         for name, value in self.checked([*fields, *others]).entries.items():
@@ -79,13 +77,13 @@ class Table:
     def beside(self, path: str) -> Path:
         return self.file.parent / from_home(path, self.place)
 
-    def named(self, key: str) -> dict[str, Table]:
+    def named(self, key: str) -> dict[str, Self]:
         """The tables `[key.NAME]`, by name."""
         tables: object = next((v for k, v in self.entries.items() if k.lower() == key), {})
         if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
             raise SetupError(f"{self.place}: write each of {key} as a table, [{key}.NAME]")
         return {
-            name: Table(self.file, entries, (*self.path, key, name))
+            name: replace(self, entries=entries, path=(*self.path, key, name))
             for name, entries in tables.items()
         }
 
@@ -110,7 +108,7 @@ def read_file(file: Path) -> Table:
 
 
 def _advice(text: str, complaint: str) -> str:
-    """The usual causes: a character pasted from a document, which looks right, or no quotes."""
+    """Suggest the usual cause of a syntax error: a look-alike character, or missing quotes."""
     if at := re.search(r"line (\d+), column (\d+)", complaint):
         found = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :][:1]
         if not found.isascii():

@@ -1,7 +1,5 @@
 """Brings a node into line with what the config file declares. It never deletes anything."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections.abc import Callable, Iterator
@@ -35,35 +33,35 @@ class Credentials(msgspec.Struct, frozen=True):
 async def declare(config: Config, node: Node) -> None:
     namespaces = config.file.named("namespaces")
     for name, table in namespaces.items():
-        with _blaming(table.place):
+        with _errors_at(table.place):
             node.put_namespace(OPERATOR, name, table.struct(Limits, ("queues", "topics")))
     for namespace in list(node.namespaces.values()):
         _declare_contents(config, namespace)
     if node.cluster is not None:
         node.on_serve = partial(_declare_on_takeover, config)
     await _declare_users(config, node)
-    with _blaming(config.file.place):
+    with _errors_at(config.file.place):
         await _durably(node.after_catalogue)
 
 
 def _declare_contents(config: Config, namespace: Namespace) -> None:
     tables = [config.file] if namespace.name == DEFAULT_NAMESPACE else []
     tables += [t for name, t in config.file.named("namespaces").items() if name == namespace.name]
-    # What has no author keeps every right, whichever users come and go.
+    # What the anonymous user declares has no owner, so no change of permissions affects it.
     client = namespace.caller("http", namespace.node.users.anonymous)
     for table in tables:
         for name, queue in table.named("queues").items():
-            with _blaming(queue.place):
+            with _errors_at(queue.place):
                 rest.put_queue(client, name, queue.struct(rest.QueueFields))
         for name, topic in table.named("topics").items():
             _declare_topic(client, name, topic)
 
 
 def _declare_topic(client: Client, name: str, topic: Table) -> None:
-    with _blaming(topic.place):
+    with _errors_at(topic.place):
         rest.put_topic(client, name, topic.struct(rest.TopicFields, ["groups"]))
     for group_name, group in topic.named("groups").items():
-        with _blaming(group.place):
+        with _errors_at(group.place):
             rest.put_group(client, name, group_name, group.struct(rest.GroupFields))
 
 
@@ -91,7 +89,7 @@ async def _declare_users(config: Config, node: Node) -> None:
 async def _put_user(
     node: Node, place: str, name: str, definition: UserDefinition, password: str | None
 ) -> None:
-    with _blaming(place):
+    with _errors_at(place):
         await _durably(lambda done: node.users.put(OPERATOR, name, definition, password, done))
 
 
@@ -112,7 +110,7 @@ async def _durably(change: Callable[[Done], None]) -> None:
 
 
 @contextmanager
-def _blaming(place: str) -> Iterator[None]:
+def _errors_at(place: str) -> Iterator[None]:
     try:
         yield
     except BrokerError as error:

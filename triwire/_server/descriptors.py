@@ -1,7 +1,5 @@
 """Shares out the process's file descriptors, so that clients can never take those of the store."""
 
-from __future__ import annotations
-
 import os
 import resource
 from typing import Final
@@ -14,13 +12,13 @@ LIMIT: Final = "ulimit -n"
 # 16 to clean, however many there are, and PostgreSQL's has ten connections. The rest is for what
 # is open for a moment: a new segment, a directory, a certificate, a module, a page of the console.
 RESERVED: Final = 64
-# For newcomers that are in their TLS handshake or are being told "busy", once the rest are taken.
+# For new connections in their TLS handshake or being refused as busy, once the rest are taken.
 SPARE: Final = 32
 FEWEST_CLIENTS: Final = 8  # however low the limit is
 
 
 class Descriptors:
-    """Make it once the store is open, with the number of listening sockets that are to come."""
+    """Counts the descriptors in use. Create it after the store opens, before the listeners do."""
 
     def __init__(self, node: Node, listeners: int) -> None:
         self.opening = 0  # sockets that have been accepted, and have yet to reach a protocol
@@ -32,7 +30,7 @@ class Descriptors:
         return self.exhausted() if self._for_clients() >= self._room() else None
 
     def may_accept(self) -> bool:
-        """If not, newcomers wait in the kernel's backlog, where they cost no descriptor."""
+        """Whether there is room to accept. If not, clients wait in the kernel's backlog."""
         passing = self.opening + self._node.admission.refusing
         return self._for_clients() + passing < self._room() + SPARE
 
@@ -43,7 +41,7 @@ class Descriptors:
         return max(_limit() - self._own - SPARE, FEWEST_CLIENTS)
 
     def _for_clients(self) -> int:
-        """In a cluster, a socket that no namespace here has taken in may also need a relay's."""
+        """Count clients' sockets. In a cluster, each not served here may need one to relay on."""
         node = self._node
         if node.cluster is None:
             return node.sockets
@@ -52,5 +50,5 @@ class Descriptors:
 
 
 def _limit() -> int:
-    """Read each time, as `prlimit` can change it while the broker runs."""
+    """Read the limit on open files afresh, as `prlimit` can change it while the broker runs."""
     return resource.getrlimit(resource.RLIMIT_NOFILE)[0]

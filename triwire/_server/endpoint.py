@@ -1,7 +1,5 @@
 """One listening socket, which hands its connections to an adapter."""
 
-from __future__ import annotations
-
 import asyncio
 import errno
 import logging
@@ -26,7 +24,7 @@ Connect = Callable[[Listener], asyncio.BaseProtocol]
 
 
 class Endpoint:
-    """Checks its settings when made; takes its port in `open`."""
+    """A configured listener. Its settings are checked at once, and its port is bound in `open`."""
 
     def __init__(self, name: str, settings: ListenerSettings) -> None:
         self.name = name

@@ -1,7 +1,5 @@
 """Answers the health probes on a Unix socket, which no listener's port, TLS or limits affect."""
 
-from __future__ import annotations
-
 import asyncio
 from contextlib import AsyncExitStack, closing, suppress
 

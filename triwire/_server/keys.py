@@ -1,7 +1,5 @@
 """A declared setting as users meet it: its flag, its variable, and how its value is checked."""
 
-from __future__ import annotations
-
 import dataclasses
 import difflib
 import inspect
@@ -11,12 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import click
+
 from broker.settings import Unit
-from triwire._server import spelling
+from broker.store import StoreError
+from triwire._server import values
 
 
-class SetupError(Exception):
-    """The server cannot start as it is set up. The text is one line that says what to do."""
+class SetupError(click.ClickException):
+    """A command cannot run as it is set up. The text is one line that says what to do."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Key:
 
     @property
     def kind(self) -> str:
-        """`bool`, `int`, `float`, `str` or `tuple`."""
+        """The name of the type: `bool`, `int`, `float`, `str` or `tuple`."""
         return self.annotation.strip("'").removesuffix(" | None").partition("[")[0]
 
     @property
@@ -59,23 +60,23 @@ class Key:
     def _convert(self, value: object) -> object:
         match self.kind:
             case "bool":
-                return spelling.read_switch(value)
+                return values.read_switch(value)
             case "int":
-                return self._bounded(spelling.read_amount(value, self.unit))
+                return self._bounded(values.read_amount(value, self.unit))
             case "float":
-                return self._bounded(spelling.read_fraction(value))
+                return self._bounded(values.read_fraction(value))
             case "tuple":
-                return spelling.read_list(value)
+                return values.read_list(value)
             case _ if self.choices:
                 return self._chosen(value)
             case _:
-                return spelling.read_text(value)
+                return values.read_text(value)
 
     def _bounded(self, number: float) -> float:
         if number < self.least:
-            raise ValueError(f"at least {spelling.spell(self.least, self.unit)}")
+            raise ValueError(f"at least {values.format_value(self.least, self.unit)}")
         if self.most is not None and number > self.most:
-            raise ValueError(f"at most {spelling.spell(self.most, self.unit)}")
+            raise ValueError(f"at most {values.format_value(self.most, self.unit)}")
         return number
 
     def _chosen(self, value: object) -> str:
@@ -96,8 +97,8 @@ def keys_of(*sections: type[Any]) -> dict[str, Key]:
     }
 
 
-def nearest(name: str, known: Iterable[str], likeness: float = 0) -> str | None:
-    return next(iter(difflib.get_close_matches(name, list(known), 1, likeness)), None)
+def nearest(name: str, known: Iterable[str], similarity: float = 0) -> str | None:
+    return next(iter(difflib.get_close_matches(name, list(known), 1, similarity)), None)
 
 
 def from_home(path: str, place: str) -> Path:
@@ -110,8 +111,16 @@ def from_home(path: str, place: str) -> Path:
 
 
 @contextmanager
+def reporting_store_errors() -> Iterator[None]:
+    try:
+        yield
+    except StoreError as error:
+        raise SetupError(str(error)) from None
+
+
+@contextmanager
 def needing_postgres() -> Iterator[None]:
-    """Around an import of what only the `postgres` extra installs."""
+    """Turn a failed import of what the `postgres` extra installs into advice to install it."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -1,7 +1,5 @@
 """Starts the store, the node, the adapters and the listeners in turn, and stops them in reverse."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import resource
@@ -13,7 +11,7 @@ from typing import Any, Final
 
 from broker.node import Node
 from broker.settings import CoreSettings
-from broker.store import MemoryStore, Registry, Store, StoreError, StoreSettings
+from broker.store import MemoryStore, Registry, Store, StoreSettings
 from broker.store.local import LocalStore
 from triwire import __version__
 from triwire._process import READY
@@ -26,7 +24,7 @@ from triwire._server.declarations import declare
 from triwire._server.descriptors import Descriptors
 from triwire._server.endpoint import Connect, Endpoint
 from triwire._server.health_socket import open_health_socket
-from triwire._server.keys import SetupError, from_home, needing_postgres
+from triwire._server.keys import SetupError, from_home, needing_postgres, reporting_store_errors
 from triwire._server.logs import start_logging
 from triwire._server.settings import ServerSettings
 from triwire._server.stopping import StopScope, reload_event
@@ -46,7 +44,7 @@ def serve(config: Config, signals: Signals, stop_with_stdin: bool) -> None:
 
 
 def check(config: Config) -> None:
-    _run(config, "warning", rehearse(config))
+    _run(config, "warning", dry_run(config))
 
 
 def _run(config: Config, log_level: str, main: Coroutine[Any, Any, None]) -> None:
@@ -57,13 +55,11 @@ def _run(config: Config, log_level: str, main: Coroutine[Any, Any, None]) -> Non
         from uvloop import run
     except ImportError:
         from asyncio import run  # type: ignore[assignment]
-    try:
+    with reporting_store_errors():
         run(main)
-    except StoreError as error:
-        raise SetupError(str(error)) from None
 
 
-async def rehearse(config: Config) -> None:
+async def dry_run(config: Config) -> None:
     """Raise what `serve` would on an empty store, touching no port and no data."""
     _endpoints(config)
     async with AsyncExitStack() as running:
@@ -90,13 +86,13 @@ async def _serve(config: Config, signals: Signals, stop_with_stdin: bool) -> Non
             await open_health_socket(config.server.health_socket_file, node, running)
         sys.setswitchinterval(SWITCH_SECONDS)
         Collector(node.clock, lambda: blocks_in_use(node))
-        log.info("Triwire %s is serving from %s", __version__, _place(config.server))
+        log.info("Triwire %s is serving from %s", __version__, _store_name(config.server))
         print(READY + " ".join(f"{each.name}={each.address}" for each in endpoints), flush=True)
         await asyncio.Future()  # until `stop` cancels it
     log.info("stopped")
 
 
-def _place(server: ServerSettings) -> str:
+def _store_name(server: ServerSettings) -> str:
     if server.memory:
         return "memory"
     return "PostgreSQL" if server.store else str(_data_dir(server).absolute())
@@ -136,7 +132,7 @@ async def _start_node(
     node = Node(config.section(CoreSettings), clock, store, registry)
     running.push_async_callback(_stop_node, node)
     if registry is None:
-        running.callback(ClockSaver(node, clock.checkpointer).save)
+        running.callback(ClockSaver(node, clock.timekeeper).save)
     # Before the loop turns: the node's first work may need the adapters' codecs.
     adapters = await start_adapters(config, node, running)
     await declare(config, node)

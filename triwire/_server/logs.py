@@ -1,7 +1,5 @@
 """The log on standard error, as text for people or JSON for collectors."""
 
-from __future__ import annotations
-
 import logging
 from datetime import UTC, datetime
 

@@ -3,8 +3,6 @@
 For a service named `triwire-mqtt` they set `TRIWIRE_MQTT_PORT=tcp://10.0.0.7:1883`, among others.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Final
@@ -16,19 +14,19 @@ DETAIL: Final = r"_(?:SERVICE_HOST|SERVICE_PORT(?:_.+)?|PORT_\d+_(?:TCP|UDP|SCTP
 
 
 def without_service_links(variables: Mapping[str, str]) -> dict[str, str]:
-    connections = {name for name, value in variables.items() if _names_a_service(name, value)}
-    services = "|".join(re.escape(name.rpartition("_")[0]) for name in connections)
+    links = {name for name, value in variables.items() if _names_a_service(name, value)}
+    services = "|".join(re.escape(name.rpartition("_")[0]) for name in links)
     detail = re.compile(f"(?:{services}){DETAIL}")
     return {
         name: value
         for name, value in variables.items()
-        if name not in connections and not detail.fullmatch(name)
+        if name not in links and not detail.fullmatch(name)
     }
 
 
 def _names_a_service(variable: str, value: str) -> bool:
     service, _, suffix = variable.rpartition("_")
     if suffix == "NAME":  # Docker gives /container/alias
-        connection = re.fullmatch(r"/[^/]+/([^/]+)", value)
-        return connection is not None and connection[1].upper().replace("-", "_") == service
+        link = re.fullmatch(r"/[^/]+/([^/]+)", value)
+        return link is not None and link[1].upper().replace("-", "_") == service
     return suffix == "PORT" and ADDRESS.fullmatch(value) is not None

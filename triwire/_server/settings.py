@@ -1,7 +1,5 @@
 """The settings of the server process and of a listener, and the list of all other settings."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Final
 

@@ -1,7 +1,5 @@
 """Brings the requests to stop and to reload onto the event loop."""
 
-from __future__ import annotations
-
 import asyncio
 import sys
 from collections.abc import Callable
@@ -36,7 +34,7 @@ class StopScope:
         self._task: asyncio.Task[object] | None = None
 
     def arm(self) -> None:
-        """From now on a stop is clean. Until now it has ended the process at once."""
+        """Make a request to stop cancel the block, where before it ended the process at once."""
         self._signals.on_stop = _on_the_loop(self._cancel)
         if self._stop_with_stdin:
             asyncio.get_running_loop().add_reader(sys.stdin, self._input_closed)

@@ -1,7 +1,5 @@
 """Reads the machine's clocks, all in milliseconds."""
 
-from __future__ import annotations
-
 import os
 import select
 import threading
@@ -11,10 +9,10 @@ from pathlib import Path
 from typing import Final, NamedTuple
 
 NS_PER_MS: Final = 1_000_000
-# On macOS it is this one that counts sleep, and `time.monotonic` that does not.
+# On macOS CLOCK_MONOTONIC counts sleep, and `time.monotonic` does not.
 BOOT_CLOCK: Final = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 LONGEST_READING_MS: Final = 10
-HEARTBEAT_MS: Final = 1000
+TICK_MS: Final = 1000
 
 
 class Reading(NamedTuple):
@@ -25,7 +23,7 @@ class Reading(NamedTuple):
 
 class SystemTime:
     def read(self) -> Reading:
-        """All at one moment: a pause between two of them would look like a step or a sleep."""
+        """Read the three clocks together: a pause between two would look like a step or sleep."""
         while True:
             steady = time.monotonic_ns() // NS_PER_MS
             boot, wall = time.clock_gettime_ns(BOOT_CLOCK), time.time_ns()
@@ -38,19 +36,19 @@ class SystemTime:
         return round(float(text.split()[0]) * 1000) if text else None
 
     def boot_id(self) -> str:
-        """Differs each time that the machine starts. Only Linux has one."""
+        """Return an id that differs each time that the machine starts. Only Linux has one."""
         return _read("/proc/sys/kernel/random/boot_id")
 
 
-class Heartbeat:
-    """Calls `beat` on a thread every second, whatever the clocks say.
+class Ticker:
+    """Calls `tick` on a thread every second, whatever the clocks say.
 
     Every other timer waits for a reading of the steady clock, so none fires if that is set back.
     """
 
-    def __init__(self, beat: Callable[[], None]) -> None:
+    def __init__(self, tick: Callable[[], None]) -> None:
         self._stopped, self._stop = os.pipe()
-        self._thread = threading.Thread(target=self._run, args=(beat,), name="clock", daemon=True)
+        self._thread = threading.Thread(target=self._run, args=(tick,), name="clock", daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
@@ -58,11 +56,11 @@ class Heartbeat:
         self._thread.join()
         os.close(self._stopped)
 
-    def _run(self, beat: Callable[[], None]) -> None:
+    def _run(self, tick: Callable[[], None]) -> None:
         waiting = select.poll()
         waiting.register(self._stopped, select.POLLIN)
-        while not waiting.poll(HEARTBEAT_MS):
-            beat()
+        while not waiting.poll(TICK_MS):
+            tick()
 
 
 def _read(name: str) -> str:

@@ -1,6 +1,4 @@
-"""Keeps the broker's time even while the system clock is stepped, and the dates in step with it."""
-
-from __future__ import annotations
+"""Keeps the broker's time steady when the system clock is stepped, and maps it to dates."""
 
 import logging
 from collections.abc import Callable
@@ -40,14 +38,14 @@ class ClockRecord(msgspec.Struct, frozen=True):
 class _Step(NamedTuple):
     offset: int  # of the system clock from the broker's time
     since: int
-    first_seen: int  # of the first, if several have come in a row
+    first_seen: int  # when the first step came, if there have been several in a row
 
 
 class Timekeeper:
     """The broker's time is `epoch` plus the steady clock. Call `check` every `CHECK_MS` of use."""
 
     def __init__(self, system: SystemTime, calendar: Calendar) -> None:
-        self.on_step: Callable[[], None] | None = None  # the record has changed
+        self.on_step: Callable[[], None] | None = None  # called when `record` has changed
         self._system = system
         self._calendar = calendar
         self.reading = reading = system.read()
@@ -63,7 +61,7 @@ class Timekeeper:
         return self.epoch + self.reading.steady
 
     def record(self) -> ClockRecord:
-        """Call it straight after asking for the time, so that the latest check is recent."""
+        """Return the record to store. Ask for the time first, so that the last check is recent."""
         uptime = self._system.uptime()
         booted_at = None if uptime is None else self.now - uptime
         stepped_at = None if self._step is None else self._step.first_seen
@@ -95,7 +93,7 @@ class Timekeeper:
                 self._step = self._step._replace(first_seen=record.stepped_at)
 
     def check(self) -> bool:
-        """Whether the broker's time has moved apart from the steady clock, which timers go by."""
+        """Read the clocks, and return whether the machine has slept, so timers need resetting."""
         before, given_out = self.reading, self.now + CHECK_MS
         self.reading = self._system.read()
         self._verify_boot_clock(before)
@@ -116,7 +114,7 @@ class Timekeeper:
         return record.booted_at + uptime
 
     def _verify_boot_clock(self, before: Reading) -> None:
-        """Tools such as libfaketime step it along with the system clock."""
+        """Check the boot clock against the kernel's uptime: libfaketime and the like step it."""
         boot = self.reading.boot
         if not 0 <= boot - before.boot < STEP_MS and (uptime := self._system.uptime()) is not None:
             leap = boot - uptime - self._uptime_lag
@@ -139,7 +137,7 @@ class Timekeeper:
                     _direction(offset - step.offset),
                 )
                 self._step = None
-                self._tell()
+                self._notify_step()
             if abs(away) > DRIFT_MS:
                 self.epoch += 1 if away > 0 else -1
         elif len(calendar.eras) > 1 and abs(offset - calendar.eras[-2].offset) < STEP_MS:
@@ -154,7 +152,7 @@ class Timekeeper:
                 LASTING_MS // SECOND,
                 (LASTING_MS + CATCH_UP_MS) // SECOND,
             )
-            self._tell()
+            self._notify_step()
         elif self.now - step.since >= LASTING_MS:
             self._begin_era(Era(self.now, offset, step.first_seen), "has kept its step")
         calendar.unconfirmed_ms = 0 if self._step is None else away
@@ -164,9 +162,9 @@ class Timekeeper:
         log.warning("the system clock %s %s, and dates now follow it", why, step)
         self._calendar.begin(era)
         self._step = None
-        self._tell()
+        self._notify_step()
 
-    def _tell(self) -> None:
+    def _notify_step(self) -> None:
         if self.on_step is not None:
             self.on_step()
 

@@ -1,7 +1,5 @@
 """A listener's TLS context, made from its certificate files."""
 
-from __future__ import annotations
-
 import ssl
 from pathlib import Path
 from typing import NoReturn
@@ -16,7 +14,7 @@ def _files(settings: ListenerSettings) -> list[Path]:
 
 
 def file_versions(settings: ListenerSettings) -> list[int]:
-    """Something that changes when a certificate file does."""
+    """Return the modification times of the certificate files, to tell when one changes."""
     try:
         return [file.stat().st_mtime_ns for file in _files(settings)]
     except OSError:

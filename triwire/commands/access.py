@@ -1,14 +1,12 @@
 """`triwire user` and `triwire namespace`."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 
 import click
 
 from protocols.http.declarations import QuotaFields, UserFields
-from triwire.commands.display import Display, fields, table
+from triwire.commands.display import Display, table
 from triwire.commands.field_options import body_from, options_of, read_duration
 from triwire.commands.remote import Remote, listing_options, over_rest
 
@@ -45,8 +43,7 @@ def set_user(
         body["password"] = click.prompt(question, None, True, confirmation_prompt=True, err=True)
     elif new_password:
         body["password"] = sys.stdin.readline().rstrip("\r\n")
-    view = remote.call("PUT", ["users", name], body)
-    display.result(view, fields(view))
+    display.record(remote.call("PUT", ["users", name], body))
 
 
 @user.command("delete")
@@ -62,8 +59,7 @@ def delete_user(remote: Remote, display: Display, name: str) -> None:
 @click.argument("name")
 def add_key(remote: Remote, display: Display, name: str) -> None:
     """Make a key to sign requests with. Its secret is shown only once."""
-    key = remote.call("POST", ["users", name, "keys"])
-    display.result(key, fields(key))
+    display.record(remote.call("POST", ["users", name, "keys"]))
 
 
 @user.command("delete-key")
@@ -104,8 +100,7 @@ def list_namespaces(remote: Remote, display: Display, **query: str | None) -> No
 @click.argument("name")
 def show(remote: Remote, display: Display, name: str) -> None:
     """Show a namespace's quotas and use."""
-    view = remote.call("GET", ["namespaces", name])
-    display.result(view, fields(view))
+    display.record(remote.call("GET", ["namespaces", name]))
 
 
 @namespace.command("set")
@@ -114,8 +109,7 @@ def show(remote: Remote, display: Display, name: str) -> None:
 @options_of(QuotaFields)
 def set_namespace(remote: Remote, display: Display, name: str, **options: Any) -> None:
     """Make a namespace, or change the quotas given."""
-    view = remote.call("PUT", ["namespaces", name], body_from(options))
-    display.result(view, fields(view))
+    display.record(remote.call("PUT", ["namespaces", name], body_from(options)))
 
 
 @namespace.command("delete")

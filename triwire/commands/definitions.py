@@ -3,8 +3,6 @@
 Both go a namespace at a time, since in a cluster each may be on a different node.
 """
 
-from __future__ import annotations
-
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -15,7 +13,7 @@ import click
 from broker.errors import Invalid
 from protocols.http.definitions.document import Definitions
 from protocols.http.validation import read_body
-from triwire.commands.display import Display, progress, spell, table
+from triwire.commands.display import Display, cell_text, progress, table
 from triwire.commands.remote import Remote, over_rest
 
 Sections = dict[str, list[Any]]
@@ -60,13 +58,13 @@ def import_(remote: Remote, display: Display, file: BinaryIO) -> None:
     omissions = list(skipped.values())
     display.result(
         {"imported": imported, "skipped": omissions},
-        f"imported {spell('', dict(+imported))}" if +imported else "imported nothing",
+        f"imported {cell_text('', dict(+imported))}" if +imported else "imported nothing",
         table(omissions, "section vhost name reason"),
     )
 
 
 def _read(file: BinaryIO) -> Sections:
-    """Checked whole, so that a faulty file changes nothing."""
+    """Read and check the whole file first, so that a faulty one changes nothing."""
     data = file.read()
     try:
         read_body(data, Definitions)
@@ -80,7 +78,7 @@ def _read(file: BinaryIO) -> Sections:
 
 
 def _steps(sections: Sections) -> Iterator[tuple[str | None, Sections, int]]:
-    """Each request's namespace, body and count of records."""
+    """Split an import into requests, and yield each one's namespace, body and record count."""
     vhosts, policies = sections.get("vhosts", []), sections.get("policies", [])
     yield None, {"vhosts": vhosts, "policies": policies}, len(vhosts)
     for section in _CONTENTS:

@@ -1,7 +1,5 @@
 """What the commands print: tables for people, or JSON for scripts."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,11 +17,14 @@ class Display:
         self.as_json = as_json
 
     def result(self, value: object, *paragraphs: str) -> None:
-        """The value for scripts; for people, the paragraphs that are not empty."""
+        """Print `value` as JSON if that was asked for, or else the non-empty paragraphs."""
         if self.as_json:
             click.echo(json.dumps(value, indent=2))
         else:
             click.echo("\n\n".join(filter(None, paragraphs)))
+
+    def record(self, row: Row, *omitted: str) -> None:
+        self.result(row, fields(row, *omitted))
 
     def listing(self, rows: Sequence[Row], columns: str, nothing: str) -> None:
         self.result(rows, table(rows, columns) or nothing)
@@ -34,12 +35,12 @@ class Display:
 
 
 def table(rows: Sequence[Row], columns: str) -> str:
-    """`columns` names the fields, with spaces between. Numbers stand to the right."""
+    """Format the fields that `columns` names, with spaces between, as an aligned table."""
     if not rows:
         return ""
     laid_out = []
     for name in columns.split():
-        cells = [name.replace("_", " ").upper(), *(spell(name, row.get(name)) for row in rows)]
+        cells = [name.replace("_", " ").upper(), *(cell_text(name, r.get(name)) for r in rows)]
         numeric = not name.endswith("_at") and any(type(r.get(name)) in (int, float) for r in rows)
         width = max(map(len, cells))
         laid_out.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in cells])
@@ -47,13 +48,13 @@ def table(rows: Sequence[Row], columns: str) -> str:
 
 
 def fields(row: Row, *omitted: str) -> str:
-    """One field a line, the name first."""
+    """Format a row with one field on each line, the name first."""
     names = sorted((name for name in row if name not in omitted), key=lambda name: name != "name")
     width = max(map(len, names))
-    return "\n".join(f"{name.ljust(width)}  {spell(name, row[name])}" for name in names)
+    return "\n".join(f"{name.ljust(width)}  {cell_text(name, row[name])}" for name in names)
 
 
-def spell(name: str, value: object) -> str:
+def cell_text(name: str, value: object) -> str:
     if value is None or value in ([], {}, ""):
         return "-"
     if isinstance(value, bool):
@@ -63,14 +64,14 @@ def spell(name: str, value: object) -> str:
     if isinstance(value, int | float):
         return _size(value) if name.endswith("bytes") else f"{value:,}".removesuffix(".0")
     if isinstance(value, list):
-        return ", ".join(spell(name, each) for each in value)
+        return ", ".join(cell_text(name, each) for each in value)
     if isinstance(value, dict):
-        return ", ".join(f"{printable(key)}={spell(key, each)}" for key, each in value.items())
+        return ", ".join(f"{printable(key)}={cell_text(key, each)}" for key, each in value.items())
     return printable(str(value))
 
 
 def printable(text: str) -> str:
-    """Users' text must not be able to steer the terminal."""
+    """Escape control characters, so that users' text cannot drive the terminal."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 

@@ -1,7 +1,5 @@
 """Makes a command's options from the type of a REST body, so that the two never differ."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Final
 
@@ -9,7 +7,7 @@ import click
 from msgspec import Struct, inspect
 
 from broker.settings import Unit
-from triwire._server import spelling
+from triwire._server import values
 from triwire.commands.remote import Command
 
 NONE: Final = "none"
@@ -43,19 +41,19 @@ class Value(click.ParamType):  # type: ignore[type-arg]
     def _read(self, text: str) -> object:
         match self.kind:
             case inspect.BoolType():
-                return spelling.read_switch(text)
+                return values.read_switch(text)
             case inspect.IntType():
-                return spelling.read_amount(text, self._unit)
+                return values.read_amount(text, self._unit)
             case inspect.FloatType():
-                return spelling.read_fraction(text)
+                return values.read_fraction(text)
             case inspect.DictType():
                 return dict([pair(text)])
         return [text] if self.is_list else text
 
     def _shape(self) -> str:
         match self.kind:
-            case inspect.LiteralType(values=values):
-                return "|".join(map(str, values))
+            case inspect.LiteralType(values=choices):
+                return "|".join(map(str, choices))
             case inspect.BoolType():
                 return "on|off"
             case inspect.IntType() | inspect.FloatType():
@@ -75,7 +73,7 @@ def pair(text: str) -> tuple[str, str]:
 
 
 def read_duration(text: str) -> int:
-    return spelling.read_amount(text, Unit.MILLISECONDS)
+    return values.read_amount(text, Unit.MILLISECONDS)
 
 
 def options_of(body: type[Struct], *omitted: str) -> Callable[[Command], Command]:
@@ -95,7 +93,7 @@ def options_of(body: type[Struct], *omitted: str) -> Callable[[Command], Command
 
 
 def body_from(options: dict[str, Any]) -> dict[str, Any]:
-    """The request for the options that were given."""
+    """Build a request body from the options that were given."""
     body: dict[str, Any] = {}
     for name, value in options.items():
         if isinstance(value, tuple) and value and isinstance(value[0], dict):

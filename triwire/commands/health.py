@@ -1,7 +1,5 @@
 """`triwire health`: a container's health check, which finds the broker from its own settings."""
 
-from __future__ import annotations
-
 import os
 import socket
 import ssl
@@ -41,10 +39,7 @@ def health(config: Path | None, ready: bool) -> None:
     It reads the same variables and file as `triwire serve`. It asks on health_socket_file if
     that is set, and otherwise on the first HTTP listener.
     """
-    try:
-        place, connection = _connection(Config({}, os.environ, config))
-    except SetupError as error:
-        raise click.ClickException(str(error)) from None
+    place, connection = _connection(Config({}, os.environ, config))
     try:
         with closing(connection):
             connection.request("GET", "/readyz" if ready else "/healthz", headers={"Host": ""})

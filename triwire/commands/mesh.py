@@ -1,7 +1,5 @@
 """`triwire publish`, `tail` and `route`."""
 
-from __future__ import annotations
-
 import json
 from base64 import b64encode
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """`triwire migrate`: moves a data directory into a cluster."""
 
-from __future__ import annotations
-
 import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -10,9 +8,9 @@ from typing import Final
 import click
 
 from broker.node import migrate_directory
-from broker.store import StoreError, Transfer
+from broker.store import Transfer
 from broker.store.local import LocalStore, SystemHost, require
-from triwire._server.keys import SetupError, needing_postgres
+from triwire._server.keys import needing_postgres, reporting_store_errors
 from triwire.commands.storage import data_dir_option
 
 LEASE_MS: Final = 30_000
@@ -29,21 +27,17 @@ LEASE_MS: Final = 30_000
 def migrate(data_dir: Path, store: str) -> None:
     """Copy a stopped broker's data directory into a new cluster, and verify the copy."""
     transfer = Transfer()
-    try:
-        with needing_postgres():
-            from broker.store.postgres import PostgresStore
-        with ExitStack() as stack:
-            require(SystemHost(data_dir))
-            source = stack.enter_context(closing(LocalStore(data_dir, transfer.post)))
-            target = stack.enter_context(
-                closing(PostgresStore(store, transfer.post, "migrate", LEASE_MS, serving=False))
-            )
+    with needing_postgres():
+        from broker.store.postgres import PostgresStore
+    with reporting_store_errors(), ExitStack() as stack:
+        require(SystemHost(data_dir))
+        source = stack.enter_context(closing(LocalStore(data_dir, transfer.post)))
+        target = PostgresStore(store, transfer.post, "migrate", LEASE_MS, serving=False)
+        stack.callback(target.close)
 
-            def begin(size: int) -> None:
-                bar = click.progressbar(length=size, label="Copying and checking", file=sys.stderr)
-                transfer.progress = stack.enter_context(bar).update
+        def begin(size: int) -> None:
+            bar = click.progressbar(length=size, label="Copying and checking", file=sys.stderr)
+            transfer.progress = stack.enter_context(bar).update
 
-            count = migrate_directory(transfer, source, target, begin)
-    except (StoreError, SetupError) as error:
-        raise click.ClickException(str(error)) from None
+        count = migrate_directory(transfer, source, target, begin)
     click.echo(f"copied and verified {count} namespace(s) from {data_dir}; serve with --store")

@@ -1,7 +1,5 @@
 """`triwire queue` and `triwire redrive`."""
 
-from __future__ import annotations
-
 from typing import Any, Final
 
 import click
@@ -44,8 +42,7 @@ def show(remote: Remote, display: Display, name: str) -> None:
 @options_of(QueueFields)
 def set_queue(remote: Remote, display: Display, name: str, **options: Any) -> None:
     """Make a queue, or change the settings given."""
-    view = remote.call("PUT", ["queues", name], body_from(options))
-    display.result(view, fields(view))
+    display.record(remote.call("PUT", ["queues", name], body_from(options)))
 
 
 @queue.command()
@@ -82,7 +79,7 @@ def peek(remote: Remote, display: Display, name: str, count: int) -> None:
 @click.option("--wait", default="0", type=read_duration, metavar="TIME", help="For the first.")
 def receive(remote: Remote, display: Display, name: str, count: int, wait: int) -> None:
     """Take messages from a queue, and acknowledge them once they are printed."""
-    remote.allow(wait)
+    remote.extend_timeout(wait)
     poll = {"max": count, "wait_ms": wait, "consumer": "command line"}
     messages = remote.call("POST", ["queues", name, "receive"], poll)["messages"]
     display.messages(messages, "deliveries arrived_at subject key body")

@@ -1,7 +1,5 @@
 """How the commands that work on a running broker reach it, and the options that they share."""
 
-from __future__ import annotations
-
 import json
 import ssl
 from base64 import b64encode
@@ -21,7 +19,7 @@ from triwire.commands.display import Display, printable
 Command = Callable[..., None]
 
 PAGE: Final = 1000
-PATIENCE_SECONDS: Final = 120
+TIMEOUT_SECONDS: Final = 120
 # A connection left idle for longer is made afresh, since the broker or a proxy may have closed it.
 IDLE_SECONDS: Final = 2
 _FILE: Final = click.Path(exists=True, dir_okay=False)
@@ -62,7 +60,7 @@ class Remote:
             self._headers["Authorization"] = "Basic " + b64encode(encoded).decode()
 
     def call(self, method: str, path: list[str], body: object = None, **query: object) -> Any:
-        with self._reaching():
+        with self._explaining_errors():
             answer = self._send(method, path, body, query).read()
             return json.loads(answer) if answer else None
 
@@ -70,9 +68,9 @@ class Remote:
         self.call("DELETE", path)
         display.result({"deleted": path[-1]}, f"deleted {noun} {printable(path[-1])}")
 
-    def allow(self, wait_ms: int) -> None:
-        """Before the first request: be patient for so much longer."""
-        self._connection.timeout = PATIENCE_SECONDS + max(0, min(wait_ms, 2**31)) / 1000
+    def extend_timeout(self, wait_ms: int) -> None:
+        """Allow for a long poll of `wait_ms`. Call it before the first request."""
+        self._connection.timeout = TIMEOUT_SECONDS + max(0, min(wait_ms, 2**31)) / 1000
 
     def listing(self, path: list[str], **query: object) -> list[Any]:
         items: list[Any] = []
@@ -83,8 +81,8 @@ class Remote:
                 return items
 
     def stream(self, path: list[str], **query: object) -> Iterator[Any]:
-        """Each line's value, or None for an empty line."""
-        with self._reaching():
+        """Yield the JSON value of each line of the response, or None for an empty line."""
+        with self._explaining_errors():
             for line in self._send("GET", path, None, query):
                 value = json.loads(line) if line.strip() else None
                 if value is not None and "detail" in value:
@@ -96,11 +94,11 @@ class Remote:
         if url.scheme not in ("http", "https") or not url.hostname:
             raise ValueError("it must look like http://HOST:PORT or https://HOST:PORT")
         if url.scheme == "http":
-            return HTTPConnection(url.hostname, url.port, timeout=PATIENCE_SECONDS)
+            return HTTPConnection(url.hostname, url.port, timeout=TIMEOUT_SECONDS)
         context = ssl.create_default_context(cafile=ca_file)
         if cert_file:
             context.load_cert_chain(cert_file)
-        return HTTPSConnection(url.hostname, url.port, timeout=PATIENCE_SECONDS, context=context)
+        return HTTPSConnection(url.hostname, url.port, timeout=TIMEOUT_SECONDS, context=context)
 
     def _send(
         self, method: str, path: list[str], body: object, query: dict[str, object]
@@ -122,7 +120,7 @@ class Remote:
         return response
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         where = f"{self._url.scheme}://{self._url.netloc.rpartition('@')[2]}"
         try:
             yield

@@ -1,7 +1,5 @@
 """`triwire serve`, with one flag for each declared setting."""
 
-from __future__ import annotations
-
 import gc
 import os
 from pathlib import Path
@@ -11,9 +9,9 @@ import click
 
 from broker.settings import Unit
 from triwire._server.config import Config
-from triwire._server.keys import Key, SetupError, keys_of
+from triwire._server.keys import Key, keys_of
 from triwire._server.settings import KEYS, SECTIONS
-from triwire._server.spelling import spell
+from triwire._server.values import format_value
 from triwire._signals import Signals, unblock
 
 PLACEHOLDERS: Final = {Unit.BYTES: "SIZE", Unit.MILLISECONDS: "TIME"}
@@ -21,8 +19,8 @@ KIND_PLACEHOLDERS: Final = {"bool": "[on|off]", "int": "N", "float": "N", "tuple
 
 
 def _option(key: Key) -> click.Option:
-    """Takes its value as text: `Config` reads it as it does a variable's or the file's."""
-    default = spell(key.default, key.unit)
+    """Make a setting's flag. It stays text, which `Config` parses as it does a variable."""
+    default = format_value(key.default, key.unit)
     bare: dict[str, Any] = {"is_flag": False, "flag_value": "on"} if key.kind == "bool" else {}
     return click.Option(
         [key.flag],
@@ -72,11 +70,8 @@ def serve(config: Path | None, check: bool, stop_with_stdin: bool, **flags: str 
     from triwire._server import lifecycle  # --help has no need of the adapters
 
     given = {name: value for name, value in flags.items() if value is not None}
-    try:
-        merged = Config(given, os.environ, config)
-        if signals is None:
-            lifecycle.check(merged)
-        else:
-            lifecycle.serve(merged, signals, stop_with_stdin)
-    except SetupError as error:
-        raise click.ClickException(str(error)) from None
+    merged = Config(given, os.environ, config)
+    if signals is None:
+        lifecycle.check(merged)
+    else:
+        lifecycle.serve(merged, signals, stop_with_stdin)

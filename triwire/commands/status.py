@@ -1,7 +1,5 @@
 """`triwire status`: traffic, backlog, alarms and nodes at a glance."""
 
-from __future__ import annotations
-
 import time
 
 import click

@@ -1,18 +1,14 @@
 """`triwire check`, `repair` and `backup`: the commands that work on a data directory."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
 from broker.node import NAMESPACE_KIND, StoredNamespace
 from broker.shard import INDEX_BITS, keys
-from broker.store import CATALOGUE, StoreError
+from broker.store import CATALOGUE
 from broker.store.local import Findings, Load, back_up, by_number, check_directory, repair_directory
-from triwire._server.keys import SetupError, from_home
+from triwire._server.keys import from_home, reporting_store_errors
 from triwire._server.settings import ServerSettings
 
 DIRECTORY = click.Path(file_okay=False, path_type=Path)
@@ -26,23 +22,10 @@ OWNERS = (
 )
 
 
-@contextmanager
-def _one_line() -> Iterator[None]:
-    try:
-        yield
-    except (StoreError, SetupError) as error:
-        raise click.ClickException(str(error)) from None
-
-
-def _data_dir(_context: click.Context, _option: click.Parameter, given: Path) -> Path:
-    with _one_line():
-        return from_home(str(given), "--data-dir")
-
-
 data_dir_option = click.option(
     "--data-dir",
     type=DIRECTORY,
-    callback=_data_dir,
+    callback=lambda _context, _option, given: from_home(str(given), "--data-dir"),
     envvar="TRIWIRE_DATA_DIR",
     default=ServerSettings.data_dir,
     show_default=True,
@@ -54,7 +37,7 @@ data_dir_option = click.option(
 @data_dir_option
 def check(data_dir: Path) -> None:
     """Verify a stopped broker's data directory."""
-    with _one_line():
+    with reporting_store_errors():
         findings = check_directory(data_dir, _owner)
     _require_whole(findings, data_dir)
     click.echo(f"{data_dir} is whole: {_contents(findings)}")
@@ -64,7 +47,7 @@ def check(data_dir: Path) -> None:
 @data_dir_option
 def repair(data_dir: Path) -> None:
     """Salvage a damaged data directory, and list what is gone."""
-    with _one_line():
+    with reporting_store_errors():
         findings, set_aside = repair_directory(data_dir, _owner)
     _show(findings)
     if set_aside is None:
@@ -82,7 +65,7 @@ def backup(data_dir: Path, target: Path) -> None:
 
     To restore, serve with --data-dir TARGET, or put a copy of it in the old one's place.
     """
-    with _one_line():
+    with reporting_store_errors():
         findings = back_up(data_dir, target, _owner)
     _require_whole(findings, target)
     click.echo(f"backed up {data_dir} to {target} and checked it: {_contents(findings)}")

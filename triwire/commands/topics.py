@@ -1,7 +1,5 @@
 """`triwire topic` and `triwire group`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import click
@@ -49,7 +47,7 @@ def show_topic(remote: Remote, display: Display, name: str) -> None:
 def set_topic(remote: Remote, display: Display, name: str, **options: Any) -> None:
     """Make a topic, or change the settings given."""
     view = remote.call("PUT", ["topics", name], body_from(options))
-    display.result(view, fields(view, "offsets", "open_transactions"))
+    display.record(view, "offsets", "open_transactions")
 
 
 @topic.command("delete")
@@ -67,18 +65,11 @@ def delete_topic(remote: Remote, display: Display, name: str) -> None:
 @click.option("--offset", type=int, help="Start here. By default, the latest are shown.")
 @click.option("--time", help="Start at this ISO 8601 time.")
 @click.option("-n", "--count", default=10, show_default=True, help="From each partition.")
-def peek(
-    remote: Remote,
-    display: Display,
-    name: str,
-    partition: int | None,
-    offset: int | None,
-    time: str | None,
-    count: int,
-) -> None:
+def peek(remote: Remote, display: Display, name: str, count: int, **start: Any) -> None:
     """Show a topic's messages."""
     everything = range(remote.call("GET", ["topics", name])["partitions"])
-    where = {"offset": -count if offset is None else offset, "time": time, "limit": count}
+    partition, offset = start["partition"], start["offset"]
+    where = {"offset": -count if offset is None else offset, "time": start["time"], "limit": count}
     messages = []
     for index in everything if partition is None else [partition]:
         found = remote.call("GET", ["topics", name, "messages"], None, partition=index, **where)

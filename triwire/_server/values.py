@@ -1,7 +1,5 @@
 """Reads values as people write them: `10 MiB`, `72h`, `on`. A ValueError says what is expected."""
 
-from __future__ import annotations
-
 import re
 from fractions import Fraction
 from typing import Final
@@ -12,38 +10,31 @@ SIZES: Final = {"TB": KB**4, "GB": KB**3, "MB": KB**2, "KB": KB, "B": 1}
 DURATIONS: Final = {"h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
 
 
-def _spellings(names: dict[str, int]) -> dict[str, int]:
+def _aliases(names: dict[str, int]) -> dict[str, int]:
     return {name: scale for words, scale in names.items() for name in words.split()}
 
 
-SCALES: Final = {
-    Unit.PLAIN: {},
-    Unit.BYTES: _spellings(
-        {
-            "b byte bytes": 1,
-            "k kb ki kib": KB,
-            "m mb mi mib": KB**2,
-            "g gb gi gib": KB**3,
-            "t tb ti tib": KB**4,
-        }
-    ),
-    Unit.MILLISECONDS: _spellings(
-        {
-            "ms millisecond milliseconds": 1,
-            "s sec secs second seconds": SECOND,
-            "m min mins minute minutes": MINUTE,
-            "h hr hrs hour hours": HOUR,
-            "d day days": 24 * HOUR,
-            "w week weeks": 7 * 24 * HOUR,
-        }
-    ),
-}
+SIZE_UNITS: Final = _aliases(
+    {"b byte bytes": 1}
+    | {f"{p} {p}b {p}i {p}ib": KB**power for power, p in enumerate("kmgt", start=1)}
+)
+DURATION_UNITS: Final = _aliases(
+    {
+        "ms millisecond milliseconds": 1,
+        "s sec secs second seconds": SECOND,
+        "m min mins minute minutes": MINUTE,
+        "h hr hrs hour hours": HOUR,
+        "d day days": 24 * HOUR,
+        "w week weeks": 7 * 24 * HOUR,
+    }
+)
+SCALES: Final = {Unit.PLAIN: {}, Unit.BYTES: SIZE_UNITS, Unit.MILLISECONDS: DURATION_UNITS}
 EXPECTED: Final = {
     Unit.PLAIN: "a whole number",
     Unit.BYTES: "a size, such as 4096 or 10MB",
     Unit.MILLISECONDS: "a duration, such as 250ms, 30s or 72h",
 }
-SWITCHES: Final = _spellings({"on true yes 1": True, "off false no 0": False})
+SWITCHES: Final = _aliases({"on true yes 1": True, "off false no 0": False})
 
 _NUMBER: Final = r"-?\d{1,30}(?:_\d{3})*(?:\.\d{1,30})?"
 
@@ -61,10 +52,10 @@ def read_amount(value: object, unit: Unit) -> int:
     if re.fullmatch(_NUMBER, text) and Fraction(text).denominator == 1:
         return int(Fraction(text))
     term = rf"({_NUMBER})\s*([a-z]+)\s*"
-    options = re.findall(term, text)
-    if not re.fullmatch(f"(?:{term})+", text) or any(u not in SCALES[unit] for _, u in options):
+    parts = re.findall(term, text)
+    if not re.fullmatch(f"(?:{term})+", text) or any(u not in SCALES[unit] for _, u in parts):
         raise ValueError(EXPECTED[unit])
-    return round(sum(Fraction(number) * SCALES[unit][name] for number, name in options))
+    return round(sum(Fraction(number) * SCALES[unit][name] for number, name in parts))
 
 
 def read_fraction(value: object) -> float:
@@ -88,7 +79,7 @@ def read_list(value: object) -> tuple[str, ...]:
     return tuple(value)
 
 
-def spell(value: object, unit: Unit) -> str:
+def format_value(value: object, unit: Unit) -> str:
     """The shortest way to write a value that reads back the same."""
     if isinstance(value, bool):
         return "on" if value else "off"
