@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 from broker.delivery import PrefetchWindow
 from broker.memory import MemoryBudget
 from broker.node import Node
-from broker.time import TURN_MS, Clock
+from broker.time import STRIDE, TURN_MS, Clock
 
 Piece = bytes | memoryview
 Framer = Callable[[memoryview], Iterator[Piece]]  # gives a body with a protocol's frames around it
@@ -26,8 +26,6 @@ WRITE_BYTES: Final = 256 * 1024
 ALL_WRITES_BYTES: Final = 8 * 1024 * 1024
 LEAST_WRITE_BYTES: Final = 4 * 1024
 LEAST_SLICE_BYTES: Final = 64 * 1024
-# The clock is looked at whenever so many more sockets have been written.
-STRIDE_CONNECTIONS: Final = 64
 # A client that lets this much of its own replies pile up is no longer read.
 UNREAD_REPLY_BYTES: Final = 4 * 1024 * 1024
 # Deliveries also stop while an adapter holds this much output back, to send it after a commit.
@@ -55,7 +53,7 @@ class Outbox:
             connection = self.connections.popleft()
             connection.flush()
             count += 1
-            if count % STRIDE_CONNECTIONS == 0:
+            if count % STRIDE == 0:
                 began = began or clock.now()
                 if clock.now() - began >= TURN_MS:
                     clock.soon(self.flush)

@@ -3,13 +3,13 @@
 import asyncio
 import re
 from pathlib import Path
-from time import monotonic
 from types import SimpleNamespace
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from broker.node.cluster import Cluster
 from broker.node.node import RECENT_MS
+from broker.store.cluster import lease_time
 from protocols.http import stats
 from protocols.http.routes.metrics import MEANINGS
 from protocols.http.settings import HttpSettings
@@ -75,9 +75,9 @@ def test_a_silent_node_and_a_lapsed_lease_raise_alarms():
         node.cluster = Cluster(SimpleNamespace(id=1, view=known), node.clock)
         return [(each.kind, each.name) for each in asyncio.run(stats.alarms(call, []))]
 
-    assert raised([], monotonic() + 3600) == []
-    assert raised([2], monotonic() + 3600) == [("node", "node-2")]
-    assert raised([], monotonic()) == [("lease", None)]
+    assert raised([], lease_time() + 3600) == []
+    assert raised([2], lease_time() + 3600) == [("node", "node-2")]
+    assert raised([], lease_time()) == [("lease", None)]
 
 
 def test_a_failure_of_the_store_raises_an_alarm_for_a_while():
