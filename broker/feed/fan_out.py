@@ -4,8 +4,6 @@ Going record by record would touch every destination in every commit. This way e
 run in one entry, whose data they all share, and the work can stop after any destination.
 """
 
-from __future__ import annotations
-
 from typing import Final
 
 from broker.messages import Envelope, SubscriptionOptions

@@ -5,8 +5,6 @@ to costs nothing. A full queue is left behind with a position of its own, and ca
 fan-out takes many commits, so the position also says which destinations it has served.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import partial
 from typing import Final
@@ -48,7 +46,7 @@ class Feed(Follower):
         self._lead: Position | None = None
         self._behind: dict[Queue, Position] = {}
         self._served: list[tuple[int, int]] = []  # as stored, by rising offset
-        self._targets: list[Target] = []  # the last that a queue's terms were sought in
+        self._targets: list[Target] = []  # the last that a queue's options were looked up in
         self._options: dict[Destination, SubscriptionOptions] = {}
         self._awaited: Envelope | None = None  # the last record that a full queue was left with
         self._dirty = False
@@ -69,7 +67,7 @@ class Feed(Follower):
         if self._lead is not None or self._partition.topic.publishes == "none":
             return
         # Who will be listening when a transaction commits is not known yet.
-        if transactional or self._heard():
+        if transactional or self._has_subscribers():
             self._lead = Position(self._partition, self._log.end, None)
             self._touch()
 
@@ -86,7 +84,7 @@ class Feed(Follower):
             self._served, self._targets, self._options, self._awaited = [], [], {}, None
             self._touch()
 
-    def _heard(self) -> bool:
+    def _has_subscribers(self) -> bool:
         """Whether anything but the topic itself might want its records."""
         topic, trie = self._partition.topic, self._router.mesh.trie
         if topic.heard_at != self._router.version:
@@ -108,7 +106,9 @@ class Feed(Follower):
         if position.busy or lead is None:
             return
         limit = self._limit(position)
-        if position.offset < limit and (not self._heard() or (queue is not None and queue.closed)):
+        if position.offset < limit and (
+            not self._has_subscribers() or (queue is not None and queue.closed)
+        ):
             self._move(position, limit)
         elif position.offset < self._log.start:
             self._shard.discards["retention_before_mesh"] += self._log.start - position.offset
@@ -208,7 +208,7 @@ class Feed(Follower):
                 return
             target, shares = fan_out.pop()
             paced = journal.paced
-            copies = self._hand(target, shares)
+            copies = self._offer_all(target, shares)
             throttle.spend(copies, fan_out.size // copies, paced)
             self._served[0] = fan_out.stop, target.id
             self._touch()
@@ -216,7 +216,7 @@ class Feed(Follower):
             self._move(lead, fan_out.stop)
         self._publish(lead, sent)
 
-    def _hand(self, target: Destination, shares: list[Share]) -> int:
+    def _offer_all(self, target: Destination, shares: list[Share]) -> int:
         for run, options in shares:
             for offset, envelope in run:
                 self._offer(target, offset, envelope, options)

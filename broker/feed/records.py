@@ -1,7 +1,5 @@
 """What is stored of how far a partition has been published on the mesh."""
 
-from __future__ import annotations
-
 import msgspec
 
 

@@ -11,7 +11,7 @@ from broker.settings import MINUTE, SECOND
 from broker.store import ClusterView, Endpoint, Member, NodeInfo, Registry, ShardAssignment
 from broker.time import Clock
 
-# A node that has been silent for so long raises an alarm.
+# A node that has been silent this long raises an alarm.
 MISSING_MS: Final = MINUTE
 # How long a change to users or namespaces waits to be answered while other nodes catch up.
 SPREAD_MS: Final = 2 * SECOND
@@ -75,7 +75,7 @@ class Cluster:
         return {shard for shard, node in places.items() if node == self.id}
 
     def when_spread(self, shards: Collection[str], done: Done) -> None:
-        """Wait, briefly, until every node knows the catalogue and every shard is served."""
+        """Wait until every node has the catalogue and every shard is served, or fail."""
 
         def spread(_: float) -> bool:
             view = self.view

@@ -45,7 +45,7 @@ def served(envelope: Envelope, now: int) -> Envelope:
 
 
 class Delays:
-    """One owner's delayed messages. `release` gets each when due, with the index it came with."""
+    """A queue's or group's delayed messages. `release` gets each when due, with its index."""
 
     def __init__(
         self, shard: Shard, owner: int, durable: bool, release: Callable[[Item, int], None]

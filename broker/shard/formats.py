@@ -1,7 +1,5 @@
 """The version of the records that the core keeps in a shard."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from broker.shard import keys

@@ -1,7 +1,5 @@
 """Group commit: a shard's changes gather here, and go to the store one commit at a time."""
 
-from __future__ import annotations
-
 import logging
 from collections import deque
 from collections.abc import Callable
@@ -34,7 +32,7 @@ READS: Final = 8
 
 
 class Semaphore:
-    """Lets so many jobs be under way at once, and starts the others in order as those end."""
+    """Lets a fixed number of jobs run at once, and starts the others in order as those end."""
 
     def __init__(self, slots: int) -> None:
         self._free = slots
@@ -50,7 +48,7 @@ class Semaphore:
         self._start_waiting()
 
     def releasing(self, done: Callable[[T], None]) -> Callable[[T], None]:
-        """A job's last callback, made to end the job."""
+        """Wrap a job's last callback, so that it releases the semaphore."""
         return lambda result: self._finish(done, result)
 
     def _finish(self, done: Callable[[T], None], result: T) -> None:
@@ -86,7 +84,7 @@ class Journal:
         self.closed = False
         self.close_watchers: dict[Action, None] = {}  # called in the turn after it closes or fails
         self.packer = Packer()
-        self.copies = 0  # that publishers' messages have made, ever
+        self.copies = 0  # the running total of copies made of published messages
         self.reads = Semaphore(READS)
         self._limit = CONGESTED_BYTES
         self._failed = failed
@@ -160,7 +158,7 @@ class Journal:
                 self.clock.soon(self._seal)
 
     def mark(self) -> int:
-        """The commit that everything changed so far depends on."""
+        """Return the number of the commit that makes every change so far durable."""
         if self._changes or self._writers:
             self.hurry()
             return self._sealed + 1

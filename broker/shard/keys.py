@@ -1,6 +1,4 @@
-"""How the core spells the keys that it stores, and the records under them."""
-
-from __future__ import annotations
+"""Encodes the keys that the core stores, and the records under them."""
 
 from typing import TypeVar
 

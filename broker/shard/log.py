@@ -97,13 +97,13 @@ class Log:
         self.journal.hurry()
 
     def trim(self, start: int) -> None:
-        """Give up everything below an offset."""
+        """Delete everything below an offset."""
         if start > self.start:
             self.start = start
             self._edit(Trim(self.id, start))
 
     def drop(self, start: int, stop: int) -> None:
-        """Give up the entries that lie wholly in a range."""
+        """Delete the entries that lie wholly in a range."""
         self._forget_tail(stop)
         self._edit(Drop(self.id, start, stop))
 
@@ -123,7 +123,7 @@ class Log:
         return self._writing + self._open
 
     def cached(self, offset: int, max_bytes: int) -> list[Entry] | None:
-        """What `read` would give, or None if that takes the store."""
+        """Return what `read` would, or None if the entries are not cached."""
         if offset >= self.high_watermark:
             return []
         if self._cache is None or offset < self._tail_start:

@@ -3,8 +3,6 @@
 A packed entry is a MessagePack array with one row per message.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Final
 
@@ -43,8 +41,8 @@ ROW_BYTES: Final = 32
 # What a further copy of a large message counts for in a commit: an entry, but no data.
 COPY_BYTES: Final = 512
 
-# Offset from the base, encoding, flags, size, arrival, exchange, key, handling, terms, data.
-# Neighbours mostly have the same handling and terms, so those are translated only as they change.
+# Offset from the base, encoding, flags, size, arrival, exchange, key, properties, options, data.
+# Neighbours mostly have the same properties and options, so those are coded only as they change.
 Row = tuple[int, int, int, int, int, str, str, msgspec.Raw, msgspec.Raw, bytes]
 _encode: Final = msgspec.msgpack.Encoder().encode
 _decode: Final = msgspec.msgpack.Decoder(list[Row]).decode

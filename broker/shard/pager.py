@@ -6,8 +6,6 @@ While many messages are unacknowledged, new consumers get their first pages slow
 who have begun can finish.
 """
 
-from __future__ import annotations
-
 from collections import OrderedDict
 from typing import Final
 
@@ -20,12 +18,12 @@ from broker.time import Clock, Timer
 KEEP_MS: Final = 100
 LEAST_BYTES: Final = 4 * MB
 # With this many messages unsettled on the node, only so many first pages are read in `KEEP_MS`.
-BUSY_PLACES: Final = 128 * 1024
+BUSY_UNSETTLED: Final = 128 * 1024
 FIRST_PAGES: Final = 2
 
 
 class PageReader:
-    """What the pager knows of a cursor."""
+    """The part of a cursor that the pager calls."""
 
     def __init__(self) -> None:
         self.reading = False
@@ -35,7 +33,7 @@ class PageReader:
         """Read the page that was requested, for which there is now room."""
 
     def shrink(self) -> None:
-        """Give a full cache back what can be read again."""
+        """Free the messages that can be read again, because the cache is full."""
 
 
 class Pager:
@@ -98,7 +96,7 @@ class Pager:
                 self._start(cursor)
 
     def _admits_newcomer(self) -> bool:
-        if self.memory.unsettled.count < BUSY_PLACES:
+        if self.memory.unsettled.count < BUSY_UNSETTLED:
             return True
         if (now := self._clock.now()) >= self._period_end:
             self._first_pages, self._period_end = FIRST_PAGES, now + KEEP_MS

@@ -1,7 +1,7 @@
-"""Lets work that takes many answers from the store be written straight down, with `await`.
+"""Tasks: coroutines that await the store's callbacks, with no event loop.
 
-There is no event loop in this: an errand goes on from inside the callback that it waited for, and
-is simply dropped if its shard closes first.
+A task resumes inside the callback that it awaited, and is dropped if its journal closes first.
+A caller that outlives the journal hears of that through `Journal.close_watchers`.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ class Future(Generic[T]):
 def run(
     task: Task[T], done: Callable[[T], None], guard: Callable[[Step], Step] = lambda step: step
 ) -> None:
-    """Start an errand now. If it never waits, `done` has its result before this returns.
+    """Start a task now. If it never waits, `done` has its result before this returns.
 
     Each stretch between waits runs through `guard`, which may skip it or catch what it raises.
     """

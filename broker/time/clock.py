@@ -1,7 +1,5 @@
 """Time and deferred work, which the core is given so that tests can drive it without sleeping."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 

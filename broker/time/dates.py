@@ -6,8 +6,6 @@ Only retention catches up with a step forward, since that is how a virtual machi
 sleep.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import pairwise

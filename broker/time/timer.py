@@ -1,7 +1,5 @@
 """A timer that can be brought forward cheaply."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from broker.time.clock import Clock, TimerHandle

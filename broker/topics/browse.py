@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from broker.topics.partition import Partition
     from broker.topics.topic import Topic
 
-# A look at a long run of aborted records ends after so many reads, and says where to go on.
+# Browsing a long run of aborted records stops after this many reads, and returns the next offset.
 MAX_READS: Final = 256
 
 
 async def browse_partition(partition: Partition, offset: int, limit: int) -> tuple[list[Item], int]:
-    """An errand: the messages from an offset, and the offset to go on from."""
+    """Return the messages from an offset, and the offset to read next."""
     found: list[Item] = []
     room, stop = PAGE_LIMIT_BYTES, partition.last_stable_offset
     chunks = ChunkedReader(partition)
@@ -45,7 +45,7 @@ def _chunk(chunks: ChunkedReader, offset: int) -> Future[tuple[list[Entry], int]
 
 
 async def offset_at(partition: Partition, time: int) -> int:
-    """An errand: the first message stamped at or after a time, or else the end."""
+    """Return the offset of the first message at or after a time, or else the end offset."""
     stop = partition.last_stable_offset
     stamp = await first_since(partition, time, stop)
     return stop if stamp is None else stamp.offset

@@ -1,4 +1,4 @@
-"""Reads a partition in portions that one turn of the loop can take apart into messages.
+"""Reads a partition in chunks that one turn of the loop can decode.
 
 A page is bounded in bytes, and can still hold a quarter of a million records.
 """
@@ -24,19 +24,19 @@ KEEP_MS: Final = SECOND
 KEPT_SHARE: Final = 8
 
 Done = Callable[[list[Entry], int], None]
-# Entries, and the offset to go on from. None stands for a portion that was passed over.
-Cutting = Iterator[tuple[list[Entry], int] | None]
+# Yields entries with the offset to read next, or None for a chunk that was skipped.
+Chunks = Iterator[tuple[list[Entry], int] | None]
 
 
 class ChunkedReader:
-    """One reader's way through a partition. It is quickest if it goes on from where it was."""
+    """Reads for one consumer. A fetch that follows on from the last one reuses its page."""
 
     def __init__(self, partition: Partition) -> None:
         self._log = partition.log
         self._shard = partition.topic.shard
         self._most_kept = self._shard.memory.limit // KEPT_SHARE
         self._kept_bytes = 0
-        self._rest: Cutting | None = None
+        self._rest: Chunks | None = None
         self._rest_start = self._rest_end = 0
         self._timer: TimerHandle | None = None
 
@@ -44,7 +44,7 @@ class ChunkedReader:
         """As `Log.fetch`. A long batch comes as several, each with some of its records."""
 
         def fetched(entries: list[Entry], end: int) -> None:
-            self._queue(_cut(entries, offset, end), offset, end, done)
+            self._queue(_split(entries, offset, end), offset, end, done)
 
         rest = self._rest
         self._forget()
@@ -53,14 +53,14 @@ class ChunkedReader:
         else:
             self._log.fetch(offset, PAGE_BYTES, fetched)
 
-    def _queue(self, cutting: Cutting, offset: int, end: int, done: Done) -> None:
-        self._shard.read_throttle.run(partial(self._give, cutting, offset, end, done))
+    def _queue(self, chunks: Chunks, offset: int, end: int, done: Done) -> None:
+        self._shard.read_throttle.run(partial(self._deliver, chunks, offset, end, done))
 
-    def _give(self, cutting: Cutting, offset: int, end: int, done: Done) -> None:
-        chunk = next(cutting)
+    def _deliver(self, chunks: Chunks, offset: int, end: int, done: Done) -> None:
+        chunk = next(chunks)
         if chunk is None:
             self._shard.read_throttle.count(TURN_RECORDS // 10)  # skipping is that much quicker
-            self._queue(cutting, offset, end, done)
+            self._queue(chunks, offset, end, done)
             return
         entries, onward = chunk
         self._shard.read_throttle.count(onward - offset)
@@ -69,7 +69,7 @@ class ChunkedReader:
             size = sum([len(entry.data) for entry in entries])
             self._kept_bytes = size * (end - entries[0].base) // (onward - offset)
             self._shard.kept_bytes += self._kept_bytes
-            self._rest, self._rest_start, self._rest_end = cutting, onward, end
+            self._rest, self._rest_start, self._rest_end = chunks, onward, end
             self._timer = self._log.journal.clock.after(KEEP_MS, self._forget)
         done(entries, onward)
 
@@ -80,7 +80,7 @@ class ChunkedReader:
         self._rest, self._timer, self._kept_bytes = None, None, 0
 
 
-def _cut(entries: list[Entry], start: int, end: int) -> Cutting:
+def _split(entries: list[Entry], start: int, end: int) -> Chunks:
     chunk: list[Entry] = []
     for entry in entries:
         long = entry.count > TURN_RECORDS

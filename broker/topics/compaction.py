@@ -1,7 +1,7 @@
 """Compaction: keeps the last record of each key, and a tombstone only for a while.
 
 A pass learns the last offset of each key in the part of the log that is new since the pass before,
-then thins every entry up to there. It can stop at any point, a crash included, and be done again.
+then filters every entry up to there. It can stop at any point, a crash included, and be done again.
 """
 
 from __future__ import annotations
@@ -26,19 +26,19 @@ MOST_KEYS: Final = 200_000
 DIGEST_BYTES: Final = 20
 # Compressing more than this again would hold up the loop.
 INLINE_BYTES: Final = 128 * 1024
-# Each one that expires costs a pass.
+# The most delete horizons that are tracked. Each one that expires costs a pass.
 MOST_HORIZONS: Final = 8
 
 
 class Progress(msgspec.Struct, array_like=True):
     clean: int = 0  # below this offset each key has one record
     clean_bytes: int = 0
-    # (offset, time): the tombstones and markers below the offset have been alone since the time.
+    # (offset, time): the tombstones and markers below the offset were compacted at the time.
     horizons: list[tuple[int, int]] = []
 
 
 async def compact(partition: Partition) -> int | None:
-    """Make a pass if one is due, and give the time at which to ask again."""
+    """Run a pass if one is due, and return the time at which to check again."""
     log = partition.log
     if not partition.config.compact or log.start == log.high_watermark:
         return None
@@ -63,8 +63,8 @@ async def _due(partition: Partition, progress: Progress) -> int | None:
     return min(times, default=None)
 
 
-def _identity(key: bytes) -> bytes:
-    """A key, in bounded space. A key that stands for itself is shorter than any digest."""
+def _map_key(key: bytes) -> bytes:
+    """Return a short key itself, or a long one's digest. Their lengths keep the two apart."""
     if len(key) < DIGEST_BYTES:
         return key
     return hashlib.blake2b(key, digest_size=DIGEST_BYTES).digest()
@@ -84,13 +84,13 @@ class _Pass:
         self._horizon = max((at for at, time in progress.horizons if time <= expired), default=0)
 
     async def run(self) -> None:
-        stop = await self._learn()
+        stop = await self._build_offset_map()
         offset = self._log.start
         while offset < stop:
             entries = [entry for entry in await page(self._log, offset) if entry.base < stop]
             if not entries:
                 break
-            await self._thin_page(entries)
+            await self._filter_page(entries)
             offset = entries[-1].end
             await committed(self._log.journal)
         if self._wanted():
@@ -99,8 +99,8 @@ class _Pass:
     def _wanted(self) -> bool:
         return self._partition.config.compact and not self._log.deleted
 
-    async def _learn(self) -> int:
-        """Find the last offset of each key that is new, and give the offset where that ended."""
+    async def _build_offset_map(self) -> int:
+        """Map each key in the dirty part to its last offset, and return where that stopped."""
         partition = self._partition
         stable = partition.last_stable_offset
         newest = self._now - partition.config.min_compaction_lag_ms
@@ -110,19 +110,19 @@ class _Pass:
                 if entry.end > stable or entry.arrival > newest or len(self._latest) >= MOST_KEYS:
                     return offset
                 if partition.is_committed(entry):
-                    await self._learn_entry(entry)
+                    await self._map_entry(entry)
                 offset = entry.end
         return offset
 
-    async def _learn_entry(self, entry: Entry) -> None:
+    async def _map_entry(self, entry: Entry) -> None:
         for record in LAYOUTS[entry.encoding].records(entry):
             if record.key is not None:
-                self._latest[_identity(record.key)] = record.offset
+                self._latest[_map_key(record.key)] = record.offset
             if self._budget.spend(1, max(0, record.size)):
                 await pause(self._log.journal)
 
-    async def _thin_page(self, entries: list[Entry]) -> None:
-        thinned = [await self._thinned(entry) for entry in entries]
+    async def _filter_page(self, entries: list[Entry]) -> None:
+        thinned = [await self._filtered(entry) for entry in entries]
         if not self._wanted():
             return
         empty_from = entries[0].base
@@ -139,10 +139,10 @@ class _Pass:
         if start < stop:
             self._log.drop(start, stop)
 
-    async def _thinned(self, entry: Entry) -> Entry | None:
-        """What is left of an entry: itself, a smaller one, or nothing."""
+    async def _filtered(self, entry: Entry) -> Entry | None:
+        """Return the entry, a smaller one, or None if none of its records is kept."""
         if entry.flags & CONTROL:
-            return entry if self._lingers(entry.base) else None
+            return entry if self._before_horizon(entry.base) else None
         if not self._partition.is_committed(entry):
             return None
         layout = LAYOUTS[entry.encoding]
@@ -173,11 +173,11 @@ class _Pass:
     def _keeps(self, record: Record[object]) -> bool:
         if record.key is None:
             return True
-        if self._latest.get(_identity(record.key), -1) > record.offset:
+        if self._latest.get(_map_key(record.key), -1) > record.offset:
             return False
-        return record.size >= 0 or self._lingers(record.offset)
+        return record.size >= 0 or self._before_horizon(record.offset)
 
-    def _lingers(self, offset: int) -> bool:
+    def _before_horizon(self, offset: int) -> bool:
         """Whether a tombstone or a marker stays, for readers who may have seen what it undoes."""
         self._new_tombstones |= offset >= self._progress.clean
         return offset >= self._horizon

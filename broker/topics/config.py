@@ -48,7 +48,7 @@ class Option(NamedTuple):
         return str(getattr(settings, self.setting)) if self.setting else self.default
 
     def checked(self, value: str) -> str:
-        """The value in its usual spelling. Raises `Invalid`."""
+        """Return the value in canonical form. Raises `Invalid`."""
         text = value.strip()
         if self.kind is Kind.BOOLEAN:
             return self._chosen(text.lower(), ("true", "false"))
@@ -61,7 +61,7 @@ class Option(NamedTuple):
 
     def _chosen(self, text: str, choices: tuple[str, ...]) -> str:
         if choices and text not in choices:
-            raise self._refusal(text, "it must be one of " + ", ".join(choices))
+            raise self._violation(text, "it must be one of " + ", ".join(choices))
         return text
 
     def _number(self, text: str) -> str:
@@ -72,9 +72,9 @@ class Option(NamedTuple):
             if self.least <= number <= most:
                 return str(number)
         noun = "a whole number" if whole else "a number"
-        raise self._refusal(text, f"it must be {noun} from {self.least} to {most}")
+        raise self._violation(text, f"it must be {noun} from {self.least} to {most}")
 
-    def _refusal(self, text: str, rule: str) -> Invalid:
+    def _violation(self, text: str, rule: str) -> Invalid:
         return _invalid(f"Invalid value {text[:100]!r} for config {self.name}: {rule}")
 
 
@@ -198,7 +198,7 @@ def option(name: str) -> Option:
 
 
 class TopicConfig:
-    """A topic's overrides, checked, and what they come to. To change one, make another."""
+    """A topic's validated overrides and its effective values. It is immutable."""
 
     def __init__(self, overrides: Mapping[str, str], settings: CoreSettings) -> None:
         self._settings: Final = settings

@@ -1,4 +1,4 @@
-"""Refusals that only a topic's producers and readers meet, under the names Kafka has for them."""
+"""The errors of a topic's producers and consumers, under Kafka's names."""
 
 from broker.errors import Conflict
 
@@ -12,7 +12,7 @@ class OutOfOrderSequenceNumber(Conflict):
 
 
 class InvalidProducerEpoch(Conflict):
-    """A batch comes from an earlier life of its producer."""
+    """A batch comes from an earlier epoch of its producer."""
 
 
 class InvalidTxnState(Conflict):

@@ -1,6 +1,4 @@
-"""Which of a partition's transactions are undecided and which were aborted: what readers skip."""
-
-from __future__ import annotations
+"""Tracks a partition's open and aborted transactions, for `read_committed` consumers."""
 
 from array import array
 from bisect import bisect_left

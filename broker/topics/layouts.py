@@ -1,7 +1,5 @@
 """Looks inside entries for what compaction and look-up by time need, whatever their encoding."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, Final, Generic, NamedTuple, Protocol, TypeVar
 
@@ -29,7 +27,7 @@ class Layout(Protocol[Piece]):
         """The entry's data with only some of its records, at their offsets and times."""
 
     def pieces(self, entry: Entry, most: int) -> Iterator[Entry]:
-        """The entry as several of about so many records. Each ends with its last record."""
+        """Split the entry into entries of about `most` records. Each ends with its last record."""
 
 
 class _Packed:

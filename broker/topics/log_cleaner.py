@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("triwire.topics")
 
 # A busy partition is looked at no more often than this.
-REST_MS: Final = SECOND
+BACKOFF_MS: Final = SECOND
 RETRY_MS: Final = 10 * MINUTE
 # Configs allow waits longer than a timer does.
 LONGEST_WAIT_MS: Final = 365 * 24 * HOUR
@@ -32,19 +32,19 @@ class LogCleaner:
     def review(self, partition: Partition) -> None:
         """The partition has been loaded, or its configs have changed."""
         if partition.log.start < partition.log.high_watermark:
-            self._retention.visit(partition, 0)
+            self._retention.schedule(partition, 0)
             self.grown(partition)
 
     def grown(self, partition: Partition) -> None:
         grace_ms = retention.grace_ms(partition.config)
         if grace_ms is not None:
-            self._retention.visit(partition, grace_ms)
+            self._retention.schedule(partition, grace_ms)
         if partition.config.compact:
-            self._compaction.visit(partition, 0)
+            self._compaction.schedule(partition, 0)
 
     def catch_up(self) -> None:
         """Records have aged by a step of the system clock."""
-        self._retention.visit_all()
+        self._retention.schedule_all()
 
     def forget(self, partition: Partition) -> None:
         self._retention.forget(partition)
@@ -54,7 +54,7 @@ class LogCleaner:
 class _Scheduler:
     """Runs a job on one partition at a time.
 
-    The job gives the time at which the partition needs it again, or None if only a write can.
+    The job returns the time at which to run it again, or None to wait for a write.
     """
 
     def __init__(self, journal: Journal, job: Callable[[Partition], Task[int | None]]) -> None:
@@ -64,16 +64,16 @@ class _Scheduler:
         self._due: dict[Partition, None] = {}
         self._busy = False
 
-    def visit(self, partition: Partition, delay_ms: int) -> None:
-        """Run the job after so long, unless it is to run sooner anyway."""
+    def schedule(self, partition: Partition, delay_ms: int) -> None:
+        """Run the job after a delay, unless it is already due sooner."""
         clock = self._journal.clock
         if partition not in self._timers:
             self._timers[partition] = Timer(clock, partial(self._fall_due, partition))
-        self._timers[partition].by(clock.now() + min(max(delay_ms, REST_MS), LONGEST_WAIT_MS))
+        self._timers[partition].by(clock.now() + min(max(delay_ms, BACKOFF_MS), LONGEST_WAIT_MS))
 
-    def visit_all(self) -> None:
+    def schedule_all(self) -> None:
         for partition in self._timers:
-            self.visit(partition, 0)
+            self.schedule(partition, 0)
 
     def forget(self, partition: Partition) -> None:
         self._due.pop(partition, None)
@@ -95,12 +95,12 @@ class _Scheduler:
         try:
             return await self._job(partition)
         except Exception:
-            # One partition's fault must not stop the upkeep of all the others.
-            log.exception("upkeep of %r partition %d failed", partition.topic.name, partition.index)
+            # One partition's fault must not stop the cleaning of all the others.
+            log.exception("cleaning %r partition %d failed", partition.topic.name, partition.index)
             return self._journal.clock.now() + RETRY_MS
 
     def _done(self, partition: Partition, again: int | None) -> None:
         self._busy = False
         if again is not None and partition in self._timers:
-            self.visit(partition, again - self._journal.clock.now())
+            self.schedule(partition, again - self._journal.clock.now())
         self._journal.soon(self._next)

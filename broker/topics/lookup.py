@@ -25,7 +25,7 @@ async def first_since(partition: Partition, time: int, stop: int) -> OffsetAndTi
         return None
     searches = partition.topic.shard.searches
 
-    # This is an errand of its own, so that it gives up its slot even if the caller is dropped.
+    # This is a task of its own, so that it releases the semaphore even if the caller is dropped.
     async def attempt() -> OffsetAndTimestamp | Exception | None:
         try:
             return await _search(partition.log, time, stop)

@@ -1,7 +1,5 @@
 """The hash by which Kafka's producers pick a key's partition."""
 
-from __future__ import annotations
-
 from typing import Final
 
 _SEED: Final = 0x9747B28C
@@ -10,7 +8,7 @@ _WORD: Final = 0xFFFFFFFF
 
 
 def murmur2(key: bytes) -> int:
-    """With the sign bit cleared, as Kafka's partitioner has it."""
+    """Hash a key and clear the sign bit, as Kafka's partitioner does."""
     size = len(key)
     whole = size - size % 4
     state = _SEED ^ size

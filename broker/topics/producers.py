@@ -1,7 +1,5 @@
 """What a partition remembers of each producer, so that a repeated batch is stored only once."""
 
-from __future__ import annotations
-
 from typing import Final, NamedTuple
 
 import msgspec
@@ -21,7 +19,7 @@ MOST_PRODUCERS: Final = 10_000
 
 
 class Origin(NamedTuple):
-    """Who sent a batch, and the number that they gave its first record."""
+    """A batch's producer id and epoch, and the sequence number of its first record."""
 
     producer: int
     epoch: int
@@ -60,7 +58,7 @@ class Producers:
         self.by_id: dict[int, Producer] = {}
 
     def repeated(self, origin: Origin, count: int) -> Written | None:
-        """Where this batch went before, or None if it is the next one. Raises if it is neither."""
+        """Return where a duplicate was written, or None for the next batch. Raise on others."""
         known = self.by_id.get(origin.producer)
         if known is None:
             return None

@@ -1,7 +1,5 @@
 """The topics of one namespace: making, finding, changing and deleting them."""
 
-from __future__ import annotations
-
 import re
 import uuid
 from collections.abc import Callable, Iterator
@@ -124,7 +122,7 @@ class Topics:
             self.shard.check_room("partitions", len(self.by_log) + added)
         keyed = config.mesh_subject == "topic+key" != topic.publishes
         if keyed and not client.user.admin and not all(p.feed.idle for p in topic.partitions):
-            # Nobody's right to the subjects of their keys was checked when they were produced.
+            # Their producers' rights to the subjects that their keys would give were never checked.
             text = f"topic {topic.name!r} has records on their way to the mesh; try again later"
             raise Invalid(f"mesh.subject cannot become topic+key while {text}", "config")
 
@@ -176,7 +174,7 @@ class Topics:
             self.log_cleaner.review(partition)
 
     def records(self, kind: str) -> Iterator[tuple[Partition, int, bytes]]:
-        """Each record's partition, the last number of its key, and its value."""
+        """Yield the partition, last key part and value of each stored record of a kind."""
         for key, value in self.shard.journal.load(keys.under(kind)):
             # A repair may have lost the topic.
             if partition := self.by_log.get(keys.number_at(key[: len(keys.key(kind, 0))])):

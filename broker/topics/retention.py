@@ -1,4 +1,4 @@
-"""Gives up a partition's oldest entries: by age and by size."""
+"""Retention: deletes a partition's oldest entries, by age and by size."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ logger: Final = logging.getLogger("triwire.topics")
 
 
 def grace_ms(config: TopicConfig) -> int | None:
-    """How long after a write retention can have nothing new to do; None if it never has."""
+    """Return how long after a write retention should next run, or None for never."""
     if not config.delete:
         return None
     if config.retention_bytes != UNLIMITED:
@@ -26,7 +26,7 @@ def grace_ms(config: TopicConfig) -> int | None:
 
 
 async def retain(partition: Partition) -> int | None:
-    """Apply the topic's limits, and give the time at which the oldest entry left will expire."""
+    """Apply the topic's limits, and return the time at which the oldest entry left will expire."""
     log, config = partition.log, partition.config
     if not config.delete:
         return None
@@ -41,7 +41,7 @@ async def retain(partition: Partition) -> int | None:
 
 
 async def oldest_arrival(partition: Partition) -> int | None:
-    """No client has asked for the entry, so if it is damaged the namespace goes on."""
+    """Return when the oldest entry arrived. A damaged one does not fail the namespace."""
     log, journal = partition.log, partition.log.journal
     if log.start >= log.high_watermark or journal.closed:
         return None
@@ -55,7 +55,7 @@ async def oldest_arrival(partition: Partition) -> int | None:
 
 
 async def _expire(partition: Partition, time: int) -> None:
-    """Give up what arrived at or before a time, short of any open transaction."""
+    """Delete what arrived at or before a time, short of any open transaction."""
     log, config, stable = partition.log, partition.config, partition.last_stable_offset
     if log.start < stable:
         kept = await find(log, Seek.ARRIVAL, time + 1, log.start)

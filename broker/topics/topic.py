@@ -1,7 +1,5 @@
 """A topic: its partitions, what it captures from the mesh, and what it is published as."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Final, Protocol
 
@@ -61,7 +59,7 @@ class Topic(Destination):
         self._turn = 0
 
     def patterns(self) -> list[Pattern]:
-        """What it captures."""
+        """The subject patterns that the topic captures from the mesh."""
         if self.config.subscriptions is not None:
             return [mesh_pattern(text) for text in self.config.subscriptions]
         return [] if self.internal else [literal(self.address.subject)]
@@ -73,7 +71,7 @@ class Topic(Destination):
         self.keyed = self.publishes == "topic+key"
         for binding in self._subscriptions:
             router.unsubscribe(binding)
-        # Whoever may read the topic may read its own subject, so the default needs no author.
+        # Whoever may read the topic may read its own subject, so the default needs no owner.
         owner = "" if config.subscriptions is None else owner
         self._subscriptions = [
             router.subscribe(self, each, owner, KAFKA) for each in self.patterns()
@@ -101,7 +99,7 @@ class Topic(Destination):
         return subject if subject.count("/") < self.shard.settings.max_subject_levels else None
 
     def partition_for(self, envelope: Envelope, options: SubscriptionOptions = PLAIN) -> Partition:
-        """By the hash of its key, or of a captured message's subject; otherwise in turn."""
+        """Choose by the hash of the key, or of a captured message's subject; else round-robin."""
         partitions = self.partitions
         if len(partitions) == 1:
             return partitions[0]

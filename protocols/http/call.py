@@ -79,14 +79,14 @@ class Call:
         return sorted(self.node.known) if self.user.admin else [self.user.namespace]
 
     async def pace(self) -> None:
-        """Let others be served, if this request has had its slice. They may change anything."""
+        """Let others be served, if this request has had its turn. They may change anything."""
         if self._budget.spend():
             await asyncio.sleep(0)
             self._check_store()
             self._budget.begin(self.node.clock.now())
 
     async def each(self, work: Iterable[T]) -> list[T]:
-        """Draw all the results of `work`, with `pace` between them."""
+        """Collect all the results of `work`, with `pace` between them."""
         results = []
         for result in work:
             results.append(result)
@@ -94,7 +94,7 @@ class Call:
         return results
 
     async def wait(self, ask: Ask[T]) -> T:
-        """Wait for the store."""
+        """Wait for a callback, or raise `Unavailable` if a namespace stops first."""
         return await wait(ask, self._check_store, self._closings())
 
     async def task(self, task: tasks.Task[T]) -> T:

@@ -99,7 +99,7 @@ class Call(Generic[Response]):
         run(draw(), self.reply, self.guarded)
 
     async def each(self, work: Iterable[T], weight: int = 1) -> list[T]:
-        """Draw results from `work`, each as costly as so many records, at the connection's pace."""
+        """Collect results that each cost `weight` records, serving others between turns."""
         results: list[T] = []
         budget = self.handler.kept(TurnBudget)
         for result in work:
@@ -117,7 +117,7 @@ class Call(Generic[Response]):
         self.handler.answer(self, None, durable=False)
 
     def fail(self, error: Exception) -> None:
-        """Answer with the handler's refusal, just as if it had raised the error."""
+        """Answer with the API's error response, just as if it had raised the error."""
         self.handler.fail(self, error)
 
     def hang_up(self, why: str) -> None:

@@ -1,7 +1,5 @@
 """What surrounds a message on the wire: its size, and the header of a request or a response."""
 
-from __future__ import annotations
-
 import struct
 from typing import Any, Final, cast
 

@@ -40,7 +40,7 @@ MAX_HELD_BYTES: Final = 1024 * 1024
 PRODUCE_KEY: Final = b"\0\0"
 BUSY: Final = "an earlier request"
 SLICING: Final = "work that takes several turns"
-UNREAD: Final = "unread replies"  # the link lifts this pause itself, once the socket drains
+UNREAD: Final = "unread replies"  # the connection lifts this pause itself, once the socket drains
 
 T = TypeVar("T")
 

@@ -3,8 +3,6 @@
 4 brings record batches and isolation, 7 sessions, 10 zstd and 13 topic ids.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Final
@@ -72,7 +70,7 @@ def fetch(call: Call[FetchResponse], request: FetchRequest) -> None:
 
 
 def _nothing(_: None) -> None:
-    """A fetch answers for itself, or waits."""
+    """Ignore the task's result, since a fetch sends its own response."""
 
 
 class _Fetch:
@@ -116,12 +114,12 @@ class _Fetch:
         self._seen.update(dirty)
         behind: list[tuple[CachedPartition, Partition]] = []
         first = 0
-        for reading in dirty:
-            partition = self._open(reading)
-            if partition is not None and reading.offset < self._stop(partition):
+        for cached in dirty:
+            partition = self._open(cached)
+            if partition is not None and cached.offset < self._stop(partition):
                 if partition.log.id == self._session.starved:
                     first = len(behind)
-                behind.append((reading, partition))
+                behind.append((cached, partition))
             if self._budget.spend():
                 await pause(self._client.journal)
         if behind:
@@ -131,19 +129,19 @@ class _Fetch:
         else:
             await self._finish()
 
-    def _open(self, reading: CachedPartition) -> Partition | None:
-        """Checked each time that a partition is dirty, since rights and topics come and go."""
-        name, topic_id = reading.topic
+    def _open(self, cached: CachedPartition) -> Partition | None:
+        """Look the partition up afresh each time, since rights and topics come and go."""
+        name, topic_id = cached.topic
         try:
-            found = find_partition(self._client, Right.READ, name, reading.index, topic_id)
-            partition = reading.follow(found)
-            check_leader_epoch(partition, reading.wanted.current_leader_epoch)
-            partition.check_offset(reading.offset)
+            found = find_partition(self._client, Right.READ, name, cached.index, topic_id)
+            partition = cached.follow(found)
+            check_leader_epoch(partition, cached.wanted.current_leader_epoch)
+            partition.check_offset(cached.offset)
             if self._version < ZSTD_FROM and partition.config.compression == "zstd":
                 raise Refused(Code.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs a newer Fetch")
         except BrokerError as error:
             self._may_wait = False
-            reading.error = code_for(error)
+            cached.error = code_for(error)
             return None
         return partition
 
@@ -151,28 +149,28 @@ class _Fetch:
         return partition.last_stable_offset if self._committed else partition.log.high_watermark
 
     async def _read_all(self, behind: list[tuple[CachedPartition, Partition]]) -> None:
-        for reading, partition in behind:
-            if not await self._read(reading, partition):
+        for cached, partition in behind:
+            if not await self._read(cached, partition):
                 self._may_wait = False
-                if not reading.pieces:
+                if not cached.pieces:
                     self._session.starved = partition.log.id
                     return
 
-    async def _read(self, reading: CachedPartition, partition: Partition) -> bool:
+    async def _read(self, cached: CachedPartition, partition: Partition) -> bool:
         """Gather a partition's batches. False if some have to be left for a later fetch."""
         log, stop, memory = partition.log, self._stop(partition), self._client.shard.memory
         if not self._client.may(Right.READ, partition.topic.name):
             return False  # it has lost the right while another partition was read
-        while reading.offset < stop:
-            room = self._room(reading)
+        while cached.offset < stop:
+            room = self._room(cached)
             if room <= 0 and self._size:
                 return False
             size = max(1, min(room, READ_BYTES))
-            entries = log.cached(reading.offset, size)
+            entries = log.cached(cached.offset, size)
             if entries is None:
-                entries = await page(log, reading.offset, size)
+                entries = await page(log, cached.offset, size)
             if not entries or entries[0].base >= stop:
-                return self._skip_gap(reading, partition, stop)
+                return self._skip_gap(cached, partition, stop)
             if memory.output_full:
                 if self._size:
                     return False
@@ -188,56 +186,56 @@ class _Fetch:
                 pieces = wire_pieces(entry, partition.epoch, partition.config.log_append_time)
                 if self._version < BATCHES_FROM:
                     magic = int(self._version >= TIMESTAMPS_FROM)
-                    work = legacy.downgraded(b"".join(pieces), magic, reading.offset)
+                    work = legacy.downgraded(b"".join(pieces), magic, cached.offset)
                     pieces = [await in_slices(log.journal, work)]
-                if reading.offset < log.start or not self._take(reading, partition, entry, pieces):
+                if cached.offset < log.start or not self._take(cached, partition, entry, pieces):
                     return False
                 if self._budget.spend(1 if self._is_ready(entry) else entry.count):
                     await pause(log.journal)
             # A page that used up most of the room would be followed by a read for nothing.
-            if reading.offset < stop and room <= READ_BYTES:
+            if cached.offset < stop and room <= READ_BYTES:
                 return False
         return True
 
     def _await_output(self, done: Callable[[None], None]) -> None:
         self._client.shard.memory.when_output_drains(partial(done, None))
 
-    def _room(self, reading: CachedPartition) -> int:
-        return min(reading.room, self._limit - self._size)
+    def _room(self, cached: CachedPartition) -> int:
+        return min(cached.room, self._limit - self._size)
 
     def _is_ready(self, entry: Entry) -> bool:
         return self._version >= BATCHES_FROM and entry.encoding == codecs.KAFKA_BATCH
 
     def _take(
         self,
-        reading: CachedPartition,
+        cached: CachedPartition,
         partition: Partition,
         entry: Entry,
         pieces: list[bytes | memoryview],
     ) -> bool:
         """The first batch of a response goes whatever its size, so that its consumer advances."""
         size = sum(len(piece) for piece in pieces)
-        if self._size and size > self._room(reading):
+        if self._size and size > self._room(cached):
             return False
         for piece in pieces:
             self._call.handler.gathered(entry.data if isinstance(piece, memoryview) else piece)
-        reading.pieces += pieces
-        reading.offset = entry.end
-        reading.room -= size
+        cached.pieces += pieces
+        cached.offset = entry.end
+        cached.room -= size
         if self._committed:
-            reading.note_aborted(partition, entry)
+            cached.note_aborted(partition, entry)
         self._size += size
         self._client.count_delivery(entry.count, size)
         return True
 
-    def _skip_gap(self, reading: CachedPartition, partition: Partition, stop: int) -> bool:
-        if reading.offset < partition.log.start or partition.log.deleted:
+    def _skip_gap(self, cached: CachedPartition, partition: Partition, stop: int) -> bool:
+        if cached.offset < partition.log.start or partition.log.deleted:
             return False
         if self._version >= BATCHES_FROM:
-            batch = gap_batch(reading.offset, stop, partition.epoch)
-            reading.pieces.append(batch)
+            batch = gap_batch(cached.offset, stop, partition.epoch)
+            cached.pieces.append(batch)
             self._size += len(batch)
-        reading.offset = stop
+        cached.offset = stop
         return True
 
     def _wait(self) -> None:
@@ -251,12 +249,12 @@ class _Fetch:
             self._changed()
 
     def _changed(self) -> None:
-        """Goes on after this turn, so that one response has all that the same commit revealed."""
+        """Resume after this turn, so that one response has all that the same commit revealed."""
         if not self._gathering:
             self._gathering = True
-            self._client.shard.clock.soon(self._go_on)
+            self._client.shard.clock.soon(self._resume)
 
-    def _go_on(self) -> None:
+    def _resume(self) -> None:
         run(self._gather(), _nothing, self._call.guarded)
 
     def _stop_waiting(self) -> None:
@@ -272,10 +270,10 @@ class _Fetch:
         self._release()
         session, whole = self._session, self._request.session_epoch <= OPENING
         by_topic: dict[TopicKey, list[FetchedPartition]] = {}
-        for reading in self._seen:
-            answer = reading.answer(self._committed, whole)
+        for cached in self._seen:
+            answer = cached.answer(self._committed, whole)
             if answer is not None:
-                by_topic.setdefault(reading.topic, []).append(answer)
+                by_topic.setdefault(cached.topic, []).append(answer)
             if self._budget.spend():
                 await pause(self._client.journal)
         answers = [

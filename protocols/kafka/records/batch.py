@@ -1,7 +1,5 @@
 """A record batch (magic 2): its header, and how one is put together again with other records."""
 
-from __future__ import annotations
-
 import struct
 from typing import Final
 

@@ -1,7 +1,5 @@
 """Builds record batches: from single records, for a transaction's end, and to span a gap."""
 
-from __future__ import annotations
-
 import struct
 from typing import Final
 

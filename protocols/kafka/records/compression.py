@@ -1,7 +1,5 @@
 """The four compression codecs, framed as Kafka's clients frame them."""
 
-from __future__ import annotations
-
 import struct
 import zlib
 from typing import Final

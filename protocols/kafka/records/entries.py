@@ -1,6 +1,4 @@
-"""Between a log's entries and Kafka's batches: what Fetch sends, and what the core reads."""
-
-from __future__ import annotations
+"""Converts log entries to Kafka's batches for Fetch, and batches to messages for the core."""
 
 from collections.abc import Iterator
 
@@ -41,7 +39,7 @@ def wire_pieces(entry: Entry, leader_epoch: int, append_time: bool) -> list[byte
 
 
 def _translated(entry: Entry, leader_epoch: int, append_time: bool) -> bytes:
-    """Messages of other protocols. Bare payloads of one subject all have the same framing."""
+    """Build a batch from other protocols' messages. A subject's bare payloads share framing."""
     builder = BatchBuilder(entry.base)
     if append_time:
         builder.header.attributes = LOG_APPEND_TIME
@@ -112,6 +110,6 @@ class BatchLayout:
 
 
 def register() -> None:
-    """Teach the core to read stored batches."""
+    """Register the functions by which the core reads stored batches."""
     splitters[codecs.KAFKA_BATCH] = split
     LAYOUTS[codecs.KAFKA_BATCH] = BatchLayout()

@@ -1,7 +1,5 @@
 """Checks a produced batch against the format and its topic, and gives the batch to store."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Final
 
@@ -26,11 +24,7 @@ from protocols.kafka.records.batch import (
     Batch,
     is_intact,
 )
-from protocols.kafka.records.errors import (
-    CorruptMessage,
-    InvalidRecord,
-    InvalidTimestamp,
-)
+from protocols.kafka.records.errors import CorruptMessage, InvalidRecord, InvalidTimestamp
 from protocols.kafka.records.walk import RecordWalk
 
 # No further batch is decompressed while those that are being checked come to this much.
@@ -151,7 +145,7 @@ class _RecordCheck:
         self._count = 0
 
     def advance(self) -> bool:
-        """Do a turn's worth, and say whether that was all."""
+        """Check as many records as one turn allows, and say whether all are checked."""
         records, stated, first = self._records, self._batch.count, self._batch.first_timestamp
         needs_key, count, oldest, newest = self._needs_key, self._count, self.oldest, self.newest
         enough = records.parts + TURN_STEPS

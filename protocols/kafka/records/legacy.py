@@ -1,7 +1,5 @@
 """Converts between record batches and the message sets (magic 0 and 1) of clients before 0.11."""
 
-from __future__ import annotations
-
 import struct
 import zlib
 from collections.abc import Iterator

@@ -71,7 +71,7 @@ class RecordWalk:
         return True
 
     def leap(self, most: int) -> int:
-        """Move on by up to so many records, and say how many. For a batch that has been checked."""
+        """Skip up to `most` records of a validated batch, and return how many were skipped."""
         count, last = 0, self.end
         self._at = self.end
         while count < most and self._at < self._size:
