@@ -1,11 +1,5 @@
 """Queues: a private log and a cursor, from which what is acknowledged is dropped."""
 
-from broker.queues.arguments import (
-    ARGUMENTS,
-    QUEUE_TYPE,
-    QUORUM_DELIVERY_LIMIT,
-    SINGLE_ACTIVE_CONSUMER,
-)
 from broker.queues.browse import Browse, PeekedMessage
 from broker.queues.definition import QueueDefinition
 from broker.queues.queue import Queue

@@ -1,76 +1,19 @@
-"""Reads an argument table, refusing wrong and conflicting values in RabbitMQ's words."""
+"""Refuses wrong arguments, and declarations that differ from what exists, in RabbitMQ's words."""
 
-from __future__ import annotations
-
-from collections.abc import Collection, Iterable, Mapping
-from decimal import Decimal
-from typing import Final
+from collections.abc import Mapping
 
 import msgspec
 
+from broker.arguments import POLICY_FIELDS, ArgumentReader
+from broker.delivery import Policy
 from protocols.amqp.codec.tables import Table
 from protocols.amqp.errors import Refusal, precondition
 
-# RabbitMQ's limit on a time to live: ten years.
-LONGEST_MS: Final = 315_360_000_000
 
-
-class Arguments:
-    """Each reader gives None for an argument that is absent. Unknown arguments are never read."""
-
+class Arguments(ArgumentReader):
     def __init__(self, table: Table, about: str) -> None:
-        self.table = table
+        super().__init__(table)
         self.about = about  # "queue 'q' in vhost '/'"
-        self.accepted: Table = {}  # those that have been read
-
-    def integer(self, name: str, least: int = 0, most: int = 2**63 - 1) -> int | None:
-        if name not in self.table:
-            return None
-        value = self.table[name]
-        if not isinstance(value, int) or isinstance(value, bool):
-            raise self.invalid(name, f"expected integer, got {value!r}")
-        if not least <= value <= most:
-            raise self.invalid(name, f"{value} is not from {least} to {most}")
-        self.accepted[name] = value
-        return value
-
-    def number(self, name: str) -> float | None:
-        """Text will do, since some clients cannot send a fraction."""
-        if name not in self.table:
-            return None
-        value = self.table[name]
-        try:
-            if isinstance(value, bool) or not isinstance(value, int | float | Decimal | str):
-                raise ValueError
-            self.accepted[name] = number = float(value)
-        except ValueError:
-            raise self.invalid(name, f"expected a number, got {value!r}") from None
-        return number
-
-    def flag(self, name: str) -> bool | None:
-        if name not in self.table:
-            return None
-        value = self.table[name]
-        if not isinstance(value, bool):
-            raise self.invalid(name, f"expected a boolean, got {value!r}")
-        self.accepted[name] = value
-        return value
-
-    def text(self, name: str, choices: Collection[str] = ()) -> str | None:
-        if name not in self.table:
-            return None
-        value = self.table[name]
-        if not isinstance(value, str) or len(value.encode()) > 255:
-            raise self.invalid(name, f"expected a string of at most 255 bytes, got {value!r}")
-        if choices and value not in choices:
-            raise self.invalid(name, f"{value!r} is not one of {', '.join(choices)}")
-        self.accepted[name] = value
-        return value
-
-    def forbid(self, names: Iterable[str], why: str) -> None:
-        for name in names:
-            if name in self.table:
-                raise self.invalid(name, why)
 
     def invalid(self, name: str, why: str) -> Refusal:
         return precondition(f"invalid arg '{name}' for {self.about}: {why}")
@@ -81,6 +24,14 @@ class Arguments:
 
     def require_recorded(self, record: bytes) -> None:
         self.require_same(self.accepted, msgspec.msgpack.decode(record))
+
+    def require_policy(self, asked: Policy, current: Policy) -> None:
+        """For a queue that AMQP did not declare: only the arguments that are given must agree."""
+        given = {name: field for name, field in POLICY_FIELDS.items() if name in self.table}
+        self.require_same(
+            {name: getattr(asked, field) for name, field in given.items()},
+            {name: getattr(current, field) for name, field in given.items()},
+        )
 
     def require_same(self, received: Mapping[str, object], current: Mapping[str, object]) -> None:
         for name in {**received, **current}:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Final
 
 from broker.access import Right
+from broker.arguments import QUORUM
 from broker.delivery import Acks, Consumer, Delivery, Dispatcher, PrefetchWindow, Receive
 from broker.errors import BrokerError, Denied, Occupied, missing
 from broker.queues import Queue
@@ -19,7 +20,6 @@ from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.engine import Method
 from protocols.amqp.direct_replies import REPLY_QUEUE
 from protocols.amqp.errors import Code, Refusal, precondition, refusal_of, resource
-from protocols.amqp.queue_arguments import QUORUM
 from protocols.amqp.rendering import X_STREAM_OFFSET, render, skip, spell_address
 from protocols.amqp.subscription import Subscription
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Final
 
 from msgspec.structs import replace
 
+from broker.arguments import MAX_TTL_MS
 from broker.messages import (
     DURABLE,
     USUAL,
@@ -15,7 +16,6 @@ from broker.messages import (
     DeliveryProperties,
     props_of,
 )
-from protocols.amqp.arguments import LONGEST_MS
 from protocols.amqp.codec.binary_keys import MARK, decode_key
 from protocols.amqp.codec.properties import (
     DELIVERY_MODE,
@@ -93,10 +93,10 @@ def _expiration(properties: Properties) -> int | None:
     if text is None:
         return None
     digits = text[1:] if text.startswith((b"+", b"-")) else text
-    if not digits.isdigit() or not 0 <= int(text) <= LONGEST_MS:
+    if not digits.isdigit() or not 0 <= int(text) <= MAX_TTL_MS:
         raise precondition(
             f"invalid expiration '{text.decode(errors='replace')}': "
-            f"it must be a whole number of milliseconds from 0 to {LONGEST_MS}"
+            f"it must be a whole number of milliseconds from 0 to {MAX_TTL_MS}"
         )
     return int(text)
 

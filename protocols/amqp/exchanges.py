@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING
 
+from broker.arguments import DELAYED, DELAYED_TYPE, read_exchange
 from broker.errors import NotFound
 from broker.routing import BUILT_IN, EXCHANGE, RESERVED_PREFIX, TYPES, ExchangeDefinition
 from protocols.amqp import queues
@@ -16,10 +17,6 @@ from protocols.amqp.translation import plain_table
 
 if TYPE_CHECKING:
     from protocols.amqp.channel import Channel
-
-DELAYED: Final = "x-delayed-message"
-HASHED: Final = "x-consistent-hash"
-X_DELAYED_TYPE: Final = "x-delayed-type"
 
 
 def declare(channel: Channel, method: m.ExchangeDeclare) -> None:
@@ -101,24 +98,15 @@ def _queue_binding(channel: Channel, method: m.QueueBind | m.QueueUnbind) -> tup
 
 
 def _definition(method: m.ExchangeDeclare, arguments: Arguments) -> ExchangeDefinition:
-    kind, delayed = method.type, method.type == DELAYED
-    if delayed:
-        kind = arguments.text(X_DELAYED_TYPE) or ""
-        if kind not in TYPES:
-            text = f"Invalid argument, '{X_DELAYED_TYPE}' must be an existing exchange type"
+    if method.type == DELAYED:
+        if arguments.text(DELAYED_TYPE) not in TYPES:
+            text = f"Invalid argument, '{DELAYED_TYPE}' must be an existing exchange type"
             raise precondition(f"{text}: {', '.join(TYPES)}")
-    elif kind not in TYPES:
-        text = f"unknown exchange type '{kind}'; there are {', '.join([*TYPES, DELAYED])}"
+    elif method.type not in TYPES:
+        text = f"unknown exchange type '{method.type}'; there are {', '.join([*TYPES, DELAYED])}"
         raise precondition(text)
-    header = hashed = None
-    if kind == HASHED:
-        header = arguments.text("hash-header")
-        hashed = arguments.text("hash-property", ("correlation_id", "message_id", "timestamp"))
-        if header is not None:
-            arguments.forbid(["hash-property"], "it and hash-header exclude each other")
-    alternate = arguments.text("alternate-exchange")
     flags = (method.durable, method.auto_delete, method.internal)
-    return ExchangeDefinition(kind, *flags, alternate, delayed, header, hashed)
+    return read_exchange(arguments, method.type, *flags)
 
 
 def _as_declared(definition: ExchangeDefinition) -> Table:
@@ -129,5 +117,5 @@ def _as_declared(definition: ExchangeDefinition) -> Table:
         "auto_delete": definition.auto_delete,
         "internal": definition.internal,
         "alternate-exchange": definition.alternate,
-        X_DELAYED_TYPE: definition.type,
+        DELAYED_TYPE: definition.type,
     }

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Final
 
 from broker.access import Right
+from broker.arguments import CLASSIC, QUEUE_TYPE, STREAM, STREAM_ONLY, read_policy, read_queue_type
 from broker.errors import Locked, NotFound, missing
-from broker.queues import QUEUE_TYPE, Queue, QueueDefinition
+from broker.queues import Queue, QueueDefinition
 from broker.routing import QUEUE, RESERVED_PREFIX
 from broker.topics import Topic
 from protocols.amqp import streams
@@ -14,13 +15,6 @@ from protocols.amqp.arguments import Arguments
 from protocols.amqp.codec import methods as m
 from protocols.amqp.direct_replies import REPLY_QUEUE, is_reply_address
 from protocols.amqp.errors import Code, Refusal, precondition, resource
-from protocols.amqp.queue_arguments import (
-    CLASSIC,
-    STREAM,
-    queue_type,
-    read_policy,
-    require_policy,
-)
 
 if TYPE_CHECKING:
     from protocols.amqp.channel import Channel
@@ -94,7 +88,7 @@ def delete(channel: Channel, method: m.QueueDelete) -> None:
 def _declare(channel: Channel, name: str, method: m.QueueDeclare) -> Queue | Topic:
     namespace, client = channel.namespace, channel.client
     arguments = Arguments(method.arguments, resource(client, QUEUE, name))
-    kind = queue_type(arguments)
+    kind = read_queue_type(arguments)
     existing: Queue | Topic | None = None
     if namespace.queues.taken(name):
         existing = find(channel, name, None)
@@ -106,8 +100,8 @@ def _declare(channel: Channel, name: str, method: m.QueueDeclare) -> Queue | Top
     if kind == STREAM:
         return streams.declare(client, name, arguments)
     if existing is None:  # RabbitMQ looks for another type's arguments only in a new queue
-        arguments.forbid(streams.OWN_ARGUMENTS, "it is for streams")
-    policy = read_policy(arguments, kind)
+        arguments.forbid(STREAM_ONLY, "it is for streams")
+    policy = read_policy(arguments)
     if not isinstance(existing, Queue):
         durable = method.durable and not method.exclusive
         definition = QueueDefinition(policy, durable, method.auto_delete, kind, arguments.record())
@@ -115,7 +109,7 @@ def _declare(channel: Channel, name: str, method: m.QueueDeclare) -> Queue | Top
     if existing.definition.arguments:
         arguments.require_recorded(existing.definition.arguments)
     else:
-        require_policy(arguments, policy, existing.policy)
+        arguments.require_policy(policy, existing.policy)
     return existing
 
 
@@ -129,11 +123,7 @@ def _check_kind(
     durable = method.durable and not method.exclusive
     arguments.require_same(
         {"durable": durable, "auto_delete": method.auto_delete, QUEUE_TYPE: kind},
-        {
-            "durable": current.durable,
-            "auto_delete": current.auto_delete,
-            QUEUE_TYPE: current.type,
-        },
+        {"durable": current.durable, "auto_delete": current.auto_delete, QUEUE_TYPE: current.type},
     )
 
 

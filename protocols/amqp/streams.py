@@ -1,32 +1,22 @@
 """Streams: topics, as AMQP declares them and as its consumers say where to start."""
 
-from __future__ import annotations
-
-import re
 from collections.abc import Callable
 from functools import partial
 from typing import Final
 
+from broker.arguments import INTERVAL_RULE, MAX_BYTES, POLICY_FIELDS, interval_ms, read_stream
 from broker.node import Client
 from broker.routing import QUEUE
-from broker.settings import HOUR, MINUTE, SECOND
+from broker.settings import SECOND
 from broker.store import Seek
 from broker.time import CALENDAR
 from broker.topics import Partition, Topic
 from protocols.amqp.arguments import Arguments
 from protocols.amqp.codec.tables import Timestamp
 from protocols.amqp.errors import Code, Refusal, precondition, resource
-from protocols.amqp.queue_arguments import FIELDS
 from protocols.amqp.rendering import X_STREAM_OFFSET
 
-X_MAX_AGE: Final = "x-max-age"
-X_MAX_BYTES: Final = "x-max-length-bytes"
-OWN_ARGUMENTS: Final = (X_MAX_AGE, "x-stream-max-segment-size-bytes")
 LATEST_MS: Final = 2**63 - 1
-
-_DAY: Final = 24 * HOUR
-_UNITS: Final = {"Y": 365 * _DAY, "M": 30 * _DAY, "D": _DAY, "h": HOUR, "m": MINUTE, "s": SECOND}
-_INTERVAL_RULE: Final = "a number and one of Y, M, D, h, m and s"
 _NAMED_OFFSETS: Final[dict[str, Callable[[Partition], int]]] = {
     "first": lambda partition: partition.log.start,
     "last": lambda partition: partition.last_stable_offset - 1,
@@ -37,15 +27,9 @@ _NAMED_OFFSETS: Final[dict[str, Callable[[Partition], int]]] = {
 def declare(client: Client, name: str, arguments: Arguments) -> Topic:
     streams = client.namespace.streams
     if name not in streams:  # RabbitMQ looks for another type's arguments only in a new stream
-        for_queues = [argument for argument in FIELDS if argument != X_MAX_BYTES]
+        for_queues = [argument for argument in POLICY_FIELDS if argument != MAX_BYTES]
         arguments.forbid(for_queues, "a stream does not take it")
-    config: dict[str, str] = {}
-    if (age := arguments.text(X_MAX_AGE)) is not None:
-        if (age_ms := _interval_ms(age)) is None:
-            raise arguments.invalid(X_MAX_AGE, f"{age!r} is not {_INTERVAL_RULE}")
-        config["retention.ms"] = str(age_ms)
-    if (size := arguments.integer(X_MAX_BYTES)) is not None:
-        config["retention.bytes"] = str(size)
+    config = read_stream(arguments)
     if streams.arguments.get(name):  # one that was imported has no record to conflict with
         arguments.require_recorded(streams.arguments[name])
     return streams.declare(client, name, config, arguments.record())
@@ -82,8 +66,8 @@ def locate(topic: Topic, arguments: Arguments, done: Callable[[dict[int, int]], 
     elif isinstance(asked, str) and asked in _NAMED_OFFSETS:
         done({each.index: _NAMED_OFFSETS[asked](each) for each in topic.partitions})
     elif isinstance(asked, str):
-        if (age_ms := _interval_ms(asked)) is None:
-            why = f"{asked!r} is not first, last, next, or {_INTERVAL_RULE}"
+        if (age_ms := interval_ms(asked)) is None:
+            why = f"{asked!r} is not first, last, next, or {INTERVAL_RULE}"
             raise arguments.invalid(X_STREAM_OFFSET, why)
         _locate_time(topic, max(0, topic.shard.clock.now() - age_ms), done)
     elif len(topic.partitions) == 1:
@@ -104,8 +88,3 @@ def _locate_time(topic: Topic, time_ms: int, done: Callable[[dict[int, int]], No
 
     for each in topic.partitions:
         each.log.find(Seek.ARRIVAL, time_ms, each.log.start, partial(found, each.index))
-
-
-def _interval_ms(text: str) -> int | None:
-    match = re.fullmatch(r"([0-9]{1,255})([YMDhms])", text)
-    return None if match is None else min(int(match[1]) * _UNITS[match[2]], LATEST_MS)

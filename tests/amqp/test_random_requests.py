@@ -5,7 +5,7 @@ import random
 
 import msgspec
 
-from broker.queues.arguments import ARGUMENTS
+from broker.arguments import POLICY_FIELDS
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec import properties as p
 from protocols.amqp.codec.frames import method_frame
@@ -18,7 +18,7 @@ KINDS = [kind for kind in HANDLERS if kind is not m.AccessRequest]
 KINDS += [m.BasicAck, *[m.QueueDeclare, m.BasicConsume] * 3]
 NAMES = ["", "a", "a", "b", "b", "s", "#", "1", "amq.topic", "amq.mesh", "amq.rabbitmq.reply-to"]
 TYPES = ["direct", "fanout", "topic", "headers", "x-consistent-hash", "x-delayed-message"]
-KEYS = [*ARGUMENTS, "x-single-active-consumer", "x-priority", "x-stream-offset", "x-match"]
+KEYS = [*POLICY_FIELDS, "x-priority", "x-stream-offset", "x-match"]
 KEYS += ["x-delayed-type", "alternate-exchange", "x-delay", "x-tags", "x-key", "CC", "BCC"]
 VALUES = [0, 1, 5, -1, 2**63 - 1, True, None, float("inf"), b"\xff", ["a"], {"k": Timestamp(1)}]
 VALUES += [Timestamp(2**64 - 1), "a", "b", "first", "1h", "topic"]

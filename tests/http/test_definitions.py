@@ -55,6 +55,24 @@ def test_the_report_names_all_that_is_left_out_and_the_rest_goes_on(alone):
     assert (names(alone.get("/v1/queues")), alone.get("/v1/whoami")["open"]) == (["q"], True)
 
 
+def test_arguments_are_read_as_a_declaration_reads_them(alone):
+    arguments = {
+        "stream": {"x-queue-type": "stream"},
+        "plain": {"x-queue-type": "undefined", "x-queue-mode": "lazy", "x-redelivery-backoff": "2"},
+        "mistyped": {"x-overflow": 5, "x-max-length": 3},
+        "negative": {"x-max-length": -1},
+    }
+    queues = [{"name": name, "arguments": each} for name, each in arguments.items()]
+    left_out = reasons(alone.post("/v1/definitions", queues=queues))
+    assert left_out == {
+        ("queues", "mistyped"): "imported, but x-overflow has a value of the wrong type",
+        ("queues", "negative"): f"not imported: x-max-length: -1 is not from 0 to {2**63 - 1}",
+    }
+    assert alone.get("/v1/topics/stream")["config"] == {}
+    assert alone.get("/v1/queues/plain")["redelivery_backoff"] == 2
+    assert alone.get("/v1/queues/mistyped")["max_messages"] == 3
+
+
 def test_the_first_policy_by_priority_becomes_a_queues_settings(alone):
     policies = [
         {"name": "all", "pattern": "", "definition": {"max-length": 1}},

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from broker.access import Account
+from broker.arguments import DELAYED, QUEUE_TYPE, STREAM, exchange_arguments, queue_arguments
 from broker.messages import HTTP
 from broker.node import Namespace
-from broker.queues import QUEUE_TYPE, Queue
+from broker.queues import Queue
 from broker.routing import BUILT_IN, EXCHANGE, QUEUE, Binding, Exchange
 from broker.shared_groups import SharedGroup
 from broker.topics import Topic
@@ -18,12 +19,7 @@ from protocols.http.declarations import (
     group_fields,
     shared_fields,
 )
-from protocols.http.definitions.arguments import (
-    DELAYED,
-    arguments_of,
-    binding_arguments,
-    exchange_arguments,
-)
+from protocols.http.definitions.arguments import binding_arguments
 from protocols.http.definitions.document import (
     BindingRecord,
     Definitions,
@@ -80,14 +76,13 @@ def _user(account: Account) -> UserRecord:
 def _queue(queue: Queue) -> QueueRecord:
     definition = queue.definition
     record = QueueRecord(name=queue.name, vhost=queue.shard.name, type=definition.type)
-    record.auto_delete, record.arguments = definition.auto_delete, arguments_of(definition)
+    record.auto_delete = definition.auto_delete
+    record.arguments = queue_arguments(definition.type, definition.policy)
     return record
 
 
 def _stream(namespace: Namespace, name: str) -> QueueRecord:
-    return QueueRecord(
-        name=name, vhost=namespace.name, type="stream", arguments={QUEUE_TYPE: "stream"}
-    )
+    return QueueRecord(name=name, vhost=namespace.name, type=STREAM, arguments={QUEUE_TYPE: STREAM})
 
 
 def _exchange(exchange: Exchange) -> ExchangeRecord:

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any, Final, TypeVar
 
 from msgspec.structs import replace
 
+from broker import arguments as rabbitmq
 from broker.access import UserDefinition
 from broker.errors import BrokerError, Conflict, Invalid, missing
 from broker.messages import HTTP
 from broker.node import Client
-from broker.queues import QUEUE_TYPE, QueueDefinition
-from broker.routing import BUILT_IN, EXCHANGE, QUEUE, Destination, ExchangeDefinition
+from broker.queues import QueueDefinition
+from broker.routing import BUILT_IN, EXCHANGE, QUEUE, Destination
 from protocols.http.declarations import QuotaFields, put_group, put_namespace, put_topic
-from protocols.http.definitions.arguments import Arguments, read_exchange, read_policy, read_stream
+from protocols.http.definitions.arguments import ImportedArguments
 from protocols.http.definitions.document import (
     BindingRecord,
     Definitions,
@@ -125,7 +126,7 @@ class Importer:
             raise Invalid(f"its pattern cannot be read: {error}") from None
         return ["only as settings of what it matches in this file, not of what is declared later"]
 
-    def _policy_for(self, record: QueueRecord | ExchangeRecord, *kinds: str) -> Arguments:
+    def _policy_for(self, record: QueueRecord | ExchangeRecord, *kinds: str) -> dict[str, Any]:
         for pattern, policy in self._policies:
             applies = policy.vhost == record.vhost and policy.apply_to in ("all", *kinds)
             if applies and pattern.search(record.name):
@@ -135,8 +136,9 @@ class Importer:
     def _exchange(self, record: ExchangeRecord) -> list[str]:
         client, policy = self._client(record.vhost), self._policy_for(record, "exchanges")
         inherited = {key: value for key, value in policy.items() if key == "alternate-exchange"}
-        plain = ExchangeDefinition(record.type, record.durable, record.auto_delete, record.internal)
-        definition, omissions = read_exchange(plain, inherited | record.arguments)
+        arguments = ImportedArguments(inherited | record.arguments)
+        flags = (record.durable, record.auto_delete, record.internal)
+        definition = rabbitmq.read_exchange(arguments, record.type, *flags)
         existing = client.namespace.exchanges.by_name.get(record.name)
         if existing is None:
             client.namespace.exchanges.create(client, record.name, definition)
@@ -144,28 +146,29 @@ class Importer:
             replace(existing.definition, arguments=b"") != definition
         ):
             raise Conflict("it exists with other settings, and an exchange cannot be changed")
-        return omissions
+        return arguments.omissions()
 
     def _queue(self, record: QueueRecord) -> list[str]:
         client = self._client(record.vhost)
-        kind = record.arguments.get(QUEUE_TYPE) or record.type or "classic"
+        kind = record.arguments.get(rabbitmq.QUEUE_TYPE) or record.type
+        kind = kind if kind and kind != rabbitmq.UNDEFINED else rabbitmq.CLASSIC
+        if kind not in (rabbitmq.CLASSIC, rabbitmq.QUORUM, rabbitmq.STREAM) or not record.name:
+            raise Invalid("a queue needs a name, and the type classic, quorum or stream")
         policy = self._policy_for(record, "queues", f"{kind}_queues", f"{kind}s")
         inherited = {f"x-{key}": each for key, each in policy.items() if "alternate" not in key}
-        arguments = inherited | record.arguments
-        if kind == "stream":
-            config, omissions = read_stream(arguments)
+        arguments = ImportedArguments(inherited | record.arguments | {rabbitmq.QUEUE_TYPE: kind})
+        if rabbitmq.read_queue_type(arguments) == rabbitmq.STREAM:
+            config = rabbitmq.read_stream(arguments)
             client.namespace.streams.declare(client, record.name, config, b"")
-            return omissions
-        if kind not in ("classic", "quorum") or not record.name:
-            raise Invalid("a queue needs a name, and the type classic, quorum or stream")
-        settings, omissions = read_policy(arguments, kind)
+            return arguments.omissions()
+        settings = rabbitmq.read_policy(arguments)
         definition = QueueDefinition(settings, record.durable, record.auto_delete, kind)
         existing = client.namespace.queues.by_name.get(record.name)
         if existing is None:
             client.namespace.queues.create(client, record.name, definition)
         elif replace(existing.definition, arguments=b"") != definition:
             client.namespace.queues.update(client, existing, definition)
-        return omissions
+        return arguments.omissions()
 
     def _topic(self, record: TopicRecord) -> list[str]:
         put_topic(self._client(record.vhost), record.name, record.settings)

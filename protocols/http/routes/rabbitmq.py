@@ -5,12 +5,12 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from broker.arguments import queue_arguments
 from broker.groups import TopicRegex
 from broker.node import Client
 from broker.queues import Queue
 from protocols.http import stats
 from protocols.http.call import Call
-from protocols.http.definitions.arguments import arguments_of
 from protocols.http.operation import Routes
 from protocols.http.problems import about
 from protocols.http.routes.connections import visible_connections
@@ -160,7 +160,7 @@ def _view(call: Call, queue: Queue) -> RabbitQueue:
         queue.definition.durable,
         queue.definition.auto_delete,
         queue.exclusive_to is not None,
-        arguments_of(queue.definition),
+        queue_arguments(queue.definition.type, queue.definition.policy),
         len(queue.consumers),
         _stats(call, (queue.shard.name, queue.id), queue.published, queue.delivered),
     )

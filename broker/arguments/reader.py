@@ -1,0 +1,71 @@
+"""Reads typed values from a table of arguments."""
+
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from decimal import Decimal
+from typing import Final
+
+from broker.errors import Invalid
+
+MAX_TTL_MS: Final = 315_360_000_000  # ten years, as in RabbitMQ
+
+
+class ArgumentReader:
+    """Each read gives None if the argument is absent. Adapters override the two error methods."""
+
+    def __init__(self, table: dict[str, object]) -> None:
+        self.table = table
+        self.accepted: dict[str, object] = {}  # the arguments read so far
+
+    def integer(self, name: str, least: int = 0, most: int = 2**63 - 1) -> int | None:
+        value = self.table.get(name)
+        if not isinstance(value, int) or isinstance(value, bool):
+            self._expect(name, "integer")
+            return None
+        if not least <= value <= most:
+            raise self.invalid(name, f"{value} is not from {least} to {most}")
+        self.accepted[name] = value
+        return value
+
+    def number(self, name: str) -> float | None:
+        """Also accepts text, since some clients cannot send a fraction."""
+        value = self.table.get(name)
+        if isinstance(value, int | float | Decimal | str) and not isinstance(value, bool):
+            with suppress(ValueError, OverflowError):
+                self.accepted[name] = number = float(value)
+                return number
+        self._expect(name, "a number")
+        return None
+
+    def flag(self, name: str) -> bool | None:
+        if not isinstance(value := self.table.get(name), bool):
+            self._expect(name, "a boolean")
+            return None
+        self.accepted[name] = value
+        return value
+
+    def text(self, name: str, choices: Collection[str] = ()) -> str | None:
+        value = self.table.get(name)
+        if not isinstance(value, str) or len(value.encode()) > 255:
+            self._expect(name, "a string of at most 255 bytes")
+            return None
+        if choices and value not in choices:
+            raise self.invalid(name, f"{value!r} is not one of {', '.join(choices)}")
+        self.accepted[name] = value
+        return value
+
+    def forbid(self, names: Iterable[str], why: str) -> None:
+        for name in names:
+            if name in self.table:
+                raise self.invalid(name, why)
+
+    def invalid(self, name: str, why: str) -> Exception:
+        return Invalid(f"{name}: {why}")
+
+    def wrong_type(self, name: str, why: str) -> None:
+        """If an override returns, the argument is treated as absent."""
+        raise self.invalid(name, why)
+
+    def _expect(self, name: str, expected: str) -> None:
+        if name in self.table:
+            self.wrong_type(name, f"expected {expected}, got {self.table[name]!r}")
