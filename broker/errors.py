@@ -1,7 +1,5 @@
 """What the core refuses, and why. Each adapter maps these to its wire codes in one table."""
 
-from __future__ import annotations
-
 
 class BrokerError(Exception):
     """A refused request, which changed nothing. The text is a sentence for the user.
@@ -56,7 +54,7 @@ class Unavailable(BrokerError):
 
 
 class Busy(Unavailable):
-    """The node is short of something that a newcomer needs. `name` is the limit that it reached."""
+    """The node is short of something that a new client needs. `name` is the limit reached."""
 
     def __init__(self, limit: str, why: str) -> None:
         super().__init__(f"the broker is busy: {why} ({limit}); try again later", "limit", limit)

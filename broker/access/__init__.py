@@ -1,4 +1,4 @@
-"""Who a client is, and what it may do."""
+"""Authentication and authorization: users, logins and permission checks."""
 
 from broker.access.audit_log import audit
 from broker.access.caller import Caller

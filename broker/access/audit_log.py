@@ -1,7 +1,5 @@
 """The audit log: who logged in, and who changed what. No secret is ever written to it."""
 
-from __future__ import annotations
-
 import logging
 from typing import Final
 

@@ -1,6 +1,4 @@
-"""A user at work in a namespace: what every call into the core is made on behalf of."""
-
-from __future__ import annotations
+"""The caller of a request to the core: a user in a namespace, with its permission checks."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -11,7 +9,7 @@ from broker.messages import dots_to_slashes
 from broker.shard import Shard
 
 
-class Reader(Protocol):
+class OwnedConsumer(Protocol):
     """A consumer, as far as the caller that owns it needs to know."""
 
     @property
@@ -23,25 +21,25 @@ class Reader(Protocol):
 
 
 class Caller:
-    """A connection is one, and so is work that has none, such as a REST request or a will."""
+    """A connection, or work that has none, such as a REST request or a will."""
 
     def __init__(self, shard: Shard, protocol: str, user: User) -> None:
         self.shard = shard
         self.protocol = protocol
         self.user = user
         self.id = 0  # of its connection, if it has one
-        self.name = ""  # what it calls itself
+        self.name = ""  # the client id or connection name that the client gave
         self.peer: tuple[str, int] = ("", 0)
         self.connected_at: int = shard.clock.now()
         self.published = 0
         self.delivered = 0
-        self.consumers: dict[Reader, None] = {}
+        self.consumers: dict[OwnedConsumer, None] = {}
         self.drop: Callable[[BrokerError], None] | None = None  # ends its connection
         self._traffic = shard.traffic[protocol]
 
     @property
     def operator(self) -> bool:
-        """With no connection of its own, it is not shut out of other connections' queues."""
+        """Whether it has no connection, and so may use the exclusive queues of connections."""
         return self.id == 0
 
     def count_publish(self, messages: int, size: int) -> None:
@@ -55,7 +53,7 @@ class Caller:
         self._traffic.delivered_bytes += size
 
     def may(self, right: Right, name: str) -> bool:
-        """For the name of a queue, topic, exchange or the like, which is dotted."""
+        """Check the permission for the dotted name of a queue, topic, exchange or the like."""
         return self.user.admin or self.user.may(right, dots_to_slashes(name))
 
     def require(self, right: Right, kind: str, name: str) -> None:
@@ -74,11 +72,11 @@ class Caller:
 
     @property
     def owner_name(self) -> str:
-        """Whose a group is that it sets up. An admin does that for others, so it is nobody's."""
+        """The owner recorded for a group that this caller creates. An admin's have none."""
         return "" if self.user.admin else self.user.name
 
     def may_use(self, owner: str, name: str) -> bool:
-        """A group, session or transactional id is its maker's, and theirs who manage its name."""
+        """Whether it owns a group, session or transactional id, or may manage that name."""
         return owner in ("", self.user.name) or self.may(Right.MANAGE, name)
 
     def check_use(self, owner: str, kind: str, name: str) -> None:

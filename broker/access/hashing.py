@@ -1,7 +1,5 @@
 """The password logins that wait to be hashed, and the order in which they get their turn."""
 
-from __future__ import annotations
-
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Final, NamedTuple
@@ -49,7 +47,7 @@ class Attempt:
             done(outcome)
 
     def cancel(self) -> None:
-        """The client has left, so its password is not hashed unless that has begun."""
+        """Cancel the login of a client that has left, so that its password need not be hashed."""
         self._done = None
         if self.queued and self.on_abandon is not None:
             self.on_abandon()
@@ -69,7 +67,7 @@ class HashQueue:
         self._lanes: OrderedDict[str, OrderedDict[Attempt, None]] = OrderedDict()
 
     def add(self, attempt: Attempt, admin: bool) -> bool:
-        """False if it is full. Admins have a limit of their own, so that others cannot fill it."""
+        """Queue an attempt, or return False if the queue is full. Admins have their own limit."""
         rivals = (lane for name, lane in self._lanes.items() if (name == ADMINS) == admin)
         if sum(map(len, rivals)) >= self._limit:
             return False

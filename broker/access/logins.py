@@ -1,6 +1,4 @@
-"""Every way of proving who one is. Failures are counted, and every outcome is audited."""
-
-from __future__ import annotations
+"""Authentication, by every method. Failures are counted, and every outcome is audited."""
 
 import hmac
 import secrets
@@ -60,7 +58,7 @@ class Logins:
         self._hashing = 0
 
     def anonymous(self, anonymous_user: str | None = None, required: bool = False) -> User:
-        """Who a client is that gives no credentials."""
+        """The user for a client that gives no credentials."""
         if self._users.open and not required:
             return self._users.anonymous
         user = None if required else self._users.by_name.get(anonymous_user or "")
@@ -87,7 +85,7 @@ class Logins:
         return attempt
 
     def verifier(self, name: str, digest: str) -> Verifier:
-        """For SCRAM. An unknown user gets a steady false one, so that names cannot be probed."""
+        """A user's SCRAM verifier. An unknown name gets a stable fake, to prevent probing."""
         account = self._users.accounts.get(name)
         if account is not None and digest in account.verifiers:
             return account.verifiers[digest]
@@ -154,12 +152,12 @@ class Logins:
 
     def _settled_unhashed(self, attempt: Attempt) -> bool:
         """Answer an attempt that needs no slow hash, and say whether it was one."""
-        verdict = self._verdict_unhashed(attempt)
-        if verdict is not None:
-            self._settle(attempt, verdict)
-        return verdict is not None
+        correct = self._check_unhashed(attempt)
+        if correct is not None:
+            self._settle(attempt, correct)
+        return correct is not None
 
-    def _verdict_unhashed(self, attempt: Attempt) -> bool | None:
+    def _check_unhashed(self, attempt: Attempt) -> bool | None:
         """Whether the password is right, or None if only the slow hash can tell."""
         hopeless = self._users.open or len(attempt.password) > passwords.MAX_BYTES
         if hopeless or self._locked_out(attempt.origin, attempt.name):
@@ -191,7 +189,7 @@ class Logins:
     def _hash_next(self) -> None:
         while self._hashing < HASHES_AT_ONCE and (attempt := self._waiting.take()):
             self._hashing += 1
-            if self._verdict_unhashed(attempt) is None:
+            if self._check_unhashed(attempt) is None:
                 self._hash(attempt)
             else:
                 # While it waited, its address was locked out or its password became known. So

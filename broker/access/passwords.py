@@ -1,7 +1,5 @@
 """The rules for a password, and the salted hashes that are kept in its place."""
 
-from __future__ import annotations
-
 import hashlib
 import hmac
 import secrets
@@ -25,16 +23,8 @@ class Verifier(msgspec.Struct, frozen=True):
 
 
 def check_rules(user: str, password: str) -> None:
-    kinds = {
-        "lower"
-        if c.islower()
-        else "upper"
-        if c.isupper()
-        else "digit"
-        if c.isdigit()
-        else "special"
-        for c in password
-    }
+    # A character is at most one of these three, and a special one is none of them.
+    kinds = {(char.islower(), char.isupper(), char.isdigit()) for char in password}
     rules = {
         "have 8 to 32 characters": 8 <= len(password) <= 32,
         "have at least three of lower case, upper case, digits and special characters": (
@@ -51,19 +41,19 @@ def check_rules(user: str, password: str) -> None:
 
 
 def derive(digest: str, password: bytes, salt: bytes, iterations: int) -> Verifier:
-    """Slow on purpose: never call it on the loop."""
+    """Derive a verifier. This is slow on purpose: never call it on the loop."""
     salted = hashlib.pbkdf2_hmac(digest, password, salt, iterations)
     stored_key = hashlib.new(digest, hmac.digest(salted, b"Client Key", digest)).digest()
     return Verifier(salt, iterations, stored_key, hmac.digest(salted, b"Server Key", digest))
 
 
 def hash_password(password: str) -> dict[str, Verifier]:
-    """Slow, as `derive` is."""
+    """Derive a verifier for each digest. Never call it on the loop."""
     encoded = password.encode(errors="replace")
     return {each: derive(each, encoded, secrets.token_bytes(16), ITERATIONS) for each in DIGESTS}
 
 
 def verify(digest: str, verifier: Verifier, password: bytes) -> bool:
-    """Slow, as `derive` is."""
+    """Check a password against its verifier. Never call it on the loop."""
     offered = derive(digest, password, verifier.salt, verifier.iterations)
     return hmac.compare_digest(offered.stored_key, verifier.stored_key)

@@ -1,6 +1,4 @@
-"""A user, and the one test of what a user may do."""
-
-from __future__ import annotations
+"""The permission check: a user's read, write and manage patterns, matched against a subject."""
 
 from collections.abc import Mapping, Sequence
 from enum import Enum
@@ -9,8 +7,8 @@ from typing import Final
 from broker.errors import Denied
 from broker.messages import Pattern, mesh_pattern
 
-# Verdicts are remembered, for so many subjects a right, because Kafka asks on every request.
-REMEMBERED: Final = 4096
+# Results are cached for this many subjects a right, because Kafka checks on every request.
+CACHED_SUBJECTS: Final = 4096
 
 
 class Right(Enum):
@@ -26,19 +24,19 @@ class Grant:
         patterns = [mesh_pattern(text) for text in texts]
         self.allowed = [pattern for pattern in patterns if not pattern.excludes]
         self.excluded = [pattern for pattern in patterns if pattern.excludes]
-        self._verdicts: dict[str, bool] = {}
+        self._cache: dict[str, bool] = {}
 
     def covers(self, subject: str) -> bool:
-        verdict = self._verdicts.get(subject)
-        if verdict is None:
-            verdict = any(pattern.matches(subject) for pattern in self.allowed) and not any(
+        allowed = self._cache.get(subject)
+        if allowed is None:
+            allowed = any(pattern.matches(subject) for pattern in self.allowed) and not any(
                 pattern.matches(subject) for pattern in self.excluded
             )
-            if len(self._verdicts) >= REMEMBERED:
-                self._verdicts.clear()
+            if len(self._cache) >= CACHED_SUBJECTS:
+                self._cache.clear()
             if len(subject) < 256:
-                self._verdicts[subject] = verdict
-        return verdict
+                self._cache[subject] = allowed
+        return allowed
 
 
 class User:
@@ -56,7 +54,7 @@ class User:
         self._manage = Grant(patterns.get(Right.MANAGE, ()))
 
     def _granted(self, right: Right) -> Grant:
-        """Not from a dict: an enum's hash is interpreted, and a session asks for each message."""
+        """Avoids a dict: an enum's hash is interpreted, and sessions check every message."""
         if right is Right.READ:
             return self._read
         return self._write if right is Right.WRITE else self._manage

@@ -50,7 +50,7 @@ class Account(msgspec.Struct, frozen=True):
 
 
 class Catalogue(Protocol):
-    """The node, as the keeper of the records that belong to no namespace."""
+    """What `Users` needs of the node, which stores the records that belong to no namespace."""
 
     settings: CoreSettings
     clock: Clock
@@ -80,7 +80,7 @@ class Users:
         return user if user and (user.admin or user.namespace == namespace) else self.nobody
 
     def load(self) -> None:
-        """Also brings the users up to date with a catalogue that has changed."""
+        """Load the users, or bring them up to date with a catalogue that has changed."""
         journal = self._node.catalogue
         self.open = journal.get(CLOSED_KEY) is None
         self._seed = journal.get(SEED_KEY) or b""

@@ -1,4 +1,4 @@
-"""Offset groups: members, who reads which partition, and one committed offset a partition."""
+"""Kafka's groups (classic, consumer and share): members, assignments and committed offsets."""
 
 from broker.groups.assignors import ASSIGNORS
 from broker.groups.classic import ClassicMembership, JoinResult

@@ -1,9 +1,7 @@
-"""How the broker divides partitions among the members of a consumer group."""
-
-from __future__ import annotations
+"""The server-side assignors, which divide partitions among the members of a consumer group."""
 
 import heapq
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Final, NamedTuple
 
 from broker.groups.records import TopicIdPartition
@@ -16,101 +14,105 @@ class MemberSubscription(NamedTuple):
     previous: frozenset[TopicIdPartition]
 
 
-# Takes the members' wishes and each topic's partition count; gives each member's partitions.
-Assignor = Callable[
-    [Sequence[MemberSubscription], Mapping[bytes, int]], list[set[TopicIdPartition]]
-]
+# An assignor takes the subscriptions and each topic's partition count, and gives the targets.
+Targets = list[set[TopicIdPartition]]
+Assignor = Callable[[Sequence[MemberSubscription], Mapping[bytes, int]], Targets]
 
 
-def by_range(
-    wishes: Sequence[MemberSubscription], sizes: Mapping[bytes, int]
-) -> list[set[TopicIdPartition]]:
-    """Cut each topic into runs, so that equal topics have equal partitions on one member."""
-    shares: list[set[TopicIdPartition]] = [set() for _ in wishes]
-    for readers, topics in _topics_by_readers(wishes).items():
+def by_range(subscriptions: Sequence[MemberSubscription], sizes: Mapping[bytes, int]) -> Targets:
+    """Assign ranges, so that topics of equal size have the same partitions on the same member."""
+    targets: Targets = [set() for _ in subscriptions]
+    for members, topics in _topics_by_members(subscriptions).items():
         for topic in topics:
-            each, extra = divmod(sizes[topic], len(readers))
+            each, extra = divmod(sizes[topic], len(members))
             start = 0
-            for rank, reader in enumerate(readers):
+            for rank, member in enumerate(members):
                 stop = start + each + (rank < extra)
-                shares[reader].update((topic, index) for index in range(start, stop))
+                targets[member].update((topic, index) for index in range(start, stop))
                 start = stop
-    return shares
+    return targets
 
 
-def uniformly(
-    wishes: Sequence[MemberSubscription], sizes: Mapping[bytes, int]
-) -> list[set[TopicIdPartition]]:
+def uniformly(subscriptions: Sequence[MemberSubscription], sizes: Mapping[bytes, int]) -> Targets:
     """Even out the members' loads across all topics, moving as few partitions as that takes."""
-    holders = {slot: reader for reader, wish in enumerate(wishes) for slot in wish.previous}
-    loads = [0] * len(wishes)
+    owners = {
+        partition: member
+        for member, subscription in enumerate(subscriptions)
+        for partition in subscription.previous
+    }
+    loads = [0] * len(subscriptions)
     pools = [
-        _Pool(readers, topics, sizes) for readers, topics in _topics_by_readers(wishes).items()
+        _Pool(members, topics, sizes)
+        for members, topics in _topics_by_members(subscriptions).items()
     ]
-    pools.sort(key=lambda pool: len(pool.held))  # the least choice goes first
+    pools.sort(key=lambda pool: len(pool.held))  # the pools with the fewest members go first
     for pool in pools:
-        pool.keep(holders, loads)
+        pool.keep(owners, loads)
     for pool in pools:
         pool.deal(loads)
     while sum(pool.level(loads) for pool in pools):
         pass
-    shares: list[set[TopicIdPartition]] = [set() for _ in wishes]
+    targets: Targets = [set() for _ in subscriptions]
     for pool in pools:
-        for reader, slots in pool.held.items():
-            shares[reader].update(slots)
-    return shares
+        for member, partitions in pool.held.items():
+            targets[member].update(partitions)
+    return targets
 
 
 ASSIGNORS: Final[Mapping[str, Assignor]] = {"uniform": uniformly, "range": by_range}
 DEFAULT_ASSIGNOR: Final = "uniform"
 
 
-def _topics_by_readers(wishes: Sequence[MemberSubscription]) -> dict[tuple[int, ...], list[bytes]]:
-    readers: dict[bytes, list[int]] = {}
-    for reader, wish in enumerate(wishes):
-        for topic in wish.topics:
-            readers.setdefault(topic, []).append(reader)
+def _topics_by_members(
+    subscriptions: Iterable[MemberSubscription],
+) -> dict[tuple[int, ...], list[bytes]]:
+    members: dict[bytes, list[int]] = {}
+    for member, subscription in enumerate(subscriptions):
+        for topic in subscription.topics:
+            members.setdefault(topic, []).append(member)
     topics: dict[tuple[int, ...], list[bytes]] = {}
-    for topic in sorted(readers):
-        topics.setdefault(tuple(readers[topic]), []).append(topic)
+    for topic in sorted(members):
+        topics.setdefault(tuple(members[topic]), []).append(topic)
     return topics
 
 
 class _Pool:
-    """The partitions that any of the same few members could take."""
+    """The partitions of all the topics that have the same subscribed members."""
 
     def __init__(
-        self, readers: tuple[int, ...], topics: list[bytes], sizes: Mapping[bytes, int]
+        self, members: tuple[int, ...], topics: list[bytes], sizes: Mapping[bytes, int]
     ) -> None:
         self.free = [(topic, index) for topic in topics for index in range(sizes[topic])]
-        self.held: dict[int, list[TopicIdPartition]] = {reader: [] for reader in readers}
+        self.held: dict[int, list[TopicIdPartition]] = {member: [] for member in members}
 
-    def keep(self, holders: Mapping[TopicIdPartition, int], loads: list[int]) -> None:
+    def keep(self, owners: Mapping[TopicIdPartition, int], loads: list[int]) -> None:
         """Leave partitions with the members that have them."""
-        slots, self.free = self.free, []
-        for slot in slots:
-            holder = holders.get(slot, -1)
-            if holder in self.held:
-                self.held[holder].append(slot)
-                loads[holder] += 1
+        partitions, self.free = self.free, []
+        for partition in partitions:
+            owner = owners.get(partition, -1)
+            if owner in self.held:
+                self.held[owner].append(partition)
+                loads[owner] += 1
             else:
-                self.free.append(slot)
+                self.free.append(partition)
 
     def deal(self, loads: list[int]) -> None:
-        """Give each free partition to the member with the least."""
-        lightest = sorted((loads[reader], reader) for reader in self.held)
-        for slot in self.free:
-            reader = lightest[0][1]
-            self.held[reader].append(slot)
-            loads[reader] += 1
-            heapq.heapreplace(lightest, (loads[reader], reader))
+        """Give each free partition to the member with the fewest partitions."""
+        lightest = sorted((loads[member], member) for member in self.held)
+        for partition in self.free:
+            member = lightest[0][1]
+            self.held[member].append(partition)
+            loads[member] += 1
+            heapq.heapreplace(lightest, (loads[member], member))
 
     def level(self, loads: list[int]) -> int:
-        """Move partitions from heavy members to light ones while that helps. Counts the moves."""
+        """Move partitions to less loaded members while that helps, and return how many moved."""
         moves = 0
         while True:
             light = min(self.held, key=loads.__getitem__)
-            heavy = max((r for r, slots in self.held.items() if slots), key=loads.__getitem__)
+            heavy = max(
+                (r for r, partitions in self.held.items() if partitions), key=loads.__getitem__
+            )
             if loads[heavy] - loads[light] < 2:
                 return moves
             self.held[light].append(self.held[heavy].pop())

@@ -1,15 +1,14 @@
 """The classic group protocol: everyone joins, the leader assigns, everyone syncs.
 
-Eager and cooperative rebalancing differ only in what members do between rounds.
+Eager and cooperative rebalancing differ only in what members do between rebalances.
 """
-
-from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Final, NamedTuple
+from typing import Final, NamedTuple
 from uuid import uuid4
 
+from broker.groups.context import GroupContext
 from broker.groups.errors import (
     GroupError,
     IllegalGeneration,
@@ -18,12 +17,9 @@ from broker.groups.errors import (
     RebalanceInProgress,
     UnknownMemberId,
 )
-from broker.groups.membership import Deadlines, Kind, MemberIdentity, Membership, State
+from broker.groups.membership import Kind, MemberIdentity, Membership, State, Timeouts
 from broker.groups.records import ClassicMember, Generation
 from broker.settings import CoreSettings
-
-if TYPE_CHECKING:
-    from broker.groups.context import GroupContext
 
 TRANSITIONS: Final = {
     State.EMPTY: {State.PREPARING},
@@ -39,14 +35,14 @@ _ID_PREFIX_CHARS: Final = 255  # keeps a member id within what a request can car
 
 
 class JoinResult(NamedTuple):
-    """A member's place in a generation. Only the leader is shown the members."""
+    """The result of a join. Only the leader's lists the members."""
 
     member_id: str
     generation: int
     protocol: str | None
     leader: str
     members: list[ClassicMember]
-    assigned: bool = False  # the leader is to keep the assignment that stands
+    assigned: bool = False  # the leader is to keep the current assignment
 
 
 OnJoin = Callable[[JoinResult | GroupError], None]
@@ -67,8 +63,10 @@ class ClassicMembership(Membership[ClassicMember]):
         self._joining: dict[str, OnJoin] = {}
         self._syncing: dict[str, OnSync] = {}
         self._unsynced: set[str] = set()
-        self._invited = Deadlines(context.shard.clock, lambda _: self._finish_join_if_ready())
-        self._phases = Deadlines(context.shard.clock, self._phase_timed_out)
+        self._pending_members = Timeouts(
+            context.shard.clock, lambda _: self._finish_join_if_ready()
+        )
+        self._phases = Timeouts(context.shard.clock, self._phase_timed_out)
 
     def restore(self, record: Generation) -> None:
         self.generation, self.changed_at = record.number, record.at
@@ -76,7 +74,7 @@ class ClassicMembership(Membership[ClassicMember]):
         self.leader = record.leader
         self._state = State.STABLE if record.members else State.EMPTY
         for member in record.members:
-            self._enrol(member)
+            self._add_member(member)
             self._touch(member)
 
     def save(self) -> None:
@@ -97,7 +95,7 @@ class ClassicMembership(Membership[ClassicMember]):
 
     @property
     def vacant(self) -> bool:
-        return not self.members and not self._invited
+        return not self.members and not self._pending_members
 
     def topics(self) -> frozenset[str] | None:
         known = [member.topics for member in self.members.values() if member.topics is not None]
@@ -105,38 +103,38 @@ class ClassicMembership(Membership[ClassicMember]):
 
     def close(self) -> None:
         super().close()
-        self._invited.clear()
+        self._pending_members.clear()
         self._phases.clear()
 
-    def new_member_id(self, applicant: ClassicMember, protocol_type: str) -> str:
-        """Give out an id to join with, so that a retried first join leaves no ghost behind."""
-        self._check_applicant(applicant, protocol_type)
-        self._check_room(len(self._invited))
-        member_id = new_id(applicant)
-        self._invited.set(member_id, applicant.session_timeout)
+    def new_member_id(self, joiner: ClassicMember, protocol_type: str) -> str:
+        """Hand out a member id first (KIP-394), so that a retried join adds no second member."""
+        self._check_joiner(joiner, protocol_type)
+        self._check_room(len(self._pending_members))
+        member_id = new_id(joiner)
+        self._pending_members.set(member_id, joiner.session_timeout)
         return member_id
 
-    def join(self, applicant: ClassicMember, protocol_type: str, done: OnJoin) -> None:
-        """Join or join again; without an id, as a new member. May answer in a later turn."""
-        self._check_applicant(applicant, protocol_type)
-        if applicant.id in self._invited and applicant.instance_id is None:
-            self._invited.cancel(applicant.id)
-        elif applicant.id:
-            self._rejoin(self.member(applicant.id, applicant.instance_id), applicant, done)
+    def join(self, joiner: ClassicMember, protocol_type: str, done: OnJoin) -> None:
+        """Join a member, as a new one if it has no id. `done` may be called in a later turn."""
+        self._check_joiner(joiner, protocol_type)
+        if joiner.id in self._pending_members and joiner.instance_id is None:
+            self._pending_members.cancel(joiner.id)
+        elif joiner.id:
+            self._rejoin(self.member(joiner.id, joiner.instance_id), joiner, done)
             return
-        elif applicant.instance_id in self._instances:
-            self._take_over(self._instances[applicant.instance_id], applicant, done)
+        elif joiner.instance_id in self._instances:
+            self._replace_static(self._instances[joiner.instance_id], joiner, done)
             return
         else:
-            self._check_room(len(self._invited))
-            applicant.id = new_id(applicant)
+            self._check_room(len(self._pending_members))
+            joiner.id = new_id(joiner)
         self.protocol_type = protocol_type
-        self._enrol(applicant)
-        self._await_join(applicant, done)
+        self._add_member(joiner)
+        self._await_join(joiner, done)
 
-    def sync(self, claim: MemberIdentity, assignments: Mapping[str, bytes], done: OnSync) -> None:
-        """Ask for one's assignment, which comes once the leader has brought everyone's."""
-        member = self._current(claim)
+    def sync(self, sender: MemberIdentity, assignments: Mapping[str, bytes], done: OnSync) -> None:
+        """Call `done` with a member's assignment, once the leader has sent the assignments."""
+        member = self._current(sender)
         if self._state is State.PREPARING:
             raise self._rebalancing()
         self._unsynced.discard(member.id)
@@ -144,94 +142,94 @@ class ClassicMembership(Membership[ClassicMember]):
             self._touch(member)
             done(member.assignment)
             return
-        self._interrupt(member.id, self._rebalancing())
+        self._fail_waiting(member.id, self._rebalancing())
         self._syncing[member.id] = done
         self._sessions.cancel(member.id)
         if member.id == self.leader:
             self._finish_sync(assignments)
 
-    def heartbeat(self, claim: MemberIdentity) -> None:
-        self._touch(self._current(claim))
+    def heartbeat(self, sender: MemberIdentity) -> None:
+        self._touch(self._current(sender))
         if self._state is State.PREPARING:
             raise self._rebalancing()
 
     def leave(self, member_id: str, instance_id: str | None) -> None:
-        if member_id in self._invited:
-            self._invited.cancel(member_id)
+        if member_id in self._pending_members:
+            self._pending_members.cancel(member_id)
             self._finish_join_if_ready()
             return
-        self._expel(self.leaver(member_id, instance_id).id)
+        self._remove_and_rebalance(self.leaving_member(member_id, instance_id).id)
 
     def dissolve(self) -> None:
-        """Give way to a consumer group. Whoever waits here is told to ask again."""
+        """Close for an upgrade to a consumer group. Waiting members are told to rejoin."""
         for member_id in [*self._joining, *self._syncing]:
-            self._interrupt(member_id, self._rebalancing())
+            self._fail_waiting(member_id, self._rebalancing())
         self.close()
 
     def check_protocol(
-        self, claim: MemberIdentity, protocol_type: str | None, protocol: str | None
+        self, sender: MemberIdentity, protocol_type: str | None, protocol: str | None
     ) -> None:
-        """Refuse a member that believes in another protocol than the group's."""
-        self._current(claim)
+        """Refuse a request that names another protocol than the group's."""
+        self._current(sender)
         if protocol_type not in (None, self.protocol_type) or protocol not in (None, self.protocol):
             raise self._inconsistent()
 
-    def check_commit(self, claim: MemberIdentity, *, transactional: bool) -> None:
-        if claim.generation < 0 and not self.members:
+    def check_commit(self, sender: MemberIdentity, *, transactional: bool) -> None:
+        if sender.generation < 0 and not self.members:
             return
-        if claim.non_member and transactional:
+        if sender.non_member and transactional:
             return  # older transactional producers cannot name their consumer
-        member = self._current(claim)
+        member = self._current(sender)
         if self._state is State.COMPLETING and not transactional:
             raise self._rebalancing()
         self._touch(member)
 
-    def _rejoin(self, member: ClassicMember, applicant: ClassicMember, done: OnJoin) -> None:
-        unchanged = list(member.protocols.items()) == list(applicant.protocols.items())
-        # A stable group's leader joins to have the partitions assigned anew. Anyone else who
-        # brings nothing new has only lost the answer.
-        wants_round = self._state is State.PREPARING or (
+    def _rejoin(self, member: ClassicMember, joiner: ClassicMember, done: OnJoin) -> None:
+        unchanged = list(member.protocols.items()) == list(joiner.protocols.items())
+        # A stable group's leader joins to have the partitions assigned anew. Any other member
+        # whose protocols are unchanged has only missed the response.
+        rebalance = self._state is State.PREPARING or (
             self._state is State.STABLE and member.id == self.leader
         )
-        if unchanged and not wants_round:
+        if unchanged and not rebalance:
             self._touch(member)
             done(self._joined(member))
             return
-        applicant.instance_id = member.instance_id
-        self._replace(member, applicant, self._rebalancing())
-        self._await_join(applicant, done)
+        joiner.instance_id = member.instance_id
+        self._replace(member, joiner, self._rebalancing())
+        self._await_join(joiner, done)
 
-    def _take_over(self, member: ClassicMember, applicant: ClassicMember, done: OnJoin) -> None:
-        """A static member is back under a new id, and keeps its partitions if it can."""
-        applicant.id = new_id(applicant)
-        self._replace(member, applicant, self._fenced(member))
-        if self._state is not State.STABLE or self._vote() != self.protocol:
-            self._await_join(applicant, done)
+    def _replace_static(self, member: ClassicMember, joiner: ClassicMember, done: OnJoin) -> None:
+        """Give a returning static member a new id, and its old partitions if possible."""
+        joiner.id = new_id(joiner)
+        self._replace(member, joiner, self._fenced(member))
+        if self._state is not State.STABLE or self._select_protocol() != self.protocol:
+            self._await_join(joiner, done)
             return
-        self._touch(applicant)
+        self._touch(joiner)
         self.save()
-        done(self._joined(applicant)._replace(assigned=applicant.id == self.leader))
+        done(self._joined(joiner)._replace(assigned=joiner.id == self.leader))
 
     def _replace(self, old: ClassicMember, new: ClassicMember, why: GroupError) -> None:
-        self._interrupt(old.id, why)
-        self._strike(old)
+        self._fail_waiting(old.id, why)
+        self._remove_member(old)
         new.assignment = old.assignment
-        self._enrol(new)
+        self._add_member(new)
         if self.leader == old.id:
             self.leader = new.id
 
-    def _expel(self, member_id: str) -> None:
+    def _remove_and_rebalance(self, member_id: str) -> None:
         gone = UnknownMemberId(f"member {member_id!r} has left the group")
-        self._interrupt(member_id, gone)
-        self._strike(self.members[member_id])
+        self._fail_waiting(member_id, gone)
+        self._remove_member(self.members[member_id])
         if member_id == self.leader:
             self.leader = next(iter(self.members), "")
-        self._start_round()
+        self._prepare_rebalance()
         self._finish_join_if_ready()
 
     def _await_join(self, member: ClassicMember, done: OnJoin) -> None:
         first = self._state is State.EMPTY
-        self._start_round()
+        self._prepare_rebalance()
         self._joining[member.id] = done
         self._sessions.cancel(member.id)  # it cannot send heartbeats while it waits
         if first:  # as in Kafka, it does not wait for those who have only been given an id
@@ -239,7 +237,7 @@ class ClassicMembership(Membership[ClassicMember]):
         else:
             self._finish_join_if_ready()
 
-    def _start_round(self) -> None:
+    def _prepare_rebalance(self) -> None:
         if self._state is State.PREPARING:
             return
         if self._state is State.COMPLETING:  # every member has given up its last assignment
@@ -247,11 +245,11 @@ class ClassicMembership(Membership[ClassicMember]):
                 member.assignment = b""
         self._move(State.PREPARING)
         for member_id in list(self._syncing):
-            self._interrupt(member_id, self._rebalancing())
+            self._fail_waiting(member_id, self._rebalancing())
         self._start_phase(_JOIN)
 
     def _finish_join_if_ready(self) -> None:
-        everyone = len(self._joining) == len(self.members) and not self._invited
+        everyone = len(self._joining) == len(self.members) and not self._pending_members
         if self._state is State.PREPARING and (everyone or not self.members):
             self._finish_join()
 
@@ -264,7 +262,7 @@ class ClassicMembership(Membership[ClassicMember]):
             self.save()
             return
         self._move(State.COMPLETING)
-        self.protocol = self._vote()
+        self.protocol = self._select_protocol()
         if self.leader not in self._joining:
             self.leader = next(iter(self._joining))
         joining, self._joining = self._joining, {}
@@ -285,25 +283,25 @@ class ClassicMembership(Membership[ClassicMember]):
             done(self.members[member_id].assignment)
 
     def _start_phase(self, phase: str) -> None:
-        patience = max((member.rebalance_timeout for member in self.members.values()), default=0)
+        timeout = max((member.rebalance_timeout for member in self.members.values()), default=0)
         self._phases.clear()
-        self._phases.set(phase, max(patience, _SHORTEST_PHASE_MS))
+        self._phases.set(phase, max(timeout, _SHORTEST_PHASE_MS))
 
     def _phase_timed_out(self, phase: str) -> None:
         if phase == _SYNC:
             for member_id in list(self._unsynced):
-                self._expel(member_id)
+                self._remove_and_rebalance(member_id)
             return
         for member in list(self.members.values()):
             if member.id not in self._joining and member.instance_id is None:
-                self._strike(member)
+                self._remove_member(member)
         if self._joining or not self.members:
             self._finish_join()
         else:
             self._start_phase(_JOIN)  # only absent static members are left, and none can lead
 
-    def _interrupt(self, member_id: str, why: GroupError) -> None:
-        """Answer the request that a member is waiting on, if any."""
+    def _fail_waiting(self, member_id: str, why: GroupError) -> None:
+        """Fail the join or sync that a member is waiting for, if there is one."""
         done = self._joining.pop(member_id, None) or self._syncing.pop(member_id, None)
         if done is not None:
             self._touch(self.members[member_id])
@@ -318,33 +316,33 @@ class ClassicMembership(Membership[ClassicMember]):
         self._state = state
         self.changed_at = self.context.shard.clock.now()
 
-    def _enrol(self, member: ClassicMember) -> None:
-        super()._enrol(member)
+    def _add_member(self, member: ClassicMember) -> None:
+        super()._add_member(member)
         self._support += Counter(member.protocols.keys())
 
-    def _strike(self, member: ClassicMember) -> None:
-        super()._strike(member)
+    def _remove_member(self, member: ClassicMember) -> None:
+        super()._remove_member(member)
         self._support -= Counter(member.protocols.keys())
         self._unsynced.discard(member.id)
 
-    def _favourite(self, member: ClassicMember) -> str | None:
+    def _preferred_protocol(self, member: ClassicMember) -> str | None:
         """The member's first choice among the protocols that all members know."""
         everyone = len(self.members)
         return next((name for name in member.protocols if self._support[name] == everyone), None)
 
-    def _vote(self) -> str | None:
-        return Counter(map(self._favourite, self.members.values())).most_common(1)[0][0]
+    def _select_protocol(self) -> str | None:
+        return Counter(map(self._preferred_protocol, self.members.values())).most_common(1)[0][0]
 
-    def _check_applicant(self, applicant: ClassicMember, protocol_type: str) -> None:
-        check_session(self.context.shard.settings, applicant.session_timeout)
+    def _check_joiner(self, joiner: ClassicMember, protocol_type: str) -> None:
+        check_session(self.context.shard.settings, joiner.session_timeout)
         fits = not self.members or protocol_type == self.protocol_type
-        if not (protocol_type and fits) or self._favourite(applicant) is None:
+        if not (protocol_type and fits) or self._preferred_protocol(joiner) is None:
             raise self._inconsistent()
 
-    def _current(self, claim: MemberIdentity) -> ClassicMember:
-        member = self.member(claim.member_id, claim.instance_id)
-        if claim.generation != self.generation:
-            text = f"the group is at generation {self.generation}, not {claim.generation}"
+    def _current(self, sender: MemberIdentity) -> ClassicMember:
+        member = self.member(sender.member_id, sender.instance_id)
+        if sender.generation != self.generation:
+            text = f"the group is at generation {self.generation}, not {sender.generation}"
             raise IllegalGeneration(text)
         return member
 

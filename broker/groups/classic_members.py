@@ -1,10 +1,8 @@
 """Classic members inside a consumer group, so that a fleet can change protocol one by one.
 
-A guest's join is a heartbeat that says all, its generation is its epoch, and it is always a
-follower: the broker assigns. When it has something to give up or to get, it is told to join again.
+A classic member's join counts as a full heartbeat, and its generation is its member epoch. It is
+never the leader, as the broker assigns. When its assignment changes, it is told to rejoin.
 """
-
-from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from typing import Protocol
@@ -28,113 +26,107 @@ from broker.topics import Topics
 
 
 class ConsumerProtocol(Protocol):
-    """Reads and writes the bytes that classic consumers otherwise pass among themselves."""
+    """Decodes and encodes the subscriptions and assignments of classic consumers."""
 
     def owned(self, metadata: bytes) -> list[TopicPartition]:
-        """What a joining member says it still holds."""
+        """The partitions that a joining member says it still owns."""
 
     def assigned(self, assignment: bytes) -> list[TopicPartition] | None:
-        """None if the assignment says more than which partitions to read."""
+        """The assigned partitions, or None if the assignment also carries user data."""
 
-    def assignment(self, places: list[TopicPartition]) -> bytes: ...
+    def assignment(self, partitions: list[TopicPartition]) -> bytes: ...
 
 
 class ClassicMembers:
-    """Stands in for a `ClassicMembership` during one request."""
+    """Serves one request of the classic protocol on a consumer group, as `ClassicMembership`."""
 
     protocol_type = ConsumerMembership.protocol_type
-    protocol = None  # each guest is answered in its own
+    protocol = None  # each member is answered with its own protocol
 
-    def __init__(
-        self, client: Caller, host: ConsumerMembership, interpreter: ConsumerProtocol
-    ) -> None:
+    def __init__(self, client: Caller, group: ConsumerMembership, codec: ConsumerProtocol) -> None:
         self._client = client
-        self._host = host
-        self._interpreter = interpreter
+        self._group = group
+        self._codec = codec
 
-    def new_member_id(self, applicant: ClassicMember, protocol_type: str) -> str:
-        self._check_applicant(applicant)
-        return new_id(applicant)
+    def new_member_id(self, joiner: ClassicMember, protocol_type: str) -> str:
+        self._check_joiner(joiner)
+        return new_id(joiner)
 
-    def join(self, applicant: ClassicMember, protocol_type: str, done: OnJoin) -> None:
-        self._check_applicant(applicant)
-        if applicant.id and (
-            applicant.instance_id is not None or applicant.id in self._host.members
-        ):
-            self._guest(applicant.id, applicant.instance_id)
-        protocol, metadata = next(iter(applicant.protocols.items()))
-        beat = Heartbeat(
-            applicant.id or new_id(applicant),
+    def join(self, joiner: ClassicMember, protocol_type: str, done: OnJoin) -> None:
+        self._check_joiner(joiner)
+        if joiner.id and (joiner.instance_id is not None or joiner.id in self._group.members):
+            self._classic_member(joiner.id, joiner.instance_id)
+        protocol, metadata = next(iter(joiner.protocols.items()))
+        request = Heartbeat(
+            joiner.id or new_id(joiner),
             JOINING,
-            applicant.client_id,
-            applicant.host,
-            applicant.instance_id,
-            rebalance_timeout=applicant.rebalance_timeout,
-            names=applicant.topics,
+            joiner.client_id,
+            joiner.host,
+            joiner.instance_id,
+            rebalance_timeout=joiner.rebalance_timeout,
+            names=joiner.topics,
             regex="",
-            owned=_slots(self._host.context.topics, self._interpreter.owned(metadata)),
-            classic_timeout=applicant.session_timeout,
+            owned=_with_topic_ids(self._group.context.topics, self._codec.owned(metadata)),
+            classic_timeout=joiner.session_timeout,
         )
-        orders = self._host.heartbeat(self._client, beat)
-        done(JoinResult(orders.member_id, orders.epoch, protocol, "", []))
+        result = self._group.heartbeat(self._client, request)
+        done(JoinResult(result.member_id, result.epoch, protocol, "", []))
 
     def check_protocol(
-        self, claim: MemberIdentity, protocol_type: str | None, protocol: str | None
+        self, sender: MemberIdentity, protocol_type: str | None, protocol: str | None
     ) -> None:
         if protocol_type not in (None, self.protocol_type):
             raise self._inconsistent()
 
-    def sync(self, claim: MemberIdentity, assignments: Mapping[str, bytes], done: OnSync) -> None:
-        topics = self._host.context.topics.by_uuid
-        slots = self._current(claim).assigned
-        places = sorted((topics[id].name, index) for id, index in slots if id in topics)
-        done(self._interpreter.assignment(places))
+    def sync(self, sender: MemberIdentity, assignments: Mapping[str, bytes], done: OnSync) -> None:
+        topics = self._group.context.topics.by_uuid
+        assigned = self._current(sender).assigned
+        partitions = sorted((topics[id].name, index) for id, index in assigned if id in topics)
+        done(self._codec.assignment(partitions))
 
-    def heartbeat(self, claim: MemberIdentity) -> None:
-        if self._host.summon(self._current(claim)):
-            raise RebalanceInProgress(f"group {self._host.name!r} is rebalancing")
+    def heartbeat(self, sender: MemberIdentity) -> None:
+        if self._group.needs_rejoin(self._current(sender)):
+            raise RebalanceInProgress(f"group {self._group.name!r} is rebalancing")
 
     def leave(self, member_id: str, instance_id: str | None) -> None:
-        member = self._host.leaver(member_id, instance_id)
-        self._host.heartbeat(self._client, Heartbeat(member.id, LEAVING))
+        member = self._group.leaving_member(member_id, instance_id)
+        self._group.heartbeat(self._client, Heartbeat(member.id, LEAVING))
 
-    def _guest(self, member_id: str, instance_id: str | None) -> ModernMember:
-        member = self._host.member(member_id, instance_id)
+    def _classic_member(self, member_id: str, instance_id: str | None) -> ModernMember:
+        member = self._group.member(member_id, instance_id)
         if not member.classic_timeout:
             raise UnknownMemberId(f"member {member_id!r} does not use the classic protocol")
         return member
 
-    def _current(self, claim: MemberIdentity) -> ModernMember:
-        member = self._guest(claim.member_id, claim.instance_id)
-        self._host.check_commit(claim, transactional=False)
-        self._host.touch(member)
+    def _current(self, sender: MemberIdentity) -> ModernMember:
+        member = self._classic_member(sender.member_id, sender.instance_id)
+        self._group.check_commit(sender, transactional=False)
+        self._group.touch(member)
         return member
 
-    def _check_applicant(self, applicant: ClassicMember) -> None:
-        check_session(self._client.shard.settings, applicant.session_timeout)
-        if applicant.topics is None:
+    def _check_joiner(self, joiner: ClassicMember) -> None:
+        check_session(self._client.shard.settings, joiner.session_timeout)
+        if joiner.topics is None:
             raise self._inconsistent()
 
     def _inconsistent(self) -> InconsistentGroupProtocol:
-        return InconsistentGroupProtocol(f"only consumers can join group {self._host.name!r}")
+        return InconsistentGroupProtocol(f"only consumers can join group {self._group.name!r}")
 
 
-def as_classic_members(
-    classic: ClassicMembership, interpreter: ConsumerProtocol
-) -> list[ModernMember]:
-    """A classic group's members with what they hold. Refuses if the broker could not lead them."""
-    guests = []
+def as_classic_members(classic: ClassicMembership, codec: ConsumerProtocol) -> list[ModernMember]:
+    """Convert a classic group's members, or refuse if the broker could not assign for them."""
+    members = []
     for member in classic.members.values():
-        places = interpreter.assigned(member.assignment)
-        if places is None or member.topics is None:
+        partitions = codec.assigned(member.assignment)
+        if partitions is None or member.topics is None:
             text = (
                 f"group {classic.name!r} cannot become a consumer group while it runs: its "
                 f"protocol {classic.protocol!r} passes data that the broker's assignors would "
                 "lose; change its members to the range assignor first, or stop them all"
             )
             raise NotFound(text, "group", classic.name)
-        slots = _slots(classic.context.topics, places)
-        guests.append(
+        assigned = _with_topic_ids(classic.context.topics, partitions)
+        members.append(
             ModernMember(
                 id=member.id,
                 client_id=member.client_id,
@@ -145,13 +137,15 @@ def as_classic_members(
                 classic_timeout=member.session_timeout,
                 names=member.topics,
                 topics=member.topics,
-                target=slots,
-                assigned=slots,
+                target=assigned,
+                assigned=assigned,
             )
         )
-    return guests
+    return members
 
 
-def _slots(registry: Topics, places: Iterable[TopicPartition]) -> frozenset[TopicIdPartition]:
+def _with_topic_ids(
+    registry: Topics, partitions: Iterable[TopicPartition]
+) -> frozenset[TopicIdPartition]:
     topics = registry.by_name
-    return frozenset((topics[name].uuid, index) for name, index in places if name in topics)
+    return frozenset((topics[name].uuid, index) for name, index in partitions if name in topics)

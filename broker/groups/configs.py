@@ -1,6 +1,4 @@
-"""The configs that a group's name may have. They can be set before the group exists."""
-
-from __future__ import annotations
+"""The configs of Kafka groups, which can be set before a group exists."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -29,13 +27,13 @@ _DURATION: Final = (
 
 
 def _timing(kind: str) -> tuple[Option, Option]:
-    silence = f"A {kind} group's member is removed after so long without a heartbeat."
-    pace = f"How often a {kind} group's members are told to send a heartbeat."
+    timeout = f"A {kind} group's member is removed after so long without a heartbeat."
+    interval = f"How often a {kind} group's members are told to send a heartbeat."
     return (
-        Option(f"{kind}.session.timeout.ms", Kind.INT, None, silence, SECOND, HOUR)._replace(
+        Option(f"{kind}.session.timeout.ms", Kind.INT, None, timeout, SECOND, HOUR)._replace(
             setting="group_session_timeout_ms"
         ),
-        Option(f"{kind}.heartbeat.interval.ms", Kind.INT, None, pace, 50, HOUR)._replace(
+        Option(f"{kind}.heartbeat.interval.ms", Kind.INT, None, interval, 50, HOUR)._replace(
             setting="group_heartbeat_interval_ms"
         ),
     )
@@ -113,7 +111,7 @@ class GroupConfigs:
         return dict(self._stored[group].values) if group in self._stored else {}
 
     def check_use(self, client: Caller, group: str) -> None:
-        """Configs hold a name for the user who set them, as a group would."""
+        """Refuse a group name whose configs belong to another user."""
         if group in self._stored:
             client.check_use(self._stored[group].owner, "group", group)
 
@@ -132,11 +130,11 @@ class GroupConfigs:
             return
         if values.get(SHARE_DELIVERIES) != before.get(SHARE_DELIVERIES):
             self._limit_deliveries(client, group, self._number(values, SHARE_DELIVERIES))
-        holder = self._find_group(client, group) or self._stored.get(group)
+        existing = self._find_group(client, group) or self._stored.get(group)
         if values:
-            # An operator prepares a name for whoever will use it, and so does not hold it.
+            # An operator sets configs for others, and so does not become their owner.
             setter = "" if client.may(Right.MANAGE, group) else client.user.name
-            stored = _Stored(group, holder.owner if holder else setter, values)
+            stored = _Stored(group, existing.owner if existing else setter, values)
             self._stored[group] = stored
             self._shard.journal.put(keys.key(_KIND, group), keys.pack(stored))
         elif self._stored.pop(group, None):

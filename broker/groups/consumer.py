@@ -1,17 +1,17 @@
-"""Consumer groups (KIP-848): a partition has one reader, and moves only once that one lets go."""
+"""Consumer groups (KIP-848): a partition moves only once its current member has revoked it."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from broker.access import Caller, Right
 from broker.groups.assignors import ASSIGNORS, DEFAULT_ASSIGNOR, MemberSubscription
+from broker.groups.context import GroupContext
 from broker.groups.errors import UnreleasedInstanceId, UnsupportedAssignor
-from broker.groups.membership import Deadlines, Kind, State
+from broker.groups.membership import Kind, State, Timeouts
 from broker.groups.modern import (
     JOINING,
     STATIC_LEAVING,
@@ -22,9 +22,6 @@ from broker.groups.modern import (
 from broker.groups.records import ModernMember, TopicIdPartition
 from broker.groups.regex import TopicRegex
 
-if TYPE_CHECKING:
-    from broker.groups.context import GroupContext
-
 
 class ConsumerMembership(ModernMembership):
     kind = Kind.CONSUMER
@@ -32,10 +29,8 @@ class ConsumerMembership(ModernMembership):
 
     def __init__(self, context: GroupContext, name: str) -> None:
         super().__init__(context, name)
-        self._held: set[TopicIdPartition] = (
-            set()
-        )  # assigned to a member, or not yet given back by it
-        self._rebalances = Deadlines(context.shard.clock, self._expel)
+        self._held: set[TopicIdPartition] = set()  # assigned, or still being revoked
+        self._rebalances = Timeouts(context.shard.clock, self._remove_and_rebalance)
         self._regexes: dict[str, TopicRegex] = {}
 
     def restore_member(self, member: ModernMember) -> None:
@@ -52,33 +47,33 @@ class ConsumerMembership(ModernMembership):
 
     @property
     def assignor(self) -> str:
-        """The one that most members ask for."""
+        """The assignor that most members ask for."""
         votes = Counter(member.assignor for member in self.members.values() if member.assignor)
         return votes.most_common(1)[0][0] if votes else DEFAULT_ASSIGNOR
 
-    def heartbeat(self, client: Caller, beat: Heartbeat) -> HeartbeatResult:
+    def heartbeat(self, client: Caller, request: Heartbeat) -> HeartbeatResult:
         try:
-            return super().heartbeat(client, beat)
+            return super().heartbeat(client, request)
         finally:
-            if beat.regex is not None:
+            if request.regex is not None:
                 self._drop_unused_regexes()
 
     def adopt(
-        self, client: Caller, beat: Heartbeat, generation: int, guests: list[ModernMember]
+        self, client: Caller, request: Heartbeat, generation: int, members: list[ModernMember]
     ) -> None:
-        """Take over a classic group's members, unless the newcomer who asks that is refused."""
-        self._check_subscription(client, beat)
+        """Take over a classic group's members, unless the joining member's request is refused."""
+        self._check_subscription(client, request)
         self.epoch = generation
         self.save()
-        for guest in guests:
-            self.restore_member(guest)
-            self._group_store.save(guest)
+        for member in members:
+            self.restore_member(member)
+            self._group_store.save(member)
 
-    def summon(self, guest: ModernMember) -> bool:
-        """Whether a guest has to join again. If so, it has its rebalance timeout for that."""
-        wanted = guest.epoch != self.epoch or bool(guest.target - self._held)
-        if wanted and guest.id not in self._rebalances:
-            self._rebalances.set(guest.id, guest.rebalance_timeout)
+    def needs_rejoin(self, member: ModernMember) -> bool:
+        """Whether a classic member has to rejoin. If so, its rebalance timeout starts."""
+        wanted = member.epoch != self.epoch or bool(member.target - self._held)
+        if wanted and member.id not in self._rebalances:
+            self._rebalances.set(member.id, member.rebalance_timeout)
         return wanted
 
     def topic_changed(self, topic: str) -> None:
@@ -95,13 +90,13 @@ class ConsumerMembership(ModernMembership):
         for regex in self._regexes.values():
             regex.close()
 
-    def _check_subscription(self, client: Caller, beat: Heartbeat) -> None:
-        super()._check_subscription(client, beat)
-        if beat.assignor is not None and beat.assignor not in ASSIGNORS:
-            text = f"there is no assignor {beat.assignor!r}; there are {', '.join(ASSIGNORS)}"
+    def _check_subscription(self, client: Caller, request: Heartbeat) -> None:
+        super()._check_subscription(client, request)
+        if request.assignor is not None and request.assignor not in ASSIGNORS:
+            text = f"there is no assignor {request.assignor!r}; there are {', '.join(ASSIGNORS)}"
             raise UnsupportedAssignor(text)
-        if beat.regex:
-            self._regex(beat.regex)
+        if request.regex:
+            self._regex(request.regex)
 
     def _resolve(self, client: Caller, member: ModernMember) -> frozenset[str]:
         named = super()._resolve(client, member)
@@ -123,26 +118,24 @@ class ConsumerMembership(ModernMembership):
         for pattern in self._regexes.keys() - {member.regex for member in self.members.values()}:
             self._regexes.pop(pattern).close()
 
-    def _admit(self, beat: Heartbeat) -> ModernMember:
-        holder = None if beat.instance_id is None else self._instances.get(beat.instance_id)
-        if holder is None or (holder.id == beat.member_id and holder.epoch != STATIC_LEAVING):
-            return super()._admit(beat)
-        released = (
-            holder.epoch == STATIC_LEAVING or holder.classic_timeout
-        )  # a guest leaves without a word
-        if not released or self.members.get(beat.member_id, holder) is not holder:
-            text = f"the instance id {beat.instance_id!r} is still in use by member {holder.id!r}"
-            raise UnreleasedInstanceId(text)
-        self._strike(holder)
-        heir = replace(holder, id=beat.member_id, epoch=self.epoch, previous_epoch=JOINING)
-        self._enrol(heir)
-        return heir
+    def _admit(self, request: Heartbeat) -> ModernMember:
+        current = None if request.instance_id is None else self._instances.get(request.instance_id)
+        if current is None or (current.id == request.member_id and current.epoch != STATIC_LEAVING):
+            return super()._admit(request)
+        # A static member of the classic protocol does not announce that it is leaving.
+        released = current.epoch == STATIC_LEAVING or current.classic_timeout
+        if not released or self.members.get(request.member_id, current) is not current:
+            text = f"the instance id {request.instance_id!r} is still in use"
+            raise UnreleasedInstanceId(f"{text} by member {current.id!r}")
+        self._remove_member(current)
+        successor = replace(current, id=request.member_id, epoch=self.epoch, previous_epoch=JOINING)
+        self._add_member(successor)
+        return successor
 
-    def _missed_an_answer(self, member: ModernMember, beat: Heartbeat) -> bool:
-        harmless = beat.owned is not None and beat.owned <= member.assigned
-        return (
-            harmless and member.epoch != STATIC_LEAVING and super()._missed_an_answer(member, beat)
-        )
+    def _missed_response(self, member: ModernMember, request: Heartbeat) -> bool:
+        harmless = request.owned is not None and request.owned <= member.assigned
+        present = member.epoch != STATIC_LEAVING
+        return harmless and present and super()._missed_response(member, request)
 
     def _leave(self, member: ModernMember, epoch: int) -> None:
         if epoch == STATIC_LEAVING and member.instance_id is not None:
@@ -150,22 +143,22 @@ class ConsumerMembership(ModernMembership):
             self._release(member)
             self._group_store.save(member)
         else:
-            self._expel(member.id)
+            self._remove_and_rebalance(member.id)
 
-    def _expel(self, member_id: str) -> None:
-        super()._expel(member_id)
+    def _remove_and_rebalance(self, member_id: str) -> None:
+        super()._remove_and_rebalance(member_id)
         self._drop_unused_regexes()
 
-    def _divide(
+    def _assign(
         self, members: list[ModernMember], ids: Mapping[str, bytes], sizes: Mapping[bytes, int]
     ) -> list[set[TopicIdPartition]]:
-        wishes = [
+        subscriptions = [
             MemberSubscription(
                 frozenset(ids[name] for name in member.topics if name in ids), member.target
             )
             for member in members
         ]
-        return ASSIGNORS[self.assignor](wishes, sizes)
+        return ASSIGNORS[self.assignor](subscriptions, sizes)
 
     def _reconcile(self, member: ModernMember, owned: frozenset[TopicIdPartition] | None) -> None:
         if not member.revoking:
@@ -180,7 +173,7 @@ class ConsumerMembership(ModernMembership):
         else:
             member.assigned |= member.target - self._held
             self._held |= member.assigned
-            self._catch_up(member)
+            self._update_member_epoch(member)
             self._rebalances.cancel(member.id)
 
     def _release(self, member: ModernMember) -> None:
@@ -188,11 +181,11 @@ class ConsumerMembership(ModernMembership):
         member.revoking = frozenset()
         self._rebalances.cancel(member.id)
 
-    def _enrol(self, member: ModernMember) -> None:
-        super()._enrol(member)
+    def _add_member(self, member: ModernMember) -> None:
+        super()._add_member(member)
         self._held |= member.assigned | member.revoking
 
-    def _strike(self, member: ModernMember) -> None:
-        super()._strike(member)
+    def _remove_member(self, member: ModernMember) -> None:
+        super()._remove_member(member)
         self._release(member)
         self._held -= member.assigned

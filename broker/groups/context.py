@@ -1,6 +1,4 @@
-"""What every Kafka group works with."""
-
-from __future__ import annotations
+"""The parts of a namespace that every Kafka group needs."""
 
 from typing import NamedTuple
 

@@ -1,6 +1,4 @@
-"""A namespace's groups by name: who may use which, and what kind each one is."""
-
-from __future__ import annotations
+"""The group coordinator: a namespace's Kafka groups, their owners, and offset commits."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -20,7 +18,7 @@ from broker.groups.group import Group, Lag
 from broker.groups.ids import check_id, check_named
 from broker.groups.membership import Kind, MemberIdentity, Membership
 from broker.groups.modern import Heartbeat, ModernMembership
-from broker.groups.records import NO_PRODUCER, Commit, Head, load_records
+from broker.groups.records import NO_PRODUCER, Commit, GroupHeader, load_records
 from broker.groups.share import ShareMembership
 from broker.settings import MINUTE
 from broker.shared_groups import SharedGroups
@@ -40,7 +38,7 @@ class GroupCoordinator:
         self._topics = topics
         self._context = GroupContext(topics.shard, topics, shared_groups, self.configs)
         self._groups: dict[str, Group] = {}
-        self._transactions: dict[int, set[Group]] = {}  # by producer: where its offsets wait
+        self._transactions: dict[int, set[Group]] = {}  # groups with pending offsets, by producer
         self._sweeper: TimerHandle | None = None
         topics.on_change.append(self._topic_changed)
         topics.on_delete.append(self._forget_topic)
@@ -53,7 +51,7 @@ class GroupCoordinator:
     def load(self) -> None:
         self.configs.load()
         for record in load_records(self._shard.journal):
-            if isinstance(record, Head):
+            if isinstance(record, GroupHeader):
                 group = self._groups[record.name] = Group(self._context, record)
                 continue
             group.restore(record)
@@ -72,7 +70,7 @@ class GroupCoordinator:
         return name in self._groups and self._groups[name].kind is not Kind.SHARE
 
     def check_quota(self, topic: Topic) -> None:
-        """Refuse a topic one more group. It has its shared groups, and those with offsets in it."""
+        """Refuse one more group on a topic. Shared groups and groups with offsets in it count."""
         shard = self._shard
         if shard.quotas.limits.max_groups_per_topic is not None:
             count = len(topic.partitions)
@@ -81,13 +79,13 @@ class GroupCoordinator:
             shard.quotas.check("max_groups_per_topic", kafka + shared)
 
     def _topic_changed(self, topic: Topic) -> None:
-        """A topic has been made, or has more partitions."""
+        """Tell the groups that a topic has been created, deleted or given more partitions."""
         for group in self._groups.values():
             if isinstance(group.membership, ModernMembership):
                 group.membership.topic_changed(topic.name)
 
     def _forget_topic(self, topic: Topic) -> None:
-        """A topic has been deleted, and is already out of the namespace."""
+        """Drop the offsets of a deleted topic, which is already out of the namespace."""
         for group in self._groups.values():
             group.offsets.delete_topic(topic.name)
         self._topic_changed(topic)
@@ -118,7 +116,7 @@ class GroupCoordinator:
 
     @contextmanager
     def joining(self, client: Caller, name: str, kind: type[M]) -> Iterator[M]:
-        """A group to join, made if it is missing. A refusal inside the block undoes that.
+        """Yield a group to join, created if it is missing. An error in the block undoes that.
 
         While it has no members, a group changes between classic and consumer and keeps its offsets.
         """
@@ -137,31 +135,31 @@ class GroupCoordinator:
             if group.membership is not before and not group.members:
                 group.membership.save()  # a member would have caused that
             if not group.membership.vacant:
-                group.pass_to(client.user.name)
+                group.set_first_owner(client.user.name)
 
     def upgrade(
-        self, client: Caller, name: str, beat: Heartbeat, interpreter: ConsumerProtocol
+        self, client: Caller, name: str, request: Heartbeat, codec: ConsumerProtocol
     ) -> None:
-        """Make a classic group with live consumers a consumer group, for a newcomer's sake."""
+        """Convert a live classic group to a consumer group, so that a new member can join."""
         group = self.get(client, name)
         if group is None or not isinstance(classic := group.membership, ClassicMembership):
             return
         if not classic.vacant:
-            guests = as_classic_members(classic, interpreter)
+            members = as_classic_members(classic, codec)
             successor = ConsumerMembership(self._context, name)
-            successor.adopt(client, beat, classic.generation, guests)
+            successor.adopt(client, request, classic.generation, members)
             group.membership = successor
             classic.dissolve()
 
     def commit(
-        self, client: Caller, name: str, claim: MemberIdentity, commits: list[Commit]
+        self, client: Caller, name: str, sender: MemberIdentity, commits: list[Commit]
     ) -> list[BrokerError | None]:
-        """Store offsets; those with a producer wait for its transaction. Says how each fared."""
+        """Commit offsets, and return each one's error or None. Transactional ones are pending."""
         self.get(client, name)
-        errors = self._faults(client, name, commits)
-        sound = [commit for commit, error in zip(commits, errors, strict=True) if error is None]
-        if sound:
-            self._store(client, name, claim, sound)
+        errors = self._commit_errors(client, name, commits)
+        valid = [commit for commit, error in zip(commits, errors, strict=True) if error is None]
+        if valid:
+            self._store(client, name, sender, valid)
         return errors
 
     def end_transaction(self, producer_id: int, committed: bool) -> None:
@@ -174,17 +172,17 @@ class GroupCoordinator:
         return list(self.lags(client, self.find(client, name), topic))
 
     def lags(self, client: Caller, group: Group, topic: str | None = None) -> Iterator[Lag]:
-        """Of a group that the client has found. They may be drawn over several turns."""
+        """Yield the lag in each readable partition. The caller may pause between items."""
         committed = group.offsets.committed
-        for place in sorted(place for place in committed if topic in (None, place[0])):
-            standing = place in committed and self._groups.get(group.name) is group
-            if standing and client.may(Right.READ, place[0]):
-                yield group.lag(place)
+        for key in sorted(key for key in committed if topic in (None, key[0])):
+            standing = key in committed and self._groups.get(group.name) is group
+            if standing and client.may(Right.READ, key[0]):
+                yield group.lag(key)
 
     def reset(self, client: Caller, name: str, topic: str, offsets: Mapping[int, int]) -> None:
-        """Move a group that has no members, which is made if it is missing."""
+        """Set the offsets of a group that has no members, and create it if it is missing."""
         commits = [Commit(topic, partition, offset) for partition, offset in offsets.items()]
-        for error in self._faults(client, name, commits):
+        for error in self._commit_errors(client, name, commits):
             if error is not None:
                 raise error
         if group := self.get(client, name):
@@ -194,7 +192,7 @@ class GroupCoordinator:
     def delete_offsets(
         self, client: Caller, name: str, topic: str, partitions: list[int] | None = None
     ) -> None:
-        """Forget a group's place in some partitions of a topic, by default in all."""
+        """Delete a group's offsets in some partitions of a topic, by default in all."""
         group = self.find(client, name)
         found = self._topics.open(client, topic, Right.READ)
         chosen = found.partitions if partitions is None else map(found.partition, partitions)
@@ -212,20 +210,20 @@ class GroupCoordinator:
 
     @contextmanager
     def _opening(self, client: Caller, name: str, *, shared: bool) -> Iterator[tuple[Group, bool]]:
-        """A group and whether it is new. A new one is kept unless the block refuses."""
+        """Yield a group and whether it is new. An error in the block removes a new one."""
         if group := self.get(client, name):
             yield group, False
             return
         check_id("group", name)
         self.configs.check_use(client, name)
         self._shard.check_room("groups", len(self._groups) + 1)
-        head = Head(name, client.owner_name)
+        header = GroupHeader(name, client.owner_name)
         if name in self.shared_groups:
-            head.owner = self.find(client, name).owner
+            header.owner = self.find(client, name).owner
             if not shared:
                 raise _other_kind(name, Kind.SHARE, Kind.CONSUMER)
-        group = self._groups[name] = Group(self._context, head)
-        group.store.save(head)
+        group = self._groups[name] = Group(self._context, header)
+        group.store.save(header)
         try:
             yield group, True
         except BrokerError:
@@ -233,7 +231,7 @@ class GroupCoordinator:
             raise
 
     def _open_to(self, client: Caller, group: Group) -> bool:
-        """A group that is nobody's yet is open to those who may read all that it does."""
+        """Whether a client may use a group. One with no owner needs read on all its topics."""
         if group.owner or client.may(Right.MANAGE, group.name):
             return client.may_use(group.owner, group.name)
         topics = group.offsets.topics()
@@ -250,7 +248,7 @@ class GroupCoordinator:
         """A shared group that was made over REST, seen as a share group with no members."""
         if name not in self.shared_groups:
             raise missing("group", name)
-        group = Group(self._context, Head(name, self.shared_groups.named(name)[0].owner))
+        group = Group(self._context, GroupHeader(name, self.shared_groups.named(name)[0].owner))
         group.membership = ShareMembership(self._context, name)
         return group
 
@@ -259,8 +257,10 @@ class GroupCoordinator:
         group.membership.close()
         group.store.erase()
 
-    def _faults(self, client: Caller, name: str, commits: list[Commit]) -> list[BrokerError | None]:
-        errors = [self._fault(client, commit) for commit in commits]
+    def _commit_errors(
+        self, client: Caller, name: str, commits: list[Commit]
+    ) -> list[BrokerError | None]:
+        errors = [self._commit_error(client, commit) for commit in commits]
         if self._shard.quotas.limits.max_groups_per_topic is None:
             return errors
         joined = self._groups[name].offsets.topics() if name in self._groups else set()
@@ -273,7 +273,7 @@ class GroupCoordinator:
                 full[topic] = error
         return [fault or full.get(commit.topic) for commit, fault in pairs]
 
-    def _fault(self, client: Caller, commit: Commit) -> BrokerError | None:
+    def _commit_error(self, client: Caller, commit: Commit) -> BrokerError | None:
         try:
             self._topics.open(client, commit.topic, Right.READ).partition(commit.partition)
         except BrokerError as error:
@@ -287,16 +287,16 @@ class GroupCoordinator:
         return None
 
     def _store(
-        self, client: Caller, name: str, claim: MemberIdentity, commits: list[Commit]
+        self, client: Caller, name: str, sender: MemberIdentity, commits: list[Commit]
     ) -> None:
-        if claim.generation >= 0:
+        if sender.generation >= 0:
             self.find(client, name)
         transactional = any(commit.producer != NO_PRODUCER for commit in commits)
         with self._opening(client, name, shared=False) as (group, _):
             group.check_keeps_offsets()
-            group.membership.check_commit(claim, transactional=transactional)
+            group.membership.check_commit(sender, transactional=transactional)
         if not group.owner and not client.may(Right.MANAGE, name):
-            group.pass_to(client.user.name)
+            group.set_first_owner(client.user.name)
         now = self._shard.clock.now()
         for commit in commits:
             group.offsets.commit(replace(commit, at=now))

@@ -1,7 +1,5 @@
 """Why a group refuses a request. Members act on the reason, so each has Kafka's name for it."""
 
-from __future__ import annotations
-
 from broker.errors import Conflict, Invalid
 
 
@@ -26,7 +24,7 @@ class GroupError(Conflict):
 
 
 class InconsistentGroupProtocol(GroupError):
-    """The newcomer and the members could not understand one another."""
+    """A joining member has no protocol in common with the group."""
 
 
 class NonEmptyGroup(GroupError):
@@ -58,12 +56,12 @@ class FencedMemberEpoch(GroupError):
 
 
 class FencedInstanceId(GroupError):
-    """A newer process has this static member's place."""
+    """A newer process has joined with this static member's instance id."""
 
 
 class UnreleasedInstanceId(GroupError):
-    """An older process still has this static member's place."""
+    """An older process still uses this instance id."""
 
 
 class InvalidRecordState(GroupError):
-    """A share group's member answers for a message that is not its to settle."""
+    """A share consumer acknowledges a record that it has not acquired."""

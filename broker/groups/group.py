@@ -1,13 +1,12 @@
 """One group: its owner, its members and its offsets."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from broker.errors import NotFound
 from broker.groups.classic import ClassicMembership
 from broker.groups.consumer import ConsumerMembership
+from broker.groups.context import GroupContext
 from broker.groups.errors import GroupSubscribedToTopic
 from broker.groups.membership import Kind, Membership, State
 from broker.groups.modern import ModernMembership
@@ -16,18 +15,15 @@ from broker.groups.records import (
     Commit,
     Epoch,
     Generation,
+    GroupHeader,
+    GroupMember,
     GroupStore,
-    Head,
-    Member,
     ModernMember,
     TopicPartition,
 )
 from broker.groups.share import ShareMembership
 
-if TYPE_CHECKING:
-    from broker.groups.context import GroupContext
-
-_SUBSCRIBERS: Final[dict[str, type[ModernMembership]]] = {
+_MODERN_KINDS: Final[dict[str, type[ModernMembership]]] = {
     Kind.CONSUMER: ConsumerMembership,
     Kind.SHARE: ShareMembership,
 }
@@ -42,14 +38,14 @@ class Lag(NamedTuple):
 
 
 class Group:
-    """A group that only keeps offsets is a classic one that nobody has joined."""
+    """A Kafka group. One that only stores offsets is a classic group with no members."""
 
-    def __init__(self, context: GroupContext, head: Head) -> None:
-        self.name = head.name
-        self.owner = head.owner
-        self.store = GroupStore(context.shard.journal, head.name)
+    def __init__(self, context: GroupContext, header: GroupHeader) -> None:
+        self.name = header.name
+        self.owner = header.owner
+        self.store = GroupStore(context.shard.journal, header.name)
         self.offsets = Offsets(self.store)
-        self.membership: Membership[Any] = ClassicMembership(context, head.name)
+        self.membership: Membership[Any] = ClassicMembership(context, header.name)
         self.membership.changed_at = 0
         self.context = context
 
@@ -62,7 +58,7 @@ class Group:
         return self.membership.state
 
     @property
-    def members(self) -> dict[str, Member]:
+    def members(self) -> dict[str, GroupMember]:
         return self.membership.members
 
     def restore(self, record: Generation | Epoch | ModernMember | Commit) -> None:
@@ -72,16 +68,16 @@ class Group:
             case Generation(), ClassicMembership():
                 self.membership.restore(record)
             case Epoch(), _:
-                self.membership = _SUBSCRIBERS[record.kind](self.context, self.name)
+                self.membership = _MODERN_KINDS[record.kind](self.context, self.name)
                 self.membership.restore(record)
             case ModernMember(), ModernMembership():
                 self.membership.restore_member(record)
 
-    def pass_to(self, user: str) -> None:
-        """A group that an admin set up, or that was made while open, goes to its first user."""
+    def set_first_owner(self, user: str) -> None:
+        """Give a group that has no owner (an admin or an open broker made it) to this user."""
         if user and not self.owner:
             self.owner = user
-            self.store.save(Head(self.name, user))
+            self.store.save(GroupHeader(self.name, user))
 
     def check_keeps_offsets(self) -> None:
         if self.kind is Kind.SHARE:
@@ -96,29 +92,25 @@ class Group:
             self.offsets.delete((topic, partition))
 
     def topics_in_use(self) -> frozenset[str]:
-        """What the members read. Refuses if they do not say, since it could be anything."""
+        """The subscribed topics. Refuses if there are members whose subscriptions are unknown."""
         topics = self.membership.topics()
         if topics is None:
             self.membership.check_empty()
         return topics or frozenset()
 
-    def lag(self, place: TopicPartition) -> Lag:
-        """What retention has already taken does not count."""
-        committed = self.offsets.committed[place].offset
-        log = self.context.topics.find(place[0]).partitions[place[1]].log
-        return Lag(
-            *place,
-            committed,
-            log.high_watermark,
-            max(0, log.high_watermark - max(committed, log.start)),
-        )
+    def lag(self, key: TopicPartition) -> Lag:
+        """The lag behind the high watermark, without the records that retention has deleted."""
+        committed = self.offsets.committed[key].offset
+        log = self.context.topics.find(key[0]).partitions[key[1]].log
+        end = log.high_watermark
+        return Lag(*key, committed, end, max(0, end - max(committed, log.start)))
 
     def expire_offsets(self, before: int) -> None:
-        """Drop the offsets that nobody has committed, or been reading by, since a time."""
+        """Drop the offsets that have been neither committed nor subscribed to since `before`."""
         in_use = self.membership.topics()
         if in_use is None or (not self.members and self.membership.changed_at > before):
             return
-        for place, commit in list(self.offsets.committed.items()):
-            wanted = commit.topic in in_use or self.offsets.unstable(place)
+        for key, commit in list(self.offsets.committed.items()):
+            wanted = commit.topic in in_use or self.offsets.unstable(key)
             if commit.at <= before and not wanted:
-                self.offsets.delete(place)
+                self.offsets.delete(key)

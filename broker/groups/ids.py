@@ -1,7 +1,5 @@
 """How long the id of a group, or a transactional id, may be."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from broker.errors import Invalid
@@ -10,7 +8,7 @@ MAX_ID_BYTES: Final = 32_767  # the longest string that every version of Kafka's
 
 
 def check_id(kind: str, name: str) -> None:
-    """Frameworks build these from application, topic and host names, so they can be long."""
+    """Refuse an overlong id. Frameworks build long ones from application and topic names."""
     size = len(name.encode())
     if size > MAX_ID_BYTES:
         text = f"the {kind} {name[:60]!r} has {size} bytes; it may have {MAX_ID_BYTES} at most"
@@ -18,6 +16,6 @@ def check_id(kind: str, name: str) -> None:
 
 
 def check_named(group: str) -> None:
-    """Old clients commit offsets under the empty name. For anything else a group needs one."""
+    """Refuse an empty group name. Only offset commits may use one, as old clients do."""
     if not group:
         raise Invalid("the group's name is empty", "group")

@@ -1,27 +1,23 @@
 """What the three kinds of group membership have in common."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from enum import Enum, StrEnum
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from broker.errors import Occupied
+from broker.groups.context import GroupContext
 from broker.groups.errors import FencedInstanceId, GroupError, NonEmptyGroup, UnknownMemberId
-from broker.groups.records import GroupStore, Member
+from broker.groups.records import GroupMember, GroupStore
 from broker.time import Clock, TimerHandle
 
-if TYPE_CHECKING:
-    from broker.groups.context import GroupContext
-
-M = TypeVar("M", bound=Member)
+M = TypeVar("M", bound=GroupMember)
 
 
 class Kind(StrEnum):
     CLASSIC = "classic"  # a leader among the members assigns, while all of them wait
     CONSUMER = "consumer"  # the broker assigns, and partitions move one by one (KIP-848)
-    SHARE = "share"  # members read the same partitions and lease single messages (KIP-932)
+    SHARE = "share"  # members read the same partitions and acquire single records (KIP-932)
 
 
 class State(Enum):
@@ -33,7 +29,7 @@ class State(Enum):
 
 
 class MemberIdentity(NamedTuple):
-    """Who a request says it is from. The default is somebody outside the group."""
+    """The member that a request claims to come from. The default is a non-member."""
 
     member_id: str = ""
     generation: int = -1  # or the member's epoch
@@ -44,12 +40,12 @@ class MemberIdentity(NamedTuple):
         return self.generation < 0 and not self.member_id and self.instance_id is None
 
 
-class Deadlines:
+class Timeouts:
     """At most one running timer for each name."""
 
-    def __init__(self, clock: Clock, missed: Callable[[str], None]) -> None:
+    def __init__(self, clock: Clock, on_timeout: Callable[[str], None]) -> None:
         self._clock = clock
-        self._missed = missed
+        self._on_timeout = on_timeout
         self._timers: dict[str, TimerHandle] = {}
 
     def __contains__(self, name: str) -> bool:
@@ -59,12 +55,12 @@ class Deadlines:
         return len(self._timers)
 
     def set(self, name: str, delay_ms: int) -> None:
-        def ring() -> None:
+        def expire() -> None:
             del self._timers[name]
-            self._missed(name)
+            self._on_timeout(name)
 
         self.cancel(name)
-        self._timers[name] = self._clock.after(delay_ms, ring)
+        self._timers[name] = self._clock.after(delay_ms, expire)
 
     def cancel(self, name: str) -> None:
         if name in self._timers:
@@ -88,7 +84,7 @@ class Membership(ABC, Generic[M]):
         self.context = context
         self._group_store = GroupStore(context.shard.journal, name)
         self._instances: dict[str, M] = {}
-        self._sessions = Deadlines(context.shard.clock, self._expel)
+        self._sessions = Timeouts(context.shard.clock, self._remove_and_rebalance)
 
     @property
     @abstractmethod
@@ -96,7 +92,7 @@ class Membership(ABC, Generic[M]):
 
     @property
     def vacant(self) -> bool:
-        """Whether nobody is in the group or on the way in."""
+        """Whether the group has neither members nor pending ones."""
         return not self.members
 
     @abstractmethod
@@ -105,10 +101,10 @@ class Membership(ABC, Generic[M]):
 
     @abstractmethod
     def topics(self) -> frozenset[str] | None:
-        """What the members read, or None if they do not say."""
+        """The subscribed topics, or None if the members' protocol does not tell."""
 
     @abstractmethod
-    def check_commit(self, claim: MemberIdentity, *, transactional: bool) -> None:
+    def check_commit(self, sender: MemberIdentity, *, transactional: bool) -> None:
         """Refuse offsets from someone who may no longer have their partitions."""
 
     def check_empty(self) -> None:
@@ -120,11 +116,11 @@ class Membership(ABC, Generic[M]):
         self._sessions.clear()
 
     @abstractmethod
-    def _expel(self, member_id: str) -> None:
-        """Remove a member and share out what it had."""
+    def _remove_and_rebalance(self, member_id: str) -> None:
+        """Remove a member and reassign its partitions."""
 
     def member(self, member_id: str, instance_id: str | None = None) -> M:
-        """The member that a request names, unless it is gone or another has taken its place."""
+        """Find the member that a request names. Refuses one that is unknown or fenced."""
         found = self.members.get(member_id)
         if instance_id is not None:
             found = self._instances.get(instance_id)
@@ -135,7 +131,7 @@ class Membership(ABC, Generic[M]):
             raise self._fenced(found)
         return found
 
-    def leaver(self, member_id: str, instance_id: str | None) -> M:
+    def leaving_member(self, member_id: str, instance_id: str | None) -> M:
         """As `member`, but an operator may name a static member by its instance id alone."""
         if not member_id and instance_id in self._instances:
             return self._instances[instance_id]
@@ -151,12 +147,12 @@ class Membership(ABC, Generic[M]):
             text = f"group {self.name!r} has its limit of {limit} members (group_max_size)"
             raise Occupied(text)
 
-    def _enrol(self, member: M) -> None:
+    def _add_member(self, member: M) -> None:
         self.members[member.id] = member
         if member.instance_id is not None:
             self._instances[member.instance_id] = member
 
-    def _strike(self, member: M) -> None:
+    def _remove_member(self, member: M) -> None:
         del self.members[member.id]
         if member.instance_id is not None:
             del self._instances[member.instance_id]

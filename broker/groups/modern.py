@@ -1,33 +1,29 @@
-"""Groups in which the broker assigns: members say what they read, and learn by heartbeats.
+"""What consumer and share groups (Kafka's "modern" groups) share: heartbeats and epochs.
 
 The group's epoch rises whenever its members or their topics change. Each member then gets a new
-target, and its own epoch catches up once it has given back what is no longer in that.
+target, and its own epoch catches up once it has revoked the partitions outside that target.
 """
-
-from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Final, NamedTuple
+from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
 from broker.access import Caller, Right
+from broker.groups.context import GroupContext
 from broker.groups.errors import FencedMemberEpoch, IllegalGeneration, StaleMemberEpoch
 from broker.groups.membership import MemberIdentity, Membership, State
 from broker.groups.records import Epoch, ModernMember, TopicIdPartition
 
-if TYPE_CHECKING:
-    from broker.groups.context import GroupContext
-
 # What a heartbeat may give in place of the member's epoch.
 JOINING: Final = 0
 LEAVING: Final = -1
-STATIC_LEAVING: Final = -2  # a static member leaves for now, and its partitions wait for it
+STATIC_LEAVING: Final = -2  # a static member leaves for now, and keeps its partitions
 
 
 class Heartbeat(NamedTuple):
-    """A heartbeat. What is None has not changed since the last one."""
+    """A heartbeat request. A field that is None has not changed since the last one."""
 
     member_id: str
     epoch: int
@@ -44,7 +40,7 @@ class Heartbeat(NamedTuple):
 
 
 class HeartbeatResult(NamedTuple):
-    """The answer to a heartbeat. The partitions are None if the member knows them."""
+    """The response to a heartbeat. `partitions` is None if the member knows its assignment."""
 
     member_id: str
     epoch: int
@@ -52,7 +48,7 @@ class HeartbeatResult(NamedTuple):
 
 
 # The fields that a member takes over from its heartbeats.
-_STATED: Final = (
+_UPDATED_FIELDS: Final = (
     "client_id",
     "host",
     "rack",
@@ -76,7 +72,7 @@ class ModernMembership(Membership[ModernMember]):
         self._group_store.save(Epoch(self.kind.value, self.epoch, self.changed_at))
 
     def restore_member(self, member: ModernMember) -> None:
-        self._enrol(member)
+        self._add_member(member)
         self.touch(member)
 
     @property
@@ -95,40 +91,42 @@ class ModernMembership(Membership[ModernMember]):
         return frozenset().union(*(member.topics for member in self.members.values()))
 
     def topic_changed(self, topic: str) -> None:
-        """A topic has come or gone, or has more partitions."""
+        """Reassign if a subscribed topic has been created, deleted or given more partitions."""
         if any(topic in member.topics for member in self.members.values()):
-            self._advance()
+            self._bump_epoch()
 
-    def check_commit(self, claim: MemberIdentity, *, transactional: bool) -> None:
-        if (claim.generation < 0 and not self.members) or (claim.non_member and transactional):
+    def check_commit(self, sender: MemberIdentity, *, transactional: bool) -> None:
+        if (sender.generation < 0 and not self.members) or (sender.non_member and transactional):
             return
-        member = self.member(claim.member_id)
-        if claim.generation != member.epoch:
-            text = f"the member's epoch is {member.epoch}, not {claim.generation}"
+        member = self.member(sender.member_id)
+        if sender.generation != member.epoch:
+            text = f"the member's epoch is {member.epoch}, not {sender.generation}"
             classic = transactional or member.classic_timeout  # these know only generations
             raise IllegalGeneration(text) if classic else StaleMemberEpoch(text)
 
-    def heartbeat(self, client: Caller, beat: Heartbeat) -> HeartbeatResult:
-        if beat.epoch < JOINING:
-            self._leave(self.member(beat.member_id, beat.instance_id), beat.epoch)
-            return HeartbeatResult(beat.member_id, beat.epoch)
-        self._check_subscription(client, beat)
-        newcomer = beat.member_id not in self.members
-        member = self._admit(beat) if beat.epoch == JOINING else self._recognise(beat)
+    def heartbeat(self, client: Caller, request: Heartbeat) -> HeartbeatResult:
+        if request.epoch < JOINING:
+            self._leave(self.member(request.member_id, request.instance_id), request.epoch)
+            return HeartbeatResult(request.member_id, request.epoch)
+        self._check_subscription(client, request)
+        newcomer = request.member_id not in self.members
+        member = self._admit(request) if request.epoch == JOINING else self._check_epoch(request)
         before = replace(member)
-        for field in _STATED:
-            if getattr(beat, field) is not None:
-                setattr(member, field, getattr(beat, field))
+        for field in _UPDATED_FIELDS:
+            if getattr(request, field) is not None:
+                setattr(member, field, getattr(request, field))
         member.topics = self._resolve(client, member)
         fresh = newcomer and member.epoch == JOINING
         if fresh or (member.topics, member.assignor) != (before.topics, before.assignor):
-            self._advance()
-        self._reconcile(member, beat.owned)
+            self._bump_epoch()
+        self._reconcile(member, request.owned)
         if newcomer or member != before:
             self._group_store.save(member)
         self.touch(member)
-        # A member that repeats its subscription has had an error, and may have missed an answer.
-        unsure = beat.epoch != before.epoch or beat.epoch == JOINING or beat.names is not None
+        # A member that repeats its subscription has had an error, and may have missed a response.
+        unsure = (
+            request.epoch != before.epoch or request.epoch == JOINING or request.names is not None
+        )
         news = unsure or member.assigned != before.assigned
         return HeartbeatResult(member.id, member.epoch, member.assigned if news else None)
 
@@ -137,7 +135,7 @@ class ModernMembership(Membership[ModernMember]):
         self._sessions.set(member.id, member.classic_timeout or self._config("session.timeout.ms"))
 
     @abstractmethod
-    def _divide(
+    def _assign(
         self, members: list[ModernMember], ids: Mapping[str, bytes], sizes: Mapping[bytes, int]
     ) -> Iterable[Iterable[TopicIdPartition]]:
         """Each member's target, given the id and the partition count of the topics that exist."""
@@ -149,48 +147,48 @@ class ModernMembership(Membership[ModernMember]):
     def _resolve(self, client: Caller, member: ModernMember) -> frozenset[str]:
         return member.names
 
-    def _check_subscription(self, client: Caller, beat: Heartbeat) -> None:
-        """Done at every heartbeat, so that a member whose rights are revoked times out."""
-        for name in self._names(beat):
+    def _check_subscription(self, client: Caller, request: Heartbeat) -> None:
+        """Check read rights at every heartbeat, so that a member who loses them times out."""
+        for name in self._names(request):
             client.require(Right.READ, "topic", name)
 
-    def _names(self, beat: Heartbeat) -> frozenset[str]:
-        if beat.names is None and beat.member_id in self.members:
-            return self.members[beat.member_id].names
-        return beat.names or frozenset()
+    def _names(self, request: Heartbeat) -> frozenset[str]:
+        if request.names is None and request.member_id in self.members:
+            return self.members[request.member_id].names
+        return request.names or frozenset()
 
-    def _admit(self, beat: Heartbeat) -> ModernMember:
-        if beat.member_id not in self.members:
+    def _admit(self, request: Heartbeat) -> ModernMember:
+        if request.member_id not in self.members:
             self._check_room()
-            self._enrol(ModernMember(id=beat.member_id, instance_id=beat.instance_id))
-        return self.members[beat.member_id]
+            self._add_member(ModernMember(id=request.member_id, instance_id=request.instance_id))
+        return self.members[request.member_id]
 
-    def _recognise(self, beat: Heartbeat) -> ModernMember:
-        member = self.member(beat.member_id, beat.instance_id)
-        if beat.epoch != member.epoch and not self._missed_an_answer(member, beat):
-            text = f"the member's epoch is {member.epoch}, not {beat.epoch}; it must join again"
+    def _check_epoch(self, request: Heartbeat) -> ModernMember:
+        member = self.member(request.member_id, request.instance_id)
+        if request.epoch != member.epoch and not self._missed_response(member, request):
+            text = f"the member's epoch is {member.epoch}, not {request.epoch}; it must join again"
             raise FencedMemberEpoch(text)
         return member
 
-    def _missed_an_answer(self, member: ModernMember, beat: Heartbeat) -> bool:
-        return beat.epoch == member.previous_epoch
+    def _missed_response(self, member: ModernMember, request: Heartbeat) -> bool:
+        return request.epoch == member.previous_epoch
 
     def _leave(self, member: ModernMember, epoch: int) -> None:
-        self._expel(member.id)
+        self._remove_and_rebalance(member.id)
 
-    def _expel(self, member_id: str) -> None:
-        self._strike(self.members[member_id])
-        self._advance()
+    def _remove_and_rebalance(self, member_id: str) -> None:
+        self._remove_member(self.members[member_id])
+        self._bump_epoch()
 
-    def _strike(self, member: ModernMember) -> None:
-        super()._strike(member)
+    def _remove_member(self, member: ModernMember) -> None:
+        super()._remove_member(member)
         self._group_store.delete(member)
 
-    def _catch_up(self, member: ModernMember) -> None:
+    def _update_member_epoch(self, member: ModernMember) -> None:
         if member.epoch != self.epoch:
             member.previous_epoch, member.epoch = member.epoch, self.epoch
 
-    def _advance(self) -> None:
+    def _bump_epoch(self) -> None:
         """Begin an epoch, with a new target for every member."""
         self.epoch += 1
         self.changed_at = self.context.shard.clock.now()
@@ -202,8 +200,8 @@ class ModernMembership(Membership[ModernMember]):
         members = sorted(
             self.members.values(), key=lambda it: (not it.instance_id, it.instance_id or it.id)
         )
-        for member, slots in zip(members, self._divide(members, ids, sizes), strict=True):
-            target = frozenset(slots)
+        for member, partitions in zip(members, self._assign(members, ids, sizes), strict=True):
+            target = frozenset(partitions)
             if target != member.target:
                 member.target = target
                 self._group_store.save(member)

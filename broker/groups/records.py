@@ -4,8 +4,6 @@ A group's keys start with `group/` and its name. A value is one MessagePack map 
 a record below; a changed layout takes a new `type`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Final
 
@@ -14,9 +12,7 @@ from msgspec import Struct
 
 from broker.shard import Journal, keys
 
-TopicIdPartition = tuple[
-    bytes, int
-]  # a topic's id and a partition: a topic made again is another topic
+TopicIdPartition = tuple[bytes, int]  # by id, so that a re-created topic is another topic
 TopicPartition = tuple[str, int]  # a topic's name and a partition
 
 NO_PRODUCER: Final = -1
@@ -24,7 +20,7 @@ NO_PRODUCER: Final = -1
 _KIND: Final = "group"
 
 
-class Member(Struct, kw_only=True):
+class GroupMember(Struct, kw_only=True):
     """What every kind of group knows about a member."""
 
     id: str
@@ -33,7 +29,7 @@ class Member(Struct, kw_only=True):
     instance_id: str | None = None  # set for a static member, which outlives its process
 
 
-class ClassicMember(Member, kw_only=True):
+class ClassicMember(GroupMember, kw_only=True):
     session_timeout: int
     rebalance_timeout: int
     protocols: dict[str, bytes]  # by preference; the bytes mean something only to the leader
@@ -41,8 +37,8 @@ class ClassicMember(Member, kw_only=True):
     assignment: bytes = b""
 
 
-class ModernMember(Member, kw_only=True, tag="subscriber/1"):
-    """A member that the broker assigns partitions to."""
+class ModernMember(GroupMember, kw_only=True, tag="subscriber/1"):
+    """A member of a consumer or share group, to which the broker assigns partitions."""
 
     rack: str | None = None
     epoch: int = 0
@@ -59,9 +55,9 @@ class ModernMember(Member, kw_only=True, tag="subscriber/1"):
     revoking: frozenset[TopicIdPartition] = frozenset()
 
 
-class Head(Struct, tag="head/1"):
+class GroupHeader(Struct, tag="head/1"):
     name: str
-    owner: str  # its first user; empty while it is nobody's
+    owner: str  # its first user, or empty until it has one
 
 
 class Generation(Struct, tag="classic/1"):
@@ -96,11 +92,11 @@ class Commit(Struct, frozen=True, tag="commit/1"):
     rank: int = 0  # orders the transactions that wait on one partition
 
     @property
-    def place(self) -> TopicPartition:
+    def topic_partition(self) -> TopicPartition:
         return self.topic, self.partition
 
 
-Record = Head | Generation | Epoch | ModernMember | Commit
+Record = GroupHeader | Generation | Epoch | ModernMember | Commit
 
 
 class GroupStore:
@@ -120,10 +116,10 @@ class GroupStore:
         self._journal.erase(keys.under(_KIND, self._group))
 
     def _key(self, record: Record) -> bytes:
-        """Sorted so that loading meets a group's head, then its state, then its members."""
+        """A record's key, which sorts a group's header before its state and its members."""
         parts: tuple[keys.Part, ...]
         match record:
-            case Head():
+            case GroupHeader():
                 parts = ("a",)
             case Generation() | Epoch():
                 parts = ("e",)
@@ -137,14 +133,14 @@ class GroupStore:
 
 
 def load_records(journal: Journal) -> Iterator[Record]:
-    """Every stored record, each after the head of its group."""
+    """Every stored record, each after the header of its group."""
     decoder: msgspec.msgpack.Decoder[Record] = msgspec.msgpack.Decoder(Record)
     prefix = None
     for key, value in journal.load(keys.under(_KIND)):
         record = decoder.decode(value)
-        if isinstance(record, Head):
+        if isinstance(record, GroupHeader):
             prefix = keys.key(_KIND, record.name)
         if prefix and key.startswith(prefix):
             yield record
-        else:  # its head was lost in a repair
+        else:  # its header was lost in a repair
             journal.delete(key)

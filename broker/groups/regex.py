@@ -27,7 +27,7 @@ STEPS_PER_TURN: Final = 10_000  # a few milliseconds
 
 
 class _State:
-    """Leads to `exits` over a character, at an anchor, or with no test at once."""
+    """A state that leads to `exits` on a character, at an anchor, or with no test, freely."""
 
     def __init__(self, test: Chars | Anchor | None, exits: list[_State]) -> None:
         self.test = test

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
-from typing import TYPE_CHECKING
 
 from broker.access import Caller, Right
 from broker.delivery import Policy
 from broker.errors import BrokerError, Invalid
 from broker.groups.configs import SHARE_DELIVERIES, SHARE_START, lookback_ms
+from broker.groups.context import GroupContext
 from broker.groups.membership import Kind
 from broker.groups.modern import JOINING, Heartbeat, ModernMembership
 from broker.groups.records import ModernMember, TopicIdPartition
@@ -19,9 +19,6 @@ from broker.shard import tasks
 from broker.shared_groups import GroupDefinition, SharedGroup
 from broker.time import date_of
 from broker.topics import Partition, Topic, first_since
-
-if TYPE_CHECKING:
-    from broker.groups.context import GroupContext
 
 
 class ShareMembership(ModernMembership):
@@ -32,7 +29,7 @@ class ShareMembership(ModernMembership):
 
     def __init__(self, context: GroupContext, name: str) -> None:
         super().__init__(context, check_name("group", name))
-        self._seeking: set[Topic] = set()  # their starts are being looked up by time
+        self._seeking: set[Topic] = set()  # topics whose start offsets are being looked up
 
     @property
     def assignor(self) -> str:
@@ -57,11 +54,11 @@ class ShareMembership(ModernMembership):
         super().close()
         self._seeking.clear()
 
-    def _check_subscription(self, client: Caller, beat: Heartbeat) -> None:
-        if beat.epoch == JOINING and not beat.names:
+    def _check_subscription(self, client: Caller, request: Heartbeat) -> None:
+        if request.epoch == JOINING and not request.names:
             raise Invalid("a member must name its topics when it joins")
-        super()._check_subscription(client, beat)
-        for topic in map(self.context.topics.get, self._names(beat)):
+        super()._check_subscription(client, request)
+        for topic in map(self.context.topics.get, self._names(request)):
             if topic and not self.context.shared_groups.get(client, topic, self.name):
                 self._start(client, topic)
 
@@ -90,9 +87,8 @@ class ShareMembership(ModernMembership):
                     self._create(client, topic).reset(offsets)
 
     def _open(self, client: Caller, topic: Topic) -> SharedGroup:
-        return self.context.shared_groups.get(client, topic, self.name) or self._create(
-            client, topic
-        )
+        group = self.context.shared_groups.get(client, topic, self.name)
+        return group or self._create(client, topic)
 
     def _create(self, client: Caller, topic: Topic) -> SharedGroup:
         configs = self.context.configs
@@ -101,16 +97,16 @@ class ShareMembership(ModernMembership):
         definition = GroupDefinition(policy, start=start)
         return self.context.shared_groups.create(client, topic, self.name, definition)
 
-    def _divide(
+    def _assign(
         self, members: list[ModernMember], ids: Mapping[str, bytes], sizes: Mapping[bytes, int]
     ) -> list[frozenset[TopicIdPartition]]:
         @cache  # most members name the same topics
-        def slots(names: frozenset[str]) -> frozenset[TopicIdPartition]:
+        def partitions(names: frozenset[str]) -> frozenset[TopicIdPartition]:
             existing = [ids[name] for name in names if name in ids]
             return frozenset((id, index) for id in existing for index in range(sizes[id]))
 
-        return [slots(member.topics) for member in members]
+        return [partitions(member.topics) for member in members]
 
     def _reconcile(self, member: ModernMember, owned: frozenset[TopicIdPartition] | None) -> None:
         member.assigned = member.target
-        self._catch_up(member)
+        self._update_member_epoch(member)

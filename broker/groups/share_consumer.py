@@ -1,6 +1,4 @@
-"""A share group's member as a consumer of shared groups: it leases, and answers by offset."""
-
-from __future__ import annotations
+"""A share group's member as a consumer of shared groups: it acquires and acknowledges records."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -16,7 +14,7 @@ from broker.topics import Partition, Topic
 
 
 class AckBatch(NamedTuple):
-    """One acknowledgement of the offsets from `first` to `last`."""
+    """An acknowledgement of the offsets from `first` to `last`."""
 
     first: int
     last: int
@@ -24,7 +22,7 @@ class AckBatch(NamedTuple):
 
 
 class FetchLimit:
-    """What one fetch may still take. Unless its size is 0, the first message may be larger."""
+    """The records and bytes left to a fetch. The first record may exceed a size above 0."""
 
     def __init__(self, messages: int, size: int) -> None:
         self.messages = messages
@@ -44,7 +42,7 @@ class FetchLimit:
         self._first = False
 
 
-class _Seat(NamedTuple):
+class _Attachment(NamedTuple):
     reader: TopicReader
     consumer: Consumer
 
@@ -58,118 +56,118 @@ class ShareConsumer:
         self._client = client
         self._group = group
         self._member_id = member_id
-        self._seats: dict[Topic, _Seat] = {}
+        self._attached: dict[Topic, _Attachment] = {}
         self._watcher: Callable[[], None] | None = None
 
     @property
     def lock_ms(self) -> int:
-        """The shortest time it has to answer. A shared group's own ack timeout beats the config."""
-        timeouts = [seat.reader.policy.ack_timeout_ms for seat in self._seats.values()]
+        """The shortest lock duration. A shared group's own ack timeout overrides the config."""
+        timeouts = [attached.reader.policy.ack_timeout_ms for attached in self._attached.values()]
         return min(timeout or self._config(SHARE_LOCK) for timeout in timeouts or [None])
 
-    def acquire(self, partition: Partition, allowance: FetchLimit) -> list[Delivery]:
-        """Lease what is ready in a partition, in offset order."""
-        seat = self._seat(partition.topic)
-        if seat is None:
+    def acquire(self, partition: Partition, limit: FetchLimit) -> list[Delivery]:
+        """Acquire the available records of a partition, in offset order."""
+        attached = self._attach(partition.topic)
+        if attached is None:
             return []
-        seat.consumer.ack_timeout_ms = self._config(SHARE_LOCK)
-        cursor = seat.reader.partitions[partition.index]
+        attached.consumer.ack_timeout_ms = self._config(SHARE_LOCK)
+        cursor = attached.reader.partitions[partition.index]
         taken: list[Delivery] = []
-        room = self._room(cursor, allowance.messages)
+        room = self._room(cursor, limit.messages)
         count = 1
-        while not allowance.spent:
+        while not limit.spent:
             head = cursor.peek()
-            if head is not None and not allowance.fits(head):
+            if head is not None and not limit.fits(head):
                 break
-            deliveries = seat.reader.take(seat.consumer, min(count, room - len(taken)), cursor)
+            deliveries = attached.reader.take(
+                attached.consumer, min(count, room - len(taken)), cursor
+            )
             if not deliveries:
                 break
             for delivery in deliveries:
-                if allowance.spent or not allowance.fits(delivery):
-                    allowance.size = 0
-                    seat.reader.undo(delivery)
+                if limit.spent or not limit.fits(delivery):
+                    limit.size = 0
+                    attached.reader.undo(delivery)
                 else:
-                    allowance.spend(delivery)
+                    limit.spend(delivery)
                     taken.append(delivery)
-            # Undoing a lease costs a write, so the next step is only as large as seems to fit.
-            fitting = allowance.size // max(len(deliveries[-1].envelope.data), 1)
-            count = max(1, min(allowance.messages, fitting, 8 * count))
+            # Undoing a delivery costs a write, so the next step takes only what seems to fit.
+            fitting = limit.size // max(len(deliveries[-1].envelope.data), 1)
+            count = max(1, min(limit.messages, fitting, 8 * count))
         return sorted(taken, key=lambda delivery: delivery.offset)
 
     def stalled(self) -> bool:
         """Whether messages are on their way from the store."""
-        return any(seat.reader.stalled() for seat in self._seats.values())
+        return any(attached.reader.stalled() for attached in self._attached.values())
 
     def watch(self, action: Callable[[], None] | None) -> None:
-        """Run an action when `acquire` may give something new, in place of the one given before."""
-        for reader, _ in self._seats.values():
+        """Replace the action that runs when `acquire` may have new records."""
+        for reader, _ in self._attached.values():
             if self._watcher in reader.watchers:
                 reader.watchers.remove(self._watcher)
             if action is not None:
                 reader.watch(action)
         self._watcher = action
 
-    def acknowledge(self, partition: Partition, answers: Sequence[AckBatch]) -> None:
-        """Carry out all the answers, which must not overlap, or none of them.
+    def acknowledge(self, partition: Partition, batches: Sequence[AckBatch]) -> None:
+        """Apply all the acknowledgements, which must not overlap, or none of them.
 
         As in Kafka, offsets that the group has left behind are passed over, so a repeat succeeds.
         """
-        seat = self._seat(partition.topic)
-        start = 0 if seat is None else seat.reader.partitions[partition.index].floor
-        judged = [
-            (self._held(seat, partition, offset), acknowledge.ack_type)
-            for acknowledge in answers
-            for offset in range(max(acknowledge.first, start), acknowledge.last + 1)
+        attached = self._attach(partition.topic)
+        start = 0 if attached is None else attached.reader.partitions[partition.index].floor
+        acks = [
+            (self._held(attached, partition, offset), batch.ack_type)
+            for batch in batches
+            for offset in range(max(batch.first, start), batch.last + 1)
         ]
-        if seat is not None:
+        if attached is not None:
             settled = (AckType.ACK, AckType.REJECT)
             try:
-                seat.reader.check_order(
-                    [delivery for delivery, ack_type in judged if ack_type in settled]
-                )
+                attached.reader.check_order([each for each, kind in acks if kind in settled])
             except Conflict as error:
                 raise InvalidRecordState(str(error)) from None
-        for delivery, ack_type in judged:
+        for delivery, ack_type in acks:
             delivery.acknowledge(ack_type)
 
     def move_to(self, client: Caller) -> None:
-        """Go on over another connection of the same user, with the records that it holds."""
+        """Move to another connection of the same user, keeping the acquired records."""
         if client is not self._client:
             self._client = client
-            for _, consumer in self._seats.values():
-                consumer.cancel()  # `_seat` attaches it again
+            for _, consumer in self._attached.values():
+                consumer.cancel()  # `_attach` attaches it again
                 consumer.client = client
 
     def close(self) -> None:
-        """Give back all that it holds."""
+        """Release all acquired records."""
         self.watch(None)
-        while self._seats:
-            self._seats.popitem()[1].consumer.close()
+        while self._attached:
+            self._attached.popitem()[1].consumer.close()
 
-    def _seat(self, topic: Topic) -> _Seat | None:
-        """None while the group has not started on the topic."""
+    def _attach(self, topic: Topic) -> _Attachment | None:
+        """Attach to the group's reader of a topic. None if the group has not started on it."""
         group = self._groups.shared_groups.get(self._client, topic, self._group)
         if group is None:
             return None
-        reader, seat = group.reader(self._member_id), self._seats.get(topic)
-        if seat is None or seat.reader is not reader:
-            seat = _Seat(reader, Consumer(self._client, self._member_id))
-        if seat.consumer.dispatcher is None:
-            reader.attach(seat.consumer)
-        self._seats[topic] = seat
-        return seat
+        reader, attached = group.reader(self._member_id), self._attached.get(topic)
+        if attached is None or attached.reader is not reader:
+            attached = _Attachment(reader, Consumer(self._client, self._member_id))
+        if attached.consumer.dispatcher is None:
+            reader.attach(attached.consumer)
+        self._attached[topic] = attached
+        return attached
 
     def _room(self, cursor: Cursor, wanted: int) -> int:
-        """How many of so many more records the group's members may hold in a partition."""
+        """How many of `wanted` more records fit under the partition's limit on record locks."""
         most = self._config(SHARE_IN_FLIGHT)
         if cursor.ack_state.unsettled + wanted <= most:
             return wanted
         return most - sum(delivery.held for delivery in cursor.ack_state.deliveries())
 
-    def _held(self, seat: _Seat | None, partition: Partition, offset: int) -> Delivery:
-        if seat is not None:
-            delivery = seat.reader.partitions[partition.index].ack_state.get(offset)
-            if delivery is not None and delivery in seat.consumer.deliveries:
+    def _held(self, attached: _Attachment | None, partition: Partition, offset: int) -> Delivery:
+        if attached is not None:
+            delivery = attached.reader.partitions[partition.index].ack_state.get(offset)
+            if delivery is not None and delivery in attached.consumer.deliveries:
                 return delivery
         raise InvalidRecordState(
             f"this member does not hold offset {offset} of {partition.topic.name!r}, partition "

@@ -5,13 +5,11 @@ The budget is divided so that no one use can take it all:
     an eighth    large messages that are being received, until they are on disk
     an eighth    the bodies of unsettled messages; more are left in the store
     a quarter    large output that sockets have yet to take
-    a quarter    the places of unsettled messages
+    a quarter    the per-message overhead of unsettled messages
 
 Publishers also wait while the process is over the whole budget, provided that messages take enough
 of it for waiting to help. So memory that Python has freed but not given back stops nobody for good.
 """
-
-from __future__ import annotations
 
 import logging
 from collections.abc import Callable
@@ -28,10 +26,10 @@ Action = Callable[[], None]
 
 # What a message in memory costs beyond its data.
 OVERHEAD_BYTES: Final = 300
-# And while its body is there too, what that costs beyond its data.
+# The further cost of a message whose body is in memory, beyond its data.
 ENVELOPE_BYTES: Final = 150
-# Once places have taken their share, this is every consumer's prefetch at most. It falls to a
-# quarter each time that they take their share over again.
+# Once unsettled messages have used up their share for overhead, no consumer's prefetch exceeds
+# this. It falls to a quarter each time that they use that share again.
 SCARCE_PREFETCH: Final = 100
 # Receiving more than this at once does not make the disk faster. Each byte is copied a few times.
 INTAKE_BYTES: Final = 48 * MB
@@ -39,7 +37,7 @@ INTAKE_BYTES: Final = 48 * MB
 UNSETTLED_CACHES: Final = 4
 # The alarm lasts this long after anyone last waited, so that it does not flicker.
 ALARM_MS: Final = 5 * SECOND
-# A process this small is never out of memory for newcomers, whatever the budget.
+# A process this small is never out of memory for new clients, whatever the budget.
 LEAST_EXHAUSTED_BYTES: Final = 128 * MB
 
 
@@ -65,7 +63,7 @@ class MemoryBudget:
         # Called while others wait for memory: each frees what a stalled client of its own holds.
         self.evictors: dict[Action, None] = {}
         self.unsettled_limit = min(UNSETTLED_CACHES * cache_bytes, limit // 8)
-        self._most_places = limit // 4 // OVERHEAD_BYTES + 1
+        self._max_unsettled = limit // 4 // OVERHEAD_BYTES + 1
         self._clock = clock
         self._resident = 0
         self._stored = 0
@@ -96,7 +94,7 @@ class MemoryBudget:
 
     @property
     def too_many_unsettled(self) -> bool:
-        return self.unsettled.count > self._most_places
+        return self.unsettled.count > self._max_unsettled
 
     @property
     def output_full(self) -> bool:
@@ -104,22 +102,24 @@ class MemoryBudget:
 
     @property
     def output_crowds(self) -> bool:
-        """Whether anyone waits who would not if sockets had taken their output."""
+        """Whether output that sockets have yet to send is making other clients wait."""
         return self.output_full or (self.blocked and self.output.size > self.limit // 8)
 
     @property
     def intake_crowds(self) -> bool:
-        """Whether anyone waits who would not if the large messages under way had come."""
+        """Whether large messages that are still arriving are making other clients wait."""
         return bool(self._reservations) or self.intake > self.limit // 4
 
     def prefetch_capped(self, held: int) -> bool:
-        """Whether memory is too short to give more to a consumer that holds so many messages."""
+        """Whether memory is too short to deliver more to a consumer with `held` unsettled."""
         if not held or not self.too_many_unsettled:
             return False
-        return held >= SCARCE_PREFETCH >> 2 * min(4, self.unsettled.count // self._most_places - 1)
+        return held >= SCARCE_PREFETCH >> 2 * min(
+            4, self.unsettled.count // self._max_unsettled - 1
+        )
 
     def shared(self, envelope: Envelope) -> Envelope:
-        """For a message just read from the store: the same one in memory, if it is there."""
+        """Swap a message just read from the store for its copy in memory, if there is one."""
         if len(envelope.data) < SHARED_BYTES:
             return envelope
         data = envelope.data
@@ -132,7 +132,7 @@ class MemoryBudget:
         return envelope
 
     def shared_data(self, data: bytes) -> bytes:
-        """For a batch just read from the store: the same bytes, if a socket waits for them."""
+        """Swap a batch just read from the store for the copy that a socket waits for, if any."""
         body = self.output.find(data) if len(data) >= SHARED_BYTES else None
         return data if body is None else body.data
 
@@ -147,7 +147,7 @@ class MemoryBudget:
         """Count bytes that are in memory already, whether there is room or not."""
         reservation.granted = True
         self.intake += reservation.size
-        self._judge()
+        self._update_blocked()
 
     def release(self, reservation: Reservation) -> None:
         self._reservations.pop(reservation, None)
@@ -156,7 +156,7 @@ class MemoryBudget:
             self.intake -= reservation.size
             self._intake_moved = True
         self._grant()
-        self._judge()
+        self._update_blocked()
 
     def when_unblocked(self, action: Action) -> None:
         self._publishers[action] = None
@@ -184,7 +184,7 @@ class MemoryBudget:
             self._allowance = min(self._allowance + INTAKE_BYTES, self.limit // 8)
         self._intake_moved = False
         self._grant()
-        self._judge()
+        self._update_blocked()
         shortage = self._shortage()
         self._set_alarm(shortage)
         if shortage:
@@ -201,7 +201,7 @@ class MemoryBudget:
             self.take(reservation)
             self._clock.soon(reservation.on_grant)
 
-    def _judge(self) -> None:
+    def _update_blocked(self) -> None:
         unsettled = self.unsettled.size + self.unsettled.count * OVERHEAD_BYTES
         held = self.intake + self.output.size + unsettled + self._stored
         share = self.limit // 4

@@ -1,7 +1,5 @@
 """How much memory this process takes, and how much the system lets it take."""
 
-from __future__ import annotations
-
 import mmap
 import os
 import resource

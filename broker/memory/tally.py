@@ -1,4 +1,4 @@
-"""Counts the bytes of messages in memory, so that a body with many holders counts once."""
+"""Counts the bytes of messages in memory, so that a body with many references counts once."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Final
 
 from broker.messages import Envelope
 
-# From this size a body is shared: among its holders in memory, and its logs in the store.
+# From this size a body is kept once, both in memory and among the logs in the store.
 SHARED_BYTES: Final = 16 * 1024
 # Bodies are looked up by a sample, as hashing one would take longer than copying it.
 SAMPLED_BYTES: Final = 128
@@ -20,7 +20,7 @@ class Body:
     def __init__(self, data: bytes, envelope: Envelope | None) -> None:
         self.data = data
         self.envelope = envelope
-        self.holders = 0
+        self.references = 0
 
 
 class Tally:
@@ -57,13 +57,13 @@ class Tally:
         return body if body is not None and body.data == data else None
 
     def detach(self) -> None:
-        """Stop counting in the total, for holders that may never say when they let go."""
+        """Stop counting in the total, when the messages may never be removed one by one."""
         total, self._total = self._total, None
         if total is not None:
             total.count -= self.count
             total.size -= self.size - sum([len(body.data) for body in self._bodies.values()])
             for body in self._bodies.values():
-                total._release(body.data, body.holders)
+                total._release(body.data, body.references)
 
     def _hold(self, data: bytes, envelope: Envelope | None) -> None:
         body = self._bodies.get(id(data))
@@ -72,12 +72,12 @@ class Tally:
             self.size += len(data)
             if self._total is None:
                 self._by_sample[_sample(data)] = body
-        body.holders += 1
+        body.references += 1
 
-    def _release(self, data: bytes, holders: int) -> None:
+    def _release(self, data: bytes, references: int) -> None:
         body = self._bodies[id(data)]
-        body.holders -= holders
-        if not body.holders:
+        body.references -= references
+        if not body.references:
             del self._bodies[id(data)]
             self.size -= len(data)
             if self._by_sample and self._by_sample.get(sample := _sample(data)) is body:

@@ -1,7 +1,5 @@
 """The decoders that adapters register, by which the core reads encodings that it does not know."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Final
 
@@ -25,13 +23,13 @@ encode_neutral: Final = msgspec.msgpack.Encoder().encode
 decoders: Final[dict[int, Callable[[bytes], Message]]] = {
     NEUTRAL: msgspec.msgpack.Decoder(Message).decode
 }
-"""By message encoding: the neutral form of a message."""
+"""For each message encoding, the function that gives the neutral form of a message."""
 
 key_readers: Final[dict[int, Callable[[bytes], bytes | None]]] = {}
-"""By message encoding, where that is cheaper than decoding: a message's key."""
+"""For the encodings in which that is cheaper than decoding, a function that reads the key."""
 
 typed_fields: Final[dict[int, Callable[[bytes], Mapping[str, object]]]] = {}
-"""By message encoding, where headers have types: the headers that exchanges match and hash.
+"""For the encodings with typed headers, a function that reads those for exchanges.
 
 Text is `str`. The properties that can be hashed stand beside them under `PROPERTY + name`.
 """

@@ -1,4 +1,4 @@
-"""A message on its way: the bytes it arrived as, and the few facts that delivery depends on."""
+"""The envelope of a message: the bytes it arrived as, and the facts that delivery depends on."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from broker.messages.message import (
     deaths_as_json,
     props_of,
 )
-from broker.messages.patterns import dots_to_slashes
+from broker.messages.patterns import dots_to_slashes, slashes_to_dots
 
 MESH: Final = "amq.mesh"
 DOTTED_MESH: Final = "amq.topic"
@@ -37,14 +37,14 @@ class Address:
         self.exchange = exchange
         self.key = key
         self.subject = key if exchange == MESH else dots_to_slashes(key)
-        self.memo: object = None  # an adapter's spelling of this address, for its next delivery
+        self.memo: object = None  # an adapter's encoding of this address, for its next delivery
         self.subject_hash = -1  # once a topic has needed it
         self._dotted: Address | None = None
 
     def dotted(self) -> Address:
-        """The same subject, as `amq.topic` spells it."""
+        """The same subject as a routing key of `amq.topic`."""
         if self._dotted is None:
-            self._dotted = Address(DOTTED_MESH, dots_to_slashes(self.subject))
+            self._dotted = Address(DOTTED_MESH, slashes_to_dots(self.subject))
         return self._dotted
 
 

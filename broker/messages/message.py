@@ -49,7 +49,7 @@ class Message(msgspec.Struct, array_like=True, gc=False):
 
 
 class Death(msgspec.Struct, frozen=True, array_like=True):
-    """One entry of `x-death`: how often a message died in a queue for one reason."""
+    """One entry of `x-death`: how often a queue dead-lettered a message for one reason."""
 
     queue: str
     reason: str  # rejected, expired, maxlen or delivery_limit
@@ -62,7 +62,7 @@ class Death(msgspec.Struct, frozen=True, array_like=True):
 
 
 class DeliveryProperties(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What a publisher asked for, and what the broker has done since, beyond the usual."""
+    """The properties that affect a message's delivery, and its dead-letter history."""
 
     priority: int = 0
     ttl_ms: int | None = None  # counted from arrival
@@ -76,7 +76,7 @@ class DeliveryProperties(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class SubscriptionOptions(msgspec.Struct, frozen=True, omit_defaults=True):
-    """How one destination took a message: the merged options of the subscriptions that matched."""
+    """The merged options of the subscriptions through which a destination got a message."""
 
     qos: int = 2  # the most it asked for; at 0 the message is neither stored nor acknowledged
     retain: bool = False  # the reader sees the publisher's retain flag
@@ -122,7 +122,7 @@ def _tags(value: object) -> tuple[str, ...]:
 
 
 def death_summary(props: DeliveryProperties) -> dict[str, object]:
-    """The `x-first-death-*` and `x-last-death-*` headers of a message that has died."""
+    """The `x-first-death-*` and `x-last-death-*` headers of a dead-lettered message."""
     headers: dict[str, object] = {}
     last = props.deaths[0]
     for which, death in (("first", props.first_death or last), ("last", last)):

@@ -1,7 +1,5 @@
 """What the name of a queue, an exchange, a group, a user or a namespace may be."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from broker.errors import Invalid

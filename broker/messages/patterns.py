@@ -1,4 +1,4 @@
-"""Subjects, and the three ways to spell a pattern over them: the mesh's, MQTT's and AMQP's."""
+"""Subjects, and the three syntaxes of a pattern over them: the mesh's, MQTT's and AMQP's."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ LITERAL: Final = 0
 PREFIX: Final = 1  # one level that starts with the text; with no text, any one level
 ANY: Final = 2  # no level, or any number
 
-# Spellings. These names are stored.
+# The syntaxes of a pattern. These names are stored.
 MESH_SPELLING: Final = "mesh"
 MQTT_SPELLING: Final = "mqtt"
 AMQP_SPELLING: Final = "amqp"
@@ -23,8 +23,13 @@ _SWAP: Final = str.maketrans("./", "/.")
 
 
 def dots_to_slashes(name: str) -> str:
-    """Turn a dotted name into its subject, or a subject into its dotted name."""
+    """The subject of a dotted name. Its slashes become dots, so that nothing is lost."""
     return name.translate(_SWAP)
+
+
+def slashes_to_dots(subject: str) -> str:
+    """The dotted name of a subject: the inverse of `dots_to_slashes`."""
+    return subject.translate(_SWAP)
 
 
 class Pattern:

@@ -1,7 +1,5 @@
 """The names of the protocols on which messages are published and read."""
 
-from __future__ import annotations
-
 from typing import Final
 
 KAFKA: Final = "kafka"

@@ -1,4 +1,4 @@
-"""A caller as the adapters hold it."""
+"""The client object that the protocol adapters hold."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Client(Caller):
-    """A caller with the way to everything in its namespace."""
+    """A caller with a reference to its namespace."""
 
     def __init__(self, namespace: Namespace, protocol: str, user: User) -> None:
         super().__init__(namespace.shard, protocol, user)
@@ -21,7 +21,7 @@ class Client(Caller):
         self.on_refusal: Callable[[], None] | None = None  # `shard.refusal` has changed
 
     def close(self) -> None:
-        """Give back what it holds, and delete the queues that end with it."""
+        """Close its consumers, and delete its exclusive queues."""
         self.namespace.clients.pop(self.id, None)
         self.drop = self.on_refusal = None
         for consumer in list(self.consumers):

@@ -42,7 +42,7 @@ class Eviction:
         return self._node.clock.now() < self._alarm_until
 
     def copes(self, usage: Usage) -> bool:
-        """Evict if it is time to, and say whether publishers may go on although the disk is low."""
+        """Evict if a round is due, and say whether publishing may go on despite the low disk."""
         if not usage.low or usage.stuck or self._node.settings.disk_full != "evict":
             self._free_when_low = None
             return False
@@ -52,7 +52,7 @@ class Eviction:
             partition
             for namespace in self._node.namespaces.values()
             for partition in namespace.topics.by_log.values()
-            if _can_give(partition)
+            if _evictable(partition)
         ]
         if partitions and self._node.clock.now() >= self._next_round:
             if not self.recent:
@@ -68,7 +68,7 @@ class Eviction:
         self._next_round = self._node.clock.now() + delay_ms
 
 
-def _can_give(partition: Partition) -> bool:
+def _evictable(partition: Partition) -> bool:
     log = partition.log
     return partition.config.delete and log.start < partition.last_stable_offset and not log.deleted
 
@@ -76,23 +76,23 @@ def _can_give(partition: Partition) -> bool:
 async def _evict(partitions: list[Partition], size: int) -> None:
     by_age: list[tuple[int, int]] = []
 
-    async def line_up(index: int) -> None:
+    async def enqueue(index: int) -> None:
         arrival = await oldest_arrival(partitions[index])
         if arrival is not None:
             heapq.heappush(by_age, (arrival, index))
 
     for index in range(len(partitions)):
-        await line_up(index)
+        await enqueue(index)
     step = size // PARTS + 1
     while size > 0 and by_age:
         index = heapq.heappop(by_age)[1]
-        if _can_give(partitions[index]):
-            size -= await _give_up(partitions[index], step)
-            await line_up(index)
+        if _evictable(partitions[index]):
+            size -= await _trim(partitions[index], step)
+            await enqueue(index)
 
 
-async def _give_up(partition: Partition, size: int) -> int:
-    """Trim at least so many bytes, or all that can go, and say how many went."""
+async def _trim(partition: Partition, size: int) -> int:
+    """Trim at least `size` bytes, or all that can go, and return how many were trimmed."""
     log, stable = partition.log, partition.last_stable_offset
     start, before = log.start, log.size
     kept = await find(log, Seek.SIZE, max(0, before - size), start)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("triwire.node")
 
 # In the catalogue, from a namespace's deletion until its shard is empty.
-DOOMED_KIND: Final = "doomed"
+TO_WIPE_KIND: Final = "doomed"
 WIPE_AGAIN_MS: Final = 10 * SECOND
 LOAD_AGAIN_MS: Final = SECOND
 LOADS_AT_ONCE: Final = 4
@@ -36,9 +36,9 @@ class Hosting:
         self._node = node
         self._served = node.namespaces
         self._leaving: set[str] = set()  # shards that are being handed over, closed or wiped
-        self._doomed: set[str] = set()
+        self._to_wipe: set[str] = set()
         self._loading: set[str] = set()  # shards
-        self._resting: set[str] = set()  # shards that have just failed to load
+        self._backing_off: set[str] = set()  # shards that have just failed to load
         self._unserved: set[str] = set()  # namespaces that this node should serve, and does not
         self._failing: set[str] = set()  # namespaces that have made no commit since they failed
 
@@ -55,9 +55,9 @@ class Hosting:
         return f"namespace {name!r} is not being served at present"
 
     def load(self) -> None:
-        """The catalogue is being read, for the first time or again."""
-        records = self._node.catalogue.load(keys.under(DOOMED_KIND))
-        self._doomed = {keys.unpack(value, str) for _, value in records}
+        """Read from the catalogue which shards are still to be wiped."""
+        records = self._node.catalogue.load(keys.under(TO_WIPE_KIND))
+        self._to_wipe = {keys.unpack(value, str) for _, value in records}
 
     def reconcile(self) -> None:
         """Serve what this node should and nothing else. Raises `StoreError` if one fails."""
@@ -86,7 +86,7 @@ class Hosting:
                 # If it stopped here just as it was due to move, no other node can take it yet.
                 cluster.release(stored.shard)
         # Only what the catalogue has durably forgotten is wiped.
-        for shard in sorted(self._doomed) if node.catalogue.idle else ():
+        for shard in sorted(self._to_wipe) if node.catalogue.idle else ():
             if not self._occupied(shard) and (cluster is None or cluster.wanted([shard])):
                 try:
                     self._wipe(shard)
@@ -96,7 +96,7 @@ class Hosting:
             raise errors[0]
 
     def abandon_lost(self, cluster: Cluster) -> None:
-        """Stop serving what is no longer surely this node's."""
+        """Stop serving the namespaces that another node may have taken over."""
         for name, namespace in list(self._served.items()):
             if cluster.lost(namespace.shard_name, namespace.shard.journal.store.epoch):
                 log.warning("this node has lost namespace %r", name)
@@ -104,7 +104,7 @@ class Hosting:
                 self._abandon(name, MOVED if cluster.leased else NO_DATABASE)
 
     def failed(self, namespace: Namespace, error: StoreError) -> None:
-        """What is in memory cannot be trusted now. The next `reconcile` loads it again."""
+        """Stop a namespace whose store has failed. The next `reconcile` loads it again."""
         log.error("namespace %r stops, and will be reloaded: %s", namespace.name, error)
         self.failures[namespace.name] = self._node.clock.now(), str(error)
         self._failing.add(namespace.name)
@@ -114,15 +114,15 @@ class Hosting:
         namespace.abandon(Unavailable(f"the store failed: {error}"))
 
     def delete(self, namespace: Namespace) -> None:
-        """Its shard is noted in the commit that forgets it, and so is wiped even after a crash."""
+        """Close a deleted namespace. Its shard is marked, so it is wiped even after a crash."""
         node, shard = self._node, namespace.shard_name
 
         def closed() -> None:
             self._leaving.discard(shard)
             node.catalogue.when_durable(node.review)
 
-        node.catalogue.put(keys.key(DOOMED_KIND, shard), keys.pack(shard))
-        self._doomed.add(shard)
+        node.catalogue.put(keys.key(TO_WIPE_KIND, shard), keys.pack(shard))
+        self._to_wipe.add(shard)
         self._leaving.add(shard)
         self.failures.pop(namespace.name, None)
         del self._served[namespace.name]
@@ -144,8 +144,8 @@ class Hosting:
                 shard.close()
             if error is None:
                 self._leaving.discard(name)
-                self._doomed.discard(name)
-                node.catalogue.delete(keys.key(DOOMED_KIND, name))
+                self._to_wipe.discard(name)
+                node.catalogue.delete(keys.key(TO_WIPE_KIND, name))
             else:
                 log.error("a deleted namespace cannot be wiped yet: %s", error)
                 node.clock.after(WIPE_AGAIN_MS, lambda: self._leaving.discard(name))
@@ -157,10 +157,10 @@ class Hosting:
             opened(node.store.open(name))
 
     def _occupied(self, shard: str) -> bool:
-        return shard in self._leaving or shard in self._loading or shard in self._resting
+        return shard in self._leaving or shard in self._loading or shard in self._backing_off
 
     def _unsettled(self, name: str) -> bool:
-        """Another node may be making the same namespace, and only one's record will stand."""
+        """Whether its record is uncommitted: another node may be creating the same namespace."""
         node = self._node
         return node.cluster is not None and name != "/" and not node.catalogue.idle
 
@@ -194,8 +194,8 @@ class Hosting:
         self._loading.discard(stored.shard)
         if isinstance(outcome, StoreError):
             log.error("cannot load namespace %r yet: %s", stored.name, outcome)
-            self._resting.add(stored.shard)
-            node.clock.after(LOAD_AGAIN_MS, lambda: self._resting.discard(stored.shard))
+            self._backing_off.add(stored.shard)
+            node.clock.after(LOAD_AGAIN_MS, lambda: self._backing_off.discard(stored.shard))
         elif outcome is not None:
             self._serve(outcome)
         node.review()
@@ -206,11 +206,8 @@ class Hosting:
         self._unserved.discard(name)
         namespace.shard.journal.when_durable(lambda: self._failing.discard(name))
         if node.cluster is not None:
-            log.info(
-                "this node serves namespace %r, at epoch %d",
-                name,
-                namespace.shard.journal.store.epoch,
-            )
+            epoch = namespace.shard.journal.store.epoch
+            log.info("this node serves namespace %r, at epoch %d", name, epoch)
         if node.on_serve is not None:
             node.on_serve(namespace)
 
@@ -222,7 +219,7 @@ class Hosting:
             self._leaving.discard(shard)
             cluster.release(shard)
 
-        # A roster from before this node took the shard does not speak of giving it up.
+        # A cluster view from before this node took the shard is no reason to give it up.
         if cluster.holds(shard):
             self._leaving.add(shard)
             self._served.pop(name).close(Unavailable(MOVED), release)

@@ -60,7 +60,7 @@ class HeldClock:
 
 
 class _HeldTimer:
-    """Can be cancelled even while its action is held back."""
+    """A timer that can be cancelled even while its action is held back."""
 
     def __init__(
         self, clock: Clock, delay_ms: int, hold: Callable[[Action], None], action: Action

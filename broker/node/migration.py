@@ -1,7 +1,5 @@
 """Moves everything that one broker has stored into an empty cluster."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from broker.node.node import NAMESPACE_KIND, StoredNamespace

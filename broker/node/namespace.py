@@ -76,7 +76,7 @@ class Namespace:
         limit: int | None,
         done: Callable[[Redriven], None],
     ) -> None:
-        """Move dead messages back to the queues and shared groups that they died in."""
+        """Move dead-lettered messages back to the queues and shared groups that they came from."""
         Redrive(client, self.queues, self.shared_groups.redrive, queue, to, limit, done).start()
 
     def stored_bytes(self) -> int:
@@ -96,7 +96,7 @@ class Namespace:
                     client.on_refusal()
 
     def close(self, why: BrokerError, done: Callable[[], None]) -> None:
-        """Send every client away, and stop once what that changes is durable."""
+        """Disconnect every client, and stop once the resulting changes are durable."""
 
         def finish() -> None:
             self.abandon(why)

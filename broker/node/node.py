@@ -1,7 +1,5 @@
 """One running broker: its catalogue of users and namespaces, and the way in for every client."""
 
-from __future__ import annotations
-
 import logging
 import secrets
 from collections.abc import Callable
@@ -236,7 +234,7 @@ class Node:
         self._review_ages()
 
     def failed(self, namespace: Namespace, error: StoreError) -> None:
-        """A commit or a read of a namespace has failed."""
+        """Stop a namespace after a failed commit or read."""
         self._hosting.failed(namespace, error)
         if self.closing:
             self._closed(namespace.name)

@@ -1,7 +1,5 @@
 """How a setting is declared. Its flag, variable, file key and reference line derive from that."""
 
-from __future__ import annotations
-
 from dataclasses import field
 from enum import Enum
 from typing import Final, TypeVar

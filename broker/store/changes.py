@@ -1,7 +1,5 @@
 """What a store holds (entries in logs, and keys) and the changes that a commit is made of."""
 
-from __future__ import annotations
-
 
 class Entry:
     """A batch of messages that takes the offsets `base` to `base + count - 1` of one log.

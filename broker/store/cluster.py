@@ -1,6 +1,4 @@
-"""What a store that several nodes share adds to the interface: who is there, and who holds what."""
-
-from __future__ import annotations
+"""What a shared store adds to the interface: the cluster's members, and each shard's owner."""
 
 import os
 import sys
@@ -64,7 +62,7 @@ class ClusterView(NamedTuple):
 
 
 class Registry(Protocol):
-    """This node's place in a cluster. It renews its lease by itself, until the store is closed.
+    """This node's cluster membership. It renews its lease by itself, until the store is closed.
 
     `Store.open` takes a shard that is free or whose owner's lease has run out, and fences every
     earlier opening of it.
@@ -75,7 +73,7 @@ class Registry(Protocol):
 
     @property
     def view(self) -> ClusterView:
-        """The latest. Never blocks."""
+        """The latest view of the cluster. Never blocks."""
 
     def now(self) -> float:
         """The time in seconds by which views are stamped, on the thread that renews them."""
@@ -84,7 +82,7 @@ class Registry(Protocol):
         """Call this on the core's thread after each renewal."""
 
     def show(self, info: NodeInfo) -> None:
-        """Tell the other nodes, soon."""
+        """Publish this node's info to the other nodes, soon."""
 
     def release(self, shard: str, epoch: int) -> None:
         """Free a shard that has been closed, soon, unless it has been opened again."""
@@ -101,7 +99,7 @@ class Bulk(NamedTuple):
 
 @runtime_checkable
 class RemoteStore(Protocol):
-    """A store that is a round trip away.
+    """A store that is reached over the network.
 
     Given the `bulk` ranges, it fetches all other keys as it opens a shard. Until that shard's
     first commit, `load` answers from those without blocking.

@@ -5,8 +5,6 @@ turn, never inside the call. Reads see exactly the commits whose `done` has run,
 already handed over, but never part of one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from enum import Enum
 from typing import NamedTuple, Protocol

@@ -16,8 +16,8 @@ T = TypeVar("T")
 Action = Callable[[], None]
 
 
-class Gate:
-    """A test's control over one kind of operation."""
+class FaultInjector:
+    """Lets a test delay or fail one kind of operation."""
 
     def __init__(self, soon: Callable[[Action], None]) -> None:
         self._soon = soon
@@ -171,7 +171,7 @@ class MemoryShard:
                     self._contents.apply(change)
             return refusal
 
-        self._pass(self._store.commits, apply, done)
+        self._submit(self._store.commits, apply, done)
 
     def read(
         self,
@@ -180,12 +180,14 @@ class MemoryShard:
         max_bytes: int,
         done: Callable[[list[Entry] | StoreError], None],
     ) -> None:
-        self._pass(self._store.reads, lambda: self._contents.log(log).read(offset, max_bytes), done)
+        self._submit(
+            self._store.reads, lambda: self._contents.log(log).read(offset, max_bytes), done
+        )
 
     def find(
         self, log: int, seek: Seek, value: int, start: int, done: Callable[[int | StoreError], None]
     ) -> None:
-        self._pass(
+        self._submit(
             self._store.reads, lambda: self._contents.log(log).find(seek, value, start), done
         )
 
@@ -193,28 +195,30 @@ class MemoryShard:
         self, start: bytes, stop: bytes, limit: int, done: Callable[[Pairs | StoreError], None]
     ) -> None:
         keys = self._contents.keys
-        self._pass(self._store.reads, lambda: list(islice(keys.between(start, stop), limit)), done)
+        self._submit(
+            self._store.reads, lambda: list(islice(keys.between(start, stop), limit)), done
+        )
 
     def close(self) -> None:
-        """A commit that has not passed its gate is lost, as in a crash."""
+        """A commit that is still being held back is lost, as in a crash."""
         self._closed = True
 
-    def _pass(
-        self, gate: Gate, work: Callable[[], T], done: Callable[[T | StoreError], None]
+    def _submit(
+        self, injector: FaultInjector, work: Callable[[], T], done: Callable[[T | StoreError], None]
     ) -> None:
         def run() -> None:
             if not self._closed:
-                done(gate.failure() or work())
+                done(injector.failure() or work())
 
-        gate.admit(run)
+        injector.admit(run)
 
 
 class MemoryStore:
     """Tests steer it through `commits`, `reads` (which covers `find` and `scan`) and `low`."""
 
     def __init__(self, soon: Callable[[Action], None]) -> None:
-        self.commits = Gate(soon)
-        self.reads = Gate(soon)
+        self.commits = FaultInjector(soon)
+        self.reads = FaultInjector(soon)
         self.low = False
         self._shards: dict[str, Contents] = {}
 

@@ -1,7 +1,5 @@
 """A mapping from byte strings that can be walked in key order."""
 
-from __future__ import annotations
-
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator
 from typing import Final

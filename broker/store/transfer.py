@@ -1,7 +1,5 @@
 """Copies a shard from one store to another, and checks the copy, with no loop running."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from hashlib import blake2b

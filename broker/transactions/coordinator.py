@@ -1,12 +1,10 @@
-"""The transactions of one namespace: who holds each transactional id, and how each one ends.
+"""The transaction coordinator: a namespace's transactional ids, and how each transaction ends.
 
 Kafka has two transaction protocols. In the older, a producer adds each partition before it writes
 there, and keeps its epoch. In the newer (KIP-890), writing adds the partition, and every end raises
 the epoch, so that a delayed request cannot reach into the next transaction. In the older, such a
 request is known by the connection that it comes on.
 """
-
-from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import partial
@@ -43,8 +41,8 @@ class TransactionCoordinator:
         self._by_producer: dict[int, Transaction] = {}
         self._timers: dict[Transaction, Timer] = {}
         self._changed: set[str] = set()
-        # The connections that have spoken for each open transaction. A restart ends them all.
-        self._speakers: dict[Transaction, set[int]] = {}
+        # The connections that have taken part in each open transaction. A restart ends them all.
+        self._connections: dict[Transaction, set[int]] = {}
         # The newest connection on which each producer of the older protocol has sent an end.
         self._ended_on: dict[Transaction, int] = {}
         topics.has_transactions = lambda: bool(self._by_name)
@@ -67,7 +65,7 @@ class TransactionCoordinator:
         return transaction
 
     def hold_on(self, client: Caller, partition: Partition) -> Hold | None:
-        """What keeps a partition's later records from the mesh and from committed readers."""
+        """The open transaction that holds back a partition's last stable offset, if any."""
         oldest = partition.isolation.oldest_open()
         transaction = None if oldest is None else self._by_producer.get(oldest[0])
         if transaction is None:
@@ -81,11 +79,11 @@ class TransactionCoordinator:
         return Identity(self._shard.new_id(True), 0)
 
     def init_producer_id(
-        self, client: Caller, name: str, timeout_ms: int, was: Identity | None
+        self, client: Caller, name: str, timeout_ms: int, claimed: Identity | None
     ) -> Identity:
         """Give a transactional id to a producer, and abort what it has open.
 
-        A producer that says who it `was` gets the id only if no other has had it since.
+        A producer with a `claimed` identity gets the id only if no other has had it since.
         """
         self._check_timeout(timeout_ms)
         transaction = self._find(client, name)
@@ -95,16 +93,16 @@ class TransactionCoordinator:
             transaction = Transaction(name, client.user.name, self.new_producer(), timeout_ms)
             transaction.changed = now
             self._add(transaction)
-        elif was is None or was == transaction.identity:
+        elif claimed is None or claimed == transaction.identity:
             if transaction.state is State.ONGOING:
                 self._finish(transaction, State.ABORTED, fence=True)
             else:
-                self._raise_epoch(transaction)
-        elif was != transaction.previous or transaction.state is State.ONGOING:
-            raise _fenced(transaction, was)
+                self._bump_epoch(transaction)
+        elif claimed != transaction.previous or transaction.state is State.ONGOING:
+            raise _fenced(transaction, claimed)
         transaction.move(State.EMPTY, now)
         transaction.owner = transaction.owner or client.user.name  # if made while open
-        transaction.timeout_ms, transaction.previous = timeout_ms, was
+        transaction.timeout_ms, transaction.previous = timeout_ms, claimed
         self._save(transaction)
         return transaction.identity
 
@@ -114,7 +112,7 @@ class TransactionCoordinator:
         transaction = self._current(client, name, identity)
         self._begin(client, transaction)
         for partition in partitions:
-            self._join(client, transaction, partition)
+            self._add_partition(client, transaction, partition)
 
     def add_group(self, client: Caller, name: str, identity: Identity, group: str) -> None:
         transaction = self._current(client, name, identity)
@@ -138,7 +136,7 @@ class TransactionCoordinator:
         if partition.log.id not in transaction.partitions:
             if not implicit:
                 raise InvalidTxnState(f"the partition was not added to transaction {name!r}")
-            self._join(client, transaction, partition)
+            self._add_partition(client, transaction, partition)
 
     def check_offsets(
         self, client: Caller, name: str, producer: int, epoch: int, group: str, implicit: bool
@@ -153,7 +151,7 @@ class TransactionCoordinator:
     def end(
         self, client: Caller, name: str, identity: Identity, committed: bool, renew: bool
     ) -> Identity:
-        """Commit or abort, and give the identity to go on with, which `renew` makes a new one."""
+        """Commit or abort, and return the producer's identity. `renew` bumps its epoch."""
         outcome = State.COMMITTED if committed else State.ABORTED
         transaction = self._find(client, name)
         if transaction is None or not renew or identity != transaction.previous:
@@ -191,7 +189,7 @@ class TransactionCoordinator:
         return transaction
 
     def _writer(self, client: Caller, name: str, identity: Identity) -> Transaction:
-        """As `_current`, with the refusal that clients expect of a write."""
+        """As `_current`, with the error that clients expect of a write."""
         try:
             return self._current(client, name, identity)
         except ProducerFenced as error:
@@ -205,10 +203,10 @@ class TransactionCoordinator:
         copy comes on a connection that is older than the repeat's, and has had no part in the
         open transaction.
         """
-        speakers, newest = self._speakers.get(transaction), self._ended_on.get(transaction, 0)
+        connections, newest = self._connections.get(transaction), self._ended_on.get(transaction, 0)
         self._ended_on[transaction] = max(newest, client.id)
-        if speakers and client.id not in speakers and client.id < newest:
-            speakers.add(client.id)
+        if connections and client.id not in connections and client.id < newest:
+            connections.add(client.id)
             raise ConcurrentTransactions(
                 f"transaction {transaction.name!r} went on over a newer connection; ask again"
             )
@@ -220,12 +218,14 @@ class TransactionCoordinator:
                 f"the timeout of {timeout_ms} ms is outside 1 to {most} (max_transaction_ms)"
             )
 
-    def _join(self, client: Caller, transaction: Transaction, partition: Partition) -> None:
+    def _add_partition(
+        self, client: Caller, transaction: Transaction, partition: Partition
+    ) -> None:
         self._begin(client, transaction)
         transaction.partitions[partition.log.id] = partition.topic.name, partition.index
 
     def _begin(self, client: Caller, transaction: Transaction) -> None:
-        self._speakers.setdefault(transaction, set()).add(client.id)
+        self._connections.setdefault(transaction, set()).add(client.id)
         if transaction.state is not State.ONGOING:
             transaction.move(State.ONGOING, self._shard.clock.now())
         self._save(transaction)
@@ -244,11 +244,11 @@ class TransactionCoordinator:
             self._groups.end_transaction(producer, committed)
         transaction.partitions.clear()
         transaction.groups.clear()
-        self._speakers.pop(transaction, None)
+        self._connections.pop(transaction, None)
         if fence:
-            self._raise_epoch(transaction)
+            self._bump_epoch(transaction)
 
-    def _raise_epoch(self, transaction: Transaction) -> None:
+    def _bump_epoch(self, transaction: Transaction) -> None:
         producer, epoch = transaction.previous = transaction.identity
         self._ended_on.pop(transaction, None)  # the epoch tells earlier requests apart
         if epoch < LAST_EPOCH:
@@ -260,11 +260,11 @@ class TransactionCoordinator:
     def _add(self, transaction: Transaction) -> None:
         self._by_name[transaction.name] = transaction
         self._by_producer[transaction.identity.producer] = transaction
-        timer = Timer(self._shard.clock, partial(self._ring, transaction))
+        timer = Timer(self._shard.clock, partial(self._on_deadline, transaction))
         timer.at(_deadline(transaction))
         self._timers[transaction] = timer
 
-    def _ring(self, transaction: Transaction) -> None:
+    def _on_deadline(self, transaction: Transaction) -> None:
         if self._shard.clock.now() < _deadline(transaction):
             self._timers[transaction].at(_deadline(transaction))
         elif transaction.state is State.ONGOING:
@@ -273,13 +273,13 @@ class TransactionCoordinator:
             del self._by_name[transaction.name], self._timers[transaction]
             del self._by_producer[transaction.identity.producer]
             self._ended_on.pop(transaction, None)
-            self._note(transaction.name)
+            self._mark_changed(transaction.name)
 
     def _save(self, transaction: Transaction) -> None:
         self._timers[transaction].by(_deadline(transaction))
-        self._note(transaction.name)
+        self._mark_changed(transaction.name)
 
-    def _note(self, name: str) -> None:
+    def _mark_changed(self, name: str) -> None:
         if not self._changed:
             self._shard.journal.before_commit(self._write)
         self._changed.add(name)

@@ -1,4 +1,4 @@
-"""Refusals that only a transactional producer meets, under the names Kafka has for them."""
+"""Errors that only a transactional producer meets, under the names Kafka has for them."""
 
 from broker.errors import Conflict, Invalid
 

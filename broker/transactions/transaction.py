@@ -1,7 +1,5 @@
 """What is stored for one transactional id, and the states that it goes through."""
 
-from __future__ import annotations
-
 from enum import Enum
 from typing import Final, NamedTuple
 
@@ -11,7 +9,7 @@ from broker.topics import InvalidTxnState
 
 
 class State(Enum):
-    """The values are Kafka's names, and are stored.
+    """The state of a transaction. The values are Kafka's names, and are stored.
 
     There are no states between a decision and its markers, because they share a commit.
     """
@@ -31,7 +29,7 @@ _NEXT: Final = {
 
 
 class Identity(NamedTuple):
-    """One life of a producer."""
+    """A producer id and its epoch."""
 
     producer: int
     epoch: int

@@ -4,7 +4,7 @@ import pytest
 
 from broker.errors import Unavailable
 from broker.messages.message import DeliveryProperties
-from broker.node.hosting import DOOMED_KIND, LOAD_AGAIN_MS, WIPE_AGAIN_MS
+from broker.node.hosting import LOAD_AGAIN_MS, TO_WIPE_KIND, WIPE_AGAIN_MS
 from broker.node.loading import BULK, HeldClock
 from broker.node.node import WATCH_MS, Node
 from broker.queues.definition import QueueDefinition
@@ -69,7 +69,7 @@ def rows(world, shard):
 
 
 def doomed(world):
-    return world.store.open(CATALOGUE).load(*keys.under(DOOMED_KIND))
+    return world.store.open(CATALOGUE).load(*keys.under(TO_WIPE_KIND))
 
 
 @pytest.fixture

@@ -4,7 +4,13 @@ import random
 import pytest
 
 from broker.errors import Invalid
-from broker.messages.patterns import amqp_binding, dots_to_slashes, mesh_pattern, mqtt_filter
+from broker.messages.patterns import (
+    amqp_binding,
+    dots_to_slashes,
+    mesh_pattern,
+    mqtt_filter,
+    slashes_to_dots,
+)
 from broker.routing.trie import Trie
 
 
@@ -36,7 +42,7 @@ def test_a_malformed_filter_is_refused(text):
 
 def test_swapping_loses_nothing():
     assert dots_to_slashes("spBv1.0/site") == "spBv1/0.site"
-    assert dots_to_slashes(dots_to_slashes("/a.b// c")) == "/a.b// c"
+    assert slashes_to_dots(dots_to_slashes("/a.b// c")) == "/a.b// c"
 
 
 @pytest.mark.parametrize(

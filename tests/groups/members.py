@@ -10,17 +10,17 @@ from broker.groups.records import ClassicMember, Commit
 SESSION_MS = 10_000
 REBALANCE_MS = 60_000
 RETENTION_MS = 3 * 3_600_000
-OUTSIDER = MemberIdentity()
+NON_MEMBER = MemberIdentity()
 
 
 def group(world, name="g"):
     return world.namespace.groups.find(world.client, name)
 
 
-def commit(world, offset, claim=OUTSIDER, topic="t", client=None, **fields):
+def commit(world, offset, identity=NON_MEMBER, topic="t", client=None, **fields):
     """Commit the first partition's offset, and return the error for it, if any."""
     commits = [Commit(topic, 0, offset, **fields)]
-    (error,) = world.namespace.groups.commit(client or world.client, "g", claim, commits)
+    (error,) = world.namespace.groups.commit(client or world.client, "g", identity, commits)
     world.clock.run()
     return error
 
@@ -47,14 +47,14 @@ class Classic:
         self.joined = self.synced = None
 
     @property
-    def claim(self):
+    def identity(self):
         return MemberIdentity(self.id, self.generation, self.instance)
 
     @property
     def group(self):
         return group(self.world).membership
 
-    def applicant(self):
+    def joiner(self):
         return ClassicMember(
             id=self.id,
             instance_id=self.instance,
@@ -70,23 +70,23 @@ class Classic:
 
     def new_member_id(self):
         with self.joining() as membership:
-            self.id = membership.new_member_id(self.applicant(), "consumer")
+            self.id = membership.new_member_id(self.joiner(), "consumer")
         return self
 
     def join(self):
         self.joined = None
         with self.joining() as membership:
-            membership.join(self.applicant(), "consumer", self._on_join)
+            membership.join(self.joiner(), "consumer", self._on_join)
         return self
 
     def sync(self, assignments=None):
         self.synced = None
-        self.group.sync(self.claim, assignments or {}, lambda it: setattr(self, "synced", it))
+        self.group.sync(self.identity, assignments or {}, lambda it: setattr(self, "synced", it))
         self.world.clock.run()
         return self
 
     def heartbeat(self):
-        self.group.heartbeat(self.claim)
+        self.group.heartbeat(self.identity)
 
     def leave(self):
         self.group.leave(self.id, self.instance)
@@ -98,31 +98,31 @@ class Classic:
             self.id, self.generation = outcome.member_id, outcome.generation
 
 
-class Subscriber:
+class Modern:
     def __init__(self, world, id, instance=None, kind=ConsumerMembership, client=None):
         self.world, self.id, self.instance, self.kind = world, id, instance, kind
         self.client = client
         self.epoch = JOINING
-        self.slots = frozenset()
+        self.assigned = frozenset()
 
     @property
     def partitions(self):
-        return sorted(index for _, index in self.slots)
+        return sorted(index for _, index in self.assigned)
 
     def join(self, *names, **fields):
-        self.epoch, self.slots = JOINING, frozenset()
-        fields = {"rebalance_timeout": 5000, "owned": self.slots} | fields
-        return self.beat(names=frozenset(names), **fields)
+        self.epoch, self.assigned = JOINING, frozenset()
+        fields = {"rebalance_timeout": 5000, "owned": self.assigned} | fields
+        return self.heartbeat(names=frozenset(names), **fields)
 
-    def beat(self, **fields):
+    def heartbeat(self, **fields):
         client = self.client or self.world.client
-        beat = Heartbeat(self.id, **{"epoch": self.epoch, "instance_id": self.instance} | fields)
+        request = Heartbeat(self.id, **{"epoch": self.epoch, "instance_id": self.instance} | fields)
         with self.world.namespace.groups.joining(client, "g", self.kind) as membership:
-            orders = membership.heartbeat(client, beat)
+            result = membership.heartbeat(client, request)
         self.world.clock.run()
-        self.epoch = orders.epoch
-        self.slots = self.slots if orders.partitions is None else orders.partitions
+        self.epoch = result.epoch
+        self.assigned = self.assigned if result.partitions is None else result.partitions
         return self
 
     def confirm(self):
-        return self.beat(owned=self.slots)
+        return self.heartbeat(owned=self.assigned)

@@ -7,7 +7,7 @@ import pytest
 from broker.groups.assignors import ASSIGNORS, MemberSubscription, by_range, uniformly
 
 
-def slots(topic, *indexes):
+def assigned(topic, *indexes):
     return {(topic, index) for index in indexes}
 
 
@@ -44,7 +44,7 @@ def test_each_wanted_partition_goes_to_one_member_that_wants_it(assign):
 def test_range_gives_the_first_members_the_remainder():
     shares = by_range([wish(b"a", b"b")] * 2, {b"a": 3, b"b": 1})
 
-    assert shares == [slots(b"a", 0, 1) | slots(b"b", 0), slots(b"a", 2)]
+    assert shares == [assigned(b"a", 0, 1) | assigned(b"b", 0), assigned(b"a", 2)]
 
 
 def test_uniform_leaves_no_move_that_would_even_the_load():
@@ -79,6 +79,6 @@ def test_uniform_moves_partitions_only_to_a_newcomer():
 
 
 def test_uniform_forgets_partitions_of_a_topic_no_longer_read():
-    before = slots(b"old", 0) | slots(b"a", 0)
+    before = assigned(b"old", 0) | assigned(b"a", 0)
 
-    assert uniformly([wish(b"a", previous=before)], {b"a": 2}) == [slots(b"a", 0, 1)]
+    assert uniformly([wish(b"a", previous=before)], {b"a": 2}) == [assigned(b"a", 0, 1)]

@@ -7,7 +7,7 @@ from broker.groups.coordinator import SWEEP_MS
 from broker.groups.errors import NonEmptyGroup
 from broker.groups.group import Lag
 from broker.settings.declaration import HOUR
-from tests.groups.members import RETENTION_MS, Classic, Subscriber, commit, committed, group
+from tests.groups.members import RETENTION_MS, Classic, Modern, commit, committed, group
 
 
 def end(world, producer, outcome):
@@ -45,11 +45,11 @@ def test_a_live_group_loses_only_the_offsets_of_topics_it_no_longer_reads(world)
     commit(world, 2, topic="old")
     configs = {"consumer.session.timeout.ms": str(HOUR)}
     world.namespace.groups.configs.configure(world.client, "g", configs)
-    member = Subscriber(world, "m").join("t")
+    member = Modern(world, "m").join("t")
 
     for _ in range(7):
         world.clock.advance(HOUR // 2)
-        member.beat()
+        member.heartbeat()
 
     assert (committed(world), committed(world, "old")) == (1, None)
 

@@ -7,11 +7,11 @@ from broker.errors import Denied
 from broker.groups.share import ShareMembership
 from broker.groups.share_consumer import FetchLimit, ShareConsumer
 from broker.shared_groups.group import GroupDefinition
-from tests.groups.members import Classic, Subscriber, commit, committed, group, user
+from tests.groups.members import Classic, Modern, commit, committed, group, user
 
 ATTEMPTS = {
     "join": lambda world, client: Classic(world, client=client).join(),
-    "subscribe": lambda world, client: Subscriber(world, "m", client=client).join("t"),
+    "subscribe": lambda world, client: Modern(world, "m", client=client).join("t"),
     "share": lambda world, client: ShareConsumer(world.namespace.groups, client, "g", "m"),
     "commit": lambda world, client: commit(world, 9, client=client),
     "lag": lambda world, client: world.namespace.groups.lag(client, "g"),
@@ -69,8 +69,8 @@ def test_a_group_made_over_rest_stays_its_makers_when_kafka_members_come(world):
     world.topic("u")
 
     with pytest.raises(Denied):
-        Subscriber(world, "m", kind=ShareMembership, client=bob).join("u")
-    Subscriber(world, "m", kind=ShareMembership).join("t")
+        Modern(world, "m", kind=ShareMembership, client=bob).join("u")
+    Modern(world, "m", kind=ShareMembership).join("t")
 
     assert group(world).owner == "alice"
 
@@ -82,24 +82,24 @@ def test_an_offset_needs_the_right_to_read_its_topic(world):
 
 def test_a_named_topic_needs_the_right_to_read_it(world):
     with pytest.raises(Denied):
-        Subscriber(world, "m", client=user(world, "alice", read=["u"])).join("t")
+        Modern(world, "m", client=user(world, "alice", read=["u"])).join("t")
 
     assert "g" not in world.namespace.groups
 
 
 def test_a_regex_matches_only_what_the_member_may_read_now(world):
     world.topic("u", 1)
-    member = Subscriber(world, "m", client=user(world, "alice", read=["u"])).join(regex=".*")
+    member = Modern(world, "m", client=user(world, "alice", read=["u"])).join(regex=".*")
     assert member.partitions == [0]
 
     member.client = user(world, "alice")
 
-    assert member.beat().partitions == []
+    assert member.heartbeat().partitions == []
 
 
 def test_a_share_member_stops_getting_messages_when_its_right_is_revoked(world):
     alice = user(world, "alice", read=["t"])
-    Subscriber(world, "m", kind=ShareMembership, client=alice).join("t")
+    Modern(world, "m", kind=ShareMembership, client=alice).join("t")
     share_consumer, partition = (
         ShareConsumer(world.namespace.groups, alice, "g", "m"),
         world.namespace.topics.find("t").partition(0),

@@ -12,10 +12,10 @@ from broker.groups.share import ShareMembership
 from broker.groups.share_consumer import AckBatch, FetchLimit, ShareConsumer
 from broker.shared_groups.group import GroupDefinition
 from tests.core.world import World
-from tests.groups.members import Subscriber, commit, group
+from tests.groups.members import Modern, commit, group
 
 
-class Worker(Subscriber):
+class Worker(Modern):
     def __init__(self, world, id="m"):
         super().__init__(world, id, kind=ShareMembership)
         self.join("t")
@@ -144,7 +144,7 @@ def test_a_global_fifo_topic_has_one_reader_and_no_skipping():
         first.acknowledge(AckType.ACK, 1)
 
 
-def test_a_group_made_over_rest_lends_its_settings(world):
+def test_a_group_made_over_rest_keeps_its_settings(world):
     policy = Policy(ack_timeout_ms=500, dead_message_queue="dead", respect_dmq_eligible=False)
     topic = world.namespace.topics.find("t")
     world.namespace.shared_groups.create(world.client, topic, "g", GroupDefinition(policy))
@@ -184,7 +184,7 @@ def test_a_moved_group_delivers_accepted_messages_again(world):
     worker = Worker(world)
     worker.take()
     worker.acknowledge(AckType.ACK, 0, 2)
-    worker.beat(epoch=LEAVING)
+    worker.heartbeat(epoch=LEAVING)
 
     group(world).membership.move(world.client, worker.partition, 1)
     world.clock.run()
@@ -194,7 +194,7 @@ def test_a_moved_group_delivers_accepted_messages_again(world):
 
 
 def test_deleting_a_share_group_deletes_its_progress(world):
-    Worker(world).beat(epoch=LEAVING)
+    Worker(world).heartbeat(epoch=LEAVING)
 
     world.namespace.groups.delete(world.client, "g")
 

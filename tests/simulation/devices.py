@@ -136,43 +136,43 @@ class Publisher(Device):
 
     def __init__(self, name):
         super().__init__(name)
-        self._flights = {}  # by id: the arguments of its PUBLISH, or None once it is received
+        self._in_flight = {}  # by id: the arguments of its PUBLISH, or None once it is received
         self._promises = {}
 
     @property
     def ready(self):
-        return self.online and self.welcomed and len(self._flights) < self.WINDOW
+        return self.online and self.welcomed and len(self._in_flight) < self.WINDOW
 
     def publish(self, topic, body, qos, acknowledged, retain=False):
-        packet_id = min(set(range(1, self.WINDOW + 1)) - self._flights.keys())
+        packet_id = min(set(range(1, self.WINDOW + 1)) - self._in_flight.keys())
         if qos:
-            self._flights[packet_id] = {"topic": topic, "payload": body, "qos": qos}
-            self._flights[packet_id]["retain"] = retain
+            self._in_flight[packet_id] = {"topic": topic, "payload": body, "qos": qos}
+            self._in_flight[packet_id]["retain"] = retain
             self._promises[packet_id] = acknowledged
         self.say(self.line.client.publish_packet(topic, body, qos, retain=retain, id=packet_id))
         self.flush(len(self.unsent))
 
     def on_welcome(self, resumed):
         super().on_welcome(resumed)
-        for packet_id, message in list(self._flights.items()):
+        for packet_id, message in list(self._in_flight.items()):
             if message is None:
                 self.say(answer(PUBREL, packet_id))
             elif message["qos"] == 2:
                 self.say(self.line.client.publish_packet(**message, dup=True, id=packet_id))
             else:
-                del self._flights[packet_id]
+                del self._in_flight[packet_id]
 
     def on_answer(self, kind, packet_id):
         if kind == PUBREC:
-            self._flights[packet_id] = None
+            self._in_flight[packet_id] = None
             self.say(answer(PUBREL, packet_id))
         else:
-            del self._flights[packet_id]
+            del self._in_flight[packet_id]
         if kind != PUBCOMP:
             self._promises.pop(packet_id)()
 
     def check_drained(self):
-        assert not self._flights, f"{self.name} has no answer to {list(self._flights)}"
+        assert not self._in_flight, f"{self.name} has no answer to {list(self._in_flight)}"
 
 
 class Subscriber(Device):

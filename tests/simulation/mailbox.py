@@ -1,4 +1,4 @@
-"""The model of anything that leases messages: what it owes, and what it must not send."""
+"""The model of anything that delivers messages: what it owes, and what it must not send."""
 
 from dataclasses import dataclass
 from enum import Enum

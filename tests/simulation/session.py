@@ -87,7 +87,7 @@ class Session:
 
 
 class Receiver:
-    """A consumer that answers its leases when and how the seed says."""
+    """A consumer that settles its deliveries when and how the seed says."""
 
     def __init__(self, name):
         self.mailbox = Mailbox(name)

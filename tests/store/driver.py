@@ -17,7 +17,7 @@ TINY = Geometry(
     page_changes=6,
     replay=2048,
     backlog=4096,
-    upkeep=4096,
+    round_bytes=4096,
     cache=2048,
 )
 

@@ -296,7 +296,7 @@ def test_eviction_lets_no_publisher_on_to_a_disk_that_others_have_filled():
     world.topic()
     world.broadcast("t", "old")
     world.disk.capacity = world.disk.used()
-    world.store._space.measure()
+    world.store._disk.measure()
 
     world.node.review()
 

@@ -1,7 +1,5 @@
 """Copies a data directory as of one commit, while a broker may be using it."""
 
-from __future__ import annotations
-
 import shutil
 import time
 from collections.abc import Iterator
@@ -95,20 +93,20 @@ def _copy_segments(source: SystemHost, copy: SystemHost, checkpoint: Checkpoint)
                 file.truncate(end)
             file.sync()
     copy.sync_directory(layout.SEGMENTS)
-    watermark.write(Segments(copy, checkpoint.mark), max(reached, watermark.Place(last, end)))
+    watermark.write(Segments(copy, checkpoint.mark), max(reached, watermark.LogPosition(last, end)))
 
 
 def _end_of(segments: Segments, segment: int, checkpoint: Checkpoint) -> int:
     """Where the whole frames end in a segment that may be growing."""
     end = max(SEGMENT_HEADER, checkpoint.position if segment == checkpoint.segment else 0)
-    doubted = None
+    suspect = None
     with closing(segments.open(segment, Mode.READ)) as file:
         while True:
             walk = FrameWalk(file, segments.mark, segment, segments.sizes()[segment])
             gap = next((found for found in walk.frames(end) if isinstance(found, Gap)), None)
             if gap is None or gap.torn:
                 return gap.position if gap else segments.sizes()[segment]
-            if gap.position == doubted:
-                raise segments.damage(segment, f"the frame at byte {doubted} is damaged")
+            if gap.position == suspect:
+                raise segments.damage(segment, f"the frame at byte {suspect} is damaged")
             # It may have been read while it was being written.
-            end = doubted = gap.position
+            end = suspect = gap.position

@@ -1,7 +1,5 @@
 """The index's unit of storage: bytes that never change, saved at the next checkpoint."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress

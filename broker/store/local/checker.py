@@ -1,7 +1,5 @@
 """Reads all of a stopped data directory, noting what is damaged and keeping what is not."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -20,7 +18,7 @@ from broker.store.local.geometry import Geometry
 from broker.store.local.host import Host
 from broker.store.local.index import Index
 from broker.store.local.log_index import LogIndex
-from broker.store.local.salvage import PatientHost, SalvagedIndex
+from broker.store.local.salvage import SalvagedIndex, TolerantHost
 from broker.store.local.segment_reader import SegmentReader
 from broker.store.local.segments import COLD, SEGMENT_HEADER, Segments, mark_in, sizes_in
 from broker.store.local.system import SystemHost
@@ -55,7 +53,7 @@ class Findings:
 
 class Checker:
     def __init__(self, directory: Path, held: ExitStack) -> None:
-        host = PatientHost(directory, self._note)
+        host = TolerantHost(directory, self._note)
         self.findings = Findings()
         self._gone: list[tuple[str, int, int, int]] = []  # shard, log, start and stop
         self._path = host.path(layout.INDEX_FILE)

@@ -1,7 +1,5 @@
 """A checkpoint: the whole index as of one place in the commit log, as references to blocks."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 from typing import Final
@@ -99,7 +97,7 @@ class Checkpoint(Record, frozen=True):
 
 
 def _encoded(record: Record) -> msgspec.Raw:
-    """Piece by piece: one call for the index of 10 GB keeps the GIL from the loop for 17 ms."""
+    """Encode one record alone: one call for the index of 10 GB holds the GIL for 17 ms."""
     return msgspec.Raw(msgspec.msgpack.encode(record))
 
 

@@ -1,7 +1,5 @@
 """The background thread: checkpoints, and what follows each (removing, merging, cleaning)."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,7 +10,7 @@ from broker.store.local.checkpoint import Checkpoint
 from broker.store.local.cleaner import Cleaner
 from broker.store.local.damage import failure
 from broker.store.local.directory import ROOT
-from broker.store.local.disk_space import Space
+from broker.store.local.disk_space import DiskSpace
 from broker.store.local.geometry import Geometry
 from broker.store.local.host import TICK_MS
 from broker.store.local.index import Index
@@ -28,7 +26,7 @@ class Checkpointer:
         self,
         index: Index,
         segments: Segments,
-        space: Space,
+        disk: DiskSpace,
         geometry: Geometry,
         interval_ms: int,
         remove: Callable[[set[int]], None],
@@ -36,7 +34,7 @@ class Checkpointer:
     ) -> None:
         self._index = index
         self._segments = segments
-        self._space = space
+        self._disk = disk
         self._geometry = geometry
         self._interval_ms = interval_ms
         self._remove = remove
@@ -47,16 +45,16 @@ class Checkpointer:
         self._waited_ms = 0
         self._asked = False
         self._closing = False
-        self._complaint = ""
-        self._marked = watermark.NOWHERE
-        self._mark()
-        self._worker = segments.host.worker("keeper", self._tick)
+        self._last_error = ""
+        self._watermark = watermark.NOWHERE
+        self._write_watermark()
+        self._worker = segments.host.worker("checkpointer", self._tick)
 
     def ask(self) -> None:
-        """Have a checkpoint taken soon. Any thread may."""
-        if not self._asked and not self._space.stalled:
+        """Ask for a checkpoint soon, from any thread."""
+        if not self._asked and not self._disk.stalled:
             self._asked = True
-            self._worker.submit(self._tend)
+            self._worker.submit(self._run_round)
 
     def close(self) -> None:
         """Take a last checkpoint, so that the next start has nothing to replay."""
@@ -68,38 +66,38 @@ class Checkpointer:
     def _behind(self) -> bool:
         return self._saved != (self._index.segment, self._index.position)
 
-    def _mark(self) -> None:
+    def _write_watermark(self) -> None:
         with suppress(OSError, StoreError):
             with self._index:
-                place = watermark.Place(self._index.segment, self._index.position)
-            if place != self._marked:
+                place = watermark.LogPosition(self._index.segment, self._index.position)
+            if place != self._watermark:
                 watermark.write(self._segments, place)
-                self._marked = place
+                self._watermark = place
 
     def _tick(self) -> None:
         self._waited_ms += TICK_MS
-        self._mark()
+        self._write_watermark()
         with suppress(OSError):
-            self._space.measure()
-        self._space.keep_reserve()
-        low = self._space.usage().low
+            self._disk.measure()
+        self._disk.keep_reserve()
+        low = self._disk.usage().low
         if low:
             self._writer.roll()
         if self._behind() and (low or self._waited_ms >= self._interval_ms):
-            self._tend()
+            self._run_round()
         elif self._segments.kept:
             self._remove(set(self._dead))
 
-    def _tend(self) -> None:
+    def _run_round(self) -> None:
         if not self._closing:
-            self._guarded(self._upkeep)
+            self._guarded(self._checkpoint_and_clean)
             self._writer.resume()
 
-    def _upkeep(self) -> None:
+    def _checkpoint_and_clean(self) -> None:
         checkpoint, live = self._checkpoint()
         # Whatever these two change in the index is owed a checkpoint, even if they then fail.
         self._saved = None
-        moved = self._cleaner.clean(checkpoint, live, self._space.usage().low)
+        moved = self._cleaner.clean(checkpoint, live, self._disk.usage().low)
         merge_blocks(self._index, checkpoint, self._geometry)
         if not moved:
             self._saved = checkpoint.segment, checkpoint.position
@@ -115,10 +113,10 @@ class Checkpointer:
         try:
             self._index.blocks.save(batch, checkpoint.copies())
         except OSError:
-            self._space.stalled = True
+            self._disk.stalled = True
             self._saved = None
             raise
-        self._space.stalled = False
+        self._disk.stalled = False
         self._saved = checkpoint.segment, checkpoint.position
         live = checkpoint.live()
         self._dead = {s for s in self._segments.sizes() if s not in live and checkpoint.is_past(s)}
@@ -132,10 +130,10 @@ class Checkpointer:
         try:
             work()
         except (OSError, StoreError) as error:
-            self._space.failed(error)
-            complaint = str(failure("checkpoint or clean", self._segments.host.path(ROOT), error))
-            if complaint != self._complaint:
-                logger.error("%s", complaint)
-            self._complaint = complaint
+            self._disk.failed(error)
+            message = str(failure("checkpoint or clean", self._segments.host.path(ROOT), error))
+            if message != self._last_error:
+                logger.error("%s", message)
+            self._last_error = message
         else:
-            self._complaint = ""
+            self._last_error = ""

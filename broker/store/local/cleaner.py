@@ -4,8 +4,6 @@ A move is recorded by the next checkpoint and by nothing else. Until then the or
 crash only loses the copy.
 """
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterator
 from contextlib import closing
@@ -45,7 +43,7 @@ class Copy(NamedTuple):
 
 
 class Cleaner:
-    """For the thread that takes checkpoints."""
+    """Used only on the thread that takes checkpoints."""
 
     def __init__(self, index: Index, segments: Segments, geometry: Geometry) -> None:
         self._index = index
@@ -102,7 +100,7 @@ class Cleaner:
     def _pages_using(
         self, checkpoint: Checkpoint, victims: set[int]
     ) -> Iterator[tuple[str, int, RowPage]]:
-        budget = self._geometry.upkeep
+        budget = self._geometry.round_bytes
         for shard, log, record in checkpoint.logs():
             for page in record.pages:
                 if any(segment in victims for segment, _ in page.shares()):

@@ -1,7 +1,5 @@
 """Appends frames to the newest segment, durably, and starts the next when that one is full."""
 
-from __future__ import annotations
-
 import errno
 from contextlib import closing, suppress
 from typing import Final
@@ -22,7 +20,7 @@ LEAST_PADDING: Final = 16 * KB
 
 
 class CommitLog:
-    """For one thread. Only the last frame written can be incomplete, whatever fails."""
+    """Not thread-safe. Only the last frame written can be incomplete, whatever fails."""
 
     def __init__(
         self, segments: Segments, geometry: Geometry, segment: int, last_write: int, end: int

@@ -1,7 +1,5 @@
 """How the local store reports bytes that are not what it wrote, and a machine that fails it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from broker.store.interface import StoreError

@@ -1,7 +1,5 @@
 """The names in a data directory, its format number and its lock."""
 
-from __future__ import annotations
-
 import re
 from contextlib import closing
 from typing import Final

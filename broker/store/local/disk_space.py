@@ -1,7 +1,5 @@
 """How much disk the store has left, and the file that holds some back for when there is none."""
 
-from __future__ import annotations
-
 import errno
 from contextlib import closing, suppress
 from typing import Final
@@ -22,12 +20,12 @@ NO_ROOM: Final = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def make_room_to_start(host: Host, segment_size: int) -> None:
-    """SQLite cannot open a file without making others."""
+    """Free the reserve on a full disk, since SQLite cannot open a file without making others."""
     if host.free() < segment_size // LAST_FRACTION:
         host.remove(RESERVE_FILE)
 
 
-class Space:
+class DiskSpace:
     """`min_free_disk` stops the broker filling the disk; the reserve is for when others fill it.
 
     The reserve counts as free, so that taking or releasing it lets no publisher in or out.
@@ -76,7 +74,7 @@ class Space:
             self._reserve(size)
 
     def failed(self, error: Exception) -> None:
-        """A write has failed. What the reserve gives back is for consumers, not publishers."""
+        """Free the reserve after a failed write. That space is for consumers, not publishers."""
         if isinstance(error, OSError):
             if error.errno in NO_ROOM:
                 self._starved = error.errno
@@ -91,7 +89,7 @@ class Space:
         return self._reserve_size() + 2 * self._last
 
     def _reserve(self, size: int) -> None:
-        """After a write has found no room, taking more than the reserve shows that there is."""
+        """Allocate the reserve. After a failed write, allocate more to prove that there is room."""
         try:
             with closing(self._host.open(RESERVE_FILE, Mode.WRITE)) as file:
                 file.allocate(size + self._last if self._starved else size)

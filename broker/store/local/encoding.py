@@ -1,7 +1,5 @@
 """Turns the changes of a commit into the steps and the data that the commit log records."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 from fastcrc.crc32 import iscsi as crc32c

@@ -1,7 +1,5 @@
 """A frame is one write to a segment. This file builds frames, and tells torn ones from damaged."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 from typing import Final, NamedTuple

@@ -1,7 +1,5 @@
 """The sizes that the local store works in. None of them is part of the format."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from broker.settings import KB, MB
@@ -24,6 +22,6 @@ class Geometry:
     # Bytes of steps after which commits wait for that checkpoint to begin.
     backlog: int = 4 * MB
     # Bytes of index pages that one round of merging or cleaning rewrites.
-    upkeep: int = 4 * MB
-    # Bytes of index pages kept in memory after use: room for a round of upkeep and for readers.
+    round_bytes: int = 4 * MB
+    # Bytes of index pages kept in memory after use: room for one such round and for readers.
     cache: int = 8 * MB

@@ -3,8 +3,6 @@
 Names are relative to the data directory. Whatever fails raises `OSError`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Final, Protocol

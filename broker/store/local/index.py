@@ -1,7 +1,5 @@
 """The state of every shard: the last checkpoint, with the frames written since applied to it."""
 
-from __future__ import annotations
-
 import threading
 
 from broker.store.interface import StoreError
@@ -109,7 +107,7 @@ class Index:
         return (
             self._steps_since >= geometry.replay
             or self._data_since >= 2 * geometry.segment
-            or self.blocks.churn >= 3 * geometry.upkeep
+            or self.blocks.churn >= 3 * geometry.round_bytes
         )
 
     @property

@@ -1,7 +1,5 @@
 """The keys of one shard, in pages by key range. Setting a key reads nothing."""
 
-from __future__ import annotations
-
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import Final

@@ -1,7 +1,5 @@
 """The locks that keep two processes out of one data directory, on one host or over NFS."""
 
-from __future__ import annotations
-
 import errno
 import fcntl
 import os

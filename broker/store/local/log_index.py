@@ -1,7 +1,5 @@
 """Where the entries of one log lie: packed rows, in pages that are read only when needed."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from operator import attrgetter

@@ -1,6 +1,4 @@
-"""Joins the small blocks that checkpoints leave, those first that save most for least work."""
-
-from __future__ import annotations
+"""Merges the small blocks that checkpoints leave, starting with the cheapest merges."""
 
 from collections.abc import Iterator
 from typing import Final
@@ -18,7 +16,7 @@ SHORTEST_RUN: Final = 4
 
 
 class Candidate(msgspec.Struct, gc=False):
-    """There may be one for each log, so they are kept out of the garbage collector's sight."""
+    """A possible merge. Each log may have one, so the garbage collector does not track them."""
 
     shard: str
     count: int  # of blocks
@@ -49,9 +47,9 @@ class Run(Candidate):
 
 
 def merge_blocks(index: Index, checkpoint: Checkpoint, geometry: Geometry) -> None:
-    """The merged blocks are saved by the next checkpoint."""
+    """Do one bounded round of merges. The next checkpoint saves the merged blocks."""
     chosen: list[Fold | Run] = []
-    budget = geometry.upkeep
+    budget = geometry.round_bytes
     for candidate in sorted(_candidates(checkpoint, geometry), key=lambda c: c.cost / c.count):
         if budget <= 0:
             break

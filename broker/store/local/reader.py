@@ -1,7 +1,5 @@
 """The read thread. It also removes segments, so that none goes from under a read."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable
 from contextlib import closing
@@ -99,7 +97,7 @@ class Reader:
     def _remove(self, segments: set[int]) -> None:
         removed = False
         try:
-            # If a backup has the lock, the keeper will ask again.
+            # If a backup has the lock, the checkpointer will ask again.
             if held := self._host.lock(SEGMENTS):
                 with closing(held):
                     self._files.close()

@@ -1,7 +1,5 @@
 """Rebuilds the index after a stop or a crash: the last checkpoint, then the frames after it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import closing
 from typing import NamedTuple
@@ -99,7 +97,7 @@ def replay(index: Index, checkpoint: Checkpoint, segments: Segments, report: Rep
 
 
 def tail_of(index: Index, segments: Segments) -> Tail | None:
-    """For an index that has been replayed."""
+    """What is amiss at the end of the commit log, if anything. Call it after `replay`."""
     segment, end = index.segment, max(index.position, SEGMENT_HEADER)
     reached = watermark.read(segments)
     if reached.position > SEGMENT_HEADER and reached > (segment, end):

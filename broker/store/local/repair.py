@@ -78,7 +78,7 @@ def _write_report(host: Host, findings: Findings) -> None:
 
 
 def _hand_to_owner(built: Path, directory: Path) -> None:
-    """Or a repair under sudo would leave files that the broker's own user cannot open."""
+    """Give the new files to the directory's owner, who could not open them after sudo."""
     if os.geteuid() == 0:
         owner = directory.stat()
         for path in built.rglob("*"):
@@ -102,7 +102,7 @@ def _commits(changes: Iterator[Change]) -> Iterator[list[Change]]:
 
 
 def _swap(directory: Path, host: Host) -> Path:
-    """Can be done again after an interruption. No broker starts until it has finished."""
+    """Swap the repaired files in. It is safe to repeat, and no broker starts until it is done."""
     set_aside = next(name for n in count(1) if not (directory / (name := f"damaged-{n}")).exists())
     host.make_directory(set_aside)
     for name in (layout.INDEX_FILE, layout.SEGMENTS, layout.FORMAT_FILE):

@@ -1,7 +1,5 @@
 """An index row: the fields of one entry, and where its data lies."""
 
-from __future__ import annotations
-
 import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator

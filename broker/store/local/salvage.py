@@ -1,7 +1,5 @@
 """Gets what it can out of a damaged index file or a failing disk, for `check` and `repair`."""
 
-from __future__ import annotations
-
 import errno
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -35,7 +33,7 @@ MENDS_A_BIT: Final = 128 * KB
 MENDS_A_BYTE: Final = 16 * KB
 
 
-class PatientFile(SystemFile):
+class TolerantFile(SystemFile):
     """Reports what the disk cannot read, and reads around it."""
 
     def __init__(self, path: Path, mode: Mode, report: Report) -> None:
@@ -60,19 +58,19 @@ class PatientFile(SystemFile):
             return FILLER * READ_UNIT
 
 
-class PatientHost(SystemHost):
+class TolerantHost(SystemHost):
     def __init__(self, directory: Path, report: Report) -> None:
         super().__init__(directory)
         self._report = report
 
     def open(self, name: str, mode: Mode) -> SystemFile:
-        return PatientFile(self._root / name, mode, self._report)
+        return TolerantFile(self._root / name, mode, self._report)
 
 
 class SalvagedIndex:
     """A `Database` that turns to the file's bare pages for whatever SQLite does not give whole."""
 
-    def __init__(self, host: PatientHost, held: ExitStack, report: Report) -> None:
+    def __init__(self, host: TolerantHost, held: ExitStack, report: Report) -> None:
         self._host = host
         self._held = held
         self._report = report

@@ -1,7 +1,5 @@
 """Counts the sectors of a write that hold only zeros. An unfinished write has more than it says."""
 
-from __future__ import annotations
-
 from typing import Final
 
 # The least that a disk is taken to write whole.

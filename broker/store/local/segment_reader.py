@@ -1,7 +1,5 @@
 """Fetches the data of entries from segments, in few system calls, and checks it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Final
 
@@ -38,14 +36,14 @@ def extents(rows: Iterable[Row]) -> Iterator[list[Row]]:
 
 
 class SegmentReader:
-    """For one thread."""
+    """Not thread-safe."""
 
     def __init__(self, segments: Segments) -> None:
         self._segments = segments
         self._files: dict[int, File] = {}  # the least recently used first
 
     def read(self, extent: list[Row]) -> Iterator[tuple[Row, bytes | DamageError]]:
-        """Neighbours that hold the same data get the same object."""
+        """Read an extent's entries. Neighbours that hold the same data get the same object."""
         segment, start = extent[0].segment, extent[0].position
         stop = max(row.position + row.length for row in extent)
         try:

@@ -1,7 +1,5 @@
 """The segment files of a data directory: their names, headers and sizes."""
 
-from __future__ import annotations
-
 import re
 import struct
 import threading

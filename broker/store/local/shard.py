@@ -1,7 +1,5 @@
 """One shard of the local store, as the core's thread sees it."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from functools import partial

@@ -4,8 +4,6 @@
 statement here covers hundreds of blocks and yields one row at most.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import sqlite3

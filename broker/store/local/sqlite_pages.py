@@ -5,8 +5,6 @@ header, its schema and the upper levels of its tree may hold anything. What is f
 the caller has the checksums.
 """
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 from typing import Final, NamedTuple
@@ -57,7 +55,7 @@ class Pages:
 
 
 def _cells(page: bytes, start: int) -> Iterator[tuple[Cell, bool]]:
-    """With whether the page's count covers each. The count may be wrong, or the rest stale."""
+    """Yield each cell, and whether the page's cell count (which may be wrong) covers it."""
     if len(page) < PAGE:
         return
     kind, count = LEAF_HEADER.unpack_from(page)

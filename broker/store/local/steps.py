@@ -1,7 +1,5 @@
 """A commit as the commit log records it: the data of its entries, and steps that refer to that."""
 
-from __future__ import annotations
-
 import msgspec
 
 

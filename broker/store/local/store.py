@@ -1,7 +1,5 @@
 """Opens a data directory, and joins the threads that serve it."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -14,7 +12,7 @@ from broker.store.local.blocks import Blocks
 from broker.store.local.checkpointer import Checkpointer
 from broker.store.local.commit_log import CommitLog
 from broker.store.local.damage import failure, refuse
-from broker.store.local.disk_space import Space, make_room_to_start
+from broker.store.local.disk_space import DiskSpace, make_room_to_start
 from broker.store.local.geometry import Geometry
 from broker.store.local.host import Host, Job
 from broker.store.local.index import Index
@@ -54,11 +52,11 @@ class LocalStore:
     def open(self, name: str) -> LocalShard:
         if self._closed:
             raise StoreError("the store has been closed")
-        self._writer.drain()  # An earlier holder of the shard may have left a commit.
+        self._writer.drain()  # An earlier opening of the shard may have left a commit.
         return LocalShard(name, self._index, self._writer, self._reader)
 
     def usage(self) -> Usage:
-        return self._space.usage()
+        return self._disk.usage()
 
     def close(self) -> None:
         self._closed = True
@@ -102,16 +100,16 @@ class LocalStore:
     ) -> None:
         """The threads stop in reverse: commits finish, then a last checkpoint, then reads."""
         index = self._index
-        self._space = Space(segments, settings, geometry.segment)
+        self._disk = DiskSpace(segments, settings, geometry.segment)
         self._reader = Reader(index, segments, post)
         self._held.callback(self._reader.close)
         self._writer = Writer(
-            segments.host, self._log, index, self._space, geometry, post, lambda: checkpointer.ask()
+            segments.host, self._log, index, self._disk, geometry, post, lambda: checkpointer.ask()
         )
         checkpointer = Checkpointer(
             index,
             segments,
-            self._space,
+            self._disk,
             geometry,
             settings.checkpoint_interval,
             self._reader.remove,

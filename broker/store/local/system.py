@@ -1,7 +1,5 @@
 """The real machine: POSIX files and threads."""
 
-from __future__ import annotations
-
 import fcntl
 import logging
 import os

@@ -1,7 +1,5 @@
 """The commit thread: one synchronous write for all the commits that wait, then the index."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,7 +12,7 @@ from broker.store.interface import StoreError, overlap
 from broker.store.local.commit_log import CommitLog
 from broker.store.local.damage import failure
 from broker.store.local.directory import INDEX_FILE, SEGMENTS
-from broker.store.local.disk_space import Space
+from broker.store.local.disk_space import DiskSpace
 from broker.store.local.frames import Frame
 from broker.store.local.geometry import Geometry
 from broker.store.local.host import Host, Job
@@ -40,7 +38,7 @@ class Writer:
         host: Host,
         log: CommitLog,
         index: Index,
-        space: Space,
+        disk: DiskSpace,
         geometry: Geometry,
         post: Callable[[Job], object],
         ask_checkpoint: Job,
@@ -48,7 +46,7 @@ class Writer:
         self._host = host
         self._log = log
         self._index = index
-        self._space = space
+        self._disk = disk
         self._geometry = geometry
         self._post = post
         self._ask_checkpoint = ask_checkpoint
@@ -80,7 +78,7 @@ class Writer:
     def _flush_unless_ahead(self) -> None:
         """While checkpoints fail, publishers are refused, and the rest must go on to make room."""
         while self._waiting:
-            if self._index.checkpoint_overdue and not self._space.stalled:
+            if self._index.checkpoint_overdue and not self._disk.stalled:
                 self._ask_checkpoint()
                 return
             self._flush()
@@ -124,7 +122,7 @@ class Writer:
         try:
             frame = self._log.append(commits, pieces)
         except Exception as error:  # Whatever went wrong, the commits must be answered.
-            self._space.failed(error)
+            self._disk.failed(error)
             return failure("write to", self._host.path(SEGMENTS), error)
         return self._apply(frame)
 

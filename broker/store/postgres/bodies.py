@@ -37,7 +37,7 @@ class BodyCache:
         self._total = 0
 
     def use(self, owner: Bodies, body: int, size: int) -> None:
-        """The latest stays whatever its size."""
+        """Note a use and evict the least recently used. The newest stays, whatever its size."""
         self.remove(owner, body)
         self._sizes[owner, body] = size + CACHED_OVERHEAD
         self._total += size + CACHED_OVERHEAD
@@ -80,7 +80,7 @@ class Bodies:
             self._by_object.pop(id(self._data.pop(body)), None)
 
     def forget(self, bodies: Iterable[int]) -> None:
-        """These have lost their last user, so no commit may refer to them again."""
+        """Forget bodies that have lost their last user: no commit may refer to them again."""
         for body in bodies:
             self.evict(body)
             self._fetching.pop(body, None)

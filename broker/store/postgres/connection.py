@@ -1,4 +1,4 @@
-"""Connections to the primary that believe only replicated commits, and leave no backend behind."""
+"""Connections to the primary, which accept only replicated commits and leave no backend behind."""
 
 from __future__ import annotations
 

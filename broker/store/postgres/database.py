@@ -1,7 +1,5 @@
 """The pool of connections to PostgreSQL, and the thread on which they are used."""
 
-from __future__ import annotations
-
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine
@@ -78,7 +76,7 @@ class Database(LoopThread):
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
-        """Lend a connection. After an error it is closed, which ends any transaction."""
+        """Acquire a connection. After an error it is closed, which ends any transaction."""
         async with self._slots:
             connection = self._take_idle() or await self._connect()
             self._busy.add(connection)

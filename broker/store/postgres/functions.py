@@ -3,11 +3,9 @@
 They are part of the stored format: a change to one needs a new format in `schema.py`.
 """
 
-from __future__ import annotations
-
 from typing import Final
 
-CHANNEL: Final = "triwire"  # notified whenever the roster or the catalogue changes
+CHANNEL: Final = "triwire"  # notified whenever the cluster view or the catalogue changes
 TOO_MUCH: Final = "TW001"  # the SQLSTATE of a commit that needs more than one statement
 # What one statement deletes of each kind of thing. It stops at the row that reaches either limit.
 DELETE_ROWS: Final = 2000

@@ -1,7 +1,5 @@
 """A node's lease: taken at start-up, renewed on a thread of its own, given up at the end."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import secrets
@@ -32,7 +30,7 @@ log = logging.getLogger("triwire.cluster")
 RENEWALS: Final = 10  # in the time of one lease
 # The node trusts its lease for this share of it, which leaves room for clocks that differ in pace.
 TRUSTED: Final = 0.9
-# A core that has not looked at the roster for so many leases is stuck, and loses its own.
+# A core that has not read the cluster view for this many leases is stuck, and loses its lease.
 STUCK_LEASES: Final = 12
 
 JOIN: Final = f"""
@@ -88,9 +86,7 @@ class Lease:
         self._info = self._shown = info
         self._releases: set[tuple[str, int]] = set()
         self._changed: Callable[[], None] = lambda: None
-        self._unseen_since: float | None = (
-            None  # when the core was told of a roster it has not seen
-        )
+        self._unseen_since: float | None = None  # since when a view has waited for the core
         self._wake = asyncio.Event()
         self._connection: Connection | None = None
         self.id = database.wait(self._join())
@@ -98,7 +94,7 @@ class Lease:
         try:
             self.view = self._thread.wait(self._renew())
         except StoreError:
-            self._thread.close(self._hang_up)
+            self._thread.close(self._disconnect)
             raise
         self._thread.start(self._keep_renewing())
 
@@ -123,7 +119,7 @@ class Lease:
             await self._database.write(LEAVE, self.life)
             await self._database.write(NOTIFY)
 
-        self._thread.close(self._hang_up)
+        self._thread.close(self._disconnect)
         with suppress(StoreError):
             self._database.wait(leave(), self._seconds / 2)
 
@@ -151,7 +147,7 @@ class Lease:
                 async with asyncio.timeout(self._seconds * TRUSTED):
                     self.view = await self._renew()
             except Exception as error:  # nothing may end the renewals
-                self._hang_up()
+                self._disconnect()
                 if self.view.lease_left_ms() <= 0:
                     self._database.drop_connections()
                 if not trouble:
@@ -195,7 +191,7 @@ class Lease:
         }
         return ClusterView(members, shards, version, asked_at, valid_until)
 
-    def _hang_up(self) -> None:
+    def _disconnect(self) -> None:
         if self._connection is not None:
             self._database.connector.abandon(self._connection)
             self._connection = None

@@ -1,7 +1,5 @@
 """The keys of a shard that loading its namespace will ask for, fetched ahead in a few pages."""
 
-from __future__ import annotations
-
 import asyncio
 from bisect import bisect_left
 from collections.abc import Sequence

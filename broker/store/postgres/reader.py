@@ -66,7 +66,7 @@ class Stretch(NamedTuple):
 
 
 class Reader:
-    """What takes several statements holds `lock`, so that it never sees part of a commit."""
+    """A read of several statements holds `lock`, so that it never sees part of a commit."""
 
     def __init__(self, database: Database, bodies: Bodies, shard: int, lock: asyncio.Lock) -> None:
         self._database = database

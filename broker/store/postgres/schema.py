@@ -1,7 +1,5 @@
 """The tables in the schema `triwire`, and the steps that bring a database to today's format."""
 
-from __future__ import annotations
-
 from typing import Final
 
 import asyncpg

@@ -1,7 +1,5 @@
 """Folds the ordered changes of a commit into the arguments of bounded calls of `triwire.commit`."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Final, NamedTuple
@@ -63,7 +61,7 @@ class Commit:
         return body, known is None
 
     def forget(self, bodies: set[int]) -> None:
-        """These have lost their last user, so a later statement has to store them again."""
+        """Forget bodies that have lost their last user. A later statement stores them again."""
         self.freed |= bodies
         self.used = {key: each for key, each in self.used.items() if each[0] not in bodies}
 
@@ -96,7 +94,7 @@ class Statement:
                 break
 
     def arguments(self, seen: Mapping[bytes, bytes | None] | None) -> Arguments:
-        """Call it once. For the catalogue, `seen` has the values that may be written over."""
+        """Build the arguments, once. `seen` has the catalogue values that may be overwritten."""
         spans = self._spans
         appends = [self._row(each.log, each.entry) for each in self._appends]
         # What lies before a log's start is the trim's to remove.

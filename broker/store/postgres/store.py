@@ -1,7 +1,5 @@
 """The store behind `--store postgresql://…`."""
 
-from __future__ import annotations
-
 import asyncio
 import concurrent.futures
 import logging
@@ -75,8 +73,8 @@ class PostgresStore:
                 outcome = future.result()
                 done(outcome if isinstance(outcome, StoreError) else self._keep(outcome))
 
-        patience = self._lease_seconds + IDLE_TRANSACTION_SECONDS
-        future = self._database.start(self._open(name, bulk, patience))
+        timeout = self._lease_seconds + IDLE_TRANSACTION_SECONDS
+        future = self._database.start(self._open(name, bulk, timeout))
         future.add_done_callback(lambda _: self._closed or self._database.post(opened))
 
     def secret(self, name: str, make: Callable[[], bytes]) -> bytes:

@@ -1,7 +1,5 @@
 """Reads a postgresql:// URL as psql would. No error repeats a value: it may be a password."""
 
-from __future__ import annotations
-
 import re
 import socket
 import ssl

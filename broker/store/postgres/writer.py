@@ -3,8 +3,6 @@
 Everything here runs on the database's thread.
 """
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections.abc import Iterable, Iterator, Mapping
@@ -96,7 +94,7 @@ class Writer:
         return bool(self._unswept) or self._unused_bodies
 
     async def _send(self, connection: Connection, changes: list[Change], seen: Seen) -> Commit:
-        """As one statement if it can be, so that a node paused in mid-commit holds no lock."""
+        """Send a commit, as one statement if possible, so that a paused node holds no lock."""
         bodies = self._bodies if self._epoch else None
         commit = Commit(changes, bodies)
         statement = Statement(commit, self.logs)
@@ -174,7 +172,7 @@ class Writer:
             self._sweeper = asyncio.create_task(self._sweep())
 
     async def _sweep(self) -> None:
-        """Takes turns with the commits."""
+        """Delete removed entries and unused bodies, taking turns with the commits."""
         while True:
             try:
                 async with self.lock:
