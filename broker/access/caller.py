@@ -81,7 +81,5 @@ class Caller:
 
     def check_use(self, owner: str, kind: str, name: str) -> None:
         if not self.may_use(owner, name):
-            text = (
-                f"{kind} {name!r} belongs to another user, and {self.user.name!r} may not manage it"
-            )
-            raise Denied(text, kind, name)
+            text = f"{kind} {name!r} belongs to another user"
+            raise Denied(f"{text}, and {self.user.name!r} may not manage it", kind, name)

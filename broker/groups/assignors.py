@@ -22,7 +22,7 @@ Assignor = Callable[[Sequence[MemberSubscription], Mapping[bytes, int]], Targets
 def by_range(subscriptions: Sequence[MemberSubscription], sizes: Mapping[bytes, int]) -> Targets:
     """Assign ranges, so that topics of equal size have the same partitions on the same member."""
     targets: Targets = [set() for _ in subscriptions]
-    for members, topics in _topics_by_members(subscriptions).items():
+    for members, topics in _group_topics(subscriptions):
         for topic in topics:
             each, extra = divmod(sizes[topic], len(members))
             start = 0
@@ -35,16 +35,9 @@ def by_range(subscriptions: Sequence[MemberSubscription], sizes: Mapping[bytes, 
 
 def uniformly(subscriptions: Sequence[MemberSubscription], sizes: Mapping[bytes, int]) -> Targets:
     """Even out the members' loads across all topics, moving as few partitions as that takes."""
-    owners = {
-        partition: member
-        for member, subscription in enumerate(subscriptions)
-        for partition in subscription.previous
-    }
+    owners = {key: member for member, it in enumerate(subscriptions) for key in it.previous}
     loads = [0] * len(subscriptions)
-    pools = [
-        _Pool(members, topics, sizes)
-        for members, topics in _topics_by_members(subscriptions).items()
-    ]
+    pools = [_Pool(members, topics, sizes) for members, topics in _group_topics(subscriptions)]
     pools.sort(key=lambda pool: len(pool.held))  # the pools with the fewest members go first
     for pool in pools:
         pool.keep(owners, loads)
@@ -63,9 +56,10 @@ ASSIGNORS: Final[Mapping[str, Assignor]] = {"uniform": uniformly, "range": by_ra
 DEFAULT_ASSIGNOR: Final = "uniform"
 
 
-def _topics_by_members(
-    subscriptions: Iterable[MemberSubscription],
-) -> dict[tuple[int, ...], list[bytes]]:
+def _group_topics(
+    subscriptions: Sequence[MemberSubscription],
+) -> Iterable[tuple[tuple[int, ...], list[bytes]]]:
+    """Pair each set of members with the topics to which just those members subscribe."""
     members: dict[bytes, list[int]] = {}
     for member, subscription in enumerate(subscriptions):
         for topic in subscription.topics:
@@ -73,7 +67,7 @@ def _topics_by_members(
     topics: dict[tuple[int, ...], list[bytes]] = {}
     for topic in sorted(members):
         topics.setdefault(tuple(members[topic]), []).append(topic)
-    return topics
+    return topics.items()
 
 
 class _Pool:
@@ -110,9 +104,7 @@ class _Pool:
         moves = 0
         while True:
             light = min(self.held, key=loads.__getitem__)
-            heavy = max(
-                (r for r, partitions in self.held.items() if partitions), key=loads.__getitem__
-            )
+            heavy = max((it for it, held in self.held.items() if held), key=loads.__getitem__)
             if loads[heavy] - loads[light] < 2:
                 return moves
             self.held[light].append(self.held[heavy].pop())

@@ -63,9 +63,7 @@ class ClassicMembership(Membership[ClassicMember]):
         self._joining: dict[str, OnJoin] = {}
         self._syncing: dict[str, OnSync] = {}
         self._unsynced: set[str] = set()
-        self._pending_members = Timeouts(
-            context.shard.clock, lambda _: self._finish_join_if_ready()
-        )
+        self._pending = Timeouts(context.shard.clock, lambda _: self._finish_join_if_ready())
         self._phases = Timeouts(context.shard.clock, self._phase_timed_out)
 
     def restore(self, record: Generation) -> None:
@@ -95,7 +93,7 @@ class ClassicMembership(Membership[ClassicMember]):
 
     @property
     def vacant(self) -> bool:
-        return not self.members and not self._pending_members
+        return not self.members and not self._pending
 
     def topics(self) -> frozenset[str] | None:
         known = [member.topics for member in self.members.values() if member.topics is not None]
@@ -103,22 +101,22 @@ class ClassicMembership(Membership[ClassicMember]):
 
     def close(self) -> None:
         super().close()
-        self._pending_members.clear()
+        self._pending.clear()
         self._phases.clear()
 
     def new_member_id(self, joiner: ClassicMember, protocol_type: str) -> str:
         """Hand out a member id first (KIP-394), so that a retried join adds no second member."""
         self._check_joiner(joiner, protocol_type)
-        self._check_room(len(self._pending_members))
+        self._check_room(len(self._pending))
         member_id = new_id(joiner)
-        self._pending_members.set(member_id, joiner.session_timeout)
+        self._pending.set(member_id, joiner.session_timeout)
         return member_id
 
     def join(self, joiner: ClassicMember, protocol_type: str, done: OnJoin) -> None:
         """Join a member, as a new one if it has no id. `done` may be called in a later turn."""
         self._check_joiner(joiner, protocol_type)
-        if joiner.id in self._pending_members and joiner.instance_id is None:
-            self._pending_members.cancel(joiner.id)
+        if joiner.id in self._pending and joiner.instance_id is None:
+            self._pending.cancel(joiner.id)
         elif joiner.id:
             self._rejoin(self.member(joiner.id, joiner.instance_id), joiner, done)
             return
@@ -126,7 +124,7 @@ class ClassicMembership(Membership[ClassicMember]):
             self._replace_static(self._instances[joiner.instance_id], joiner, done)
             return
         else:
-            self._check_room(len(self._pending_members))
+            self._check_room(len(self._pending))
             joiner.id = new_id(joiner)
         self.protocol_type = protocol_type
         self._add_member(joiner)
@@ -154,8 +152,8 @@ class ClassicMembership(Membership[ClassicMember]):
             raise self._rebalancing()
 
     def leave(self, member_id: str, instance_id: str | None) -> None:
-        if member_id in self._pending_members:
-            self._pending_members.cancel(member_id)
+        if member_id in self._pending:
+            self._pending.cancel(member_id)
             self._finish_join_if_ready()
             return
         self._remove_and_rebalance(self.leaving_member(member_id, instance_id).id)
@@ -249,7 +247,7 @@ class ClassicMembership(Membership[ClassicMember]):
         self._start_phase(_JOIN)
 
     def _finish_join_if_ready(self) -> None:
-        everyone = len(self._joining) == len(self.members) and not self._pending_members
+        everyone = len(self._joining) == len(self.members) and not self._pending
         if self._state is State.PREPARING and (everyone or not self.members):
             self._finish_join()
 

@@ -29,13 +29,11 @@ _DURATION: Final = (
 def _timing(kind: str) -> tuple[Option, Option]:
     timeout = f"A {kind} group's member is removed after so long without a heartbeat."
     interval = f"How often a {kind} group's members are told to send a heartbeat."
+    session = Option(f"{kind}.session.timeout.ms", Kind.INT, None, timeout, SECOND, HOUR)
+    heartbeat = Option(f"{kind}.heartbeat.interval.ms", Kind.INT, None, interval, 50, HOUR)
     return (
-        Option(f"{kind}.session.timeout.ms", Kind.INT, None, timeout, SECOND, HOUR)._replace(
-            setting="group_session_timeout_ms"
-        ),
-        Option(f"{kind}.heartbeat.interval.ms", Kind.INT, None, interval, 50, HOUR)._replace(
-            setting="group_heartbeat_interval_ms"
-        ),
+        session._replace(setting="group_session_timeout_ms"),
+        heartbeat._replace(setting="group_heartbeat_interval_ms"),
     )
 
 

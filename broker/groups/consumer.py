@@ -153,10 +153,8 @@ class ConsumerMembership(ModernMembership):
         self, members: list[ModernMember], ids: Mapping[str, bytes], sizes: Mapping[bytes, int]
     ) -> list[set[TopicIdPartition]]:
         subscriptions = [
-            MemberSubscription(
-                frozenset(ids[name] for name in member.topics if name in ids), member.target
-            )
-            for member in members
+            MemberSubscription(frozenset(ids[name] for name in it.topics if name in ids), it.target)
+            for it in members
         ]
         return ASSIGNORS[self.assignor](subscriptions, sizes)
 

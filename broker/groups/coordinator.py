@@ -175,8 +175,8 @@ class GroupCoordinator:
         """Yield the lag in each readable partition. The caller may pause between items."""
         committed = group.offsets.committed
         for key in sorted(key for key in committed if topic in (None, key[0])):
-            standing = key in committed and self._groups.get(group.name) is group
-            if standing and client.may(Right.READ, key[0]):
+            current = key in committed and self._groups.get(group.name) is group
+            if current and client.may(Right.READ, key[0]):
                 yield group.lag(key)
 
     def reset(self, client: Caller, name: str, topic: str, offsets: Mapping[int, int]) -> None:
@@ -280,10 +280,8 @@ class GroupCoordinator:
             return error
         size, limit = len(commit.metadata), self._shard.settings.max_offset_metadata
         if size > limit:
-            text = (
-                f"the offset's metadata has {size} characters, over {limit} (max_offset_metadata)"
-            )
-            return OffsetMetadataTooLarge(text)
+            text = f"the offset's metadata has {size} characters, over {limit}"
+            return OffsetMetadataTooLarge(f"{text} (max_offset_metadata)")
         return None
 
     def _store(

@@ -110,7 +110,8 @@ class ModernMembership(Membership[ModernMember]):
             return HeartbeatResult(request.member_id, request.epoch)
         self._check_subscription(client, request)
         newcomer = request.member_id not in self.members
-        member = self._admit(request) if request.epoch == JOINING else self._check_epoch(request)
+        joining = request.epoch == JOINING
+        member = self._admit(request) if joining else self._check_epoch(request)
         before = replace(member)
         for field in _UPDATED_FIELDS:
             if getattr(request, field) is not None:
@@ -124,9 +125,7 @@ class ModernMembership(Membership[ModernMember]):
             self._group_store.save(member)
         self.touch(member)
         # A member that repeats its subscription has had an error, and may have missed a response.
-        unsure = (
-            request.epoch != before.epoch or request.epoch == JOINING or request.names is not None
-        )
+        unsure = request.epoch != before.epoch or joining or request.names is not None
         news = unsure or member.assigned != before.assigned
         return HeartbeatResult(member.id, member.epoch, member.assigned if news else None)
 

@@ -26,14 +26,11 @@ class ShareMembership(ModernMembership):
 
     kind = Kind.SHARE
     protocol_type = "share"
+    assignor = "simple"
 
     def __init__(self, context: GroupContext, name: str) -> None:
         super().__init__(context, check_name("group", name))
         self._seeking: set[Topic] = set()  # topics whose start offsets are being looked up
-
-    @property
-    def assignor(self) -> str:
-        return "simple"
 
     def move(self, client: Caller, partition: Partition, offset: int) -> None:
         """Deliver from an offset on, as if for the first time."""

@@ -70,8 +70,9 @@ class ShareConsumer:
         attached = self._attach(partition.topic)
         if attached is None:
             return []
-        attached.consumer.ack_timeout_ms = self._config(SHARE_LOCK)
-        cursor = attached.reader.partitions[partition.index]
+        reader, consumer = attached
+        consumer.ack_timeout_ms = self._config(SHARE_LOCK)
+        cursor = reader.partitions[partition.index]
         taken: list[Delivery] = []
         room = self._room(cursor, limit.messages)
         count = 1
@@ -79,15 +80,13 @@ class ShareConsumer:
             head = cursor.peek()
             if head is not None and not limit.fits(head):
                 break
-            deliveries = attached.reader.take(
-                attached.consumer, min(count, room - len(taken)), cursor
-            )
+            deliveries = reader.take(consumer, min(count, room - len(taken)), cursor)
             if not deliveries:
                 break
             for delivery in deliveries:
                 if limit.spent or not limit.fits(delivery):
                     limit.size = 0
-                    attached.reader.undo(delivery)
+                    reader.undo(delivery)
                 else:
                     limit.spend(delivery)
                     taken.append(delivery)

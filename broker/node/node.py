@@ -98,9 +98,8 @@ class Node:
         """The namespace named, or the user's own, if the user may be in it."""
         name = user.namespace if name is None else name
         if not user.admin and name != user.namespace:
-            raise Denied(
-                f"user {user.name!r} may not enter namespace {name!r}", NAMESPACE_KIND, name
-            )
+            text = f"user {user.name!r} may not enter namespace {name!r}"
+            raise Denied(text, NAMESPACE_KIND, name)
         if name not in self.known:
             raise missing(NAMESPACE_KIND, name)
         if self.clock.now() >= self.serving_until:
@@ -180,15 +179,12 @@ class Node:
         """Delete a namespace and all that is in it. Follow it with `after_catalogue`."""
         self.require_admin(by)
         namespace = self.enter(by, name)
-        residents = sorted(
-            each.name for each in self.users.by_name.values() if each.namespace == name
-        )
+        users = [each.name for each in self.users.by_name.values() if each.namespace == name]
         if name == DEFAULT_NAMESPACE:
             raise Conflict("the default namespace cannot be deleted", NAMESPACE_KIND, name)
-        if residents:
-            raise Conflict(
-                f"namespace {name!r} is home to user {residents[0]!r}", NAMESPACE_KIND, name
-            )
+        if users:
+            text = f"namespace {name!r} is home to user {min(users)!r}"
+            raise Conflict(text, NAMESPACE_KIND, name)
         del self.known[name]
         self.catalogue.delete(keys.key(NAMESPACE_KIND, name))
         audit("namespace deleted", name=name, by=by.name)

@@ -187,9 +187,8 @@ class MemoryShard:
     def find(
         self, log: int, seek: Seek, value: int, start: int, done: Callable[[int | StoreError], None]
     ) -> None:
-        self._submit(
-            self._store.reads, lambda: self._contents.log(log).find(seek, value, start), done
-        )
+        contents = self._contents
+        self._submit(self._store.reads, lambda: contents.log(log).find(seek, value, start), done)
 
     def scan(
         self, start: bytes, stop: bytes, limit: int, done: Callable[[Pairs | StoreError], None]

@@ -15,11 +15,11 @@ class EntryStep(Tagged):
 
 
 class AppendStep(EntryStep, tag=1):
-    pass
+    """Adds an entry to the end of a log."""
 
 
 class ReplaceStep(EntryStep, tag=2):
-    pass
+    """Swaps the entry that has the same offsets."""
 
 
 class DropStep(Tagged, tag=3):
