@@ -222,7 +222,7 @@ def test_a_takeover_takes_many_turns_in_which_nothing_expires_or_is_served(
     world.clock.advance(WATCH_MS)
 
     assert turns > 4 and node.ready
-    assert node.namespaces["/"].discards["expired"] == 1
+    assert node.namespaces["/"].shard.discards["expired"] == 1
 
 
 def test_a_load_is_given_up_when_another_node_takes_the_shard(world, openings, slow_loads):
