@@ -106,13 +106,13 @@ def test_no_turn_of_the_loop_reads_more_than_a_few_records(world, compacted, mon
     compacted()
     world.produce(*(f"{number % 7}=v" for number in range(5 * TURN_RECORDS)))
     turns = [0]
-    identity, soon = compaction._identity, world.clock.soon
+    identity, soon = compaction._map_key, world.clock.soon
 
     def counted(key):
         turns[-1] += 1
         return identity(key)
 
-    monkeypatch.setattr(compaction, "_identity", counted)
+    monkeypatch.setattr(compaction, "_map_key", counted)
     world.clock.soon = lambda action: soon(lambda: (turns.append(0), action()))
 
     assert len(after(world, 1000)) == 7
