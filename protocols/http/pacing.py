@@ -39,10 +39,10 @@ async def output_room(memory: MemoryBudget) -> None:
 class Pacing:
     """The memory that one request holds. Its client is dropped if it stalls while others wait."""
 
-    def __init__(self, node: Node, http_connection: HttpConnection) -> None:
+    def __init__(self, node: Node, connection: HttpConnection) -> None:
         self._clock = node.clock
         self._memory = node.memory
-        self._http_connection = http_connection
+        self._connection = connection
         self._reservation: Reservation | None = None
         self._due = 0  # when all of the request's body should have come
         self._heard_at = 0
@@ -106,5 +106,5 @@ class Pacing:
 
     def _drop(self, why: str) -> None:
         text = "http client %s dropped: %s, and others wait for memory (max_memory_bytes)"
-        log.warning(text, self._http_connection.host, why)
-        self._http_connection.transport.abort()
+        log.warning(text, self._connection.host, why)
+        self._connection.transport.abort()

@@ -145,16 +145,16 @@ def _altered(body, changes):
         for which, odd in zip(changes[::2], changes[1::2], strict=False):
             if which:
                 places = list(_places(root))
-                holder, key = places[which % len(places)]
-                holder[key] = json.loads(json.dumps(ODD_VALUES[odd % len(ODD_VALUES)]))
+                container, key = places[which % len(places)]
+                container[key] = json.loads(json.dumps(ODD_VALUES[odd % len(ODD_VALUES)]))
         return json.dumps(root[0]).encode()
     except (ValueError, RecursionError):
         return body
 
 
-def _places(holder):
-    for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
-        yield holder, key
+def _places(container):
+    for key, value in container.items() if isinstance(container, dict) else enumerate(container):
+        yield container, key
         if isinstance(value, dict | list):
             yield from _places(value)
 

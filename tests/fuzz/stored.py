@@ -96,11 +96,11 @@ def _locations(disk):
     return places
 
 
-def _corrupt(holder, key, position, new):
+def _corrupt(container, key, position, new):
     """Overwrite some bytes, or with none cut the rest off."""
-    old = holder[key]
+    old = container[key]
     position %= len(old) + 1
-    holder[key] = old[:position] + new + (old[position + len(new) :] if new else b"")
+    container[key] = old[:position] + new + (old[position + len(new) :] if new else b"")
 
 
 def damages():

@@ -38,9 +38,9 @@ def test_the_console_gets_a_challenge_that_opens_no_dialog(guarded):
 
 
 def test_probes_and_the_openapi_document_need_no_login(guarded):
-    stranger = Rest(guarded.http_url)
-    assert stranger.get("/readyz") == {"status": "ok"}
-    assert stranger.get("/v1/openapi.json")["openapi"]
+    anonymous = Rest(guarded.http_url)
+    assert anonymous.get("/readyz") == {"status": "ok"}
+    assert anonymous.get("/v1/openapi.json")["openapi"]
 
 
 def test_a_token_works_until_it_expires_and_cannot_renew_itself(user, name):
@@ -54,10 +54,10 @@ def test_a_token_works_until_it_expires_and_cannot_renew_itself(user, name):
 
 
 def test_a_new_password_ends_the_old_one_and_its_tokens(admin, user, name):
-    holder = user.using(bearer(user.post("/v1/tokens")["token"]))
+    with_token = user.using(bearer(user.post("/v1/tokens")["token"]))
     admin.put(f"/v1/users/{name}", password="Another-456")
     user.refused(401, "GET", "/v1/whoami")
-    holder.refused(401, "GET", "/v1/whoami")
+    with_token.refused(401, "GET", "/v1/whoami")
     view = user.using(basic(name, "Another-456")).get(f"/v1/users/{name}")
     assert (view["read"], view["has_password"], "password" in view) == ([f"{name}/>"], True, False)
 

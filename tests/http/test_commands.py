@@ -158,14 +158,14 @@ def test_users_namespaces_and_tokens_are_managed(guarded, name):
     assert admin.json(f"namespace show {name}")["max_storage_bytes"] == 2**20
     admin(f"user set {name} --home {name} --read a/> --new-password", input=f"{PASSWORD}\n")
     token = Shell(url=guarded.http_url, user=name, password=PASSWORD)("user token --lifetime 10m")
-    holder = Shell(url=guarded.http_url, token=token)
+    with_token = Shell(url=guarded.http_url, token=token)
     key = admin.json(f"user add-key {name}")["access_key"]
-    assert holder.rows("user list")[1] == [name, "no", name, "a/>", "-", "-", key]
-    assert holder.rows("namespace list")[1][0] == name
-    holder(f"user delete-key {name} {key}")
+    assert with_token.rows("user list")[1] == [name, "no", name, "a/>", "-", "-", key]
+    assert with_token.rows("namespace list")[1][0] == name
+    with_token(f"user delete-key {name} {key}")
     admin(f"user delete {name}")
     admin(f"namespace delete {name}")
-    assert "--user or --token" in holder.fails("status")
+    assert "--user or --token" in with_token.fails("status")
 
 
 def test_the_first_user_must_be_an_admin_who_can_log_in(shell):

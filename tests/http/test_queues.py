@@ -1,4 +1,4 @@
-"""Queues over REST: settings, leases, dead messages, and a look inside."""
+"""Queues over REST: settings, deliveries, dead messages and browsing."""
 
 from concurrent.futures import ThreadPoolExecutor
 

@@ -16,8 +16,8 @@ class Socket:
         self.written = b""
         self.reading = True
         self.closed = False
-        self.link = KafkaAdapter(world.node, KafkaSettings()).connection(Listener("kafka"))
-        self.link.connection_made(self)
+        self.connection = KafkaAdapter(world.node, KafkaSettings()).connection(Listener("kafka"))
+        self.connection.connection_made(self)
 
     def send(self, api, *requests, version=None):
         self.offer(api, *requests, version=version)
@@ -29,7 +29,7 @@ class Socket:
         flexible = version >= api.flexible
         header = struct.pack(">hhih", api.key, version, 0, -1) + b"\0" * flexible
         frames = [header + encode(request, version, flexible) for request in requests]
-        self.link.data_received(b"".join(struct.pack(">i", len(it)) + it for it in frames))
+        self.connection.data_received(b"".join(struct.pack(">i", len(it)) + it for it in frames))
 
     def responses(self, api, version=None):
         version = api.versions[-1] if version is None else version

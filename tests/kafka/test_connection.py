@@ -91,11 +91,11 @@ def test_answers_that_wait_for_a_commit_do_not_pile_up(world, socket, serve_with
 
 
 def test_a_client_that_does_not_read_is_not_served_until_it_does(world, socket):
-    socket.link.pause_writing()
+    socket.connection.pause_writing()
 
     socket.send(METADATA, EVERYTHING, EVERYTHING)
     assert (socket.written, socket.reading) == (b"", False)
-    socket.link.resume_writing()
+    socket.connection.resume_writing()
     world.clock.run()
 
     assert len(socket.responses(METADATA)) == 2
@@ -123,7 +123,7 @@ def test_a_waiting_handler_hears_that_its_client_has_gone(socket, serve_with):
     socket.send(DESCRIBE_CLUSTER, CLUSTER)
     assert socket.reading
 
-    socket.link.connection_lost(None)
+    socket.connection.connection_lost(None)
 
     assert gone == [1]
 

@@ -91,7 +91,7 @@ def test_no_well_formed_request_is_an_internal_error(handler, caplog):
             socket = Socket(world)
             socket.send(handler.api, request, version=version)
             world.clock.advance(20)
-            socket.link.connection_lost(None)
+            socket.connection.connection_lost(None)
 
             assert not [it for it in caplog.records if it.levelno >= logging.ERROR], (version, seed)
     world.restart()

@@ -92,7 +92,7 @@ def test_records_deleted_during_a_read_are_reported_and_not_silently_skipped(wor
 
 def test_a_right_lost_during_the_wait_is_not_served(world):
     consumer = send_fetch(world)
-    user = consumer.link.client.user = User("alice")
+    user = consumer.connection.client.user = User("alice")
     user.grant({Right.READ: ["other"]})
     world.produce("secret")
     assert fetched(consumer) == (Code.TOPIC_AUTHORIZATION_FAILED, [])
@@ -100,7 +100,7 @@ def test_a_right_lost_during_the_wait_is_not_served(world):
 
 def test_a_consumer_that_leaves_during_the_wait_is_let_go(world):
     consumer = send_fetch(world)
-    consumer.link.connection_lost(None)
+    consumer.connection.connection_lost(None)
     world.produce("a")
     world.clock.advance(1000)
     assert (consumer.written, world.partition()._watchers) == (b"", {})

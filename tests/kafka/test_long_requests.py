@@ -192,7 +192,7 @@ def test_a_long_request_is_dropped_with_its_connection(world):
     socket.offer(METADATA, MetadataRequest(topics=[WantedTopic(name=name) for name in NAMES]))
     world.clock.turn()
 
-    socket.link.connection_lost(None)
+    socket.connection.connection_lost(None)
     world.clock.run()
 
     assert list(world.namespace.topics.by_name) == ["t"]
@@ -202,11 +202,11 @@ def test_requests_with_acks_0_outlast_their_socket(world):
     socket = Socket(world)
     socket.offer(PRODUCE, *[producing(long_batch(world), acks=0)] * 3, version=BY_NAME)
 
-    socket.link.connection_lost(None)
+    socket.connection.connection_lost(None)
     world.clock.run()
 
     assert world.partition().log.end == 3 * len(BODIES)
-    assert socket.link.client.id not in world.namespace.clients
+    assert socket.connection.client.id not in world.namespace.clients
 
 
 def test_so_does_a_first_one_that_takes_several_turns_to_read(world):
@@ -215,7 +215,7 @@ def test_so_does_a_first_one_that_takes_several_turns_to_read(world):
     request.topic_data[0].partition_data *= MANY
     socket.offer(PRODUCE, request, version=BY_NAME)
 
-    socket.link.connection_lost(None)
+    socket.connection.connection_lost(None)
     world.clock.run()
 
     assert world.partition().log.end == MANY
@@ -224,12 +224,12 @@ def test_so_does_a_first_one_that_takes_several_turns_to_read(world):
 def test_they_do_not_outlast_it_for_long(world):
     socket = Socket(world)
     socket.offer(PRODUCE, producing(long_batch(world), acks=0), version=BY_NAME)
-    socket.link.pause("something that never ends")
+    socket.connection.pause("something that never ends")
 
-    socket.link.connection_lost(None)
+    socket.connection.connection_lost(None)
     world.clock.advance(LINGER_MS)
 
-    assert socket.link.client.id not in world.namespace.clients
+    assert socket.connection.client.id not in world.namespace.clients
 
 
 def test_the_first_request_waits_while_the_handlers_load_over_many_turns(world, monkeypatch):
