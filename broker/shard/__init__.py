@@ -16,15 +16,4 @@ from broker.shard.packing import (
 from broker.shard.pager import Pager, PageReader
 from broker.shard.quotas import Limits
 from broker.shard.shard import INDEX_BITS, RUNNING_KEY, Shard
-from broker.shard.tasks import (
-    Future,
-    Sliced,
-    Task,
-    committed,
-    find,
-    in_slices,
-    page,
-    pause,
-    run,
-    run_in_executor,
-)
+from broker.shard.tasks import Future, Sliced, Task, committed, find, in_slices, page, pause, run

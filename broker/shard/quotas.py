@@ -9,7 +9,7 @@ from broker.time import Clock
 
 
 class Limits(msgspec.Struct, frozen=True, omit_defaults=True):
-    """None is no limit. Stored under these names."""
+    """A namespace's quotas, stored under these names. None is no limit."""
 
     max_queues: int | None = None
     max_topics: int | None = None
@@ -33,7 +33,7 @@ class Quotas:
         self._paid_until = 0.0  # when the messages published so far will have been within the rate
 
     def check(self, quota: str, used: int) -> None:
-        """Refuse one more where `used` is the quota already."""
+        """Raise if `used` has already reached the quota."""
         limit = getattr(self.limits, quota)
         if limit is not None and used >= limit:
             text = f"namespace {self._namespace!r} has reached its quota {quota} of {limit}"

@@ -1,7 +1,5 @@
 """The runtime of one shard: its journal, ids, logs, clock and counters."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import Final
 
@@ -41,7 +39,7 @@ class Traffic:
 
 
 class Shard:
-    """What every part of a namespace needs in order to store anything, and knows none of them."""
+    """The storage and counters that a namespace's queues, topics and sessions share."""
 
     def __init__(
         self,
@@ -108,7 +106,7 @@ class Shard:
         return Log(id, self.journal, self._spans.get(id), self.cache if cached else None)
 
     def check_room(self, kind: str, count: int) -> None:
-        """Refuse to come to hold so many of one kind of thing, each of which takes memory."""
+        """Raise if the namespace may not hold this many entities of a kind."""
         limit = self.settings.max_entities
         if count > limit:
             text = f"{count} {kind} in namespace {self.name!r} are over {limit} (max_entities)"

@@ -4,11 +4,9 @@ A task resumes inside the callback that it awaited, and is dropped if its journa
 A caller that outlives the journal hears of that through `Journal.close_watchers`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Coroutine, Generator
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from broker.shard.journal import Journal
 from broker.shard.log import PAGE_BYTES, Log
@@ -26,7 +24,7 @@ class Future(Generic[T]):
     def __init__(self, ask: Callable[[Callable[[T], None]], object]) -> None:
         self.ask = ask
 
-    def __await__(self) -> Generator[Future[T], T, T]:
+    def __await__(self) -> Generator[Self, T, T]:
         return (yield self)
 
 

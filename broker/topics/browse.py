@@ -1,18 +1,14 @@
 """Shows a partition's committed messages, and finds where a time falls in each partition."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from broker.messages import Item
 from broker.shard import PAGE_LIMIT_BYTES, Future, unpack
 from broker.store import Entry
 from broker.topics.chunked_reader import ChunkedReader
 from broker.topics.lookup import first_since
-
-if TYPE_CHECKING:
-    from broker.topics.partition import Partition
-    from broker.topics.topic import Topic
+from broker.topics.partition import Partition
+from broker.topics.topic import Topic
 
 # Browsing a long run of aborted records stops after this many reads, and returns the next offset.
 MAX_READS: Final = 256

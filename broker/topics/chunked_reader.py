@@ -3,20 +3,16 @@
 A page is bounded in bytes, and can still hold a quarter of a million records.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from broker.settings import SECOND
 from broker.shard import PAGE_BYTES
 from broker.store import Entry
 from broker.time import TURN_RECORDS, TimerHandle
 from broker.topics.layouts import LAYOUTS
-
-if TYPE_CHECKING:
-    from broker.topics.partition import Partition
+from broker.topics.partition import Partition
 
 # The rest of a page may be megabytes that no cache counts, so only a busy reader keeps it.
 KEEP_MS: Final = SECOND

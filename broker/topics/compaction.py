@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Final
 
 import msgspec
 
-from broker.shard import CONTROL, committed, keys, page, pause, run_in_executor
+from broker.shard import CONTROL, committed, keys, page, pause, tasks
 from broker.store import Entry
 from broker.time import TurnBudget
 from broker.topics.layouts import LAYOUTS, Record
@@ -158,7 +158,7 @@ class _Pass:
             return entry if kept else None
         rebuild = partial(layout.rebuilt, entry, kept)
         slow = sum(record.size for record in kept) > INLINE_BYTES
-        data = await run_in_executor(self._log.journal, rebuild) if slow else rebuild()
+        data = await tasks.run_in_executor(self._log.journal, rebuild) if slow else rebuild()
         return Entry(
             entry.base,
             entry.count,

@@ -1,19 +1,15 @@
 """Decides when retention and compaction look at each partition. An idle one costs one timer."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from broker.settings import HOUR, MINUTE, SECOND
 from broker.shard import Journal, Task, run
 from broker.time import Timer
 from broker.topics import compaction, retention
-
-if TYPE_CHECKING:
-    from broker.topics.partition import Partition
+from broker.topics.partition import Partition
 
 log = logging.getLogger("triwire.topics")
 

@@ -1,17 +1,13 @@
 """Finds a partition's records by their timestamps, exactly."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from broker.shard import Future, Log, find, page, pause, run
 from broker.store import Seek
 from broker.time import TurnBudget
 from broker.topics.config import LONG_MAX
 from broker.topics.layouts import LAYOUTS
-
-if TYPE_CHECKING:
-    from broker.topics.partition import Partition
+from broker.topics.partition import Partition
 
 
 class OffsetAndTimestamp(NamedTuple):

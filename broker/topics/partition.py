@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class Follower:
-    """What a partition tells the mesh feed, which is built on it."""
+    """The hooks by which a partition tells the mesh feed of new records."""
 
     @property
     def idle(self) -> bool:
@@ -138,7 +138,7 @@ class Partition:
         self.log.append(Marker(epoch, committed).entry(self.log.end, producer, now))
 
     def delete_records(self, stop: int) -> None:
-        """Give up the records below an offset, at a user's request."""
+        """Delete the records below an offset, at a user's request."""
         if not self.config.delete:
             raise PolicyViolation(f"the cleanup.policy of topic {self.topic.name!r} lacks delete")
         if not 0 <= stop <= self.log.high_watermark:

@@ -1,17 +1,13 @@
 """Retention: deletes a partition's oldest entries, by age and by size."""
 
-from __future__ import annotations
-
 import logging
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from broker.shard import Future, find, page
 from broker.store import Entry, Seek, StoreError
 from broker.time import age_of, latest_aged
 from broker.topics.config import UNLIMITED, TopicConfig
-
-if TYPE_CHECKING:
-    from broker.topics.partition import Partition
+from broker.topics.partition import Partition
 
 logger: Final = logging.getLogger("triwire.topics")
 

@@ -16,7 +16,7 @@ from broker.node import Client, Node
 from broker.shard import tasks
 from broker.time import Timer, TurnBudget
 from protocols.http.pacing import output_room
-from protocols.http.waiting import Ask, Watchers, wait
+from protocols.http.waiting import Ask, Watchers, notify, wait
 
 if TYPE_CHECKING:
     from protocols.http.authentication import Identity
@@ -43,8 +43,7 @@ class Service:
     def stop(self) -> None:
         """End the long polls, and refuse new ones."""
         self.stopping = True
-        for watcher in self.stop_watchers:
-            watcher()
+        notify(self.stop_watchers)
 
 
 class Call:
@@ -108,12 +107,7 @@ class Call:
             check()
 
         expiry: Watchers = {}
-
-        def expire() -> None:
-            for watcher in expiry:
-                watcher()
-
-        timer = Timer(self.node.clock, expire)
+        timer = Timer(self.node.clock, partial(notify, expiry))
         if self.identity.expires_at:
             timer.at(self.identity.expires_at)
         events = [expiry, self.node.rights_watchers, self._service.stop_watchers, *self._closings()]
@@ -150,6 +144,7 @@ class Call:
         """Wait until all that the request has changed, or has seen, is on disk."""
         for client in self._entered.values():
             await self.task(tasks.committed(client.journal))
+            self._check_store()  # a journal that failed to seal has no commit to wait for
 
     async def catalogue_durable(self) -> None:
         await self.succeed(self.node.after_catalogue)

@@ -12,6 +12,11 @@ Ask = Callable[[Callable[[T], None]], object]
 Watchers = dict[Action, None]
 
 
+def notify(watchers: Watchers) -> None:
+    for watcher in watchers:
+        watcher()
+
+
 async def wait(ask: Ask[T], check: Action = lambda: None, events: Collection[Watchers] = ()) -> T:
     """Return what `ask` gives its callback, unless `check` raises first.
 

@@ -11,16 +11,9 @@ from broker.errors import BrokerError, LoginFailed
 from broker.memory import Tally
 from broker.node import Client, NotOwner
 from broker.shard import Sliced, run
-from protocols.kafka import frames
+from protocols.kafka import codec, frames
 from protocols.kafka.call import Call
-from protocols.kafka.codec import (
-    ELEMENTS_A_TURN,
-    MalformedError,
-    Struct,
-    TooManyElementsError,
-    decode,
-    decode_in_slices,
-)
+from protocols.kafka.codec import MalformedError, Struct, TooManyElementsError, decode
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import code_for, reason
 from protocols.kafka.frames import Frame
@@ -232,11 +225,13 @@ class KafkaHandler:
         flexible = version >= api.flexible
         body = frames.skip_header_tags(data, at) if flexible else at
         try:
-            request = decode(api.request, data, version, flexible, body, stop, ELEMENTS_A_TURN)
+            request = decode(
+                api.request, data, version, flexible, body, stop, codec.ELEMENTS_A_TURN
+            )
         except TooManyElementsError:
             self.connection.unanswered |= api.name == "Produce"  # its acks are yet to be read
             call: Call[Any] = Call(self, api_handler, version, correlation, client_id, None)
-            work = decode_in_slices(api.request, data, version, flexible, body, stop)
+            work = codec.decode_in_slices(api.request, data, version, flexible, body, stop)
             self._in_slices(work, partial(self._decoded, call))
         else:
             self._run(Call(self, api_handler, version, correlation, client_id, request))

@@ -4,8 +4,6 @@
 and 13 topic ids.
 """
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Final
 
@@ -23,26 +21,19 @@ from protocols.kafka.errors import Refused, code_for, reason
 from protocols.kafka.records import compression, intake, legacy
 from protocols.kafka.records.batch import NO_PRODUCER, TRANSACTIONAL, Batch
 from protocols.kafka.registry import serves
-from protocols.kafka.schemas.produce import (
-    PRODUCE,
-    PartitionData,
-    PartitionResult,
-    ProduceRequest,
-    ProduceResponse,
-    TopicData,
-    TopicResult,
-)
+from protocols.kafka.schemas import produce as wire
+from protocols.kafka.schemas.produce import PartitionData, PartitionResult, TopicData
 
 BATCHES_FROM: Final = 3
 ZSTD_FROM: Final = 7
 IMPLICIT_ADD_FROM: Final = 12
-# Checking so many records is about as much work as taking one apart, by which `TurnBudget` counts.
+# Checking this many records costs about as much as decoding one, the unit of a `TurnBudget`.
 CHECKS_A_RECORD: Final = 4
 BATCH_WEIGHT: Final = 4
 
 
-def _refuse(request: ProduceRequest, code: Code, text: str) -> ProduceResponse:
-    return ProduceResponse(
+def _refuse(request: wire.ProduceRequest, code: Code, text: str) -> wire.ProduceResponse:
+    return wire.ProduceResponse(
         responses=[
             _results(topic, [_refusal(part, code, text) for part in topic.partition_data])
             for topic in request.topic_data
@@ -50,8 +41,8 @@ def _refuse(request: ProduceRequest, code: Code, text: str) -> ProduceResponse:
     )
 
 
-@serves(PRODUCE, refuse=_refuse)
-def produce(call: Call[ProduceResponse], request: ProduceRequest) -> None:
+@serves(wire.PRODUCE, refuse=_refuse)
+def produce(call: Call[wire.ProduceResponse], request: wire.ProduceRequest) -> None:
     if request.acks not in (-1, 0, 1):
         raise Refused(Code.INVALID_REQUIRED_ACKS, f"acks is {request.acks}, not -1, 0 or 1")
     call.handler.connection.unanswered = request.acks == 0
@@ -62,7 +53,7 @@ def produce(call: Call[ProduceResponse], request: ProduceRequest) -> None:
 class _Produce:
     """One request. A small one can expand to a great deal, so others are served in between."""
 
-    def __init__(self, call: Call[ProduceResponse], request: ProduceRequest) -> None:
+    def __init__(self, call: Call[wire.ProduceResponse], request: wire.ProduceRequest) -> None:
         self._call = call
         self._request = request
         self._client = call.client
@@ -77,9 +68,9 @@ class _Produce:
         except Exception as error:
             self._call.fail(error)
 
-    def _answer(self, results: list[TopicResult]) -> None:
+    def _answer(self, results: list[wire.TopicResult]) -> None:
         if self._request.acks:
-            self._call.reply(ProduceResponse(responses=results))
+            self._call.reply(wire.ProduceResponse(responses=results))
             return
         for topic in results:
             for result in topic.partition_responses:
@@ -88,7 +79,7 @@ class _Produce:
                     self._call.hang_up(f"a Produce with acks=0 failed: {result.error_message}")
         self._call.no_reply()
 
-    async def _topic(self, topic: TopicData) -> TopicResult:
+    async def _topic(self, topic: TopicData) -> wire.TopicResult:
         results, journal = [], self._client.journal
         for part in topic.partition_data:
             try:
@@ -143,8 +134,8 @@ class _Produce:
         )
 
 
-def _results(topic: TopicData, results: list[PartitionResult]) -> TopicResult:
-    return TopicResult(name=topic.name, topic_id=topic.topic_id, partition_responses=results)
+def _results(topic: TopicData, results: list[PartitionResult]) -> wire.TopicResult:
+    return wire.TopicResult(name=topic.name, topic_id=topic.topic_id, partition_responses=results)
 
 
 def _refusal(part: PartitionData, code: Code, text: str) -> PartitionResult:

@@ -7,23 +7,17 @@ from broker.shard import CONTROL, keys, splitters, unpack_rows
 from broker.store import Entry
 from broker.time import CALENDAR, date_of
 from broker.topics import LAYOUTS, Marker, Record
+from protocols.kafka.records import batch as layout
 from protocols.kafka.records import compression
-from protocols.kafka.records.batch import (
-    CODEC_MASK,
-    LENGTH_END,
-    LOG_APPEND_TIME,
-    MAGIC_AT,
-    PLACE,
-    Batch,
-)
+from protocols.kafka.records.batch import LOG_APPEND_TIME, PLACE, Batch
 from protocols.kafka.records.builder import BatchBuilder, Framing, marker_batch
 
 
 def wire_pieces(entry: Entry, leader_epoch: int, append_time: bool) -> list[bytes | memoryview]:
     """An entry as a record batch. `append_time` says that its topic goes by the broker's time."""
     if entry.encoding == codecs.KAFKA_BATCH:
-        place = PLACE.pack(entry.base, len(entry.data) - LENGTH_END, leader_epoch)
-        return [place, memoryview(entry.data)[MAGIC_AT:]]
+        place = PLACE.pack(entry.base, len(entry.data) - layout.LENGTH_END, leader_epoch)
+        return [place, memoryview(entry.data)[layout.MAGIC_AT :]]
     if entry.flags & CONTROL:
         marker = keys.unpack(entry.data, Marker)
         batch = marker_batch(
@@ -99,7 +93,7 @@ class BatchLayout:
     def pieces(self, entry: Entry, most: int) -> Iterator[Entry]:
         batch = Batch(entry.data)
         record = batch.walk()
-        batch.attributes &= ~CODEC_MASK
+        batch.attributes &= ~layout.CODEC_MASK
         while record.end < len(record.data):
             start = record.end
             batch.count = record.leap(most)

@@ -7,29 +7,15 @@ from broker.errors import TooLarge
 from broker.shard import Sliced
 from broker.time import CALENDAR, TURN_STEPS, date_of
 from broker.topics import LONG_MAX, TopicConfig
+from protocols.kafka.records import batch as layout
 from protocols.kafka.records import compression
-from protocols.kafka.records.batch import (
-    CODEC_MASK,
-    CONTROL,
-    DELETE_HORIZON,
-    HEADER_SIZE,
-    LENGTH_END,
-    LOG_APPEND_TIME,
-    MAGIC,
-    MAGIC_AT,
-    NO_PRODUCER,
-    NO_TIMESTAMP,
-    PLACE,
-    TRANSACTIONAL,
-    Batch,
-    is_intact,
-)
+from protocols.kafka.records.batch import HEADER_SIZE, MAGIC, MAGIC_AT, PLACE, Batch, is_intact
 from protocols.kafka.records.errors import CorruptMessage, InvalidRecord, InvalidTimestamp
 from protocols.kafka.records.walk import RecordWalk
 
 # No further batch is decompressed while those that are being checked come to this much.
 EXPANDED_BYTES: Final = 32 * 1024 * 1024
-_BROKERS_OWN: Final = CONTROL | DELETE_HORIZON
+_BROKERS_OWN: Final = layout.CONTROL | layout.DELETE_HORIZON
 _LONE_RECORD_FRAMING: Final = HEADER_SIZE + 13  # around one value of megabytes
 
 
@@ -70,13 +56,13 @@ def _accept_records(
     while not check.advance():
         yield
     now, newest = date_of(clock()), check.newest
-    if check.oldest != NO_TIMESTAMP and not config.log_append_time:
+    if check.oldest != layout.NO_TIMESTAMP and not config.log_append_time:
         _check_times(check.oldest, newest, config, now)
 
     codec = compression.BY_NAME.get(config.compression, batch.codec)
-    attributes = batch.attributes & ~(CODEC_MASK | LOG_APPEND_TIME) | codec
+    attributes = batch.attributes & ~(layout.CODEC_MASK | layout.LOG_APPEND_TIME) | codec
     if config.log_append_time:
-        attributes |= LOG_APPEND_TIME
+        attributes |= layout.LOG_APPEND_TIME
         newest = now
     if attributes == batch.attributes and newest == batch.max_timestamp:
         return batch
@@ -97,7 +83,7 @@ def _accept_records(
 def _check_frame(data: bytes, config: TopicConfig) -> None:
     if len(data) <= MAGIC_AT or data[MAGIC_AT] != MAGIC:
         raise InvalidRecord(f"This version of Produce needs one record batch of magic {MAGIC}")
-    size: int = LENGTH_END + PLACE.unpack_from(data)[1]
+    size: int = layout.LENGTH_END + PLACE.unpack_from(data)[1]
     if size < HEADER_SIZE:
         raise CorruptMessage(f"A batch of {size} bytes is shorter than its header")
     if size != len(data):
@@ -124,12 +110,12 @@ def _check_header(batch: Batch) -> None:
         raise InvalidRecord(
             f"A batch of {batch.count} records has the last offset delta {batch.last_delta}"
         )
-    if batch.producer > NO_PRODUCER:
+    if batch.producer > layout.NO_PRODUCER:
         if batch.sequence < 0 or batch.epoch < 0:
             raise InvalidRecord(
                 f"Producer {batch.producer} sent epoch {batch.epoch} and sequence {batch.sequence}"
             )
-    elif batch.attributes & TRANSACTIONAL:
+    elif batch.attributes & layout.TRANSACTIONAL:
         raise InvalidRecord("A transactional batch has no producer id")
 
 
@@ -137,8 +123,8 @@ class _RecordCheck:
     """Checks every record of a batch, and finds the range of their timestamps."""
 
     def __init__(self, batch: Batch, records: RecordWalk, needs_key: bool) -> None:
-        self.oldest = NO_TIMESTAMP
-        self.newest = NO_TIMESTAMP
+        self.oldest = layout.NO_TIMESTAMP
+        self.newest = layout.NO_TIMESTAMP
         self._batch = batch
         self._records = records
         self._needs_key = needs_key
@@ -157,7 +143,9 @@ class _RecordCheck:
             timestamp = first + records.timestamp_delta
             if timestamp > newest:
                 newest = timestamp
-            if timestamp != NO_TIMESTAMP and (oldest == NO_TIMESTAMP or timestamp < oldest):
+            if timestamp != layout.NO_TIMESTAMP and (
+                oldest == layout.NO_TIMESTAMP or timestamp < oldest
+            ):
                 oldest = timestamp
             count += 1
         self._count, self.oldest, self.newest = count, oldest, newest

@@ -8,17 +8,9 @@ from typing import Final, NamedTuple
 from broker.errors import TooLarge
 from broker.shard import Sliced
 from broker.time import TURN_RECORDS, TurnBudget
+from protocols.kafka.records import batch as layout
 from protocols.kafka.records import compression
-from protocols.kafka.records.batch import (
-    CODEC_MASK,
-    CONTROL,
-    LOG_APPEND_TIME,
-    MAGIC,
-    MAGIC_AT,
-    NO_TIMESTAMP,
-    PLACE,
-    Batch,
-)
+from protocols.kafka.records.batch import CODEC_MASK, LOG_APPEND_TIME, PLACE, Batch
 from protocols.kafka.records.builder import BatchBuilder
 from protocols.kafka.records.errors import CorruptMessage, InvalidRecord
 
@@ -40,7 +32,7 @@ class _Message(NamedTuple):
 
 def upgraded(data: bytes, expanded_limit: int) -> Sliced[bytes]:
     """A message set as one batch, compressed as the set was."""
-    if len(data) > MAGIC_AT and data[MAGIC_AT] == MAGIC:
+    if len(data) > layout.MAGIC_AT and data[layout.MAGIC_AT] == layout.MAGIC:
         return data
     builder = BatchBuilder(0)
     for outer in _messages(data):
@@ -64,7 +56,7 @@ def upgraded(data: bytes, expanded_limit: int) -> Sliced[bytes]:
 def downgraded(data: bytes, magic: int, start: int) -> Sliced[bytes]:
     """A batch's records from offset `start` as a message set, which has no headers or markers."""
     batch = Batch(data)
-    if batch.attributes & CONTROL:
+    if batch.attributes & layout.CONTROL:
         return b""
     base = PLACE.unpack_from(data)[0]
     kind = _KIND.pack(magic, batch.attributes & LOG_APPEND_TIME if magic else 0)
@@ -106,8 +98,8 @@ def _message(body: bytes) -> _Message:
     magic, attributes = _KIND.unpack_from(body)
     if magic not in (0, 1):
         raise CorruptMessage(f"A message set holds a message of magic {magic}")
-    timestamp = _TIME.unpack_from(body, _KIND.size)[0] if magic else NO_TIMESTAMP
-    if timestamp < NO_TIMESTAMP:
+    timestamp = _TIME.unpack_from(body, _KIND.size)[0] if magic else layout.NO_TIMESTAMP
+    if timestamp < layout.NO_TIMESTAMP:
         raise InvalidRecord(f"A message has the timestamp {timestamp}")
     key, at = _field(body, _KIND.size + magic * _TIME.size)
     value, at = _field(body, at)
