@@ -33,13 +33,8 @@ from protocols.kafka.records import legacy
 from protocols.kafka.records.builder import gap_batch
 from protocols.kafka.records.entries import wire_pieces
 from protocols.kafka.registry import serves
-from protocols.kafka.schemas.fetch import (
-    FETCH,
-    FetchedPartition,
-    FetchedTopic,
-    FetchRequest,
-    FetchResponse,
-)
+from protocols.kafka.schemas import fetch as wire
+from protocols.kafka.schemas.fetch import FetchRequest, FetchResponse
 
 TIMESTAMPS_FROM: Final = 2
 BATCHES_FROM: Final = 4
@@ -51,7 +46,7 @@ READ_BYTES: Final = 4 * PAGE_BYTES
 def _refuse(request: FetchRequest, code: Code, text: str) -> FetchResponse:
     """A request outside a session may be of a version that has no error code for the whole."""
     answers = [
-        FetchedTopic(
+        wire.FetchedTopic(
             topic=topic.topic,
             topic_id=topic.topic_id,
             partitions=[refusal(part.partition, code) for part in topic.partitions],
@@ -62,15 +57,11 @@ def _refuse(request: FetchRequest, code: Code, text: str) -> FetchResponse:
     return FetchResponse(error_code=code, responses=answers)
 
 
-@serves(FETCH, refuse=_refuse)
+@serves(wire.FETCH, refuse=_refuse)
 def fetch(call: Call[FetchResponse], request: FetchRequest) -> None:
     session = call.handler.shared(FetchSessions).resume(call, request)
     session.begin(request, call.version)
-    run(_Fetch(call, request, session).serve(), _nothing, call.guarded)
-
-
-def _nothing(_: None) -> None:
-    """Ignore the task's result, since a fetch sends its own response."""
+    run(_Fetch(call, request, session).serve(), lambda _: None, call.guarded)
 
 
 class _Fetch:
@@ -255,7 +246,7 @@ class _Fetch:
             self._client.shard.clock.soon(self._resume)
 
     def _resume(self) -> None:
-        run(self._gather(), _nothing, self._call.guarded)
+        run(self._gather(), lambda _: None, self._call.guarded)
 
     def _stop_waiting(self) -> None:
         self._may_wait = False
@@ -269,7 +260,7 @@ class _Fetch:
     async def _finish(self) -> None:
         self._release()
         session, whole = self._session, self._request.session_epoch <= OPENING
-        by_topic: dict[TopicKey, list[FetchedPartition]] = {}
+        by_topic: dict[TopicKey, list[wire.FetchedPartition]] = {}
         for cached in self._seen:
             answer = cached.answer(self._committed, whole)
             if answer is not None:
@@ -277,7 +268,7 @@ class _Fetch:
             if self._budget.spend():
                 await pause(self._client.journal)
         answers = [
-            FetchedTopic(topic=topic[0], topic_id=topic[1], partitions=partitions)
+            wire.FetchedTopic(topic=topic[0], topic_id=topic[1], partitions=partitions)
             for topic, partitions in by_topic.items()
         ]
         session.busy = False
