@@ -1,4 +1,8 @@
-"""Per-message delivery over logs: what queues and shared groups have in common."""
+"""Delivering, acknowledging and redelivering messages, for queues and shared groups alike.
+
+Start with `dispatcher` (which consumer gets which message), `delivery` (the states of a delivered
+message) and `settlement` (what an ack, a NACK or a timeout does to it).
+"""
 
 from broker.delivery.ack_state import NO_TTL
 from broker.delivery.consumer import UNLIMITED, Acks, Consumer

@@ -1,4 +1,4 @@
-"""A cursor's stored progress: how far it has got, and what is still unsettled behind that point.
+"""A cursor's stored progress: its position, and the unacknowledged offsets below it.
 
 Unsettled offsets are kept in blocks, so that a commit rewrites only the blocks that changed, and
 one stuck message costs one key however much is acknowledged after it.
@@ -19,7 +19,7 @@ BLOCK_BITS: Final = 8
 IN_BLOCK: Final = (1 << BLOCK_BITS) - 1
 NO_TTL: Final = -1
 
-# Offset, size, deliveries, when its retry is due, note.
+# Offset, size, delivery count, when its retry is due, and `Delivery.step`.
 Unsettled = tuple[int, int, int, int, int]
 
 
@@ -29,11 +29,11 @@ class AckState:
         self.fresh = 0  # a queue's durable messages from `next` on
         self.fresh_bytes = 0
         self.maybe_delivered = 0  # a crash may have hidden a delivery of anything below this
-        # With these a queue knows when it first needs to read its head, to expire it.
+        # These two give the earliest time at which a message may expire, without reading any.
         self.oldest = 0  # no message here arrived before this
-        self.least_ttl = NO_TTL  # of the times to live that they carry themselves
+        self.least_ttl = NO_TTL  # the smallest per-message time to live
         self.unsettled = 0
-        self.on_settled: Callable[[int, int], None] | None = None  # hears of settled ranges
+        self.on_settled: Callable[[int, int], None] | None = None  # called with settled ranges
         self._journal = journal
         self._owner = owner
         self._index = index
@@ -110,17 +110,9 @@ class AckState:
         self._dirty = False
         changed, self._changed = self._changed, {}
         if self._stored:
-            position = keys.pack(
-                (
-                    self.next,
-                    self.fresh,
-                    self.fresh_bytes,
-                    self.maybe_delivered,
-                    self.oldest,
-                    self.least_ttl,
-                )
-            )
-            self._journal.put(keys.key(KIND, self._owner, self._index), position)
+            position = [self.next, self.fresh, self.fresh_bytes, self.maybe_delivered]
+            value = keys.pack([*position, self.oldest, self.least_ttl])
+            self._journal.put(keys.key(KIND, self._owner, self._index), value)
             for number in changed:
                 self._write_block(number)
         if self.on_settled is not None:
@@ -132,11 +124,7 @@ class AckState:
     def _write_block(self, number: int) -> None:
         key = keys.key(KIND, self._owner, self._index, number)
         block = self._blocks.get(number)
-        rows = (
-            []
-            if block is None
-            else [_row(delivery) for delivery in block.values() if delivery.durable]
-        )
+        rows = [] if block is None else [_row(each) for each in block.values() if each.durable]
         if rows:
             self._written.add(number)
             self._journal.put(key, keys.pack(rows))
@@ -161,4 +149,4 @@ def _rows(pair: tuple[bytes, bytes]) -> list[Unsettled]:
 
 def _row(delivery: Delivery) -> Unsettled:
     due = delivery.due if delivery.stage is Stage.WAITING else 0
-    return delivery.offset, delivery.size, delivery.delivery_count, due, delivery.note
+    return delivery.offset, delivery.size, delivery.delivery_count, due, delivery.step

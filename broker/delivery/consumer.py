@@ -1,4 +1,4 @@
-"""A consumer, and the three things that can hold it back: its prefetch, its window, its socket."""
+"""A consumer, which is limited by its own prefetch, its channel's prefetch and its socket."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _ALWAYS_OPEN: Final = PrefetchWindow()
 class Consumer:
     """Set its attributes, then give it to `Dispatcher.attach` or `Dispatcher.take`.
 
-    With no `deliver` it only takes. After raising `prefetch` or clearing `paused`, call `wake`.
+    With no `deliver` it only pulls. After raising `prefetch` or clearing `paused`, call `wake`.
     """
 
     def __init__(
@@ -55,8 +55,8 @@ class Consumer:
         self.prefetch = 0  # 0 is no limit
         self.paused = False
         self.priority = 0
-        self.sole = False  # it refuses to share its source with any other consumer
-        self.ack_timeout_ms = 0  # for sources that set none
+        self.exclusive = False  # no other consumer may attach to its queue
+        self.ack_timeout_ms = 0  # applies if the queue or group sets none
         self.on_cancel: Callable[[BrokerError], None] | None = None
         self.dispatcher: Dispatcher | None = None  # while attached
         self.deliveries: dict[Delivery, None] = {}
@@ -71,7 +71,7 @@ class Consumer:
         limited = self.acks is not Acks.NONE
         if self.prefetch and limited:
             room = self.prefetch - len(self.deliveries)
-        if self.hoards(len(self.deliveries)):
+        if self.holds_too_much(len(self.deliveries)):
             return 0
         window = self.window
         if window is not None:
@@ -82,8 +82,8 @@ class Consumer:
                 room = min(room, window.limit - window.used)
         return room
 
-    def hoards(self, held: int) -> bool:
-        """Whether memory is too short for it to be given more, with so many held already."""
+    def holds_too_much(self, held: int) -> bool:
+        """Whether memory is too short to add to this many unacknowledged deliveries."""
         return self._memory.prefetch_capped(held) and self.acks is not Acks.NONE
 
     def wake(self) -> None:
@@ -91,12 +91,12 @@ class Consumer:
             self.dispatcher.wake()
 
     def cancel(self) -> None:
-        """Deliver nothing more. The leases that it holds stay good."""
+        """Deliver nothing more. Its unacknowledged deliveries can still be acknowledged."""
         if self.dispatcher is not None:
             self.dispatcher.detach(self)
 
     def close(self) -> None:
-        """Cancel, and give back what it holds; each of those counts as a delivery."""
+        """Cancel, and requeue its unacknowledged messages. Each counts as delivered once more."""
         self.cancel()
         requeue_all(self.deliveries)
 
@@ -109,7 +109,7 @@ class Consumer:
             self.dismiss(error)
 
     def dismiss(self, error: BrokerError) -> None:
-        """Cancel for a reason of the broker's, and tell the adapter."""
+        """Cancel on the broker's initiative, and tell the adapter why."""
         self.cancel()
         if self.on_cancel is not None:
             self.on_cancel(error)
@@ -133,12 +133,12 @@ class Consumer:
         for window in self._windows():
             del window.consumers[self]
 
-    def hold(self, delivery: Delivery) -> None:
+    def add_unacked(self, delivery: Delivery) -> None:
         self.deliveries[delivery] = None
         if self.window is not None:
             self.window.used += 1
 
-    def let_go(self, delivery: Delivery) -> None:
+    def remove_unacked(self, delivery: Delivery) -> None:
         del self.deliveries[delivery]
         if not self.deliveries:
             self.deliveries.clear()  # an emptied table keeps its size otherwise

@@ -1,4 +1,4 @@
-"""Which message of one log comes next: the earliest returned, else the first undelivered."""
+"""A position in one log. It yields requeued messages first, and then undelivered ones."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ from broker.store import Entry
 if TYPE_CHECKING:
     from broker.delivery.dispatcher import Dispatcher
 
-# While the cache is full, a cursor that is not being read keeps this much of what it has. It keeps
-# a quarter as much for each time that the cache is full over again.
-RESTING_BYTES: Final = 32 * 1024
+# While the cache is full, an idle cursor keeps this much read-ahead. That is quartered for each
+# further multiple of the cache's size that is in use.
+IDLE_BYTES: Final = 32 * 1024
 
 Heap = list[tuple[int, Delivery]]  # by offset
 
@@ -41,8 +41,8 @@ class Cursor(PageReader):
         self.dying: Heap = []  # dead messages that wait for their bodies, or for the throttle
         self.loaded = 0
         self.seen = 0  # consumers have had their chance at everything below this
-        self.resting = False  # it has seen its head and let it go, so it knows when that expires
-        self.expiry = 0  # of that head, if it has one
+        self.head_evicted = False  # the next message has been read, and evicted from memory
+        self.expiry = 0  # when that evicted message expires, or 0
         self._pager = dispatcher.shard.pager
         self._paged = False  # `ahead` has held a page
         self._wanted = 0  # the offset that is being read
@@ -64,10 +64,9 @@ class Cursor(PageReader):
         self.keep(self.delivery_of(item, True))
 
     def delivery_of(self, item: Item, durable: bool) -> Delivery:
-        """A lease for a message that was read from the log."""
-        delivery = Delivery(
-            self, item.offset, self.memory.shared(item.envelope), item.options, durable
-        )
+        """Wrap a message that was read from the log."""
+        envelope = self.memory.shared(item.envelope)
+        delivery = Delivery(self, item.offset, envelope, item.options, durable)
         delivery.stored = True
         return delivery
 
@@ -79,9 +78,9 @@ class Cursor(PageReader):
         if self.dispatcher.shard.crashed and self.ack_state.next < self.log.end:
             self.ack_state.maybe_delivered = self.log.end
             self.ack_state.touch()
-        for offset, size, delivery_count, due, note in rows or ():
+        for offset, size, delivery_count, due, step in rows or ():
             delivery = Delivery(self, offset, UNREAD, PLAIN, True)
-            delivery.size, delivery.delivery_count, delivery.note = size, delivery_count, note
+            delivery.size, delivery.delivery_count, delivery.step = size, delivery_count, step
             self.ack_state.restore(delivery)
             self.dispatcher.requeue(delivery, due)
         return rows is not None
@@ -124,7 +123,7 @@ class Cursor(PageReader):
         return self.peek()
 
     def read_again(self, offset: int) -> None:
-        """Bring back the body of an unsettled message. A pass follows if that takes the store."""
+        """Reload the body of an unsettled message. After a read of the store, dispatch runs."""
         if offset < self.log.high_watermark:
             self._fetch(offset, False)
             return
@@ -138,7 +137,7 @@ class Cursor(PageReader):
         return 0
 
     def pop(self, delivery: Delivery) -> None:
-        """Take out the lease that `peek` or `peek_fresh` gave."""
+        """Remove the delivery that `peek` or `peek_fresh` gave."""
         if self.returned and self.returned[0][1] is delivery:
             heappop(self.returned)
             return
@@ -150,11 +149,11 @@ class Cursor(PageReader):
         self.passed(delivery)
 
     def passed(self, delivery: Delivery) -> None:
-        """A message is no longer one that was never delivered."""
+        """Called when the cursor moves past a message for the first time."""
         self.ack_state.touch()
 
     def put_back(self, delivery: Delivery) -> None:
-        self.resting = False
+        self.head_evicted = False
         heappush(self.returned, (delivery.offset, delivery))
 
     def keep(self, delivery: Delivery) -> None:
@@ -163,16 +162,16 @@ class Cursor(PageReader):
         self.memory.ready.add(delivery.envelope.data, delivery.envelope)
 
     def shrink(self) -> None:
-        """Give a full cache back what can be read again."""
+        """Evict messages that can be read again, if the cache is full."""
         head, memory = self.peek(), self.memory
         expiry = 0 if head is None else self.dispatcher.expiry(head)
         for delivery in self._recovered:
-            if delivery.stage is not Stage.HELD:
+            if delivery.stage is not Stage.UNACKED:
                 self.dispatcher.page_out(delivery)
         self._recovered = []
         if memory.cache_full:
             overfull = min(8, memory.ready_bytes // (memory.cache_bytes + 1) - 1)
-            kept = RESTING_BYTES >> 2 * max(0, overfull)
+            kept = IDLE_BYTES >> 2 * max(0, overfull)
             while self.ahead_bytes > kept and self.ahead[-1].stored:
                 delivery = self.ahead.pop()
                 self._uncount(delivery)
@@ -181,10 +180,10 @@ class Cursor(PageReader):
             if self._paged:
                 self.ahead = deque(self.ahead)
         if head is not None and self.head_unread():
-            self.resting, self.expiry = True, expiry
+            self.head_evicted, self.expiry = True, expiry
 
     def unloaded(self, delivery: Delivery) -> None:
-        """A message that was read ahead is left to be read again."""
+        """Called for each message that is evicted from the read-ahead."""
 
     def refill(self) -> None:
         if self.loaded < self.limit():
@@ -197,7 +196,7 @@ class Cursor(PageReader):
     def move(self, offset: int) -> None:
         """Forget what is ready, and go on from an offset."""
         for _, delivery in self.returned:
-            self.dispatcher.unready(delivery)
+            self.dispatcher.uncount_ready(delivery)
             self.dispatcher.settle(delivery)
         self.returned = []
         self.ack_state.maybe_delivered = 0
@@ -207,14 +206,14 @@ class Cursor(PageReader):
         """Forget what was read ahead, and read on from an offset."""
         for delivery in self.ahead:
             self.unloaded(delivery)
-        self._let_go()
-        self.reading = self.resting = False
+        self._drop_read_ahead()
+        self.reading = self.head_evicted = False
         self.loaded = offset
         self.ack_state.next = offset
         self.ack_state.touch()
 
     def close(self) -> None:
-        self._let_go()
+        self._drop_read_ahead()
         self.ack_state.close()
         self.returned, self.dying = [], []
 
@@ -222,7 +221,7 @@ class Cursor(PageReader):
         """The pager has room for the page that was asked for."""
         self.read(self._wanted, partial(self._fetched, self._moves, self._wanted))
 
-    def _let_go(self) -> None:
+    def _drop_read_ahead(self) -> None:
         self._moves += 1
         self._pager.forget(self)
         self._recovered = []
@@ -235,7 +234,7 @@ class Cursor(PageReader):
 
     def _fetch(self, offset: int, small: bool) -> None:
         if not self.reading:
-            self.reading, self.resting, self._wanted = True, False, offset
+            self.reading, self.head_evicted, self._wanted = True, False, offset
             self._pager.request(self, small)
 
     def _fetched(self, moves: int, offset: int, entries: list[Entry], end: int) -> None:
@@ -280,29 +279,22 @@ class Cursor(PageReader):
 
     def _recover(self, item: Item) -> None:
         delivery = self.ack_state.get(item.offset)
-        if (
-            delivery is not None
-            and delivery.envelope is UNREAD
-            and delivery.counted
-            and not delivery.held
-        ):
+        if delivery is None or delivery.held:
+            return
+        if delivery.envelope is UNREAD and delivery.counted:
             delivery.options = item.options
             self.dispatcher.page_in(delivery, self.memory.shared(item.envelope))
             self._recovered.append(delivery)
 
     def _forget_unread(self, start: int, stop: int) -> None:
-        """Settle the leases whose messages a page shows to be gone, as by retention."""
+        """Settle the deliveries whose messages a page shows to be gone, as by retention."""
         dispatcher = self.dispatcher
-        for delivery in dispatcher.sticky:
-            if (
-                delivery.cursor is self
-                and delivery.envelope is UNREAD
-                and start <= delivery.offset < stop
-            ):
-                delivery.consumer = None  # so the next pass puts it among the returned
+        for each in dispatcher.sticky:
+            if each.cursor is self and each.envelope is UNREAD and start <= each.offset < stop:
+                each.consumer = None  # so the next pass puts it among the returned
         for heap in (self.returned, self.dying):
             while heap and heap[0][1].envelope is UNREAD and start <= heap[0][0] < stop:
                 delivery = heappop(heap)[1]
                 if heap is self.returned:
-                    dispatcher.unready(delivery)
+                    dispatcher.uncount_ready(delivery)
                 dispatcher.settle(delivery)

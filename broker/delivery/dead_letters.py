@@ -1,4 +1,4 @@
-"""What becomes of a dead message: a dead message queue, a dead-letter exchange, or nothing."""
+"""Dead-lettering: a dead message goes to a dead-letter exchange or queue, or is discarded."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Origin(Protocol):
     """The queue or group that a message dies in."""
 
     name: str
-    owner: str  # the user whose rights its dead letters travel under
+    owner: str  # the user whose permissions apply to its dead letters
     policy: Policy
 
     def place_of(self, item: Item) -> tuple[str, int, int] | None: ...
@@ -61,8 +61,8 @@ class DeadLetterRouter:
             envelope = item.envelope.resent(now, address, props)
             targets = self._router.targets_of(envelope, origin.owner)
 
-        circling = _circling(props.deaths)
-        onward = [each for each in targets if each[0].kind != QUEUE or each[0].name not in circling]
+        cycle = _cycle_queues(props.deaths)
+        onward = [each for each in targets if each[0].kind != QUEUE or each[0].name not in cycle]
         if not onward:
             shard.discards["dead_letter_cycle" if targets else "dead_letter_unroutable"] += 1
             return
@@ -81,8 +81,8 @@ def _after_death(props: DeliveryProperties, death: Death) -> DeliveryProperties:
     return replace(props, ttl_ms=None, deaths=(death, *others), first_death=first)
 
 
-def _circling(deaths: tuple[Death, ...]) -> set[str]:
-    """The queues it has died in since a consumer last had a hand in it."""
+def _cycle_queues(deaths: tuple[Death, ...]) -> set[str]:
+    """The queues it has died in since a consumer last failed it. To return there is a cycle."""
     queues: set[str] = set()
     for death in deaths:
         if death.reason in (REJECTED, EXHAUSTED):

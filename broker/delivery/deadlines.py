@@ -1,4 +1,4 @@
-"""The times that one source waits for: ack timeouts, retries, and the expiry of its head."""
+"""One dispatcher's timers: ack timeouts, redelivery delays and the next message's expiry."""
 
 from __future__ import annotations
 
@@ -12,28 +12,28 @@ T = TypeVar("T")
 
 
 class Deadlines(Generic[T]):
-    """Calls `rung` with the items whose time is up, of those that `stands` still accepts."""
+    """Calls `on_due` with the items whose time is up, of those that `is_current` still accepts."""
 
     def __init__(
-        self, clock: Clock, stands: Callable[[int, T], bool], rung: Callable[[list[T]], None]
+        self, clock: Clock, is_current: Callable[[int, T], bool], on_due: Callable[[list[T]], None]
     ) -> None:
-        self._stands = stands
+        self._is_current = is_current
         self._clock = clock
-        self._rung = rung
-        self._timer = Timer(clock, self._ring)
+        self._on_due = on_due
+        self._timer = Timer(clock, self._fire)
         self._heap: list[tuple[int, int, T]] = []
         self._serial = 0
 
-    def add(self, item: T, due: int, standing: int) -> None:
-        """Set an item's deadline. Ended ones are swept out once they outnumber the `standing`."""
-        if len(self._heap) > 2 * standing + 64:
-            self._heap = [entry for entry in self._heap if self._stands(entry[0], entry[2])]
+    def add(self, item: T, due: int, live: int) -> None:
+        """Set an item's deadline. Stale entries are swept out once they outnumber the `live`."""
+        if len(self._heap) > 2 * live + 64:
+            self._heap = [entry for entry in self._heap if self._is_current(entry[0], entry[2])]
             heapify(self._heap)
         self._serial += 1
         heappush(self._heap, (due, self._serial, item))
         self._timer.by(due)
 
-    def ring_by(self, due: int) -> None:
+    def wake_by(self, due: int) -> None:
         self._timer.by(due)
 
     def items(self) -> list[T]:
@@ -42,13 +42,13 @@ class Deadlines(Generic[T]):
     def close(self) -> None:
         self._timer.close()
 
-    def _ring(self) -> None:
+    def _fire(self) -> None:
         now, heap = self._clock.now(), self._heap
-        lapsed: dict[T, None] = {}
-        while heap and heap[0][0] <= now and len(lapsed) < TURN_RECORDS:
+        expired: dict[T, None] = {}
+        while heap and heap[0][0] <= now and len(expired) < TURN_RECORDS:
             due, _, item = heappop(heap)
-            if self._stands(due, item):
-                lapsed[item] = None
+            if self._is_current(due, item):
+                expired[item] = None
         if heap:
             self._timer.by(heap[0][0])
-        self._rung(list(lapsed))
+        self._on_due(list(expired))

@@ -1,13 +1,13 @@
 """One attempt to deliver one message.
 
-    WAITING -> READY    its retry is due
-    READY   -> HELD     a consumer gets it
-    READY   -> ENDED    delivered with no acknowledgement wanted, dead, or purged
-    HELD    -> ENDED    acknowledged, rejected, or returned
-    DYING   -> ENDED    its body has been read again, and it has been dead-lettered
+    WAITING -> READY      its redelivery delay is over
+    READY   -> UNACKED    a consumer gets it
+    READY   -> ENDED      delivered with no acknowledgement wanted, dead-lettered, or purged
+    UNACKED -> ENDED      acknowledged, rejected, or requeued
+    DYING   -> ENDED      dead-lettered, after waiting for its body or for the throttle
 
-A returned message goes on under a new lease, WAITING, READY or DYING, so a late answer to the old
-one is recognised as stale.
+A requeued message continues as a new `Delivery` (WAITING, READY or DYING), so a late
+acknowledgement of the old one is recognised as stale.
 """
 
 from __future__ import annotations
@@ -24,9 +24,11 @@ if TYPE_CHECKING:
 
 
 class Stage(Enum):
+    """REST shows these values."""
+
     WAITING = "waiting"
     READY = "ready"
-    HELD = "held"
+    UNACKED = "held"
     DYING = "dying"
     ENDED = "ended"
 
@@ -40,7 +42,7 @@ class AckType(Enum):
     RENEW = "renew"  # restart its ack timeout
 
 
-# The envelope of a lease whose message is in the store and not in memory.
+# The envelope of a delivery whose message is in the store and not in memory.
 UNREAD: Final = Envelope(NEUTRAL, b"", 0, 0, 0, NO_ADDRESS, USUAL)
 
 
@@ -59,17 +61,17 @@ class Delivery(Item):
         self.cursor = cursor
         self.durable = durable  # whether its progress is stored
         self.stored = durable  # whether its message can be read again from the log
-        self.counted = False  # in its source's `unsettled`
+        self.counted = False  # in its dispatcher's `unsettled`
         self.size = envelope.size
         self.stage = Stage.READY
-        self.consumer: Consumer | None = None  # who holds it, or whom its retry is kept for
+        self.consumer: Consumer | None = None  # who has it, or must get its redelivery
         self.delivery_count = 0  # counting this one, once it is made
-        self.due = 0  # the end of its wait, or of its time to be acknowledged
-        self.note = 0
+        self.due = 0  # when its redelivery delay or its ack timeout ends
+        self.step = 0  # above 0, MQTT's packet id and stage; below 0, why it is dying
 
     @property
     def held(self) -> bool:
-        return self.stage is Stage.HELD
+        return self.stage is Stage.UNACKED
 
     @property
     def qos(self) -> int:
@@ -96,24 +98,24 @@ class Delivery(Item):
         return self.cursor.dispatcher.ack(self)
 
     def retry(self, delay_ms: int = -1) -> bool:
-        """NACK: deliver again, after the source's redelivery delay or the one given."""
+        """NACK: deliver again, after the policy's redelivery delay or the one given."""
         return self.cursor.dispatcher.retry(self, delay_ms, True)
 
     def reject(self) -> bool:
-        """NACK: the message is dead."""
+        """NACK: dead-letter the message."""
         return self.cursor.dispatcher.reject(self)
 
     def give_back(self) -> bool:
-        """Its consumer has gone, or has run out of time."""
+        """Requeue it because its consumer has gone or has timed out."""
         return self.cursor.dispatcher.retry(self, -1, False)
 
     def renew(self) -> bool:
-        """Start its time to be acknowledged afresh."""
+        """Restart its ack timeout."""
         return self.cursor.dispatcher.renew(self)
 
-    def annotate(self, note: int) -> None:
-        """Keep a number with the message, through retries and restarts, until it is settled."""
-        self.note = note
+    def set_step(self, step: int) -> None:
+        """Record the progress of MQTT's handshake. It lasts through redeliveries and restarts."""
+        self.step = step
         if self.durable and self.held:
             self.cursor.ack_state.record(self)
 
@@ -123,16 +125,13 @@ class Delivery(Item):
 
     def successor(self) -> Delivery:
         delivery = Delivery(self.cursor, self.offset, self.envelope, self.options, self.durable)
-        delivery.size, delivery.delivery_count, delivery.note = (
-            self.size,
-            self.delivery_count,
-            self.note,
-        )
+        delivery.size, delivery.step = self.size, self.step
+        delivery.delivery_count = self.delivery_count
         delivery.stored, delivery.counted, self.counted = self.stored, self.counted, False
         self.drop_large_body()
         return delivery
 
     def drop_large_body(self) -> None:
-        """For an ended lease, which a table of deadlines or delivery tags may keep for a while."""
+        """Free the body of an ended delivery, which timers or delivery tags may still refer to."""
         if len(self.envelope.data) >= SHARED_BYTES:
             self.envelope = UNREAD

@@ -1,4 +1,8 @@
-"""Decides which consumer gets which message, and when."""
+"""Decides which consumer gets which message, and when.
+
+One run of `dispatch` is a *pass*. It hands ready messages round robin to the consumers that have
+prefetch room, and dead-letters those at the head that have expired or are over a limit.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,7 @@ from broker.time import STRIDE, TURN_MS, TURN_STEPS
 
 # Retries wait in memory. With this many waiting, nothing new is sent.
 MAX_WAITING: Final = 100_000
-# While unsettled bodies fill their share of memory, a source that holds this much of them writes
+# While unsettled bodies fill their share of memory, a queue that holds this much of them writes
 # even its transient messages to the log, so that those can leave memory too.
 SPILL_BYTES: Final = 64 * 1024
 
@@ -39,7 +43,7 @@ class Dispatcher(Settlement):
         durable: bool,
     ) -> None:
         super().__init__(shard, dead_letters, kind, name, id, durable)
-        self.consumers: list[Consumer] = []  # in order of turns; if exclusive, the active first
+        self.consumers: list[Consumer] = []  # in round-robin order, or the single active first
         self.delivered = 0
         self.ordered = False  # nothing new is sent while a retry waits
         self.busy = False
@@ -52,11 +56,11 @@ class Dispatcher(Settlement):
 
     def apply(self, policy: Policy) -> None:
         self.policy = policy
-        self.exclusive = policy.access == EXCLUSIVE
-        self.ordered = self.exclusive
+        self.single_active = policy.access == EXCLUSIVE
+        self.ordered = self.single_active
         self._ack_timeout = policy.ack_timeout_ms or 0
         for cursor in self.cursors:
-            cursor.resting = False
+            cursor.head_evicted = False
 
     @property
     def delayed(self) -> int:
@@ -71,16 +75,16 @@ class Dispatcher(Settlement):
             raise missing(self.kind, self.name)
         self.check_reader(consumer.client)
         about = f"{self.kind} {self.name!r}"
-        if self.consumers and (consumer.sole or self.consumers[0].sole):
+        if self.consumers and (consumer.exclusive or self.consumers[0].exclusive):
             raise Occupied(f"{about} is in exclusive use", self.kind, self.name)
         limit = self.policy.max_consumers
         if limit is not None and len(self.consumers) >= limit:
             text = f"{about} has {limit} consumers, which is its max_consumers"
             raise Occupied(text, self.kind, self.name)
-        if not self.consumers:  # what came before it, even if not yet on disk, found no one
+        if not self.consumers:  # earlier messages, even those not yet on disk, found no consumer
             for cursor in self.cursors:
                 cursor.seen, cursor.first_page = cursor.log.end, True
-        if self.exclusive:  # it stands by behind the active one and those of no lower priority
+        if self.single_active:  # it waits behind the active one, and those of no lower priority
             place = len(self.consumers)
             while place > 1 and self.consumers[place - 1].priority < consumer.priority:
                 place -= 1
@@ -104,7 +108,9 @@ class Dispatcher(Settlement):
 
     def is_active(self, consumer: Consumer) -> bool:
         """False for one that stands by."""
-        return not self.exclusive or consumer.dispatcher is None or consumer is self.consumers[0]
+        return (
+            not self.single_active or consumer.dispatcher is None or consumer is self.consumers[0]
+        )
 
     def watch(self, action: Callable[[], None]) -> None:
         """Run an action once, at the next sign that `take` might give something new."""
@@ -116,23 +122,23 @@ class Dispatcher(Settlement):
             return True
         if self.sticky and any(cursor.reading for cursor in self.cursors):
             return True
-        return bool(self.returning) or any(cursor.stalled() for cursor in self.cursors)
+        return bool(self.requeueing) or any(cursor.stalled() for cursor in self.cursors)
 
     def take(self, consumer: Consumer, count: int, cursor: Cursor | None = None) -> list[Delivery]:
-        """Lease what is ready now, from one cursor or from all in order."""
-        if self.closed or not self.is_active(consumer) or consumer.hoards(self.unacked):
+        """Acquire what is ready now, from one cursor or from all in order."""
+        if self.closed or not self.is_active(consumer) or consumer.holds_too_much(self.unacked):
             return []
         now = self.shard.clock.now()
         taken = sticky_redelivery.take(self, consumer, count, cursor, now)
         for each in self.cursors if cursor is None else [cursor]:
-            while len(taken) < count and not self._holding_back():
+            while len(taken) < count and not self._blocked():
                 head = each.peek() or each.read_head()
                 if head is None or self.too_large(head.size):
                     break
                 each.pop(head)
-                fate = self._fate(head, now)
-                if fate:
-                    self._kill(head, fate)
+                reason = self._death_reason(head, now)
+                if reason:
+                    self._dead_letter_ready(head, reason)
                 else:
                     taken.append(self.acquire(head, consumer))
             if each.stalled():
@@ -142,7 +148,7 @@ class Dispatcher(Settlement):
         return taken
 
     def take_together(self, consumer: Consumer, count: int) -> list[Delivery]:
-        """Lease what one answer to a pulling consumer may hold."""
+        """Acquire the messages for one response to a pulling consumer."""
         return self.take(consumer, count)
 
     def check_order(self, deliveries: list[Delivery]) -> None:
@@ -171,11 +177,11 @@ class Dispatcher(Settlement):
             if self.sticky:
                 sticky_redelivery.deliver(self, now)
             self._notify()
-            serving = not self._holding_back()
+            serving = not self._blocked()
             for cursor in self.cursors:
                 if cursor.dying:
                     self.dead_letter_dying(cursor)
-                self._serve(cursor, now, serving)
+                self._dispatch_from(cursor, now, serving)
                 serving = serving and not self.blocks_later(cursor)
             self.dispatched()
         finally:
@@ -186,7 +192,7 @@ class Dispatcher(Settlement):
         return False
 
     def dispatched(self) -> None:
-        """A pass is over."""
+        """Called at the end of each pass."""
 
     def overflowing(self) -> bool:
         """Whether the head must be dropped to make room."""
@@ -207,11 +213,11 @@ class Dispatcher(Settlement):
         self.memory.when_output_drains(self._output_drained)
         return True
 
-    def pick(self) -> Consumer | None:
+    def next_consumer(self) -> Consumer | None:
         """The consumer whose turn it is, among those with room and of the highest priority."""
         consumers = self.consumers
         count = len(consumers)
-        if count == 1 or (count and self.exclusive):
+        if count == 1 or (count and self.single_active):
             return consumers[0] if consumers[0].room() > 0 else None
         best: Consumer | None = None
         turn = self._turn
@@ -225,8 +231,8 @@ class Dispatcher(Settlement):
         return best
 
     def acquire(self, delivery: Delivery, consumer: Consumer) -> Delivery:
-        """Put a ready message, already out of its cursor, in a consumer's hands."""
-        self.unready(delivery)
+        """Assign a ready message, already popped from its cursor, to a consumer."""
+        self.uncount_ready(delivery)
         delivery.delivery_count += 1
         self.delivered += 1
         consumer.delivered += 1
@@ -235,9 +241,9 @@ class Dispatcher(Settlement):
         if acks is Acks.NONE or (acks is Acks.BY_QOS and delivery.qos == 0):
             self.settle(delivery)
             return delivery
-        delivery.stage = Stage.HELD
+        delivery.stage = Stage.UNACKED
         delivery.consumer = consumer
-        consumer.hold(delivery)
+        consumer.add_unacked(delivery)
         self.unacked += 1
         self._count_unsettled(delivery)
         if delivery.stored:
@@ -246,7 +252,7 @@ class Dispatcher(Settlement):
             self.renew(delivery)
         return delivery
 
-    def hand(self, delivery: Delivery, consumer: Consumer) -> None:
+    def deliver_to(self, delivery: Delivery, consumer: Consumer) -> None:
         self.acquire(delivery, consumer)
         try:
             if consumer.deliver is not None:
@@ -255,13 +261,13 @@ class Dispatcher(Settlement):
             consumer.fail()
         self.page_out(delivery)
 
-    def held_back(self) -> Delays:
+    def open_delays(self) -> Delays:
         if self.delays is None:
             self.delays = Delays(self.shard, self.id, self.durable, self.release)
         return self.delays
 
     def release(self, item: Item, index: int) -> None:
-        """A message has served its `x-delay`."""
+        """Called when a message's `x-delay` is over."""
 
     def close(self, error: BrokerError) -> None:
         """Stop for good, writing nothing."""
@@ -295,35 +301,35 @@ class Dispatcher(Settlement):
             for action in watchers:
                 action()
 
-    def _holding_back(self) -> bool:
-        if self.returning:
+    def _blocked(self) -> bool:
+        if self.requeueing:
             return True
         if self.ordered:
             return self.waiting > 0 or bool(self.sticky)
         return self.waiting >= MAX_WAITING
 
-    def _serve(self, cursor: Cursor, now: int, serving: bool) -> None:
-        """Deliver and bury from the head. A doomed newcomer still goes to a consumer with room."""
+    def _dispatch_from(self, cursor: Cursor, now: int, serving: bool) -> None:
+        """Deliver or dead-letter each head. A new one, even with TTL 0, is offered once first."""
         for count in range(1, TURN_STEPS + 1):
             delivery = cursor.peek()
             if delivery is None and cursor.head_unread() and self._needs_head(cursor, now):
                 delivery = cursor.read_head()
             if delivery is None:
                 break
-            fate = self._fate(delivery, now)
-            spared = not fate or (delivery.offset >= cursor.seen and not delivery.delivery_count)
+            reason = self._death_reason(delivery, now)
+            spared = not reason or (delivery.offset >= cursor.seen and not delivery.delivery_count)
             servable = serving and spared and not (self.consumers and self.too_large(delivery.size))
-            consumer = self.pick() if servable else None
+            consumer = self.next_consumer() if servable else None
             if consumer is not None:
                 cursor.pop(delivery)
-                self.hand(delivery, consumer)
-            elif (fate or delivery.note) and not self.throttle.open:
+                self.deliver_to(delivery, consumer)
+            elif (reason or delivery.step) and not self.throttle.open:
                 self.wake_throttled()
                 return
-            elif fate:
+            elif reason:
                 cursor.pop(delivery)
-                self._kill(delivery, fate)
-            elif not (delivery.note and self._shed(cursor)):
+                self._dead_letter_ready(delivery, reason)
+            elif not (delivery.step and self._drop_behind_head(cursor)):
                 self.watch_expiry(self.expiry(delivery), now)
                 if not self.consumers and self.memory.cache_full and not self.overflowing():
                     cursor.shrink()
@@ -346,7 +352,7 @@ class Dispatcher(Settlement):
             return True
         self.watch_expiry(expiry, now)
         if self.consumers and not (self.memory.cache_full or self.shard.pager.crowded):
-            return not cursor.resting or self._has_room()
+            return not cursor.head_evicted or self._has_room()
         return self._has_room()
 
     def _has_room(self) -> bool:
@@ -360,7 +366,7 @@ class Dispatcher(Settlement):
         self._throttled = False
         self.dispatch()
 
-    def _shed(self, cursor: Cursor) -> bool:
+    def _drop_behind_head(self, cursor: Cursor) -> bool:
         """Make room behind a head that cannot be dropped. False if there is no need, or no way."""
         if not self.overflowing():
             return False
@@ -369,13 +375,13 @@ class Dispatcher(Settlement):
         delivery = cursor.peek_fresh()
         if delivery is not None:
             cursor.pop(delivery)
-            self._kill(delivery, OVERFLOWED)
+            self._dead_letter_ready(delivery, OVERFLOWED)
         return delivery is not None
 
-    def _fate(self, delivery: Delivery, now: int) -> str:
-        """Why the message at the head must die, if it must."""
-        if delivery.note:
-            return ""  # an exchange with its consumer is under way, and must be finished
+    def _death_reason(self, delivery: Delivery, now: int) -> str:
+        """Why the message at the head must be dead-lettered, or "" if it need not be."""
+        if delivery.step:
+            return ""  # an MQTT handshake is under way, and must be finished
         if 0 < self.expiry(delivery) <= now:
             return EXPIRED
         if self.overflowing():
@@ -386,6 +392,6 @@ class Dispatcher(Settlement):
                 return EXHAUSTED
         return ""
 
-    def _kill(self, delivery: Delivery, reason: str) -> None:
-        self.unready(delivery)
-        self.kill(delivery, reason)
+    def _dead_letter_ready(self, delivery: Delivery, reason: str) -> None:
+        self.uncount_ready(delivery)
+        self.dead_letter(delivery, reason)

@@ -70,7 +70,7 @@ class Policy(msgspec.Struct, frozen=True, omit_defaults=True):
             raise self._wrong("dead_letter_key", "left out when there is no dead-letter exchange")
 
     def retry_delay(self, deliveries: int) -> int:
-        """The wait after a message's so-manyth delivery has failed."""
+        """The redelivery delay of a message that has failed this many deliveries."""
         if not self.redelivery_delay_ms:
             return 0
         try:

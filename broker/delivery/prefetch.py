@@ -10,9 +10,9 @@ if TYPE_CHECKING:
 
 
 class PrefetchWindow:
-    """Stops the consumers that share it, while shut or while `limit` leases are out among them.
+    """Stops the consumers that share it, while closed or at `limit` unacked deliveries.
 
-    After opening it or raising its limit, call `wake`. Sources take turns at the new room.
+    After opening it or raising its limit, call `wake`. Queues take turns at the new room.
     """
 
     def __init__(self, limit: int = 0) -> None:
@@ -21,15 +21,13 @@ class PrefetchWindow:
         self.used = 0
         # Least recently served first, each with its `delivered` count as of the last `wake`.
         self.consumers: dict[Consumer, int] = {}
-        self.reserved_for: Dispatcher | None = (
-            None  # the others have no room until its pass is over
-        )
+        self.reserved_for: Dispatcher | None = None  # others get no room until its pass ends
 
     def admits(self, consumer: Consumer) -> bool:
         return self.open and (self.reserved_for is None or self.reserved_for is consumer.dispatcher)
 
     def wake(self) -> None:
-        """Offer the room first to the source that has waited longest, then to all."""
+        """Offer the room first to the queue that has waited longest, then to all."""
         if self.reserved_for is not None:
             return
         if len(self.consumers) > 1:

@@ -1,4 +1,4 @@
-"""Consumers that have no connection: they pull by name, and answer with receipts."""
+"""Consumers with no connection, as in REST: they pull by name, and acknowledge by receipt."""
 
 from __future__ import annotations
 
@@ -14,10 +14,9 @@ from broker.delivery.receive import Receive
 from broker.shard import Shard
 from broker.time import Timer
 
-# The time to acknowledge where the source sets none.
-VISIBILITY_MS: Final = 30_000
-# A receiver that holds nothing and has not asked for so long has gone, and frees its place.
-# One with no name has made no claim to a place, and goes at once.
+# The ack timeout where the queue or group sets none.
+VISIBILITY_TIMEOUT_MS: Final = 30_000
+# A receiver with nothing unacknowledged is detached after this long, or at once if it has no name.
 ABSENCE_MS: Final = 30_000
 
 
@@ -44,7 +43,7 @@ class Receivers:
         wait_ms: int,
         done: Callable[[list[tuple[str, Delivery]]], None],
     ) -> Callable[[], None]:
-        """Give `done` leases with their receipts. Returns what to call if the asker goes away."""
+        """Give `done` deliveries with their receipts. Returns a function that cancels the wait."""
         receiver = self._receiver(client, dispatcher, name)
         waiting = True
 
@@ -73,29 +72,23 @@ class Receivers:
         ack_type: AckType,
         delay_ms: int = -1,
     ) -> list[str]:
-        """Answer for leases from the sources that `owns` accepts. Returns the stale receipts."""
+        """Settle deliveries of the dispatchers that `owns` accepts. Returns the stale receipts."""
         deliveries: dict[str, Delivery] = {}
         for receipt in receipts:
             delivery = self._receipts.get(receipt)
-            if (
-                delivery is not None
-                and _answerable(delivery, client)
-                and owns(delivery.cursor.dispatcher)
-            ):
+            if delivery and _may_acknowledge(delivery, client) and owns(delivery.cursor.dispatcher):
                 deliveries[receipt] = delivery
         for dispatcher in {delivery.cursor.dispatcher for delivery in deliveries.values()}:
             dispatcher.check_reader(client)
             if ack_type is not AckType.RETRY:
                 dispatcher.check_order(list(deliveries.values()))
-        holders = {
-            delivery.consumer: delivery.cursor.dispatcher for delivery in deliveries.values()
-        }
+        consumers = {each.consumer: each.cursor.dispatcher for each in deliveries.values()}
         for receipt, delivery in deliveries.items():
             del self._receipts[receipt]
             delivery.acknowledge(ack_type, delay_ms)
-        for holder, dispatcher in holders.items():
-            if holder is not None and not holder.name:
-                self._lapse((dispatcher, holder.client.user, ""))
+        for consumer, dispatcher in consumers.items():
+            if consumer is not None and not consumer.name:
+                self._time_out((dispatcher, consumer.client.user, ""))
         return [receipt for receipt in receipts if receipt not in deliveries]
 
     def close(self) -> None:
@@ -108,15 +101,17 @@ class Receivers:
         receiver = self._receivers.get(identity)
         if receiver is None:
             consumer = Consumer(client, name)
-            consumer.ack_timeout_ms = VISIBILITY_MS
+            consumer.ack_timeout_ms = VISIBILITY_TIMEOUT_MS
             dispatcher.attach(consumer)
-            receiver = Receiver(consumer, Timer(self._shard.clock, lambda: self._lapse(identity)))
+            receiver = Receiver(
+                consumer, Timer(self._shard.clock, lambda: self._time_out(identity))
+            )
             self._receivers[identity] = receiver
         elif receiver.consumer.dispatcher is None:
             dispatcher.attach(receiver.consumer)
         return receiver
 
-    def _lapse(self, identity: tuple[Dispatcher, User, str]) -> None:
+    def _time_out(self, identity: tuple[Dispatcher, User, str]) -> None:
         receiver = self._receivers.get(identity)
         if receiver is None or receiver.polls:
             return
@@ -136,8 +131,8 @@ class Receivers:
         return receipt
 
 
-def _answerable(delivery: Delivery, client: Caller) -> bool:
-    holder = delivery.consumer
-    if holder is None or not delivery.held or delivery.cursor.dispatcher.closed:
+def _may_acknowledge(delivery: Delivery, client: Caller) -> bool:
+    consumer = delivery.consumer
+    if consumer is None or not delivery.held or delivery.cursor.dispatcher.closed:
         return False
-    return client.user.admin or holder.client.user is client.user
+    return client.user.admin or consumer.client.user is client.user

@@ -21,7 +21,7 @@ from broker.time import TURN_RECORDS
 if TYPE_CHECKING:
     from broker.delivery.cursor import Cursor
 
-# A dying message's note is the negated place of its reason here, from 1. These numbers are stored.
+# A dying message's `step` is minus its reason's position here, from 1. These numbers are stored.
 _REASONS: Final = (REJECTED, EXPIRED, OVERFLOWED, EXHAUSTED)
 
 
@@ -42,17 +42,17 @@ class Settlement(Destination):
         self.dead_letters = dead_letters
         self.memory = shard.memory
         self.throttle = shard.throttle
-        self.unsettled = Tally(shard.memory.unsettled)  # held, returned, waiting or dying
-        self.owner = ""  # the user whose rights its dead letters travel under
+        self.unsettled = Tally(shard.memory.unsettled)  # unacked, requeued, waiting or dying
+        self.owner = ""  # the user whose permissions apply to its dead letters
         self.policy = Policy()
         self.cursors: list[Cursor] = []
         self.ready = 0  # a reader of a topic counts only those that it has read so far
         self.ready_bytes = 0
         self.unacked = 0
         self.waiting = 0  # for a retry
-        self.returning: dict[Delivery, None] = {}  # on their way back from a consumer that has left
+        self.requeueing: dict[Delivery, None] = {}  # a departed consumer's, not yet requeued
         self.closed = False
-        self.exclusive = False
+        self.single_active = False  # one consumer is active, and the others stand by
         self.retries = True  # whether a NACKed message comes again
         self.sticky: list[Delivery] = []  # retries that are kept for the consumer that NACKed
         self.watchers: list[Callable[[], None]] = []
@@ -82,7 +82,7 @@ class Settlement(Destination):
         delivery.envelope = envelope
         self.unsettled.add(envelope.data, envelope)
 
-    def unready(self, delivery: Delivery) -> None:
+    def uncount_ready(self, delivery: Delivery) -> None:
         self.ready -= 1
         self.ready_bytes -= delivery.size
 
@@ -95,7 +95,7 @@ class Settlement(Destination):
             delivery.cursor.ack_state.settle(delivery.offset)
 
     def ack(self, delivery: Delivery) -> bool:
-        if not self._take_back(delivery):
+        if not self._end_delivery(delivery):
             return False
         self.settle(delivery)
         if delivery.due:
@@ -103,38 +103,35 @@ class Settlement(Destination):
         return True
 
     def reject(self, delivery: Delivery) -> bool:
-        if not self._take_back(delivery):
+        if not self._end_delivery(delivery):
             return False
-        self.kill(delivery, REJECTED)
+        self.dead_letter(delivery, REJECTED)
         return True
 
     def retry(self, delivery: Delivery, delay_ms: int, nacked: bool) -> bool:
-        consumer, policy = delivery.consumer, self.policy
-        if not self._take_back(delivery):
+        consumer, policy, limit = delivery.consumer, self.policy, self.policy.max_redeliveries
+        if not self._end_delivery(delivery):
             return False
         if nacked and not self.retries:
             self.settle(delivery)
-        elif (
-            policy.max_redeliveries is not None
-            and delivery.delivery_count > policy.max_redeliveries
-        ):
-            self.kill(delivery, EXHAUSTED)
+        elif limit is not None and delivery.delivery_count > limit:
+            self.dead_letter(delivery, EXHAUSTED)
         else:
             again = delivery.successor()
-            if nacked and policy.redeliver_to == "same" and not self.exclusive:
+            if nacked and policy.redeliver_to == "same" and not self.single_active:
                 again.consumer = consumer
             if delay_ms < 0:
                 delay_ms = policy.retry_delay(delivery.delivery_count)
             due = self.shard.clock.now() + delay_ms if delay_ms else 0
-            self.put_aside(again, min(due, self.expiry(again) or due))
+            self.requeue_and_store(again, min(due, self.expiry(again) or due))
         return True
 
     def undo(self, delivery: Delivery) -> None:
-        """Put back a lease that no client has seen. It does not count as a delivery."""
-        if self._take_back(delivery):
+        """Requeue a delivery that no client has seen. It does not count as a delivery."""
+        if self._end_delivery(delivery):
             again = delivery.successor()
             again.delivery_count -= 1
-            self.put_aside(again, 0)
+            self.requeue_and_store(again, 0)
 
     def renew(self, delivery: Delivery) -> bool:
         consumer = delivery.consumer
@@ -148,7 +145,7 @@ class Settlement(Destination):
     def requeue(self, delivery: Delivery, due: int) -> None:
         """Make a message ready in its old place, now or at a `due` time, unless it is dying."""
         self._count_unsettled(delivery)
-        if delivery.note < 0:
+        if delivery.step < 0:
             delivery.stage = Stage.DYING
             heappush(delivery.cursor.dying, (delivery.offset, delivery))
             self.wake()
@@ -167,7 +164,7 @@ class Settlement(Destination):
             self.sticky.append(delivery)
         self.wake()
 
-    def put_aside(self, delivery: Delivery, due: int) -> None:
+    def requeue_and_store(self, delivery: Delivery, due: int) -> None:
         """As `requeue`, and store that."""
         self.requeue(delivery, due)
         if delivery.stored:
@@ -179,12 +176,12 @@ class Settlement(Destination):
     def watch_expiry(self, expiry: int, now: int) -> None:
         """Have a pass follow when a ready message expires."""
         if expiry > now:
-            self._times().ring_by(expiry)
+            self._open_deadlines().wake_by(expiry)
 
     def forget_pending(self, cursor: Cursor) -> None:
         """Settle a cursor's retries that wait for their time or their consumer."""
         sticky_redelivery.forget(self, cursor)
-        for delivery in self._times().items():
+        for delivery in self._open_deadlines().items():
             if delivery.stage is Stage.WAITING and delivery.cursor is cursor:
                 self.waiting -= 1
                 self.settle(delivery)
@@ -202,23 +199,23 @@ class Settlement(Destination):
             delivery.counted = True
             self.unsettled.add(delivery.envelope.data, delivery.envelope)
 
-    def _take_back(self, delivery: Delivery) -> bool:
+    def _end_delivery(self, delivery: Delivery) -> bool:
         consumer = delivery.consumer
-        if delivery.stage is not Stage.HELD or consumer is None:
+        if delivery.stage is not Stage.UNACKED or consumer is None:
             return False
         delivery.stage = Stage.ENDED
-        consumer.let_go(delivery)
+        consumer.remove_unacked(delivery)
         self.unacked -= 1
         if self.ready or self.watchers:
             self.wake()
         return not self.closed
 
-    def _times(self) -> Deadlines[Delivery]:
+    def _open_deadlines(self) -> Deadlines[Delivery]:
         if self._deadlines is None:
-            self._deadlines = Deadlines(self.shard.clock, _stands, self._lapse)
+            self._deadlines = Deadlines(self.shard.clock, _is_current, self._time_out)
         return self._deadlines
 
-    def _lapse(self, deliveries: list[Delivery]) -> None:
+    def _time_out(self, deliveries: list[Delivery]) -> None:
         for delivery in deliveries:
             if delivery.held:
                 delivery.give_back()
@@ -227,25 +224,24 @@ class Settlement(Destination):
                 self.requeue(delivery, 0)
         self.dispatch()
 
-    def kill(self, delivery: Delivery, reason: str) -> None:
-        """Settle and bury a message that is neither ready nor held.
+    def dead_letter(self, delivery: Delivery, reason: str) -> None:
+        """Settle and dead-letter a message that is neither ready nor unacknowledged.
 
         If its body has left memory, or the throttle is shut, `dead_letter_dying` does it later.
         """
         policy = self.policy
         kept = policy.dead_letter_exchange is not None or policy.dead_message_queue is not None
-        if kept and (
-            delivery.envelope is UNREAD or delivery.cursor.dying or not self.throttle.open
-        ):
+        unread = delivery.envelope is UNREAD
+        if kept and (unread or delivery.cursor.dying or not self.throttle.open):
             dying = delivery.successor()
-            dying.note = -1 - _REASONS.index(reason)
-            self.put_aside(dying, 0)
+            dying.step = -1 - _REASONS.index(reason)
+            self.requeue_and_store(dying, 0)
         else:
             self.settle(delivery)
             self.dead_letters.send(self, delivery, reason)
 
     def dead_letter_dying(self, cursor: Cursor) -> None:
-        """Go on with the messages that `kill` has left. A pass follows if some must still wait."""
+        """Finish what `dead_letter` has put off. A pass follows if some must still wait."""
         while cursor.dying:
             offset, delivery = cursor.dying[0]
             if not self.throttle.open:
@@ -259,57 +255,59 @@ class Settlement(Destination):
                 return
 
     def abandon_dying(self, cursor: Cursor) -> None:
-        """The cursor is losing its place: bury those that are in memory, and count the others."""
+        """Before a reset or a deletion: dead-letter those in memory, and discard the others."""
         while cursor.dying:
             if cursor.dying[0][1].envelope is UNREAD:
                 delivery = heappop(cursor.dying)[1]
                 self.settle(delivery)
-                self.shard.discards[_REASONS[-1 - delivery.note]] += 1
+                self.shard.discards[_REASONS[-1 - delivery.step]] += 1
             else:
                 self._dead_letter_first(cursor)
 
     def _dead_letter_first(self, cursor: Cursor) -> None:
         delivery = heappop(cursor.dying)[1]
         self.settle(delivery)
-        self.dead_letters.send(self, delivery, _REASONS[-1 - delivery.note])
+        self.dead_letters.send(self, delivery, _REASONS[-1 - delivery.step])
 
     def _set_deadline(self, delivery: Delivery, due: int) -> None:
         delivery.due = due
-        self._times().add(delivery, due, self.unacked + self.waiting)
+        self._open_deadlines().add(delivery, due, self.unacked + self.waiting)
 
 
-def _stands(due: int, delivery: Delivery) -> bool:
-    return delivery.due == due and (delivery.stage is Stage.HELD or delivery.stage is Stage.WAITING)
+def _is_current(due: int, delivery: Delivery) -> bool:
+    return delivery.due == due and (
+        delivery.stage is Stage.UNACKED or delivery.stage is Stage.WAITING
+    )
 
 
 def requeue_all(held: Iterable[Delivery]) -> None:
-    """Give back what a departed consumer held. With no prefetch, that can take many turns.
+    """Requeue a departed consumer's deliveries. With no prefetch, that can take many turns.
 
-    A source sends nothing until all of its own are back, so they keep their places.
+    A dispatcher sends nothing until all of its own are back, so they keep their order.
     """
     deliveries = deque([delivery for delivery in held if delivery.held])
     for delivery in deliveries:
-        delivery.cursor.dispatcher.returning[delivery] = None
-    _go_on(deliveries)
+        delivery.cursor.dispatcher.requeueing[delivery] = None
+    _requeue_some(deliveries)
 
 
 def finish_requeueing(dispatcher: Settlement) -> None:
-    """Have all of a source's own back now, for a change that must not miss any."""
-    for delivery in list(dispatcher.returning):
-        _arrive(delivery)
+    """Requeue the rest of one dispatcher's at once, for a purge or other change to them all."""
+    for delivery in list(dispatcher.requeueing):
+        _requeue_one(delivery)
 
 
-def _go_on(deliveries: deque[Delivery]) -> None:
+def _requeue_some(deliveries: deque[Delivery]) -> None:
     for _ in range(min(len(deliveries), TURN_RECORDS)):
-        _arrive(deliveries.popleft())
+        _requeue_one(deliveries.popleft())
     if deliveries:
-        deliveries[0].cursor.dispatcher.shard.journal.soon(lambda: _go_on(deliveries))
+        deliveries[0].cursor.dispatcher.shard.journal.soon(lambda: _requeue_some(deliveries))
 
 
-def _arrive(delivery: Delivery) -> None:
+def _requeue_one(delivery: Delivery) -> None:
     dispatcher = delivery.cursor.dispatcher
-    dispatcher.returning.pop(delivery, None)
-    if not dispatcher.returning:
-        dispatcher.returning.clear()  # which frees a table that may have grown to megabytes
+    dispatcher.requeueing.pop(delivery, None)
+    if not dispatcher.requeueing:
+        dispatcher.requeueing.clear()  # which frees a table that may have grown to megabytes
     delivery.give_back()
     dispatcher.wake()

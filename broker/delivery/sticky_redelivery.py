@@ -1,4 +1,4 @@
-"""Retries that a source keeps for the consumer that NACKed them (`redeliver_to = "same"`)."""
+"""Redeliveries that are reserved for the consumer that NACKed them (`redeliver_to = "same"`)."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 
 
 def deliver(dispatcher: Dispatcher, now: int) -> None:
-    """Hand over those whose consumers have room."""
-    for delivery in _open(dispatcher, now):
+    """Deliver the reserved messages whose consumers have room."""
+    for delivery in _take_deliverable(dispatcher, now):
         consumer = delivery.consumer
         if consumer is not None and consumer.dispatcher is dispatcher and consumer.room() > 0:
-            dispatcher.hand(delivery, consumer)
+            dispatcher.deliver_to(delivery, consumer)
         else:
             dispatcher.sticky.append(delivery)
             dispatcher.watch_expiry(dispatcher.expiry(delivery), now)
@@ -30,14 +30,11 @@ def deliver(dispatcher: Dispatcher, now: int) -> None:
 def take(
     dispatcher: Dispatcher, consumer: Consumer, count: int, cursor: Cursor | None, now: int
 ) -> list[Delivery]:
-    """Lease those of a consumer that pulls, from one cursor or from all."""
+    """Acquire those reserved for a consumer that pulls, from one cursor or from all."""
     taken: list[Delivery] = []
-    for delivery in _open(dispatcher, now):
-        if (
-            delivery.consumer is consumer
-            and len(taken) < count
-            and cursor in (None, delivery.cursor)
-        ):
+    for delivery in _take_deliverable(dispatcher, now):
+        wanted = delivery.consumer is consumer and cursor in (None, delivery.cursor)
+        if wanted and len(taken) < count:
             taken.append(dispatcher.acquire(delivery, consumer))
         else:
             dispatcher.sticky.append(delivery)
@@ -51,24 +48,21 @@ def forget(dispatcher: Settlement, cursor: Cursor) -> None:
     sticky, dispatcher.sticky = dispatcher.sticky, []
     for delivery in sticky:
         if delivery.cursor is cursor:
-            dispatcher.unready(delivery)
+            dispatcher.uncount_ready(delivery)
             dispatcher.settle(delivery)
         else:
             dispatcher.sticky.append(delivery)
 
 
-def _open(dispatcher: Dispatcher, now: int) -> list[Delivery]:
-    """Take out, in order, those that can go now. Any whose consumer has left is anyone's."""
-    sticky, dispatcher.sticky = sorted(dispatcher.sticky, key=_place), []
+def _take_deliverable(dispatcher: Dispatcher, now: int) -> list[Delivery]:
+    """Take out, in order, those that can go now. If the consumer has left, requeue for all."""
+    sticky, dispatcher.sticky = sorted(dispatcher.sticky, key=_offset), []
     kept: list[Delivery] = []
     blocked: set[Line] = set()
     for delivery in sticky:
         consumer = delivery.consumer
-        if (
-            consumer is None
-            or consumer.dispatcher is not dispatcher
-            or 0 < dispatcher.expiry(delivery) <= now
-        ):
+        left = consumer is None or consumer.dispatcher is not dispatcher
+        if left or 0 < dispatcher.expiry(delivery) <= now:
             delivery.consumer = None
             delivery.cursor.put_back(delivery)
         elif dispatcher.ordered and dispatcher.waiting:
@@ -88,7 +82,7 @@ def _open(dispatcher: Dispatcher, now: int) -> list[Delivery]:
 def _read_next(dispatcher: Dispatcher) -> None:
     """Bring back the first body in each line. The others stay in the store until their turn."""
     firsts: dict[Line, Delivery] = {}
-    for delivery in sorted(dispatcher.sticky, key=_place):
+    for delivery in sorted(dispatcher.sticky, key=_offset):
         firsts.setdefault(_line(delivery), delivery)
     for delivery in firsts.values():
         if delivery.envelope is UNREAD:
@@ -101,5 +95,5 @@ def _line(delivery: Delivery) -> Line:
     return delivery.consumer, delivery.cursor
 
 
-def _place(delivery: Delivery) -> int:
+def _offset(delivery: Delivery) -> int:
     return delivery.offset

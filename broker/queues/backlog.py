@@ -24,8 +24,8 @@ class Backlog(Cursor):
         self._inherited = log.end  # below this, what is not durable is left from an earlier run
         self.loaded = log.end
         self.ack_state.next = log.end
-        self.ack_state.on_settled = self._give_up
-        log.on_high_watermark = self._revealed
+        self.ack_state.on_settled = self._drop_settled
+        log.on_high_watermark = self._committed
 
     def load(self) -> bool:
         found = super().load()
@@ -45,7 +45,7 @@ class Backlog(Cursor):
         return caught_up and self.ahead_bytes < AHEAD_BYTES and not self.memory.cache_full
 
     def pass_through(self, envelope: Envelope, options: SubscriptionOptions) -> Delivery:
-        """A lease for a message that goes straight to a consumer."""
+        """Wrap a message that goes straight to a consumer."""
         offset = self.log.end
         self.log.end = self.loaded = self.ack_state.next = offset + 1
         return Delivery(self, offset, envelope, options, False)
@@ -55,7 +55,7 @@ class Backlog(Cursor):
         delivery = Delivery(self, log.end, envelope, options, durable)
         if not self.fresh:
             self.loaded = self.ack_state.next = log.end
-        self._note_expiry(envelope)
+        self._track_expiry(envelope)
         fits = self.fits(envelope) and (durable or not self.dispatcher.spills())
         if fits:
             self.keep(delivery)
@@ -71,12 +71,12 @@ class Backlog(Cursor):
         if delivery.offset < self.log.high_watermark or self.log.writing:
             self.ack_state.touch()
 
-    def lives(self, item: Item) -> bool:
+    def survives(self, item: Item) -> bool:
         """False for a transient message that an earlier run wrote to save memory."""
         return item.offset >= self._inherited or is_durable(item.envelope, item.options)
 
     def accept(self, item: Item) -> None:
-        if self.lives(item):
+        if self.survives(item):
             durable = self.dispatcher.durable and is_durable(item.envelope, item.options)
             self.keep(self.delivery_of(item, durable))
 
@@ -87,7 +87,7 @@ class Backlog(Cursor):
         return self.fresh_bytes + self.fresh * OVERHEAD_BYTES < PAGE_BYTES // 16
 
     def earliest_expiry(self) -> int:
-        if self.resting:
+        if self.head_evicted:
             return self.expiry
         ttl, own = self.dispatcher.policy.ttl_ms, self.ack_state.least_ttl
         if own != NO_TTL and (ttl is None or own < ttl):
@@ -115,13 +115,13 @@ class Backlog(Cursor):
         self._forget_fresh()
         self.move(self.log.end)
 
-    def _revealed(self) -> None:
+    def _committed(self) -> None:
         if self.log.journal.wide:
             self.dispatcher.wake()
         else:
             self.dispatcher.dispatch()
 
-    def _note_expiry(self, envelope: Envelope) -> None:
+    def _track_expiry(self, envelope: Envelope) -> None:
         ack_state = self.ack_state
         if not (self.fresh or self.dispatcher.unsettled.count):
             ack_state.oldest, ack_state.least_ttl = envelope.arrival, NO_TTL
@@ -145,7 +145,7 @@ class Backlog(Cursor):
             self.ack_state.fresh_bytes += change * delivery.size
             self.ack_state.touch()
 
-    def _give_up(self, start: int, stop: int) -> None:
+    def _drop_settled(self, start: int, stop: int) -> None:
         if not self.log.stored and not self.log.writing:
             return
         if start:

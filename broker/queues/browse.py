@@ -46,7 +46,7 @@ class Browse:
             if delivery.envelope is UNREAD:
                 self._read(backlog, delivery.offset)
                 return
-            self._see(backlog, delivery, delivery)
+            self._add(backlog, delivery, delivery)
         offset = max(offset, backlog.loaded)
         if backlog.fresh and offset < backlog.log.high_watermark and not self._full():
             self._read(backlog, offset)
@@ -57,40 +57,33 @@ class Browse:
         return len(self._found) >= self._limit or self._room <= 0
 
     def _known(self, backlog: Backlog, offset: int) -> list[Delivery]:
-        """The first leases from an offset, of those that are in memory."""
+        """The first deliveries from an offset, of those that are in memory."""
         ahead = islice((each for each in backlog.ahead if each.offset >= offset), self._limit)
         out = [delivery for consumer in self._queue.consumers for delivery in consumer.deliveries]
-        deliveries = {
-            *backlog.ack_state.deliveries(),
-            *(each for _, each in backlog.returned),
-            *out,
-            *ahead,
-        }
+        requeued = (each for _, each in backlog.returned)
+        deliveries = {*backlog.ack_state.deliveries(), *requeued, *out, *ahead}
         ours = [each for each in deliveries if each.cursor is backlog and each.offset >= offset]
         return sorted(ours, key=lambda delivery: delivery.offset)[: self._limit - len(self._found)]
 
     def _read(self, backlog: Backlog, offset: int) -> None:
         def fetched(entries: list[Entry], end: int) -> None:
-            known = {
-                each.offset: each for each in self._known(backlog, offset) if each.offset < end
-            }
+            known = {it.offset: it for it in self._known(backlog, offset) if it.offset < end}
             items: dict[int, Item] = dict(known)
             for entry in entries:
                 for item in backlog.items(entry):
-                    unread = item.offset >= max(offset, backlog.loaded) and backlog.lives(item)
+                    unread = item.offset >= max(offset, backlog.loaded) and backlog.survives(item)
                     if unread or item.offset in known:
                         items[item.offset] = item
             for at in sorted(items):
-                self._see(backlog, items[at], known.get(at))
+                self._add(backlog, items[at], known.get(at))
             self.start(backlog.index, max(end, offset + 1))
 
         backlog.log.read(offset, PAGE_BYTES, fetched)
 
-    def _see(self, backlog: Backlog, item: Item, delivery: Delivery | None) -> None:
+    def _add(self, backlog: Backlog, item: Item, delivery: Delivery | None) -> None:
         if not self._full() and item.envelope is not UNREAD:
-            stage, delivery_count = (
-                (delivery.stage, delivery.delivery_count) if delivery else (Stage.READY, 0)
-            )
-            seen = Item(item.offset, item.envelope, item.options)  # a lease may let go of its body
-            self._found.append(PeekedMessage(seen, backlog.index, stage, delivery_count))
+            stage = delivery.stage if delivery else Stage.READY
+            count = delivery.delivery_count if delivery else 0
+            seen = Item(item.offset, item.envelope, item.options)  # a delivery may be paged out
+            self._found.append(PeekedMessage(seen, backlog.index, stage, count))
             self._room -= item.envelope.size

@@ -38,7 +38,7 @@ class Queue(Dispatcher):
         self._queues = queues
         self.definition = definition
         self.exclusive_to: Caller | None = None  # the only connection that may use it
-        self.private = False  # it has no name that clients can use, and its maker checks rights
+        self.private = False  # clients cannot name it, and its creator checks permissions
         self.live_only = False  # QoS 0 messages are not kept while it has no consumer
         self.implied = False  # made as a dead message queue, and not declared since
         self.published = 0
@@ -49,7 +49,7 @@ class Queue(Dispatcher):
         self._limited = False
         self._drops_head = False
         self._room_waiters: list[Callable[[], None]] = []
-        self._disuse: Timer | None = None
+        self._expiry_timer: Timer | None = None
         self._backlogs: dict[int, Backlog] = {}
         self._backlog(0)
         self.apply(definition.policy)
@@ -64,8 +64,8 @@ class Queue(Dispatcher):
         self.used()
 
     @property
-    def vacant(self) -> bool:
-        """Whether it only keeps a name for dead messages, and gives way to a declaration."""
+    def placeholder(self) -> bool:
+        """Whether it is an unused, implied dead message queue, which a declaration may replace."""
         return self.implied and not (
             self.published or self.delayed or self.consumers or self.bindings
         )
@@ -73,7 +73,7 @@ class Queue(Dispatcher):
     @property
     def available(self) -> int:
         """The messages that are ready, or will be once they are back from a departed consumer."""
-        return self.ready + len(self.returning)
+        return self.ready + len(self.requeueing)
 
     @property
     def unclaimed(self) -> int:
@@ -89,7 +89,7 @@ class Queue(Dispatcher):
         for priority in range(1, self.policy.max_priority + 1):
             if self.shard.has_log(self.id, priority):
                 self._backlog(priority).load()
-        self.held_back().load()
+        self.open_delays().load()
         if self.ready or self.waiting or self.dying:
             self.wake()
 
@@ -105,12 +105,14 @@ class Queue(Dispatcher):
             return 0
         durable = self.durable and is_durable(envelope, options)
         usual = envelope.props is USUAL
-        behind = self.ready or self.waiting or len(self.returning)
+        behind = self.ready or self.waiting or len(self.requeueing)
         if usual and not (durable or behind or self.busy or self.watchers):
-            consumer = None if self.spills() or self.too_large(envelope.size) else self.pick()
+            consumer = (
+                None if self.spills() or self.too_large(envelope.size) else self.next_consumer()
+            )
             if consumer is not None:
                 self._count(envelope)
-                self.hand(self._lowest.pass_through(envelope, options), consumer)
+                self.deliver_to(self._lowest.pass_through(envelope, options), consumer)
                 return ROUTED
         if self.live_only and not self.consumers and not (envelope.qos and options.qos):
             return ROUTED
@@ -119,7 +121,7 @@ class Queue(Dispatcher):
             if refusal:
                 return refusal
         if not usual and envelope.props.delay_ms > 0:
-            self.held_back().add(Item(0, envelope, options))
+            self.open_delays().add(Item(0, envelope, options))
         else:
             self._enqueue(envelope, options, durable)
         return ROUTED | STORED if durable else ROUTED
@@ -139,7 +141,7 @@ class Queue(Dispatcher):
         if count <= self._max_messages and total <= self._max_bytes:
             return False
         # Messages that wait only for the disk, with a consumer ready for each, take no room.
-        active = self.consumers[:1] if self.exclusive else self.consumers
+        active = self.consumers[:1] if self.single_active else self.consumers
         room = sum(max(0, consumer.room()) for consumer in active)
         return bool(self.waiting or self.delayed) or self.ready >= room
 
@@ -203,17 +205,17 @@ class Queue(Dispatcher):
                 self.used()
 
     def used(self) -> None:
-        """Start afresh the time that it may go unused."""
+        """Restart the timer after which an unused queue is deleted (`x-expires`)."""
         expires = self.policy.expires_ms
         if expires is not None:
-            self._disuse = self._disuse or Timer(self.shard.clock, self._expire)
-            self._disuse.at(self.shard.clock.now() + expires)
+            self._expiry_timer = self._expiry_timer or Timer(self.shard.clock, self._expire)
+            self._expiry_timer.at(self.shard.clock.now() + expires)
 
     def close(self, error: BrokerError) -> None:
         super().close(error)
         self._backlogs = {}
-        if self._disuse is not None:
-            self._disuse.close()
+        if self._expiry_timer is not None:
+            self._expiry_timer.close()
 
     def erase(self) -> None:
         backlogs = self._backlogs

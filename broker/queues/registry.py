@@ -60,22 +60,22 @@ class Queues:
         return queue
 
     def taken(self, name: str) -> bool:
-        """Whether a queue or a stream stands in the way of `create`."""
+        """Whether a queue or a stream has this name, so that `create` would fail."""
         queue = self.by_name.get(name)
-        return name in self.streams if queue is None else not queue.vacant
+        return name in self.streams if queue is None else not queue.placeholder
 
     def create(
         self, client: Caller, name: str, definition: QueueDefinition, owned: bool = False
     ) -> Queue:
-        """An empty name is made up here. An `owned` queue serves this client and ends with it."""
-        nobodys_business = owned and not name
+        """An empty name is generated. An `owned` queue is exclusive to the client's connection."""
+        anonymous = owned and not name
         name = check_name(QUEUE, name or GENERATED_PREFIX + secrets.token_urlsafe(16))
-        if not nobodys_business:
+        if not anonymous:
             client.require(Right.MANAGE, QUEUE, name)
         if self.taken(name):
             raise Conflict(f"queue {name!r} exists", QUEUE, name)
         self.check_policy(client, definition.policy, name)
-        if not nobodys_business and _outlet(definition.policy):
+        if not anonymous and _dead_letter_target(definition.policy):
             client.require(Right.READ, QUEUE, name)
         others = len(self.by_name) - (name in self.by_name)
         self.shard.quotas.check("max_queues", others + self._lacks(definition.policy))
@@ -92,14 +92,12 @@ class Queues:
         """Change a queue's policy. Its durability and priorities are fixed."""
         queue.require(client, Right.MANAGE)
         old = queue.definition
-        if (definition.durable, definition.policy.max_priority) != (
-            old.durable,
-            old.policy.max_priority,
-        ):
+        same_priorities = definition.policy.max_priority == old.policy.max_priority
+        if definition.durable != old.durable or not same_priorities:
             text = f"the durability and priorities of queue {queue.name!r} cannot change"
             raise Conflict(text, QUEUE, queue.name)
         self.check_policy(client, definition.policy, queue.name)
-        if _outlet(definition.policy) not in (None, _outlet(old.policy)):
+        if _dead_letter_target(definition.policy) not in (None, _dead_letter_target(old.policy)):
             queue.require(client, Right.READ)
         queue.definition, queue.owner, queue.implied = definition, client.user.name, False
         queue.apply(definition.policy)
@@ -120,7 +118,7 @@ class Queues:
         return count
 
     def private(self, name: str, policy: Policy, durable: bool, id: int | None = None) -> Queue:
-        """A queue that only its maker can reach, who stores its id and loads it by that."""
+        """A queue that only its creator can reach. The creator stores its id, to load it again."""
         definition = QueueDefinition(policy, durable)
         queue = self._add(name, id or self.shard.new_id(durable), definition, durable)
         queue.private = True
@@ -129,7 +127,7 @@ class Queues:
         return queue
 
     def remove(self, queue: Queue) -> None:
-        """Delete a queue, named or private, with no questions."""
+        """Delete a queue, named or private, without any checks."""
         if self.by_id.pop(queue.id, None) is None:
             return
         self.shard.discards["queue_deleted"] += queue.unclaimed
@@ -199,7 +197,7 @@ class Queues:
             self.dead_message_queue(queue.policy.dead_message_queue)
 
 
-def _outlet(policy: Policy) -> tuple[str | None, ...] | None:
-    """Where dead messages go, if anywhere. To choose that is to read them, as in RabbitMQ."""
+def _dead_letter_target(policy: Policy) -> tuple[str | None, ...] | None:
+    """Where dead messages go, if anywhere. As in RabbitMQ, setting it needs read permission."""
     targets = (policy.dead_message_queue, policy.dead_letter_exchange)
     return None if targets == (None, None) else (*targets, policy.dead_letter_key)

@@ -4,7 +4,7 @@
     QoS 2    RECEIPT -> COMPLETION    on PUBREC; the step is stored before PUBREL is sent
              COMPLETION -> settled    on PUBCOMP
 
-A message of the session's own queue has its id and its step in its lease's note. It goes back to
+A message of the session's own queue keeps its id and its step in `Delivery.step`. It goes back to
 the queue when the connection ends, so it is resumed the same way after a reconnect and a restart.
 """
 
@@ -19,7 +19,7 @@ from broker.messages import SubscriptionOptions
 from broker.queues import Queue
 from broker.sessions.transport import Transport
 
-# A note is a packet id plus what the message waits for. These numbers are stored.
+# A step is a packet id plus what the message waits for. These numbers are stored.
 ID_BITS: Final = 0xFFFF
 ACK: Final = 0
 RECEIPT: Final = 1 << 16
@@ -42,7 +42,7 @@ class InflightWindow:
         self._window = PrefetchWindow(transport.window)
         self._window.open = False
         unfinished = queue.cursors[0].ack_state.deliveries()
-        self._resuming = {delivery.note & ID_BITS: None for delivery in unfinished if delivery.note}
+        self._resuming = {delivery.step & ID_BITS: None for delivery in unfinished if delivery.step}
         queue.attach(self.consumer(self._deliver))
 
     def consumer(self, deliver: Callable[[Delivery], None]) -> Consumer:
@@ -66,16 +66,16 @@ class InflightWindow:
     def acknowledged(self, id: int, ack_type: AckType) -> None:
         """PUBACK."""
         delivery = self.messages.get(id)
-        if delivery is not None and delivery.note < RECEIPT:
+        if delivery is not None and delivery.step < RECEIPT:
             self._finish(id, delivery, ack_type)
 
     def received(self, id: int, accepted: bool) -> bool:
         """PUBREC. False if no message has this id."""
         delivery = self.messages.get(id)
-        if delivery is None or delivery.note < RECEIPT:
+        if delivery is None or delivery.step < RECEIPT:
             return id in self._resuming
         if accepted:
-            delivery.annotate(id | COMPLETION)
+            delivery.set_step(id | COMPLETION)
             self._store_step(delivery)
             self.transport.release(id)
         else:
@@ -85,7 +85,7 @@ class InflightWindow:
     def completed(self, id: int) -> None:
         """PUBCOMP."""
         delivery = self.messages.get(id)
-        if delivery is not None and delivery.note >= COMPLETION:
+        if delivery is not None and delivery.step >= COMPLETION:
             self._finish(id, delivery, AckType.ACK)
 
     def close(self) -> None:
@@ -103,21 +103,21 @@ class InflightWindow:
         if not delivery.held:
             self._send(delivery, delivery.options, 0, False, "")
             return
-        note = delivery.note
-        id = self._begin(delivery, note & ID_BITS)
-        if not note:
-            delivery.annotate(id | RECEIPT if delivery.qos == 2 else id)
-        if delivery.note >= RECEIPT:
+        step = delivery.step
+        id = self._begin(delivery, step & ID_BITS)
+        if not step:
+            delivery.set_step(id | RECEIPT if delivery.qos == 2 else id)
+        if delivery.step >= RECEIPT:
             self._store_step(delivery)
-        if note >= COMPLETION:
+        if step >= COMPLETION:
             self.transport.release(id)
         else:
-            self._send(delivery, delivery.options, id, note != 0, "")
+            self._send(delivery, delivery.options, id, step != 0, "")
 
     def _is_revoked(self, delivery: Delivery) -> bool:
         """Whether its user has lost the right to a message that has waited in the queue."""
         # Outside a pass over the queue, it comes straight from the router, which has checked.
-        if not self._queue.busy or delivery.note:
+        if not self._queue.busy or delivery.step:
             return False
         return not self.transport.client.user.may(Right.READ, delivery.envelope.address.subject)
 

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 CLUSTERING: Final = "clustering"
 BROADCASTING: Final = "broadcasting"
-LISTENER_KIND: Final = "listener"
+CONSUMER_KIND: Final = "listener"
+_CHOICES: Final = {"mode": (CLUSTERING, BROADCASTING), "start": ("earliest", "latest")}
 
 
 class GroupDefinition(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -32,10 +33,7 @@ class GroupDefinition(msgspec.Struct, frozen=True, omit_defaults=True):
     tags: str = "*"
 
     def check(self) -> None:
-        for field, choices in (
-            ("mode", (CLUSTERING, BROADCASTING)),
-            ("start", ("earliest", "latest")),
-        ):
+        for field, choices in _CHOICES.items():
             if getattr(self, field) not in choices:
                 text = f"{field} is {getattr(self, field)!r}; it must be {' or '.join(choices)}"
                 raise Invalid(text, "setting", field)
@@ -73,9 +71,9 @@ class SharedGroup:
         self.name = stored.name
         self.owner = stored.owner
         self.definition = stored.definition
-        self.readers: dict[str, TopicReader] = {}  # by listener; when clustering, one under ""
+        self.readers: dict[str, TopicReader] = {}  # by consumer; when clustering, one under ""
         self._shard = topic.shard
-        self._listeners: dict[str, BroadcastConsumer] = {}
+        self._consumers: dict[str, BroadcastConsumer] = {}
         self._timer = Timer(topic.shard.clock, self._forget_idle)
         if not self.broadcasting:
             self._add_reader("", self.id)
@@ -89,32 +87,32 @@ class SharedGroup:
         return None if self.broadcasting else self.readers[""].backlog
 
     def load(self) -> None:
-        for _, value in self._shard.journal.load(keys.under(LISTENER_KIND, self.id)):
-            listener = keys.unpack(value, BroadcastConsumer)
-            self._listeners[listener.name] = listener
-            self._add_reader(listener.name, listener.id)
+        for _, value in self._shard.journal.load(keys.under(CONSUMER_KIND, self.id)):
+            member = keys.unpack(value, BroadcastConsumer)
+            self._consumers[member.name] = member
+            self._add_reader(member.name, member.id)
         for reader in self.readers.values():
             reader.load()
         self._watch_idle()
 
     def reader(self, consumer: str = "") -> TopicReader:
-        """The source that a consumer receives from. A new listener starts at the end."""
+        """The reader that a consumer receives from. A new broadcast consumer starts at the end."""
         if not self.broadcasting:
             return self.readers[""]
         if not consumer:
             raise Invalid("a broadcasting group needs a consumer name", "setting", "consumer")
         now = self._shard.clock.now()
-        listener = self._listeners.get(consumer)
-        if listener is None:
-            self._shard.check_room(f"consumers of group {self.name!r}", len(self._listeners) + 1)
-            listener = BroadcastConsumer(
+        member = self._consumers.get(consumer)
+        if member is None:
+            self._shard.check_room(f"consumers of group {self.name!r}", len(self._consumers) + 1)
+            member = BroadcastConsumer(
                 self._shard.new_id(True), check_name("consumer", consumer), now
             )
-            self._listeners[consumer] = listener
-            self._add_reader(consumer, listener.id).reset(edge(self.topic, latest=True))
+            self._consumers[consumer] = member
+            self._add_reader(consumer, member.id).reset(edge(self.topic, latest=True))
             self._watch_idle()
-        listener.seen = now
-        self._shard.journal.put(keys.key(LISTENER_KIND, self.id, consumer), keys.pack(listener))
+        member.seen = now
+        self._shard.journal.put(keys.key(CONSUMER_KIND, self.id, consumer), keys.pack(member))
         return self.readers[consumer]
 
     def redefine(self, definition: GroupDefinition, owner: str) -> None:
@@ -128,9 +126,8 @@ class SharedGroup:
     def reset(self, offsets: Mapping[int, int]) -> None:
         for index in offsets:
             if not 0 <= index < len(self.topic.partitions):
-                raise Invalid(
-                    f"topic {self.topic.name!r} has no partition {index}", "setting", "to"
-                )
+                text = f"topic {self.topic.name!r} has no partition {index}"
+                raise Invalid(text, "setting", "to")
         for reader in self.readers.values():
             reader.reset(offsets)
         self._shard.journal.hurry()
@@ -145,10 +142,10 @@ class SharedGroup:
         for reader in self.readers.values():
             reader.erase()
         if self.broadcasting:
-            self._shard.journal.erase(keys.under(LISTENER_KIND, self.id))
+            self._shard.journal.erase(keys.under(CONSUMER_KIND, self.id))
 
-    def _add_reader(self, listener: str, id: int) -> TopicReader:
-        reader = self.readers[listener] = TopicReader(self._groups, self.topic, self.name, id, True)
+    def _add_reader(self, member: str, id: int) -> TopicReader:
+        reader = self.readers[member] = TopicReader(self._groups, self.topic, self.name, id, True)
         self._configure(reader)
         return reader
 
@@ -160,16 +157,16 @@ class SharedGroup:
 
     def _watch_idle(self) -> None:
         retention = self.topic.config.retention_ms
-        if self._listeners and retention >= 0:
-            self._timer.by(min(each.seen for each in self._listeners.values()) + retention)
+        if self._consumers and retention >= 0:
+            self._timer.by(min(each.seen for each in self._consumers.values()) + retention)
 
     def _forget_idle(self) -> None:
         now, retention = self._shard.clock.now(), self.topic.config.retention_ms
-        for listener in list(self._listeners.values()):
-            if 0 <= retention <= now - listener.seen:
-                del self._listeners[listener.name]
-                self.readers.pop(listener.name).erase()
-                self._shard.journal.delete(keys.key(LISTENER_KIND, self.id, listener.name))
+        for member in list(self._consumers.values()):
+            if 0 <= retention <= now - member.seen:
+                del self._consumers[member.name]
+                self.readers.pop(member.name).erase()
+                self._shard.journal.delete(keys.key(CONSUMER_KIND, self.id, member.name))
         self._watch_idle()
 
 

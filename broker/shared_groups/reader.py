@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from broker.shared_groups.registry import SharedGroups
 
 GROUP: Final = "group"
-# A group reads so far ahead unasked, to keep its backlog to what it will deliver: not what its tags
-# filter out, nor transaction markers and aborted records.
-SIFTED_BYTES: Final = 512 * 1024
+# A group scans this far ahead, so that its backlog leaves out what it will never deliver: messages
+# that its tags filter out, transaction markers and aborted records.
+SCAN_AHEAD_BYTES: Final = 512 * 1024
 
 
 class TopicCursor(Cursor):
@@ -44,8 +44,8 @@ class TopicCursor(Cursor):
         return max(self.ack_state.floor(), self.log.start)
 
     @property
-    def sifts(self) -> bool:
-        """Whether to read on unasked, as some offsets ahead may hold nothing for it."""
+    def scans_ahead(self) -> bool:
+        """Whether to read ahead with no consumer asking, as some offsets may be filtered out."""
         reader = self.reader
         if self.ack_state.next == self._crowded_at:
             return False  # it would only fill the cache, and give that back, for ever
@@ -92,9 +92,9 @@ class TopicCursor(Cursor):
                 if delivery.envelope.arrival + props.delay_ms <= now:
                     delivery.envelope = served(delivery.envelope, now)
                     return delivery
-                reader.held_back().add(delivery, self.index)
+                reader.open_delays().add(delivery, self.index)
             self.pop(delivery)
-            reader.unready(delivery)
+            reader.uncount_ready(delivery)
             reader.settle(delivery)
 
     def shrink(self) -> None:
@@ -104,11 +104,11 @@ class TopicCursor(Cursor):
             self._crowded_at = self.ack_state.next
 
     def unloaded(self, delivery: Delivery) -> None:
-        self.reader.unready(delivery)
+        self.reader.uncount_ready(delivery)
 
 
 class TopicReader(Dispatcher):
-    """A durable one is a shared group's progress. Any other serves one stream consumer."""
+    """Delivers a topic's records: durably to a shared group, or else to one stream consumer."""
 
     def __init__(
         self, groups: SharedGroups, topic: Topic, name: str, id: int, durable: bool
@@ -141,7 +141,7 @@ class TopicReader(Dispatcher):
             cursor.load()
             if cursor.ack_state.next > cursor.log.end:  # `triwire repair` has lost the log's end
                 self.reset({cursor.index: cursor.ack_state.floor()})
-        self.held_back().load()
+        self.open_delays().load()
         self.wake()
 
     def grow(self) -> None:
@@ -155,14 +155,14 @@ class TopicReader(Dispatcher):
     def advanced(self, index: int) -> None:
         cursor = self.partitions[index]
         overtaken = cursor.ack_state.next < cursor.log.start and bool(cursor.ahead)  # by retention
-        if self.consumers or self.watchers or overtaken or cursor.sifts:
+        if self.consumers or self.watchers or overtaken or cursor.scans_ahead:
             self.wake()
 
     def require(self, client: Caller, right: Right) -> None:
         self.topic.require(client, right)
 
     def reset(self, offsets: Mapping[int, int]) -> None:
-        """Go on from these offsets, by partition. The leases out on those partitions go stale."""
+        """Go on from these offsets, by partition. Their unacked deliveries become stale."""
         if self.delays is not None and len(offsets) == len(self.partitions):
             self.delays.clear()
         for index, offset in offsets.items():
@@ -209,24 +209,24 @@ class TopicReader(Dispatcher):
                 )
 
     def place_of(self, item: Item) -> tuple[str, int, int] | None:
-        return (
-            (self.topic.name, item.partition, item.offset) if isinstance(item, Delivery) else None
-        )
+        if isinstance(item, Delivery):
+            return self.topic.name, item.partition, item.offset
+        return None
 
     def release(self, item: Item, index: int) -> None:
         cursor = self.partitions[index]
         delivery = Delivery(cursor, item.offset, item.envelope, item.options, True)
         # A reset to before it has made it a message like any other again.
         if item.offset < cursor.ack_state.next and cursor.ack_state.get(item.offset) is None:
-            self.put_aside(delivery, 0)
+            self.requeue_and_store(delivery, 0)
 
     def dispatched(self) -> None:
         if len(self.cursors) > 1:
             self.cursors.append(self.cursors.pop(0))  # so that no partition starves the others
-        may_sift = bool(self.tags) or self.has_transactions()
-        if may_sift and not self.memory.cache_full:
+        may_scan = bool(self.tags) or self.has_transactions()
+        if may_scan and not self.memory.cache_full:
             for cursor in self.partitions:
-                if cursor.ahead_bytes < SIFTED_BYTES and cursor.sifts:
+                if cursor.ahead_bytes < SCAN_AHEAD_BYTES and cursor.scans_ahead:
                     cursor.refill()
 
     def close(self, error: BrokerError) -> None:

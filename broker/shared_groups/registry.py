@@ -85,7 +85,7 @@ class SharedGroups:
         return group
 
     def check_change(self, client: Caller, group: SharedGroup) -> None:
-        """Any reader may consume through a group that is nobody's, but not alter or move it."""
+        """Any reader may consume through a group with no owner, but not alter or move it."""
         if not group.owner and not client.may(Right.MANAGE, group.name):
             group.topic.require(client, Right.MANAGE)
 

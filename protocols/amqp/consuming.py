@@ -36,11 +36,9 @@ class Consumers:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._by_tag: dict[str, Consumer] = {}
-        self._cleanups: dict[str, Callable[[], None]] = {}  # for sources made for one consumer
+        self._cleanups: dict[str, Callable[[], None]] = {}  # for what was made for one consumer
         self._window = PrefetchWindow()
-        self._reply_window = (
-            PrefetchWindow()
-        )  # direct replies obey channel.flow, but no prefetch limit
+        self._reply_window = PrefetchWindow()  # direct replies obey channel.flow, not prefetch
         self._prefetch = 0
         self._reply_queue: Queue | None = None
         self._receive: Receive | None = None
@@ -76,19 +74,19 @@ class Consumers:
         if method.queue == REPLY_QUEUE:
             self._consume_replies(tag, method)
             return
-        source = queues.find(channel, queues.name_of(channel, method.queue), Right.READ)
-        about = resource(channel.client, QUEUE, source.name)
+        queue = queues.find(channel, queues.name_of(channel, method.queue), Right.READ)
+        about = resource(channel.client, QUEUE, queue.name)
         arguments = Arguments(method.arguments, about)
         priority = arguments.integer("x-priority", least=-(2**63)) or 0
-        if isinstance(source, Topic):
-            self._consume_stream(tag, method, source, arguments)
+        if isinstance(queue, Topic):
+            self._consume_stream(tag, method, queue, arguments)
             return
         arguments.forbid([X_STREAM_OFFSET], "it is for streams")
-        if source.definition.type == QUORUM:
+        if queue.definition.type == QUORUM:
             method.exclusive = False  # RabbitMQ's quorum queues ignore the flag
-        if method.exclusive and source.exclusive:
+        if method.exclusive and queue.single_active:
             raise Occupied(f"{about} in exclusive use: it has a single active consumer")
-        self._attach(tag, method, source, priority)
+        self._attach(tag, method, queue, priority)
 
     def cancel(self, method: m.BasicCancel) -> None:
         self._remove(method.consumer_tag)
@@ -108,14 +106,14 @@ class Consumers:
         RabbitMQ delivers as it enqueues. Here a delivery waits for the disk or the end of the turn.
         """
         channel = self._channel
-        source: Dispatcher | None = None
+        queue: Dispatcher | None = None
         if isinstance(method, m.BasicCancel) and method.consumer_tag in self._by_tag:
-            source = self._by_tag[method.consumer_tag].dispatcher
+            queue = self._by_tag[method.consumer_tag].dispatcher
         elif isinstance(method, m.QueuePurge | m.QueueDelete):
-            source = channel.namespace.queues.by_name.get(queues.name_of(channel, method.queue))
-        if source is None or not source.ready:
+            queue = channel.namespace.queues.by_name.get(queues.name_of(channel, method.queue))
+        if queue is None or not queue.ready:
             return False
-        return any(consumer.room() > 0 for consumer in source.consumers)
+        return any(consumer.room() > 0 for consumer in queue.consumers)
 
     def reply_address(self) -> str:
         if self._reply_queue is None:
@@ -170,19 +168,19 @@ class Consumers:
         streams.locate(topic, arguments, located)
 
     def _attach(
-        self, tag: str, method: m.BasicConsume, source: Dispatcher, priority: int = 0
+        self, tag: str, method: m.BasicConsume, queue: Dispatcher, priority: int = 0
     ) -> None:
         channel = self._channel
-        subscription = Subscription(channel, tag, not isinstance(source, Queue))
+        subscription = Subscription(channel, tag, not isinstance(queue, Queue))
         consumer = Consumer(
             channel.client, tag, subscription.deliver, channel.connection.socket_window
         )
-        consumer.window = self._reply_window if source is self._reply_queue else self._window
+        consumer.window = self._reply_window if queue is self._reply_queue else self._window
         consumer.prefetch = self._prefetch
         consumer.acks = Acks.NONE if method.no_ack else Acks.ALL
-        consumer.sole, consumer.priority = method.exclusive, priority
+        consumer.exclusive, consumer.priority = method.exclusive, priority
         consumer.on_cancel = partial(self._dismissed, tag)
-        source.attach(consumer)
+        queue.attach(consumer)
         self._by_tag[tag] = consumer
         channel.answer(m.BasicConsumeOk(tag))
 

@@ -1,4 +1,4 @@
-"""What a published message's properties ask of the broker."""
+"""Checks a published message's properties, and reads those that affect its delivery."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A channel's delivery tags: which lease each stands for, until the client settles it."""
+"""A channel's delivery tags: which delivery each stands for, until the client settles it."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from protocols.amqp.errors import precondition
 if TYPE_CHECKING:
     from protocols.amqp.channel import Channel
 
-# A lease that times out stays here until its tag is settled, which a client may never do. Such
-# leases are swept out when there are this many tags, and again whenever that number has doubled.
+# A delivery that times out stays here until its tag is settled, which a client may never do. These
+# are swept out when there are this many tags, and again whenever that number has doubled.
 SWEEP_FROM: Final = 4096
 
 

@@ -40,7 +40,7 @@ CAPABILITIES: Final = (
 
 
 class Step(Enum):
-    """Each is named for what the broker waits for."""
+    """A step of the handshake, named for what the broker waits for."""
 
     STARTING = "connection.start_ok"
     CHECKING = "the login to be checked"
@@ -50,7 +50,7 @@ class Step(Enum):
 
 
 class Handshake:
-    """It outlives the opening, as the record of who the client is and what it understands."""
+    """Runs the handshake, and afterwards records the client's name and capabilities."""
 
     def __init__(self, handler: AmqpHandler) -> None:
         self._handler = handler
@@ -193,7 +193,7 @@ class Handshake:
 
 
 def busy_answer(data: bytes, error: Busy) -> bytes | None:
-    """A close in place of connection.start: any later, clients would suspect their password."""
+    """Refuse before connection.start. Clients take a later close for a wrong password."""
     if len(data) < len(PROTOCOL_HEADER):
         return None
     refusal = Refusal(Code.CONNECTION_FORCED, str(error))

@@ -77,7 +77,7 @@ def render(delivery: Delivery, streaming: bool, frame_max: int) -> tuple[bytes, 
 
 
 def _added_headers(delivery: Delivery, streaming: bool) -> Table:
-    props, source = delivery.envelope.props, delivery.cursor.dispatcher
+    props, dispatcher = delivery.envelope.props, delivery.cursor.dispatcher
     added = _death_headers(props) if props.deaths else {}
     if props.delay_ms < 0:
         added[X_DELAY] = props.delay_ms
@@ -85,7 +85,11 @@ def _added_headers(delivery: Delivery, streaming: bool) -> Table:
         added[X_STREAM_OFFSET] = delivery.offset
     if delivery.options.captured:
         added[X_SUBJECT] = delivery.envelope.address.subject
-    if delivery.delivery_count > 1 and isinstance(source, Queue) and _counts_deliveries(source):
+    if (
+        delivery.delivery_count > 1
+        and isinstance(dispatcher, Queue)
+        and _counts_deliveries(dispatcher)
+    ):
         added[X_DELIVERY_COUNT] = delivery.delivery_count - 1
     return added
 

@@ -1,4 +1,4 @@
-"""One basic.consume: turns the core's leases into basic.deliver frames."""
+"""One basic.consume: turns the core's deliveries into basic.deliver frames."""
 
 from __future__ import annotations
 

@@ -74,13 +74,13 @@ def test_one_consumer_over_the_limit_is_refused(world):
 
 def test_a_sole_consumer_neither_joins_nor_admits_another(world):
     world.queue()
-    sole = world.consume(sole=True)
+    only = world.consume(exclusive=True)
     with pytest.raises(Occupied):
         world.consume()
-    sole.consumer.cancel()
+    only.consumer.cancel()
     world.consume()
     with pytest.raises(Occupied):
-        world.consume(sole=True)
+        world.consume(exclusive=True)
 
 
 def test_a_window_is_shared_across_queues(world):

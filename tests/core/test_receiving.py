@@ -6,14 +6,14 @@ from broker.queues.definition import QueueDefinition
 from broker.shared_groups.group import GroupDefinition
 
 
-def ask(world, source, consumer="", count=10, wait_ms=0):
+def ask(world, dispatcher, consumer="", count=10, wait_ms=0):
     """The answer's receipts by body, filled in once it has come."""
     answer = {}
 
     def done(pairs):
         answer.update({delivery.message().body.decode(): receipt for receipt, delivery in pairs})
 
-    world.namespace.receivers.receive(world.client, source, consumer, count, wait_ms, done)
+    world.namespace.receivers.receive(world.client, dispatcher, consumer, count, wait_ms, done)
     world.clock.run()
     return answer
 

@@ -49,13 +49,13 @@ def test_an_exclusion_holds_across_all_of_a_destinations_patterns(world):
     assert (world.drain(), world.drain("other")) == (["shown"], ["hidden", "shown"])
 
 
-def test_another_protocols_message_is_spelt_as_the_binding_is(world):
+def test_another_protocols_message_is_addressed_as_the_binding_is(world):
     bind(world, "amq.topic", world.queue("dots"), "#")
     world.queue("slashes", [">"])
     world.broadcast("v1.0/site", "m", client=world.connect("mqtt"))
     seen = [world.consume(name)[0].address() for name in ("dots", "slashes")]
-    spelt = [(address.exchange, address.key) for address in seen]
-    assert spelt == [("amq.topic", "v1/0.site"), ("amq.mesh", "v1.0/site")]
+    addresses = [(address.exchange, address.key) for address in seen]
+    assert addresses == [("amq.topic", "v1/0.site"), ("amq.mesh", "v1.0/site")]
 
 
 def test_overlapping_subscriptions_merge_their_terms(world):

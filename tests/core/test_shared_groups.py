@@ -18,8 +18,8 @@ def group(world, name="g", **fields):
 
 def receive(world, consumer="c", count=10, name="g"):
     """Bodies, with their receipts."""
-    source, answers = world.namespace.shared_groups.named(name)[0].reader(consumer), []
-    world.namespace.receivers.receive(world.client, source, consumer, count, 0, answers.append)
+    reader, answers = world.namespace.shared_groups.named(name)[0].reader(consumer), []
+    world.namespace.receivers.receive(world.client, reader, consumer, count, 0, answers.append)
     world.clock.run()
     return {delivery.message().body.decode(): receipt for receipt, delivery in answers[0]}
 

@@ -14,12 +14,12 @@ from tests.core.fake_clock import FakeClock
 
 
 class Inbox(list):
-    """The leases that one consumer has been given."""
+    """The deliveries that one consumer has been given."""
 
     consumer: Consumer
 
     def deliver(self, delivery):
-        """Reads the message at once, as a client does: the lease may not keep its envelope."""
+        """Reads the message at once, as a client does: a delivery may be paged out."""
         delivery.received = delivery.message()
         self.append(delivery)
 
@@ -92,19 +92,19 @@ class World:
     def broadcast(self, subject, *bodies, **how):
         return self.publish(*bodies, key=subject, exchange=MESH, **how)
 
-    def consume(self, source="q", client=None, **attributes):
-        source = self.namespace.queues.by_name[source] if isinstance(source, str) else source
+    def consume(self, queue="q", client=None, **attributes):
+        queue = self.namespace.queues.by_name[queue] if isinstance(queue, str) else queue
         inbox = Inbox()
         inbox.consumer = Consumer(client or self.client, "test", inbox.deliver)
         for name, value in attributes.items():
             setattr(inbox.consumer, name, value)
-        source.attach(inbox.consumer)
+        queue.attach(inbox.consumer)
         self.clock.run()
         return inbox
 
-    def drain(self, source="q"):
+    def drain(self, queue="q"):
         """Acknowledge all that is ready, and return the bodies."""
-        inbox = self.consume(source)
+        inbox = self.consume(queue)
         inbox.consumer.cancel()
         for delivery in inbox:
             delivery.ack()
