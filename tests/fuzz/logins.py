@@ -37,7 +37,8 @@ def check_login(data):
     """The input is a mechanism, then messages. Only the password or the token lets anyone in."""
     with patch.object(passwords, "ITERATIONS", 1):
         rig, token, key = _broker()
-        rig.node.logins = Logins(rig.node)  # with no memory of failures
+        node = rig.node  # It is given logins with no memory of failures.
+        node.logins = Logins(node.users, node.settings, node.clock, node.admission.log_refusal)
         name, *messages = data.replace(b"TOKEN", token).replace(b"KEY", key).split(SEPARATOR)
         mechanism, users = MECHANISMS.get(name.decode("latin-1")), []
         with suppress(LoginFailed):
@@ -62,11 +63,9 @@ def _by_http(rig, messages):
     authorization, date = (each.decode(errors="surrogateescape") for each in headers)
     target = raw_target.decode(errors="replace")  # Any other is refused before the login.
 
-    async def answer(ask, _check):
-        answers = []
-        ask(answers.append)
-        rig.clock.run()
-        return answers[0]
+    async def log_in():
+        asyncio.get_running_loop().call_soon(rig.clock.run)  # which ends a password's hashing
+        return await authenticate(service, request)
 
     async def body():
         return b""
@@ -75,8 +74,8 @@ def _by_http(rig, messages):
     connection.transport.get_extra_info.return_value = None
     request = SimpleNamespace(connection=connection, method="GET", target=target, body=body)
     request.header, request.headers = lambda name: authorization, lambda name: [date]
-    service = SimpleNamespace(node=rig.node, waits=SimpleNamespace(answer=answer))
-    return [asyncio.run(authenticate(service, request)).user]
+    service = SimpleNamespace(node=rig.node)
+    return [asyncio.run(log_in()).user]
 
 
 def accepted():
