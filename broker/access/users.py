@@ -1,7 +1,5 @@
 """The users of a broker, kept in the catalogue."""
 
-from __future__ import annotations
-
 import hmac
 import logging
 import secrets

@@ -1,7 +1,5 @@
 """Consumer groups (KIP-848): a partition moves only once its current member has revoked it."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping
 

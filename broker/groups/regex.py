@@ -9,17 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Final
 
-from broker.groups.regex_syntax import (
-    WORD,
-    Anchor,
-    Chars,
-    Choice,
-    Node,
-    Repeat,
-    Series,
-    invalid,
-    parse,
-)
+from broker.groups import regex_syntax as syntax
+from broker.groups.regex_syntax import WORD, Anchor, Chars, Choice, Node, Repeat, Series
 from broker.time import Clock, TimerHandle
 
 MAX_SIZE: Final = 20_000  # parts of an expression, once its counts are written out
@@ -43,7 +34,7 @@ class TopicRegex:
         self._clock = clock
         self._size = 0
         self._accept = _State(None, [])
-        self._start = self._build(parse(pattern), self._accept)
+        self._start = self._build(syntax.parse(pattern), self._accept)
         self._unseen: list[str] = []
         self._work: Iterator[int] | None = None
         self._timer: TimerHandle | None = None
@@ -93,7 +84,8 @@ class TopicRegex:
         """The state from which matching `node` leads to `then`."""
         self._size += 1
         if self._size > MAX_SIZE:
-            raise invalid(self._pattern, f"it repeats to more than the limit of {MAX_SIZE} parts")
+            why = f"it repeats to more than the limit of {MAX_SIZE} parts"
+            raise syntax.invalid(self._pattern, why)
         match node:
             case Series(parts):
                 for part in reversed(parts):

@@ -1,7 +1,5 @@
 """The members of a share group (KIP-932). On each topic it is one of the core's shared groups."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache

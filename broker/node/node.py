@@ -3,6 +3,7 @@
 import logging
 import secrets
 from collections.abc import Callable
+from functools import partial
 from typing import Final
 
 import msgspec
@@ -215,9 +216,8 @@ class Node:
         self.memory.review(self.resident_bytes(), usage.used if usage.in_memory else 0)
         low = not self.eviction.copes(usage) and usage.low
         if low != self.disk_low:
-            log.warning(
-                "the disk %s (min_free_disk, max_disk)", "is low" if low else "has room again"
-            )
+            state = "is low" if low else "has room again"
+            log.warning("the disk %s (min_free_disk, max_disk)", state)
         self.disk_low = low
         filled_in_ms = usage.free // FASTEST_BYTES_PER_MS
         # Not while a reload is failing, which would be tried as often.
@@ -249,7 +249,8 @@ class Node:
         self._done = done
         self._unclosed = {None, *self.namespaces}
         for namespace in list(self.namespaces.values()):
-            self._close_namespace(namespace)
+            why = Unavailable("the broker is shutting down")
+            namespace.close(why, partial(self._closed, namespace.name))
         self.after_catalogue(lambda _: self._closed(None))
 
     def _review_ages(self) -> None:
@@ -257,11 +258,6 @@ class Node:
         if self._gaps and self._gaps != before:
             for namespace in self.namespaces.values():
                 namespace.topics.log_cleaner.catch_up()
-
-    def _close_namespace(self, namespace: Namespace) -> None:
-        namespace.close(
-            Unavailable("the broker is shutting down"), lambda: self._closed(namespace.name)
-        )
 
     def _closed(self, name: str | None) -> None:
         if name in self._unclosed:

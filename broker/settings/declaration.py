@@ -32,14 +32,6 @@ def setting(
     secret: bool = False,
 ) -> T:
     """Declare a field of a frozen settings dataclass. Names are unique across all such classes."""
-    return field(
-        default=default,
-        metadata={
-            "meaning": meaning,
-            "unit": unit,
-            "least": least,
-            "most": most,
-            "choices": choices,
-            "secret": secret,
-        },
-    )
+    metadata = {"meaning": meaning, "unit": unit, "secret": secret}
+    allowed = {"least": least, "most": most, "choices": choices}
+    return field(default=default, metadata={**metadata, **allowed})

@@ -18,7 +18,7 @@ from broker.store.local.merging import merge_blocks
 from broker.store.local.segments import Segments
 from broker.store.local.writer import Writer
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger("broker.store.local.keeper")  # as released: operators may filter on it
 
 
 class Checkpointer:

@@ -39,7 +39,7 @@ class Survivor(NamedTuple):
 
 class Copy(NamedTuple):
     data: bytes
-    holders: list[Survivor]
+    survivors: list[Survivor]
 
 
 class Cleaner:
@@ -127,7 +127,7 @@ class Cleaner:
                     logger.error("%s", data)
                     self._damaged.add(survivor.row.segment)
                 elif batch and data is batch[-1].data:
-                    batch[-1].holders.append(survivor)
+                    batch[-1].survivors.append(survivor)
                 else:
                     if size >= limit or len(batch) >= WRITE_ENTRIES:
                         yield batch
@@ -140,10 +140,10 @@ class Cleaner:
     def _move(self, batch: list[Copy]) -> None:
         position = self._write(b"".join(copy.data for copy in batch))
         with self._index:
-            for data, holders in batch:
-                place = PLACE.pack(self._cold, position, share_of(len(data), len(holders)))
+            for data, survivors in batch:
+                place = PLACE.pack(self._cold, position, share_of(len(data), len(survivors)))
                 position += len(data)
-                for shard, log, row in holders:
+                for shard, log, row in survivors:
                     if found := self._index.log(shard, log):
                         found.move(row, place)
 

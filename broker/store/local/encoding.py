@@ -72,6 +72,6 @@ def _removal(change: Change) -> Step:
 
 
 def _divide_shares(steps: list[AppendStep | ReplaceStep]) -> None:
-    holders = Counter((step.at, step.share) for step in steps)
+    references = Counter((step.at, step.share) for step in steps)
     for step in steps:
-        step.share = share_of(step.share, holders[step.at, step.share])
+        step.share = share_of(step.share, references[step.at, step.share])

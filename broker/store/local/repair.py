@@ -3,8 +3,6 @@
 The damaged files are moved aside, never changed or deleted.
 """
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Iterator

@@ -53,9 +53,9 @@ class Row(msgspec.Struct, gc=False):
         )
 
 
-def share_of(length: int, holders: int) -> int:
+def share_of(length: int, references: int) -> int:
     """Rounded up, so that a segment with nothing dead in it never looks worth cleaning."""
-    return -(-length // holders) or 1
+    return -(-length // references) or 1
 
 
 def unpack(rows: Rows) -> Iterator[Row]:

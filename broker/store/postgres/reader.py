@@ -1,7 +1,5 @@
 """Reads a shard's entries and keys in bounded statements, on the database's thread."""
 
-from __future__ import annotations
-
 import asyncio
 import sys
 from bisect import bisect_right
