@@ -4,8 +4,6 @@ Unsettled offsets are kept in blocks, so that a commit rewrites only the blocks 
 one stuck message costs one key however much is acknowledged after it.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_left, insort
 from collections.abc import Callable, Iterator
 from itertools import chain

@@ -1,7 +1,5 @@
 """Dead-lettering: a dead message goes to a dead-letter exchange or queue, or is discarded."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Final, Protocol
 

@@ -1,7 +1,5 @@
 """One dispatcher's timers: ack timeouts, redelivery delays and the next message's expiry."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from heapq import heapify, heappop, heappush
 from typing import Generic, TypeVar

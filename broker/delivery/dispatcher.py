@@ -4,8 +4,6 @@ One run of `dispatch` is a *pass*. It hands ready messages round robin to the co
 prefetch room, and dead-letters those at the head that have expired or are over a limit.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Final
 

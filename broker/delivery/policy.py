@@ -1,7 +1,5 @@
 """The settings of a queue or a shared group. They are stored under these names."""
 
-from __future__ import annotations
-
 from typing import Final
 
 import msgspec

@@ -1,7 +1,5 @@
 """One request of a consumer that pulls, such as `basic.get` or a long poll."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Final
 

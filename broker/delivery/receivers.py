@@ -1,7 +1,5 @@
 """Consumers with no connection, as in REST: they pull by name, and acknowledge by receipt."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Callable
 from typing import Final

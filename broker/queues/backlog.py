@@ -3,8 +3,6 @@
 A durable message is always written. Any other is written only when memory has no room for it.
 """
 
-from __future__ import annotations
-
 from typing import Final
 
 from broker.delivery import NO_TTL, Cursor, Delivery, Dispatcher

@@ -1,7 +1,5 @@
 """Shows a queue's messages without delivering them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from itertools import islice
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """What a queue is declared with. It is stored under these names."""
 
-from __future__ import annotations
-
 import msgspec
 
 from broker.delivery import Policy

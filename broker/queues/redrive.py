@@ -1,7 +1,5 @@
 """Moves dead messages back to the queue or the shared group that they died in."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Final, NamedTuple
 

@@ -1,7 +1,5 @@
 """The queues of one namespace: making, finding, changing and deleting them."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Iterator
 from typing import Final

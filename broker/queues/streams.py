@@ -1,7 +1,5 @@
 """Streams: the topics that AMQP clients have declared as queues, and so can reach by name."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Mapping
 from typing import Final
 

@@ -1,7 +1,5 @@
 """The shared groups of one namespace. Each belongs to a topic; a name may recur across topics."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from typing import Final
 

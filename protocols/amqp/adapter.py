@@ -1,7 +1,5 @@
 """The AMQP adapter: what a listener calls to serve a connection."""
 
-from __future__ import annotations
-
 import asyncio
 
 from broker.messages import codecs

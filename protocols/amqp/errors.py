@@ -1,7 +1,5 @@
 """AMQP's reply codes, and the core's errors in RabbitMQ's words, which clients match on."""
 
-from __future__ import annotations
-
 from enum import IntEnum
 from typing import Final
 

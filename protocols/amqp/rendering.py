@@ -1,7 +1,5 @@
 """A message as an AMQP reader sees it: translated if need be, and with the broker's headers."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from broker.delivery import Delivery

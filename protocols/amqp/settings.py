@@ -1,7 +1,5 @@
 """The settings and stated limits of the AMQP adapter."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from broker.settings import KB, MB, SECOND, Unit, setting

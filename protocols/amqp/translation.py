@@ -1,7 +1,5 @@
 """Between a stored AMQP message and the neutral one that other protocols read and write."""
 
-from __future__ import annotations
-
 from decimal import Decimal
 from typing import Final
 

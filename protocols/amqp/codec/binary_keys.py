@@ -4,8 +4,6 @@ Each byte that is not part of a character becomes a private-use mark and two hex
 is stored, and is what other protocols see. AMQP readers get the original bytes back.
 """
 
-from __future__ import annotations
-
 import re
 from typing import Final
 

@@ -1,7 +1,5 @@
 """Reads and writes any method, from the field types that its class in `methods` declares."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Annotated, Any, ClassVar, Final, get_type_hints
 

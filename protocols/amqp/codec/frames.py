@@ -1,7 +1,5 @@
 """Frames as the broker writes them. The hot ones are written by hand rather than by the engine."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 from typing import Final

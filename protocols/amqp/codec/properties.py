@@ -1,7 +1,5 @@
 """A message's properties: the flags and values that end a content header frame."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from protocols.amqp.codec.reader import Reader, long_string, short_string

@@ -1,7 +1,5 @@
 """AMQP's primitive types, read with every length checked against the bytes at hand."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from protocols.amqp.codec.errors import MalformedError

@@ -4,8 +4,6 @@ A *field* is a type code and its value, still encoded. The broker edits a table 
 it does not touch keeps its exact type and bytes; it decodes only the values it has to understand.
 """
 
-from __future__ import annotations
-
 import struct
 from decimal import Decimal
 from typing import Final

@@ -1,8 +1,4 @@
-"""Writes down the durable definitions of every namespace."""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+"""Exports the durable definitions of every namespace."""
 
 from broker.access import Account
 from broker.arguments import DELAYED, QUEUE_TYPE, STREAM, exchange_arguments, queue_arguments
@@ -12,13 +8,9 @@ from broker.queues import Queue
 from broker.routing import BUILT_IN, EXCHANGE, QUEUE, Binding, Exchange
 from broker.shared_groups import SharedGroup
 from broker.topics import Topic
-from protocols.http.declarations import (
-    GroupFields,
-    QuotaFields,
-    TopicFields,
-    group_fields,
-    shared_fields,
-)
+from protocols.http import declarations
+from protocols.http.call import Call
+from protocols.http.declarations import GroupFields, QuotaFields, TopicFields, shared_fields
 from protocols.http.definitions.arguments import binding_arguments
 from protocols.http.definitions.document import (
     BindingRecord,
@@ -30,9 +22,6 @@ from protocols.http.definitions.document import (
     UserRecord,
     VhostRecord,
 )
-
-if TYPE_CHECKING:
-    from protocols.http.call import Call
 
 
 async def export(call: Call, namespaces: list[str]) -> Definitions:
@@ -115,5 +104,5 @@ def _topic(topic: Topic) -> TopicRecord:
 
 
 def _group(group: SharedGroup) -> GroupRecord:
-    topic, fields = group.topic, GroupFields(**group_fields(group.definition))
+    topic, fields = group.topic, GroupFields(**declarations.group_fields(group.definition))
     return GroupRecord(name=group.name, vhost=topic.shard.name, topic=topic.name, settings=fields)

@@ -1,11 +1,9 @@
-"""Carries a definitions file over, one record at a time, and notes all that it cannot."""
-
-from __future__ import annotations
+"""Imports a definitions file one record at a time, and reports whatever it leaves out."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Final, TypeVar
+from typing import Any, Final, TypeVar
 
 from msgspec.structs import replace
 
@@ -16,6 +14,7 @@ from broker.messages import HTTP
 from broker.node import Client
 from broker.queues import QueueDefinition
 from broker.routing import BUILT_IN, EXCHANGE, QUEUE, Destination
+from protocols.http.call import Call
 from protocols.http.declarations import QuotaFields, put_group, put_namespace, put_topic
 from protocols.http.definitions.arguments import ImportedArguments
 from protocols.http.definitions.document import (
@@ -32,9 +31,6 @@ from protocols.http.definitions.document import (
     VhostRecord,
 )
 from protocols.http.definitions.rights import patterns_for
-
-if TYPE_CHECKING:
-    from protocols.http.call import Call
 
 R = TypeVar("R")
 

@@ -1,7 +1,5 @@
 """RabbitMQ's permissions, which are regular expressions, as patterns where that is exact."""
 
-from __future__ import annotations
-
 import re
 from typing import Final
 
