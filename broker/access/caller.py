@@ -63,6 +63,10 @@ class Caller:
     def sees(self, name: str) -> bool:
         return self.may(self.some_right(name), name)
 
+    def sees_offsets(self, topic: str) -> bool:
+        """Whether it may see how far groups have read in a topic."""
+        return self.may(Right.READ, topic)
+
     def some_right(self, name: str) -> Right:
         """A right that it has to a name, if it has any."""
         for right in (Right.WRITE, Right.MANAGE):

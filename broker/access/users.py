@@ -110,6 +110,10 @@ class Users:
         if password is not None:
             passwords.check_rules(name, password)
 
+    def visible(self, user: User) -> list[Account]:
+        """An admin sees every account, and any other user their own."""
+        return [each for each in self.accounts.values() if user.admin or each.name == user.name]
+
     def put(
         self,
         by: User,

@@ -176,7 +176,7 @@ class GroupCoordinator:
         committed = group.offsets.committed
         for key in sorted(key for key in committed if topic in (None, key[0])):
             current = key in committed and self._groups.get(group.name) is group
-            if current and client.may(Right.READ, key[0]):
+            if current and client.sees_offsets(key[0]):
                 yield group.lag(key)
 
     def reset(self, client: Caller, name: str, topic: str, offsets: Mapping[int, int]) -> None:
@@ -236,7 +236,7 @@ class GroupCoordinator:
             return client.may_use(group.owner, group.name)
         topics = group.offsets.topics()
         topics.update(each.topic.name for each in self.shared_groups.named(group.name))
-        return all(client.may(Right.READ, topic) for topic in topics)
+        return all(client.sees_offsets(topic) for topic in topics)
 
     def _check_use(self, client: Caller, group: Group) -> None:
         client.check_use(group.owner, "group", group.name)

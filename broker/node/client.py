@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from broker.access import Caller, User
+from broker.routing import Binding, Exchange
 
 if TYPE_CHECKING:
     from broker.node.namespace import Namespace
@@ -19,6 +20,15 @@ class Client(Caller):
         self.namespace = namespace
         self.journal = namespace.shard.journal
         self.on_refusal: Callable[[], None] | None = None  # `shard.refusal` has changed
+
+    def visible_connections(self) -> list[Client]:
+        """An admin sees all of the namespace's connections, and any other user their own."""
+        user, clients = self.user, self.namespace.clients.values()
+        return [each for each in clients if user.admin or each.user is user]
+
+    def visible_bindings(self, exchanges: list[Exchange]) -> list[Binding]:
+        bindings = (each for exchange in exchanges for each in exchange.outgoing.values())
+        return [each for each in bindings if self.sees(each.target.name)]
 
     def close(self) -> None:
         """Close its consumers, and delete its exclusive queues."""

@@ -95,6 +95,10 @@ class Node:
             return self.cluster.leased and self._hosting.ready
         return len(self.namespaces) == len(self.known)
 
+    def visible(self, user: User) -> list[str]:
+        """The names of the namespaces that a user may know of."""
+        return sorted(self.known) if user.admin else [user.namespace]
+
     def enter(self, user: User, name: str | None) -> Namespace:
         """The namespace named, or the user's own, if the user may be in it."""
         name = user.namespace if name is None else name

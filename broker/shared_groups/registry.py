@@ -48,6 +48,14 @@ class SharedGroups:
     def named(self, name: str) -> list[SharedGroup]:
         return list(self.by_name.get(name, {}).values())
 
+    def visible(self, client: Caller, name: str | None = None) -> list[SharedGroup]:
+        """The groups that `get` would give the client: all of them, or those of one name."""
+        return [
+            group
+            for group in (self if name is None else self.named(name))
+            if client.sees_offsets(group.topic.name) and client.may_use(group.owner, group.name)
+        ]
+
     def of_topic(self, topic: Topic) -> list[SharedGroup]:
         return [groups[topic] for groups in self.by_name.values() if topic in groups]
 

@@ -75,7 +75,7 @@ class Call:
 
     def visible(self) -> list[str]:
         """The namespaces that the caller may know of."""
-        return sorted(self.node.known) if self.user.admin else [self.user.namespace]
+        return self.node.visible(self.user)
 
     async def pace(self) -> None:
         """Let others be served, if this request has had its turn. They may change anything."""

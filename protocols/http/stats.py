@@ -6,13 +6,11 @@ from typing import Final, Literal, NamedTuple
 
 from msgspec import Struct
 
-from broker.access import Right
 from broker.delivery import EXHAUSTED, EXPIRED, OVERFLOWED, REJECTED
 from broker.groups import Group, Lag
 from broker.memory import allowed_bytes
 from broker.node import Client, Cluster, Namespace
 from broker.queues import Queue
-from broker.shared_groups import SharedGroup
 from protocols.http.call import Call
 
 ALARM_KINDS: Final = ("disk", "memory", "storage", "backlog", "node", "lease", "failure")
@@ -50,14 +48,6 @@ def held(queue: Queue) -> int:
     return queue.ready + queue.waiting + queue.delayed + queue.unacked
 
 
-def shared_groups(client: Client) -> list[SharedGroup]:
-    return [
-        group
-        for group in client.namespace.shared_groups
-        if client.may(Right.READ, group.topic.name) and client.may_use(group.owner, group.name)
-    ]
-
-
 async def kafka_groups(call: Call, client: Client) -> list[Progress]:
     groups, found = client.namespace.groups, []
     for group in groups.visible(client):
@@ -69,7 +59,8 @@ async def kafka_groups(call: Call, client: Client) -> list[Progress]:
 
 async def group_backlogs(call: Call, client: Client) -> list[tuple[str, str, int]]:
     """The topic, the name and the backlog of each group that has one."""
-    clustering = [each for each in shared_groups(client) if not each.broadcasting]
+    groups = client.namespace.shared_groups.visible(client)
+    clustering = [each for each in groups if not each.broadcasting]
     shared = await call.each((each.topic.name, each.name, each.backlog or 0) for each in clustering)
     kafka = await kafka_groups(call, client)
     return shared + await call.each((each.topic, each.name, each.backlog) for each in kafka)

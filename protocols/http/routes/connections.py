@@ -27,12 +27,6 @@ class ConnectionView(Struct):
     consumers: int
 
 
-def visible_connections(client: Client) -> list[Client]:
-    """An admin sees all of a namespace's; any other user, their own."""
-    user = client.user
-    return [each for each in client.namespace.clients.values() if user.admin or each.user is user]
-
-
 def _view(client: Client) -> ConnectionView:
     return ConnectionView(
         client.id,
@@ -52,7 +46,7 @@ async def list_connections(call: Call, query: Listing) -> Page[ConnectionView]:
     """List connections. `search` looks in the protocol, name, user and address."""
     return await page(
         call,
-        visible_connections(call.client),
+        call.client.visible_connections(),
         query,
         lambda each: f"{each.protocol} {each.name} {each.user.name} {each.peer[0]}",
         _view,
@@ -62,7 +56,7 @@ async def list_connections(call: Call, query: Listing) -> Page[ConnectionView]:
 @route("DELETE /v1/connections/{id}", audited=True)
 async def close_connection(call: Call, id: str) -> None:
     """Close a connection. Its unacknowledged messages are delivered again."""
-    found = next((each for each in visible_connections(call.client) if str(each.id) == id), None)
+    found = next((each for each in call.client.visible_connections() if str(each.id) == id), None)
     if found is None or found.drop is None:
         raise missing("connection", id)
     found.drop(Unavailable("an operator closed this connection"))

@@ -101,7 +101,8 @@ def _find_in_use(call: Call, topic: str, name: str) -> SharedGroup | Progress:
 
 
 async def _page(call: Call, query: Listing, topic: str | None) -> Page[GroupView]:
-    shared, kafka = stats.shared_groups(call.client), await stats.kafka_groups(call, call.client)
+    shared = call.client.namespace.shared_groups.visible(call.client)
+    kafka = await stats.kafka_groups(call, call.client)
     groups: list[SharedGroup | Progress] = [
         *(each for each in shared if topic in (None, each.topic.name)),
         *(each for each in kafka if topic in (None, each.topic)),

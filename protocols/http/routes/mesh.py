@@ -1,14 +1,13 @@
 """Routing: exchanges, bindings, where a subject would go, and a live tail."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator
 from typing import Annotated, Any, Final, Literal
 
 from msgspec import Meta, Struct, json
 
 from broker.memory import SHARED_BYTES, MemoryBudget, Tally
 from broker.messages import Item, mesh_pattern
-from broker.node import Client
 from broker.queues import Queue
 from broker.routing import EVERY_PROTOCOL, Binding, Exchange, Tap
 from broker.settings import MB
@@ -91,11 +90,6 @@ def binding_view(binding: Binding) -> BindingView:
     )
 
 
-def visible_bindings(client: Client, exchanges: list[Exchange]) -> Iterator[Binding]:
-    for exchange in exchanges:
-        yield from (each for each in exchange.outgoing.values() if client.sees(each.target.name))
-
-
 @route("GET /v1/exchanges")
 async def list_exchanges(call: Call, query: Listing) -> Page[ExchangeView]:
     """List exchanges. The default one has the empty name."""
@@ -110,7 +104,7 @@ async def list_exchanges(call: Call, query: Listing) -> Page[ExchangeView]:
             definition.internal,
             definition.delayed,
             definition.alternate,
-            sum(1 for _ in visible_bindings(call.client, [exchange])),
+            len(call.client.visible_bindings([exchange])),
         )
 
     return await page(
@@ -123,7 +117,7 @@ async def list_bindings(call: Call, query: BindingListing) -> Page[BindingView]:
     """List the bindings of exchanges. `search` looks in the exchange, pattern and destination."""
     exchanges = call.client.namespace.exchanges.visible(call.client)
     asked = [each for each in exchanges if query.exchange in ("", each.name)]
-    bindings = visible_bindings(call.client, asked)
+    bindings = call.client.visible_bindings(asked)
     return await page(
         call,
         (each for each in bindings if query.destination in ("", each.target.name)),

@@ -9,7 +9,6 @@ from broker.time import date_of
 from protocols.http import stats
 from protocols.http.call import Call
 from protocols.http.operation import MONITORING, Routes
-from protocols.http.routes.connections import visible_connections
 
 route = Routes(MONITORING)
 
@@ -104,7 +103,7 @@ def _node(out: Exposition, call: Call) -> None:
 
 def _traffic(out: Exposition, client: Client) -> None:
     namespace = client.namespace
-    connections = Counter(each.protocol for each in visible_connections(client))
+    connections = Counter(each.protocol for each in client.visible_connections())
     for protocol, totals in namespace.shard.traffic.items():
         values: dict[str, float] = {
             "triwire_connections": connections[protocol],

@@ -12,7 +12,6 @@ from protocols.http import stats
 from protocols.http.call import Call
 from protocols.http.operation import MONITORING, Routes
 from protocols.http.paging import Listing, Page, page
-from protocols.http.routes.connections import visible_connections
 from protocols.http.stats import AlarmView, Progress
 
 route = Routes(MONITORING)
@@ -103,7 +102,7 @@ async def get_overview(call: Call) -> Overview:
         _traffic(call, backlogs),
         len(namespace.queues.visible(client)),
         len(namespace.topics.visible(client)),
-        len(stats.shared_groups(client)) + len(kafka),
+        len(client.namespace.shared_groups.visible(client)) + len(kafka),
         namespace.shard.unrouted,
         stats.discards(namespace),
         dict(namespace.shard.dead_lettered),
@@ -134,7 +133,7 @@ async def list_nodes(call: Call, query: Listing) -> Page[MemberView]:
 
 def _traffic(call: Call, backlogs: Counter[str]) -> dict[str, TrafficView]:
     namespace = call.client.namespace
-    connections = Counter(each.protocol for each in visible_connections(call.client))
+    connections = Counter(each.protocol for each in call.client.visible_connections())
 
     def view(protocol: str) -> TrafficView:
         totals = namespace.shard.traffic[protocol]
@@ -158,7 +157,7 @@ async def _backlogs(call: Call, kafka: list[Progress]) -> Counter[str]:
         if client.sees(queue.name):
             backlogs[MQTT if queue.private else AMQP] += stats.held(queue)
         await call.pace()
-    shared = stats.shared_groups(client)
+    shared = client.namespace.shared_groups.visible(client)
     backlogs[KAFKA] = sum(await call.each(each.backlog for each in kafka))
     backlogs[HTTP] = sum(await call.each(each.backlog or 0 for each in shared))
     return backlogs

@@ -13,7 +13,6 @@ from protocols.http import stats
 from protocols.http.call import Call
 from protocols.http.operation import Routes
 from protocols.http.problems import about
-from protocols.http.routes.connections import visible_connections
 
 route = Routes("RabbitMQ's management API")
 
@@ -82,7 +81,7 @@ async def rabbit_overview(call: Call) -> RabbitOverview:
     queues = _queues(clients)
     traffic = [each for client in clients for each in client.shard.traffic.values()]
     objects = {
-        "connections": sum(len(visible_connections(client)) for client in clients),
+        "connections": sum(len(client.visible_connections()) for client in clients),
         "consumers": sum(len(queue.consumers) for queue in queues),
         "exchanges": sum(len(client.namespace.exchanges.visible(client)) for client in clients),
         "queues": len(queues),

@@ -84,8 +84,7 @@ async def issue_token(call: Call, body: TokenRequest) -> Token:
 @route("GET /v1/users")
 async def list_users(call: Call, query: Listing) -> Page[UserView]:
     """List the users. A user who is not an admin sees only their own account."""
-    user, accounts = call.user, call.node.users.accounts.values()
-    visible = [each for each in accounts if user.admin or each.name == user.name]
+    visible = call.node.users.visible(call.user)
     return await page(call, visible, query, lambda each: each.name, _view)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, repeat
 from typing import Any, Final
 
-from broker.access import Right
 from broker.errors import BrokerError
 from broker.groups import (
     NO_PRODUCER,
@@ -190,7 +189,7 @@ async def _fetch(
         group.membership.check_commit(claim, transactional=False)
     fetched = []
     for topic in topics:
-        if not client.may(Right.READ, topic.name):
+        if not client.sees_offsets(topic.name):
             fetched.append(_without_offsets(topic, Code.TOPIC_AUTHORIZATION_FAILED))
         elif group is None:
             fetched.append(_without_offsets(topic, Code.NONE))
@@ -206,7 +205,7 @@ def _every_topic(client: Client, group: Group | None) -> list[wire.WantedTopic]:
     return [
         wire.WantedTopic(name=topic, partition_indexes=[index for _, index in partitions])
         for topic, partitions in groupby(committed, lambda key: key[0])
-        if client.may(Right.READ, topic)
+        if client.sees_offsets(topic)
     ]
 
 

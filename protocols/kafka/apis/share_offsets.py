@@ -76,11 +76,7 @@ def delete_share_group_offsets(
 
 
 def _every_topic(client: Client, name: str) -> list[wire.WantedTopic]:
-    topics = [
-        group.topic
-        for group in client.namespace.shared_groups.named(name)
-        if client.may(Right.READ, group.topic.name) and client.may_use(group.owner, name)
-    ]
+    topics = [group.topic for group in client.namespace.shared_groups.visible(client, name)]
     return [
         wire.WantedTopic(topic_name=topic.name, partitions=list(range(len(topic.partitions))))
         for topic in topics
