@@ -213,8 +213,9 @@ def test_a_relayed_deletion_of_a_namespace_is_answered_and_empties_it(nodes):
     before = len(query(nodes.url, shards))
     os.kill(slow.pid, signal.SIGSTOP)  # so that the answer waits for the change to spread
 
-    assert rest(entrance, "DELETE", f"/v1/namespaces/{name}")[0] == 204
+    status, text = rest(entrance, "DELETE", f"/v1/namespaces/{name}")
 
+    assert status == 503 and "the change is stored, but not every node has it" in text
     assert rest(owner, "GET", f"/v1/namespaces/{name}")[0] == 404
     eventually(lambda: len(query(nodes.url, shards)) == before - 1)
 
