@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 CLUSTERING: Final = "clustering"
 BROADCASTING: Final = "broadcasting"
-CONSUMER_KIND: Final = "listener"
+CONSUMER_KIND: Final = "listener"  # the stored key kind of a broadcast consumer
 _CHOICES: Final = {"mode": (CLUSTERING, BROADCASTING), "start": ("earliest", "latest")}
 
 
