@@ -32,6 +32,7 @@ HOT = {
     "broker/memory": "budget tally",
     "broker/messages": "envelope patterns",
     "broker/node": "client",
+    "broker/publishing": "ingress",
     "broker/queues": "backlog queue",
     "broker/routing": "binding destination exchange mesh router search trie",
     "broker/sessions": "inflight registry session transport",

@@ -10,6 +10,7 @@ from typing import Any, Final, Protocol, cast
 from broker.access import Attempt, User
 from broker.errors import BrokerError, LoginFailed, Unavailable
 from broker.node import Client, Node, NotOwner
+from broker.publishing import NO_MEMORY
 from broker.time import TURN_MS, TimerHandle
 from protocols.busy import BusyAnswer, BusyHandler
 from protocols.listener import Listener, Slot, endpoint
@@ -175,8 +176,13 @@ class Connection(Writer):
         return False
 
     def short_of_memory(self) -> bool:
-        """Whether publishers must wait. A message that has been given room is seen through."""
-        return self._memory.blocked and (self._pacing is None or self._pacing.incoming is None)
+        return self.publish_verdict() & NO_MEMORY != 0
+
+    def publish_verdict(self) -> int:
+        """What `Ingress.check` says of this client's next message."""
+        client, pacing = self.client, self._pacing
+        reserved = pacing is not None and pacing.incoming is not None
+        return 0 if client is None else client.ingress.check(reserved)
 
     def expect(self, size: int) -> None:
         """A message of this size is coming in several frames. Call `received` when it is over."""
@@ -417,11 +423,13 @@ class Connection(Writer):
         if self._awaits_frame and used:
             self._awaits_frame = False
             self.received()
-        published, shard = client.published - self._paced, client.shard
+        published = client.published - self._paced
         if published:
             self._paced = client.published
-            if shard.journal.congested or shard.quotas.limits.max_publish_rate is not None:
-                self._pace().published(client, published, used)
+            if client.ingress.congested:
+                self._pace().wait_for_commit(client, used)
+            if wait_ms := client.ingress.charge(published):
+                self._pace().wait_for_rate(wait_ms)
         if self.needed >= LARGE_INPUT_BYTES and self._pace().incoming is None:
             self._awaits_frame = True
             self.expect(self.needed)

@@ -56,20 +56,18 @@ class Pacing:
         else:
             self._keep_until_durable(client, incoming)
 
-    def published(self, client: Client, messages: int, size: int) -> None:
-        """Stop reading a publisher that outruns the disk or its namespace's quota."""
-        connection, namespace = self._connection, client.namespace
-        if namespace.shard.journal.congested:
-            connection.pause(COMMIT)
-            namespace.shard.journal.when_durable(partial(connection.resume, COMMIT))
-            if size < LARGE_INPUT_BYTES:  # thousands of publishers may each have added this much
-                taken = Reservation(size, self._granted)
-                self._memory.take(taken)
-                self._keep_until_durable(client, taken)
-        wait_ms = namespace.shard.quotas.charge(messages)
-        if wait_ms:
-            connection.pause(RATE)
-            namespace.shard.clock.after(wait_ms, partial(connection.resume, RATE))
+    def wait_for_commit(self, client: Client, size: int) -> None:
+        """Stop reading until the `size` bytes that were just read are on disk."""
+        self._connection.pause(COMMIT)
+        client.journal.when_durable(partial(self._connection.resume, COMMIT))
+        if size < LARGE_INPUT_BYTES:  # thousands of publishers may each have added this much
+            taken = Reservation(size, self._granted)
+            self._memory.take(taken)
+            self._keep_until_durable(client, taken)
+
+    def wait_for_rate(self, wait_ms: int) -> None:
+        self._connection.pause(RATE)
+        self._connection.clock.after(wait_ms, partial(self._connection.resume, RATE))
 
     def overdue_ms(self) -> int:
         """How far the sender of a large message is behind the slowest pace that is allowed."""

@@ -18,6 +18,7 @@ class Client(Caller):
     def __init__(self, namespace: Namespace, protocol: str, user: User) -> None:
         super().__init__(namespace.shard, protocol, user)
         self.namespace = namespace
+        self.ingress = namespace.ingress
         self.journal = namespace.shard.journal
         self.on_refusal: Callable[[], None] | None = None  # `shard.refusal` has changed
 

@@ -12,6 +12,7 @@ from broker.errors import BrokerError
 from broker.feed import Feeds
 from broker.groups import GroupCoordinator
 from broker.node.client import Client
+from broker.publishing import Ingress
 from broker.queues import Queue, Queues, Redrive, Redriven
 from broker.retained import Retained
 from broker.routing import Exchanges, Router
@@ -37,11 +38,12 @@ class Namespace:
         self.router = Router(shard, partial(node.users.owner_in, shard.name))
         self.exchanges = Exchanges(self.router)
         self.retained = Retained(self.router)
+        self.ingress: Ingress = Ingress(self.router, self.retained)
         self.topics = Topics(self.router, self.exchanges)
         self.receivers = Receivers(shard)
         self.queues = Queues(self.router, self.exchanges, self.topics)
         self.streams = self.queues.streams
-        self.sessions = Sessions(self.router, self.queues, self.retained)
+        self.sessions = Sessions(self.ingress, self.queues)
         self.shared_groups = SharedGroups(self.topics, self.queues)
         self.groups = GroupCoordinator(self.topics, self.shared_groups)
         self.transactions = TransactionCoordinator(self.topics, self.groups)

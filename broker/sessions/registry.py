@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from broker.access import Caller
 from broker.delivery import Policy
 from broker.errors import Conflict, missing
-from broker.messages import MESH, RETAINED, Envelope, is_system
+from broker.messages import MESH, Envelope, is_system
+from broker.publishing import Ingress
 from broker.queues import Queues
-from broker.retained import Retained, RetainedCount
-from broker.routing import Route, Router
+from broker.retained import RetainedCount
 from broker.sessions.inflight import InflightWindow
 from broker.sessions.records import RECEIPT, SESSION, SUBSCRIPTION, StoredSession, Subscription
 from broker.sessions.session import Presence, Session, TakenOver
@@ -37,9 +37,11 @@ class ConnectOptions:
 
 
 class Sessions:
-    def __init__(self, router: Router, queues: Queues, retained: Retained) -> None:
+    def __init__(self, ingress: Ingress, queues: Queues) -> None:
+        router, retained = ingress.router, ingress.retained
         self.shard = router.shard
         self.router = router
+        self.ingress = ingress
         self.queues = queues
         self.by_name: dict[str, Session] = {}
         self.retained = retained
@@ -108,11 +110,6 @@ class Sessions:
         if connect.will is not None:
             will = Will(self, session.queue.id, user.name, connect.will, connect.will_delay_ms)
         return session, session.enter(transport, record, will), resumed
-
-    def publish(self, route: Route, envelope: Envelope) -> int:
-        """As `Router.publish`, and retain the message if it asks for that."""
-        outcome = self.router.publish(route, envelope)
-        return outcome | self.retained.keep(envelope) if envelope.flags & RETAINED else outcome
 
     def visible(self, client: Caller) -> list[Session]:
         named = sorted(self.by_name.items())

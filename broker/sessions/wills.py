@@ -81,7 +81,7 @@ class Will:
             route = self._sessions.router.route(caller, address.exchange, address.key, sender)
             now = shard.clock.now()
             sent = envelope.resent(now, address, envelope.props)
-            if self._sessions.publish(route, sent) & REFUSED:
+            if self._sessions.ingress.publish(route, sent) & REFUSED:
                 why = shard.refusal or "a destination is full"
                 log.warning("the will on %r was not kept everywhere: %s", address.subject, why)
         except BrokerError as error:

@@ -1,11 +1,10 @@
-"""A namespace's quotas, and the count of its publishing against them."""
+"""A namespace's quotas."""
 
 from __future__ import annotations
 
 import msgspec
 
 from broker.errors import Invalid, LimitReached
-from broker.time import Clock
 
 
 class Limits(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -26,11 +25,9 @@ class Limits(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Quotas:
-    def __init__(self, namespace: str, limits: Limits, clock: Clock) -> None:
+    def __init__(self, namespace: str, limits: Limits) -> None:
         self.limits = limits
         self._namespace = namespace
-        self._clock = clock
-        self._paid_until = 0.0  # when the messages published so far will have been within the rate
 
     def check(self, quota: str, used: int) -> None:
         """Raise if `used` has already reached the quota."""
@@ -38,12 +35,3 @@ class Quotas:
         if limit is not None and used >= limit:
             text = f"namespace {self._namespace!r} has reached its quota {quota} of {limit}"
             raise LimitReached(text, "quota", quota)
-
-    def charge(self, messages: int) -> int:
-        """Count messages, and say how long their publisher must wait. A second's worth is free."""
-        rate = self.limits.max_publish_rate
-        if rate is None:
-            return 0
-        now = self._clock.now()
-        self._paid_until = max(self._paid_until, now - 1000) + messages * 1000 / rate
-        return max(0, int(self._paid_until - now))

@@ -61,7 +61,7 @@ class Shard:
         self.read_throttle = Throttle(journal, TURN_RECORDS, writes=False)  # for decoding records
         self.kept_bytes = 0  # roughly the decompressed size of readers' unfinished pages
         self.searches = Semaphore(SEARCHES)
-        self.quotas = Quotas(name, limits, journal.clock)
+        self.quotas = Quotas(name, limits)
         self.refusal = ""  # why nothing more can be stored, if so
         self.crashed = False  # the last run did not stop cleanly
         self.closing = False

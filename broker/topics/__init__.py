@@ -18,7 +18,14 @@ from broker.topics.isolation import Marker
 from broker.topics.layouts import LAYOUTS, Record
 from broker.topics.lookup import OffsetAndTimestamp, first_since, newest
 from broker.topics.partition import Follower, Partition
-from broker.topics.producers import NO_OFFSET, PRODUCER_IDLE_MS, SEQUENCES, Origin, Producer
+from broker.topics.producers import (
+    NO_OFFSET,
+    PRODUCER_IDLE_MS,
+    SEQUENCES,
+    Origin,
+    Producer,
+    Written,
+)
 from broker.topics.registry import LEGAL_NAME, LONGEST_NAME, Topics
 from broker.topics.retention import oldest_arrival
 from broker.topics.topic import Topic

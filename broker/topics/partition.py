@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Final
 
 from broker.access import Caller
-from broker.errors import Unavailable, missing
+from broker.errors import missing
 from broker.messages import Envelope, Item, SubscriptionOptions
 from broker.routing import TOPIC
 from broker.shard import CONTROL, TRANSACTIONAL, keys
@@ -111,8 +111,6 @@ class Partition:
         repeated = None if origin is None else self.producers.repeated(origin, count)
         if repeated is not None:
             return repeated
-        if shard.refusal:
-            raise Unavailable(shard.refusal, TOPIC, self.topic.name)
         entry = Entry(self.log.end, count, encoding, 0, shard.clock.now(), time, -1, data)
         if self.topic.publishes == "topic+key" and not client.user.admin:
             for key in {record.key for record in LAYOUTS[encoding].records(entry)}:

@@ -103,8 +103,8 @@ class Channel:
             elif kind == HEADER:
                 publisher.add_header(data, start, stop)
             elif self.handler.method_id == PUBLISH:
-                if self.shard.refusal or self.connection.short_of_memory():
-                    self.handler.block(self.shard.refusal or self.shard.memory.alarm)
+                if verdict := self.connection.publish_verdict():
+                    self.handler.block(self.client.ingress.reason(verdict))
                     return False
                 publisher.begin(data[start:stop])
             elif self.handler.method_id == ACK and stop - start == ACK_SIZE:

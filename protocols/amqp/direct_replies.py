@@ -6,7 +6,6 @@ import secrets
 from typing import Final
 
 from broker.delivery import Policy
-from broker.messages import PLAIN, Envelope
 from broker.node import Client
 from broker.queues import Queue
 
@@ -39,9 +38,3 @@ class DirectReplies:
     def find(self, client: Client, address: str) -> Queue | None:
         queue = self._queues.get(address)
         return queue if queue is not None and queue.shard is client.shard else None
-
-    def publish(self, client: Client, envelope: Envelope) -> int:
-        """Returns the router's outcome bits."""
-        client.count_publish(1, envelope.size)
-        queue = self.find(client, envelope.address.key)
-        return 0 if queue is None else queue.offer(envelope, PLAIN, False)

@@ -177,7 +177,7 @@ class AmqpHandler:
 
     def _unblock(self) -> None:
         client = self.connection.client
-        if self._blocked and client is not None and not client.shard.refusal:
+        if self._blocked and client is not None and not client.ingress.check(True):
             self._blocked = False
             if self.handshake.understands("connection.blocked"):
                 self.send(m.ConnectionUnblocked())

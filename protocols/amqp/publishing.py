@@ -1,4 +1,4 @@
-"""basic.publish: gathers a message's frames, and hands it to the router.
+"""basic.publish: gathers a message's frames, and hands it to the core.
 
 A message is kept as its properties followed by its body, both as they arrived.
 """
@@ -139,11 +139,12 @@ class Publisher:
 
     def publish(self, target: PublishTarget, envelope: Envelope) -> int:
         """Returns the router's outcome bits."""
-        channel = self._channel
+        client = self._channel.client
         if target.route is None:
-            outcome = channel.handler.direct_replies.publish(channel.client, envelope)
+            queue = self._channel.handler.direct_replies.find(client, envelope.address.key)
+            outcome = client.ingress.reply(client, queue, envelope)
         else:
-            outcome = channel.router.publish(target.route, envelope)
+            outcome = client.ingress.publish(target.route, envelope)
         if not outcome and target.mandatory:
             self._return(envelope)
         return outcome

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Final
 
 from broker.errors import Denied, Invalid
 from broker.messages import USUAL, Envelope, codecs
+from broker.publishing import NO_STORAGE
 from broker.routing import REFUSED, STORED, Route
 from broker.sessions import InflightWindow, Session
 from protocols.connection import Connection
@@ -54,17 +55,18 @@ class Inbound:
         self.replies = outbound.replies
         self._connection = connection
         self._shard = shard
-        self._sessions = session.sessions
+        self._ingress = session.sessions.ingress
         self._session = session
         self._subscriptions = session.subscriptions.by_text
         self._inflight = inflight
         self._outbound = outbound
         self._dialect = dialect
         self._meter = meter
-        self._settings = settings
         self._v5 = dialect.version == kinds.V5
         self._max_payload: int = shard.settings.max_message_bytes
         self._max_header: int = settings.mqtt_max_header_bytes
+        self._max_receipts: int = settings.mqtt_receive_maximum
+        self._max_aliases: int = settings.mqtt_max_topic_aliases
         self._routes: dict[bytes, Route] = {}
         self._routes_bytes = 0
         self._aliases: dict[int, bytes] = {}
@@ -104,7 +106,7 @@ class Inbound:
             return
         try:
             route = self._routes.get(topic) or self._route(topic)
-            if qos and self._shard.refusal:
+            if qos and self._ingress.check(True):  # the handler has waited for memory
                 self._refuse_for_storage(qos, id)
                 return
             if qos == 2 and self._session.may_receive(route):
@@ -116,7 +118,7 @@ class Inbound:
                 envelope = Envelope(codecs.MQTT3, payload, end - body, flags, now, address, USUAL)
             else:
                 envelope = enclose(address, properties, payload, flags, now)
-            outcome = self._sessions.publish(route, envelope)
+            outcome = self._ingress.publish(route, envelope)
         except Denied as error:
             self._deny(qos, id, error)
             return
@@ -177,7 +179,7 @@ class Inbound:
 
     def _is_repeat(self, id: int) -> bool:
         """Whether a QoS 2 message has been taken already. If so, this answers it again."""
-        receipts, limit = self._session.receipts, self._settings.mqtt_receive_maximum
+        receipts, limit = self._session.receipts, self._max_receipts
         if id in receipts:
             self._stored = True
             self._answer(2, id, 0, "")
@@ -202,7 +204,7 @@ class Inbound:
         return route
 
     def _unalias(self, topic: bytes, properties: Properties) -> bytes:
-        alias, limit = properties.number(TOPIC_ALIAS, -1), self._settings.mqtt_max_topic_aliases
+        alias, limit = properties.number(TOPIC_ALIAS, -1), self._max_aliases
         if alias < 0:
             return topic
         if not 0 < alias <= limit:
@@ -222,9 +224,10 @@ class Inbound:
 
     def _refuse_for_storage(self, qos: int, id: int) -> None:
         """Before version 5, hanging up is the one way to make a client keep its message."""
+        text = self._ingress.reason(NO_STORAGE)
         if not self._v5:
-            raise ProtocolError(reasons.QUOTA_EXCEEDED, self._shard.refusal)
-        self._answer(qos, id, reasons.QUOTA_EXCEEDED, self._shard.refusal)
+            raise ProtocolError(reasons.QUOTA_EXCEEDED, text)
+        self._answer(qos, id, reasons.QUOTA_EXCEEDED, text)
 
     def _deny(self, qos: int, id: int, error: Denied) -> None:
         """A client that cannot be told is acknowledged [MQTT-3.3.5-2]: it would retry for ever."""

@@ -199,7 +199,4 @@ def test_quotas_refuse_by_name(world):
     world.publish("x" * 100)
     world.clock.advance(1000)
     assert "max_storage_bytes" in world.namespace.shard.refusal
-    assert [world.namespace.shard.quotas.charge(10), world.namespace.shard.quotas.charge(5)] == [
-        0,
-        500,
-    ]
+    assert [world.namespace.ingress.charge(10), world.namespace.ingress.charge(5)] == [0, 500]

@@ -18,13 +18,13 @@ BURST = 100
 
 def test_a_socket_waits_a_turn_after_a_large_read_that_took_time(monkeypatch):
     rig = Rig()
-    writer, publish = rig(), rig.namespace.sessions.publish
+    writer, publish = rig(), rig.namespace.ingress.publish
 
     def slowly(*arguments):
         rig.clock.time += 1
         return publish(*arguments)
 
-    monkeypatch.setattr(rig.namespace.sessions, "publish", slowly)
+    monkeypatch.setattr(rig.namespace.ingress, "publish", slowly)
     rig.stepping = True
 
     writer.send(writer.publish_packet("a", b"small"))

@@ -27,8 +27,8 @@ class Logs(World):
             builder.add(offset, now, key or None, value or None, [])
         data, count = builder.finish(0), len(records)
         partition = self.partition(topic)
-        return partition.produce(
-            client or self.client, codecs.KAFKA_BATCH, data, count, now, origin
+        return self.namespace.ingress.produce(
+            client or self.client, partition, codecs.KAFKA_BATCH, data, count, now, origin
         )
 
     def produce(self, *records, **how):

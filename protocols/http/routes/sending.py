@@ -9,7 +9,8 @@ from msgspec import Meta, Struct
 
 from broker.access import Right
 from broker.errors import TooLarge, missing
-from broker.messages import DURABLE, MESH, PLAIN, RETAINED, Message, wrap
+from broker.messages import DURABLE, MESH, RETAINED, Message, wrap
+from broker.publishing import NO_MEMORY
 from broker.routing import REFUSED, ROUTED, TOPIC, Route
 from broker.settings import SECOND
 from broker.time import date_of
@@ -107,8 +108,7 @@ async def send_to_topic(call: Call, topic: str, body: Batch) -> Produced:
     places = []
     for envelope in envelopes:
         partition = target.partition_for(envelope)
-        places.append(Place(partition.index, partition.add(envelope, PLAIN)))
-        client.count_publish(1, envelope.size)
+        places.append(Place(partition.index, client.ingress.append(client, partition, envelope)))
     return Produced(len(places), places)
 
 
@@ -123,40 +123,37 @@ def _checked(call: Call, sent: Sequence[Outgoing]) -> list[Message]:
 
 async def _admit(call: Call, count: int) -> None:
     """There is no socket to slow down, so a request that would have to wait long is refused."""
-    namespace = call.client.namespace
-    await _wait_for_memory(call)
-    if namespace.shard.refusal:
-        low = call.node.disk_low
-        status = HTTPStatus.INSUFFICIENT_STORAGE if low else HTTPStatus.TOO_MANY_REQUESTS
-        raise Refusal(status, namespace.shard.refusal)
-    if wait_ms := namespace.shard.quotas.charge(0):
-        rate = namespace.shard.quotas.limits.max_publish_rate
-        text = f"namespace {namespace.name!r} is over its quota max_publish_rate of {rate} a second"
-        retry = {"Retry-After": str(-(-wait_ms // SECOND))}
-        raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, text, retry)
-    namespace.shard.quotas.charge(count)
-
-
-async def _wait_for_memory(call: Call) -> None:
-    memory, until = call.node.memory, call.node.clock.now() + MEMORY_WAIT_MS
-    while memory.blocked:
-        if call.node.clock.now() >= until:
-            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, memory.alarm, {"Retry-After": "1"})
+    ingress, shard, clock = call.client.ingress, call.client.shard, call.node.clock
+    until = clock.now() + MEMORY_WAIT_MS
+    while (verdict := ingress.check(False)) & NO_MEMORY:
+        if clock.now() >= until:
+            text = ingress.reason(NO_MEMORY)
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, text, {"Retry-After": "1"})
         await asyncio.sleep(MEMORY_POLL_MS / SECOND)
         call.check_welcome()
+    if verdict:
+        low = call.node.disk_low
+        status = HTTPStatus.INSUFFICIENT_STORAGE if low else HTTPStatus.TOO_MANY_REQUESTS
+        raise Refusal(status, ingress.reason(verdict))
+    if wait_ms := ingress.charge(0):
+        rate = shard.quotas.limits.max_publish_rate
+        text = f"namespace {shard.name!r} is over its quota max_publish_rate of {rate} a second"
+        retry = {"Retry-After": str(-(-wait_ms // SECOND))}
+        raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, text, retry)
+    ingress.charge(count)
 
 
 async def _send(call: Call, ways: list[tuple[Route, int]], messages: list[Message]) -> Published:
     """Each message has its route and its envelope's flags."""
     await _admit(call, len(messages))
-    namespace = call.client.namespace
-    outcomes, copies = [], namespace.shard.journal.copies
+    ingress, journal = call.client.ingress, call.client.journal
+    outcomes, copies = [], journal.copies
     for (way, flags), message in zip(ways, messages, strict=True):
         # Only a wide fan-out is spread over turns and commits.
-        if namespace.shard.journal.copies > copies + UNPACED_COPIES:
-            await (call.durable() if namespace.shard.journal.congested else call.pace())
-        envelope = wrap(message, way.address, namespace.shard.clock.now(), flags)
-        outcomes.append(namespace.sessions.publish(way, envelope))
+        if journal.copies > copies + UNPACED_COPIES:
+            await (call.durable() if ingress.congested else call.pace())
+        envelope = wrap(message, way.address, journal.clock.now(), flags)
+        outcomes.append(ingress.publish(way, envelope))
     refused = [index for index, outcome in enumerate(outcomes) if outcome & REFUSED]
     if refused:
         await call.durable()

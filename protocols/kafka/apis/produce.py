@@ -123,8 +123,9 @@ class _Produce:
             client.namespace.transactions.check_write(
                 client, self._request.transactional_id, origin, partition, implicit
             )
-        written = partition.produce(
-            client, codecs.KAFKA_BATCH, batch.data, batch.count, batch.max_timestamp, origin
+        encoding, time = codecs.KAFKA_BATCH, batch.max_timestamp
+        written = client.ingress.produce(
+            client, partition, encoding, batch.data, batch.count, time, origin
         )
         return PartitionResult(
             index=partition.index,
