@@ -1,4 +1,4 @@
-"""The conversation with a client that the node has no room for: one answer, and the end."""
+"""Handles a client that the node has no room for: it gets one answer, and is disconnected."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What an adapter knows about the socket that a connection came in on, and who may come in."""
+"""A listening socket's settings, and the decision to serve or refuse each new connection."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Listener:
     name: str = ""  # the same on every node of a cluster
     advertised_host: str | None = None  # by default, the connection's local address
     advertised_port: int | None = None
-    # Once a user exists, every listener asks for a login unless this lets strangers in as a user.
+    # Once a user exists, every listener asks for a login unless this names the anonymous user.
     anonymous_user: str | None = None
     # Refuse clients that do not log in, even while the broker is open.
     require_login: bool = False

@@ -1,4 +1,4 @@
-"""Carries a client's bytes to the node that serves its namespace, and takes them in there.
+"""Relays a client's connection to the node that serves its namespace, and accepts it there.
 
 A link between nodes is TLS, with the cluster's certificate on both sides. It opens with a
 four-byte length and a `ProxyHeader`; all that follows, both ways, is the client's own protocol.
@@ -20,11 +20,9 @@ from protocols.listener import Listener
 
 log = logging.getLogger("triwire.relay")
 
-PROXY_HEADER: Final = (
-    "triwire.passage"  # a relayed transport gives its `ProxyHeader` under this name
-)
+PROXY_HEADER: Final = "triwire.proxy_header"  # its name among a relayed transport's extra info
 VERSION: Final = 1
-MAX_PASSAGE_BYTES: Final = 64 * 1024
+MAX_HEADER_BYTES: Final = 64 * 1024
 CONNECT_SECONDS: Final = 3
 WATCH_MS: Final = 250
 # How long a closing socket may take to accept its last bytes.
@@ -64,8 +62,8 @@ def proxy_header_of(listener: Listener, transport: asyncio.BaseTransport) -> Pro
     )
 
 
-def opening(proxy_header: ProxyHeader) -> bytes:
-    encoded = msgspec.msgpack.encode(proxy_header)
+def opening(header: ProxyHeader) -> bytes:
+    encoded = msgspec.msgpack.encode(header)
     return len(encoded).to_bytes(4, "big") + encoded
 
 
@@ -122,14 +120,14 @@ class Relays:
     def __init__(self) -> None:
         self.tls: SSLContext | None = None  # set when the node joins a cluster
         self._open: dict[tuple[str, int], dict[Callable[[], None], None]] = {}
-        self._trouble = ""
+        self._last_error = ""
         self._tasks: set[asyncio.Task[None]] = set()
 
     def open(
         self,
         node: Node,
         to: NotOwner,
-        proxy_header: ProxyHeader,
+        header: ProxyHeader,
         client: asyncio.Transport,
         unread: bytes,
     ) -> asyncio.Protocol:
@@ -137,9 +135,9 @@ class Relays:
         near, far = End(), End()
         near.other, far.other = far, near
         near.transport = client
-        far.early = [opening(proxy_header), unread]
+        far.early = [opening(header), unread]
         client.pause_reading()
-        task = asyncio.create_task(self._carry(node, to, near, far))
+        task = asyncio.create_task(self._relay(node, to, near, far))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return near
@@ -164,29 +162,29 @@ class Relays:
             reason = error.strerror or "no answer"
             raise Unavailable(f"{to}, which cannot be reached at {host}:{port}: {reason}") from None
 
-    async def _carry(self, node: Node, to: NotOwner, near: End, far: End) -> None:
+    async def _relay(self, node: Node, to: NotOwner, near: End, far: End) -> None:
         try:
             connection = await self.connect(to, far)
         except Unavailable as error:
-            if str(error) != self._trouble:  # once, however fast clients try again
-                self._trouble = str(error)
+            if str(error) != self._last_error:  # once, however fast clients try again
+                self._last_error = str(error)
                 log.warning("clients are being turned away: %s", error)
             near.close()
             return
         if not far.lost:
-            self._trouble = ""
+            self._last_error = ""
             far.on_lost = self.follow(node, to, connection.abort)
             far.resume_writing()
 
     def _watch(self, node: Node, route: tuple[str, int]) -> None:
-        if self._open[route] and _stands(node, *route):
+        if self._open[route] and _still_owns(node, *route):
             node.clock.after(WATCH_MS, lambda: self._watch(node, route))
         else:
             for cut in list(self._open.pop(route)):
                 cut()
 
 
-def _stands(node: Node, namespace: str, owner_id: int) -> bool:
+def _still_owns(node: Node, namespace: str, owner_id: int) -> bool:
     cluster = node.cluster
     if cluster is None or not cluster.leased:
         return False
@@ -202,16 +200,13 @@ class Relayed(asyncio.Transport):
     """A link from another node, made to look like the client's own socket."""
 
     def __init__(
-        self,
-        connection: asyncio.Transport,
-        proxy_header: ProxyHeader,
-        protocol: asyncio.BaseProtocol,
+        self, connection: asyncio.Transport, header: ProxyHeader, protocol: asyncio.BaseProtocol
     ):
-        certificate = {"subject": proxy_header.subject} if proxy_header.subject else None
-        facts: dict[str, Any] = {"peername": proxy_header.peer, "sockname": proxy_header.local}
-        tls = connection.get_extra_info("sslcontext") if proxy_header.secure else None
+        certificate = {"subject": header.subject} if header.subject else None
+        facts: dict[str, Any] = {"peername": header.peer, "sockname": header.local}
+        tls = connection.get_extra_info("sslcontext") if header.secure else None
         super().__init__(
-            {**facts, "peercert": certificate, "sslcontext": tls, PROXY_HEADER: proxy_header}
+            {**facts, "peercert": certificate, "sslcontext": tls, PROXY_HEADER: header}
         )
         self._protocol = protocol
         for name in _PASSED_ON:
@@ -228,7 +223,7 @@ _PASSED_ON: Final = (
 
 
 class Arrival(asyncio.Protocol):
-    """The owner's end of a link: reads the passage, then stands between it and an adapter."""
+    """The owner's end of a link: it reads the proxy header, then feeds an adapter."""
 
     def __init__(
         self, node: Node, adapters: Mapping[str, Callable[[Listener], asyncio.BaseProtocol]]
@@ -256,12 +251,12 @@ class Arrival(asyncio.Protocol):
             self._protocol.data_received(data)
             return
         self._head += data
-        end = 4 + min(int.from_bytes(self._head[:4], "big"), MAX_PASSAGE_BYTES)
+        end = 4 + min(int.from_bytes(self._head[:4], "big"), MAX_HEADER_BYTES)
         if len(self._head) < end:
             return
         self._arrived = True
         try:
-            self._welcome(msgspec.msgpack.decode(self._head[4:end], type=ProxyHeader))
+            self._accept(msgspec.msgpack.decode(self._head[4:end], type=ProxyHeader))
         except (msgspec.DecodeError, Unavailable) as error:
             log.error("a link from another node is refused: %s", error)
             self._connection.close()
@@ -269,23 +264,12 @@ class Arrival(asyncio.Protocol):
         if rest:
             self._protocol.data_received(rest)
 
-    def _welcome(self, proxy_header: ProxyHeader) -> None:
+    def _accept(self, header: ProxyHeader) -> None:
         cluster = self._node.cluster
-        if (
-            cluster is None
-            or proxy_header.version > VERSION
-            or proxy_header.protocol not in self._adapters
-        ):
-            raise Unavailable(
-                f"it speaks version {proxy_header.version} of the link, and this {VERSION}"
-            )
-        host, port = cluster.info.kafka.get(proxy_header.listener, (None, None))
-        rules = (
-            proxy_header.anonymous_user,
-            proxy_header.require_login,
-            (),
-            proxy_header.namespace,
-        )
-        listener = Listener(proxy_header.protocol, proxy_header.listener, host, port, *rules)
-        self._protocol = cast(asyncio.Protocol, self._adapters[proxy_header.protocol](listener))
-        self._protocol.connection_made(Relayed(self._connection, proxy_header, self._protocol))
+        if cluster is None or header.version > VERSION or header.protocol not in self._adapters:
+            raise Unavailable(f"it speaks version {header.version} of the link, and this {VERSION}")
+        host, port = cluster.info.kafka.get(header.listener, (None, None))
+        rules = (header.anonymous_user, header.require_login, (), header.namespace)
+        listener = Listener(header.protocol, header.listener, host, port, *rules)
+        self._protocol = cast(asyncio.Protocol, self._adapters[header.protocol](listener))
+        self._protocol.connection_made(Relayed(self._connection, header, self._protocol))

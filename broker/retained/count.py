@@ -19,7 +19,7 @@ class RetainedCount:
         self._clock = clock
         self._count = 0
         self._size = 0
-        self._changes = -1  # how many the figures are sure to include
+        self._changes = -1  # how many changes the totals are sure to include
         self._rested_at = 0
         self._waiting: list[Callable[[int], None]] = []
 

@@ -71,7 +71,7 @@ class Selection:
 
 
 class _Change:
-    """A link in the chain of changes. Only reads under way hold on to its past."""
+    """A node in the linked list of changes. Only reads under way keep the older ones alive."""
 
     def __init__(self) -> None:
         self.subject = ""
@@ -136,7 +136,7 @@ class Retained:
         self._clear(subject)
 
     def announce(self, envelope: Envelope) -> None:
-        """Publish and retain a figure of the broker's own. It is not counted as traffic."""
+        """Publish and retain one of the broker's own statistics. It is not counted as traffic."""
         self.announced[envelope.address.subject] = envelope
         for target, options in self._router.listeners(envelope, MQTT):
             target.offer(envelope, options, False)
@@ -152,11 +152,8 @@ class Retained:
 
         def finish(messages: list[Envelope], following: bytes | None) -> None:
             changed = change.since()
-            done(
-                RetainedBatch(
-                    [each for each in messages if self._lives(each, changed)], following, changed
-                )
-            )
+            live = [each for each in messages if self._lives(each, changed)]
+            done(RetainedBatch(live, following, changed))
 
         def scanned(pairs: Pairs) -> None:
             found: list[Envelope] = []

@@ -1,4 +1,4 @@
-"""A binding: one way from an exchange, or from the mesh, to a destination."""
+"""A binding, which joins an exchange or the mesh to a destination."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class Binding:
         self.protocol = protocol  # with the mesh off it gets only this protocol's messages
         self.options = PLAIN
         self.no_local = False  # it gets nothing from a publisher whose own queue is the target
-        self.exchange: Exchange | None = None  # None where its maker stores it, as a session does
+        self.exchange: Exchange | None = None  # None for a session's or a topic's subscription
         self.arguments: bytes = b""  # a MessagePack map with sorted keys
         self.id = 0  # of its record, if it is stored
 

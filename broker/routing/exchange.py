@@ -35,11 +35,11 @@ if TYPE_CHECKING:
 
 # The target, the key and the arguments: what makes a binding the same as another.
 Identity = tuple[Destination, str, bytes]
-spell: Final = msgspec.msgpack.Encoder(order="sorted").encode
+pack_sorted: Final = msgspec.msgpack.Encoder(order="sorted").encode
 
 
 class Exchange(Destination):
-    """Of itself a fanout exchange."""
+    """A fanout exchange, and the base class of the other types."""
 
     def __init__(self, router: Router, name: str, id: int, definition: ExchangeDefinition) -> None:
         super().__init__(EXCHANGE, name, id, definition.durable)
@@ -66,7 +66,7 @@ class Exchange(Destination):
         return list(self.outgoing.values())
 
     def serves(self, binding: Binding) -> bool:
-        """Whether the author of one of its bindings may still read it."""
+        """Whether the owner of one of its bindings may still read this exchange."""
         owner = self._router.owner(binding.owner)
         return owner.admin or owner.may(Right.READ, dots_to_slashes(self.name))
 
@@ -181,7 +181,7 @@ def _headers(envelope: Envelope | None) -> Mapping[str, object]:
 
 def _comparable(value: object) -> bytes:
     """A header's value, packed so that text equals a byte array of the same bytes."""
-    return spell(value.encode() if isinstance(value, str) else value)
+    return pack_sorted(value.encode() if isinstance(value, str) else value)
 
 
 class HashExchange(Exchange):
@@ -206,7 +206,7 @@ class HashExchange(Exchange):
         best: list[Binding] = []
         best_score = 0.0
         for binding in self.outgoing.values():
-            digest = blake2b(spell((value, binding.target.name)), digest_size=6).digest()
+            digest = blake2b(pack_sorted((value, binding.target.name)), digest_size=6).digest()
             draw = (int.from_bytes(digest, "big") + 0.5) / 2**48
             score = -float(binding.key) / math.log(draw)
             if score > best_score:

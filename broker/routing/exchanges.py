@@ -10,7 +10,7 @@ from broker.errors import Conflict, Denied, Invalid
 from broker.messages import DOTTED_MESH, MESH, check_name
 from broker.routing.binding import Binding
 from broker.routing.destination import EXCHANGE, QUEUE, Destination
-from broker.routing.exchange import TYPES, Exchange, MeshExchange, spell
+from broker.routing.exchange import TYPES, Exchange, MeshExchange, pack_sorted
 from broker.routing.exchange_definition import ExchangeDefinition, StoredBinding, StoredExchange
 from broker.routing.router import Router
 from broker.shard import keys
@@ -105,11 +105,11 @@ class Exchanges:
     ) -> None:
         """Bind a queue, a stream's topic or an exchange.
 
-        Binding twice changes nothing, unless the first author has lost the right to the binding.
+        Binding twice changes nothing, unless the first owner has lost the right to the binding.
         """
         exchange = self._bindable(client, source, target)
         binding = Binding(target, exchange.pattern(key), client.user.name, client.protocol)
-        binding.arguments = spell(arguments) if arguments else b""
+        binding.arguments = pack_sorted(arguments) if arguments else b""
         existing = exchange.outgoing.get((target, key, binding.arguments))
         if existing is not None and self._in_force(exchange, existing):
             return
@@ -123,15 +123,8 @@ class Exchanges:
             self._router.changed()
         if exchange.durable and target.durable:
             binding.id = binding.id or self.shard.new_id(True)
-            record = StoredBinding(
-                source,
-                target.kind,
-                target.name,
-                key,
-                binding.arguments,
-                binding.owner,
-                binding.protocol,
-            )
+            details = (binding.arguments, binding.owner, binding.protocol)
+            record = StoredBinding(source, target.kind, target.name, key, *details)
             self.shard.journal.put(keys.key(BINDING_KIND, binding.id), keys.pack(record))
 
     def unbind(
@@ -144,7 +137,7 @@ class Exchanges:
     ) -> None:
         """Undo `bind`, if that was done."""
         exchange = self._bindable(client, source, target)
-        binding = exchange.outgoing.get((target, key, spell(arguments) if arguments else b""))
+        binding = exchange.outgoing.get((target, key, pack_sorted(arguments) if arguments else b""))
         if binding is not None:
             self._unlink(binding)
 

@@ -43,12 +43,12 @@ class Mesh:
                 return False
         elif pattern.skips(subject):
             return False
-        if not self._settings.mesh and not _at_home(binding, protocol):
+        if not self._settings.mesh and not _same_protocol(binding, protocol):
             return False
         return self._owner(binding.owner).may(Right.READ, subject)
 
 
-def _at_home(binding: Binding, protocol: str) -> bool:
+def _same_protocol(binding: Binding, protocol: str) -> bool:
     # A topic's `subscriptions` are Kafka's way to subscribe, and REST's too.
     if binding.target.kind == TOPIC and binding.exchange is None:
         return protocol in (KAFKA, HTTP)
@@ -56,7 +56,7 @@ def _at_home(binding: Binding, protocol: str) -> bool:
 
 
 def merge(options: SubscriptionOptions, other: SubscriptionOptions) -> SubscriptionOptions:
-    """The terms of the one copy that goes to a destination matched twice."""
+    """The options of the one copy that goes to a destination matched twice."""
     if options == other:
         return options
     return SubscriptionOptions(

@@ -1,4 +1,4 @@
-"""Publishing: who may, where it goes, and the caches that make that cheap."""
+"""Routing: checks a publisher's rights, and finds and caches a message's destinations."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ WIDE: Final = 16
 
 
 class Route:
-    """One client's way to publish with one key. Keep it: it renews itself when out of date."""
+    """Where one client's messages with one key go. It is renewed when it is out of date."""
 
     def __init__(self, client: Caller, address: Address, sender: Destination | None) -> None:
         self.client = client
@@ -166,7 +166,7 @@ class Router:
         options: SubscriptionOptions = PLAIN,
         no_local: bool = False,
     ) -> Binding:
-        """Add a subscription that its maker stores. A new one passes `check_subscriber` first."""
+        """Add a subscription that the caller stores. A new one passes `check_subscriber` first."""
         binding = Binding(target, pattern, owner, protocol)
         binding.options, binding.no_local = options, no_local
         self.mesh.trie.add(pattern.levels, binding)

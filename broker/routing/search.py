@@ -31,7 +31,7 @@ Step = tuple[Exchange, Keys, SubscriptionOptions]
 
 
 class Search:
-    """With no envelope, it finds what any message with the key would reach, or that it varies."""
+    """With no envelope, it finds what every message with the key reaches, unless `varies`."""
 
     def __init__(
         self,
@@ -41,8 +41,8 @@ class Search:
         sender: Destination | None,
         envelope: Envelope | None,
     ) -> None:
-        self.varies = False  # by message
-        self.personal = False  # by publisher
+        self.varies = False  # the result depends on more of the message than its key
+        self.personal = False  # the result depends on the publisher
         self.found: dict[Destination, SubscriptionOptions] = {}
         self.followed: list[Binding] = []
         self._router = router
@@ -77,7 +77,7 @@ class Search:
                     self._add(named, options)
             return []
         if isinstance(exchange, MeshExchange):
-            return self._step_mesh(keys if exchange.name == MESH else _swapped(keys))
+            return self._step_mesh(keys if exchange.name == MESH else _dots_to_slashes(keys))
         self.varies = self.varies or exchange.reads_message or exchange.delays is not None
         if exchange.delays is not None and envelope is not None and envelope.props.delay_ms > 0:
             self._add(exchange, replace(options, publisher=self._user.name))
@@ -94,9 +94,8 @@ class Search:
             if isinstance(target, Exchange):
                 onward.append((target, keys, options))
             else:
-                self._add(
-                    target, replace(options, routed=True) if target.kind == TOPIC else options
-                )
+                routed = replace(options, routed=True) if target.kind == TOPIC else options
+                self._add(target, routed)
         return onward
 
     def _step_mesh(self, subjects: Keys) -> list[Step]:
@@ -113,7 +112,7 @@ class Search:
             if dotted and protocol != AMQP:
                 options = replace(options, dotted=True)
             if isinstance(target, Exchange):
-                onward.append((target, _swapped(subjects) if dotted else subjects, options))
+                onward.append((target, _dots_to_slashes(subjects) if dotted else subjects, options))
             elif target.kind == TOPIC:
                 self._add(target, replace(options, routed=True, captured=True))
             else:
@@ -141,5 +140,5 @@ class Search:
         self.found[target] = options if earlier is None else merge(earlier, options)
 
 
-def _swapped(keys: Keys) -> Keys:
+def _dots_to_slashes(keys: Keys) -> Keys:
     return tuple(dots_to_slashes(key) for key in keys)

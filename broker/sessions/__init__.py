@@ -1,4 +1,4 @@
-"""Named subscribers that outlive their connections, with retained messages and wills."""
+"""MQTT sessions: named subscribers that outlive their connections, and their wills."""
 
 from broker.sessions.inflight import InflightWindow
 from broker.sessions.records import Subscription

@@ -30,7 +30,7 @@ INFLIGHT_BYTES: Final = 16 * 1024 * 1024
 
 
 class InflightWindow:
-    """One connection's flights. It starts held: nothing is delivered until `hold(False)`."""
+    """One connection's in-flight messages. Nothing is delivered until `hold(False)`."""
 
     def __init__(self, queue: Queue, transport: Transport, last_id: int) -> None:
         self.transport = transport
@@ -59,9 +59,8 @@ class InflightWindow:
 
     def acquire(self, delivery: Delivery, options: SubscriptionOptions, queue: str) -> None:
         """Send a message of another queue, at QoS 1 at most. It goes back if the client leaves."""
-        self._send(
-            delivery, options, self._begin(delivery, 0) if delivery.held else 0, False, queue
-        )
+        id = self._begin(delivery, 0) if delivery.held else 0
+        self._send(delivery, options, id, False, queue)
 
     def acknowledged(self, id: int, ack_type: AckType) -> None:
         """PUBACK."""
@@ -155,7 +154,7 @@ class InflightWindow:
         self._adjust_window()
 
     def _adjust_window(self) -> None:
-        # Flights are counted, not leases: one whose lease has timed out still takes up its id.
+        # Packet ids are counted, as a delivery that has timed out still takes up its id.
         window = self._window
         was_open = window.open
         room = len(self.messages) < window.limit and self._bytes < INFLIGHT_BYTES
@@ -165,5 +164,5 @@ class InflightWindow:
 
 
 def _is_private(delivery: Delivery) -> bool:
-    source = delivery.cursor.dispatcher
-    return isinstance(source, Queue) and source.private
+    dispatcher = delivery.cursor.dispatcher
+    return isinstance(dispatcher, Queue) and dispatcher.private

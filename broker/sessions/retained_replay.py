@@ -31,7 +31,7 @@ class Replay:
         self._reading = False
         self._running = False
         self._parked = False
-        self._on_rest: Callable[[], None] | None = None
+        self._on_pause: Callable[[], None] | None = None
 
     @property
     def finished(self) -> bool:
@@ -45,11 +45,11 @@ class Replay:
 
     def close(self) -> None:
         self._owed.clear()
-        self._on_rest = None
+        self._on_pause = None
 
-    def run(self, on_rest: Callable[[], None]) -> None:
+    def run(self, on_pause: Callable[[], None]) -> None:
         """Go on, and call back once all is queued or the client must take some first."""
-        self._on_rest = on_rest
+        self._on_pause = on_pause
         self._advance()
 
     def _advance(self) -> None:
@@ -64,9 +64,9 @@ class Replay:
         if self._owed and not self._parked:
             self._parked = True
             self._queue.when_room(self._unpark)
-        on_rest, self._on_rest = self._on_rest, None
-        if on_rest is not None:
-            on_rest()
+        on_pause, self._on_pause = self._on_pause, None
+        if on_pause is not None:
+            on_pause()
 
     def _unpark(self) -> None:
         self._parked = False
@@ -85,12 +85,11 @@ class Replay:
             self._reading = False
             if self._owed.get(held) is selection:
                 # What was published meanwhile has reached the subscriber live, and is newer.
-                self._give(
-                    held, [m for m in page.messages if m.address.subject not in page.changed]
-                )
+                current = [m for m in page.messages if m.address.subject not in page.changed]
+                self._enqueue(held, current)
                 if page.following is None:
                     announced = self._retained.announced.items()
-                    self._give(held, [m for subject, m in announced if selection.wants(subject)])
+                    self._enqueue(held, [m for subject, m in announced if selection.wants(subject)])
                     self.drop(held)
                 self._subscriptions.update(held, replace(held.record, owed_from=page.following))
             self._advance()
@@ -98,7 +97,7 @@ class Replay:
         self._reading = True
         self._retained.read(selection, held.record.owed_from or selection.start, room, fetched)
 
-    def _give(self, held: ActiveSubscription, messages: list[Envelope]) -> None:
+    def _enqueue(self, held: ActiveSubscription, messages: list[Envelope]) -> None:
         targets: list[Target] = [(self._queue, replace(held.record.options, retain=True))]
         for envelope in messages:
             self._router.copy(envelope, targets)

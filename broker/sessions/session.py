@@ -90,7 +90,7 @@ class Session:
         self.subscriptions.catch_up(lambda: self._shard.journal.when_marked(self.mark, stored))
 
     def sign_off(self, expiry_ms: int | None, keep_will: bool) -> None:
-        """The client's last wishes, before it leaves of its own accord."""
+        """Apply a DISCONNECT, which may change the expiry and discard the will."""
         self.record = replace(self.record, expiry_ms=expiry_ms)
         if self.will is not None and not keep_will:
             self.will.discard()
@@ -128,7 +128,7 @@ class Session:
             self._timer.at(due)
 
     def evict(self, error: BrokerError) -> None:
-        """Send away its connection, if it has one."""
+        """End its connection, if it has one."""
         if self.inflight is not None:
             self.inflight.transport.dismiss(error)
 

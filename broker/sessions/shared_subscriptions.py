@@ -26,7 +26,7 @@ class Share:
         queue.live_only = True
 
     def pass_on(self, delivery: Delivery, router: Router) -> None:
-        """A member has drawn a message that it may not read: it goes to one who may."""
+        """Give a message that one member may not read to a member who may."""
         shard, subject = self.queue.shard, delivery.envelope.address.subject
         allowed = [
             each for each in self.members if router.owner(each.owner).may(Right.READ, subject)

@@ -70,9 +70,8 @@ class Subscriptions:
         router.check_room(len(self.by_text) + is_new)
         if record.queue:
             # A queue's consumer may lose a message to another, which rules out exactly once.
-            record = replace(
-                record, options=replace(record.options, qos=min(record.options.qos, 1))
-            )
+            options = replace(record.options, qos=min(record.options.qos, 1))
+            record = replace(record, options=options)
         else:
             pattern = parse(record.spelling, record.pattern)
             router.check_subscriber(inflight.transport.client.user, pattern)
@@ -98,7 +97,7 @@ class Subscriptions:
         self.session.store(self._key(record.text), record)
 
     def remove(self, text: str) -> bool:
-        """False if there is no such subscription. Its messages in flight are seen through."""
+        """False if there is no such subscription. Its messages in flight still complete."""
         held = self.by_text.pop(text, None)
         if held is None:
             return False
@@ -140,7 +139,7 @@ class Subscriptions:
     def catch_up(self, done: Callable[[], None]) -> None:
         """Queue the retained messages that are owed, or the first of them if they are many."""
 
-        def rested() -> None:
+        def replayed() -> None:
             if self._replay is not None and self._replay.finished:
                 self._replay = None
             done()
@@ -148,7 +147,7 @@ class Subscriptions:
         if self._replay is None:
             done()
         else:
-            self._replay.run(rested)
+            self._replay.run(replayed)
 
     def selection(self, held: ActiveSubscription) -> Selection:
         """The retained messages that a subscription is to get."""
@@ -162,19 +161,15 @@ class Subscriptions:
             return
         if held.binding is not None:
             router.unsubscribe(held.binding)
-        pattern, target, options = (
-            parse(record.spelling, record.pattern),
-            session.queue,
-            record.options,
-        )
+        pattern = parse(record.spelling, record.pattern)
+        target, options = session.queue, record.options
         if record.group:
             held.share = self._sessions.shares.join(record.text, session, options)
             target, options = held.share.queue, SubscriptionOptions(options.qos)
         elif pattern.excludes:
             self._exclusions[record.text] = pattern
-        held.binding = router.subscribe(
-            target, pattern, session.owner, MQTT, options, record.no_local
-        )
+        owner = session.owner
+        held.binding = router.subscribe(target, pattern, owner, MQTT, options, record.no_local)
 
     def _serve(self, held: ActiveSubscription, inflight: InflightWindow) -> None:
         """Start what a subscription needs a connection for."""
@@ -191,9 +186,8 @@ class Subscriptions:
             queue = held.share.queue
             consumer = inflight.consumer(partial(self._from_share, held, held.share, inflight))
         else:
-            queue = self._sessions.queues.get(
-                inflight.transport.client, held.record.queue, Right.READ
-            )
+            client = inflight.transport.client
+            queue = self._sessions.queues.get(client, held.record.queue, Right.READ)
             consumer = inflight.consumer(
                 lambda delivery: inflight.acquire(delivery, held.record.options, queue.name)
             )
@@ -215,8 +209,8 @@ class Subscriptions:
         else:
             # Once begun, QoS 2 may be finished only with this member [MQTT-4.8.2-4].
             hand_over(delivery, self.session, options)
-            sticky = own.ready + len(inflight.messages)
-            if consumer is not None and own.ready and sticky >= inflight.transport.window:
+            taken = own.ready + len(inflight.messages)
+            if consumer is not None and own.ready and taken >= inflight.transport.window:
                 consumer.paused = True
                 own.when_room(partial(_unpause, consumer))
 

@@ -1,4 +1,4 @@
-"""The connection that a session speaks through."""
+"""The interface through which a session sends to its client."""
 
 from __future__ import annotations
 

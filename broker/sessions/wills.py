@@ -69,7 +69,7 @@ class Will:
         due[self._id] = self
 
     def _publish(self, sender: Destination | None) -> None:
-        """Under the rights that its author has now."""
+        """Publish it under the rights that its owner has now."""
         shard, envelope = self._shard, self._envelope
         if shard.journal.closed:
             return  # it is still stored, and is published when the namespace has reloaded

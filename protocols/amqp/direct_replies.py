@@ -18,17 +18,15 @@ def is_reply_address(name: str) -> bool:
 
 
 class DirectReplies:
-    """An address cannot be guessed, so having been sent it is the right to reply."""
+    """An address cannot be guessed, so whoever knows one may reply to it."""
 
     def __init__(self) -> None:
         self._queues: dict[str, Queue] = {}
 
     def open(self, client: Client) -> Queue:
         """A queue whose name is its address."""
-        queue = client.namespace.queues.private(
-            _PREFIX + secrets.token_urlsafe(18), Policy(), False
-        )
-        self._queues[queue.name] = queue
+        name = _PREFIX + secrets.token_urlsafe(18)
+        queue = self._queues[name] = client.namespace.queues.private(name, Policy(), False)
         return queue
 
     def close(self, client: Client, queue: Queue) -> None:

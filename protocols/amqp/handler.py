@@ -1,6 +1,6 @@
 """One AMQP connection: cuts its bytes into frames, and gives each to its channel.
 
-GREETING -> SERVING    the protocol header arrives; the handshake, then channels, are served
+OPENING  -> SERVING    the protocol header arrives; the handshake, then channels, are served
 SERVING <-> WAITING    a password is being checked, and no further frame is handled
 SERVING  -> FAILING    the broker has sent connection.close, and waits for close-ok
 any      -> ENDED      the client has sent connection.close, or the socket has closed
@@ -13,6 +13,7 @@ from enum import Enum
 from typing import Final
 
 from broker.errors import BrokerError
+from broker.memory import MemoryBudget
 from broker.node import Client
 from broker.time import Timer
 from protocols.amqp.channel import Channel
@@ -54,7 +55,7 @@ BLOCKED: Final = "blocked"
 
 
 class State(Enum):
-    GREETING = "greeting"
+    OPENING = "opening"
     SERVING = "serving"
     WAITING = "waiting"
     FAILING = "failing"
@@ -77,19 +78,20 @@ class AmqpHandler:
         self.unconfirmed: list[Confirms] = []  # those with publishes in the current read
         self.method_id = 0  # of the method being handled, for a refusal to name
         self._version = version
-        self._state = State.GREETING
+        self._memory: MemoryBudget = connection.node.memory
+        self._state = State.OPENING
         self._frame_limit: int = connection.node.settings.max_login_bytes
         self._pending_bytes = 0
         self._blocked = False
         self._closing = False  # the client has asked to close, and has COMMIT_MS to be answered
         self._heartbeat_ms = 0
-        self._timer = Timer(connection.clock, self._ring)
+        self._timer = Timer(connection.clock, self._on_timer)
         self.handshake = Handshake(self)
 
     def receive(self, data: bytes) -> int:
         used = 0
-        if self._state is State.GREETING:
-            used = self._greet(data)
+        if self._state is State.OPENING:
+            used = self._read_header(data)
         try:
             used = self._read_frames(data, used)
         except MalformedError as error:
@@ -110,7 +112,7 @@ class AmqpHandler:
     def closed(self) -> None:
         self._leave(State.ENDED)
         self._timer.close()
-        self.connection.node.memory.forget(self._unblock)
+        self._memory.forget(self._unblock)
 
     def send(self, method: Method) -> None:
         self.connection.send(method_frame(0, method))
@@ -121,13 +123,13 @@ class AmqpHandler:
         self._frame_limit = self.frame_max
         self._heartbeat_ms = heartbeat_ms
         if heartbeat_ms:
-            self._ring_in(heartbeat_ms // 2)
+            self._set_timer(heartbeat_ms // 2)
 
     def suspend(self) -> None:
         self._state = State.WAITING
 
     def proceed(self) -> bool:
-        """End a `suspend`, and say whether the connection has lasted."""
+        """End a `suspend`, and say whether the connection is still open."""
         if self._state is not State.WAITING:
             return False
         self._state = State.SERVING
@@ -148,7 +150,7 @@ class AmqpHandler:
         self._leave(State.FAILING)
         class_id, method_id = divmod(self.method_id, 1 << 16)
         self.send(m.ConnectionClose(refusal.code, refusal.text, class_id, method_id))
-        self._ring_in(CLOSE_OK_MS)
+        self._set_timer(CLOSE_OK_MS)
 
     def reserve(self, size: int) -> None:
         """Account for bytes that are held for the client until it finishes something."""
@@ -158,9 +160,9 @@ class AmqpHandler:
                 f"open transactions and half-sent messages would hold {self._pending_bytes + size} "
                 f"bytes, over the limit of {limit} (amqp_max_pending_bytes)"
             )
-        node = self.connection.node
-        if node.memory.exhausted and self._pending_bytes > node.settings.max_message_bytes:
-            raise precondition(f"the open transactions are too large, as {node.memory.alarm}")
+        memory, node = self._memory, self.connection.node
+        if memory.exhausted and self._pending_bytes > node.settings.max_message_bytes:
+            raise precondition(f"the open transactions are too large, as {memory.alarm}")
         self._pending_bytes += size
 
     def unreserve(self, size: int) -> None:
@@ -172,8 +174,8 @@ class AmqpHandler:
             self.send(m.ConnectionBlocked(clipped(reason)))
         self._blocked = True
         self.connection.pause(BLOCKED)
-        if self.connection.node.memory.blocked:
-            self.connection.node.memory.when_unblocked(self._unblock)
+        if self._memory.blocked:
+            self._memory.when_unblocked(self._unblock)
 
     def _unblock(self) -> None:
         client = self.connection.client
@@ -183,7 +185,7 @@ class AmqpHandler:
                 self.send(m.ConnectionUnblocked())
             self.connection.resume(BLOCKED)
 
-    def _greet(self, data: bytes) -> int:
+    def _read_header(self, data: bytes) -> int:
         if data.startswith((PROTOCOL_HEADER, OLDER_HEADER)):
             self._state = State.SERVING
             self.handshake.greet(self._version)
@@ -232,7 +234,7 @@ class AmqpHandler:
         """Leave a connection.close unread until the channels have sent the answers they owe."""
         if not self._closing:
             self._closing = True
-            self._ring_in(COMMIT_MS)
+            self._set_timer(COMMIT_MS)
         self.await_answer()
 
     def _receive_other(self, kind: int, number: int, payload: bytes) -> None:
@@ -269,7 +271,7 @@ class AmqpHandler:
         if self.connection.client is None:
             self._finish()
         else:
-            self._ring_in(COMMIT_MS)
+            self._set_timer(COMMIT_MS)
             self.connection.client.journal.when_durable(self._finish)
 
     def _finish(self) -> None:
@@ -286,9 +288,8 @@ class AmqpHandler:
         """Give up everything that is held in the core."""
         self._state = state
         self._timer.cancel()
-        self.connection.socket_window.open = (
-            False  # so that what one channel returns does not go to another
-        )
+        # So that what one channel requeues is not delivered to another.
+        self.connection.socket_window.open = False
         channels, self.channels = self.channels, {}
         for channel in channels.values():
             channel.release()
@@ -296,10 +297,10 @@ class AmqpHandler:
         if self.connection.client is not None:
             self.connection.client.close()
 
-    def _ring_in(self, delay_ms: int) -> None:
+    def _set_timer(self, delay_ms: int) -> None:
         self._timer.at(self.connection.clock.now() + delay_ms)
 
-    def _ring(self) -> None:
+    def _on_timer(self) -> None:
         if self._closing or self._state is State.FAILING or self._state is State.ENDED:
             self.connection.close()
         elif self.connection.silence_ms() > 2 * self._heartbeat_ms:
@@ -307,14 +308,11 @@ class AmqpHandler:
             self.connection.close()
         else:
             self.connection.send(HEARTBEAT_FRAME)
-            self._ring_in(self._heartbeat_ms // 2)
+            self._set_timer(self._heartbeat_ms // 2)
 
     def _too_large(self, length: int) -> Refusal:
-        name = (
-            "max_login_bytes"
-            if self.connection.client is None
-            else "frame_max, amqp_max_frame_bytes"
-        )
+        logged_in = self.connection.client is not None
+        name = "frame_max, amqp_max_frame_bytes" if logged_in else "max_login_bytes"
         text = f"frame_too_large: {length} bytes, over the limit of {self._frame_limit} ({name})"
         return self._bad_frame(Code.FRAME_ERROR, text)
 

@@ -35,7 +35,7 @@ CACHED_TARGETS: Final = 4096
 # An oversized message is refused a moment after its last byte, as on RabbitMQ, by when the client's
 # call to write it has returned. A body that is slow to come is not waited for.
 OVERSIZE_GRACE_MS: Final = 250
-OVERSIZE_PATIENCE_MS: Final = 2000
+OVERSIZE_TIMEOUT_MS: Final = 2000
 # Frames of a body are joined up to this size, as each costs some 40 bytes to keep apart.
 SMALL_PIECE_BYTES: Final = 1024
 MANDATORY: Final = 1
@@ -55,7 +55,7 @@ _NOWHERE: Final = PublishTarget(None, Address("", ""), False)
 
 
 class Publisher:
-    """Publishers repeat themselves, so what a method or properties mean is kept by its bytes."""
+    """One channel's publishing. Methods and properties repeat, so they are cached by bytes."""
 
     def __init__(self, channel: Channel) -> None:
         self.expected = METHOD  # the type of the channel's next frame
@@ -71,7 +71,7 @@ class Publisher:
         self._pieces: list[bytes] | None = None  # properties, then a body that takes many frames
         self._gathered = 0
         self._unwanted = 0  # bytes yet to be thrown away, of a body that is over the limit
-        self._patience = Timer(channel.shard.clock, self._refuse_oversize)
+        self._oversize_timer = Timer(channel.shard.clock, self._refuse_oversize)
 
     def select_confirms(self) -> None:
         if self.confirms is None:
@@ -95,7 +95,7 @@ class Publisher:
         size = self._size = long_long_at(data, start + 4)
         if size > self._max_size:
             self.expected, self._unwanted = BODY, size
-            self._patience.at(self._channel.connection.now + OVERSIZE_PATIENCE_MS)
+            self._oversize_timer.at(self._channel.connection.now + OVERSIZE_TIMEOUT_MS)
             return
         properties = data[start + CONTENT_HEAD_SIZE : stop]
         if properties != self._properties:
@@ -111,7 +111,7 @@ class Publisher:
             self._unwanted -= len(piece)
             if self._unwanted <= 0:
                 self._channel.suspend()
-                self._patience.by(self._channel.connection.now + OVERSIZE_GRACE_MS)
+                self._oversize_timer.by(self._channel.connection.now + OVERSIZE_GRACE_MS)
             return
         pieces = self._pieces
         if pieces is None:
@@ -157,7 +157,7 @@ class Publisher:
         if self._pieces is not None:
             self._channel.connection.received()
         self._drop_pieces()
-        self._patience.close()
+        self._oversize_timer.close()
         if self.confirms is not None:
             self.confirms.close()
 

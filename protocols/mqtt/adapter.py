@@ -1,19 +1,16 @@
-"""The way in to the MQTT adapter."""
+"""The MQTT adapter's entry point, which makes a handler for each connection."""
 
 from __future__ import annotations
 
 import asyncio
-from typing import TYPE_CHECKING
 
 from broker.node import Namespace, Node
 from protocols.connection import Connection
+from protocols.listener import Listener
 from protocols.mqtt.handler import MqttHandler
 from protocols.mqtt.handshake import busy_answer
+from protocols.mqtt.settings import MqttSettings
 from protocols.mqtt.stats import Stats
-
-if TYPE_CHECKING:
-    from protocols.listener import Listener
-    from protocols.mqtt.settings import MqttSettings
 
 
 class MqttAdapter:

@@ -1,4 +1,4 @@
-"""The reason code for each of the core's refusals."""
+"""Maps each of the core's errors to MQTT's reason codes."""
 
 from __future__ import annotations
 

@@ -18,21 +18,20 @@ SHARE_PREFIX: Final = "$share/"
 _UNNAMED_GROUP: Final = "/"  # stands for the empty name of `$share//FILTER`; no name has a slash
 
 
-def subscription_of(wish: SubscribeOptions, bridge: bool) -> Subscription:
+def subscription_of(asked: SubscribeOptions, bridge: bool) -> Subscription:
     """A bridge gets what Mosquitto gives one: no echo, and retain flags as they were published."""
-    text = wish.filter
-    identifiers = (wish.identifier,) if wish.identifier else ()
-    base = Subscription(
-        text, SubscriptionOptions(wish.qos, wish.retain_as_published or bridge, identifiers)
-    )
+    text = asked.filter
+    identifiers = (asked.identifier,) if asked.identifier else ()
+    options = SubscriptionOptions(asked.qos, asked.retain_as_published or bridge, identifiers)
+    base = Subscription(text, options)
     if queue := _after(QUEUE_PREFIX, text):
         return replace(base, queue=queue)
     if not text.startswith(SHARE_PREFIX):
-        return _matching(replace(base, no_local=wish.no_local or bridge), text)
+        return _matching(replace(base, no_local=asked.no_local or bridge), text)
     group, _, rest = _after(SHARE_PREFIX, text).partition("/")
     if group != "+" and ("+" in group or "#" in group):  # Mosquitto takes a lone "+" as a name
         raise malformed(f"the group name in {text!r} has a wildcard")
-    if wish.no_local:
+    if asked.no_local:
         raise forbidden("a shared subscription cannot be No Local")
     return _matching(replace(base, group=group or _UNNAMED_GROUP), rest)
 

@@ -1,4 +1,4 @@
-"""One MQTT connection: it cuts reads into packets, and sees the client in and out."""
+"""One MQTT connection: it cuts reads into packets, and handles connecting and disconnecting."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class MqttHandler:
         self._deferred = b""  # packets that wait for their turn, or behind a request
         self._meter = _UNMETERED
         self._max_publish = largest_packet(connection, adapter.settings)
-        self._patience_ms = 0
+        self._keep_alive_ms = 0
         self._timer: Timer | None = None
 
     def receive(self, data: bytes) -> int:
@@ -50,7 +50,7 @@ class MqttHandler:
         try:
             used = self._take_packets(data, False)
         except ProtocolError as error:
-            self._hang_up(error.reason, str(error))
+            self._disconnect(error.reason, str(error))
             return len(data)
         self._meter.bytes_received += used
         if self._packets is not None:
@@ -63,7 +63,7 @@ class MqttHandler:
         if not isinstance(error, TakenOver):
             self._deferred = b""
         welcomed = self._packets is not None and self._packets.welcomed
-        self._say_why(disconnect_code(error) if welcomed else connack_code(error), str(error))
+        self._send_reason(disconnect_code(error) if welcomed else connack_code(error), str(error))
 
     def closed(self) -> None:
         if self._timer is not None:
@@ -83,9 +83,9 @@ class MqttHandler:
             packets.inbound.replies.clear()
             packets.session.leave()
 
-    def _take_packets(self, data: bytes, parting: bool) -> int:
+    def _take_packets(self, data: bytes, closed: bool) -> int:
         connection, meter, size, at = self._connection, self._meter, len(data), 0
-        while size - at >= 2 and (parting or not connection.closing) and not self._logging_in:
+        while size - at >= 2 and (closed or not connection.closing) and not self._logging_in:
             packets = self._packets
             if packets is not None and (packets.waiting or connection.spent(at)):
                 self._deferred = data[at:]
@@ -99,7 +99,7 @@ class MqttHandler:
             end = start + length
             if packets is None or length > 0x7F:
                 self._check_size(first, end - at)
-            if first & 0xF0 == kinds.PUBLISH and not parting and not connection.may_publish():
+            if first & 0xF0 == kinds.PUBLISH and not closed and not connection.may_publish():
                 self._deferred = data[at:]
                 break
             if end > size:
@@ -167,7 +167,7 @@ class MqttHandler:
         except Busy as error:  # which the core has logged, at a bounded rate
             self._connection.dismiss(error)
         except BrokerError as error:
-            self._hang_up(connack_code(error), str(error))
+            self._disconnect(connack_code(error), str(error))
         self._connection.resume(_LOGGING_IN)
 
     def _admit(self, handshake: Handshake, dialect: Dialect, user: User) -> None:
@@ -184,32 +184,32 @@ class MqttHandler:
             connection, session, inflight, outbound, dialect, stats, adapter.settings
         )
         self._meter = stats.meter
-        self._meter.arrive()
+        self._meter.count_connection()
         self._packets.confirm(handshake.connack(resumed))
         if handshake.keep_alive:
-            self._patience_ms = handshake.keep_alive * 1500
-            self._timer = Timer(connection.clock, self._listen)
-            self._listen()
+            self._keep_alive_ms = handshake.keep_alive * 1500
+            self._timer = Timer(connection.clock, self._check_keep_alive)
+            self._check_keep_alive()
 
-    def _listen(self) -> None:
-        left_ms = self._patience_ms - self._connection.silence_ms()
+    def _check_keep_alive(self) -> None:
+        left_ms = self._keep_alive_ms - self._connection.silence_ms()
         if left_ms <= 0:
-            text = f"nothing came for {self._patience_ms} ms, one and a half times the keep-alive"
-            self._hang_up(reasons.KEEP_ALIVE_TIMEOUT, text)
+            text = f"nothing came for {self._keep_alive_ms} ms, one and a half times the keep-alive"
+            self._disconnect(reasons.KEEP_ALIVE_TIMEOUT, text)
         elif self._timer is not None:
             self._timer.at(self._connection.clock.now() + left_ms)
 
-    def _hang_up(self, reason: int, text: str) -> None:
+    def _disconnect(self, reason: int, text: str) -> None:
         connection = self._connection
         if connection.closing:
             return  # it has been relayed to the node that serves its namespace
         self._deferred = b""
         name = "" if connection.client is None else connection.client.name
         log.warning("client %.100r at %s:%d is disconnected: %.300s", name, *connection.peer, text)
-        self._say_why(reason, text)
+        self._send_reason(reason, text)
         connection.close()
 
-    def _say_why(self, reason: int, text: str) -> None:
+    def _send_reason(self, reason: int, text: str) -> None:
         dialect, packets = self._dialect, self._packets
         if dialect is None:
             return

@@ -24,7 +24,7 @@ from protocols.mqtt.codec.requests import Connect, read_protocol
 from protocols.mqtt.errors import connack_code
 from protocols.mqtt.inbound import check_topic
 from protocols.mqtt.settings import MqttSettings
-from protocols.mqtt.translation import enclose, flags_of
+from protocols.mqtt.translation import envelope_of, flags_of
 
 NEVER: Final = 0xFFFF_FFFF  # as a Session Expiry Interval
 MOST: Final = 0xFFFF  # as a Receive Maximum, which is its default
@@ -113,7 +113,7 @@ class Handshake:
         if v5 and settings.mqtt_max_keepalive:
             self.keep_alive = min(request.keep_alive or MOST, settings.mqtt_max_keepalive)
         self._expiry = asked.number(mqtt.SESSION_EXPIRY, 0 if v5 or request.clean else NEVER)
-        self.connect_options = self._greet()
+        self.connect_options = self._connect_options()
 
     def log_in(self, done: Callable[[User | BrokerError], None]) -> None:
         """A password comes before a certificate. An open broker asks for neither."""
@@ -126,47 +126,41 @@ class Handshake:
             connection.attempt = logins.password(origin, name, password, done)
             return
         try:
-            user = (
-                connection.anonymous()
-                if certified is None
-                else logins.certificate(origin, certified)
-            )
+            if certified is None:
+                user = connection.anonymous()
+            else:
+                user = logins.certificate(origin, certified)
         except LoginFailed as error:
             raise ProtocolError(reasons.NOT_AUTHORIZED, str(error)) from None
         done(user)
 
     def connack(self, resumed: bool) -> bytes:
-        request, settings, granted_ms = (
-            self._request,
-            self._settings,
-            self.connect_options.expiry_ms,
-        )
-        told: list[mqtt.Item] = [
+        request, settings = self._request, self._settings
+        granted_ms = self.connect_options.expiry_ms
+        properties: list[mqtt.Item] = [
             (mqtt.MAXIMUM_PACKET_SIZE, largest_packet(self._connection, settings)),
             (mqtt.TOPIC_ALIAS_MAXIMUM, settings.mqtt_max_topic_aliases),
         ]
         if settings.mqtt_receive_maximum != MOST:
-            told.append((mqtt.RECEIVE_MAXIMUM, settings.mqtt_receive_maximum))
+            properties.append((mqtt.RECEIVE_MAXIMUM, settings.mqtt_receive_maximum))
         if not request.client_id:
-            told.append((mqtt.ASSIGNED_CLIENT_ID, self.client_id))
+            properties.append((mqtt.ASSIGNED_CLIENT_ID, self.client_id))
         if self.keep_alive != request.keep_alive:
-            told.append((mqtt.SERVER_KEEP_ALIVE, self.keep_alive))
+            properties.append((mqtt.SERVER_KEEP_ALIVE, self.keep_alive))
         if granted_ms is not None and granted_ms != self._expiry * 1000:
-            told.append((mqtt.SESSION_EXPIRY, granted_ms // 1000))
-        return self._dialect.welcome(resumed, told)
+            properties.append((mqtt.SESSION_EXPIRY, granted_ms // 1000))
+        return self._dialect.welcome(resumed, properties)
 
-    def _greet(self) -> ConnectOptions:
+    def _connect_options(self) -> ConnectOptions:
         request, settings = self._request, self._settings
         policy = _backlog_policy(settings)
-        connect_options = ConnectOptions(request.clean, expiry_ms(self._expiry, settings), policy)
-        will = request.will
+        options = ConnectOptions(request.clean, expiry_ms(self._expiry, settings), policy)
+        will, now = request.will, self._connection.now
         if will is not None:
             address, flags = Address(MESH, check_topic(will.topic)), flags_of(will.qos, will.retain)
-            connect_options.will = enclose(
-                address, will.properties, will.payload, flags, self._connection.now
-            )
-            connect_options.will_delay_ms = will.properties.number(mqtt.WILL_DELAY, 0) * 1000
-        return connect_options
+            options.will = envelope_of(address, will.properties, will.payload, flags, now)
+            options.will_delay_ms = will.properties.number(mqtt.WILL_DELAY, 0) * 1000
+        return options
 
 
 def _check(request: Connect, version: int) -> None:

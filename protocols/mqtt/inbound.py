@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from functools import partial
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from broker.errors import Denied, Invalid
 from broker.messages import USUAL, Envelope, codecs
@@ -19,10 +19,8 @@ from protocols.mqtt.codec.reasons import ProtocolError, forbidden, malformed
 from protocols.mqtt.codec.replies import Dialect
 from protocols.mqtt.meter import Meter
 from protocols.mqtt.outbound import Outbound
-from protocols.mqtt.translation import enclose, flags_of
-
-if TYPE_CHECKING:
-    from protocols.mqtt.settings import MqttSettings
+from protocols.mqtt.settings import MqttSettings
+from protocols.mqtt.translation import envelope_of, flags_of
 
 log: Final = logging.getLogger("triwire.mqtt")
 
@@ -117,7 +115,7 @@ class Inbound:
             if properties is NO_PROPERTIES:
                 envelope = Envelope(codecs.MQTT3, payload, end - body, flags, now, address, USUAL)
             else:
-                envelope = enclose(address, properties, payload, flags, now)
+                envelope = envelope_of(address, properties, payload, flags, now)
             outcome = self._ingress.publish(route, envelope)
         except Denied as error:
             self._deny(qos, id, error)
@@ -147,7 +145,7 @@ class Inbound:
             self._answers.append(packet)
 
     def flush(self) -> None:
-        """Send the answers gathered so far, once what they promise is on disk."""
+        """Send the answers gathered so far, once what they acknowledge is on disk."""
         if self._answers:
             self._send_answers()
         if self._postponing:

@@ -13,7 +13,7 @@ class Meter:
         self.connected = 0
         self.most_connected = 0
 
-    def arrive(self) -> None:
+    def count_connection(self) -> None:
         self.connections += 1
         self.connected += 1
         self.most_connected = max(self.most_connected, self.connected)

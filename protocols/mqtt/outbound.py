@@ -33,7 +33,7 @@ _NO_TOPIC: Final = b"\0\0"
 
 
 class Topic:
-    """An address as MQTT spells it. It is kept on the address, which a publisher's route reuses."""
+    """A subject encoded as an MQTT topic. It is cached on the address, which routes reuse."""
 
     def __init__(self, subject: str) -> None:
         self.field = fields.string(subject) if fields.is_topic(subject) else b""
@@ -81,7 +81,7 @@ class Outbound(Transport):
         self._aliases: dict[bytes, int] = {}
         self.replies = Replies(client.journal)  # orders the connection's answers too
         self._behind = False  # some output waits for a commit, or is postponed
-        self._in_line = 0  # how many of the waiting replies are the outlet's
+        self._in_line = 0  # how many of the waiting replies are deliveries
         self._postponed: list[Action] | None = None
 
     def send(
@@ -98,9 +98,9 @@ class Outbound(Transport):
         if envelope.flags & RETAINED and options.retain:
             first |= kinds.RETAIN
         if self._v5 and (self._max_aliases or options.identifiers or envelope.props is not USUAL):
-            return self._send_tailored(first, topic, id, envelope, options)
+            return self._send_with_properties(first, topic, id, envelope, options)
         if envelope.size >= SHARED_BYTES or id or first != kinds.PUBLISH or queue:
-            return self._send_own(first, topic, id, envelope)
+            return self._send_unshared(first, topic, id, envelope)
         return self._write_checked(self._shared_frame(topic, envelope), b"")
 
     def release(self, id: int) -> None:
@@ -138,7 +138,7 @@ class Outbound(Transport):
             frame = content.frame3 = topic.head(kinds.PUBLISH, len(payload)) + payload
         return frame
 
-    def _send_own(self, first: int, topic: Topic, id: int, envelope: Envelope) -> bool:
+    def _send_unshared(self, first: int, topic: Topic, id: int, envelope: Envelope) -> bool:
         middle, payload = fields.short(id) if id else b"", envelope.data
         if self._v5 or envelope.encoding != codecs.MQTT3:
             content = content_of(envelope)
@@ -147,7 +147,7 @@ class Outbound(Transport):
                 middle += with_length(content.properties)
         return self._write_checked(topic.head(first, len(middle) + len(payload)) + middle, payload)
 
-    def _send_tailored(
+    def _send_with_properties(
         self, first: int, topic: Topic, id: int, envelope: Envelope, options: SubscriptionOptions
     ) -> bool:
         """A version 5 packet with properties that are this client's alone."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from broker.delivery import AckType
 from broker.errors import BrokerError
@@ -19,10 +19,8 @@ from protocols.mqtt.filters import subscription_of
 from protocols.mqtt.handshake import expiry_ms
 from protocols.mqtt.inbound import Inbound
 from protocols.mqtt.outbound import Outbound
-
-if TYPE_CHECKING:
-    from protocols.mqtt.settings import MqttSettings
-    from protocols.mqtt.stats import Stats
+from protocols.mqtt.settings import MqttSettings
+from protocols.mqtt.stats import Stats
 
 _CONFIRMING: Final = "confirming"
 _NOT_FROM_CLIENTS: Final = (kinds.CONNACK, kinds.SUBACK, kinds.UNSUBACK, kinds.PINGRESP)
@@ -107,16 +105,16 @@ class PacketHandler:
 
     def _subscribe(self, reader: Reader) -> None:
         dialect = self._dialect
-        id, wishes = requests.read_subscribe(reader, dialect.version)
-        records = [subscription_of(wish, dialect.bridge) for wish in wishes]
+        id, requested = requests.read_subscribe(reader, dialect.version)
+        records = [subscription_of(asked, dialect.bridge) for asked in requested]
         if any(record.pattern.startswith(SYSTEM) for record in records):
             self._stats.refresh()
         self.inflight.hold(True)
         codes: list[int] = []
         problem = ""
-        for wish, record in zip(wishes, records, strict=True):
+        for asked, record in zip(requested, records, strict=True):
             try:
-                retain_handling = RetainHandling(wish.retain_handling)
+                retain_handling = RetainHandling(asked.retain_handling)
                 codes.append(self.session.subscriptions.add(self.inflight, record, retain_handling))
             except BrokerError as error:
                 codes.append(suback_code(error))

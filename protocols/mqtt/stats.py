@@ -1,8 +1,9 @@
-"""The `$SYS/broker/…` figures of one namespace, under Mosquitto's names."""
+"""The `$SYS/broker/…` statistics of one namespace, under Mosquitto's names."""
 
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Final
 
 from broker.messages import MESH, MQTT, RETAINED, USUAL, Address, Envelope, codecs
@@ -26,32 +27,33 @@ def _load_name(counter: str, minutes: int) -> str:
 
 
 class Stats:
-    """Each is published when it has changed, and retained in memory."""
+    """Each statistic is published when it has changed, and is retained in memory."""
 
     def __init__(self, namespace: Namespace, interval_ms: int, version: str) -> None:
         self.namespace = namespace
+        self._shard = namespace.shard
         self.meter = Meter()
         self._interval_ms = interval_ms
         self._version = version
-        self._sampled_at = namespace.shard.clock.now()
+        self._sampled_at = self._shard.clock.now()
         self._totals = self._count_totals()
         self._loads = {
             _load_name(counter, span): 0.0 for counter in self._totals for span in LOAD_MINUTES
         }
         self._refreshed_at = 0
         if interval_ms:
-            namespace.shard.clock.after(interval_ms, self._tick)
+            self._shard.clock.after(interval_ms, self._tick)
 
     def refresh(self) -> None:
-        """Bring the figures up to date for a new subscriber, at most once a second."""
-        if self._interval_ms and self.namespace.shard.clock.now() - self._refreshed_at >= SECOND:
-            self._refreshed_at = self.namespace.shard.clock.now()
+        """Bring the statistics up to date for a new subscriber, at most once a second."""
+        if self._interval_ms and self._shard.clock.now() - self._refreshed_at >= SECOND:
+            self._refreshed_at = self._shard.clock.now()
             self._report()
-            self.namespace.shard.journal.soon(self._count_retained)
+            self._shard.journal.soon(self._count_retained)
 
     def _tick(self) -> None:
-        if not self.namespace.shard.journal.closed:
-            self.namespace.shard.clock.after(self._interval_ms, self._tick)
+        if not self._shard.journal.closed:
+            self._shard.clock.after(self._interval_ms, self._tick)
             self._sample_loads()
             self._report()
             self._count_retained()
@@ -87,16 +89,14 @@ class Stats:
         stats |= {old: stats[name] for old, name in OLDER_NAMES.items()}
         stats |= {name: f"{load:.2f}" for name, load in self._loads.items()}
         for name, value in stats.items():
-            self._show(name, value)
+            self._publish(name, value)
 
     def _dropped(self) -> int:
         """Messages lost to a limit, on any protocol: the core counts by reason."""
-        return sum(
-            self.namespace.shard.discards[why] for why in ("maxlen", "queue_full", "storage_full")
-        )
+        return sum(self._shard.discards[why] for why in ("maxlen", "queue_full", "storage_full"))
 
     def _count_totals(self) -> dict[str, int]:
-        meter, traffic = self.meter, self.namespace.shard.traffic[MQTT]
+        meter, traffic = self.meter, self._shard.traffic[MQTT]
         return {
             "connections": meter.connections,
             "messages/received": meter.packets_received,
@@ -110,7 +110,7 @@ class Stats:
 
     def _sample_loads(self) -> None:
         """Rates per minute, each smoothed over 1, 5 and 15 minutes."""
-        totals, now = self._count_totals(), self.namespace.shard.clock.now()
+        totals, now = self._count_totals(), self._shard.clock.now()
         minutes = max(1, now - self._sampled_at) / MINUTE
         for counter, total in totals.items():
             rate = (total - self._totals[counter]) / minutes
@@ -121,17 +121,14 @@ class Stats:
         self._totals, self._sampled_at = totals, now
 
     def _count_retained(self) -> None:
-        """This takes a pass over the store, so it is done only if someone will hear."""
+        """This takes a pass over the store, so it is done only if there is a subscriber."""
         if self.namespace.router.mesh.match(PREFIX + RETAINED_COUNT, MQTT):
-            self.namespace.sessions.retained_count.count(
-                lambda count: self._show(RETAINED_COUNT, count)
-            )
+            self.namespace.sessions.retained_count.count(partial(self._publish, RETAINED_COUNT))
 
-    def _show(self, name: str, value: object) -> None:
+    def _publish(self, name: str, value: object) -> None:
         retained, text = self.namespace.retained, str(value).encode()
         shown = retained.announced.get(PREFIX + name)
         if shown is None or shown.data != text:
-            address, now = Address(MESH, PREFIX + name), self.namespace.shard.clock.now()
-            retained.announce(
-                Envelope(codecs.MQTT3, text, len(text), RETAINED, now, address, USUAL)
-            )
+            address, now = Address(MESH, PREFIX + name), self._shard.clock.now()
+            envelope = Envelope(codecs.MQTT3, text, len(text), RETAINED, now, address, USUAL)
+            retained.announce(envelope)

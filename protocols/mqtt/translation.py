@@ -1,6 +1,6 @@
 """An MQTT message's content: how an envelope holds it, and its way to and from `Message`.
 
-An envelope's address has the topic, and its flags and handling have the QoS, the retain flag and
+An envelope's address has the topic, and its flags and props have the QoS, the retain flag and
 the expiry. What is left is its data: the payload alone (`MQTT3`, also for a version 5 message with
 no properties), or the property block and then the payload (`MQTT5`).
 """
@@ -64,7 +64,7 @@ def flags_of(qos: int, retain: bool) -> int:
     return flags | RETAINED if retain else flags
 
 
-def enclose(
+def envelope_of(
     address: Address, properties: Properties, payload: bytes, flags: int, arrival: int
 ) -> Envelope:
     """An envelope for a message that a client sent, without the properties meant for one hop."""

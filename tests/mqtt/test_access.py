@@ -38,10 +38,10 @@ def test_packets_sent_behind_a_login_are_served_after_it(rig):
     assert client.expect(SUBACK).reasons == [1]
 
 
-def test_a_listener_can_let_strangers_in_as_a_user(rig):
+def test_a_listener_can_let_anonymouss_in_as_a_user(rig):
     rig.listener = Listener("mqtt", anonymous_user="ann")
-    stranger = rig()
-    assert (stranger.subscribe("shop/open/a"), stranger.subscribe("shop/safe")) == (1, 0x87)
+    anonymous = rig()
+    assert (anonymous.subscribe("shop/open/a"), anonymous.subscribe("shop/safe")) == (1, 0x87)
 
 
 def test_a_subscription_is_filtered_live_and_retained_or_refused(rig):

@@ -12,7 +12,7 @@ from protocols.mqtt.codec.fields import Reader
 from protocols.mqtt.codec.properties import read_properties, with_length, write_properties
 from protocols.mqtt.codec.reasons import ProtocolError
 from protocols.mqtt.codec.replies import Dialect
-from protocols.mqtt.translation import content_of, enclose
+from protocols.mqtt.translation import content_of, envelope_of
 from tests.mqtt import wire
 from tests.mqtt.wire import Fields, properties, short, sized
 
@@ -37,7 +37,7 @@ def read_connect(reader, _=None):
 
 def sent_by_client(payload=b"body", **given):
     block = read_properties(reading(properties(**given)), kinds.PUBLISH)
-    return enclose(ADDRESS, block, payload, 0, 0)
+    return envelope_of(ADDRESS, block, payload, 0, 0)
 
 
 def seen_by_client(envelope):
@@ -46,12 +46,12 @@ def seen_by_client(envelope):
 
 
 @pytest.mark.parametrize(
-    ("value", "spelt"),
+    ("value", "encoded"),
     [(0, "00"), (127, "7f"), (128, "8001"), (16_383, "ff7f"), (268_435_455, "ffffff7f")],
 )
-def test_variable_byte_integers_are_spelt_as_the_specification_shows(value, spelt):
-    assert fields.varint(value).hex() == spelt
-    assert reading(bytes.fromhex(spelt)).varint() == value
+def test_variable_byte_integers_are_encoded_as_the_specification_shows(value, encoded):
+    assert fields.varint(value).hex() == encoded
+    assert reading(bytes.fromhex(encoded)).varint() == value
 
 
 @pytest.mark.parametrize("text", ["\0", "a\nb", "\x7f", "\x9f", "\ufdd0", "\uffff", "\U0010fffe"])
@@ -86,8 +86,8 @@ def test_a_connect_is_read_whole_and_does_not_show_its_password():
 
 
 def test_subscription_options_are_unpacked():
-    wish = requests.SubscribeOptions("a/#", 1, True, True, 2, 200)
-    assert requests.read_subscribe(reading(SUBSCRIBE), 5) == (7, [wish])
+    asked = requests.SubscribeOptions("a/#", 1, True, True, 2, 200)
+    assert requests.read_subscribe(reading(SUBSCRIBE), 5) == (7, [asked])
 
 
 @pytest.mark.parametrize(

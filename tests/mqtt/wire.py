@@ -252,8 +252,8 @@ class Client:
         first = 0x30 | dup << 3 | qos << 1 | retain
         return frame(first, sized(topic) + number + self._block(given) + payload)
 
-    def subscribe_packet(self, *wishes, id=0, **given):
-        body = b"".join(sized(text) + bytes([options]) for text, options in wishes)
+    def subscribe_packet(self, *filters, id=0, **given):
+        body = b"".join(sized(text) + bytes([options]) for text, options in filters)
         return frame(0x82, short(id or self._next_id()) + self._block(given) + body)
 
     def unsubscribe_packet(self, *filters, id=0):

@@ -71,12 +71,12 @@ async def publish(call: Call, body: Publications) -> Published:
     429 with `refused` means that some destination was full; those with room keep their copies.
     """
     client, messages = call.client, _checked(call, body.messages)
-    ways = []
+    routes = []
     for index, sent in enumerate(body.messages):
         with about(f"messages[{index}].subject"):
             way = client.namespace.router.route(client, MESH, sent.subject)
-        ways.append((way, DURABLE | RETAINED if sent.retain else DURABLE))
-    return await _send(call, ways, messages)
+        routes.append((way, DURABLE | RETAINED if sent.retain else DURABLE))
+    return await _send(call, routes, messages)
 
 
 @route("POST /v1/queues/{queue}/messages")
@@ -143,12 +143,12 @@ async def _admit(call: Call, count: int) -> None:
     ingress.charge(count)
 
 
-async def _send(call: Call, ways: list[tuple[Route, int]], messages: list[Message]) -> Published:
+async def _send(call: Call, routes: list[tuple[Route, int]], messages: list[Message]) -> Published:
     """Each message has its route and its envelope's flags."""
     await _admit(call, len(messages))
     ingress, journal = call.client.ingress, call.client.journal
     outcomes, copies = [], journal.copies
-    for (way, flags), message in zip(ways, messages, strict=True):
+    for (way, flags), message in zip(routes, messages, strict=True):
         # Only a wide fan-out is spread over turns and commits.
         if journal.copies > copies + UNPACED_COPIES:
             await (call.durable() if ingress.congested else call.pace())

@@ -137,7 +137,7 @@ def _check_connect_flags(flags: int, version: int) -> None:
 def read_subscribe(reader: Reader, version: int) -> tuple[int, list[SubscribeOptions]]:
     packet_id = _packet_id(reader)
     identifier = _properties(reader, SUBSCRIBE, version).number(SUBSCRIPTION_ID, 0)
-    wishes: list[SubscribeOptions] = []
+    requested: list[SubscribeOptions] = []
     while reader.more():
         text, options = reader.string(), reader.byte()
         if options & (0xC0 if version == V5 else 0xFC):
@@ -145,12 +145,12 @@ def read_subscribe(reader: Reader, version: int) -> tuple[int, list[SubscribeOpt
         qos, props = options & 3, options >> 4
         if qos == 3 or props == 3:
             raise forbidden("a subscription's QoS or Retain Handling is 3")
-        wishes.append(
+        requested.append(
             SubscribeOptions(text, qos, bool(options & 4), bool(options & 8), props, identifier)
         )
-    if not wishes and version != V31:
+    if not requested and version != V31:
         raise forbidden("a SUBSCRIBE names no filter")
-    return packet_id, wishes
+    return packet_id, requested
 
 
 def read_unsubscribe(reader: Reader, version: int) -> tuple[int, list[str]]:
