@@ -1,7 +1,5 @@
 """A listening socket's settings, and the decision to serve or refuse each new connection."""
 
-from __future__ import annotations
-
 import asyncio
 from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address

@@ -4,8 +4,6 @@ A link between nodes is TLS, with the cluster's certificate on both sides. It op
 four-byte length and a `ProxyHeader`; all that follows, both ways, is the client's own protocol.
 """
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections.abc import Callable, Mapping

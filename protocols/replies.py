@@ -1,7 +1,5 @@
 """Keeps a connection's or a channel's replies in order while some of them wait for a commit."""
 
-from __future__ import annotations
-
 from collections import deque
 
 from broker.shard import Action, Journal

@@ -1,7 +1,5 @@
 """How many retained messages there are, and how large. Only a pass over the store can tell."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Final
 

@@ -1,7 +1,5 @@
 """When to pass over the retained messages, so that those that expire unread do not pile up."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Final
 

@@ -1,7 +1,5 @@
 """The last retained message of each subject. They live in the store, in order of subject."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from hashlib import sha256

@@ -1,7 +1,5 @@
 """What exchanges and bindings are declared with. They are stored under these names."""
 
-from __future__ import annotations
-
 import msgspec
 
 

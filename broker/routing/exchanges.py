@@ -1,7 +1,5 @@
 """The exchanges of one namespace, and their bindings."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Final
 

@@ -1,7 +1,5 @@
 """The mesh: every protocol's subscriptions in one trie, and which of them a subject satisfies."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Final
 

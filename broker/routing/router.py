@@ -1,7 +1,5 @@
 """Routing: checks a publisher's rights, and finds and caches a message's destinations."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Final
 

@@ -8,8 +8,6 @@ A message of the session's own queue keeps its id and its step in `Delivery.step
 the queue when the connection ends, so it is resumed the same way after a reconnect and a restart.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Final
 

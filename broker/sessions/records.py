@@ -1,7 +1,5 @@
 """What is stored about sessions, and under which keys. Each key goes on with a queue's id."""
 
-from __future__ import annotations
-
 from typing import Final
 
 import msgspec

@@ -1,7 +1,5 @@
 """The sessions of one namespace: opening, taking over, listing and loading them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Final
 

@@ -1,7 +1,5 @@
 """The interface through which a session sends to its client."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 
 from broker.access import Caller

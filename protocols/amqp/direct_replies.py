@@ -1,7 +1,5 @@
 """Direct reply-to: a private queue for each asking channel, which only its address reaches."""
 
-from __future__ import annotations
-
 import secrets
 from typing import Final
 

@@ -6,8 +6,6 @@ SERVING  -> FAILING    the broker has sent connection.close, and waits for close
 any      -> ENDED      the client has sent connection.close, or the socket has closed
 """
 
-from __future__ import annotations
-
 import logging
 from enum import Enum
 from typing import Final

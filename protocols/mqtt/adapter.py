@@ -1,7 +1,5 @@
 """The MQTT adapter's entry point, which makes a handler for each connection."""
 
-from __future__ import annotations
-
 import asyncio
 
 from broker.node import Namespace, Node

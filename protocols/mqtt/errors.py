@@ -1,7 +1,5 @@
 """Maps each of the core's errors to MQTT's reason codes."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from broker import errors

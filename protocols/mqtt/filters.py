@@ -1,7 +1,5 @@
 """The four kinds of filter: a plain one, `$mesh/PATTERN`, `$share/GROUP/…` and `$queue/NAME`."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from msgspec.structs import replace

@@ -1,7 +1,5 @@
 """From a CONNECT to a session: the login, the limits of both sides, and the CONNACK."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Callable
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Takes a client's PUBLISH and PUBREL packets, and answers them in order."""
 
-from __future__ import annotations
-
 import logging
 from functools import partial
 from typing import Final

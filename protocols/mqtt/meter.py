@@ -1,7 +1,5 @@
 """Counts of what crosses the MQTT sockets of one namespace."""
 
-from __future__ import annotations
-
 
 class Meter:
     def __init__(self) -> None:

@@ -1,7 +1,5 @@
 """Turns a session's deliveries into PUBLISH packets."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Final
 

@@ -1,7 +1,5 @@
 """Serves a connected client: every packet after CONNECT becomes a call on its session."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from broker.delivery import AckType

@@ -1,7 +1,5 @@
 """The `$SYS/broker/…` statistics of one namespace, under Mosquitto's names."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 from typing import Final

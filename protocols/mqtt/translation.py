@@ -5,8 +5,6 @@ the expiry. What is left is its data: the payload alone (`MQTT3`, also for a ver
 no properties), or the property block and then the payload (`MQTT5`).
 """
 
-from __future__ import annotations
-
 from typing import Final
 
 from msgspec.structs import replace

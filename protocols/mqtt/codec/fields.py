@@ -1,7 +1,5 @@
 """The data representations that packets are made of."""
 
-from __future__ import annotations
-
 import re
 from typing import Final
 

@@ -1,7 +1,5 @@
 """The protocol versions and the packet types."""
 
-from __future__ import annotations
-
 from typing import Final
 
 V31: Final = 3

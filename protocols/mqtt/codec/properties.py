@@ -1,7 +1,5 @@
 """Version 5's properties: one table, and the reader and writer that follow it."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from protocols.mqtt.codec import fields

@@ -1,7 +1,5 @@
 """Version 5's reason codes, and the error that carries one."""
 
-from __future__ import annotations
-
 from typing import Final
 
 SUCCESS: Final = 0x00

@@ -1,7 +1,5 @@
 """Writers for the packets that the broker sends, PUBLISH aside."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from protocols.mqtt.codec.fields import MAX_VARINT, as_string, byte, packet, short

@@ -1,7 +1,5 @@
 """Readers for the packets that a client sends, PUBLISH aside."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Final, NamedTuple
 
