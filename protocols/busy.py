@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from broker.errors import BrokerError, Busy
+
 if TYPE_CHECKING:
-    from broker.errors import BrokerError, Busy
     from protocols.connection import Connection
 
 # A protocol's way to say "busy" to a client that has opened with these bytes. It gives None until
 # enough of them have come, which is within the first few dozen.
-BusyAnswer = Callable[[bytes, "Busy"], bytes | None]
+BusyAnswer = Callable[[bytes, Busy], bytes | None]
 
 
 class BusyHandler:

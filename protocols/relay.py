@@ -203,9 +203,8 @@ class Relayed(asyncio.Transport):
         certificate = {"subject": header.subject} if header.subject else None
         facts: dict[str, Any] = {"peername": header.peer, "sockname": header.local}
         tls = connection.get_extra_info("sslcontext") if header.secure else None
-        super().__init__(
-            {**facts, "peercert": certificate, "sslcontext": tls, PROXY_HEADER: header}
-        )
+        facts |= {"peercert": certificate, "sslcontext": tls, PROXY_HEADER: header}
+        super().__init__(facts)
         self._protocol = protocol
         for name in _PASSED_ON:
             setattr(self, name, getattr(connection, name))

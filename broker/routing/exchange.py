@@ -9,21 +9,10 @@ from typing import TYPE_CHECKING, Final
 
 import msgspec
 
+from broker import messages
 from broker.access import Right
 from broker.errors import Invalid
-from broker.messages import (
-    MESH,
-    PROPERTY,
-    Envelope,
-    Item,
-    Pattern,
-    SubscriptionOptions,
-    amqp_binding,
-    death_summary,
-    dots_to_slashes,
-    literal,
-    mesh_pattern,
-)
+from broker.messages import Envelope, Item, Pattern, SubscriptionOptions, dots_to_slashes, literal
 from broker.routing.binding import Binding
 from broker.routing.destination import EXCHANGE, REFUSED, ROUTED, STORED, Destination
 from broker.routing.exchange_definition import ExchangeDefinition
@@ -105,7 +94,7 @@ class TopicExchange(Exchange):
         self.trie: Trie[Binding] = Trie()
 
     def pattern(self, key: str) -> Pattern:
-        return amqp_binding(key)
+        return messages.amqp_binding(key)
 
     def add(self, binding: Binding) -> None:
         self.trie.add(binding.pattern.levels, binding)
@@ -129,7 +118,9 @@ class MeshExchange(TopicExchange):
         self.trie = router.mesh.trie
 
     def pattern(self, key: str) -> Pattern:
-        return mesh_pattern(key) if self.name == MESH else amqp_binding(key)
+        return (
+            messages.mesh_pattern(key) if self.name == messages.MESH else messages.amqp_binding(key)
+        )
 
 
 class HeadersExchange(Exchange):
@@ -176,7 +167,7 @@ def _headers(envelope: Envelope | None) -> Mapping[str, object]:
         return {}
     if not envelope.props.deaths:
         return envelope.fields()
-    return {**envelope.fields(), **death_summary(envelope.props)}
+    return {**envelope.fields(), **messages.death_summary(envelope.props)}
 
 
 def _comparable(value: object) -> bytes:
@@ -191,7 +182,7 @@ class HashExchange(Exchange):
         super().__init__(router, name, id, definition)
         self._field = definition.hash_header
         if definition.hash_property is not None:
-            self._field = PROPERTY + definition.hash_property
+            self._field = messages.PROPERTY + definition.hash_property
         self.reads_message = self._field is not None
 
     def pattern(self, key: str) -> Pattern:

@@ -5,26 +5,10 @@ from typing import Final
 
 from msgspec.structs import replace
 
+from broker import messages
 from broker.access import Caller, Right, User
 from broker.errors import Denied, LimitReached, missing
-from broker.messages import (
-    AMQP,
-    DOTTED_MESH,
-    KAFKA,
-    MESH,
-    PLAIN,
-    SYSTEM,
-    USUAL,
-    Address,
-    Envelope,
-    Item,
-    Pattern,
-    SubscriptionOptions,
-    check_depth,
-    dots_to_slashes,
-    is_bridge_state,
-    is_system,
-)
+from broker.messages import AMQP, MESH, PLAIN, SYSTEM, USUAL, Address, Envelope, dots_to_slashes
 from broker.routing.binding import Binding
 from broker.routing.destination import EXCHANGE, QUEUE, Destination, Target
 from broker.routing.exchange import Exchange
@@ -128,7 +112,7 @@ class Router:
         search.start(exchange, tuple(keys))
         return search.targets()
 
-    def forward(self, exchange: Exchange, item: Item) -> None:
+    def forward(self, exchange: Exchange, item: messages.Item) -> None:
         """Route a message that an exchange has held back, under its publisher's rights."""
         user = self.owner(item.options.publisher)
         search = Search(self, user, AMQP, None, item.envelope)
@@ -138,7 +122,7 @@ class Router:
             self.shard.unrouted += 1
         self.copy(item.envelope, search.targets())
 
-    def listeners(self, envelope: Envelope, protocol: str = KAFKA) -> list[Target]:
+    def listeners(self, envelope: Envelope, protocol: str = messages.KAFKA) -> list[Target]:
         """Where a message goes that the broker itself puts on the mesh, as a topic's record."""
         user, subject = self.owner(""), envelope.address.subject
         targets = self._targets(user, protocol, MESH, subject, None)
@@ -150,7 +134,7 @@ class Router:
 
     def explain(self, client: Caller, subject: str, protocol: str) -> list[Binding]:
         """Every binding that a message on a subject would follow, of those the client may see."""
-        check_depth(subject, self.shard.settings.max_subject_levels)
+        messages.check_depth(subject, self.shard.settings.max_subject_levels)
         search = Search(self, client.user, protocol, None, None)
         search.start(self.exchange(MESH), (subject,))
         return [binding for binding in search.followed if client.sees(binding.target.name)]
@@ -158,10 +142,10 @@ class Router:
     def subscribe(
         self,
         target: Destination,
-        pattern: Pattern,
+        pattern: messages.Pattern,
         owner: str,
         protocol: str,
-        options: SubscriptionOptions = PLAIN,
+        options: messages.SubscriptionOptions = PLAIN,
         no_local: bool = False,
     ) -> Binding:
         """Add a subscription that the caller stores. A new one passes `check_subscriber` first."""
@@ -178,9 +162,9 @@ class Router:
             self.mesh.trie.remove(binding.pattern.levels, binding)
             self.changed()
 
-    def check_subscriber(self, user: User, pattern: Pattern) -> None:
+    def check_subscriber(self, user: User, pattern: messages.Pattern) -> None:
         """Refuse a pattern that is too deep, or lies wholly outside what the user may read."""
-        check_depth(pattern.text, self.shard.settings.max_subject_levels)
+        messages.check_depth(pattern.text, self.shard.settings.max_subject_levels)
         if not pattern.excludes and not user.overlaps(Right.READ, pattern):
             text = f"user {user.name!r} may read nothing that {pattern.text!r} matches"
             raise Denied(text, "subject", pattern.text)
@@ -189,15 +173,14 @@ class Router:
         """Refuse to give one destination so many."""
         limit = self.shard.settings.max_subscriptions
         if subscriptions > limit:
-            raise LimitReached(
-                f"{subscriptions} subscriptions are over {limit} (max_subscriptions)"
-            )
+            text = f"{subscriptions} subscriptions are over {limit} (max_subscriptions)"
+            raise LimitReached(text)
 
     def check_writer(self, user: User, exchange: str, key: str) -> None:
-        if exchange in (MESH, DOTTED_MESH):
+        if exchange in (MESH, messages.DOTTED_MESH):
             subject = _written(exchange, key)
-            check_depth(subject, self.shard.settings.max_subject_levels)
-            if is_system(subject) and not is_bridge_state(subject):
+            messages.check_depth(subject, self.shard.settings.max_subject_levels)
+            if messages.is_system(subject) and not messages.is_bridge_state(subject):
                 raise Denied(f"only the broker publishes under {SYSTEM}", "subject", subject)
             user.require(Right.WRITE, "subject", subject, subject)
         else:
@@ -255,4 +238,4 @@ def _written(exchange: str, key: str) -> str:
     """The subject that a publisher needs the right to write."""
     if exchange == MESH:
         return key
-    return dots_to_slashes(key if exchange in ("", DOTTED_MESH) else exchange)
+    return dots_to_slashes(key if exchange in ("", messages.DOTTED_MESH) else exchange)

@@ -6,16 +6,9 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from broker import messages
 from broker.access import Right, User
-from broker.messages import (
-    AMQP,
-    AMQP_SPELLING,
-    MESH,
-    PLAIN,
-    Envelope,
-    SubscriptionOptions,
-    dots_to_slashes,
-)
+from broker.messages import AMQP, MESH, PLAIN, Envelope, SubscriptionOptions, dots_to_slashes
 from broker.routing.binding import Binding
 from broker.routing.destination import TOPIC, Destination, Target
 from broker.routing.exchange import Exchange, MeshExchange
@@ -108,7 +101,7 @@ class Search:
                 if target is self._sender:
                     continue
             self.followed.append(binding)
-            dotted = binding.pattern.spelling == AMQP_SPELLING
+            dotted = binding.pattern.spelling == messages.AMQP_SPELLING
             if dotted and protocol != AMQP:
                 options = replace(options, dotted=True)
             if isinstance(target, Exchange):

@@ -44,7 +44,7 @@ class Sessions:
         self.by_name: dict[str, Session] = {}
         self.retained = retained
         self.retained_count = RetainedCount(retained, router.shard.clock)
-        self.shares = Shares(router, queues)
+        self.shares = Shares(router.shard, queues)
         self.due_wills: dict[int, Will] = {}  # those that wait for the throttle, by their keys
         self.expired = 0  # sessions that outlived a connection, and then their time
 

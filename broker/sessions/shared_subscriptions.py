@@ -10,7 +10,7 @@ from broker.messages import SubscriptionOptions
 from broker.queues import Queue, Queues
 from broker.routing import Router
 from broker.sessions.records import SHARE, StoredShare
-from broker.shard import keys
+from broker.shard import Shard, keys
 
 if TYPE_CHECKING:
     from broker.sessions.session import Session
@@ -28,9 +28,7 @@ class Share:
     def pass_on(self, delivery: Delivery, router: Router) -> None:
         """Give a message that one member may not read to a member who may."""
         shard, subject = self.queue.shard, delivery.envelope.address.subject
-        allowed = [
-            each for each in self.members if router.owner(each.owner).may(Right.READ, subject)
-        ]
+        allowed = [one for one in self.members if router.owner(one.owner).may(Right.READ, subject)]
         if allowed:
             session = min(allowed, key=lambda each: (each.inflight is None, each.queue.ready))
             hand_over(delivery, session, self.members[session])
@@ -47,9 +45,9 @@ def hand_over(delivery: Delivery, session: Session, options: SubscriptionOptions
 
 
 class Shares:
-    def __init__(self, router: Router, queues: Queues) -> None:
+    def __init__(self, shard: Shard, queues: Queues) -> None:
         self.by_text: dict[str, Share] = {}
-        self._shard = router.shard
+        self._shard = shard
         self._queues = queues
 
     def load(self) -> None:

@@ -19,19 +19,10 @@ from broker.delivery import AckType
 from broker.errors import BrokerError
 from broker.memory import SHARED_BYTES
 from broker.node import Client
+from protocols.amqp.codec import frames
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.engine import Method, decode_method
-from protocols.amqp.codec.frames import (
-    ACK,
-    BODY,
-    HEADER,
-    METHOD,
-    PUBLISH,
-    body_frames,
-    content_frames,
-    header_frame,
-    method_frame,
-)
+from protocols.amqp.codec.frames import ACK, BODY, HEADER, METHOD, PUBLISH, method_frame
 from protocols.amqp.codec.reader import long_long_at
 from protocols.amqp.consuming import Consumers
 from protocols.amqp.deliveries import Deliveries
@@ -125,10 +116,14 @@ class Channel:
         """Send the frames that follow a method with content, whose body is `data[start:]`."""
         size, frame_max = len(data) - start, self.handler.frame_max
         if size < SHARED_BYTES:
-            self.connection.send(content_frames(self.number, properties, data[start:], frame_max))
+            self.connection.send(
+                frames.content_frames(self.number, properties, data[start:], frame_max)
+            )
         else:
-            self.connection.send(header_frame(self.number, properties, size))
-            self.connection.send_body(data, start, partial(body_frames, self.number, frame_max))
+            self.connection.send(frames.header_frame(self.number, properties, size))
+            self.connection.send_body(
+                data, start, partial(frames.body_frames, self.number, frame_max)
+            )
 
     def notify(self, method: Method) -> None:
         """Send a method that nobody asked for, but never between a request and its answer."""

@@ -15,21 +15,11 @@ from broker.memory import MemoryBudget
 from broker.node import Client
 from broker.time import Timer
 from protocols.amqp.channel import Channel
+from protocols.amqp.codec import frames
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.engine import Method, decode_method
 from protocols.amqp.codec.errors import MalformedError
-from protocols.amqp.codec.frames import (
-    BODY,
-    END,
-    HEAD_SIZE,
-    HEARTBEAT,
-    HEARTBEAT_FRAME,
-    METHOD,
-    OLDER_HEADER,
-    PROTOCOL_HEADER,
-    PUBLISH,
-    method_frame,
-)
+from protocols.amqp.codec.frames import BODY, HEAD_SIZE, HEARTBEAT, METHOD, PUBLISH, method_frame
 from protocols.amqp.codec.reader import clipped, long_at, short_at
 from protocols.amqp.confirms import Confirms
 from protocols.amqp.direct_replies import DirectReplies
@@ -184,12 +174,12 @@ class AmqpHandler:
             self.connection.resume(BLOCKED)
 
     def _read_header(self, data: bytes) -> int:
-        if data.startswith((PROTOCOL_HEADER, OLDER_HEADER)):
+        if data.startswith((frames.PROTOCOL_HEADER, frames.OLDER_HEADER)):
             self._state = State.SERVING
             self.handshake.greet(self._version)
-            return len(PROTOCOL_HEADER)
-        if len(data) >= len(PROTOCOL_HEADER) or not b"AMQP".startswith(data[:4]):
-            self.connection.send(PROTOCOL_HEADER)
+            return len(frames.PROTOCOL_HEADER)
+        if len(data) >= len(frames.PROTOCOL_HEADER) or not b"AMQP".startswith(data[:4]):
+            self.connection.send(frames.PROTOCOL_HEADER)
             self.connection.close()
         return 0
 
@@ -204,7 +194,7 @@ class AmqpHandler:
             if stop >= size:
                 connection.needed = stop + 1 - at
                 break
-            if data[stop] != END:
+            if data[stop] != frames.END:
                 raise self._bad_frame(Code.FRAME_ERROR, f"invalid_frame_end_marker {data[stop]}")
             kind = data[at]
             number = short_at(data, at + 1)
@@ -305,7 +295,7 @@ class AmqpHandler:
             log.warning("amqp client %s:%d closed: it missed two heartbeats", *self.connection.peer)
             self.connection.close()
         else:
-            self.connection.send(HEARTBEAT_FRAME)
+            self.connection.send(frames.HEARTBEAT_FRAME)
             self._set_timer(self._heartbeat_ms // 2)
 
     def _too_large(self, length: int) -> Refusal:

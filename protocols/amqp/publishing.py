@@ -10,17 +10,11 @@ from typing import TYPE_CHECKING, Final
 from broker.messages import Address, Envelope, codecs
 from broker.routing import Route
 from broker.time import Timer
+from protocols.amqp.codec import frames
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.binary_keys import decode_key
 from protocols.amqp.codec.errors import MalformedError
-from protocols.amqp.codec.frames import (
-    BASIC_CLASS,
-    BODY,
-    CONTENT_HEAD_SIZE,
-    HEADER,
-    METHOD,
-    PUBLISH,
-)
+from protocols.amqp.codec.frames import BODY, CONTENT_HEAD_SIZE, HEADER, METHOD
 from protocols.amqp.codec.reader import Reader, long_long_at, short_at
 from protocols.amqp.confirms import Confirms
 from protocols.amqp.content import BARE, Content, read_content
@@ -89,7 +83,7 @@ class Publisher:
     def add_header(self, data: bytes, start: int, stop: int) -> None:
         if stop - start < CONTENT_HEAD_SIZE:
             raise MalformedError(f"a content header cannot be {stop - start} bytes")
-        if short_at(data, start) != BASIC_CLASS:
+        if short_at(data, start) != frames.BASIC_CLASS:
             text = "expected content header for class 60, got one for another class instead"
             raise Refusal(Code.UNEXPECTED_FRAME, text)
         size = self._size = long_long_at(data, start + 4)
@@ -203,7 +197,7 @@ class Publisher:
 
     def _refuse_oversize(self) -> None:
         text = f"message size {self._size} is larger than configured max size {self._max_size}"
-        self._channel.fail(precondition(f"{text} (max_message_bytes)"), PUBLISH)
+        self._channel.fail(precondition(f"{text} (max_message_bytes)"), frames.PUBLISH)
 
     def _drop_pieces(self) -> None:
         if self._pieces is not None:

@@ -5,6 +5,7 @@ from typing import Final
 from broker import errors
 from broker.sessions import TakenOver
 from protocols.mqtt.codec import reasons
+from protocols.mqtt.codec.reasons import ADMINISTRATIVE_ACTION
 
 # By error: the code in a CONNACK, in a SUBACK, and in a DISCONNECT. The first that fits counts.
 _CODES: Final[list[tuple[type[errors.BrokerError], int, int, int]]] = [
@@ -13,16 +14,11 @@ _CODES: Final[list[tuple[type[errors.BrokerError], int, int, int]]] = [
     (errors.Denied, reasons.NOT_AUTHORIZED, reasons.NOT_AUTHORIZED, reasons.NOT_AUTHORIZED),
     (errors.Locked, reasons.NOT_AUTHORIZED, reasons.NOT_AUTHORIZED, reasons.NOT_AUTHORIZED),
     (errors.Invalid, reasons.INVALID_TOPIC, reasons.INVALID_FILTER, reasons.INVALID_TOPIC),
-    (
-        errors.NotFound,
-        reasons.NOT_AUTHORIZED,
-        reasons.INVALID_FILTER,
-        reasons.ADMINISTRATIVE_ACTION,
-    ),
+    (errors.NotFound, reasons.NOT_AUTHORIZED, reasons.INVALID_FILTER, ADMINISTRATIVE_ACTION),
     (errors.Occupied, reasons.QUOTA_EXCEEDED, reasons.QUOTA_EXCEEDED, reasons.QUOTA_EXCEEDED),
     (errors.LimitReached, reasons.QUOTA_EXCEEDED, reasons.QUOTA_EXCEEDED, reasons.QUOTA_EXCEEDED),
     (errors.Unavailable, reasons.SERVER_UNAVAILABLE, reasons.FAILURE, reasons.SHUTTING_DOWN),
-    (errors.BrokerError, reasons.FAILURE, reasons.FAILURE, reasons.ADMINISTRATIVE_ACTION),
+    (errors.BrokerError, reasons.FAILURE, reasons.FAILURE, ADMINISTRATIVE_ACTION),
 ]
 
 

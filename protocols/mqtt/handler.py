@@ -129,8 +129,7 @@ class MqttHandler:
         else:
             limit, setting = self._adapter.settings.mqtt_max_header_bytes, "mqtt_max_header_bytes"
         if size > limit:
-            text = f"the packet has {size} bytes, more than the limit of {limit} ({setting})"
-            raise ProtocolError(reasons.PACKET_TOO_LARGE, text)
+            raise reasons.too_large("the packet has", size, limit, setting)
 
     def _connect(self, reader: Reader) -> None:
         """Take a whole CONNECT, whose fixed header can be judged only once its version is known."""

@@ -104,9 +104,8 @@ class Handshake:
         self.window = min(asked.number(mqtt.RECEIVE_MAXIMUM, MOST), settings.mqtt_max_inflight)
         if dialect.bridge and not v5:
             self.window = min(self.window, BRIDGE_WINDOW)
-        self.aliases = min(
-            asked.number(mqtt.TOPIC_ALIAS_MAXIMUM, 0), settings.mqtt_max_topic_aliases
-        )
+        aliases = asked.number(mqtt.TOPIC_ALIAS_MAXIMUM, 0)
+        self.aliases = min(aliases, settings.mqtt_max_topic_aliases)
         self.keep_alive = request.keep_alive
         if v5 and settings.mqtt_max_keepalive:
             self.keep_alive = min(request.keep_alive or MOST, settings.mqtt_max_keepalive)

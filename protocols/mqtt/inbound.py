@@ -13,7 +13,7 @@ from protocols.connection import Connection
 from protocols.mqtt.codec import fields, kinds, reasons
 from protocols.mqtt.codec.fields import Reader
 from protocols.mqtt.codec.properties import NO_PROPERTIES, TOPIC_ALIAS, Properties, read_properties
-from protocols.mqtt.codec.reasons import ProtocolError, forbidden, malformed
+from protocols.mqtt.codec.reasons import ProtocolError, forbidden, malformed, too_large
 from protocols.mqtt.codec.replies import Dialect
 from protocols.mqtt.meter import Meter
 from protocols.mqtt.outbound import Outbound
@@ -30,9 +30,8 @@ _PUBACK_HEAD: Final = b"\x40\x02"
 
 def check_topic(topic: str) -> str:
     if not fields.is_topic(topic):
-        raise ProtocolError(
-            reasons.INVALID_TOPIC, f"the topic {topic!r} is empty or has a wildcard"
-        )
+        text = f"the topic {topic!r} is empty or has a wildcard"
+        raise ProtocolError(reasons.INVALID_TOPIC, text)
     return topic
 
 
@@ -86,18 +85,17 @@ class Inbound:
         topic = data[at + 2 : topic_end]
         properties = NO_PROPERTIES
         if self._v5 and data[body]:
-            self._check_header(body - at + Reader(data, body, end).varint())
+            size, limit = body - at + Reader(data, body, end).varint(), self._max_header
+            if size > limit:
+                subject = "the topic and properties have"
+                raise too_large(subject, size, limit, "mqtt_max_header_bytes")
             reader = Reader(data, body, end)
             properties = read_properties(reader, kinds.PUBLISH)
             topic, body = self._unalias(topic, properties), reader.at
         elif self._v5:
             body += 1
         if end - body > self._max_payload:
-            raise ProtocolError(
-                reasons.PACKET_TOO_LARGE,
-                f"the payload has {end - body} bytes, more than the limit of {self._max_payload} "
-                "(max_message_bytes)",
-            )
+            raise too_large("the payload has", end - body, self._max_payload, "max_message_bytes")
         if qos == 2 and self._is_repeat(id):
             return
         try:
@@ -209,14 +207,6 @@ class Inbound:
         if topic:
             self._aliases[alias] = topic
         return self._aliases.get(alias, b"")
-
-    def _check_header(self, size: int) -> None:
-        if size > self._max_header:
-            raise ProtocolError(
-                reasons.PACKET_TOO_LARGE,
-                f"the topic and properties have {size} bytes, more than the limit of "
-                f"{self._max_header} (mqtt_max_header_bytes)",
-            )
 
     def _refuse_for_storage(self, qos: int, id: int) -> None:
         """Before version 5, hanging up is the one way to make a client keep its message."""

@@ -11,13 +11,8 @@ from broker.sessions import Transport
 from broker.shard import Action
 from protocols.connection import Connection
 from protocols.mqtt.codec import fields, kinds
-from protocols.mqtt.codec.properties import (
-    MESSAGE_EXPIRY,
-    SUBSCRIPTION_ID,
-    TOPIC_ALIAS,
-    with_length,
-    write_property,
-)
+from protocols.mqtt.codec import properties as mqtt
+from protocols.mqtt.codec.properties import with_length, write_property
 from protocols.mqtt.codec.replies import Dialect
 from protocols.mqtt.filters import QUEUE_PREFIX
 from protocols.mqtt.meter import Meter
@@ -154,15 +149,15 @@ class Outbound(Transport):
         ttl_ms = envelope.props.ttl_ms
         if ttl_ms is not None:
             left_ms = max(0, envelope.arrival + ttl_ms - self._connection.clock.now())
-            properties += write_property(MESSAGE_EXPIRY, min(-(-left_ms // 1000), 0xFFFF_FFFF))
+            properties += write_property(mqtt.MESSAGE_EXPIRY, min(-(-left_ms // 1000), 0xFFFF_FFFF))
         for identifier in options.identifiers:
-            properties += write_property(SUBSCRIPTION_ID, identifier)
+            properties += write_property(mqtt.SUBSCRIPTION_ID, identifier)
         number, payload = fields.short(id) if id else b"", content.payload
 
         known = self._aliases.get(topic.field, 0)
         alias = known or len(self._aliases) + 1
         if alias <= self._max_aliases and len(topic.field) <= ALIASED_BYTES:
-            middle = number + with_length(properties + write_property(TOPIC_ALIAS, alias))
+            middle = number + with_length(properties + write_property(mqtt.TOPIC_ALIAS, alias))
             head = _head(first, _NO_TOPIC if known else topic.field, len(middle) + len(payload))
             if len(head) + len(middle) + len(payload) <= self._dialect.max_packet:
                 self._aliases[topic.field] = alias

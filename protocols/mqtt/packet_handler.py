@@ -37,9 +37,8 @@ class PacketHandler:
     ) -> None:
         self.session = session
         self.inflight = inflight
-        self.inbound = Inbound(
-            connection, session, inflight, outbound, dialect, stats.meter, settings
-        )
+        meter = self._meter = stats.meter
+        self.inbound = Inbound(connection, session, inflight, outbound, dialect, meter, settings)
         self.welcomed = False  # its CONNACK has gone
         self.waiting = False  # later packets wait until the last request has been confirmed
         self._confirms = True
@@ -84,8 +83,8 @@ class PacketHandler:
         self._confirms = self.waiting = False
 
     def _confirmed(self, packet: bytes) -> None:
-        self._stats.meter.packets_sent += 1
-        self._stats.meter.bytes_sent += len(packet)
+        self._meter.packets_sent += 1
+        self._meter.bytes_sent += len(packet)
         self._connection.send(packet)
         self.welcomed, self.waiting = True, False
         self._connection.resume(_CONFIRMING)

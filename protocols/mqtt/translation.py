@@ -9,42 +9,29 @@ from typing import Final
 
 from msgspec.structs import replace
 
+from broker import messages
 from broker.messages import (
-    CONTENT_TYPE,
-    CORRELATION_ID,
     DURABLE,
     EXACTLY_ONCE,
-    REPLY_TO,
     RETAINED,
     USUAL,
-    X_DEATH,
-    X_DELAY,
-    X_KEY,
     Address,
     Envelope,
-    Headers,
     Message,
     codecs,
-    props_of,
 )
 from protocols.mqtt.codec import properties as mqtt
 from protocols.mqtt.codec.fields import MAX_STRING, Reader, is_string, is_topic
 from protocols.mqtt.codec.kinds import PUBLISH
-from protocols.mqtt.codec.properties import (
-    Item,
-    Properties,
-    read_properties,
-    with_length,
-    write_properties,
-)
+from protocols.mqtt.codec.properties import Item, Properties, with_length, write_properties
 from protocols.mqtt.codec.reasons import forbidden
 
 _HEADER_NAMES: Final = {
-    mqtt.CONTENT_TYPE: CONTENT_TYPE,
-    mqtt.CORRELATION_DATA: CORRELATION_ID,
-    mqtt.RESPONSE_TOPIC: REPLY_TO,
+    mqtt.CONTENT_TYPE: messages.CONTENT_TYPE,
+    mqtt.CORRELATION_DATA: messages.CORRELATION_ID,
+    mqtt.RESPONSE_TOPIC: messages.REPLY_TO,
 }
-_BROKER_HEADERS: Final = (X_DELAY, X_DEATH)
+_BROKER_HEADERS: Final = (messages.X_DELAY, messages.X_DEATH)
 
 
 class Content:
@@ -72,7 +59,7 @@ def envelope_of(
     expiry = properties.number(mqtt.MESSAGE_EXPIRY, -1)
     kept = properties.without(mqtt.MESSAGE_EXPIRY, mqtt.TOPIC_ALIAS, mqtt.WILL_DELAY)
     props = USUAL if expiry < 0 else replace(USUAL, ttl_ms=expiry * 1000)
-    props = props_of({v[0]: v[1] for _, v in kept if isinstance(v, tuple)}, props)
+    props = messages.props_of({v[0]: v[1] for _, v in kept if isinstance(v, tuple)}, props)
     encoding, data = codecs.MQTT3, payload
     if kept:
         encoding, data = codecs.MQTT5, with_length(write_properties(kept)) + payload
@@ -99,7 +86,7 @@ def _as_sent(envelope: Envelope) -> Content:
     data = envelope.data
     reader = Reader(data, 0, len(data) - envelope.size)
     if envelope.props.deaths or envelope.props.delay_ms < 0:
-        sent = read_properties(reader, PUBLISH).items if reader.more() else []
+        sent = mqtt.read_properties(reader, PUBLISH).items if reader.more() else []
         return Content(write_properties(_amended(sent, envelope.message())), data[reader.end :])
     start = reader.skip(reader.varint()) if reader.more() else 0
     return Content(data[start : reader.end], data[reader.end :])
@@ -113,22 +100,22 @@ def _amended(sent: list[Item], message: Message) -> list[Item]:
 
 def _properties_of(message: Message) -> list[Item]:
     items: list[Item] = []
-    content_type = _text(message.header(CONTENT_TYPE))
+    content_type = _text(message.header(messages.CONTENT_TYPE))
     if content_type is not None:
         items.append((mqtt.CONTENT_TYPE, content_type))
-    reply_to = _text(message.header(REPLY_TO))
+    reply_to = _text(message.header(messages.REPLY_TO))
     if reply_to is not None and is_topic(reply_to):
         items.append((mqtt.RESPONSE_TOPIC, reply_to))
-    correlation = message.header(CORRELATION_ID)
+    correlation = message.header(messages.CORRELATION_ID)
     if correlation is not None and len(correlation) <= MAX_STRING:
         items.append((mqtt.CORRELATION_DATA, correlation))
     if message.key is not None:
-        message = message.with_header(X_KEY, message.key)
+        message = message.with_header(messages.X_KEY, message.key)
     others = [header for header in message.headers if header[0] not in _HEADER_NAMES.values()]
     return items + _user_properties(others)
 
 
-def _user_properties(headers: Headers) -> list[Item]:
+def _user_properties(headers: messages.Headers) -> list[Item]:
     items: list[Item] = []
     for name, value in headers:
         text = _text(value)
@@ -152,10 +139,10 @@ def decode_payload(data: bytes) -> Message:
 def decode_with_properties(data: bytes) -> Message:
     reader = Reader(data, 0, len(data))
     key: bytes | None = None
-    headers: Headers = []
-    for code, value in read_properties(reader, PUBLISH).items:
+    headers: messages.Headers = []
+    for code, value in mqtt.read_properties(reader, PUBLISH).items:
         if isinstance(value, tuple):
-            if value[0] == X_KEY:
+            if value[0] == messages.X_KEY:
                 key = value[1].encode()
             else:
                 headers.append((value[0], value[1].encode()))

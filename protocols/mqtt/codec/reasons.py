@@ -54,3 +54,8 @@ def malformed(text: str) -> ProtocolError:
 
 def forbidden(text: str) -> ProtocolError:
     return ProtocolError(PROTOCOL_ERROR, text)
+
+
+def too_large(what_has: str, size: int, limit: int, setting: str) -> ProtocolError:
+    text = f"{what_has} {size} bytes, more than the limit of {limit} ({setting})"
+    return ProtocolError(PACKET_TOO_LARGE, text)
