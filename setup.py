@@ -40,7 +40,7 @@ HOT = {
     "broker/shared_groups": "reader",
     "broker/store": "changes",
     "broker/store/local": "commit_log encoding index key_index log_index sectors shard",
-    "broker/time": "timer",
+    "broker/time": "timer turn",
     "broker/topics": "log_cleaner murmur partition topic",
     "protocols/amqp": "channel confirms content deliveries handler publishing subscription",
     "protocols/amqp/codec": "frames properties reader tables",

@@ -1,6 +1,5 @@
 """Sending: to the mesh, a queue or a topic. Every message is checked before any is sent."""
 
-import asyncio
 from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Annotated, Final
@@ -27,7 +26,6 @@ _BATCH: Final = Meta(min_length=1, max_length=65_536)
 UNPACED_COPIES: Final = 10_000
 # While publishers wait for memory, a request waits this long before it is told to try again.
 MEMORY_WAIT_MS: Final = 5 * SECOND
-MEMORY_POLL_MS: Final = 50
 
 
 class Publication(Outgoing, kw_only=True):
@@ -123,15 +121,11 @@ def _checked(call: Call, sent: Sequence[Outgoing]) -> list[Message]:
 
 async def _admit(call: Call, count: int) -> None:
     """There is no socket to slow down, so a request that would have to wait long is refused."""
-    ingress, shard, clock = call.client.ingress, call.client.shard, call.node.clock
-    until = clock.now() + MEMORY_WAIT_MS
-    while (verdict := ingress.check(False)) & NO_MEMORY:
-        if clock.now() >= until:
-            text = ingress.reason(NO_MEMORY)
-            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, text, {"Retry-After": "1"})
-        await asyncio.sleep(MEMORY_POLL_MS / SECOND)
-        call.check_welcome()
-    if verdict:
+    ingress, shard = call.client.ingress, call.client.shard
+    if ingress.check(False) & NO_MEMORY and not await call.memory_unblocked(MEMORY_WAIT_MS):
+        text = ingress.reason(NO_MEMORY)
+        raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, text, {"Retry-After": "1"})
+    if verdict := ingress.check(False):
         low = call.node.disk_low
         status = HTTPStatus.INSUFFICIENT_STORAGE if low else HTTPStatus.TOO_MANY_REQUESTS
         raise Refusal(status, ingress.reason(verdict))
