@@ -68,7 +68,7 @@ def test_arguments_are_read_as_a_declaration_reads_them(alone):
         ("queues", "mistyped"): "imported, but x-overflow has a value of the wrong type",
         ("queues", "negative"): f"not imported: x-max-length: -1 is not from 0 to {2**63 - 1}",
     }
-    assert alone.get("/v1/topics/stream")["config"] == {}
+    assert alone.get("/v1/topics/stream")["retention_hours"] == -1
     assert alone.get("/v1/queues/plain")["redelivery_backoff"] == 2
     assert alone.get("/v1/queues/mistyped")["max_messages"] == 3
 

@@ -154,7 +154,7 @@ class Importer:
         inherited = {f"x-{key}": each for key, each in policy.items() if "alternate" not in key}
         arguments = ImportedArguments(inherited | record.arguments | {rabbitmq.QUEUE_TYPE: kind})
         if rabbitmq.read_queue_type(arguments) == rabbitmq.STREAM:
-            config = rabbitmq.read_stream(arguments)
+            config = {"retention.ms": "-1"} | rabbitmq.read_stream(arguments)  # as on RabbitMQ
             client.namespace.streams.declare(client, record.name, config, b"")
             return arguments.omissions()
         settings = rabbitmq.read_policy(arguments)
