@@ -11,7 +11,7 @@ from broker.access import Attempt, User
 from broker.errors import BrokerError, LoginFailed, Unavailable
 from broker.node import Client, Node, NotOwner
 from broker.publishing import NO_MEMORY
-from broker.time import TURN_MS, TimerHandle
+from broker.time import TimerHandle, TurnBudget
 from protocols.busy import BusyAnswer, BusyHandler
 from protocols.listener import Listener, Slot, endpoint
 from protocols.output import Writer
@@ -24,9 +24,9 @@ log = logging.getLogger("triwire.link")
 HIGH_WATER_BYTES: Final = 32 * 1024
 # After a read this large the loop reads the same socket again, up to 32 times, before any other.
 LARGE_READ_BYTES: Final = 128 * 1024
-# The clock is looked at whenever so much more has been read, or so many more copies made of it.
+# The clock is read after this much more input. Each copy of a message counts as `COPY_BYTES`.
 STRIDE_BYTES: Final = 4 * 1024
-STRIDE_COPIES: Final = 1024
+COPY_BYTES: Final = 4
 # While others wait for memory, a client that holds some and has been stuck this long is dropped.
 STALL_MS: Final = 10_000
 TURN: Final = "other clients' turn"
@@ -84,11 +84,10 @@ class Connection(Writer):
         self._unread_size = 0
         self._pacing: Pacing | None = None  # most connections never need one
         self._awaits_frame = False  # the room that it has reserved is for `needed` bytes
-        self._copies_end = 0
         self._paced = 0  # of the messages that `client` has published
         self._pauses: list[str] = []
         self._reading = True
-        self._stride_end = STRIDE_BYTES
+        self._budget = TurnBudget(STRIDE_BYTES, node.clock)
 
     def certificate_name(self) -> str | None:
         """The common name of a verified client certificate."""
@@ -218,15 +217,14 @@ class Connection(Writer):
 
     def spent(self, used: int) -> bool:
         """Whether `receive`, having used so many bytes, should leave the rest for another turn."""
-        client = self.client
-        copies = 0 if client is None else client.journal.copies
-        if used < self._stride_end and copies <= self._copies_end:
-            return False
-        self._stride_end, self._copies_end = used + STRIDE_BYTES, copies + STRIDE_COPIES
-        if self._transport is None or self.closing or self.clock.now() - self.now < TURN_MS:
+        if not self._budget.reach(self._work(used)) or self._transport is None or self.closing:
             return False
         self._wait_turn()
         return True
+
+    def _work(self, used: int) -> int:
+        client = self.client
+        return used if client is None else used + COPY_BYTES * client.journal.copies
 
     def dismiss(self, error: BrokerError) -> None:
         """End the connection for a reason of the broker's."""
@@ -400,7 +398,8 @@ class Connection(Writer):
         handler = self._handler
         if handler is None:
             return
-        self.needed, self._stride_end = 0, STRIDE_BYTES
+        self.needed = 0
+        self._budget.begin(self.now, self._work(0))
         self._outbox.reading = True
         try:
             used = handler.receive(data)
