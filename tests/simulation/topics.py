@@ -23,7 +23,8 @@ def produce(session, partition, numbers, origin=None, key=None):
     envelopes = [session.envelope(session.message(number, key), address) for number in numbers]
     data = pack_rows([Item(at, each, PLAIN) for at, each in enumerate(envelopes)], 0)
     now = session.clock.now()
-    return partition.produce(session.client, codecs.PACKED, data, len(numbers), now, origin).offset
+    client, count = session.client, len(numbers)
+    return client.ingress.produce(client, partition, codecs.PACKED, data, count, now, origin).offset
 
 
 def committed_offset(session, group, topic):
