@@ -140,8 +140,8 @@ class Consumer:
 
     def remove_unacked(self, delivery: Delivery) -> None:
         del self.deliveries[delivery]
-        if not self.deliveries:
-            self.deliveries.clear()  # an emptied table keeps its size otherwise
+        if not (self.deliveries or delivery.cursor.dispatcher.ready):
+            self.deliveries.clear()  # an idle, emptied table keeps its size otherwise
         window = self.window
         if window is not None:
             window.used -= 1

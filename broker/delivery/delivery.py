@@ -75,7 +75,8 @@ class Delivery(Item):
 
     @property
     def qos(self) -> int:
-        return min(self.envelope.qos, self.options.qos)
+        qos = self.envelope.qos
+        return qos and min(qos, self.options.qos)  # reading the options is slow, even compiled
 
     @property
     def redelivered(self) -> bool:

@@ -144,11 +144,12 @@ class InflightWindow:
 
     def _finish(self, id: int, delivery: Delivery, ack_type: AckType) -> None:
         del self.messages[id]
-        if not self.messages:
-            self.messages.clear()  # an emptied table keeps its size otherwise
+        if not (self.messages or self._queue.ready):
+            self.messages.clear()  # an idle, emptied table keeps its size otherwise
         self._bytes -= delivery.size
         # Only a named queue tells the answers apart. In a session's own, each ends the message.
-        delivery.acknowledge(AckType.ACK if _is_private(delivery) else ack_type)
+        acked = ack_type is AckType.ACK or _is_private(delivery)
+        delivery.acknowledge(AckType.ACK if acked else ack_type)
         self._adjust_window()
 
     def _adjust_window(self) -> None:
