@@ -1,10 +1,9 @@
 """A queue's arguments, to and from its `Policy`."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Final
 
-from broker.arguments.reader import MAX_TTL_MS, ArgumentReader
+from broker.arguments.reader import ArgumentReader
 from broker.delivery import EXCLUSIVE, Policy
 from broker.errors import Invalid
 
@@ -58,13 +57,13 @@ _READERS: Final[dict[str, Callable[[ArgumentReader, str], object]]] = {
     "dead_letter_exchange": ArgumentReader.text,
     "dead_letter_key": ArgumentReader.text,
     "dead_message_queue": ArgumentReader.text,
-    "expires_ms": partial(ArgumentReader.integer, most=MAX_TTL_MS),
+    "expires_ms": ArgumentReader.ttl,
     "max_redeliveries": _delivery_limit,
     "overflow": ArgumentReader.text,
     "redeliver_to": ArgumentReader.text,
     "redelivery_backoff": ArgumentReader.number,
     "respect_dmq_eligible": ArgumentReader.flag,
-    "ttl_ms": partial(ArgumentReader.integer, most=MAX_TTL_MS),
+    "ttl_ms": ArgumentReader.ttl,
 }
 
 

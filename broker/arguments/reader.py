@@ -13,6 +13,8 @@ MAX_TTL_MS: Final = 315_360_000_000  # ten years, as in RabbitMQ
 class ArgumentReader:
     """Each read gives None if the argument is absent. Adapters override the two error methods."""
 
+    max_ttl_ms, max_text_bytes = MAX_TTL_MS, 255
+
     def __init__(self, table: dict[str, object]) -> None:
         self.table = table
         self.accepted: dict[str, object] = {}  # the arguments read so far
@@ -26,6 +28,9 @@ class ArgumentReader:
             raise self.invalid(name, f"{value} is not from {least} to {most}")
         self.accepted[name] = value
         return value
+
+    def ttl(self, name: str) -> int | None:
+        return self.integer(name, most=self.max_ttl_ms)
 
     def number(self, name: str) -> float | None:
         """Also accepts text, since some clients cannot send a fraction."""
@@ -46,8 +51,8 @@ class ArgumentReader:
 
     def text(self, name: str, choices: Collection[str] = ()) -> str | None:
         value = self.table.get(name)
-        if not isinstance(value, str) or len(value.encode()) > 255:
-            self._expect(name, "a string of at most 255 bytes")
+        if not isinstance(value, str) or len(value.encode()) > self.max_text_bytes:
+            self._expect(name, f"a string of at most {self.max_text_bytes} bytes")
             return None
         if choices and value not in choices:
             raise self.invalid(name, f"{value!r} is not one of {', '.join(choices)}")

@@ -73,6 +73,17 @@ def test_arguments_are_read_as_a_declaration_reads_them(alone):
     assert alone.get("/v1/queues/mistyped")["max_messages"] == 3
 
 
+def test_an_export_of_settings_beyond_amqps_limits_is_imported_whole(alone, name):
+    years = 20 * 365 * 86_400_000
+    dead_letters = {"dead_letter_exchange": "amq.mesh", "dead_letter_key": "k" * 300}
+    path = alone.put("/v1/queues/q", ttl_ms=years, expires_ms=years, **dead_letters)
+    before, exported = alone.get(path), alone.get("/v1/definitions", vhost=name)
+    alone.ask("DELETE", path)
+
+    assert reasons(alone.post("/v1/definitions", queues=exported["queues"])) == {}
+    assert alone.get(path) == before
+
+
 def test_the_first_policy_by_priority_becomes_a_queues_settings(alone):
     policies = [
         {"name": "all", "pattern": "", "definition": {"max-length": 1}},

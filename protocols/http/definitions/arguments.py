@@ -9,6 +9,8 @@ from broker.routing import Binding
 
 
 class ImportedArguments(ArgumentReader):
+    max_ttl_ms = max_text_bytes = 2**63 - 1  # an export may hold what only REST can declare
+
     def __init__(self, table: dict[str, object]) -> None:
         super().__init__(table)
         self._mistyped: set[str] = set()
