@@ -1,7 +1,7 @@
 """The node, its cluster and its namespaces: the only code that knows all the parts."""
 
 from broker.node.client import Client
-from broker.node.cluster import Cluster, NotOwner
+from broker.node.cluster import BarrierTimeout, Cluster, NotOwner
 from broker.node.migration import migrate_directory
 from broker.node.namespace import Namespace
 from broker.node.node import DEFAULT_NAMESPACE, NAMESPACE_KIND, Node, StoredNamespace

@@ -24,6 +24,10 @@ FREE: Final = ShardAssignment(None, 0)
 Done = Callable[[Unavailable | None], None]
 
 
+class BarrierTimeout(Unavailable):
+    """The other nodes did not catch up in time. Nothing that was stored is lost."""
+
+
 class NotOwner(Unavailable):
     """Another node serves the namespace, and the client can be relayed to it."""
 
@@ -117,7 +121,7 @@ class Cluster:
             if waited_ms > 0 and met(waited_ms):
                 done(None)
             elif now >= deadline:
-                done(Unavailable(f"{why} after {limit_ms // SECOND} s"))
+                done(BarrierTimeout(f"{why} after {limit_ms // SECOND} s"))
             else:
                 if now >= refresh_at and self.leased:
                     self.registry.show(self.info)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from broker.errors import Unavailable
-from broker.node.cluster import SPREAD_MS, TAKEOVER_MS, Cluster
+from broker.node.cluster import SPREAD_MS, TAKEOVER_MS, BarrierTimeout, Cluster
 from broker.store import ClusterView, Member, NodeInfo, ShardAssignment
 
 
@@ -53,5 +53,5 @@ def test_a_barrier_fails_unless_a_later_view_meets_it(
     cluster.view = view(asked_at, caught_up)
     world.clock.advance(1000)
 
-    expected = type(None) if caught_up and asked_at > 10 else Unavailable
+    expected = type(None) if caught_up and asked_at > 10 else BarrierTimeout
     assert list(map(type, outcomes)) == [expected]

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, Final, TypeVar
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from broker import arguments as rabbitmq
 from broker.access import UserDefinition
 from broker.errors import BrokerError, Conflict, Invalid, missing
 from broker.messages import HTTP
-from broker.node import Client
+from broker.node import BarrierTimeout, Client
 from broker.queues import QueueDefinition
 from broker.routing import BUILT_IN, EXCHANGE, QUEUE, Destination
 from protocols.http.call import Call
@@ -57,7 +58,8 @@ class Importer:
     async def run(self) -> Report:
         file = self._file
         await self._each("vhosts", file.vhosts, self._vhost)
-        await self._call.catalogue_durable()
+        with suppress(BarrierTimeout):  # what is in a namespace not yet served will be reported
+            await self._call.catalogue_durable()
         await self._each("policies", sorted(file.policies, key=lambda p: -p.priority), self._policy)
         await self._each("exchanges", file.exchanges, self._exchange)
         await self._each("topics", file.topics, self._topic)
@@ -199,9 +201,10 @@ class Importer:
         if users.open and not (record.password and _is_admin(record)):
             raise Conflict("it would end open access with no admin; make one, then import again")
         definition, omissions = self._rights(record)
-        await call.succeed(
-            lambda done: users.put(call.user, record.name, definition, record.password, done)
-        )
+        with suppress(BarrierTimeout):  # the user is stored, so it was imported
+            await call.succeed(
+                lambda done: users.put(call.user, record.name, definition, record.password, done)
+            )
         if record.password is None:
             omissions.append("it needs a new password, as a hash cannot be carried over")
         return omissions

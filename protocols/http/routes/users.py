@@ -1,5 +1,6 @@
 """Users, their signing keys and their bearer tokens."""
 
+from contextlib import suppress
 from typing import Annotated
 
 from msgspec import UNSET, Meta, Struct
@@ -7,6 +8,7 @@ from msgspec.structs import asdict
 
 from broker.access import Account, UserDefinition
 from broker.errors import Conflict, Denied
+from broker.node import BarrierTimeout
 from broker.settings import HOUR, SECOND
 from protocols.http.call import Call
 from protocols.http.declarations import Fields, UserFields, merged
@@ -120,7 +122,8 @@ async def add_key(call: Call, user: str) -> SigningKey:
     if call.identity.expires_at is not None and not call.user.admin:
         raise Denied("a token cannot get a key, or it would never expire")
     key = SigningKey(*call.node.users.add_access_key(call.user, user))
-    await call.catalogue_durable()
+    with suppress(BarrierTimeout):  # the key is stored, and only this answer shows its secret
+        await call.catalogue_durable()
     return key
 
 
