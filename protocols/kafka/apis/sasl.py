@@ -27,6 +27,7 @@ def authenticate(
     call: Call[wire.SaslAuthenticateResponse], request: wire.SaslAuthenticateRequest
 ) -> None:
     login, connection = call.handler.login, call.handler.connection
+    clock = connection.clock  # `connection.now` stands still while a login waits
 
     def refuse(error: BrokerError) -> None:
         call.reply_now(
@@ -46,7 +47,7 @@ def authenticate(
         except BrokerError as error:
             refuse(error)
             return
-        lifetime = 0 if step.expires_at is None else max(1, step.expires_at - connection.now)
+        lifetime = 0 if step.expires_at is None else max(1, step.expires_at - clock.now())
         call.reply_now(
             wire.SaslAuthenticateResponse(auth_bytes=step.reply, session_lifetime_ms=lifetime)
         )
