@@ -72,7 +72,7 @@ class Feed(Follower):
             self._touch()
 
     def advance(self) -> None:
-        """Publish what has become stable."""
+        """Publish the records up to the last stable offset."""
         if self._lead is not None:
             for position in (self._lead, *self._behind.values()):
                 self._step(position)

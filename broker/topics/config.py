@@ -123,7 +123,7 @@ _TABLE: Final = (
         "fifo",
         Kind.STRING,
         "partition",
-        "`global` makes one partition, which a shared group leases to one consumer at a time.",
+        "`global` makes one partition, which a shared group delivers to one consumer at a time.",
         choices=("partition", "global"),
     ),
     _long("file.delete.delay.ms", MINUTE),

@@ -92,7 +92,7 @@ class _Scheduler:
             return await self._job(partition)
         except Exception:
             # One partition's fault must not stop the cleaning of all the others.
-            log.exception("cleaning %r partition %d failed", partition.topic.name, partition.index)
+            log.exception("upkeep of %r partition %d failed", partition.topic.name, partition.index)
             return self._journal.clock.now() + RETRY_MS
 
     def _done(self, partition: Partition, again: int | None) -> None:

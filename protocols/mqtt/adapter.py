@@ -24,7 +24,7 @@ class MqttAdapter:
         )
 
     def stats(self, namespace: Namespace) -> Stats:
-        """A namespace's figures, which start afresh when it has been reloaded."""
+        """A namespace's statistics, which start afresh when it has been reloaded."""
         stats = self._stats.get(namespace.name)
         if stats is None or stats.namespace is not namespace:
             stats = Stats(namespace, self.settings.mqtt_sys_interval_ms, self._version)

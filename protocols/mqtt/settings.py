@@ -49,6 +49,6 @@ class MqttSettings:
     )
     mqtt_sys_interval_ms: int = setting(
         10 * SECOND,
-        "How often the `$SYS/broker/` figures are published. 0 is never.",
+        "How often the `$SYS/broker/` statistics are published. 0 is never.",
         unit=Unit.MILLISECONDS,
     )
