@@ -177,7 +177,7 @@ def test_mesh_patterns_and_exclusions_choose_retained_messages_too():
     assert [got.topic for got in reader.drain()] == ["shop/orders"]
 
 
-def test_the_census_follows_the_number_and_size_of_the_messages():
+def test_the_retained_count_follows_the_number_and_size_of_the_messages():
     rig, counts = Rig(), []
     retained_count = rig.namespace.sessions.retained_count
     retain_all(rig, numbered(600))
