@@ -35,6 +35,7 @@ FASTEST_BYTES_PER_MS: Final = 1024 * 1024
 CLOSEST_WATCH_MS: Final = 10
 RECENT_MS: Final = 5 * MINUTE
 FOR_EVER: Final = 1 << 60
+LEASE_TICK_MS: Final = 12  # the clock of leases moves in steps, so one may end this much early
 
 
 class StoredNamespace(msgspec.Struct, frozen=True):
@@ -303,7 +304,7 @@ class Node:
         cluster = self.cluster
         if cluster is not None:
             cluster.view = cluster.registry.view
-            self.serving_until = self.clock.now() + cluster.view.lease_left_ms()
+            self.serving_until = self.clock.now() + cluster.view.lease_left_ms() - LEASE_TICK_MS
             self._hosting.abandon_lost(cluster)
             if not cluster.leased:
                 return
