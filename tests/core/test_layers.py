@@ -1,6 +1,8 @@
 """No import cycle in the core is long. `lint-imports` keeps each within one package."""
 
-import grimp
+import pytest
+
+grimp = pytest.importorskip("grimp", reason="it comes with the lint extra")
 
 MOST_FILES = 8
 
