@@ -129,5 +129,6 @@ def test_readers_that_stop_reading_delay_nobody(launch, amqp, mqtt, opened):
             for _ in range(200):
                 topic.wire.send(FETCH, topic.fetch_request())
 
-    assert resident(broker) - before < MOST_GROWTH
+    # Each of the five has its buffers, and all of them together take less than one copy would.
+    assert resident(broker) - before < COUNT * len(BODY) * 3 // 4
     assert rest.get("/v1/queues/sink")["ready"] > COUNT / 2
