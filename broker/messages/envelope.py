@@ -26,6 +26,10 @@ DURABLE: Final = 1
 EXACTLY_ONCE: Final = 2  # published at MQTT QoS 2
 RETAINED: Final = 4
 
+# The defaults are compared by identity. Compiled code reads them faster from a compiled module.
+USUAL: Final = DeliveryProperties()
+PLAIN: Final = SubscriptionOptions()
+
 # A message this large is decoded once for all its readers.
 _DECODED_ONCE_BYTES: Final = 4 * 1024
 
@@ -124,7 +128,7 @@ class Envelope:
 def wrap(message: Message, address: Address, arrival: int, flags: int = DURABLE) -> Envelope:
     """An envelope for a message that has no wire encoding of its own."""
     size = 0 if message.body is None else len(message.body)
-    props = props_of(dict(message.headers))
+    props = props_of(dict(message.headers), USUAL)
     data: bytes = codecs.encode_neutral(message)
     return Envelope(codecs.NEUTRAL, data, size, flags, arrival, address, props)
 

@@ -87,11 +87,7 @@ class SubscriptionOptions(msgspec.Struct, frozen=True, omit_defaults=True):
     publisher: str | None = None  # while an exchange delays it, the user whose rights it has
 
 
-USUAL: Final = DeliveryProperties()
-PLAIN: Final = SubscriptionOptions()
-
-
-def props_of(headers: Mapping[str, object], base: DeliveryProperties = USUAL) -> DeliveryProperties:
+def props_of(headers: Mapping[str, object], base: DeliveryProperties) -> DeliveryProperties:
     """Add what `x-delay`, `x-tags` and `x-dmq-eligible` ask, as text or typed values, to `base`."""
     if X_DELAY not in headers and X_TAGS not in headers and X_DMQ_ELIGIBLE not in headers:
         return base

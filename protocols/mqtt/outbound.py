@@ -81,9 +81,9 @@ class Outbound(Transport):
         self, envelope: Envelope, options: SubscriptionOptions, id: int, again: bool, queue: str
     ) -> bool:
         topic = _topic(envelope.address)
-        if not topic.field and queue:
+        if not len(topic.field) and queue:  # compiled, `len` is faster than a test of truth
             topic = Topic(QUEUE_PREFIX + queue)
-        if not topic.field:
+        if not len(topic.field):
             return self._skip("subject_not_carried")
         first = kinds.PUBLISH
         if id:
@@ -121,7 +121,7 @@ class Outbound(Transport):
         """The plain QoS 0 packet, which is built once however many subscribers get it."""
         content = content_of(envelope)
         frame = content.frame5 if self._v5 else content.frame3
-        if frame:
+        if len(frame):
             return frame
         if self._v5:
             rest = with_length(content.properties) + content.payload
@@ -191,7 +191,7 @@ class Outbound(Transport):
         self._connection.send(head)
         if len(payload) >= SHARED_BYTES:
             self._connection.send_body(payload)
-        elif payload:
+        elif len(payload):
             self._connection.send(payload)
 
     def _write_in_turn(self, write: Action) -> None:

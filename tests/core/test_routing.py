@@ -2,8 +2,8 @@ import pytest
 from aiokafka.partitioner import murmur2 as kafkas
 
 from broker.errors import Denied, Invalid, NotFound
+from broker.messages import PLAIN, DeliveryProperties, Message, SubscriptionOptions
 from broker.messages.envelope import MESH, Address, wrap
-from broker.messages.message import PLAIN, DeliveryProperties, Message, SubscriptionOptions
 from broker.messages.patterns import mqtt_filter
 from broker.routing.exchange_definition import ExchangeDefinition
 from broker.shared_groups.group import edge

@@ -6,9 +6,8 @@ import cramjam
 import pytest
 
 from broker.errors import BrokerError, TooLarge
-from broker.messages import codecs
+from broker.messages import PLAIN, USUAL, DeliveryProperties, Message, SubscriptionOptions, codecs
 from broker.messages.envelope import MESH, Address, Envelope, Item, wrap
-from broker.messages.message import PLAIN, USUAL, DeliveryProperties, Message, SubscriptionOptions
 from broker.settings.core import CoreSettings
 from broker.shard.packing import Packer
 from broker.store.changes import Entry

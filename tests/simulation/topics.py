@@ -7,9 +7,8 @@ from functools import partial
 
 from broker.groups.membership import MemberIdentity
 from broker.groups.records import Commit
-from broker.messages import codecs
+from broker.messages import PLAIN, codecs
 from broker.messages.envelope import Item
-from broker.messages.message import PLAIN
 from broker.shard.packing import pack_rows
 from broker.topics.producers import Origin
 from broker.transactions.transaction import State
