@@ -33,8 +33,8 @@ class AckState:
         self.unsettled = 0
         self.on_settled: Callable[[int, int], None] | None = None  # called with settled ranges
         self._journal = journal
-        self._owner = owner
-        self._index = index
+        self._key = keys.key(KIND, owner, index)  # of the position; a block adds its number
+        self._name = owner, index
         self._stored = stored
         self._blocks: dict[int, dict[int, Delivery]] = {}  # by the high and low bits of an offset
         self._numbers: list[int] = []  # of the blocks, in order
@@ -44,11 +44,11 @@ class AckState:
 
     def load(self) -> Iterator[Unsettled] | None:
         """Restore the position and return the unsettled; None if nothing was ever stored."""
-        pairs = self._journal.load(keys.under(KIND, self._owner, self._index))
+        pairs = self._journal.load(keys.under(KIND, *self._name))
         if not pairs:
             return None
-        if pairs[0][0] != keys.key(KIND, self._owner, self._index):  # lost in a repair
-            self._journal.erase(keys.under(KIND, self._owner, self._index))
+        if pairs[0][0] != self._key:  # lost in a repair
+            self._journal.erase(keys.under(KIND, *self._name))
             return None
         position = keys.unpack(pairs[0][1], list[int])
         self.next, self.fresh, self.fresh_bytes, self.maybe_delivered = position[:4]
@@ -110,7 +110,7 @@ class AckState:
         if self._stored:
             position = [self.next, self.fresh, self.fresh_bytes, self.maybe_delivered]
             value = keys.pack([*position, self.oldest, self.least_ttl])
-            self._journal.put(keys.key(KIND, self._owner, self._index), value)
+            self._journal.put(self._key, value)
             for number in changed:
                 self._write_block(number)
         if self.on_settled is not None:
@@ -120,7 +120,7 @@ class AckState:
                 self._report_gap(after, self.on_settled)
 
     def _write_block(self, number: int) -> None:
-        key = keys.key(KIND, self._owner, self._index, number)
+        key = self._key + number.to_bytes(8, "big")
         block = self._blocks.get(number)
         rows = [] if block is None else [_row(each) for each in block.values() if each.durable]
         if rows:
