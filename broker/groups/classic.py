@@ -43,6 +43,7 @@ class JoinResult(NamedTuple):
     leader: str
     members: list[ClassicMember]
     assigned: bool = False  # the leader is to keep the current assignment
+    former_id: str = ""  # of a static member that has returned
 
 
 OnJoin = Callable[[JoinResult | GroupError], None]
@@ -206,7 +207,7 @@ class ClassicMembership(Membership[ClassicMember]):
             return
         self._touch(joiner)
         self.save()
-        done(self._joined(joiner)._replace(assigned=joiner.id == self.leader))
+        done(self._joined(joiner)._replace(assigned=joiner.id == self.leader, former_id=member.id))
 
     def _replace(self, old: ClassicMember, new: ClassicMember, why: GroupError) -> None:
         self._fail_waiting(old.id, why)

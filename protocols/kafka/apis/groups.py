@@ -184,8 +184,8 @@ def _subscription(request: wire.JoinGroupRequest) -> frozenset[str] | None:
 
 def _joined(joined: JoinResult, protocol_type: str, version: int) -> wire.JoinGroupResponse:
     if joined.assigned and version < _SKIPS_ASSIGNMENT_FROM:
-        # This leader cannot be told to skip the assignment, so it is told that another leads.
-        joined = joined._replace(leader=f"former-{joined.leader}", members=[])
+        # This leader cannot be told to skip the assignment, so it is told that its old id leads.
+        joined = joined._replace(leader=joined.former_id, members=[])
     members = [
         wire.JoinGroupResponseMember(
             member_id=member.id,
