@@ -274,6 +274,14 @@ class Connection(Writer):
             return
         self._set_timer(self.clock.after(slot.timeout_ms, self._login_timed_out))
 
+    def eof_received(self) -> bool:
+        """Say whether the socket is closed by us. TLS would not wait for that."""
+        transport = self._transport
+        if transport is None or transport.get_extra_info("sslcontext") is not None:
+            return False
+        self._outbox.end(transport.close)
+        return True
+
     def connection_lost(self, exc: Exception | None) -> None:
         self._transport = None
         if self._slot is not None:
@@ -286,7 +294,8 @@ class Connection(Writer):
         if self.unanswered and self._pauses and not self.closing:
             self._set_timer(self.clock.after(LINGER_MS, self.close))
         else:
-            self._end()
+            self.socket_window.open = False
+            self._outbox.end(self._end)
         if self._successor is not None:
             self._successor.connection_lost(exc)
 

@@ -31,6 +31,8 @@ UNREAD_REPLY_BYTES: Final = 4 * 1024 * 1024
 # Deliveries also stop while an adapter holds this much output back, to send it after a commit.
 WITHHELD_BYTES: Final = 1024 * 1024
 UNREAD_REPLIES: Final = "unread replies"
+# Closing a socket and ending its session take about 25 microseconds.
+ENDINGS_PER_TURN: Final = 256
 
 
 def write_size(sockets: int, least: int) -> int:
@@ -45,6 +47,8 @@ class Outbox:
         self.connections: deque[Writer] = deque()
         self.reading = False
         self._streams: deque[Writer] = deque()
+        self._ended = 0  # in this turn
+        self._endings: deque[Callable[[], None]] = deque()
 
     def flush(self) -> None:
         """One message may be for ten thousand sockets, which take several turns to write."""
@@ -58,6 +62,21 @@ class Outbox:
                 if clock.now() - began >= TURN_MS:
                     clock.soon(self.flush)
                     return
+
+    def end(self, ending: Callable[[], None]) -> None:
+        """Close a socket or clean up after one: now, or in a later turn if a crowd is leaving."""
+        if self._ended >= ENDINGS_PER_TURN:
+            self._endings.append(ending)
+            return
+        if not self._ended:
+            self._clock.soon(self._end_more)
+        self._ended += 1
+        ending()
+
+    def _end_more(self) -> None:
+        self._ended = 0
+        while self._endings and self._ended < ENDINGS_PER_TURN:
+            self.end(self._endings.popleft())
 
     def stream(self, connection: Writer) -> None:
         """Give a connection a turn at writing from its backlog, after the others that have one."""
@@ -162,9 +181,11 @@ class Writer(asyncio.Protocol):
         self._memory: MemoryBudget = node.memory
 
     def pause(self, reason: str) -> None:
+        """Stop reading the socket. `Connection`, the reading half, implements this."""
         raise NotImplementedError
 
     def resume(self, reason: str) -> None:
+        """Undo `pause`. `Connection` implements this too."""
         raise NotImplementedError
 
     def send(self, data: bytes) -> None:
