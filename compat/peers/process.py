@@ -27,6 +27,7 @@ class Peer:
     amqp_port: int = 0
     mqtt_host: str = HOST
     mqtt_port: int = 0
+    http_url: str = ""
 
     def log(self) -> str:
         return self.log_file.read_text(errors="replace")

@@ -14,18 +14,34 @@ log.console = true
 log.console.level = warning
 log.file = false
 """
+MANAGEMENT_CONFIG = """\
+management.tcp.ip = {host}
+management.tcp.port = {http_port}
+collect_statistics_interval = 500
+"""
+MANAGEMENT = "rabbitmq_management"
 
 
 def install() -> Path:
     return toolchains.conda("rabbitmq", "rabbitmq-server=4.2")
 
 
+def rabbitmqadmin() -> Path:
+    """The Python script that the management plugin ships, which is rabbitmqadmin 1."""
+    return next(install().glob(f"lib/rabbitmq/plugins/{MANAGEMENT}-*/priv/www/cli/rabbitmqadmin"))
+
+
 @contextmanager
-def start(directory: Path):
+def start(directory: Path, *plugins: str):
+    """With the plugin `MANAGEMENT`, the peer has an `http_url`."""
     prefix = install()
-    port, mapper_port, distribution_port = free_ports(3)
-    (directory / "rabbitmq.conf").write_text(CONFIG.format(host=HOST, port=port))
-    (directory / "enabled_plugins").write_text("[rabbitmq_consistent_hash_exchange].\n")
+    port, http_port, mapper_port, distribution_port = free_ports(4)
+    managed = MANAGEMENT in plugins
+    config = CONFIG + MANAGEMENT_CONFIG * managed
+    ports = {"port": port, "http_port": http_port}
+    (directory / "rabbitmq.conf").write_text(config.format(host=HOST, **ports))
+    enabled = ",".join(["rabbitmq_consistent_hash_exchange", *plugins])
+    (directory / "enabled_plugins").write_text(f"[{enabled}].\n")
     loopback = "-kernel inet_dist_use_interface {127,0,0,1} -start_epmd false"
     env = {
         "PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}",
@@ -44,8 +60,14 @@ def start(directory: Path):
     mapper = [prefix / "bin" / "epmd"]
     server = [prefix / "lib" / "rabbitmq" / "sbin" / "rabbitmq-server"]
     addresses = {"amqp_port": port, "amqp_url": f"amqp://guest:guest@{HOST}:{port}/%2F"}
+    if managed:
+        addresses["http_url"] = f"http://{HOST}:{http_port}"
+
+    def ready():
+        return accepts(port) and (not managed or accepts(http_port))
+
     with (
         running(mapper, directory / "epmd.log", lambda: accepts(mapper_port), env),
-        running(server, directory / "server.log", lambda: accepts(port), env, **addresses) as peer,
+        running(server, directory / "server.log", ready, env, **addresses) as peer,
     ):
         yield peer
