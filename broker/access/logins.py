@@ -12,6 +12,7 @@ import msgspec
 from broker.access import passwords
 from broker.access.audit_log import audit
 from broker.access.hashing import Attempt, HashQueue, LoginOrigin
+from broker.access.imported_hashes import ImportedHash
 from broker.access.passwords import Verifier
 from broker.access.permissions import User
 from broker.access.users import Users
@@ -205,19 +206,33 @@ class Logins:
             self._hash_next()
 
     def _hash(self, attempt: Attempt) -> None:
-        def hashed(proved: bool) -> None:
+        name, password = attempt.name, attempt.password
+        verifier, imported = self.verifier(name, "sha256"), self._imported(name)
+
+        def verify() -> dict[str, Verifier] | bool:
+            if imported is not None and imported.verify(password):
+                return passwords.hash_password(password)
+            return passwords.verify("sha256", verifier, password)
+
+        def hashed(outcome: dict[str, Verifier] | bool) -> None:
             try:
-                proved = proved and self.verifier(attempt.name, "sha256") == verifier
-                if proved:
-                    self._known[attempt.name] = verifier, self._digest(attempt)
-                self._settle(attempt, proved)
+                if isinstance(outcome, dict) and self._imported(name) == imported:
+                    self._users.replace_imported_hash(name, outcome)
+                elif self.verifier(name, "sha256") != verifier or self._imported(name) != imported:
+                    self._enqueue(attempt)
+                    return
+                if outcome:
+                    self._known[name] = self.verifier(name, "sha256"), self._digest(attempt)
+                self._settle(attempt, bool(outcome))
             finally:
                 self._hashing -= 1
                 self._hash_next()
 
-        verifier = self.verifier(attempt.name, "sha256")
-        work = partial(passwords.verify, "sha256", verifier, attempt.password)
-        self._clock.run_in_executor(work, hashed)
+        self._clock.run_in_executor(verify, hashed)
+
+    def _imported(self, name: str) -> ImportedHash | None:
+        account = self._users.accounts.get(name)
+        return None if account is None else account.imported
 
     def _digest(self, attempt: Attempt) -> bytes:
         stored_key = self.verifier(attempt.name, "sha256").stored_key

@@ -12,7 +12,8 @@ from msgspec.structs import asdict, replace
 
 from broker.access import passwords
 from broker.access.audit_log import audit
-from broker.access.passwords import Verifier
+from broker.access.imported_hashes import ImportedHash
+from broker.access.passwords import Password, Verifier
 from broker.access.permissions import Right, User
 from broker.errors import BrokerError, Conflict, Invalid, LimitReached, missing
 from broker.messages import check_depth, check_name
@@ -45,6 +46,12 @@ class Account(msgspec.Struct, frozen=True):
     verifiers: dict[str, Verifier]  # by digest; empty for a user who has no password
     stamp: str  # changes with the password, which ends the user's tokens
     access_keys: tuple[str, ...] = ()
+    imported: ImportedHash | None = None  # until a login replaces it with verifiers
+    imported_from: bytes = b""  # its fingerprint, so that importing it again changes nothing
+
+    @property
+    def has_password(self) -> bool:
+        return bool(self.verifiers) or self.imported is not None
 
 
 class Catalogue(Protocol):
@@ -80,7 +87,7 @@ class Users:
     def load(self) -> None:
         """Load the users, or bring them up to date with a catalogue that has changed."""
         journal = self._node.catalogue
-        self.open = journal.get(CLOSED_KEY) is None
+        self.open = journal.get(CLOSED_KEY) is None and not self._node.settings.oidc_issuer
         self._seed = journal.get(SEED_KEY) or b""
         if not self._seed:
             self._seed = secrets.token_bytes(32)
@@ -96,7 +103,7 @@ class Users:
             raise missing("user", name)
         return self.accounts[name]
 
-    def check(self, name: str, definition: UserDefinition, password: str | None) -> None:
+    def check(self, name: str, definition: UserDefinition, password: Password | None) -> None:
         check_name("user", name)
         if definition.namespace not in self._node.known:
             text = f"there is no namespace {definition.namespace!r}"
@@ -108,7 +115,7 @@ class Users:
             for pattern in patterns:
                 check_depth(pattern, self._node.settings.max_subject_levels)
         if password is not None:
-            passwords.check_rules(name, password)
+            passwords.check(self._node.settings.password_policy, name, password)
 
     def visible(self, user: User) -> list[Account]:
         """An admin sees every account, and any other user their own."""
@@ -119,7 +126,7 @@ class Users:
         by: User,
         name: str,
         definition: UserDefinition,
-        password: str | None,
+        password: Password | None,
         done: Callable[[BrokerError | None], None],
     ) -> None:
         """Make or change a user; None keeps the password. `done` follows once that is durable.
@@ -130,15 +137,11 @@ class Users:
         self.check(name, definition, password)
         before = self.accounts.get(name)
 
-        def hash_if_new() -> dict[str, Verifier] | None:
-            if password is None:
-                return None
-            old = before and before.verifiers.get("sha256")
-            if old and passwords.verify("sha256", old, password.encode(errors="replace")):
-                return None
-            return passwords.hash_password(password)
+        def hash_if_new() -> dict[str, Any]:
+            had = ({}, b"") if before is None else (before.verifiers, before.imported_from)
+            return {} if password is None else passwords.changes(password, *had)
 
-        def store(verifiers: dict[str, Verifier] | None) -> None:
+        def store(credentials: dict[str, Any]) -> None:
             try:
                 self._node.require_admin(by)
                 account = self._changed(name, before, definition)
@@ -146,13 +149,17 @@ class Users:
             except BrokerError as error:
                 done(error)
                 return
-            if verifiers is not None:
-                account = replace(account, verifiers=verifiers, stamp=secrets.token_hex(8))
-            self._save(account)
-            audit("user set", name=name, by=by.name, password_changed=verifiers is not None)
+            self._save(replace(account, **credentials))
+            audit("user set", name=name, by=by.name, password_changed=bool(credentials))
             self._node.after_catalogue(done)
 
         self._node.clock.run_in_executor(hash_if_new, store)
+
+    def replace_imported_hash(self, name: str, verifiers: dict[str, Verifier]) -> None:
+        """Store the verifiers of the password that matched the hash. No right changes."""
+        account = self.accounts[name] = replace(self.find(name), verifiers=verifiers, imported=None)
+        self._node.catalogue.put(keys.key(KIND, name), keys.pack(account))
+        audit("imported hash replaced", name=name)
 
     def delete(self, by: User, name: str) -> None:
         self._node.require_admin(by)

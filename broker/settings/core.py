@@ -61,6 +61,23 @@ class CoreSettings:
     max_waiting_logins: int = setting(
         10_000, "Passwords that wait to be hashed, before more logins are refused.", least=1
     )
+    password_policy: str = setting(
+        "standard",
+        "What a new password must be. `strict` takes 8 to 32 characters of three kinds, "
+        "`standard` also any 24 to 1,024 characters, and `off` any.",
+        choices=("strict", "standard", "off"),
+    )
+    oidc_issuer: str = setting(
+        "", "Accept the JWTs of the OpenID provider with this `iss`. It ends open access."
+    )
+    oidc_audience: tuple[str, ...] = setting((), "A token's `aud` must name one of these.")
+    oidc_jwks: str = setting(
+        "", "The URL or file of the provider's keys. By default, discovered from the issuer."
+    )
+    oidc_user_claim: str = setting("sub", "The claim that holds the user's name.")
+    oidc_roles_claim: str = setting(
+        "roles", "The claim that holds the user's roles. Dots lead into a nested one."
+    )
     secret_key: str = setting(
         "",
         "Mixed into tokens and signing secrets, so that a copy of the data cannot make them.",

@@ -28,7 +28,7 @@ _PACKETS = mqtt.Client(SimpleNamespace(makefile=io.StringIO), 4)
 
 def enrol(broker, names, admin):
     """Write users to a stopped broker's directory, which spares hashing a password for each."""
-    verifiers, outcome = passwords.hash_password(PASSWORD), SimpleQueue()
+    verifiers, outcome = passwords.hash_password(PASSWORD.encode()), SimpleQueue()
     changes = [Put(users.CLOSED_KEY, b"1")]
     for name in (*names, admin):
         account = users.Account(name, users.UserDefinition(admin=name == admin), verifiers, "0")

@@ -3,7 +3,7 @@ import logging
 import pytest
 
 from broker.access.hashing import LoginOrigin
-from broker.access.passwords import check_rules
+from broker.access.passwords import check
 from broker.access.permissions import Right
 from broker.access.users import UserDefinition
 from broker.delivery.policy import Policy
@@ -44,7 +44,7 @@ def log_in(world, name, password):
 )
 def test_a_refused_password_names_its_rule(password, rule):
     with pytest.raises(Invalid, match=rule):
-        check_rules("Ann-12345", password)
+        check("strict", "Ann-12345", password)
 
 
 def test_the_first_user_closes_the_broker_for_good(world):

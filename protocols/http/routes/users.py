@@ -59,7 +59,7 @@ class Caller(Struct):
 
 def _view(account: Account) -> UserView:
     definition = asdict(account.definition)
-    return UserView(account.name, bool(account.verifiers), account.access_keys, **definition)
+    return UserView(account.name, account.has_password, account.access_keys, **definition)
 
 
 @route("GET /v1/whoami")
