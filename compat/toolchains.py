@@ -74,7 +74,7 @@ def _unless_done(directory: Path):
 
 def _run(command: list[str], directory: Path) -> None:
     if shutil.which(command[0]) is None:
-        raise RuntimeError(f"this needs {command[0]} on PATH; see docs/testing.md")
+        raise RuntimeError(f"this needs {command[0]} on PATH; see CONTRIBUTING.md")
     ended = subprocess.run(
         ["nice", *command], cwd=directory, capture_output=True, text=True, timeout=BUILD_SECONDS
     )
