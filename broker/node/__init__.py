@@ -2,6 +2,8 @@
 
 from broker.node.client import Client
 from broker.node.cluster import BarrierTimeout, Cluster, NotOwner
+from broker.node.history import KEPT_MS, SAMPLE_MS
 from broker.node.migration import migrate_directory
 from broker.node.namespace import Namespace
 from broker.node.node import DEFAULT_NAMESPACE, NAMESPACE_KIND, Node, StoredNamespace
+from broker.node.topology import KafkaGroup, Link, LinkKind, Place, Topology

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from broker.access import Caller, User
+from broker.messages import AMQP, HTTP, KAFKA, MQTT
 from broker.routing import Binding, Exchange
 
 if TYPE_CHECKING:
@@ -30,6 +31,19 @@ class Client(Caller):
     def visible_bindings(self, exchanges: list[Exchange]) -> list[Binding]:
         bindings = (each for exchange in exchanges for each in exchange.outgoing.values())
         return [each for each in bindings if self.sees(each.target.name)]
+
+    def backlogs(self) -> Iterator[tuple[str, int]]:
+        """Each backlog that it may see, under the protocol of its usual readers.
+
+        The caller may pause between items.
+        """
+        namespace = self.namespace
+        for queue in list(namespace.queues.by_id.values()):
+            yield MQTT if queue.private else AMQP, queue.held if self.sees(queue.name) else 0
+        for shared in namespace.shared_groups.visible(self):
+            yield HTTP, shared.backlog or 0
+        for group in namespace.groups.visible(self):
+            yield from ((KAFKA, each.lag) for each in namespace.groups.lags(self, group))
 
     def close(self) -> None:
         """Close its consumers, and delete its exclusive queues."""

@@ -11,7 +11,9 @@ from broker.delivery import Receivers
 from broker.errors import BrokerError
 from broker.feed import Feeds
 from broker.groups import GroupCoordinator
+from broker.messages import HTTP
 from broker.node.client import Client
+from broker.node.history import History
 from broker.publishing import Ingress
 from broker.queues import Queue, Queues, Redrive, Redriven
 from broker.retained import Retained
@@ -48,6 +50,7 @@ class Namespace:
         self.groups = GroupCoordinator(self.topics, self.shared_groups)
         self.transactions = TransactionCoordinator(self.topics, self.groups)
         self._feeds = Feeds(self.topics, self.router)
+        self.history = History(shard)
 
     def load(self) -> Iterator[None]:
         """Yields between short steps. Its clock must run nothing until all of them are done."""
@@ -65,6 +68,7 @@ class Namespace:
         yield
         self.groups.load()
         self.shard.end_loading()
+        self.history.start(self.caller(HTTP, self.router.owner("")).backlogs)
 
     def caller(self, protocol: str, user: User) -> Client:
         """A client with no connection, such as a REST request."""
@@ -112,6 +116,7 @@ class Namespace:
         """Stop at once, writing nothing more."""
         self.shard.journal.close()
         self._drop_clients(why)
+        self.history.close()
         self.receivers.close()
         self.retained.close()
         self.sessions.close()

@@ -81,6 +81,11 @@ class Queue(Dispatcher):
         return self.available + self.waiting + self.delayed
 
     @property
+    def held(self) -> int:
+        """All of its messages, whether they are ready, waiting, delayed or unacknowledged."""
+        return self.ready + self.waiting + self.delayed + self.unacked
+
+    @property
     def _lowest(self) -> Backlog:
         return self._backlogs[0]
 

@@ -68,6 +68,12 @@ class Exchanges:
         named = sorted(self.by_name.items())
         return [exchange for name, exchange in named if name in BUILT_IN or client.sees(name)]
 
+    def open(self, client: Caller, name: str) -> Exchange:
+        """An exchange that the client may see."""
+        if name not in BUILT_IN:
+            client.require(client.some_right(name), EXCHANGE, name)
+        return self._router.exchange(name)
+
     def create(self, client: Caller, name: str, definition: ExchangeDefinition) -> Exchange:
         self._check_changeable(client, name)
         if name in self.by_name:

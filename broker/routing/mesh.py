@@ -33,6 +33,13 @@ class Mesh:
             return [binding for binding in found if binding.target not in excluded]
         return found
 
+    def reaches(self, binding: Binding, subject: str, protocol: str) -> bool:
+        """Whether `match` would give one binding, without finding all the others."""
+        if not (binding.pattern.matches(subject) and self._admits(binding, subject, protocol)):
+            return False
+        patterns = [each.pattern for each in binding.target.bindings]
+        return not any(each.excludes and each.matches(subject) for each in patterns)
+
     def _admits(self, binding: Binding, subject: str, protocol: str) -> bool:
         pattern = binding.pattern
         if pattern.spelling == AMQP_SPELLING and protocol == AMQP:

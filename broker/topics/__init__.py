@@ -28,4 +28,5 @@ from broker.topics.producers import (
 )
 from broker.topics.registry import LEGAL_NAME, LONGEST_NAME, Topics
 from broker.topics.retention import oldest_arrival
+from broker.topics.search import Criteria, TopicSearch
 from broker.topics.topic import Topic

@@ -23,21 +23,28 @@ async def browse_partition(partition: Partition, offset: int, limit: int) -> tup
         offset = max(offset, partition.log.start)
         if offset >= stop:
             return found, stop
-        entries, end = await _chunk(chunks, offset)
-        for entry in entries:
-            if entry.base < stop and partition.is_committed(entry):
-                for item in unpack(entry, partition.topic.address):
-                    if item.offset >= offset:
-                        found.append(item)
-                        room -= item.envelope.size
-                        if len(found) >= limit or room <= 0:
-                            return found, item.offset + 1
-        offset = min(end, stop)
+        items, offset = await committed_chunk(partition, chunks, offset, stop)
+        for item in items:
+            found.append(item)
+            room -= item.envelope.size
+            if len(found) >= limit or room <= 0:
+                return found, item.offset + 1
     return found, offset
 
 
-def _chunk(chunks: ChunkedReader, offset: int) -> Future[tuple[list[Entry], int]]:
-    return Future(lambda done: chunks.fetch(offset, lambda entries, end: done((entries, end))))
+async def committed_chunk(
+    partition: Partition, chunks: ChunkedReader, offset: int, stop: int
+) -> tuple[list[Item], int]:
+    """Return the next chunk's committed messages below `stop`, and the offset to read next."""
+    offset = max(offset, partition.log.start)
+    if offset >= stop:
+        return [], stop
+    entries, end = await Future[tuple[list[Entry], int]](
+        lambda done: chunks.fetch(offset, lambda entries, end: done((entries, end)))
+    )
+    committed = (each for each in entries if each.base < stop and partition.is_committed(each))
+    items = (item for each in committed for item in unpack(each, partition.topic.address))
+    return [item for item in items if offset <= item.offset < stop], min(end, stop)
 
 
 async def offset_at(partition: Partition, time: int) -> int:

@@ -10,7 +10,6 @@ from broker.delivery import EXHAUSTED, EXPIRED, OVERFLOWED, REJECTED
 from broker.groups import Group, Lag
 from broker.memory import allowed_bytes
 from broker.node import Client, Cluster, Namespace
-from broker.queues import Queue
 from protocols.http.call import Call
 
 ALARM_KINDS: Final = ("disk", "memory", "storage", "backlog", "node", "lease", "failure")
@@ -42,10 +41,6 @@ class Progress(NamedTuple):
     @property
     def backlog(self) -> int:
         return sum(each.lag for each in self.lags)
-
-
-def held(queue: Queue) -> int:
-    return queue.ready + queue.waiting + queue.delayed + queue.unacked
 
 
 async def kafka_groups(call: Call, client: Client) -> list[Progress]:
@@ -112,7 +107,7 @@ def _cluster_alarms(cluster: Cluster) -> Iterator[AlarmView]:
 
 async def _backlog_alarms(call: Call, client: Client, threshold: int) -> list[AlarmView]:
     queues = client.namespace.queues.visible(client)
-    backlogs = await call.each(("queue", each.name, held(each)) for each in queues)
+    backlogs = await call.each(("queue", each.name, each.held) for each in queues)
     backlogs += [("group", name, count) for _, name, count in await group_backlogs(call, client)]
     found = []
     for kind, name, count in backlogs:

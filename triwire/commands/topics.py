@@ -77,6 +77,25 @@ def peek(remote: Remote, display: Display, name: str, count: int, **start: Any) 
     display.messages(messages, "partition offset arrived_at key body")
 
 
+@topic.command()
+@over_rest
+@click.argument("name")
+@click.argument("text", required=False)
+@click.option("--key", help="The whole key.")
+@click.option("--key-hex", help="The whole key, in hex.")
+@click.option("-H", "--header", metavar="NAME[=VALUE]")
+@click.option("--since", help="Start at this ISO 8601 time.")
+@click.option("--partition", type=int, help="By default, each in turn.")
+@click.option("-n", "--count", "limit", default=100, show_default=True, help="Stop after so many.")
+def search(remote: Remote, display: Display, name: str, **query: Any) -> None:
+    """Find a topic's messages by key, by header, or by TEXT in any case."""
+    lines = [line for line in remote.stream(["topics", name, "search"], **query) if line]
+    if not lines or not lines[-1].get("done"):
+        raise click.ClickException("the broker ended the search early")
+    found = [line for line in lines if "searched" not in line]
+    display.messages(found, "partition offset arrived_at key body")
+
+
 @click.group()
 def group() -> None:
     """See the lag of Kafka's groups and shared ones, and reset them."""

@@ -5,14 +5,14 @@ from collections import Counter
 
 from msgspec import Struct
 
-from broker.messages import AMQP, HTTP, KAFKA, MQTT, PROTOCOLS
+from broker.messages import PROTOCOLS
 from broker.store import Member
 from broker.time import date_of
 from protocols.http import stats
 from protocols.http.call import Call
 from protocols.http.operation import MONITORING, Routes
 from protocols.http.paging import Listing, Page, page
-from protocols.http.stats import AlarmView, Progress
+from protocols.http.stats import AlarmView
 
 route = Routes(MONITORING)
 
@@ -83,7 +83,7 @@ async def get_overview(call: Call) -> Overview:
     node, client, namespace = call.node, call.client, call.client.namespace
     usage = node.store.usage()
     kafka = await stats.kafka_groups(call, client)
-    backlogs = await _backlogs(call, kafka)
+    backlogs = await _backlogs(call)
     alarms = await stats.alarms(call, [client])
     about_node = NodeView(
         node.cluster_id,
@@ -151,13 +151,9 @@ def _traffic(call: Call, backlogs: Counter[str]) -> dict[str, TrafficView]:
     return {protocol: view(protocol) for protocol in PROTOCOLS}
 
 
-async def _backlogs(call: Call, kafka: list[Progress]) -> Counter[str]:
-    client, backlogs = call.client, Counter[str]()
-    for queue in list(client.namespace.queues.by_id.values()):
-        if client.sees(queue.name):
-            backlogs[MQTT if queue.private else AMQP] += stats.held(queue)
+async def _backlogs(call: Call) -> Counter[str]:
+    backlogs = Counter[str]()
+    for protocol, count in call.client.backlogs():
+        backlogs[protocol] += count
         await call.pace()
-    shared = client.namespace.shared_groups.visible(client)
-    backlogs[KAFKA] = sum(await call.each(each.backlog for each in kafka))
-    backlogs[HTTP] = sum(await call.each(each.backlog or 0 for each in shared))
     return backlogs

@@ -9,7 +9,6 @@ from broker.arguments import queue_arguments
 from broker.groups import TopicRegex
 from broker.node import Client
 from broker.queues import Queue
-from protocols.http import stats
 from protocols.http.call import Call
 from protocols.http.operation import Routes
 from protocols.http.problems import about
@@ -166,7 +165,7 @@ def _view(call: Call, queue: Queue) -> RabbitQueue:
 
 
 def _totals(queues: list[Queue]) -> QueueTotals:
-    held, unacked = sum(map(stats.held, queues)), sum(queue.unacked for queue in queues)
+    held, unacked = sum(each.held for each in queues), sum(queue.unacked for queue in queues)
     return QueueTotals(held, held - unacked, unacked)
 
 

@@ -1,23 +1,29 @@
-// Samples the namespace's overview on every page, so that the charts have a past to show.
+// Follows the namespace's overview on every page, and adds it to the history that the broker keeps.
 
 import { api } from "./api.js";
+import { HOUR_MS } from "./format.js";
 
-export const HISTORY_MS = 10 * 60_000;
+const GAP_MS = 30_000; // after so long without an answer, the broker's history is fetched again
 
 export function monitor(background) {
-  const samples = [];
+  let samples = [];
   const watchers = new Set();
   let latest = null;
 
-  background.poll(
-    (signal) => api.get("overview", {}, signal),
-    (overview) => {
-      if (latest && overview.time > latest.time) samples.push(sample(latest, overview));
-      while (samples[0]?.time < overview.time - HISTORY_MS) samples.shift();
-      latest = overview;
-      for (const watcher of watchers) watcher(latest, samples);
-    },
-  );
+  async function load(signal) {
+    const overview = await api.get("overview", {}, signal);
+    const follows =
+      latest?.node.started_at === overview.node.started_at && overview.time - latest.time < GAP_MS;
+    return [overview, !follows && (await api.get("history", {}, signal))];
+  }
+
+  background.poll(load, ([overview, history]) => {
+    if (history) samples = history.samples;
+    else if (overview.time > latest.time) samples.push(sample(latest, overview));
+    while (samples[1]?.time < overview.time - HOUR_MS) samples.shift();
+    latest = overview;
+    for (const watcher of watchers) watcher(latest, samples);
+  });
 
   return {
     /** Calls `watcher(overview, samples)` with the latest and each new one, while `view` lasts. */

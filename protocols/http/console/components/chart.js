@@ -6,10 +6,10 @@ import { protocol } from "./parts.js";
 
 const SIDE = 100; // of the drawing, which is stretched to fit
 const SHORTEST_MS = 60_000;
-const GAP_MS = 35_000; // samples further apart are not joined: nobody was looking
 
 /** `figure` is the field of a sample to draw. */
-export function chart(title, unit, samples, figure) {
+export function chart(title, unit, allSamples, figure) {
+  const samples = allSamples.filter((each) => each[figure] !== null);
   const names = Object.keys(PROTOCOLS);
   const latest = samples.at(-1)?.[figure];
   const end = samples.at(-1)?.time ?? Date.now();
@@ -20,8 +20,7 @@ export function chart(title, unit, samples, figure) {
     const steps = samples.map((sample, at) => {
       const x = SIDE * (1 - (end - sample.time) / span);
       const y = SIDE * (1 - sample[figure][name] / top);
-      const joined = sample.time - samples[at - 1]?.time < GAP_MS;
-      return `${joined ? "L" : "M"}${x.toFixed(2)} ${y.toFixed(2)}h0`;
+      return `${at ? "L" : "M"}${x.toFixed(2)} ${y.toFixed(2)}h0`;
     });
     return svg("path.line", { class: name, d: steps.join("") });
   }

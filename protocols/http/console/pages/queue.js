@@ -35,6 +35,7 @@ import {
 } from "../components/settings.js";
 import { subscriptions } from "../components/subscriptions.js";
 import { column, figure, pager, table } from "../components/table.js";
+import { topology } from "../components/topology.js";
 
 const PAGE = 25;
 const HEAVY_BYTES = 3 * 2 ** 20; // the broker ends a page early at 4 MB, headers included
@@ -71,6 +72,7 @@ export function queuePage(view) {
       summary: () => view.live(load, summary),
       consumers: () => consumerListing(view, path, advice),
       subscriptions: () => [subscriptions(view, path), otherBindings(view, name)],
+      routes: () => topology(view, "queue", name),
       messages: () => messages(view, path),
     }),
   ];

@@ -28,8 +28,10 @@ import {
   editButton,
   settingFacts,
 } from "../components/settings.js";
+import { topicSearch } from "../components/search.js";
 import { subscriptions } from "../components/subscriptions.js";
 import { column, figure, pager, table } from "../components/table.js";
+import { topology } from "../components/topology.js";
 import { groupListing } from "./groups.js";
 
 const PAGE = 25;
@@ -72,8 +74,10 @@ export function topicPage(view) {
     tabs(view, path, {
       partitions: () => view.live(load, partitions),
       messages: () => browser(view, path),
+      search: () => topicSearch(view, path),
       groups: () => groupListing(view, groups, newGroup),
       subscriptions: () => subscriptions(view, path),
+      routes: () => topology(view, "topic", name),
       settings: () => view.live(load, settings),
     }),
   ];
