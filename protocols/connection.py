@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Callable
-from typing import Any, Final, Protocol, cast
+from typing import Final, Protocol, cast
 
 from broker.access import Attempt, User
 from broker.errors import BrokerError, LoginFailed, Unavailable
@@ -13,7 +13,7 @@ from broker.node import Client, Node, NotOwner
 from broker.publishing import NO_MEMORY
 from broker.time import TimerHandle, TurnBudget
 from protocols.busy import BusyAnswer, BusyHandler
-from protocols.listener import Listener, Slot, endpoint
+from protocols.listener import Listener, Slot, certificate_name
 from protocols.output import Writer
 from protocols.pacing import LARGE_INPUT_BYTES, Pacing
 from protocols.relay import PROXY_HEADER, RELAYS, ProxyHeader, proxy_header_of
@@ -92,7 +92,7 @@ class Connection(Writer):
     def certificate_name(self) -> str | None:
         """The common name of a verified client certificate."""
         transport = self._transport
-        return None if transport is None else common_name(transport.get_extra_info("peercert"))
+        return None if transport is None else certificate_name(transport)
 
     def advertised(self) -> tuple[str, int]:
         listener = self.listener
@@ -262,7 +262,7 @@ class Connection(Writer):
         self._transport.set_write_buffer_limits(HIGH_WATER_BYTES)
         slot = self._slot = self.listener.admit(self.node, transport)
         self.peer = slot.peer
-        self.local = endpoint(transport.get_extra_info("sockname"))
+        self.local = self.listener.local_of(transport)
         self.proxy_header = transport.get_extra_info(PROXY_HEADER)
         if slot.served:
             self._muted = self.proxy_header is not None and self.proxy_header.replayed
@@ -455,11 +455,3 @@ class Connection(Writer):
         if self._timer is not None:
             self._timer.cancel()
         self._timer = timer
-
-
-def common_name(certificate: dict[str, Any] | None) -> str | None:
-    for names in (certificate or {}).get("subject", ()):
-        for attribute, value in names:
-            if attribute == "commonName":
-                return str(value)
-    return None

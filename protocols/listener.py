@@ -2,14 +2,17 @@
 
 import asyncio
 from dataclasses import dataclass
-from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address
+from ipaddress import IPv4Network, IPv6Network
 from typing import Any, Final
 
 from broker.errors import BrokerError, Busy, Denied, Unavailable
 from broker.node import Node
+from protocols.proxy_protocol import unmapped
 
 # A client that is to be told "busy" must speak first, and holds a file descriptor until it does.
 BUSY_WAIT_MS: Final = 2000
+
+Networks = tuple[IPv4Network | IPv6Network, ...]
 
 
 class Slot:
@@ -49,13 +52,23 @@ class Listener:
     anonymous_user: str | None = None
     # Refuse clients that do not log in, even while the broker is open.
     require_login: bool = False
-    allowed: tuple[IPv4Network | IPv6Network, ...] = ()  # empty allows every address
+    allowed: Networks = ()  # empty allows every address
     namespace: str | None = None  # the one that a WebSocket's URL asked for
+    certificate_role: str = ""  # of every client certificate that it trusts
+    # In a copy for one connection, the ends that a load balancer has given for it.
+    peer: tuple[str, int] | None = None
+    local: tuple[str, int] | None = None
+
+    def peer_of(self, transport: asyncio.BaseTransport) -> tuple[str, int]:
+        return self.peer or endpoint(transport.get_extra_info("peername"))
+
+    def local_of(self, transport: asyncio.BaseTransport) -> tuple[str, int]:
+        return self.local or endpoint(transport.get_extra_info("sockname"))
 
     def admit(self, node: Node, transport: asyncio.BaseTransport) -> Slot:
         """Count a new socket, and decide whether it is served. A refusal is logged."""
         keep_tls_in_step(transport)
-        peer = endpoint(transport.get_extra_info("peername"))
+        peer = self.peer_of(transport)
         refusal: BrokerError | None
         if not peer[0]:  # as after a load balancer's check
             return Slot(node, peer, Unavailable("the client has hung up already"))
@@ -68,12 +81,21 @@ class Listener:
         return Slot(node, peer, refusal)
 
     def allows(self, host: str) -> bool:
-        if not self.allowed:
-            return True
-        address = ip_address(host)
-        if isinstance(address, IPv6Address):
-            address = address.ipv4_mapped or address
-        return any(address in network for network in self.allowed)
+        return not self.allowed or within(host, self.allowed)
+
+
+def within(host: str, networks: Networks) -> bool:
+    address = unmapped(host)
+    return any(address in network for network in networks)
+
+
+def certificate_name(transport: asyncio.BaseTransport) -> str | None:
+    """The common name of a verified client certificate."""
+    for names in (transport.get_extra_info("peercert") or {}).get("subject", ()):
+        for attribute, value in names:
+            if attribute == "commonName":
+                return str(value)
+    return None
 
 
 def endpoint(address: tuple[Any, ...] | None) -> tuple[str, int]:

@@ -43,6 +43,7 @@ class ProxyHeader(msgspec.Struct):
     replayed: bool = False  # the bytes start with a handshake that has been answered already
     user: str = ""  # or else who the client has proved to be, if anyone
     expires: int | None = None  # when that proof ends, in Unix milliseconds
+    certificate_role: str = ""
 
 
 def proxy_header_of(listener: Listener, transport: asyncio.BaseTransport) -> ProxyHeader:
@@ -53,10 +54,11 @@ def proxy_header_of(listener: Listener, transport: asyncio.BaseTransport) -> Pro
         listener.anonymous_user,
         listener.require_login,
         listener.namespace,
-        transport.get_extra_info("peername")[:2],
-        transport.get_extra_info("sockname")[:2],
+        listener.peer_of(transport),
+        listener.local_of(transport),
         transport.get_extra_info("sslcontext") is not None,
         (transport.get_extra_info("peercert") or {}).get("subject", []),
+        certificate_role=listener.certificate_role,
     )
 
 
@@ -267,6 +269,8 @@ class Arrival(asyncio.Protocol):
             raise Unavailable(f"it speaks version {header.version} of the link, and this {VERSION}")
         host, port = cluster.info.kafka.get(header.listener, (None, None))
         rules = (header.anonymous_user, header.require_login, (), header.namespace)
-        listener = Listener(header.protocol, header.listener, host, port, *rules)
+        listener = Listener(
+            header.protocol, header.listener, host, port, *rules, header.certificate_role
+        )
         self._protocol = cast(asyncio.Protocol, self._adapters[header.protocol](listener))
         self._protocol.connection_made(Relayed(self._connection, header, self._protocol))

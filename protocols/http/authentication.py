@@ -7,11 +7,11 @@ from broker.access import LoginOrigin, User
 from broker.errors import BrokerError, LoginFailed
 from broker.messages import HTTP
 from broker.time import date_of
-from protocols.connection import common_name
 from protocols.http.call import Service
 from protocols.http.request import Request
 from protocols.http.signatures import ALGORITHM, Signature
 from protocols.http.waiting import wait
+from protocols.listener import certificate_name
 
 
 class Identity(NamedTuple):
@@ -23,7 +23,7 @@ async def authenticate(service: Service, request: Request) -> Identity:
     node, connection = service.node, request.connection
     origin = LoginOrigin(HTTP, connection.host)
     scheme, _, credentials = request.header("Authorization").strip().partition(" ")
-    certified = common_name(connection.transport.get_extra_info("peercert"))
+    certified = certificate_name(connection.transport)
     if node.users.open or not (scheme or certified):
         listener = connection.listener
         return Identity(node.logins.anonymous(listener.anonymous_user, listener.require_login))

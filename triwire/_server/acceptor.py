@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import socket
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from ssl import SSLContext
 from typing import Any, Final
 
@@ -18,6 +18,8 @@ ACCEPTS_PER_TURN: Final = 4  # each may bring a TLS handshake, which takes a mil
 PAUSE_MS: Final = 20
 LOG_INTERVAL_MS: Final = 10 * SECOND
 
+Factory = Callable[[], asyncio.BaseProtocol]
+
 
 def listen(family: socket.AddressFamily, address: tuple[Any, ...]) -> socket.socket:
     both = address[0] == "::"
@@ -25,19 +27,24 @@ def listen(family: socket.AddressFamily, address: tuple[Any, ...]) -> socket.soc
 
 
 class Acceptor:
-    """Serves a listening socket from now until `close`. `tls` may be replaced meanwhile."""
+    """Serves a listening socket from now until `close`. `tls` may be replaced meanwhile.
+
+    If there is a `prepare`, it has each new socket before TLS does, and gives its `connect`.
+    """
 
     def __init__(
         self,
         listening: socket.socket,
-        connect: Callable[[], asyncio.BaseProtocol],
+        connect: Factory,
         tls: SSLContext | None,
         node: Node,
         descriptors: Descriptors,
+        prepare: Callable[[socket.socket], Awaitable[Factory]] | None = None,
     ) -> None:
         self.tls = tls
         self._socket = listening
         self._connect = connect
+        self._prepare = prepare
         self._node = node
         self._descriptors = descriptors
         self._loop = asyncio.get_running_loop()
@@ -79,8 +86,13 @@ class Acceptor:
     async def _open(self, client: socket.socket) -> None:
         seconds = self._node.settings.login_timeout_ms / SECOND if self.tls else None
         try:
+            try:
+                connect = self._connect if self._prepare is None else await self._prepare(client)
+            except BaseException:
+                client.close()
+                raise
             await self._loop.connect_accepted_socket(
-                self._connect, client, ssl=self.tls, ssl_handshake_timeout=seconds
+                connect, client, ssl=self.tls, ssl_handshake_timeout=seconds
             )
         except OSError as error:
             log.debug("a connection ended before it was served: %r", error)

@@ -84,6 +84,7 @@ def _listener_error(name: str, values: dict[str, Any]) -> str | None:
         ("tls_key_file", "tls_cert_file"),
         ("tls_client_ca_file", "tls_cert_file"),
         ("tls_require_client_cert", "tls_client_ca_file"),
+        ("certificate_role", "tls_client_ca_file"),
     ):
         if values.get(key) and not values.get(needed):
             return f"{key} needs {needed} too"

@@ -10,10 +10,11 @@ from ipaddress import ip_address, ip_network
 from typing import Any
 
 from broker.node import Node
-from protocols.listener import Listener
+from protocols.listener import Listener, Networks
 from triwire._process import PROTOCOLS
 from triwire._server import tls
-from triwire._server.acceptor import Acceptor, listen
+from triwire._server.acceptor import Acceptor, Factory, listen
+from triwire._server.balancers import listener_for
 from triwire._server.descriptors import Descriptors
 from triwire._server.keys import SetupError
 from triwire._server.settings import ListenerSettings
@@ -31,6 +32,7 @@ class Endpoint:
         self.settings = settings
         self._family, self._address = resolve(settings.host, settings.port)
         self._listener = _listener(name, settings)
+        self._balancers = _networks(name, "proxy_protocol", settings.proxy_protocol)
         self._tls_versions = tls.file_versions(settings)
         self._tls = tls.server_context(settings)
         self._acceptor: Acceptor | None = None
@@ -50,8 +52,14 @@ class Endpoint:
         except OSError as error:
             raise SetupError(self._explain(error)) from None
         self._address = listening.getsockname()
+
+        async def behind_balancer(client: socket.socket) -> Factory:
+            listener = await listener_for(self._listener, self._balancers, node, client)
+            return partial(connect, listener)
+
         serve = partial(connect, self._listener)
-        self._acceptor = Acceptor(listening, serve, self._tls, node, descriptors)
+        prepare = behind_balancer if self._balancers else None
+        self._acceptor = Acceptor(listening, serve, self._tls, node, descriptors, prepare)
 
     def reload_certificates(self, only_if_changed: bool) -> None:
         versions = tls.file_versions(self.settings)
@@ -91,11 +99,14 @@ def resolve(host: str, port: int) -> tuple[socket.AddressFamily, tuple[Any, ...]
     return family, address
 
 
-def _listener(name: str, settings: ListenerSettings) -> Listener:
+def _networks(listener: str, key: str, cidrs: tuple[str, ...]) -> Networks:
     try:
-        allowed = tuple(ip_network(cidr, strict=False) for cidr in settings.allowed_cidrs)
+        return tuple(ip_network(cidr, strict=False) for cidr in cidrs)
     except ValueError as error:
-        raise SetupError(f"[listeners.{name}] allowed_cidrs: {error}, like 10.0.0.0/8") from None
+        raise SetupError(f"[listeners.{listener}] {key}: {error}, like 10.0.0.0/8") from None
+
+
+def _listener(name: str, settings: ListenerSettings) -> Listener:
     return Listener(
         protocol=settings.protocol,
         name=name,
@@ -103,5 +114,6 @@ def _listener(name: str, settings: ListenerSettings) -> Listener:
         advertised_port=settings.advertised_port or None,
         anonymous_user=settings.anonymous_user or None,
         require_login=settings.require_login,
-        allowed=allowed,
+        allowed=_networks(name, "allowed_cidrs", settings.allowed_cidrs),
+        certificate_role=settings.certificate_role,
     )

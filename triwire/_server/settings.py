@@ -74,6 +74,12 @@ class ListenerSettings:
         "", "Authorities whose client certificates log in, as the user in the common name."
     )
     tls_require_client_cert: bool = setting(False, "Refuse a client that shows no certificate.")
+    certificate_role: str = setting(
+        "", "The role of every client certificate that it trusts. No user need be stored."
+    )
+    proxy_protocol: tuple[str, ...] = setting(
+        (), "The address ranges of load balancers, which must send a PROXY header, version 1 or 2."
+    )
 
 
 SECTIONS: Final = {
