@@ -78,6 +78,9 @@ class CoreSettings:
     oidc_roles_claim: str = setting(
         "roles", "The claim that holds the user's roles. Dots lead into a nested one."
     )
+    accept_any_login: bool = setting(
+        False, "With `testing`, accept any name and password, so that an application keeps its own."
+    )
     secret_key: str = setting(
         "",
         "Mixed into tokens and signing secrets, so that a copy of the data cannot make them.",

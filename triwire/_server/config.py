@@ -33,6 +33,10 @@ class Config:
         self._overlay({key.name: key.read(variables[key.variable], key.variable) for key in given})
         self._overlay({name: KEYS[name].read(flags[name], KEYS[name].flag) for name in flags})
         self.server = self.section(ServerSettings)
+        if self.server.testing:
+            self._values.setdefault("password_policy", "off")
+        elif self._values.get("accept_any_login"):
+            raise SetupError("accept_any_login is only for tests, and needs testing too")
         self.listeners = _listeners(self.server, self.file.named("listeners"))
 
     def section(self, kind: type[Section]) -> Section:

@@ -47,6 +47,9 @@ class ServerSettings:
     admin_password: str = setting(
         "", "Create the first admin with this password, if that user is missing.", secret=True
     )
+    testing: bool = setting(
+        False, "Serve the test kit, whose routes move time, inject faults and erase all data."
+    )
     log_level: str = setting(
         "info", "The least severe events to log.", choices=("debug", "info", "warning", "error")
     )
