@@ -2,6 +2,7 @@
 
 from broker.access.audit_log import audit
 from broker.access.caller import Caller
+from broker.access.expressions import Expression
 from broker.access.hashing import Attempt, LoginOrigin
 from broker.access.imported_hashes import ImportedHash, mosquitto_hash, rabbitmq_hash
 from broker.access.logins import GUEST, Logins
