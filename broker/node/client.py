@@ -22,6 +22,7 @@ class Client(Caller):
         self.ingress = namespace.ingress
         self.journal = namespace.shard.journal
         self.on_refusal: Callable[[], None] | None = None  # `shard.refusal` has changed
+        self.connection: object = None  # the adapters' side of it, opaque here
 
     def visible_connections(self) -> list[Client]:
         """An admin sees all of the namespace's connections, and any other user their own."""
@@ -48,7 +49,7 @@ class Client(Caller):
     def close(self) -> None:
         """Close its consumers, and delete its exclusive queues."""
         self.namespace.clients.pop(self.id, None)
-        self.drop = self.on_refusal = None
+        self.drop = self.on_refusal = self.connection = None
         for consumer in list(self.consumers):
             consumer.close()
         self.namespace.queues.remove_owned(self)

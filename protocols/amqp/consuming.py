@@ -35,13 +35,17 @@ ADJUSTS_LIVE_CONSUMERS: Final = "py-amqp"
 class Consumers:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        self._by_tag: dict[str, Consumer] = {}
+        self.by_tag: dict[str, Consumer] = {}
         self._cleanups: dict[str, Callable[[], None]] = {}  # for what was made for one consumer
         self._window = PrefetchWindow()
         self._reply_window = PrefetchWindow()  # direct replies obey channel.flow, not prefetch
         self._prefetch = 0
         self._reply_queue: Queue | None = None
         self._receive: Receive | None = None
+
+    @property
+    def prefetch(self) -> int:
+        return self._prefetch
 
     def qos(self, method: m.BasicQos) -> None:
         if method.prefetch_size:
@@ -51,7 +55,7 @@ class Consumers:
         else:
             self._window.limit, self._prefetch = 0, method.prefetch_count
             if self._channel.handler.handshake.product == ADJUSTS_LIVE_CONSUMERS:
-                for consumer in self._by_tag.values():
+                for consumer in self.by_tag.values():
                     consumer.prefetch = self._prefetch
         self._window.wake()
         self._channel.answer(m.BasicQosOk())
@@ -65,10 +69,10 @@ class Consumers:
     def consume(self, method: m.BasicConsume) -> None:
         channel = self._channel
         tag = method.consumer_tag or TAG_PREFIX + secrets.token_urlsafe(16)
-        if tag in self._by_tag:
+        if tag in self.by_tag:
             raise Refusal(Code.NOT_ALLOWED, f"attempt to reuse consumer tag '{tag}'")
         most = channel.handler.settings.amqp_max_consumers
-        if len(self._by_tag) >= most:
+        if len(self.by_tag) >= most:
             text = f"reached maximum ({most}) of consumers per channel (amqp_max_consumers)"
             raise Refusal(Code.NOT_ALLOWED, text)
         if method.queue == REPLY_QUEUE:
@@ -107,8 +111,8 @@ class Consumers:
         """
         channel = self._channel
         queue: Dispatcher | None = None
-        if isinstance(method, m.BasicCancel) and method.consumer_tag in self._by_tag:
-            queue = self._by_tag[method.consumer_tag].dispatcher
+        if isinstance(method, m.BasicCancel) and method.consumer_tag in self.by_tag:
+            queue = self.by_tag[method.consumer_tag].dispatcher
         elif isinstance(method, m.QueuePurge | m.QueueDelete):
             queue = channel.namespace.queues.by_name.get(queues.name_of(channel, method.queue))
         if queue is None or not queue.ready:
@@ -123,7 +127,7 @@ class Consumers:
     def close(self) -> None:
         if self._receive is not None:
             self._receive.cancel()
-        for tag in list(self._by_tag):
+        for tag in list(self.by_tag):
             self._remove(tag)
 
     def _consume_replies(self, tag: str, method: m.BasicConsume) -> None:
@@ -181,18 +185,18 @@ class Consumers:
         consumer.exclusive, consumer.priority = method.exclusive, priority
         consumer.on_cancel = partial(self._dismissed, tag)
         queue.attach(consumer)
-        self._by_tag[tag] = consumer
+        self.by_tag[tag] = consumer
         channel.answer(m.BasicConsumeOk(tag))
 
     def _remove(self, tag: str) -> None:
-        if tag in self._by_tag:
-            self._by_tag.pop(tag).cancel()
+        if tag in self.by_tag:
+            self.by_tag.pop(tag).cancel()
         if tag in self._cleanups:
             self._cleanups.pop(tag)()
 
     def _dismissed(self, tag: str, error: BrokerError) -> None:
         channel = self._channel
-        if tag not in self._by_tag:
+        if tag not in self.by_tag:
             return
         self._remove(tag)
         if isinstance(error, Denied):

@@ -56,14 +56,14 @@ class Content:
 BARE: Final = Content(b"\0\0", DURABLE, USUAL)
 
 
-def read_content(raw: bytes, channel: Channel, depth: int) -> Content:
+def read_content(raw: bytes, user_name: str, depth: int, channel: Channel | None) -> Content:
     """Checks every byte, so that nothing is stored that would break the client who reads it."""
     properties = split_properties(raw)
     if raw[1] & UNUSED_FLAGS:
         raw = join_properties(properties)
     props = USUAL
     if USER_ID in properties:
-        _check_user(properties[USER_ID], channel.handler.handshake.user_name)
+        _check_user(properties[USER_ID], user_name)
     priority = properties[PRIORITY][0] if PRIORITY in properties else 0
     if priority or EXPIRATION in properties:
         props = DeliveryProperties(priority, _expiration(properties))
@@ -74,6 +74,8 @@ def read_content(raw: bytes, channel: Channel, depth: int) -> Content:
             properties[HEADERS] = join_table(fields)
             raw = join_properties(properties)
     if REPLY_TO in properties and properties[REPLY_TO] == _REPLY_QUEUE:
+        if channel is None:
+            raise precondition("fast reply consumer does not exist")
         properties[REPLY_TO] = channel.consumers.reply_address().encode()
         raw = join_properties(properties)
     transient = DELIVERY_MODE in properties and properties[DELIVERY_MODE] == TRANSIENT

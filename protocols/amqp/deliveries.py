@@ -24,6 +24,10 @@ class Deliveries:
         self._swept = 0  # an unknown tag up to this may be one that was swept out
         self._sweep_at = SWEEP_FROM
 
+    @property
+    def unsettled(self) -> int:
+        return len(self._deliveries)
+
     def add(self, delivery: Delivery) -> int:
         """Give a delivery its tag."""
         self._last += 1

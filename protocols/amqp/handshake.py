@@ -57,9 +57,10 @@ class Handshake:
         self._connection = handler.connection
         self._origin = LoginOrigin(self._connection.listener.protocol, self._connection.peer[0])
         self._step = Step.STARTING
-        self._properties: Table = {}
+        self.properties: Table = {}
         self._user = self._connection.node.users.nobody
-        self._heartbeat_s = 0
+        self.heartbeat_s = 0
+        self.mechanism = ""
 
     @property
     def user_name(self) -> str:
@@ -67,10 +68,10 @@ class Handshake:
 
     @property
     def product(self) -> object:
-        return self._properties.get("product")
+        return self.properties.get("product")
 
     def understands(self, capability: str) -> bool:
-        capabilities = self._properties.get("capabilities")
+        capabilities = self.properties.get("capabilities")
         return isinstance(capabilities, dict) and capabilities.get(capability) is True
 
     def greet(self, version: str) -> None:
@@ -118,8 +119,8 @@ class Handshake:
                 words = f"Login was refused using authentication mechanism {start.mechanism}"
                 self._handler.fail(Refusal(Code.ACCESS_REFUSED, f"{words}: {outcome}"))
 
-        self._step, self._properties = Step.CHECKING, start.client_properties
-        connection = self._connection
+        self._step, self.properties = Step.CHECKING, start.client_properties
+        self.mechanism, connection = start.mechanism, self._connection
         try:
             if start.mechanism not in self._mechanisms():
                 raise LoginFailed(f"this connection can use {', '.join(self._mechanisms())}")
@@ -171,10 +172,10 @@ class Handshake:
             text = f"negotiated frame_max = {tune.frame_max} is outside {SMALLEST_FRAME_MAX} to "
             raise Refusal(Code.NOT_ALLOWED, f"{text}{largest} (amqp_max_frame_bytes)")
         handler.frame_max = tune.frame_max or largest
-        self._step, self._heartbeat_s = Step.OPENING, tune.heartbeat
+        self._step, self.heartbeat_s = Step.OPENING, tune.heartbeat
 
     def _open(self, vhost: str) -> None:
-        name = str(self._properties.get("connection_name") or self.product or "")[:255]
+        name = str(self.properties.get("connection_name") or self.product or "")[:255]
         try:
             client = self._connection.admit(self._user, vhost or None, name)
         except NotFound:
@@ -187,7 +188,7 @@ class Handshake:
         except BrokerError as error:
             raise Refusal(Code.NOT_ALLOWED, f"access to vhost '{vhost}' refused: {error}") from None
         self._step = Step.DONE
-        self._handler.opened(client, self._heartbeat_s * 1000)
+        self._handler.opened(client, self.heartbeat_s * 1000)
         self._handler.send(m.ConnectionOpenOk())
         del self._handler  # which keeps this, and would not be freed when it ends
 

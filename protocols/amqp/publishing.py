@@ -57,6 +57,7 @@ class Publisher:
         self._channel = channel
         self._max_size: int = channel.shard.settings.max_message_bytes
         self._max_depth: int = channel.handler.settings.amqp_max_table_depth
+        self._user_name: str = channel.handler.handshake.user_name
         self._targets: dict[bytes, PublishTarget] = {}
         self._target = _NOWHERE
         self._properties = BARE.properties  # as they arrived, and what they mean
@@ -93,7 +94,9 @@ class Publisher:
             return
         properties = data[start + CONTENT_HEAD_SIZE : stop]
         if properties != self._properties:
-            self._content = read_content(properties, self._channel, self._max_depth)
+            self._content = read_content(
+                properties, self._user_name, self._max_depth, self._channel
+            )
             self._properties = properties
         if size:
             self.expected = BODY

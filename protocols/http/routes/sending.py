@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from broker.access import Right
 from broker.errors import TooLarge, missing
 from broker.messages import DURABLE, MESH, RETAINED, Message, wrap
+from broker.node import Client
 from broker.publishing import NO_MEMORY
 from broker.routing import REFUSED, ROUTED, TOPIC, Route
 from broker.settings import SECOND
@@ -100,7 +101,7 @@ async def send_to_topic(call: Call, topic: str, body: Batch) -> Produced:
         with about(f"messages[{index}]"):
             target.check_writer(client, messages[index].key)
             target.check_message(envelope)
-    await _admit(call, len(messages))
+    await admit(call, call.client, len(messages))
     if client.namespace.topics.open(client, topic, Right.WRITE) is not target:
         raise missing(TOPIC, topic)
     places = []
@@ -119,9 +120,9 @@ def _checked(call: Call, sent: Sequence[Outgoing]) -> list[Message]:
     return messages
 
 
-async def _admit(call: Call, count: int) -> None:
+async def admit(call: Call, client: Client, count: int) -> None:
     """There is no socket to slow down, so a request that would have to wait long is refused."""
-    ingress, shard = call.client.ingress, call.client.shard
+    ingress, shard = client.ingress, client.shard
     if ingress.check(False) & NO_MEMORY and not await call.memory_unblocked(MEMORY_WAIT_MS):
         text = ingress.reason(NO_MEMORY)
         raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, text, {"Retry-After": "1"})
@@ -139,7 +140,7 @@ async def _admit(call: Call, count: int) -> None:
 
 async def _send(call: Call, routes: list[tuple[Route, int]], messages: list[Message]) -> Published:
     """Each message has its route and its envelope's flags."""
-    await _admit(call, len(messages))
+    await admit(call, call.client, len(messages))
     ingress, journal = call.client.ingress, call.client.journal
     outcomes, copies = [], journal.copies
     for (way, flags), message in zip(routes, messages, strict=True):
