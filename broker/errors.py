@@ -45,6 +45,10 @@ class LoginFailed(BrokerError):
     """The credentials are missing, wrong or expired."""
 
 
+class TokenExpired(LoginFailed):
+    """The token that a connection logged in with has expired, and was not renewed."""
+
+
 class LimitReached(BrokerError):
     """A quota or a stated limit is used up."""
 

@@ -7,8 +7,8 @@ import logging
 from collections.abc import Callable
 from typing import Final, Protocol, cast
 
-from broker.access import Attempt, User
-from broker.errors import BrokerError, LoginFailed, Unavailable
+from broker.access import Attempt, Identity, LoginOrigin, User
+from broker.errors import BrokerError, LoginFailed, TokenExpired, Unavailable
 from broker.node import Client, Node, NotOwner
 from broker.publishing import NO_MEMORY
 from broker.time import TimerHandle, TurnBudget
@@ -65,7 +65,8 @@ class Connection(Writer):
         self.node = node
         self.listener = listener
         self.client: Client | None = None
-        self.attempt: Attempt | None = None  # its password login, which is cancelled if it leaves
+        self.attempt: Attempt | None = None  # its login, which is cancelled if it leaves
+        self.expires_at: int | None = None  # of its token; set it before `admit`
         self.peer: tuple[str, int] = ("", 0)
         self.local: tuple[str, int] = ("", 0)
         self.needed = 0
@@ -89,10 +90,18 @@ class Connection(Writer):
         self._reading = True
         self._budget = TurnBudget(STRIDE_BYTES, node.clock)
 
+    @property
+    def origin(self) -> LoginOrigin:
+        return LoginOrigin(self.listener.protocol, self.peer[0])
+
     def certificate_name(self) -> str | None:
         """The common name of a verified client certificate."""
         transport = self._transport
         return None if transport is None else certificate_name(transport)
+
+    def certified(self, name: str) -> User:
+        """The user for the common name of its certificate. Raises `LoginFailed`."""
+        return self.node.logins.certificate(self.origin, name, self.listener.certificate_role)
 
     def advertised(self) -> tuple[str, int]:
         listener = self.listener
@@ -127,9 +136,25 @@ class Connection(Writer):
         return self.client
 
     def logged_in(self) -> None:
-        """End the time limit on logging in, as `admit` does."""
+        """End the time limit on logging in, as `admit` does. Its token's takes its place."""
         self.attempt = None
-        self._set_timer(None)
+        if self.expires_at is None:
+            self._set_timer(None)
+        elif not self.closing:
+            error = TokenExpired("the token has expired, and was not renewed")
+            left_ms = max(0, self.expires_at - self.clock.now())
+            self._set_timer(self.clock.after(left_ms, lambda: self.dismiss(error)))
+
+    def renew(self, identity: Identity) -> None:
+        """Go on under a new login of the same user, whose roles may have changed."""
+        client = self.client
+        if client is not None and identity.user is not client.user:
+            if identity.user.name != client.user.name:
+                raise LoginFailed("a connection cannot change its user")
+            self.node.enter(identity.user, client.namespace.name)
+            client.user = identity.user
+        self.expires_at = identity.expires_at
+        self.logged_in()
 
     def time_login(self, running: bool) -> None:
         """Stop the time limit on logging in while the broker itself is not ready, or restart it."""
@@ -142,13 +167,11 @@ class Connection(Writer):
         self.pause(reason)
         self._read(self.attempt is not None and self.attempt.queued and unread < BEHIND_LOGIN_BYTES)
 
-    def relay(
-        self, to: NotOwner, unread: bytes, user: str = "", expires: int | None = None
-    ) -> None:
+    def relay(self, to: NotOwner, unread: bytes, user: str = "") -> None:
         """Give the socket to the node that serves the namespace; this connection does nothing more.
 
-        That node reads `unread` first: the whole transcript, or with a `user` who is already
-        proved (or "" for none), the rest from the start of a request.
+        That node reads `unread` first: the whole transcript, or with the key of a `user` who
+        is proved (or "" for none), the rest from the start of a request.
         """
         transport = self._transport
         if transport is None or self.closing or self.proxy_header is not None:
@@ -156,7 +179,8 @@ class Connection(Writer):
             return
         self.flush()
         header = proxy_header_of(self.listener, transport)
-        header.replayed, header.user, header.expires = self.transcript is not None, user, expires
+        header.replayed = self.transcript is not None
+        header.user, header.expires = user, self.expires_at
         self._read(True)
         self._successor = RELAYS.open(self.node, to, header, transport, unread)
         self._transport = None

@@ -1,62 +1,11 @@
 """The password logins that wait to be hashed, and the order in which they get their turn."""
 
 from collections import OrderedDict
-from collections.abc import Callable
-from typing import Final, NamedTuple
+from typing import Final
 
-from broker.access.permissions import User
-from broker.errors import BrokerError
+from broker.access.attempts import Attempt
 
 ADMINS: Final = "admins"  # a lane of their own; every other lane is a protocol's
-
-
-class LoginOrigin(NamedTuple):
-    protocol: str
-    host: str
-
-
-class Attempt:
-    """One login by password. `done` is called once, unless the attempt is cancelled first."""
-
-    def __init__(
-        self,
-        origin: LoginOrigin,
-        name: str,
-        password: bytes,
-        done: Callable[[User | BrokerError], None],
-    ) -> None:
-        self.origin = origin
-        self.name = name
-        self.password = password
-        self.lane: OrderedDict[Attempt, None] | None = None  # while it waits in one
-        self.waited = False  # others were ahead of it
-        self.on_abandon: Callable[[], None] | None = None  # if cancelled in a lane
-        self._done: Callable[[User | BrokerError], None] | None = done
-
-    @property
-    def pending(self) -> bool:
-        return self._done is not None
-
-    @property
-    def queued(self) -> bool:
-        return self.lane is not None
-
-    def answer(self, outcome: User | BrokerError) -> None:
-        done, self._done, self.password = self._done, None, b""
-        if done is not None:
-            done(outcome)
-
-    def cancel(self) -> None:
-        """Cancel the login of a client that has left, so that its password need not be hashed."""
-        self._done = None
-        if self.queued and self.on_abandon is not None:
-            self.on_abandon()
-        self.leave_lane()
-
-    def leave_lane(self) -> None:
-        if self.lane is not None:
-            del self.lane[self]
-            self.lane = None
 
 
 class HashQueue:

@@ -1,43 +1,33 @@
-"""Authentication, by every method. Failures are counted, and every outcome is audited."""
+"""Authentication, by every method. Every outcome is audited."""
 
-import hmac
-import secrets
-from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import Final
 
-import msgspec
-
-from broker.access import passwords
+from broker.access import tokens
+from broker.access.attempts import Answer, Attempt, Identity, LoginOrigin
 from broker.access.audit_log import audit
-from broker.access.hashing import Attempt, HashQueue, LoginOrigin
-from broker.access.imported_hashes import ImportedHash
+from broker.access.login_throttle import NAMES_PER_ADDRESS
+from broker.access.password_checks import WRONG, PasswordChecks
 from broker.access.passwords import Verifier
 from broker.access.permissions import User
+from broker.access.tokens import Bearer, Claims, IdentityProvider
 from broker.access.users import Users
-from broker.errors import BrokerError, Busy, LoginFailed
+from broker.errors import BrokerError, Denied, LoginFailed, Unavailable
 from broker.settings import MINUTE, CoreSettings
 from broker.time import Clock, date_of
 
 GUEST: Final = "guest"
-# However many names it tries, one address may fail only so many times `max_failed_logins`.
-NAMES_PER_ADDRESS: Final = 10
-# Any more would take processors from the loop, and threads from the store's commits.
-HASHES_AT_ONCE: Final = 2
-# A token dated further ahead was issued by a wrong clock, and would outlive its lifetime.
-CLOCK_SKEW_MS: Final = 15 * MINUTE
-_TOKEN_HEADER: Final = b'{"alg":"HS256","typ":"JWT"}'
-
-
-class Claims(msgspec.Struct):
-    sub: str
-    exp: int  # Unix seconds, as is `iat`
-    iat: int
-    stamp: str
 
 
 class Logins:
+    """A method that takes `done` calls it, at once or later, with an identity or a refusal.
+
+    The refusal is `LoginFailed`, or `Unavailable` if trying again may work. Cancel the attempt that
+    is returned if its client leaves.
+    """
+
     def __init__(
         self,
         users: Users,
@@ -45,18 +35,15 @@ class Logins:
         clock: Clock,
         log_refusal: Callable[[str, str, BrokerError], None],
     ) -> None:
+        self.provider: IdentityProvider | None = None  # the server sets it if there is an issuer
         self._settings = settings
         self._clock = clock
         self._log_refusal = log_refusal
         self._users = users
+        self._passwords = PasswordChecks(users, settings, clock, self._settle_password)
         self._minute = 0
-        self._failures: dict[tuple[str, str | None], int] = {}  # this minute's, by host and name
         self._audited: set[tuple[LoginOrigin, str, str]] = set()
-        # A keyed digest of each user's last good password, so that a repeat needs no slow hash.
-        self._known: dict[str, tuple[Verifier, bytes]] = {}
-        self._pepper = secrets.token_bytes(32)
-        self._waiting = HashQueue(settings.max_waiting_logins)
-        self._hashing = 0
+        self._audited_failures: Counter[str] = Counter()  # by address
 
     def anonymous(self, anonymous_user: str | None = None, required: bool = False) -> User:
         """The user for a client that gives no credentials."""
@@ -67,200 +54,159 @@ class Logins:
             raise LoginFailed("this broker needs a login")
         return user
 
-    def password(
-        self,
-        origin: LoginOrigin,
-        name: str,
-        password: bytes,
-        done: Callable[[User | BrokerError], None],
-    ) -> Attempt:
-        """Calls `done` at once or later, with the user, `LoginFailed` or `Busy`.
+    def is_token(self, secret: bytes) -> bool:
+        """Whether what was given as a password is to be taken as a token."""
+        if self.provider is not None:
+            return tokens.looks_like_token(secret)
+        return tokens.own_claims(self._users, secret) is not None
 
-        Cancel the attempt if its client leaves. While the broker is open, only guest/guest works.
-        """
-        attempt = Attempt(origin, name[:256], password, done)
+    def password(self, origin: LoginOrigin, name: str, password: bytes, done: Answer) -> Attempt:
+        """Log in with a password, or with a token in its place, beside which any name will do."""
+        if self.is_token(password):
+            return self.token(origin, password, done)
+        attempt = Attempt(origin, name, password, done)
         if self._users.open and (name, password) == (GUEST, GUEST.encode()):
-            attempt.answer(self._users.anonymous)
-        elif not self._settled_unhashed(attempt):
-            self._enqueue(attempt)
+            attempt.answer(Identity(self._users.anonymous))
+        elif self._settings.accept_any_login:
+            attempt.answer(self._unchecked(name))
+        else:
+            self._passwords.check(attempt)
         return attempt
 
     def verifier(self, name: str, digest: str) -> Verifier:
-        """A user's SCRAM verifier. An unknown name gets a stable fake, to prevent probing."""
-        account = self._users.accounts.get(name)
-        if account is not None and digest in account.verifiers:
-            return account.verifiers[digest]
-        false = self._users.secret(f"verifier {digest}", name)
-        key = hmac.digest(false, b"", digest)
-        return Verifier(false[:16], passwords.ITERATIONS, key, key)
+        return self._passwords.verifier(name, digest)
 
-    def certificate(self, origin: LoginOrigin, common_name: str) -> User:
-        """The user whom a verified client certificate names."""
+    def proof(
+        self, origin: LoginOrigin, name: str, prove: Callable[[], bool], done: Answer
+    ) -> Attempt:
+        """Log in by SCRAM. `prove` checks the client's proof against the user's verifier."""
+        attempt = Attempt(origin, name, b"", done)
+        self._passwords.check_proof(attempt, prove)
+        return attempt
+
+    def certificate(self, origin: LoginOrigin, common_name: str, role: str = "") -> User:
+        """The user whom a verified client certificate names. With a role, none need be stored."""
+        if role:
+            return self._welcome(origin, "certificate", self._external(common_name, (role,)))
         if self._users.open:
             return self._users.anonymous
-        return self.conclude(origin, "certificate", common_name, True)
+        return self._stored(origin, "certificate", common_name, True)
 
     def signed(self, origin: LoginOrigin, access_key: str, verify: Callable[[str], bool]) -> User:
         """The owner of an access key, if `verify` accepts the key's secret."""
         accounts = self._users.accounts.values()
         name = next((each.name for each in accounts if access_key in each.access_keys), "")
         proved = verify(self._users.signing_secret(access_key))
-        return self.conclude(origin, "signature", name or access_key, proved and bool(name))
+        return self._stored(origin, "signature", name or access_key, proved and bool(name))
 
     def issue_token(self, user: User, lifetime_ms: int) -> tuple[str, int]:
         """A JSON Web Token, and when it expires in Unix milliseconds."""
+        if user.name not in self._users.accounts:
+            raise Denied(f"only stored users are given tokens, and {user.name!r} is not one")
         now = date_of(self._clock.now())
         expires = -(-(now + lifetime_ms) // 1000)
         claims = Claims(user.name, expires, now // 1000, self._users.find(user.name).stamp)
-        signed = _base64(_TOKEN_HEADER) + b"." + _base64(msgspec.json.encode(claims))
         audit("token issued", name=user.name, expires=expires)
-        return (signed + b"." + self._sign(signed)).decode(), expires * 1000
+        return tokens.issue(self._users, claims), expires * 1000
 
-    def token(self, origin: LoginOrigin, token: str) -> tuple[User, int]:
-        """The bearer of a token, and the broker's time at which it expires."""
-        signed, _, signature = token.encode(errors="replace").rpartition(b".")
-        claims = Claims("", 0, 0, "")
-        if hmac.compare_digest(signature, self._sign(signed)):
-            payload = urlsafe_b64decode(signed.partition(b".")[2] + b"==")
-            claims = msgspec.json.decode(payload, type=Claims)
-        account = self._users.accounts.get(claims.sub)
-        current = account is not None and account.stamp == claims.stamp
-        now = self._clock.now()
-        age_ms, left_ms = date_of(now) - claims.iat * 1000, claims.exp * 1000 - date_of(now)
-        proved = current and left_ms > 0 and age_ms > -CLOCK_SKEW_MS
-        return self.conclude(origin, "token", claims.sub, proved), now + left_ms
+    def token(self, origin: LoginOrigin, token: bytes, done: Answer) -> Attempt:
+        """Log in with a token of the broker's own, or of its identity provider's."""
+        attempt = Attempt(origin, "", b"", done)
+        claims = tokens.own_claims(self._users, token)
+        if claims is None and self.provider is not None:
+            self.provider.verify(token, partial(self._settle_provided, attempt))
+            attempt.waited = attempt.pending
+        elif claims is not None and claims.hold(self._users, date_of(self._clock.now())):
+            user = self._welcome(origin, "token", self._users.by_name[claims.sub])
+            attempt.answer(Identity(user, self._time_of(claims.exp * 1000)))
+        else:
+            attempt.name = "" if claims is None else claims.sub
+            self._refuse(attempt, "token", LoginFailed(WRONG.format("token")))
+        return attempt
 
-    def conclude(self, origin: LoginOrigin, method: str, name: str, proved: bool) -> User:
-        """The last step of every login: returns the user, or raises `LoginFailed`."""
-        name = name[:256]
-        if self._locked_out(origin, name):
-            limit = self._settings.max_failed_logins
-            raise LoginFailed(f"over {limit} failed logins this minute (max_failed_logins); wait")
+    def _unchecked(self, name: str) -> Identity:
+        """Under `accept_any_login`, a name that is no user's is an admin's."""
+        users = self._users
+        return Identity(users.anonymous if users.open else users.by_name.get(name, users.anonymous))
+
+    def _settle_password(self, attempt: Attempt, error: BrokerError | None) -> None:
+        if error is None:
+            user = self._welcome(attempt.origin, "password", self._users.by_name[attempt.name])
+            attempt.answer(Identity(self._users.anonymous if self._users.open else user))
+        else:
+            self._refuse(attempt, "password", error)
+
+    def _settle_provided(self, attempt: Attempt, bearer: Bearer | BrokerError) -> None:
+        try:
+            if isinstance(bearer, BrokerError):
+                raise bearer
+            attempt.name = bearer.name[:256]
+            user = self._user_of(bearer)
+        except BrokerError as error:
+            self._refuse(attempt, "oidc", error, why=str(error))
+        else:
+            self._welcome(attempt.origin, "oidc", user)
+            attempt.answer(Identity(user, self._time_of(bearer.expires)))
+
+    def _user_of(self, bearer: Bearer) -> User:
+        """People can often choose their own names at a provider, so no name makes them an admin."""
+        name = bearer.name
+        account = self._users.accounts.get(name)
+        if account is not None and account.has_password and self._users.by_name[name].admin:
+            raise LoginFailed(f"{name!r} is an admin with a password, whom no provider may name")
+        return self._external(name, bearer.roles)
+
+    def _external(self, name: str, roles: tuple[str, ...]) -> User:
+        try:
+            return self._users.by_name[self._users.find(name).name]
+        except BrokerError as error:
+            raise LoginFailed(str(error)) from None
+
+    def _stored(self, origin: LoginOrigin, method: str, name: str, proved: bool) -> User:
+        """The last step of the logins that cannot be guessed at, and so are never slowed."""
         user = self._users.by_name.get(name)
         if user is None or not proved:
-            self._fail(origin, method, name)
-            raise LoginFailed(f"the {method} is wrong or has expired, or there is no such user")
-        # HTTP logs in with every request; once a minute says as much.
-        if (origin, method, name) not in self._audited:
-            self._audited.add((origin, method, name))
-            audit("login", name=name, method=method, **origin._asdict())
-        return user
+            self._audit_failure(origin, method, name[:256])
+            raise LoginFailed(WRONG.format(method))
+        return self._welcome(origin, method, user)
 
-    def _fail(self, origin: LoginOrigin, method: str, name: str) -> None:
-        for counted in (origin.host, name), (origin.host, None):
-            self._failures[counted] = self._failures.get(counted, 0) + 1
-        audit("login failed", name=name, method=method, **origin._asdict())
+    def _time_of(self, date: int) -> int:
+        now = self._clock.now()
+        return now + date - date_of(now)
 
-    def _settled_unhashed(self, attempt: Attempt) -> bool:
-        """Answer an attempt that needs no slow hash, and say whether it was one."""
-        correct = self._check_unhashed(attempt)
-        if correct is not None:
-            self._settle(attempt, correct)
-        return correct is not None
-
-    def _check_unhashed(self, attempt: Attempt) -> bool | None:
-        """Whether the password is right, or None if only the slow hash can tell."""
-        hopeless = self._users.open or len(attempt.password) > passwords.MAX_BYTES
-        if hopeless or self._locked_out(attempt.origin, attempt.name):
-            return False
-        known = self._known_password(attempt.name)
-        return True if hmac.compare_digest(known, self._digest(attempt)) else None
-
-    def _known_password(self, name: str) -> bytes:
-        """The digest of a user's present password, or nothing until that has been proved."""
-        verifier, digest = self._known.get(name, (None, b""))
-        return digest if verifier == self.verifier(name, "sha256") else b""
-
-    def _enqueue(self, attempt: Attempt) -> None:
-        if self._known_password(attempt.name):
-            # The right one would have been answered at once, so a guesser need not wait to know.
-            attempt.on_abandon = partial(self._fail, attempt.origin, "password", attempt.name)
-        user = self._users.by_name.get(attempt.name)
-        if self._waiting.add(attempt, user is not None and user.admin):
-            self._hash_next()
-            attempt.waited = attempt.queued
+    def _refuse(self, attempt: Attempt, method: str, error: BrokerError, **facts: str) -> None:
+        if self._settings.accept_any_login and method != "password":
+            attempt.answer(self._unchecked(attempt.name))
             return
-        if attempt.on_abandon is not None:
-            attempt.on_abandon()
-        limit = self._settings.max_waiting_logins
-        error = Busy("max_waiting_logins", f"{limit} passwords are waiting to be checked")
-        self._log_refusal(attempt.origin.protocol, attempt.origin.host, error)
+        if isinstance(error, Unavailable):
+            self._log_refusal(attempt.origin.protocol, attempt.origin.host, error)
+        else:
+            self._audit_failure(attempt.origin, method, attempt.name, **facts)
         attempt.answer(error)
 
-    def _hash_next(self) -> None:
-        while self._hashing < HASHES_AT_ONCE and (attempt := self._waiting.take()):
-            self._hashing += 1
-            if self._check_unhashed(attempt) is None:
-                self._hash(attempt)
-            else:
-                # While it waited, its address was locked out or its password became known. So
-                # may those of thousands, which are answered a few in each turn.
-                self._clock.soon(partial(self._answer_unhashed, attempt))
+    def _welcome(self, origin: LoginOrigin, method: str, user: User) -> User:
+        """HTTP logs in with every request, and one line a minute says as much."""
+        self._start_minute()
+        if (origin, method, user.name) not in self._audited:
+            self._audited.add((origin, method, user.name))
+            audit("login", name=user.name, method=method, **origin._asdict())
+        return user
 
-    def _answer_unhashed(self, attempt: Attempt) -> None:
-        try:
-            if attempt.pending and not self._settled_unhashed(attempt):
-                self._enqueue(attempt)
-        finally:
-            self._hashing -= 1
-            self._hash_next()
+    def _audit_failure(self, origin: LoginOrigin, method: str, name: str, **facts: str) -> None:
+        self._start_minute()
+        self._audited_failures[origin.host] += 1
+        over = self._audited_failures[origin.host] - self._most_audited()
+        if over <= 0:
+            audit("login failed", name=name, method=method, **origin._asdict(), **facts)
+        elif over == 1:
+            audit("further failed logins are not logged this minute", host=origin.host)
 
-    def _hash(self, attempt: Attempt) -> None:
-        name, password = attempt.name, attempt.password
-        verifier, imported = self.verifier(name, "sha256"), self._imported(name)
+    def _most_audited(self) -> int:
+        return self._settings.max_failed_logins * NAMES_PER_ADDRESS
 
-        def verify() -> dict[str, Verifier] | bool:
-            if imported is not None and imported.verify(password):
-                return passwords.hash_password(password)
-            return passwords.verify("sha256", verifier, password)
-
-        def hashed(outcome: dict[str, Verifier] | bool) -> None:
-            try:
-                if isinstance(outcome, dict) and self._imported(name) == imported:
-                    self._users.replace_imported_hash(name, outcome)
-                elif self.verifier(name, "sha256") != verifier or self._imported(name) != imported:
-                    self._enqueue(attempt)
-                    return
-                if outcome:
-                    self._known[name] = self.verifier(name, "sha256"), self._digest(attempt)
-                self._settle(attempt, bool(outcome))
-            finally:
-                self._hashing -= 1
-                self._hash_next()
-
-        self._clock.run_in_executor(verify, hashed)
-
-    def _imported(self, name: str) -> ImportedHash | None:
-        account = self._users.accounts.get(name)
-        return None if account is None else account.imported
-
-    def _digest(self, attempt: Attempt) -> bytes:
-        stored_key = self.verifier(attempt.name, "sha256").stored_key
-        return hmac.digest(self._pepper, stored_key + attempt.password, "sha256")
-
-    def _settle(self, attempt: Attempt, proved: bool) -> None:
-        try:
-            user = self.conclude(attempt.origin, "password", attempt.name, proved)
-        except LoginFailed as error:
-            attempt.answer(error)
-        else:
-            attempt.answer(user)
-
-    def _locked_out(self, origin: LoginOrigin, name: str) -> bool:
+    def _start_minute(self) -> None:
         now = self._clock.now()
         if now - self._minute >= MINUTE:
             self._minute = now
-            self._failures.clear()
             self._audited.clear()
-        limit = self._settings.max_failed_logins
-        return (
-            self._failures.get((origin.host, name), 0) >= limit
-            or self._failures.get((origin.host, None), 0) >= limit * NAMES_PER_ADDRESS
-        )
-
-    def _sign(self, signed: bytes) -> bytes:
-        return _base64(hmac.digest(self._users.secret("token"), signed, "sha256"))
-
-
-def _base64(data: bytes) -> bytes:
-    return urlsafe_b64encode(data).rstrip(b"=")
+            self._audited_failures.clear()

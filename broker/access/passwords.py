@@ -22,6 +22,7 @@ class Verifier(msgspec.Struct, frozen=True):
     iterations: int
     stored_key: bytes
     server_key: bytes
+    separate: bool = False  # set through Kafka, so the other digest's password may differ
 
 
 class ImportedPassword(msgspec.Struct, frozen=True):

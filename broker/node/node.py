@@ -150,7 +150,7 @@ class Node:
     def user_exists(self, user: User) -> bool:
         """Whether a user who once logged in still exists."""
         if user is self.users.anonymous:
-            return self.users.open
+            return self.users.open or self.settings.accept_any_login
         return self.users.by_name.get(user.name) is user
 
     def require_admin(self, user: User) -> None:

@@ -56,7 +56,7 @@ class CoreSettings:
         10 * SECOND, "Time that a new connection has to log in.", unit=TIME, least=1
     )
     max_failed_logins: int = setting(
-        20, "Failed logins a minute, per user name and address, before more are refused.", least=1
+        20, "Wrong passwords a minute, per user name and address, before logins slow down.", least=1
     )
     max_waiting_logins: int = setting(
         10_000, "Passwords that wait to be hashed, before more logins are refused.", least=1
@@ -70,7 +70,9 @@ class CoreSettings:
     oidc_issuer: str = setting(
         "", "Accept the JWTs of the OpenID provider with this `iss`. It ends open access."
     )
-    oidc_audience: tuple[str, ...] = setting((), "A token's `aud` must name one of these.")
+    oidc_audience: tuple[str, ...] = setting(
+        ("triwire",), "A token's `aud` must name one of these."
+    )
     oidc_jwks: str = setting(
         "", "The URL or file of the provider's keys. By default, discovered from the issuer."
     )

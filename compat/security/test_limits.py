@@ -21,7 +21,7 @@ from protocols.kafka.codes import Code
 from protocols.kafka.schemas.fetch import FETCH
 from protocols.kafka.schemas.transactions import INIT_PRODUCER_ID, InitProducerIdRequest
 from tests.amqp.wire import Wire, content_header
-from tests.http.rest import PASSWORD, basic
+from tests.http.rest import basic
 from tests.kafka.batches import CODECS, batch, records
 from tests.mqtt import wire as mqtt
 
@@ -337,9 +337,7 @@ def test_failed_logins(besiege):
         return http.using(basic(user, password)).refused(401, "GET", "/v1/whoami")["detail"]
 
     assert ["max_failed_logins" in guess("load") for _ in range(21)] == [False] * 20 + [True]
-    assert "max_failed_logins" in guess("load", PASSWORD)
-    assert http.using(basic("admin")).get("/v1/whoami")["admin"]
-    assert "max_failed_logins" in [guess(f"user{number}", "x" * 200) for number in range(181)][-1]
+    assert http.using(basic("load")).get("/v1/whoami")["user"] == "load"
 
 
 @pytest.mark.extended

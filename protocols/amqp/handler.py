@@ -25,6 +25,7 @@ from protocols.amqp.confirms import Confirms
 from protocols.amqp.direct_replies import DirectReplies
 from protocols.amqp.errors import Code, Refusal, malformed, precondition
 from protocols.amqp.handshake import Handshake
+from protocols.amqp.renewal import update_secret
 from protocols.amqp.settings import AmqpSettings
 from protocols.connection import Connection
 
@@ -238,6 +239,8 @@ class AmqpHandler:
             self._open_channel(number, method)
         elif isinstance(method, m.ConnectionClose):
             self._close_on_request()
+        elif isinstance(method, m.ConnectionUpdateSecret) and self.connection.client is not None:
+            update_secret(self, method.new_secret)
         else:
             self.handshake.receive(method)
 

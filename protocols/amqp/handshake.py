@@ -9,11 +9,10 @@ OPENING  -> DONE       connection.open names a namespace that the user may enter
 from __future__ import annotations
 
 import platform
-from collections.abc import Callable
 from enum import Enum
 from typing import TYPE_CHECKING, Final
 
-from broker.access import GUEST, LoginOrigin, User
+from broker.access import GUEST, Answer, Identity
 from broker.errors import BrokerError, Busy, Denied, LoginFailed, NotFound, Unavailable
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.engine import Method
@@ -55,7 +54,6 @@ class Handshake:
     def __init__(self, handler: AmqpHandler) -> None:
         self._handler = handler
         self._connection = handler.connection
-        self._origin = LoginOrigin(self._connection.listener.protocol, self._connection.peer[0])
         self._step = Step.STARTING
         self.properties: Table = {}
         self._user = self._connection.node.users.nobody
@@ -95,9 +93,6 @@ class Handshake:
                 self._tune(tune)
             case Step.OPENING, m.ConnectionOpen() as request:
                 self._open(request.virtual_host)
-            case Step.DONE, m.ConnectionUpdateSecret():
-                # It is for renewing a login that expires. None here does, so it lasts as asked.
-                self._connection.send(method_frame(0, m.ConnectionUpdateSecretOk()))
             case Step.DONE, _:
                 text = f"unexpected method in connection state running: {method.spelled()}"
                 raise Refusal(Code.CHANNEL_ERROR, text)
@@ -110,10 +105,10 @@ class Handshake:
         return ["PLAIN", "AMQPLAIN", *(["EXTERNAL"] if certified else []), "ANONYMOUS"]
 
     def _start(self, start: m.ConnectionStartOk) -> None:
-        def checked(outcome: User | BrokerError) -> None:
-            if isinstance(outcome, User):
+        def checked(outcome: Identity | BrokerError) -> None:
+            if isinstance(outcome, Identity):
                 self._offer_tuning(outcome)
-            elif isinstance(outcome, Busy):  # which the core has logged, at a bounded rate
+            elif isinstance(outcome, Unavailable):  # which the core has logged, at a bounded rate
                 self._connection.dismiss(outcome)
             else:
                 words = f"Login was refused using authentication mechanism {start.mechanism}"
@@ -125,15 +120,11 @@ class Handshake:
             if start.mechanism not in self._mechanisms():
                 raise LoginFailed(f"this connection can use {', '.join(self._mechanisms())}")
             if start.mechanism == "EXTERNAL":
-                checked(
-                    connection.node.logins.certificate(
-                        self._origin, connection.certificate_name() or ""
-                    )
-                )
+                checked(Identity(connection.certified(connection.certificate_name() or "")))
                 return
             name, password = _credentials(start.mechanism, start.response)
             if start.mechanism == "ANONYMOUS" or self._stands_for_no_login(name, password):
-                checked(connection.anonymous())
+                checked(Identity(connection.anonymous()))
             else:
                 self._check_password(name, password, checked)
         except LoginFailed as error:
@@ -145,21 +136,20 @@ class Handshake:
         welcome = users.open or self._connection.listener.anonymous_user is not None
         return welcome and GUEST not in users.by_name and name == GUEST and password == b"guest"
 
-    def _check_password(
-        self, name: str, password: bytes, done: Callable[[User | BrokerError], None]
-    ) -> None:
-        def checked(outcome: User | BrokerError) -> None:
+    def _check_password(self, name: str, password: bytes, done: Answer) -> None:
+        def checked(outcome: Identity | BrokerError) -> None:
             if self._handler.proceed():
                 done(outcome)
 
         self._handler.suspend()
         self._connection.attempt = self._connection.node.logins.password(
-            self._origin, name, password, checked
+            self._connection.origin, name, password, checked
         )
 
-    def _offer_tuning(self, user: User) -> None:
+    def _offer_tuning(self, identity: Identity) -> None:
         settings = self._handler.settings
-        self._step, self._user = Step.TUNING, user
+        self._step, self._user = Step.TUNING, identity.user
+        self._connection.expires_at = identity.expires_at
         heartbeat_s = -(-settings.amqp_heartbeat_ms // 1000)
         self._handler.send(
             m.ConnectionTune(settings.amqp_max_channels, settings.amqp_max_frame_bytes, heartbeat_s)

@@ -1,9 +1,10 @@
 """Authenticates a request by its `Authorization` header, or else its client certificate."""
 
 from base64 import b64decode
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
 
-from broker.access import LoginOrigin, User
+from broker.access import Answer, Attempt, Identity, LoginOrigin, User
 from broker.errors import BrokerError, LoginFailed
 from broker.messages import HTTP
 from broker.time import date_of
@@ -14,25 +15,21 @@ from protocols.http.waiting import wait
 from protocols.listener import certificate_name
 
 
-class Identity(NamedTuple):
-    user: User
-    expires_at: int | None = None  # for the bearer of a token
-
-
 async def authenticate(service: Service, request: Request) -> Identity:
     node, connection = service.node, request.connection
     origin = LoginOrigin(HTTP, connection.host)
     scheme, _, credentials = request.header("Authorization").strip().partition(" ")
     certified = certificate_name(connection.transport)
-    if node.users.open or not (scheme or certified):
-        listener = connection.listener
-        return Identity(node.logins.anonymous(listener.anonymous_user, listener.require_login))
-    if certified and not scheme:
-        return Identity(node.logins.certificate(origin, certified))
+    listener, logins = connection.listener, node.logins
+    if certified and not scheme and (listener.certificate_role or not node.users.open):
+        return Identity(logins.certificate(origin, certified, listener.certificate_role))
+    if node.users.open or not scheme:
+        return Identity(logins.anonymous(listener.anonymous_user, listener.require_login))
     if scheme.lower() == "basic":
-        return Identity(await _by_password(service, origin, credentials.strip()))
+        return await _answer(partial(logins.password, origin, *_basic(credentials.strip())))
     if scheme.lower() == "bearer":
-        return Identity(*node.logins.token(origin, credentials.strip()))
+        token = credentials.strip().encode(errors="replace")
+        return await _answer(partial(logins.token, origin, token))
     if ALGORITHM.fullmatch(scheme):
         date = date_of(node.clock.now())
         signature = Signature(scheme, credentials.strip(), request.headers, date)
@@ -40,17 +37,18 @@ async def authenticate(service: Service, request: Request) -> Identity:
     raise LoginFailed("the Authorization scheme must be Basic, Bearer or AWS4-HMAC-SHA256")
 
 
-async def _by_password(service: Service, origin: LoginOrigin, credentials: str) -> User:
+def _basic(credentials: str) -> tuple[str, bytes]:
     try:
-        encoded, _, password = b64decode(credentials, validate=True).partition(b":")
-        name = encoded.decode()
+        name, _, password = b64decode(credentials, validate=True).partition(b":")
+        return name.decode(), password
     except ValueError:
         raise LoginFailed("Basic credentials must be `name:password` in base64") from None
-    logins, attempts = service.node.logins, []
+
+
+async def _answer(log_in: Callable[[Answer], Attempt]) -> Identity:
+    attempts = []
     try:
-        outcome: User | BrokerError = await wait(
-            lambda done: attempts.append(logins.password(origin, name, password, done))
-        )
+        outcome: Identity | BrokerError = await wait(lambda done: attempts.append(log_in(done)))
     finally:
         for attempt in attempts:
             attempt.cancel()  # aiohttp cancels the request of a client that has left

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Final, TypeVar
 
-from broker.access import User
+from broker.access import Identity, User
 from broker.errors import BrokerError, Denied, LoginFailed, Unavailable
 from broker.memory import SHARED_BYTES
 from broker.messages import HTTP, Item
@@ -19,7 +19,6 @@ from protocols.http.pacing import output_room
 from protocols.http.waiting import Ask, Watchers, notify, wait
 
 if TYPE_CHECKING:
-    from protocols.http.authentication import Identity
     from protocols.http.meter import Meter
     from protocols.http.settings import HttpSettings
 

@@ -3,7 +3,7 @@
 from enum import Enum
 from typing import Final
 
-from broker.access import LoginOrigin, User
+from broker.access import Identity, User
 from broker.errors import BrokerError, LoginFailed
 from broker.node import NotOwner
 from protocols.connection import Connection
@@ -34,13 +34,13 @@ class Login:
         self._stage = Stage.INITIAL
         self._exchange: Exchange | None = None
         self._sasl_user: User | None = None
-        self._expires_at: int | None = None
         self.bare_tokens = False  # after a version 0 handshake, a frame is a token with no header
         connection.transcript = None  # SCRAM cannot be replayed to another node; see `relay`
         if connection.proxy_header is not None and connection.proxy_header.user:
-            users = connection.node.users
-            self._sasl_user = users.by_name.get(connection.proxy_header.user, users.nobody)
-            self._stage, self._expires_at = Stage.READY, connection.proxy_header.expires
+            self._sasl_user = connection.node.users.by_name.get(
+                connection.proxy_header.user, connection.node.users.nobody
+            )
+            self._stage, connection.expires_at = Stage.READY, connection.proxy_header.expires
 
     def greet(self, client_id: str) -> None:
         """Admit a client that needs no SASL, so that the login timeout does not close it."""
@@ -56,16 +56,13 @@ class Login:
         """Check the login before a request that needs a user. May raise `NotOwner`."""
         if self._stage is Stage.AUTHENTICATING:
             raise LoginFailed("it sent another request in the middle of its SASL exchange")
-        if self._expires_at is not None and self._connection.now >= self._expires_at:
-            raise LoginFailed("its token has expired, and it did not log in again")
         if self._connection.client is None:
             self._connection.admit(self._sasl_user or self._user_without_sasl(), None, client_id)
         self._stage = Stage.READY
 
     def relay(self, to: NotOwner, unread: bytes) -> None:
         """Hand the connection, with its SASL user, to the node that serves its namespace."""
-        name = "" if self._sasl_user is None else self._sasl_user.name
-        self._connection.relay(to, unread, name, self._expires_at)
+        self._connection.relay(to, unread, "" if self._sasl_user is None else self._sasl_user.name)
 
     def begin(self, mechanism: str, bare_tokens: bool) -> None:
         renewing = self._stage is Stage.READY and self._sasl_user is not None and not bare_tokens
@@ -74,7 +71,9 @@ class Login:
         if mechanism not in MECHANISMS:
             text = f"the SASL mechanism {mechanism[:40]!r} is not one of {', '.join(MECHANISMS)}"
             raise Refused(Code.UNSUPPORTED_SASL_MECHANISM, text)
-        self._exchange = MECHANISMS[mechanism](self._connection.node.logins, self._origin())
+        self._exchange = MECHANISMS[mechanism](
+            self._connection.node.logins, self._connection.origin
+        )
         self._stage, self.bare_tokens = Stage.AUTHENTICATING, bare_tokens
 
     def step(self, token: bytes, done: Done) -> None:
@@ -82,26 +81,28 @@ class Login:
             raise Refused(Code.ILLEGAL_SASL_STATE, "SaslAuthenticate must follow a SaslHandshake")
         self._connection.attempt = self._exchange.step(token, done)
 
-    def complete(self, user: User, expires_at: int | None, client_id: str) -> None:
-        """End the SASL exchange, which has authenticated `user`."""
+    def complete(self, identity: Identity, client_id: str) -> None:
+        """End the SASL exchange, which has proved this identity."""
+        connection = self._connection
         if self._sasl_user is None:
+            connection.expires_at = identity.expires_at
             try:
-                self._connection.admit(user, None, client_id)
+                connection.admit(identity.user, None, client_id)
             except NotOwner:
-                self._connection.logged_in()  # its next request is relayed
-        elif user is not self._sasl_user:
+                connection.logged_in()  # its next request is relayed
+        elif identity.user.name != self._sasl_user.name:
             raise LoginFailed("a connection cannot change its user")
-        self._sasl_user, self._expires_at = user, expires_at
+        else:
+            connection.renew(identity)
+        self._sasl_user = identity.user
         self._stage, self._exchange, self.bare_tokens = Stage.READY, None, False
 
     def _user_without_sasl(self) -> User:
-        node, name = self._connection.node, self._connection.certificate_name()
-        if name is not None and name in node.users.by_name:
-            return node.logins.certificate(self._origin(), name)
+        connection = self._connection
+        name, users = connection.certificate_name(), connection.node.users
+        if name is not None and (connection.listener.certificate_role or name in users.by_name):
+            return connection.certified(name)
         try:
-            return self._connection.anonymous()
+            return connection.anonymous()
         except LoginFailed:
             raise LoginFailed(NO_SASL) from None
-
-    def _origin(self) -> LoginOrigin:
-        return LoginOrigin(self._connection.listener.protocol, self._connection.peer[0])

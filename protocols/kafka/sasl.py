@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final, NamedTuple, Protocol
 
-from broker.access import Attempt, LoginOrigin, Logins, User
+from broker.access import Attempt, Identity, LoginOrigin, Logins
 from broker.errors import BrokerError, LoginFailed
 
 # RFC 5801: no channel binding, then the identity to act as, if any.
@@ -21,14 +21,14 @@ _SCRAM_FINAL: Final = (
 )
 _BEARER: Final = _GS2 + rb"\x01(?:[^\x01]+\x01)*?auth=(?i:bearer) +(?P<token>[!-~]+)\x01.*"
 _PLAIN: Final = rb"(?P<authzid>[^\0]*)\0(?P<name>[^\0]+)\0(?P<password>[^\0]+)"
+NOT_ITSELF: Final = "a user cannot act as another: the authorization id must be its own name"
 
 
 class Step(NamedTuple):
-    """The reply to one SASL message. The last step also has the user, and any expiry time."""
+    """The reply to one SASL message. The last step also says who has logged in."""
 
     reply: bytes
-    user: User | None = None
-    expires_at: int | None = None
+    identity: Identity | None = None
 
 
 Done = Callable[[Step | BrokerError], None]
@@ -47,27 +47,29 @@ class Plain:
         self._origin = origin
 
     def step(self, token: bytes, done: Done) -> Attempt:
-        def checked(outcome: User | BrokerError) -> None:
-            done(outcome if isinstance(outcome, BrokerError) else Step(b"", outcome))
-
         parts = _parse(_PLAIN, token, "PLAIN")
         name = parts["name"].decode(errors="replace")
         _check_authzid(parts["authzid"].decode(errors="replace"), name)
-        return self._logins.password(self._origin, name, parts["password"], checked)
+        return self._logins.password(
+            self._origin, name, parts["password"], partial(_end, done, b"")
+        )
 
 
 class Bearer:
-    """RFC 7628, with the broker's own tokens."""
+    """RFC 7628."""
 
     def __init__(self, logins: Logins, origin: LoginOrigin) -> None:
         self._logins = logins
         self._origin = origin
 
-    def step(self, token: bytes, done: Done) -> None:
+    def step(self, token: bytes, done: Done) -> Attempt:
+        def checked(outcome: Identity | BrokerError) -> None:
+            name = outcome.user.name if isinstance(outcome, Identity) else ""
+            other = name and _unescape(parts["authzid"]) not in ("", name)
+            _end(done, b"", LoginFailed(NOT_ITSELF) if other else outcome)
+
         parts = _parse(_BEARER, token, "OAUTHBEARER")
-        user, expires_at = self._logins.token(self._origin, parts["token"].decode())
-        _check_authzid(_unescape(parts["authzid"]), user.name)
-        done(Step(b"", user, expires_at))
+        return self._logins.token(self._origin, parts["token"], checked)
 
 
 class Scram:
@@ -80,8 +82,11 @@ class Scram:
         self._name = ""
         self._header = self._nonce = self._transcript = b""
 
-    def step(self, token: bytes, done: Done) -> None:
-        done(self._verify(token) if self._transcript else self._challenge(token))
+    def step(self, token: bytes, done: Done) -> Attempt | None:
+        if self._transcript:
+            return self._verify(token, done)
+        done(self._challenge(token))
+        return None
 
     def _challenge(self, token: bytes) -> Step:
         parts = _parse(_SCRAM_FIRST, token, "first SCRAM")
@@ -94,7 +99,7 @@ class Scram:
         self._transcript = parts["bare"] + b"," + challenge
         return Step(challenge)
 
-    def _verify(self, token: bytes) -> Step:
+    def _verify(self, token: bytes, done: Done) -> Attempt:
         parts = _parse(_SCRAM_FINAL, token, "final SCRAM")
         try:
             proof = b64decode(parts["proof"], validate=True)
@@ -110,10 +115,13 @@ class Scram:
             # librdkafka before 2.6.1 repeats its own part of the nonce in front.
             and parts["nonce"].endswith(self._nonce)
         )
-        user = self._logins.conclude(self._origin, "password", self._name, proved)
-        return Step(
-            b"v=" + b64encode(hmac.digest(verifier.server_key, transcript, self._digest)), user
-        )
+        reply = b"v=" + b64encode(hmac.digest(verifier.server_key, transcript, self._digest))
+
+        def still_proved() -> bool:
+            return proved and self._logins.verifier(self._name, self._digest) == verifier
+
+        ending = partial(_end, done, reply)
+        return self._logins.proof(self._origin, self._name, still_proved, ending)
 
 
 MECHANISMS: Final[dict[str, Callable[[Logins, LoginOrigin], Exchange]]] = {
@@ -122,6 +130,10 @@ MECHANISMS: Final[dict[str, Callable[[Logins, LoginOrigin], Exchange]]] = {
     "SCRAM-SHA-512": partial(Scram, "sha512"),
     "OAUTHBEARER": Bearer,
 }
+
+
+def _end(done: Done, reply: bytes, outcome: Identity | BrokerError) -> None:
+    done(outcome if isinstance(outcome, BrokerError) else Step(reply, outcome))
 
 
 def _parse(pattern: bytes, token: bytes, what: str) -> dict[str, bytes]:
@@ -137,4 +149,4 @@ def _unescape(name: bytes) -> str:
 
 def _check_authzid(authzid: str, name: str) -> None:
     if authzid not in ("", name):
-        raise LoginFailed("a user cannot act as another: the authorization id must be its own name")
+        raise LoginFailed(NOT_ITSELF)

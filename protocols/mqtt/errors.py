@@ -10,6 +10,7 @@ from protocols.mqtt.codec.reasons import ADMINISTRATIVE_ACTION
 # By error: the code in a CONNACK, in a SUBACK, and in a DISCONNECT. The first that fits counts.
 _CODES: Final[list[tuple[type[errors.BrokerError], int, int, int]]] = [
     (TakenOver, reasons.FAILURE, reasons.FAILURE, reasons.SESSION_TAKEN_OVER),
+    (errors.TokenExpired, reasons.BAD_CREDENTIALS, reasons.FAILURE, reasons.MAXIMUM_CONNECT_TIME),
     (errors.LoginFailed, reasons.BAD_CREDENTIALS, reasons.NOT_AUTHORIZED, reasons.NOT_AUTHORIZED),
     (errors.Denied, reasons.NOT_AUTHORIZED, reasons.NOT_AUTHORIZED, reasons.NOT_AUTHORIZED),
     (errors.Locked, reasons.NOT_AUTHORIZED, reasons.NOT_AUTHORIZED, reasons.NOT_AUTHORIZED),

@@ -6,7 +6,7 @@ import logging
 from functools import partial
 from typing import TYPE_CHECKING, Final
 
-from broker.access import User
+from broker.access import Identity, User
 from broker.delivery import AckType
 from broker.errors import BrokerError, Busy
 from broker.sessions import TakenOver
@@ -155,14 +155,17 @@ class MqttHandler:
         else:
             self._connection.pause(_LOGGING_IN)
 
-    def _logged_in(self, handshake: Handshake, dialect: Dialect, user: User | BrokerError) -> None:
+    def _logged_in(
+        self, handshake: Handshake, dialect: Dialect, outcome: Identity | BrokerError
+    ) -> None:
         self._logging_in = False
         if self._connection.closing:
             return
         try:
-            if isinstance(user, BrokerError):
-                raise user
-            self._admit(handshake, dialect, user)
+            if isinstance(outcome, BrokerError):
+                raise outcome
+            self._connection.expires_at = outcome.expires_at
+            self._admit(handshake, dialect, outcome.user)
         except Busy as error:  # which the core has logged, at a bounded rate
             self._connection.dismiss(error)
         except BrokerError as error:

@@ -1,15 +1,14 @@
 """From a CONNECT to a session: the login, the limits of both sides, and the CONNACK."""
 
 import secrets
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import Final
 
-from broker.access import LoginOrigin, User
+from broker.access import Answer, Identity
 from broker.delivery import Policy
-from broker.errors import BrokerError, Busy, LoginFailed
-from broker.messages import MESH, MQTT, Address
+from broker.errors import Busy, LoginFailed
+from broker.messages import MESH, Address
 from broker.sessions import ConnectOptions
 from protocols.connection import Connection
 from protocols.mqtt.codec import properties as mqtt
@@ -112,24 +111,20 @@ class Handshake:
         self._expiry = asked.number(mqtt.SESSION_EXPIRY, 0 if v5 or request.clean else NEVER)
         self.connect_options = self._connect_options()
 
-    def log_in(self, done: Callable[[User | BrokerError], None]) -> None:
-        """A password comes before a certificate. An open broker asks for neither."""
+    def log_in(self, done: Answer) -> None:
+        """A password or a token comes before a certificate. An open broker asks for none."""
         connection, request = self._connection, self._request
-        logins, origin = connection.node.logins, LoginOrigin(MQTT, connection.peer[0])
-        certified = connection.certificate_name()
-        offers_password = request.user and (request.password is not None or certified is None)
-        if offers_password and not connection.node.users.open:
-            name, password = request.user or "", request.password or b""
-            connection.attempt = logins.password(origin, name, password, done)
+        logins, certified = connection.node.logins, connection.certificate_name()
+        name, password = request.user or "", request.password or b""
+        offers_password = name and (request.password is not None or certified is None)
+        if (offers_password or logins.is_token(password)) and not connection.node.users.open:
+            connection.attempt = logins.password(connection.origin, name, password, done)
             return
         try:
-            if certified is None:
-                user = connection.anonymous()
-            else:
-                user = logins.certificate(origin, certified)
+            user = connection.anonymous() if certified is None else connection.certified(certified)
         except LoginFailed as error:
             raise ProtocolError(reasons.NOT_AUTHORIZED, str(error)) from None
-        done(user)
+        done(Identity(user))
 
     def connack(self, resumed: bool) -> bytes:
         request, settings = self._request, self._settings

@@ -2,7 +2,7 @@
 
 import pytest
 
-from broker.access.hashing import LoginOrigin
+from broker.access.attempts import LoginOrigin
 from broker.errors import LoginFailed
 from broker.settings.declaration import HOUR
 from broker.time.dates import CALENDAR, Era
@@ -25,6 +25,12 @@ def step(rig, offset):
     CALENDAR.begin(Era(rig.clock.now(), offset))
 
 
+def present(rig, token):
+    outcomes = []
+    rig.node.logins.token(HERE, token.encode(), outcomes.append)
+    return outcomes[0]
+
+
 def issue(rig):
     return rig.node.logins.issue_token(rig.node.users.by_name["ann"], HOUR)
 
@@ -37,10 +43,9 @@ def test_a_token_is_dated_by_the_new_clock_and_lasts_as_long_as_was_asked(rig, o
     token, date = issue(rig)
 
     assert date - offset == end
-    assert rig.node.logins.token(HERE, token)[1] == end
+    assert present(rig, token).expires_at == end
     rig.clock.advance(HOUR + 1000)
-    with pytest.raises(LoginFailed):
-        rig.node.logins.token(HERE, token)
+    assert isinstance(present(rig, token), LoginFailed)
 
 
 def test_a_token_from_a_clock_that_was_ahead_does_not_outlive_the_correction(rig):
@@ -49,5 +54,4 @@ def test_a_token_from_a_clock_that_was_ahead_does_not_outlive_the_correction(rig
 
     step(rig, 0)
 
-    with pytest.raises(LoginFailed):
-        rig.node.logins.token(HERE, token)
+    assert isinstance(present(rig, token), LoginFailed)

@@ -5,9 +5,9 @@ import struct
 
 import pytest
 
-from broker.access.hashing import LoginOrigin
-from broker.access.logins import HASHES_AT_ONCE
-from broker.errors import Busy, LoginFailed
+from broker.access.attempts import LoginOrigin
+from broker.access.password_checks import HASHES_AT_ONCE
+from broker.errors import Busy
 from protocols.amqp.adapter import AmqpAdapter
 from protocols.amqp.codec import frames
 from protocols.amqp.codec import methods as m
@@ -222,7 +222,7 @@ def test_an_admin_passes_a_full_queue():
     outcomes = storm.ask("root", "http")
     storm.finish(HASHES_AT_ONCE + 2)
 
-    assert [user.name for user in outcomes] == ["root"]
+    assert [each.user.name for each in outcomes] == ["root"]
 
 
 def test_a_crowd_on_one_protocol_does_not_hold_up_another():
@@ -232,7 +232,7 @@ def test_a_crowd_on_one_protocol_does_not_hold_up_another():
     outcomes = storm.ask("device", "kafka")
     storm.finish(HASHES_AT_ONCE + 2)
 
-    assert [user.name for user in outcomes] == ["device"]
+    assert [each.user.name for each in outcomes] == ["device"]
 
 
 def test_a_fleet_with_one_password_is_hashed_for_once_a_thread():
@@ -241,7 +241,7 @@ def test_a_fleet_with_one_password_is_hashed_for_once_a_thread():
     fleet = [storm.ask("device") for _ in range(3000)]
     storm.finish()
 
-    assert {user.name for [user] in fleet} == {"device"}
+    assert {each.user.name for [each] in fleet} == {"device"}
     assert storm.hashed <= 2 * HASHES_AT_ONCE
 
 
@@ -256,4 +256,4 @@ def test_a_guess_counts_as_a_failure_though_the_guesser_does_not_wait_for_it(roo
         storm.ask("device", password="Wrong-123")
         storm.attempt.cancel()
 
-    assert isinstance(storm.ask("device")[0], LoginFailed)
+    assert storm.ask("device") == [], "the right one, which is known, now waits its turn"

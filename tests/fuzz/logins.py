@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from unittest.mock import Mock, patch
 
 from broker.access import passwords
-from broker.access.hashing import LoginOrigin
+from broker.access.attempts import LoginOrigin
 from broker.access.logins import Logins
 from broker.errors import LoginFailed
 from protocols.http.authentication import authenticate
@@ -54,7 +54,7 @@ def _by_sasl(rig, mechanism, messages):
     for message in messages:
         exchange.step(message, steps.append)
         rig.clock.run()
-    return [step.user for step in steps if not isinstance(step, LoginFailed) and step.user]
+    return [step.identity for step in steps if not isinstance(step, LoginFailed) and step.identity]
 
 
 def _by_http(rig, messages):
@@ -75,7 +75,7 @@ def _by_http(rig, messages):
     request = SimpleNamespace(connection=connection, method="GET", target=target, body=body)
     request.header, request.headers = lambda name: authorization, lambda name: [date]
     service = SimpleNamespace(node=rig.node)
-    return [asyncio.run(log_in()).user]
+    return [asyncio.run(log_in())]
 
 
 def accepted():

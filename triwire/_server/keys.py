@@ -119,11 +119,11 @@ def reporting_store_errors() -> Iterator[None]:
 
 
 @contextmanager
-def needing_postgres() -> Iterator[None]:
-    """Turn a failed import of what the `postgres` extra installs into advice to install it."""
+def needing_extra(extra: str, feature: str) -> Iterator[None]:
+    """Turn a failed import of what an extra installs into advice to install it."""
     try:
         yield
     except ModuleNotFoundError as error:
         raise SetupError(
-            f"a cluster needs {error.name}; install Triwire with the extra [postgres]"
+            f"{feature} needs {error.name}; install Triwire with the extra [{extra}]"
         ) from None

@@ -24,7 +24,7 @@ from triwire._server.declarations import declare
 from triwire._server.descriptors import Descriptors
 from triwire._server.endpoint import Connect, Endpoint
 from triwire._server.health_socket import open_health_socket
-from triwire._server.keys import SetupError, from_home, needing_postgres, reporting_store_errors
+from triwire._server.keys import SetupError, from_home, needing_extra, reporting_store_errors
 from triwire._server.logs import start_logging
 from triwire._server.settings import ServerSettings
 from triwire._server.stopping import StopScope, reload_event
@@ -73,6 +73,8 @@ async def _serve(config: Config, signals: Signals, stop_with_stdin: bool) -> Non
     async with AsyncExitStack() as running, stop:
         node, adapters = await _start_node(config, running, config.server.memory, stop.arm)
         refuse_exposure(config, node, endpoints)
+        if node.logins.provider is not None:
+            node.logins.provider.fetch_keys()
         descriptors = Descriptors(node, len(endpoints))
         for endpoint in endpoints:
             endpoint.open(adapters[endpoint.settings.protocol], node, descriptors)
@@ -120,7 +122,7 @@ async def _start_node(
     if in_memory:
         store = MemoryStore(clock.soon)
     elif config.server.store:
-        with needing_postgres():
+        with needing_extra("postgres", "a cluster"):
             from triwire._server.cluster import open_store
         store = shared = open_store(config.server, clock.post)
         registry, shared_date = shared.registry, shared.date
@@ -133,6 +135,10 @@ async def _start_node(
     running.push_async_callback(_stop_node, node)
     if registry is None:
         running.callback(ClockSaver(node, clock.timekeeper).save)
+    if node.settings.oidc_issuer:
+        with needing_extra("oidc", "oidc_issuer"):
+            from triwire._server.oidc import trust_provider
+        trust_provider(config, node, running)
     # Before the loop turns: the node's first work may need the adapters' codecs.
     adapters = await start_adapters(config, node, running)
     await declare(config, node)

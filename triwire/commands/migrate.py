@@ -10,7 +10,7 @@ import click
 from broker.node import migrate_directory
 from broker.store import Transfer
 from broker.store.local import LocalStore, SystemHost, require
-from triwire._server.keys import needing_postgres, reporting_store_errors
+from triwire._server.keys import needing_extra, reporting_store_errors
 from triwire.commands.storage import data_dir_option
 
 LEASE_MS: Final = 30_000
@@ -27,7 +27,7 @@ LEASE_MS: Final = 30_000
 def migrate(data_dir: Path, store: str) -> None:
     """Copy a stopped broker's data directory into a new cluster, and verify the copy."""
     transfer = Transfer()
-    with needing_postgres():
+    with needing_extra("postgres", "a cluster"):
         from broker.store.postgres import PostgresStore
     with reporting_store_errors(), ExitStack() as stack:
         require(SystemHost(data_dir))

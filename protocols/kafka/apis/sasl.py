@@ -42,12 +42,13 @@ def authenticate(
         try:
             if isinstance(step, BrokerError):
                 raise step
-            if step.user is not None:
-                login.complete(step.user, step.expires_at, call.client_id)
+            if step.identity is not None:
+                login.complete(step.identity, call.client_id)
         except BrokerError as error:
             refuse(error)
             return
-        lifetime = 0 if step.expires_at is None else max(1, step.expires_at - clock.now())
+        expires_at = None if step.identity is None else step.identity.expires_at
+        lifetime = 0 if expires_at is None else max(1, expires_at - clock.now())
         call.reply_now(
             wire.SaslAuthenticateResponse(auth_bytes=step.reply, session_lifetime_ms=lifetime)
         )

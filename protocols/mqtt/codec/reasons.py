@@ -27,6 +27,7 @@ PACKET_TOO_LARGE: Final = 0x95
 QUOTA_EXCEEDED: Final = 0x97
 ADMINISTRATIVE_ACTION: Final = 0x98
 INVALID_PAYLOAD_FORMAT: Final = 0x99
+MAXIMUM_CONNECT_TIME: Final = 0xA0
 
 # CONNACK return codes before version 5. Any other refusal closes in silence [MQTT-3.2.2-6].
 OLD_CONNECT_CODES: Final = {
