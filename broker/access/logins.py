@@ -11,8 +11,8 @@ from broker.access.audit_log import audit
 from broker.access.login_throttle import NAMES_PER_ADDRESS
 from broker.access.password_checks import WRONG, PasswordChecks
 from broker.access.passwords import Verifier
-from broker.access.permissions import User
 from broker.access.tokens import Bearer, Claims, IdentityProvider
+from broker.access.user import User
 from broker.access.users import Users
 from broker.errors import BrokerError, Denied, LoginFailed, Unavailable
 from broker.settings import MINUTE, CoreSettings

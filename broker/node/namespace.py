@@ -50,6 +50,8 @@ class Namespace:
         self.groups = GroupCoordinator(self.topics, self.shared_groups)
         self.transactions = TransactionCoordinator(self.topics, self.groups)
         self._feeds = Feeds(self.topics, self.router)
+        self.topics.on_change.append(self._recheck_subjects)
+        self.topics.on_delete.append(self._recheck_subjects)
         self.history = History(shard)
 
     def load(self) -> Iterator[None]:
@@ -68,11 +70,14 @@ class Namespace:
         yield
         self.groups.load()
         self.shard.end_loading()
-        self.history.start(self.caller(HTTP, self.router.owner("")).backlogs)
+        self._recheck_subjects()
+        self.history.start(self.caller(HTTP, self.node.users.anonymous).backlogs)
 
-    def caller(self, protocol: str, user: User) -> Client:
+    def caller(self, protocol: str, user: User, host: str = "") -> Client:
         """A client with no connection, such as a REST request."""
-        return Client(self, protocol, user)
+        client = Client(self, protocol, user)
+        client.peer = (host, 0)
+        return client
 
     def redrive(
         self,
@@ -126,6 +131,11 @@ class Namespace:
         self.transactions.close()
         self.topics.close()
         self.queues.close()
+
+    def _recheck_subjects(self, topic: object = None) -> None:
+        """An ACL on a topic covers the subjects that it publishes on, which its configs decide."""
+        if self.node.users.acls.of(self.name):
+            self.node.users.changed()
 
     def _drop_clients(self, why: BrokerError) -> None:
         self.shard.closing = True

@@ -98,12 +98,13 @@ class Node:
 
     def visible(self, user: User) -> list[str]:
         """The names of the namespaces that a user may know of."""
-        return sorted(self.known) if user.admin else [user.namespace]
+        return sorted(self.known) if user.admin else user.entered
 
     def enter(self, user: User, name: str | None) -> Namespace:
         """The namespace named, or the user's own, if the user may be in it."""
         name = user.namespace if name is None else name
-        if not user.admin and name != user.namespace:
+        if not user.may_enter(name):
+            self.users.authorizer.denials.record(user.name, "enter", NAMESPACE_KIND, name)
             text = f"user {user.name!r} may not enter namespace {name!r}"
             raise Denied(text, NAMESPACE_KIND, name)
         if name not in self.known:
@@ -151,23 +152,30 @@ class Node:
         """Whether a user who once logged in still exists."""
         if user is self.users.anonymous:
             return self.users.open or self.settings.accept_any_login
-        return self.users.by_name.get(user.name) is user
+        return user.external or self.users.by_name.get(user.name) is user
 
     def require_admin(self, user: User) -> None:
         if not user.admin:
+            self.users.authorizer.denials.record(user.name, "administer", "broker", "")
             raise Denied(f"user {user.name!r} is not an admin")
         if self.catalogue.closed:
             raise Unavailable("users and namespaces cannot be changed while the store is failing")
 
+    def has_keyed_topic(self, namespace: str, name: str) -> bool:
+        served = self.namespaces.get(namespace)
+        topic = None if served is None else served.topics.get(name)
+        return topic is not None and topic.keyed
+
     def rights_changed(self) -> None:
         """Bring live connections into line with the users as they now are."""
+        self.users.changed()
         for watcher in self.rights_watchers:
             self.clock.soon(watcher)
         for namespace in list(self.namespaces.values()):
             namespace.router.changed()
             for client in list(namespace.clients.values()):
                 user = client.user
-                if self.user_exists(user) and (user.admin or user.namespace == namespace.name):
+                if self.user_exists(user) and user.may_enter(namespace.name):
                     for consumer in list(client.consumers):
                         consumer.recheck()
                 elif client.drop is not None:
@@ -185,7 +193,10 @@ class Node:
         """Delete a namespace and all that is in it. Follow it with `after_catalogue`."""
         self.require_admin(by)
         namespace = self.enter(by, name)
-        users = [each.name for each in self.users.by_name.values() if each.namespace == name]
+        # A user who has only RabbitMQ's permissions there loses them, as on RabbitMQ.
+        accounts = self.users.accounts.values()
+        homed = [each for each in accounts if each.definition.namespace == name]
+        users = [each.name for each in homed if each.definition.permissions is None]
         if name == DEFAULT_NAMESPACE:
             raise Conflict("the default namespace cannot be deleted", NAMESPACE_KIND, name)
         if users:
@@ -195,6 +206,7 @@ class Node:
         self.catalogue.delete(keys.key(NAMESPACE_KIND, name))
         audit("namespace deleted", name=name, by=by.name)
         self._hosting.delete(namespace)
+        self.users.forget_namespace(name)
 
     def after_catalogue(self, done: Callable[[BrokerError | None], None]) -> None:
         """Call `done` once the changes to users and namespaces are durable, or have failed."""

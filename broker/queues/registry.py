@@ -45,12 +45,12 @@ class Queues:
             queue.close(Unavailable("the namespace is closing"))
 
     def visible(self, client: Caller) -> list[Queue]:
-        return [queue for name, queue in sorted(self.by_name.items()) if client.sees(name)]
+        return [queue for name, queue in sorted(self.by_name.items()) if client.sees(QUEUE, name)]
 
     def get(self, client: Caller, name: str, right: Right | None) -> Queue:
         """The queue, for a client with that right to it, or with None any right."""
         queue = self.by_name.get(name)
-        right = right or client.some_right(name)
+        right = right or Right.DESCRIBE
         if queue is None:
             client.require(right, QUEUE, name)
             raise missing(QUEUE, name)
@@ -66,7 +66,7 @@ class Queues:
         self, client: Caller, name: str, definition: QueueDefinition, owned: bool = False
     ) -> Queue:
         """An empty name is generated. An `owned` queue is exclusive to the client's connection."""
-        anonymous = owned and not name
+        anonymous = owned and not name and not client.permissions.only_expressions
         name = check_name(QUEUE, name or GENERATED_PREFIX + secrets.token_urlsafe(16))
         if not anonymous:
             client.require(Right.MANAGE, QUEUE, name)
@@ -80,7 +80,7 @@ class Queues:
         self.shard.check_room("queues", others + 1)
         if name in self.by_name:
             self.remove(self.by_name[name])
-        queue = self._declare(name, definition, definition.durable and not owned, client.user.name)
+        queue = self._declare(name, definition, definition.durable and not owned, client.key)
         if owned:
             queue.exclusive_to = client
             self._owned.setdefault(client, {})[queue] = None
@@ -97,7 +97,7 @@ class Queues:
         self.check_policy(client, definition.policy, queue.name)
         if _dead_letter_target(definition.policy) not in (None, _dead_letter_target(old.policy)):
             queue.require(client, Right.READ)
-        queue.definition, queue.owner, queue.implied = definition, client.user.name, False
+        queue.definition, queue.owner, queue.implied = definition, client.key, False
         queue.apply(definition.policy)
         self._save(queue)
         queue.wake()
@@ -159,7 +159,7 @@ class Queues:
             if check_name(QUEUE, target) == queue:
                 text = f"queue {queue!r} cannot be its own dead_message_queue"
                 raise Invalid(text, "setting", "dead_message_queue")
-            client.require(Right.WRITE, QUEUE, target)
+            client.require(Right.SEND, QUEUE, target)
             if target in self.streams:
                 text = f"{target!r} is a stream, so it cannot be a dead_message_queue"
                 raise Invalid(text, "setting", "dead_message_queue")
@@ -167,8 +167,10 @@ class Queues:
                 self.shard.check_room("queues", len(self.by_name) + 1)
         elif exchange not in (None, "", MESH, DOTTED_MESH):
             client.require(Right.WRITE, EXCHANGE, exchange or "")
+        elif exchange is not None and client.permissions.only_expressions:
+            client.require(Right.WRITE, EXCHANGE, exchange)
         elif exchange is not None and policy.dead_letter_key is not None:
-            self._router.check_writer(client.user, exchange, policy.dead_letter_key)
+            self._router.check_writer(client, exchange, policy.dead_letter_key)
 
     def _lacks(self, policy: Policy) -> bool:
         """Whether the policy's dead message queue has yet to be made."""

@@ -3,7 +3,7 @@
 from collections.abc import Container, Mapping
 from typing import Final
 
-from broker.access import Caller
+from broker.access import Caller, Right
 from broker.errors import Conflict
 from broker.routing import QUEUE, Router
 from broker.shard import keys
@@ -38,7 +38,7 @@ class Streams:
         if name in self._queues:
             raise Conflict(f"queue {name!r} exists, and is not a stream", QUEUE, name)
         if name in self._topics:
-            topic = self._topics.open(client, name, None)
+            topic = self._topics.open(client, name, Right.DECLARE)
         else:
             topic = self._topics.create(client, name, 1, TopicConfig(config, shard.settings))
         if name not in self.arguments:

@@ -56,8 +56,7 @@ class Exchange(Destination):
 
     def serves(self, binding: Binding) -> bool:
         """Whether the owner of one of its bindings may still read this exchange."""
-        owner = self._router.owner(binding.owner)
-        return owner.admin or owner.may(Right.READ, dots_to_slashes(self.name))
+        return self._router.owner(binding.owner).may(Right.READ, EXCHANGE, self.name)
 
     def offer(self, envelope: Envelope, options: SubscriptionOptions, force: bool) -> int:
         """Hold a delayed message, to route it when it is due."""

@@ -79,18 +79,19 @@ class Topics:
 
     def open(self, client: Caller, name: str, right: Right | None) -> Topic:
         """The topic, for a client with that right to it, or with None any right."""
-        client.require(right or client.some_right(name), TOPIC, name)
+        client.require(right or Right.DESCRIBE, TOPIC, name)
         return self.find(name)
 
     def visible(self, client: Caller) -> list[Topic]:
-        return [topic for name, topic in sorted(self.by_name.items()) if client.sees(name)]
+        return [topic for name, topic in sorted(self.by_name.items()) if client.sees(TOPIC, name)]
 
     def check_new(self, client: Caller, name: str, count: int | None, config: TopicConfig) -> int:
         """Raise what `create` would; otherwise return the number of partitions."""
         if not LEGAL_NAME.fullmatch(name):
             text = f"the topic name {name[:60]!r} must be 1 to 249 of A-Z a-z 0-9 . _ -"
             raise Invalid(text, TOPIC, name)
-        client.require(Right.MANAGE, TOPIC, name)
+        if not client.permissions.may_in_cluster(Right.CREATE, name):
+            raise client.lacks(Right.CREATE, TOPIC, name)
         if name in self.by_name:
             raise Conflict(f"topic {name!r} exists", TOPIC, name)
         if count is None:
@@ -102,14 +103,18 @@ class Topics:
 
     def create(self, client: Caller, name: str, count: int | None, config: TopicConfig) -> Topic:
         count = self.check_new(client, name, count, config)
-        id, owner = self.shard.new_id(True), client.user.name
+        id, owner = self.shard.new_id(True), client.key
         topic = self._add(StoredTopic(id, uuid.uuid4().bytes, name, owner, count, config.overrides))
         self._save(topic)
         return topic
 
     def check_change(self, client: Caller, topic: Topic, count: int, config: TopicConfig) -> None:
         """Raise what `change` would."""
-        topic.require(client, Right.MANAGE)
+        if count != len(topic.partitions):
+            topic.require(client, Right.ALTER)
+        unchanged = config.overrides == topic.config.overrides
+        if not (unchanged and client.may(Right.ALTER, TOPIC, topic.name)):
+            topic.require(client, Right.ALTER_CONFIGS)
         if count < len(topic.partitions):
             text = (
                 f"topic {topic.name!r} has {len(topic.partitions)} partitions and cannot lose any"
@@ -129,13 +134,15 @@ class Topics:
     def change(self, client: Caller, topic: Topic, count: int, config: TopicConfig) -> None:
         self.check_change(client, topic, count, config)
         kept = config.subscriptions == topic.config.subscriptions
-        topic.configure(config, topic.owner if kept else client.user.name)
+        topic.configure(config, topic.owner if kept else client.key)
         self._grow(topic, count)
         self._save(topic)
         audit("topic changed", name=topic.name, by=client.user.name, at=self.shard.name)
 
     def delete(self, client: Caller, name: str) -> None:
-        shard, topic = self.shard, self.open(client, name, Right.MANAGE)
+        if not client.permissions.may_in_cluster(Right.DELETE, name):
+            raise client.lacks(Right.DELETE, TOPIC, name)
+        shard, topic = self.shard, self.find(name)
         audit("topic deleted", name=name, by=client.user.name, at=shard.name)
         del self.by_name[name], self.by_uuid[topic.uuid]
         shard.journal.delete(keys.key(KIND, topic.id))

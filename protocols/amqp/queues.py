@@ -91,7 +91,7 @@ def _declare(channel: Channel, name: str, method: m.QueueDeclare) -> Queue | Top
     kind = read_queue_type(arguments)
     existing: Queue | Topic | None = None
     if namespace.queues.taken(name):
-        existing = find(channel, name, None)
+        existing = find(channel, name, Right.DECLARE)
         _check_kind(existing, method, kind, arguments)
     else:
         check_unreserved(QUEUE, name)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Final, Literal, TypeVar
 from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import asdict, replace
 
-from broker.access import Right, User
+from broker.access import Expressions, Right, Rights, TopicPermission, User
 from broker.delivery import REJECT_PUBLISH, Policy
 from broker.messages import check_name
 from broker.node import Client, Node
@@ -88,15 +88,39 @@ class QuotaFields(Fields, kw_only=True):
     max_publish_rate: Positive | UnsetType | None = UNSET
 
 
-class UserFields(Fields, kw_only=True):
-    """`read`, `write` and `manage` are patterns over subjects and names."""
+class GrantFields(Fields, kw_only=True):
+    """`read`, `write`, `manage` and `describe` are patterns over subjects and names.
 
-    password: str | UnsetType = UNSET
+    `permissions` and `topic_permissions` are RabbitMQ's. All six apply in the home namespace, and
+    `namespaces` has them for others. A field that is given is replaced whole.
+    """
+
     admin: bool | UnsetType = UNSET
-    namespace: str | UnsetType = UNSET
     read: tuple[Text, ...] | UnsetType = UNSET
     write: tuple[Text, ...] | UnsetType = UNSET
     manage: tuple[Text, ...] | UnsetType = UNSET
+    describe: tuple[Text, ...] | UnsetType = UNSET
+    permissions: Expressions | UnsetType | None = UNSET
+    topic_permissions: tuple[TopicPermission, ...] | UnsetType = UNSET
+    namespaces: dict[str, Rights] | UnsetType = UNSET
+    roles: tuple[Text, ...] | UnsetType = UNSET
+    tags: tuple[Text, ...] | UnsetType = UNSET
+    max_connections: Count | UnsetType | None = UNSET
+    publish_bytes_per_second: Positive | UnsetType | None = UNSET
+    consume_bytes_per_second: Positive | UnsetType | None = UNSET
+
+
+class UserFields(GrantFields, kw_only=True):
+    """A user's rules, roles and quotas. With an empty `namespace` the user has no home."""
+
+    password: str | UnsetType = UNSET
+    namespace: str | UnsetType = UNSET
+
+
+class RoleFields(GrantFields, kw_only=True):
+    """A user's fields, less the password. With no `namespace`, its rules apply in its holder's."""
+
+    namespace: Text | UnsetType | None = UNSET
 
 
 def shared_fields(source: Struct, kind: type[Struct]) -> dict[str, Any]:

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sized
 from typing import Any, Final, Protocol
 
-from broker.access import Right
-from broker.errors import Denied
+from broker.access import CLUSTER, Right
 from broker.groups import GROUP_OPTIONS
 from broker.settings import CoreSettings
 from broker.topics import INERT, TOPIC_OPTIONS, Kind, Option, TopicConfig
@@ -28,11 +27,15 @@ class Resource(Protocol):
     def replace(self, overrides: Mapping[str, str], validate_only: bool) -> None: ...
 
 
-def resource(call: Call[Any], resource_type: int, name: str) -> Resource:
+def resource(call: Call[Any], resource_type: int, name: str, right: Right) -> Resource:
+    """The resource, for a client that has DESCRIBE_CONFIGS or ALTER_CONFIGS, as `right` says."""
     if resource_type == ResourceType.TOPIC:
-        return _Topic(call, name)
+        return _Topic(call, name, right)
     if resource_type == ResourceType.GROUP:
-        return _Group(call, name)
+        return _Group(call, name, right)
+    restating = right is Right.ALTER_CONFIGS and call.client.may(Right.DECLARE, CLUSTER, "")
+    if not restating:  # which `_Broker.replace` holds to a change of nothing
+        call.client.require(right, CLUSTER, "")
     if resource_type == ResourceType.BROKER:
         return _Broker(call, name)
     if resource_type in (ResourceType.BROKER_LOGGER, ResourceType.CLIENT_METRICS) and name:
@@ -55,9 +58,9 @@ def topic_entries(overrides: Mapping[str, str], settings: CoreSettings) -> list[
 
 
 class _Topic:
-    def __init__(self, call: Call[Any], name: str) -> None:
+    def __init__(self, call: Call[Any], name: str, right: Right) -> None:
         self._client = call.client
-        self._topic = topic_by_name(call.client, name)
+        self._topic = topic_by_name(call.client, name, right)
 
     def entries(self) -> list[Entry]:
         return topic_entries(self.overrides(), self._client.shard.settings)
@@ -67,25 +70,25 @@ class _Topic:
 
     def replace(self, overrides: Mapping[str, str], validate_only: bool) -> None:
         client, topic, topics = self._client, self._topic, self._client.namespace.topics
-        topic.require(client, Right.MANAGE)
         change = topics.check_change if validate_only else topics.change
         change(client, topic, len(topic.partitions), TopicConfig(overrides, client.shard.settings))
 
 
 class _Group:
-    def __init__(self, call: Call[Any], name: str) -> None:
+    def __init__(self, call: Call[Any], name: str, right: Right) -> None:
         if not name:
             raise Refused(Code.INVALID_REQUEST, "a group's configs need the group's name")
         self._client = call.client
         self._configs = call.client.namespace.groups.configs
         self._name = name
+        self._overrides = self._configs.overrides(call.client, name, right)
 
     def entries(self) -> list[Entry]:
         overrides, settings = self.overrides(), self._client.shard.settings
         return [_entry(it, overrides, Origin.GROUP, settings) for it in GROUP_OPTIONS.values()]
 
     def overrides(self) -> Mapping[str, str]:
-        return self._configs.overrides(self._client, self._name)
+        return self._overrides
 
     def replace(self, overrides: Mapping[str, str], validate_only: bool) -> None:
         self._configs.configure(self._client, self._name, overrides, dry_run=validate_only)
@@ -133,13 +136,13 @@ class _Broker:
         return self._throttles.get(self._key, {})
 
     def replace(self, overrides: Mapping[str, str], validate_only: bool) -> None:
-        """Only a real change needs an admin, since tools clear throttles that were never set."""
+        """Only a real change needs the right, since tools clear throttles that were never set."""
         for name in sorted(overrides.keys() - THROTTLES.keys()):
             text = f"{name[:100]!r} cannot be set while the broker runs; see `triwire serve --help`"
             raise Refused(Code.INVALID_REQUEST, text)
         rates = {name: THROTTLES[name].checked(value) for name, value in overrides.items()}
-        if rates != self.overrides() and not self._call.client.user.admin:
-            raise Denied("only an admin may change a broker's throttles")
+        if rates != self.overrides():
+            self._call.client.require(Right.ALTER_CONFIGS, CLUSTER, "")
         if not validate_only:
             self._throttles[self._key] = rates
 

@@ -3,6 +3,7 @@
 from typing import Final
 
 from protocols.http.routes import (
+    access,
     connections,
     definitions,
     groups,
@@ -34,6 +35,7 @@ _FILES: Final = (
     connections,
     sessions,
     users,
+    access,
     namespaces,
     overview,
     history,

@@ -194,7 +194,7 @@ async def purge_queue(call: Call, queue: str) -> Purged:
 async def redrive_queue(call: Call, queue: str, body: RedriveOrder) -> RedriveReport:
     """Move dead messages back to the queue or shared group that they died in."""
     dead = _find(call, queue, Right.READ)
-    to = None if body.to is None else _find(call, body.to, Right.WRITE)
+    to = None if body.to is None else _find(call, body.to, Right.SEND)
     outcome: Redriven = await call.wait(
         lambda done: call.client.namespace.redrive(call.client, dead, to, body.max, done)
     )

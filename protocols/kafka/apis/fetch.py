@@ -150,7 +150,7 @@ class _Fetch:
     async def _read(self, cached: CachedPartition, partition: Partition) -> bool:
         """Gather a partition's batches. False if some have to be left for a later fetch."""
         log, stop, memory = partition.log, self._stop(partition), self._client.shard.memory
-        if not self._client.may(Right.READ, partition.topic.name):
+        if not self._client.may(Right.READ, "topic", partition.topic.name):
             return False  # it has lost the right while another partition was read
         while cached.offset < stop:
             room = self._room(cached)

@@ -119,7 +119,7 @@ async def delete_records(
 ) -> wire.DeleteRecordsResponse:
     def delete(topic: str, part: wire.DeleteRecordsPartition) -> wire.DeletedPartition:
         try:
-            partition = find_partition(call.client, Right.MANAGE, topic, part.partition_index)
+            partition = find_partition(call.client, Right.DELETE, topic, part.partition_index)
             partition.delete_records(
                 partition.log.high_watermark if part.offset == LATEST else part.offset
             )
