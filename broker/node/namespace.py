@@ -14,6 +14,7 @@ from broker.groups import GroupCoordinator
 from broker.messages import HTTP
 from broker.node.client import Client
 from broker.node.history import History
+from broker.policies import Policies
 from broker.publishing import Ingress
 from broker.queues import Queue, Queues, Redrive, Redriven
 from broker.retained import Retained
@@ -44,7 +45,9 @@ class Namespace:
         self.topics = Topics(self.router, self.exchanges)
         self.receivers = Receivers(shard)
         self.queues = Queues(self.router, self.exchanges, self.topics)
+        self.queues.default_type = node.known[self.name].default_queue_type
         self.streams = self.queues.streams
+        self.policies = Policies(self.router, self.exchanges, self.topics, self.queues)
         self.sessions = Sessions(self.ingress, self.queues)
         self.shared_groups = SharedGroups(self.topics, self.queues)
         self.groups = GroupCoordinator(self.topics, self.shared_groups)
@@ -58,11 +61,13 @@ class Namespace:
         """Yields between short steps. Its clock must run nothing until all of them are done."""
         self.shard.begin_loading()
         self.shard.journal.erase(keys.under(SCRATCH_KIND))
+        yield from self.policies.load()
         yield from self.queues.load()
         self.retained.load()
         yield from self.sessions.load()
         self.streams.load()
         yield from self.topics.load()
+        yield from self.policies.load_streams()
         self._feeds.load(self.queues.by_id)
         self.transactions.load()
         yield from self.exchanges.load(self.queues.by_name, self.topics.by_name)

@@ -4,12 +4,14 @@ import logging
 import secrets
 from collections.abc import Callable
 from functools import partial
-from typing import Final
+from typing import Any, Final
 
 import msgspec
+from msgspec.structs import replace
 
 from broker.access import Logins, User, Users, audit
-from broker.errors import BrokerError, Conflict, Denied, Unavailable, missing
+from broker.arguments import CLASSIC, QUORUM, STREAM
+from broker.errors import BrokerError, Conflict, Denied, Invalid, Unavailable, missing
 from broker.memory import MemoryBudget, allowed_bytes, resident_bytes
 from broker.messages import check_name
 from broker.node.admission import Admission
@@ -42,6 +44,9 @@ class StoredNamespace(msgspec.Struct, frozen=True):
     name: str
     shard: str
     limits: Limits
+    default_queue_type: str = CLASSIC
+    description: str = ""
+    tags: tuple[str, ...] = ()
 
 
 class Node:
@@ -181,11 +186,17 @@ class Node:
                 elif client.drop is not None:
                     client.drop(Denied("the login is no longer valid"))
 
-    def put_namespace(self, by: User, name: str, limits: Limits) -> None:
-        """Make a namespace, or change its quotas. Follow it with `after_catalogue`."""
+    def put_namespace(self, by: User, name: str, limits: Limits, **details: Any) -> None:
+        """Make a namespace, or change it. Follow it with `after_catalogue`.
+
+        `details` are the other fields of `StoredNamespace` that are to change.
+        """
         self.require_admin(by)
         limits.check()
-        self._record(check_name(NAMESPACE_KIND, name), limits)
+        if (kind := details.get("default_queue_type", CLASSIC)) not in (CLASSIC, QUORUM, STREAM):
+            text = f"default_queue_type is {kind!r:.100}; it must be classic, quorum or stream"
+            raise Invalid(text, "setting", "default_queue_type")
+        self._record(check_name(NAMESPACE_KIND, name), limits, **details)
         audit("namespace set", name=name, by=by.name)
         self.review()
 
@@ -243,6 +254,7 @@ class Node:
         for namespace in list(self.namespaces.values()):
             if namespace.name in self.known:
                 namespace.shard.quotas.limits = self.known[namespace.name].limits
+                namespace.queues.default_type = self.known[namespace.name].default_queue_type
             namespace.set_refusal(self._refusal(namespace))
         self._review_ages()
 
@@ -305,11 +317,11 @@ class Node:
     def _catalogue_failed(self, error: StoreError) -> None:
         log.error("the catalogue will be reloaded: %s", error)
 
-    def _record(self, name: str, limits: Limits) -> None:
+    def _record(self, name: str, limits: Limits, **details: Any) -> None:
         # A fresh shard each time, so that a namespace made again starts empty whatever happened.
         shard = "default" if name == DEFAULT_NAMESPACE else f"namespace-{secrets.token_hex(8)}"
-        shard = self.known[name].shard if name in self.known else shard
-        self.known[name] = StoredNamespace(name, shard, limits)
+        before = self.known.get(name) or StoredNamespace(name, shard, limits)
+        self.known[name] = replace(before, limits=limits, **details)
         self.catalogue.put(keys.key(NAMESPACE_KIND, name), keys.pack(self.known[name]))
 
     def _catch_up(self) -> None:

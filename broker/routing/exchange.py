@@ -35,6 +35,7 @@ class Exchange(Destination):
         self.shard = router.shard
         self._router = router
         self.definition = definition
+        self.alternate = definition.alternate  # its own, or else its policy's
         self.outgoing: dict[Identity, Binding] = {}
         self.reads_message = False  # whether more than the routing key decides
         self.delays: Delays | None = None

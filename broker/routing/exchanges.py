@@ -1,6 +1,6 @@
 """The exchanges of one namespace, and their bindings."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Final
 
 from broker.access import Caller, Right
@@ -32,6 +32,8 @@ class Exchanges:
         self.shard = router.shard
         self.by_name = router.exchanges
         self.get = router.exchange
+        # The policies set this. It is told of each exchange that is made or deleted.
+        self.govern: Callable[[Exchange], None] = lambda _: None
         self._router = router
         for name, type in BUILT_IN.items():
             make = MeshExchange if type == "topic" else TYPES[type]
@@ -209,6 +211,7 @@ class Exchanges:
         exchange = make(self._router, stored.name, stored.id, stored.definition)
         self.by_name[exchange.name] = exchange
         self._router.changed()
+        self.govern(exchange)
         return exchange
 
     def _remove(self, exchange: Exchange) -> None:
@@ -223,6 +226,7 @@ class Exchanges:
         if exchange.durable:
             self.shard.journal.delete(keys.key(KIND, exchange.id))
         self._router.changed()
+        self.govern(exchange)
 
     def _link(self, exchange: Exchange, binding: Binding) -> None:
         exchange.add(binding)

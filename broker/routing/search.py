@@ -70,16 +70,20 @@ class Search:
                     self._add(named, options)
             return []
         if isinstance(exchange, MeshExchange):
-            return self._step_mesh(keys if exchange.name == MESH else _dots_to_slashes(keys))
+            if exchange.name == MESH:
+                return self._step_mesh(keys)
+            followed = len(self.followed)
+            steps = self._step_mesh(_dots_to_slashes(keys))
+            matched_none = len(self.followed) == followed
+            return self._alternate(exchange, keys, options) if matched_none else steps
         self.varies = self.varies or exchange.reads_message or exchange.delays is not None
         if exchange.delays is not None and envelope is not None and envelope.props.delay_ms > 0:
             self._add(exchange, replace(options, publisher=self._user.key))
             return []
         matched = {binding: None for key in keys for binding in exchange.match(key, envelope)}
         bindings = [binding for binding in matched if exchange.serves(binding)]
-        alternate = exchange.definition.alternate
-        if not bindings and alternate and alternate in router.exchanges:
-            return [(router.exchanges[alternate], keys, options)]
+        if not bindings:
+            return self._alternate(exchange, keys, options)
         onward: list[Step] = []
         for binding in bindings:
             self.followed.append(binding)
@@ -90,6 +94,12 @@ class Search:
                 routed = replace(options, routed=True) if target.kind == TOPIC else options
                 self._add(target, routed)
         return onward
+
+    def _alternate(
+        self, exchange: Exchange, keys: Keys, options: SubscriptionOptions
+    ) -> list[Step]:
+        alternate = self._router.exchanges.get(exchange.alternate) if exchange.alternate else None
+        return [] if alternate is None else [(alternate, keys, options)]
 
     def _step_mesh(self, subjects: Keys) -> list[Step]:
         mesh, protocol = self._router.mesh, self._protocol

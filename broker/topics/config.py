@@ -200,8 +200,14 @@ def option(name: str) -> Option:
 class TopicConfig:
     """A topic's validated overrides and its effective values. It is immutable."""
 
-    def __init__(self, overrides: Mapping[str, str], settings: CoreSettings) -> None:
+    def __init__(
+        self,
+        overrides: Mapping[str, str],
+        settings: CoreSettings,
+        imposed: Mapping[str, str] = MappingProxyType({}),
+    ) -> None:
         self._settings: Final = settings
+        self.imposed: Final = imposed  # by a stream's policy; they win, and are not stored
         self.overrides: Final = {
             name: option(name).checked(value) for name, value in overrides.items()
         }
@@ -240,7 +246,9 @@ class TopicConfig:
         self.global_fifo: Final = self._text("fifo") == "global"
 
     def value(self, name: str) -> str | None:
-        """The override of a config, or else its default."""
+        """The value that is imposed for a config, or else its override, or else its default."""
+        if name in self.imposed:
+            return self.imposed[name]
         return self.overrides.get(name, option(name).default_for(self._settings))
 
     def changed(self, changes: Mapping[str, str | None]) -> TopicConfig:

@@ -134,10 +134,19 @@ class Topics:
     def change(self, client: Caller, topic: Topic, count: int, config: TopicConfig) -> None:
         self.check_change(client, topic, count, config)
         kept = config.subscriptions == topic.config.subscriptions
+        if topic.config.imposed:
+            config = TopicConfig(config.overrides, self.shard.settings, topic.config.imposed)
         topic.configure(config, topic.owner if kept else client.key)
         self._grow(topic, count)
         self._save(topic)
         audit("topic changed", name=topic.name, by=client.user.name, at=self.shard.name)
+
+    def impose(self, topic: Topic, configs: dict[str, str]) -> None:
+        """Give a topic retention limits that win over its own, in place of any earlier ones."""
+        if configs != topic.config.imposed:
+            topic.config = TopicConfig(topic.config.overrides, self.shard.settings, configs)
+            for partition in topic.partitions:
+                self.log_cleaner.review(partition)
 
     def delete(self, client: Caller, name: str) -> None:
         if not client.permissions.may_in_cluster(Right.DELETE, name):

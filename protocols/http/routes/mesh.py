@@ -37,6 +37,7 @@ class ExchangeView(Struct):
     delayed: bool
     alternate: str | None
     bindings: int
+    policy: str | None
 
 
 class BindingView(Struct):
@@ -103,8 +104,9 @@ async def list_exchanges(call: Call, query: Listing) -> Page[ExchangeView]:
             definition.auto_delete,
             definition.internal,
             definition.delayed,
-            definition.alternate,
+            exchange.alternate,
             len(call.client.visible_bindings([exchange])),
+            call.client.namespace.policies.applied(exchange).policy,
         )
 
     return await page(
