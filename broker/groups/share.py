@@ -6,7 +6,7 @@ from functools import cache
 
 from broker.access import Caller, Right
 from broker.delivery import Policy
-from broker.errors import BrokerError, Invalid
+from broker.errors import BrokerError, Invalid, Unavailable
 from broker.groups.configs import SHARE_DELIVERIES, SHARE_START, lookback_ms
 from broker.groups.context import GroupContext
 from broker.groups.membership import Kind
@@ -34,15 +34,15 @@ class ShareMembership(ModernMembership):
         """Deliver from an offset on, as if for the first time."""
         self.check_empty()
         group = self._open(client, partition.topic)
-        self.context.shared_groups.check_change(client, group, Right.READ)
+        self.context.shared_groups.check_change(client, group)
         group.reset({partition.index: offset})
 
     def forget(self, client: Caller, topic: Topic) -> None:
         """Drop the progress on a topic, so that the group starts on it afresh."""
         self.check_empty()
         shared = self.context.shared_groups
-        group = shared.find(client, topic, self.name, Right.DELETE)
-        shared.check_change(client, group, Right.DELETE)
+        group = shared.find(client, topic, self.name)
+        shared.check_change(client, group)
         shared.remove(group)
 
     def close(self) -> None:
@@ -73,7 +73,11 @@ class ShareMembership(ModernMembership):
         offsets = {}
         for partition in list(topic.partitions):
             stop = partition.last_stable_offset
-            found = await first_since(partition, time, stop)
+            try:
+                found = await first_since(partition, time, stop)
+            except Unavailable:  # the object store is away, and the next heartbeat tries again
+                self._seeking.discard(topic)
+                return
             offsets[partition.index] = stop if found is None else found.offset
         if topic in self._seeking:
             self._seeking.remove(topic)

@@ -99,11 +99,10 @@ class Queue(Dispatcher):
             self.wake()
 
     def require(self, client: Caller, right: Right) -> None:
-        own = client is self.exclusive_to
-        if self.private or (own and not client.permissions.only_expressions):
+        if self.private or client is self.exclusive_to:
             return
         client.require(right, QUEUE, self.name)
-        if self.exclusive_to is not None and not (own or client.operator):
+        if self.exclusive_to is not None and not client.operator:
             raise Locked(f"queue {self.name!r} belongs to another connection", QUEUE, self.name)
 
     def offer(self, envelope: Envelope, options: SubscriptionOptions, force: bool) -> int:

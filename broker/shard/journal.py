@@ -7,7 +7,7 @@ from typing import Final, TypeVar
 
 from broker.errors import BrokerError, Unavailable
 from broker.shard.packing import Packer
-from broker.store import Change, Erase, Pairs, Put, ShardStore, StoreError
+from broker.store import Change, Erase, Pairs, Put, ShardStore, StoreError, Tier, tier_of
 from broker.time import Clock, TimerHandle
 
 log = logging.getLogger("triwire.journal")
@@ -97,6 +97,9 @@ class Journal:
         self._sealed_waiters: list[Action] = []
         self._wanted = False
         self._timer: TimerHandle | None = None
+        self.tier: Tier | None = tier_of(store)
+        if self.tier is not None:
+            self.tier.on_failure(self._fail)
 
     @property
     def congested(self) -> bool:

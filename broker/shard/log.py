@@ -5,11 +5,25 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import Final
+from typing import Final, TypeVar
 
+from broker.errors import Unavailable
 from broker.messages import Item
 from broker.shard.journal import Journal
-from broker.store import Append, Change, DeleteLog, Drop, Entry, Replace, Seek, Span, Trim
+from broker.store import (
+    Append,
+    Change,
+    DeleteLog,
+    Drop,
+    Entry,
+    Placement,
+    RemoteError,
+    Replace,
+    Seek,
+    Span,
+    StoreError,
+    Trim,
+)
 
 # How much a reader that is behind fetches at once.
 PAGE_BYTES: Final = 256 * 1024
@@ -17,6 +31,21 @@ PAGE_BYTES: Final = 256 * 1024
 PAGE_LIMIT_BYTES: Final = 4 * 1024 * 1024
 # What a cached entry costs beyond its data.
 ENTRY_OVERHEAD: Final = 200
+# A cold read that has failed, and whose caller takes no error, is tried again after this.
+RETRY_MS: Final = 1000
+
+T = TypeVar("T")
+
+
+class ColdReadFailed(Unavailable):
+    """An object cannot be had for now. A search has ruled out everything below `offset`."""
+
+    def __init__(self, cause: RemoteError) -> None:
+        super().__init__(str(cause), "object")
+        self.offset = cause.offset
+
+
+Failed = Callable[[Unavailable], None]
 
 
 class Cache:
@@ -66,6 +95,12 @@ class Log:
     @property
     def size(self) -> int:
         return self.journal.store.size(self.id)
+
+    @property
+    def placement(self) -> Placement:
+        tier = self.journal.tier
+        found = None if tier is None else tier.placement(self.id)
+        return Placement(self.size) if found is None else found
 
     @property
     def writing(self) -> bool:
@@ -143,36 +178,92 @@ class Log:
             found.append(tail[index])
         return found
 
-    def read(self, offset: int, max_bytes: int, done: Callable[[list[Entry], int], None]) -> None:
+    def is_cold(self, offset: int) -> bool:
+        """Whether a read from the store at this offset needs the object store."""
+        tier = self.journal.tier
+        return tier is not None and tier.is_cold(self.id, offset)
+
+    def ready(self, offset: int, wake: Callable[[], None]) -> bool:
+        """Whether `fetch` would not wait for the object store. If it would, `wake` says when to
+        ask again. Readers ask before they take a turn that others need."""
+        tier = self.journal.tier
+        if tier is None or (self._cache is not None and offset >= self._tail_start):
+            return True
+        return tier.ready(self.id, offset, wake)
+
+    def fault(self, offset: int) -> Unavailable | None:
+        """Why an offset is not `ready`, if there is more to it than a short wait."""
+        tier = self.journal.tier
+        cause = None if tier is None else tier.fault(self.id, offset)
+        return None if cause is None else ColdReadFailed(cause)
+
+    def read(
+        self,
+        offset: int,
+        max_bytes: int,
+        done: Callable[[list[Entry], int], None],
+        failed: Failed | None = None,
+    ) -> None:
         """Fetch visible entries from the one that holds or follows an offset, in a later turn.
 
         `done` also gets the offset to go on from. The first entry comes whatever its size.
+        A cold read that fails is given to `failed`, or without that is tried until it succeeds.
         """
-        self.journal.reads.acquire(partial(self._read, offset, max_bytes, done))
+        if self.is_cold(offset):
+            self._read(offset, max_bytes, done, failed, False)
+        else:
+            self.journal.reads.acquire(partial(self._read, offset, max_bytes, done, failed, True))
 
-    def fetch(self, offset: int, max_bytes: int, done: Callable[[list[Entry], int], None]) -> None:
+    def fetch(
+        self,
+        offset: int,
+        max_bytes: int,
+        done: Callable[[list[Entry], int], None],
+        failed: Failed | None = None,
+    ) -> None:
         """As `read`, from the cache where that has the entries."""
         entries = self.cached(offset, max_bytes)
         if entries is None:
-            self.read(offset, max_bytes, done)
+            self.read(offset, max_bytes, done, failed)
         else:
             end = entries[-1].end if entries else max(offset, self.high_watermark)
             self.journal.soon(lambda: done(entries, end))
 
-    def find(self, seek: Seek, value: int, start: int, done: Callable[[int], None]) -> None:
-        """As `ShardStore.find`: the base of the entry sought, or -1."""
+    def find(
+        self,
+        seek: Seek,
+        value: int,
+        start: int,
+        done: Callable[[int], None],
+        failed: Failed | None = None,
+    ) -> None:
+        """As `ShardStore.find`: the base of the entry sought, or -1. It fails as `read` does."""
         if not self.journal.closed:
-            self.journal.store.find(self.id, seek, value, start, self.journal.checked(done))
+            again = partial(self.find, seek, value, start, done)
+            answered = partial(_answered, self.journal, done, failed, again)
+            self.journal.store.find(self.id, seek, value, start, answered)
 
     def evict(self, entry: Entry) -> None:
         if self._evicted < len(self.tail) and self.tail[self._evicted] is entry:
             self._forget_tail(entry.end)
 
-    def _read(self, offset: int, max_bytes: int, done: Callable[[list[Entry], int], None]) -> None:
+    def _read(
+        self,
+        offset: int,
+        max_bytes: int,
+        done: Callable[[list[Entry], int], None],
+        failed: Failed | None,
+        acquired: bool,
+    ) -> None:
         journal = self.journal
         if not journal.closed:
-            fetched = journal.reads.releasing(partial(_show, done, offset, self.high_watermark))
-            journal.store.read(self.id, offset, max_bytes, journal.checked(fetched))
+            show = partial(_show, done, offset, self.high_watermark)
+            again = partial(self.read, offset, max_bytes, done)
+            answered: Callable[[list[Entry] | StoreError], None]
+            answered = partial(_answered, journal, show, failed, again)
+            if acquired:
+                answered = journal.reads.releasing(answered)
+            journal.store.read(self.id, offset, max_bytes, answered)
 
     def _forget_tail(self, stop: int) -> None:
         self._tail_start = max(self._tail_start, stop)
@@ -229,6 +320,22 @@ class Log:
                 self._cache.keep(self, entry)
         if self.on_high_watermark is not None:
             self.on_high_watermark()
+
+
+def _answered(
+    journal: Journal,
+    done: Callable[[T], None],
+    failed: Failed | None,
+    again: Callable[[], None],
+    result: T | StoreError,
+) -> None:
+    """Only an error of the store itself fails the shard."""
+    if not isinstance(result, RemoteError):
+        journal.checked(done)(result)
+    elif failed is None:
+        journal.clock.after(RETRY_MS, again)
+    elif not journal.closed:
+        failed(ColdReadFailed(result))
 
 
 def _show(

@@ -4,60 +4,41 @@ A task resumes inside the callback that it awaited, and is dropped if its journa
 A caller that outlives the journal hears of that through `Journal.close_watchers`.
 """
 
-from collections.abc import Callable, Coroutine, Generator
-from functools import partial
-from typing import Any, Generic, Self, TypeVar
+from collections.abc import Callable, Generator
+from typing import TypeVar
 
+from broker.errors import Unavailable
 from broker.shard.journal import Journal
 from broker.shard.log import PAGE_BYTES, Log
 from broker.store import Entry, Seek
+from broker.time import Future as Future
+from broker.time import Step as Step
+from broker.time import Task as Task
+from broker.time import run as run
 
 T = TypeVar("T")
-Task = Coroutine[Any, Any, T]
-Step = Callable[[Any], None]
 Sliced = Generator[None, None, T]  # computes a result, and yields where others should be served
 
 
-class Future(Generic[T]):
-    """Awaits the value that `ask` gives to its callback, which must be in a later turn."""
+async def page(log: Log, offset: int, max_bytes: int = PAGE_BYTES) -> list[Entry]:
+    """Visible entries, from the one that holds or follows an offset; none if there is none.
 
-    def __init__(self, ask: Callable[[Callable[[T], None]], object]) -> None:
-        self.ask = ask
-
-    def __await__(self) -> Generator[Self, T, T]:
-        return (yield self)
-
-
-def run(
-    task: Task[T], done: Callable[[T], None], guard: Callable[[Step], Step] = lambda step: step
-) -> None:
-    """Start a task now. If it never waits, `done` has its result before this returns.
-
-    Each stretch between waits runs through `guard`, which may skip it or catch what it raises.
+    Raises `Unavailable` if they are in an object that cannot be had for now. So does `find`.
     """
-    guard(partial(_resume, task, done, guard))(None)
+    return await obtained(
+        Future(lambda done: log.read(offset, max_bytes, lambda entries, _: done(entries), done))
+    )
 
 
-def _resume(
-    task: Task[T], done: Callable[[T], None], guard: Callable[[Step], Step], value: object
-) -> None:
-    try:
-        future: Future[object] = task.send(value)
-    except StopIteration as end:
-        result = end.value
-    else:
-        future.ask(guard(partial(_resume, task, done, guard)))
-        return
-    done(result)
+async def find(log: Log, seek: Seek, value: int, start: int) -> int:
+    return await obtained(Future(lambda done: log.find(seek, value, start, done, done)))
 
 
-def page(log: Log, offset: int, max_bytes: int = PAGE_BYTES) -> Future[list[Entry]]:
-    """Visible entries, from the one that holds or follows an offset; none if there is none."""
-    return Future(lambda done: log.read(offset, max_bytes, lambda entries, _: done(entries)))
-
-
-def find(log: Log, seek: Seek, value: int, start: int) -> Future[int]:
-    return Future(lambda done: log.find(seek, value, start, done))
+async def obtained(future: Future[T | Unavailable]) -> T:
+    result = await future
+    if isinstance(result, Unavailable):
+        raise result
+    return result
 
 
 def pause(journal: Journal) -> Future[None]:

@@ -15,4 +15,16 @@ from broker.store.cluster import (
 from broker.store.interface import Pairs, Seek, ShardStore, Span, Store, StoreError, Usage
 from broker.store.memory import MemoryStore
 from broker.store.settings import StoreSettings
+from broker.store.tier import (
+    END_OF_KEYS,
+    NEEDS_OBJECT_STORE,
+    LocalRetention,
+    ObjectStatus,
+    Placement,
+    RemoteError,
+    Tier,
+    has_pointers,
+    objects_of,
+    tier_of,
+)
 from broker.store.transfer import Transfer

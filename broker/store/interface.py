@@ -5,6 +5,7 @@ turn, never inside the call. Reads see exactly the commits whose `done` has run,
 already handed over, but never part of one.
 """
 
+import sys
 from collections.abc import Callable
 from enum import Enum
 from typing import NamedTuple, Protocol
@@ -35,6 +36,7 @@ class Usage(NamedTuple):
     stuck: bool = False  # for now, removing data would give no space back
     dire: bool = False  # what is left is needed to make room, so no publisher may have it
     in_memory: bool = False  # what is used is part of the process's memory
+    spare: int = sys.maxsize  # what it could still take before it is low
 
 
 class Seek(Enum):

@@ -1,6 +1,7 @@
 """Time: the clock that the core is given, timers on it, and the dates that users see."""
 
 from broker.time.clock import Clock, TimerHandle
+from broker.time.coroutines import Future, Step, Task, run
 from broker.time.dates import (
     CALENDAR,
     CATCH_UP_MS,

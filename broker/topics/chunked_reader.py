@@ -8,7 +8,7 @@ from functools import partial
 from typing import Final
 
 from broker.settings import SECOND
-from broker.shard import PAGE_BYTES
+from broker.shard import PAGE_BYTES, Failed
 from broker.store import Entry
 from broker.time import TURN_RECORDS, TimerHandle
 from broker.topics.layouts import LAYOUTS
@@ -36,7 +36,7 @@ class ChunkedReader:
         self._rest_start = self._rest_end = 0
         self._timer: TimerHandle | None = None
 
-    def fetch(self, offset: int, done: Done) -> None:
+    def fetch(self, offset: int, done: Done, failed: Failed | None = None) -> None:
         """As `Log.fetch`. A long batch comes as several, each with some of its records."""
 
         def fetched(entries: list[Entry], end: int) -> None:
@@ -47,7 +47,7 @@ class ChunkedReader:
         if rest is not None and offset == self._rest_start:
             self._log.journal.soon(partial(self._queue, rest, offset, self._rest_end, done))
         else:
-            self._log.fetch(offset, PAGE_BYTES, fetched)
+            self._log.fetch(offset, PAGE_BYTES, fetched, failed)
 
     def _queue(self, chunks: Chunks, offset: int, end: int, done: Done) -> None:
         self._shard.read_throttle.run(partial(self._deliver, chunks, offset, end, done))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Final
 
 from broker.access import Right
-from broker.arguments import CLASSIC, QUEUE_TYPE, STREAM, STREAM_ONLY, read_queue_type
+from broker.arguments import CLASSIC, QUEUE_TYPE, STREAM, STREAM_ONLY, read_policy, read_queue_type
 from broker.errors import Locked, NotFound, missing
 from broker.queues import Queue, QueueDefinition
 from broker.routing import QUEUE, RESERVED_PREFIX
@@ -88,11 +88,10 @@ def delete(channel: Channel, method: m.QueueDelete) -> None:
 def _declare(channel: Channel, name: str, method: m.QueueDeclare) -> Queue | Topic:
     namespace, client = channel.namespace, channel.client
     arguments = Arguments(method.arguments, resource(client, QUEUE, name))
-    flags = (method.durable, method.exclusive, method.auto_delete)
-    kind = read_queue_type(arguments, namespace.queues.type_for(name, *flags))
+    kind = read_queue_type(arguments)
     existing: Queue | Topic | None = None
     if namespace.queues.taken(name):
-        existing = find(channel, name, Right.DECLARE)
+        existing = find(channel, name, None)
         _check_kind(existing, method, kind, arguments)
     else:
         check_unreserved(QUEUE, name)
@@ -102,14 +101,15 @@ def _declare(channel: Channel, name: str, method: m.QueueDeclare) -> Queue | Top
         return streams.declare(client, name, arguments)
     if existing is None:  # RabbitMQ looks for another type's arguments only in a new queue
         arguments.forbid(STREAM_ONLY, "it is for streams")
-    durable = method.durable and not method.exclusive
-    definition = QueueDefinition.read(arguments, durable, method.auto_delete)
+    policy = read_policy(arguments)
     if not isinstance(existing, Queue):
+        durable = method.durable and not method.exclusive
+        definition = QueueDefinition(policy, durable, method.auto_delete, kind, arguments.record())
         return namespace.queues.create(client, name, definition, method.exclusive)
     if existing.definition.arguments:
         arguments.require_recorded(existing.definition.arguments)
     else:
-        arguments.require_policy(definition.policy, existing.definition.policy)
+        arguments.require_policy(policy, existing.policy)
     return existing
 
 

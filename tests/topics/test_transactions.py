@@ -2,7 +2,7 @@
 
 import pytest
 
-from broker.access import User, UserDefinition
+from broker.access.permissions import Right, User
 from broker.errors import Denied, NotFound
 from broker.groups.membership import MemberIdentity
 from broker.groups.records import Commit
@@ -27,7 +27,7 @@ def group_offsets(world):
 
 def user(world, name, manage=()):
     account = User(name)
-    account.define(UserDefinition(write=("t",), manage=tuple(manage)), {})
+    account.grant({Right.WRITE: ["t"], Right.MANAGE: manage})
     return world.namespace.caller("kafka", account)
 
 

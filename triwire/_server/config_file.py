@@ -79,8 +79,7 @@ class Table:
 
     def named(self, key: str) -> dict[str, Self]:
         """The tables `[key.NAME]`, by name."""
-        given = (v for k, v in self.entries.items() if k.lower().replace("-", "_") == key)
-        tables: object = next(given, {})
+        tables: object = next((v for k, v in self.entries.items() if k.lower() == key), {})
         if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
             raise SetupError(f"{self.place}: write each of {key} as a table, [{key}.NAME]")
         return {

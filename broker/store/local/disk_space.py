@@ -51,13 +51,14 @@ class DiskSpace:
         used, free = in_segments + others, max(0, room - in_segments)
         dire = bool(self._starved) or free < self._room_for_reserve()
         low = dire or self.stalled or free < self._settings.min_free_disk
+        spare = free - max(self._settings.min_free_disk, self._room_for_reserve())
         if self._settings.max_disk:
             allowed = max(0, self._settings.max_disk - used)
             # Acknowledgements may fill one more segment, and cleaning another.
             low = low or allowed < 2 * self._segment_size
-            free = min(free, allowed)
+            free, spare = min(free, allowed), min(spare, allowed - 2 * self._segment_size)
         stuck = self.stalled or self._segments.kept or self._starved == errno.EFBIG
-        return Usage(used, free, low, stuck, dire)
+        return Usage(used, free, low, stuck, dire, spare=0 if low else spare)
 
     def measure(self) -> None:
         sizes = self._host.listing(ROOT)

@@ -9,8 +9,9 @@ from typing import Final
 from broker.store.cluster import Bulk
 from broker.store.interface import Pairs
 from broker.store.postgres.reader import Reader
+from broker.store.tier import END_OF_KEYS
 
-LAST_KEY: Final = b"\xff"
+LAST_KEY: Final = END_OF_KEYS
 
 
 class Preload:

@@ -19,6 +19,7 @@ from broker.store.postgres.connection import IDLE_TRANSACTION_SECONDS
 from broker.store.postgres.database import Database, Post
 from broker.store.postgres.lease import Lease
 from broker.store.postgres.shard import PostgresShard
+from broker.store.tier import POINTERS
 
 log = logging.getLogger("triwire.cluster")
 
@@ -32,6 +33,11 @@ STANDBYS: Final = "SELECT current_setting('synchronous_standby_names')"
 # It writes, so once it has returned, all that the shard holds is replicated.
 CLAIM: Final = "SELECT id, epoch FROM triwire.claim_shard($1, $2)"
 DATE: Final = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint"
+IDENTITY: Final = """
+SELECT oid || ':' || 'triwire.shards'::regclass::oid FROM pg_database
+WHERE datname = current_database()
+"""
+HAS_POINTERS: Final = f"SELECT FROM triwire.logs WHERE log & {POINTERS} > 0 AND size > 0 LIMIT 1"
 GET_SECRET: Final = "SELECT value FROM triwire.secrets WHERE name = $1"
 PUT_SECRET: Final = "INSERT INTO triwire.secrets VALUES ($1, $2) ON CONFLICT DO NOTHING"
 
@@ -87,6 +93,14 @@ class PostgresStore:
     def date(self) -> int:
         """The database's clock, in Unix milliseconds. Blocks."""
         return int(self._database.wait(self._database.read(DATE))[0][0])
+
+    def identity(self) -> str:
+        """What tells this database from a restored dump or a copy of it. Blocks."""
+        return str(self._database.wait(self._database.read(IDENTITY))[0][0])
+
+    def has_pointers(self) -> bool:
+        """Whether any shard has entries in an object store. Blocks."""
+        return bool(self._database.wait(self._database.read(HAS_POINTERS)))
 
     def own_address(self) -> str:
         """This machine's end of a connection to the database, or to its pooler. Blocks."""

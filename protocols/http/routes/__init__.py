@@ -3,7 +3,6 @@
 from typing import Final
 
 from protocols.http.routes import (
-    access,
     connections,
     definitions,
     groups,
@@ -12,7 +11,6 @@ from protocols.http.routes import (
     metrics,
     namespaces,
     overview,
-    policies,
     queues,
     rabbitmq,
     receiving,
@@ -33,11 +31,9 @@ _FILES: Final = (
     groups,
     mesh,
     topology,
-    policies,
     connections,
     sessions,
     users,
-    access,
     namespaces,
     overview,
     history,
