@@ -152,7 +152,7 @@ class Connection(Writer):
             if identity.user.name != client.user.name:
                 raise LoginFailed("a connection cannot change its user")
             self.node.enter(identity.user, client.namespace.name)
-            client.user = identity.user
+            client.become(identity.user)
         self.expires_at = identity.expires_at
         self.logged_in()
 

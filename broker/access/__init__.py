@@ -1,12 +1,23 @@
 """Authentication and authorization: users, logins and permission checks."""
 
+from broker.access.acls import Acl, declared
 from broker.access.attempts import Answer, Attempt, Identity, LoginOrigin
 from broker.access.audit_log import audit
 from broker.access.caller import Caller
+from broker.access.definitions import (
+    Expressions,
+    Rights,
+    RoleDefinition,
+    TopicPermission,
+    UserDefinition,
+)
 from broker.access.expressions import Expression
 from broker.access.imported_hashes import ImportedHash, mosquitto_hash, rabbitmq_hash
 from broker.access.logins import GUEST, Logins
 from broker.access.passwords import NO_PASSWORD, ImportedPassword, Password
-from broker.access.permissions import Right, User
+from broker.access.permissions import MONITORING, Permissions
+from broker.access.rights import CLUSTER, GROUP, NAMED_RIGHTS, SUBJECT, TRANSACTIONAL_ID, Right
 from broker.access.tokens import Bearer
-from broker.access.users import Account, UserDefinition, Users
+from broker.access.user import User
+from broker.access.users import Account, Users
+from broker.access.validation import warnings

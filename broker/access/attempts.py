@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from broker.access.permissions import User
+from broker.access.user import User
 from broker.errors import BrokerError
 
 

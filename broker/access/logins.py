@@ -11,10 +11,10 @@ from broker.access.audit_log import audit
 from broker.access.login_throttle import NAMES_PER_ADDRESS
 from broker.access.password_checks import WRONG, PasswordChecks
 from broker.access.passwords import Verifier
-from broker.access.permissions import User
 from broker.access.tokens import Bearer, Claims, IdentityProvider
+from broker.access.user import User
 from broker.access.users import Users
-from broker.errors import BrokerError, Denied, LoginFailed, Unavailable
+from broker.errors import BrokerError, Denied, Invalid, LoginFailed, Unavailable
 from broker.settings import MINUTE, CoreSettings
 from broker.time import Clock, date_of
 
@@ -158,8 +158,8 @@ class Logins:
 
     def _external(self, name: str, roles: tuple[str, ...]) -> User:
         try:
-            return self._users.by_name[self._users.find(name).name]
-        except BrokerError as error:
+            return self._users.external(name, roles, inherit=True)
+        except Invalid as error:
             raise LoginFailed(str(error)) from None
 
     def _stored(self, origin: LoginOrigin, method: str, name: str, proved: bool) -> User:

@@ -1,80 +1,287 @@
-"""The permission check: a user's read, write and manage patterns, matched against a subject."""
+"""The one decision: what a user may do in a namespace, by rules of any spelling.
 
-from collections.abc import Mapping, Sequence
-from enum import Enum
+Each spelling says which rights it allows and which it denies. The user has those that some rule
+allows and none denies. The verdict on each name is cached until any rule changes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Final
 
-from broker.errors import Denied
-from broker.messages import Pattern, mesh_pattern
+from broker.access import expression_rules
+from broker.access.acls import CLUSTER_NAME, AclIndex, NamespaceAcls, subjects_of
+from broker.access.definitions import Rights
+from broker.access.expression_rules import TopicRules
+from broker.access.pattern_rules import (
+    EXCLUDED,
+    IN_DESCRIBE,
+    IN_MANAGE,
+    IN_READ,
+    IN_WRITE,
+    PatternRules,
+)
+from broker.access.rights import (
+    CLUSTER,
+    DESCRIBING,
+    EVERY_RIGHT,
+    EXCHANGE,
+    GROUP,
+    OWNING,
+    QUEUE,
+    READING,
+    RIGHT_BITS,
+    SESSION,
+    SUBJECT,
+    TOPIC,
+    TRANSACTIONAL_ID,
+    WRITING,
+    Right,
+)
+from broker.messages import (
+    AMQP_SPELLING,
+    ANY,
+    DOTTED_MESH,
+    LITERAL,
+    Pattern,
+    dots_to_slashes,
+    is_system,
+    slashes_to_dots,
+)
 
-# Results are cached for this many subjects a right, because Kafka checks on every request.
-CACHED_SUBJECTS: Final = 4096
+# Verdicts are cached for so many names of a kind, because Kafka checks on every request.
+CACHED_NAMES: Final = 4096
+MONITORING: Final = "monitoring"
+MANAGEMENT_TAGS: Final = frozenset({"management", "policymaker", MONITORING})
+
+_ANY_USE: Final = DESCRIBING | Right.DECLARE
+# For each list of patterns: the rights that its exclusions deny, and the more that it implies.
+_LISTS: Final = (
+    (IN_READ, READING, _ANY_USE | Right.SEE_OFFSETS),
+    (IN_WRITE, Right.WRITE | Right.SEND, _ANY_USE | Right.BIND),
+    (IN_MANAGE, int(Right.MANAGE), _ANY_USE | Right.BIND),
+    (IN_DESCRIBE, DESCRIBING | Right.SEE_OFFSETS, 0),
+)
+# A group, a transactional id or a session is not opened by `read` or `write` on its name.
+_OWNED_KINDS: Final = (GROUP, TRANSACTIONAL_ID, SESSION)
+_OWNED_LISTS: Final = (
+    (IN_MANAGE, int(Right.MANAGE), EVERY_RIGHT & ~OWNING),
+    (IN_DESCRIBE, DESCRIBING, 0),
+)
 
 
-class Right(Enum):
-    READ = "read"
-    WRITE = "write"
-    MANAGE = "manage"
+class Revision:
+    """One state of all the rules. It is current until any of them changes."""
+
+    def __init__(self) -> None:
+        self.current = True
 
 
-class Grant:
-    """The patterns of one right."""
+class Permissions:
+    """The rules of one revision that apply to one user in one namespace."""
 
-    def __init__(self, texts: Sequence[str]) -> None:
-        patterns = [mesh_pattern(text) for text in texts]
-        self.allowed = [pattern for pattern in patterns if not pattern.excludes]
-        self.excluded = [pattern for pattern in patterns if pattern.excludes]
-        self._cache: dict[str, bool] = {}
+    def __init__(self, revision: Revision, name: str, namespace: str, admin: bool) -> None:
+        self.revision = revision
+        self.name = name
+        self.namespace = namespace
+        self.admin = admin
+        self.key = name  # from which `Users.owner_in` finds them again
+        self.personal = False  # they depend on the client's id or address, and cannot be shared
+        self.restricted = False  # the right to a subject does not settle which topics it reaches
+        self.only_expressions = False  # RabbitMQ's rules hold, with none of the patterns' leniency
+        self._client_id = self._host = ""
+        self._tags: tuple[str, ...] = ()
+        self._rights: list[Rights] = []
+        self._patterns: list[PatternRules] = []
+        self._lists = 0
+        self._topic_rules: TopicRules | None = None
+        self._acls: NamespaceAcls | None = None
+        self._indexes: list[AclIndex] = []
+        self._keyed: Callable[[str, str], bool] | None = None
+        # The rights held, and above them the rights that ACLs deny; by kind and name.
+        self._verdicts: dict[str, dict[str, int]] = {}
 
-    def covers(self, subject: str) -> bool:
-        allowed = self._cache.get(subject)
-        if allowed is None:
-            allowed = any(pattern.matches(subject) for pattern in self.allowed) and not any(
-                pattern.matches(subject) for pattern in self.excluded
-            )
-            if len(self._cache) >= CACHED_SUBJECTS:
-                self._cache.clear()
-            if len(subject) < 256:
-                self._cache[subject] = allowed
+    def add_rules(
+        self, rights: list[Rights], tags: tuple[str, ...], client_id: str, host: str
+    ) -> None:
+        self._rights, self._tags, self._client_id, self._host = rights, tags, client_id, host
+        self._patterns = [_compiled(each) for each in rights]
+        for rules in self._patterns:
+            self._lists |= rules.lists
+            self.personal = self.personal or rules.uses_client_id
+        if any(each.permissions is not None for each in rights):
+            self.restricted = True
+            self.only_expressions = not self._lists & ~IN_DESCRIBE
+            self._lists |= IN_READ | IN_WRITE
+        topics = [topic for each in rights for topic in each.topic_permissions]
+        if topics:
+            values = {"username": self.name, "vhost": self.namespace, "client_id": client_id}
+            self._topic_rules = TopicRules(topics, values)
+            self.personal = self.personal or any("{client_id}" in t.read + t.write for t in topics)
+
+    def add_acls(
+        self, acls: NamespaceAcls, principals: list[str], keyed: Callable[[str, str], bool]
+    ) -> None:
+        self._acls, self._keyed = acls, keyed
+        self._indexes = [acls.by_principal[p] for p in principals if p in acls.by_principal]
+        self.personal = self.personal or any(index.has_hosts for index in self._indexes)
+        self.restricted = self.restricted or any(index.denies for index in self._indexes)
+
+    def may(self, right: Right, kind: str, name: str) -> bool:
+        if self.admin:
+            return True
+        wanted: int = right
+        return self._verdict(kind, name) & wanted == wanted
+
+    def denied_by_acl(self, right: Right, kind: str, name: str) -> bool:
+        wanted: int = right
+        return not self.admin and bool(self._verdict(kind, name) >> RIGHT_BITS & wanted)
+
+    def may_in_cluster(self, right: Right, topic: str) -> bool:
+        """As in Kafka, CREATE or DELETE on the cluster is enough, whatever a topic's ACLs say."""
+        if self.may(right, TOPIC, topic):
+            return True
+        return self.may(right, CLUSTER, "") and not self._by_patterns(TOPIC, topic)[1] & right
+
+    def may_use_key(self, right: Right, exchange: str, key: str) -> bool:
+        """Whether its topic permissions let it publish with a key, or with READ bind with it."""
+        return self._topic_rules is None or self._topic_rules.allow(right, exchange, key)
+
+    def may_subscribe(self, pattern: Pattern) -> bool:
+        """Whether it may read something that a pattern matches."""
+        if self.admin:
+            return True
+        if not self.may_use_key(Right.READ, DOTTED_MESH, _binding_key(pattern)):
+            return False
+        subject = pattern.subject()
+        if subject is not None:
+            return self.may(Right.READ, SUBJECT, subject)
+        if is_system(pattern.text):
+            if MONITORING in self._tags:
+                return True
+        elif self._by_expressions(EXCHANGE, DOTTED_MESH) & Right.READ:
+            return True
+        if any(p.may_read_some(pattern, self.name, self._client_id) for p in self._patterns):
+            return True
+        acls = [acl for index in self._indexes for acl in index.allowing("read", self._host)]
+        return pattern.text[:1] != "$" and any(pattern.overlaps(subjects_of(a)) for a in acls)
+
+    def may_somewhere(self, right: Right) -> bool:
+        """Whether a rule allows READ, WRITE, MANAGE or DESCRIBE on any name at all."""
+        field = right.name.lower()
+        if self.admin or any(_allows_some(each, field) for each in self._rights):
+            return True
+        if right is Right.DESCRIBE and not MANAGEMENT_TAGS.isdisjoint(self._tags):
+            return True
+        operation = "create" if right is Right.MANAGE else field
+        return any(
+            not self.denied_by_acl(right, TOPIC, acl.example)
+            for index in self._indexes
+            for acl in index.allowing(operation, self._host)
+        )
+
+    def _verdict(self, kind: str, name: str) -> int:
+        verdicts = self._verdicts.get(kind)
+        if verdicts is None:
+            verdicts = self._verdicts[kind] = {}
+        verdict = verdicts.get(name)
+        if verdict is None:
+            verdict = self._decide(kind, name)
+            if len(verdicts) >= CACHED_NAMES:
+                verdicts.clear()
+            if len(name) < 256:
+                verdicts[name] = verdict
+        return verdict
+
+    def _decide(self, kind: str, name: str) -> int:
+        allowed, denied = self._by_patterns(kind, name)
+        allowed_by_acls, denied_by_acls = self._by_acls(kind, name)
+        allowed |= allowed_by_acls | self._by_expressions(kind, name) | self._by_default(kind, name)
+        if self._topic_rules is not None and kind in (SUBJECT, TOPIC):
+            denied |= self._topic_rules.denied(slashes_to_dots(name) if kind == SUBJECT else name)
+        held = allowed & ~denied & ~denied_by_acls
+        if not held & Right.READ:
+            held &= ~Right.READ_RECORDS
+        return held | denied_by_acls << RIGHT_BITS
+
+    def _by_patterns(self, kind: str, name: str) -> tuple[int, int]:
+        if kind == CLUSTER:
+            return Right.LIST if any(each.describes_all for each in self._patterns) else 0, 0
+        subject = name if kind == SUBJECT else dots_to_slashes(name)
+        lists = allowed = denied = 0
+        for rules in self._patterns:
+            lists |= rules.match(subject, self.name, self._client_id)
+        for bit, rights, implied in _OWNED_LISTS if kind in _OWNED_KINDS else _LISTS:
+            if lists & bit << EXCLUDED:
+                denied |= rights
+            elif lists & bit:
+                allowed |= rights | implied
+        return allowed, denied
+
+    def _by_expressions(self, kind: str, name: str) -> int:
+        allowed = 0
+        for each in self._rights:
+            if each.permissions is not None:
+                allowed |= expression_rules.granted(each.permissions, kind, name)
+        return allowed
+
+    def _by_acls(self, kind: str, name: str) -> tuple[int, int]:
+        if not self._indexes or (kind == SUBJECT and name.startswith("$")):
+            return 0, 0
+        if kind != SUBJECT:
+            return self._look_up(kind, CLUSTER_NAME if kind == CLUSTER else name)
+        # A subject carries the topic of its name, and any keyed topic whose subject is above it.
+        topic = slashes_to_dots(name)
+        allowed, denied = self._look_up(TOPIC, topic)
+        while self.restricted and self._keyed is not None and (topic := topic.rpartition(".")[0]):
+            if self._keyed(self.namespace, topic):
+                denied |= self._look_up(TOPIC, topic)[1] & (READING | WRITING)
+        return allowed, denied
+
+    def _look_up(self, kind: str, name: str) -> tuple[int, int]:
+        allowed = denied = 0
+        for index in self._indexes:
+            verdict = index.verdict(kind, name, self._host)
+            allowed, denied = allowed | verdict[0], denied | verdict[1]
+        return allowed, denied
+
+    def _by_default(self, kind: str, name: str) -> int:
+        """The rights that come with a tag, or with having any pattern or expression at all."""
+        allowed = 0
+        if MONITORING in self._tags:
+            allowed = DESCRIBING | Right.SEE_OFFSETS | Right.LIST
+            if kind == SUBJECT and is_system(name):
+                allowed |= READING
+        elif kind in (QUEUE, TOPIC, EXCHANGE) and not MANAGEMENT_TAGS.isdisjoint(self._tags):
+            allowed = DESCRIBING
+        if kind == CLUSTER and (self._lists or self._acls is None):
+            return allowed | DESCRIBING | Right.IDEMPOTENT_WRITE | Right.DECLARE
+        needed = IN_WRITE if kind == TRANSACTIONAL_ID else IN_READ | IN_WRITE | IN_MANAGE
+        if kind in _OWNED_KINDS and self._lists & needed:
+            reserved = self._acls is not None and self._acls.reserves(kind, name)
+            return allowed | (Right.OWN if reserved else OWNING)
         return allowed
 
 
-class User:
-    """One object for as long as the user exists, so that a change reaches live connections."""
+@lru_cache(maxsize=1024)
+def _compiled(rights: Rights) -> PatternRules:
+    return PatternRules(rights)
 
-    def __init__(self, name: str, admin: bool = False, namespace: str = "/") -> None:
-        self.name = name
-        self.admin = admin
-        self.namespace = namespace  # the only one that it may enter, unless it is an admin
-        self._read = self._write = self._manage = Grant(())
 
-    def grant(self, patterns: Mapping[Right, Sequence[str]]) -> None:
-        self._read = Grant(patterns.get(Right.READ, ()))
-        self._write = Grant(patterns.get(Right.WRITE, ()))
-        self._manage = Grant(patterns.get(Right.MANAGE, ()))
+def _binding_key(pattern: Pattern) -> str:
+    """A subscription in any syntax, as the key that would bind it to `amq.topic`."""
+    if pattern.spelling == AMQP_SPELLING:
+        return pattern.text
+    words = [
+        text if kind == LITERAL else "#" if kind == ANY else f"{text}*"
+        for kind, text in pattern.levels
+    ]
+    return slashes_to_dots("/".join(words))
 
-    def _granted(self, right: Right) -> Grant:
-        """Avoids a dict: an enum's hash is interpreted, and sessions check every message."""
-        if right is Right.READ:
-            return self._read
-        return self._write if right is Right.WRITE else self._manage
 
-    def may(self, right: Right, subject: str) -> bool:
-        return self.admin or self._granted(right).covers(subject)
-
-    def overlaps(self, right: Right, pattern: Pattern) -> bool:
-        """Whether it may have the right to something that a pattern matches."""
-        if self.admin:
-            return True
-        subject = pattern.subject()
-        if subject is not None:
-            return self.may(right, subject)
-        return any(
-            pattern.overlaps(each) and not (each.skips(pattern.text) or pattern.skips(each.text))
-            for each in self._granted(right).allowed
-        )
-
-    def require(self, right: Right, kind: str, name: str, subject: str) -> None:
-        if not self.may(right, subject):
-            text = f"user {self.name!r} may not {right.value} {kind} {name!r}"
-            raise Denied(f"{text}: no {right.value} pattern matches {subject!r}", kind, name)
+def _allows_some(rights: Rights, field: str) -> bool:
+    if any(not pattern.startswith("!") for pattern in getattr(rights, field)):
+        return True
+    text = getattr(rights.permissions, "configure" if field == "manage" else field, "")
+    return text not in ("", "^$")

@@ -4,38 +4,37 @@ import hmac
 import logging
 import secrets
 from base64 import urlsafe_b64encode
-from collections.abc import Callable
-from typing import Any, Final, Protocol
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Final
+from weakref import WeakValueDictionary
 
 import msgspec
 from msgspec.structs import asdict, replace
 
 from broker.access import passwords
+from broker.access.acl_registry import Acls
 from broker.access.audit_log import audit
+from broker.access.authorizer import Authorizer
+from broker.access.catalogue import Catalogue
+from broker.access.definitions import RoleDefinition, UserDefinition
 from broker.access.imported_hashes import ImportedHash
 from broker.access.passwords import Password, Verifier
-from broker.access.permissions import Right, User
-from broker.errors import BrokerError, Conflict, Invalid, LimitReached, missing
-from broker.messages import check_depth, check_name
-from broker.settings import CoreSettings
-from broker.shard import Journal, keys
-from broker.time import Clock
+from broker.access.permissions import Permissions
+from broker.access.roles import Roles
+from broker.access.user import SEPARATOR, User
+from broker.access.validation import check_definition, check_principal_name
+from broker.errors import BrokerError, Conflict, LimitReached, missing
+from broker.shard import keys
 
 log = logging.getLogger("triwire.users")
 
 KIND: Final = "user"
 CLOSED_KEY: Final = keys.key("closed")  # there since the first user was defined
 SEED_KEY: Final = keys.key("seed")
-MAX_PATTERNS: Final = 1000
 MAX_ACCESS_KEYS: Final = 100
-
-
-class UserDefinition(msgspec.Struct, frozen=True, omit_defaults=True):
-    admin: bool = False
-    namespace: str = "/"
-    read: tuple[str, ...] = ()
-    write: tuple[str, ...] = ()
-    manage: tuple[str, ...] = ()
+CACHED_OWNERS: Final = 32_768
+NO_ACCESS: Final = UserDefinition(namespace="")
+NO_RULES: Final = UserDefinition()
 
 
 class Account(msgspec.Struct, frozen=True):
@@ -54,35 +53,62 @@ class Account(msgspec.Struct, frozen=True):
         return bool(self.verifiers) or self.imported is not None
 
 
-class Catalogue(Protocol):
-    """What `Users` needs of the node, which stores the records that belong to no namespace."""
-
-    settings: CoreSettings
-    clock: Clock
-    catalogue: Journal
-    known: dict[str, Any]  # the namespaces, by name
-
-    def require_admin(self, user: User) -> None: ...
-
-    def after_catalogue(self, done: Callable[[BrokerError | None], None]) -> None: ...
-
-    def rights_changed(self) -> None: ...
-
-
 class Users:
     def __init__(self, catalogue: Catalogue) -> None:
         self.open = True  # until a user is defined
-        self.anonymous = User("", admin=True)  # everyone, while the broker is open
-        self.nobody = User("")  # stands in for a user who has been deleted
+        self.authorizer = Authorizer(catalogue.clock, catalogue.has_keyed_topic)
+        self.anonymous = User("", True, self.authorizer)  # everyone, while the broker is open
+        self.nobody = User("", False, self.authorizer)  # stands in for a deleted user
+        self.nobody.define(NO_ACCESS, {})
         self.by_name: dict[str, User] = {}
         self.accounts: dict[str, Account] = {}
+        self.roles = Roles(catalogue, self)
+        self.acls = Acls(catalogue, self.authorizer)
         self._node = catalogue
         self._seed = b""
+        self._external: WeakValueDictionary[tuple[str, bool, tuple[str, ...]], User]
+        self._external = WeakValueDictionary()
+        self._owners: dict[tuple[str, str], Permissions] = {}
 
-    def owner_in(self, namespace: str, name: str | None) -> User:
-        """The user that a stored name stands for. What was made while open has every right."""
-        user = None if name is None else self.by_name.get(name) if name else self.anonymous
-        return user if user and (user.admin or user.namespace == namespace) else self.nobody
+    def external(self, name: str, roles: Iterable[str], inherit: bool = False) -> User:
+        """The user of a token or a certificate, who lasts only while something refers to it.
+
+        With `inherit` it also has the definition of the stored user of that name, if there is one.
+        """
+        identity = (name, inherit, tuple(dict.fromkeys(roles)))
+        user = self._external.get(identity)
+        if user is None:
+            check_principal_name(KIND, name)
+            user = self._external[identity] = User(name, False, self.authorizer)
+            _, user.inherits, user.given_roles = identity
+            self._define(user)
+        return user
+
+    def by_key(self, key: str) -> User:
+        """The user whom `User.key` or `Caller.key` stands for, or `nobody`."""
+        name, login, *_ = *key.split(SEPARATOR, 2), ""
+        if key in self.by_name or not login:
+            return self.by_name.get(key) or self.by_name.get(name, self.nobody)
+        inherit, roles = msgspec.json.decode(login, type=tuple[bool, tuple[str, ...]])
+        return self.external(name, roles, inherit)
+
+    def owner_in(self, namespace: str, key: str | None) -> Permissions:
+        """The current rights of a stored `Caller.key`. What was made while open has them all."""
+        if not key:
+            return (self.nobody if key is None else self.anonymous).permissions(namespace)
+        permissions = self._owners.get((namespace, key))
+        if permissions is None or not permissions.revision.current:
+            _, _, host, client_id, *_ = *key.split(SEPARATOR, 3), "", "", ""
+            permissions = self.by_key(key).permissions(namespace, client_id, host)
+            if len(self._owners) >= CACHED_OWNERS:
+                self._owners.clear()
+            self._owners[namespace, key] = permissions
+        return permissions
+
+    def changed(self) -> None:
+        """Drop every cached verdict."""
+        self.authorizer.changed()
+        self._owners.clear()
 
     def load(self) -> None:
         """Load the users, or bring them up to date with a catalogue that has changed."""
@@ -93,10 +119,16 @@ class Users:
             self._seed = secrets.token_bytes(32)
             journal.put(SEED_KEY, self._seed)
         stored = [keys.unpack(value, Account) for _, value in journal.load(keys.under(KIND))]
+        before = self.roles.by_name
+        self.roles.load()
+        self.acls.load()
         for name in self.accounts.keys() - {account.name for account in stored}:
             self._forget(name)
         for account in stored:
-            self._adopt(account)
+            if account != self.accounts.get(account.name):
+                self._adopt(account)
+        if self.roles.by_name != before:
+            self._define_all()
 
     def find(self, name: str) -> Account:
         if name not in self.accounts:
@@ -104,16 +136,10 @@ class Users:
         return self.accounts[name]
 
     def check(self, name: str, definition: UserDefinition, password: Password | None) -> None:
-        check_name("user", name)
-        if definition.namespace not in self._node.known:
-            text = f"there is no namespace {definition.namespace!r}"
-            raise Invalid(text, "setting", "namespace")
-        for right, patterns in _patterns(definition).items():
-            if len(patterns) > MAX_PATTERNS:
-                text = f"{right.value} has {len(patterns)} patterns; the limit is {MAX_PATTERNS}"
-                raise Invalid(text, "setting", right.value)
-            for pattern in patterns:
-                check_depth(pattern, self._node.settings.max_subject_levels)
+        if name not in self.accounts:
+            check_principal_name(KIND, name)
+        levels = self._node.settings.max_subject_levels
+        check_definition(definition, self._node.known, self.roles.by_name, levels)
         if password is not None:
             passwords.check(self._node.settings.password_policy, name, password)
 
@@ -135,6 +161,7 @@ class Users:
         """
         self._node.require_admin(by)
         self.check(name, definition, password)
+        self._keep_an_admin(by, name, definition, self.roles.by_name)
         before = self.accounts.get(name)
 
         def hash_if_new() -> dict[str, Any]:
@@ -146,10 +173,11 @@ class Users:
                 self._node.require_admin(by)
                 account = self._changed(name, before, definition)
                 self.check(name, account.definition, None)
+                self._keep_an_admin(by, name, account.definition, self.roles.by_name)
             except BrokerError as error:
                 done(error)
                 return
-            self._save(replace(account, **credentials))
+            self.save(replace(account, **credentials))
             audit("user set", name=name, by=by.name, password_changed=bool(credentials))
             self._node.after_catalogue(done)
 
@@ -164,6 +192,7 @@ class Users:
     def delete(self, by: User, name: str) -> None:
         self._node.require_admin(by)
         self.find(name)
+        self._keep_an_admin(by, name, NO_ACCESS, self.roles.by_name)
         self._node.catalogue.delete(keys.key(KIND, name))
         self._forget(name)
         audit("user deleted", name=name, by=by.name)
@@ -175,7 +204,7 @@ class Users:
         if len(account.access_keys) >= MAX_ACCESS_KEYS:
             raise LimitReached(f"user {name!r} has the limit of {MAX_ACCESS_KEYS} access keys")
         access_key = "TW" + secrets.token_hex(9).upper()
-        self._save(replace(account, access_keys=(*account.access_keys, access_key)))
+        self.save(replace(account, access_keys=(*account.access_keys, access_key)))
         audit("access key added", name=name, by=by.name, access_key=access_key)
         if not self._node.settings.secret_key:
             log.warning(
@@ -190,7 +219,7 @@ class Users:
         if access_key not in account.access_keys:
             raise missing("access key", access_key)
         kept = tuple(each for each in account.access_keys if each != access_key)
-        self._save(replace(account, access_keys=kept))
+        self.save(replace(account, access_keys=kept))
         audit("access key deleted", name=name, by=by.name, access_key=access_key)
 
     def signing_secret(self, access_key: str) -> str:
@@ -217,26 +246,97 @@ class Users:
             self._node.require_admin(by)
         return self.find(name)
 
-    def _save(self, account: Account) -> None:
-        journal = self._node.catalogue
-        journal.put(keys.key(KIND, account.name), keys.pack(account))
-        journal.put(CLOSED_KEY, b"1")
-        self.open = False
-        self._adopt(account)
+    def save(self, account: Account, closes: bool = True) -> None:
+        """Store an account with no checks. Unless it `closes`, an open broker stays open."""
+        self._store(account)
+        if closes:
+            self._node.catalogue.put(CLOSED_KEY, b"1")
+            self.open = False
         self._node.rights_changed()
 
+    def has_admin(self) -> bool:
+        """Whether some stored user can administer the broker."""
+        return any(_administers(name, user.admin) for name, user in self.by_name.items())
+
+    def forget_role(self, role: str) -> None:
+        for account in list(self.accounts.values()):
+            if role in account.definition.roles:
+                self._store(replace(account, definition=account.definition.without_role(role)))
+        self.roles_changed()
+
+    def check_roles(self, by: User, roles: Mapping[str, RoleDefinition]) -> None:
+        self._keep_an_admin(by, "", NO_ACCESS, roles)
+
+    def roles_changed(self) -> None:
+        self._define_all()
+        self._node.rights_changed()
+
+    def forget_namespace(self, namespace: str) -> None:
+        """Take a namespace out of every rule, so that one made later under its name has none."""
+        self.acls.forget_namespace(namespace)
+        self.roles.forget_namespace(namespace)
+        for account in list(self.accounts.values()):
+            if namespace in account.definition.by_namespace():
+                kept = account.definition.with_rights(namespace, None)
+                self._store(replace(account, definition=kept))
+        self.roles_changed()
+
+    def _keep_an_admin(
+        self, by: User, name: str, wanted: UserDefinition, roles: Mapping[str, RoleDefinition]
+    ) -> None:
+        """Refuse to give a user this definition, or the roles these, if none could administer."""
+
+        def stays_admin(user: User) -> bool:
+            stored = user is self.by_name.get(user.name) or user.inherits
+            own = wanted if stored and user.name == name else self._definition(user)
+            return user.would_be_admin(own, roles)
+
+        known = by.external or by is self.by_name.get(by.name)
+        if known and not stays_admin(by):
+            why = f"user {by.name!r} is the only admin; make another first"
+        elif not known and ":" in name and wanted.admin and not self._is_admin(name):
+            why = f"the first admin cannot be {name!r}: HTTP's Basic login takes no ':' in a name"
+        else:
+            return
+        if not any(_administers(n, u.admin) and stays_admin(u) for n, u in self.by_name.items()):
+            raise Conflict(why, KIND, name)
+
+    def _is_admin(self, name: str) -> bool:
+        return name in self.by_name and self.by_name[name].admin
+
+    def _definition(self, user: User) -> UserDefinition:
+        account = self.accounts.get(user.name) if user.inherits or not user.external else None
+        return NO_RULES if account is None else account.definition
+
+    def _define(self, user: User) -> None:
+        user.define(self._definition(user), self.roles.by_name)
+
+    def _define_all(self) -> None:
+        for user in (*self.by_name.values(), *self._external.values()):
+            self._define(user)
+
+    def _define_heirs(self, name: str) -> None:
+        for user in [each for each in self._external.values() if each.name == name]:
+            self._define(user)
+
+    def _store(self, account: Account) -> None:
+        self._node.catalogue.put(keys.key(KIND, account.name), keys.pack(account))
+        self._adopt(account)
+
     def _adopt(self, account: Account) -> None:
-        self.accounts[account.name] = account
-        user = self.by_name.setdefault(account.name, User(account.name))
-        user.admin, user.namespace = account.definition.admin, account.definition.namespace
-        user.grant(_patterns(account.definition))
+        name = account.name
+        self.accounts[name] = account
+        if name not in self.by_name:
+            self.by_name[name] = User(name, False, self.authorizer)
+        self._define(self.by_name[name])
+        self._define_heirs(name)
 
     def _forget(self, name: str) -> None:
         del self.accounts[name]
-        user = self.by_name.pop(name)
-        user.admin = False
-        user.grant({})
+        self.by_name.pop(name).define(NO_ACCESS, {})
+        self._define_heirs(name)
 
 
-def _patterns(definition: UserDefinition) -> dict[Right, tuple[str, ...]]:
-    return {right: getattr(definition, right.value) for right in Right}
+def _administers(name: str, admin: bool) -> bool:
+    """Users are managed over HTTP, whose Basic login ends a name at its first colon."""
+    return admin and ":" not in name

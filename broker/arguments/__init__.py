@@ -6,11 +6,12 @@ from broker.arguments.queues import (
     POLICY_FIELDS,
     QUEUE_TYPE,
     QUORUM,
+    QUORUM_DELIVERY_LIMIT,
     STREAM,
     UNDEFINED,
     queue_arguments,
     read_policy,
     read_queue_type,
 )
-from broker.arguments.reader import MAX_TTL_MS, ArgumentReader
+from broker.arguments.reader import MAX_TTL_MS, ArgumentReader, recorded
 from broker.arguments.streams import INTERVAL_RULE, MAX_BYTES, STREAM_ONLY, interval_ms, read_stream

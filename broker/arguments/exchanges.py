@@ -2,7 +2,7 @@
 
 from typing import Any, Final
 
-from broker.arguments.reader import ArgumentReader
+from broker.arguments.reader import ArgumentReader, recorded
 from broker.routing import ExchangeDefinition
 
 DELAYED: Final = "x-delayed-message"
@@ -22,7 +22,8 @@ def read_exchange(
         if header is not None:
             arguments.forbid(["hash-property"], "it and hash-header exclude each other")
     flags, alternate = (durable, auto_delete, internal), arguments.text("alternate-exchange")
-    return ExchangeDefinition(kind, *flags, alternate, delayed, header, hashed)
+    others = arguments.record_others()
+    return ExchangeDefinition(kind, *flags, alternate, delayed, header, hashed, b"", others)
 
 
 def exchange_arguments(exchange: ExchangeDefinition) -> dict[str, Any]:
@@ -32,4 +33,5 @@ def exchange_arguments(exchange: ExchangeDefinition) -> dict[str, Any]:
         "hash-property": exchange.hash_property,
         DELAYED_TYPE: exchange.type if exchange.delayed else None,
     }
-    return {name: value for name, value in arguments.items() if value is not None}
+    given = {name: value for name, value in arguments.items() if value is not None}
+    return recorded(b"", exchange.other_arguments) | given

@@ -67,16 +67,16 @@ _READERS: Final[dict[str, Callable[[ArgumentReader, str], object]]] = {
 }
 
 
-def read_queue_type(arguments: ArgumentReader) -> str:
-    kind = CLASSIC
+def read_queue_type(arguments: ArgumentReader, default: str = CLASSIC) -> str:
+    kind = default
     if arguments.table.get(QUEUE_TYPE) != UNDEFINED:
-        kind = arguments.text(QUEUE_TYPE, (CLASSIC, QUORUM, STREAM)) or CLASSIC
+        kind = arguments.text(QUEUE_TYPE, (CLASSIC, QUORUM, STREAM)) or default
     arguments.accepted[QUEUE_TYPE] = kind
     return kind
 
 
 def read_policy(arguments: ArgumentReader) -> Policy:
-    quorum = read_queue_type(arguments) == QUORUM
+    quorum = (arguments.accepted.get(QUEUE_TYPE) or read_queue_type(arguments)) == QUORUM
     arguments.text("x-queue-mode", ("default", "lazy"))  # every queue here pages to disk
     values: dict[str, Any] = {"max_redeliveries": QUORUM_DELIVERY_LIMIT} if quorum else {}
     for name, field in POLICY_FIELDS.items():

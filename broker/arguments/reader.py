@@ -3,11 +3,15 @@
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from decimal import Decimal
-from typing import Final
+from typing import Any, Final
+
+import msgspec
 
 from broker.errors import Invalid
 
 MAX_TTL_MS: Final = 315_360_000_000  # ten years, as in RabbitMQ
+# So much is kept of the arguments that have no effect, to be shown and exported.
+MAX_OTHER_BYTES: Final = 2048
 
 
 class ArgumentReader:
@@ -59,6 +63,23 @@ class ArgumentReader:
         self.accepted[name] = value
         return value
 
+    def record(self) -> bytes:
+        """The arguments read so far, which a later declaration must match. This map is stored."""
+        return msgspec.msgpack.encode(self.accepted)
+
+    def record_others(self) -> bytes:
+        """The arguments that have not been read, as JSON to be stored, as far as they fit."""
+        others: dict[str, msgspec.Raw] = {}
+        room = MAX_OTHER_BYTES
+        for name, value in self.table.items():
+            if name not in self.accepted and room > 0:
+                with suppress(TypeError, ValueError, RecursionError):  # JSON lacks some values
+                    encoded = msgspec.json.encode(value)
+                    room -= len(name.encode()) + len(encoded) + 4
+                    if room >= 0:
+                        others[name] = msgspec.Raw(encoded)
+        return msgspec.json.encode(others) if others else b""
+
     def forbid(self, names: Iterable[str], why: str) -> None:
         for name in names:
             if name in self.table:
@@ -74,3 +95,9 @@ class ArgumentReader:
     def _expect(self, name: str, expected: str) -> None:
         if name in self.table:
             self.wrong_type(name, f"expected {expected}, got {self.table[name]!r}")
+
+
+def recorded(record: bytes, others: bytes = b"") -> dict[str, Any]:
+    """The arguments in what `record` and `record_others` gave."""
+    unread: dict[str, Any] = msgspec.json.decode(others) if others else {}
+    return unread | msgspec.msgpack.decode(record) if record else unread

@@ -15,7 +15,7 @@ _UNITS: Final = {"Y": 365 * _DAY, "M": 30 * _DAY, "D": _DAY, "h": HOUR, "m": MIN
 
 
 def read_stream(arguments: ArgumentReader) -> dict[str, str]:
-    config: dict[str, str] = {}
+    config = {"retention.ms": "-1"}  # unlike a topic, a stream keeps all unless it has a limit
     if (age := arguments.text(MAX_AGE)) is not None:
         if (age_ms := interval_ms(age)) is None:
             raise arguments.invalid(MAX_AGE, f"{age!r} is not {INTERVAL_RULE}")

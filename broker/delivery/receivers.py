@@ -133,4 +133,4 @@ def _may_acknowledge(delivery: Delivery, client: Caller) -> bool:
     consumer = delivery.consumer
     if consumer is None or not delivery.held or delivery.cursor.dispatcher.closed:
         return False
-    return client.user.admin or consumer.client.user is client.user
+    return client.user.admin or consumer.client.user.name == client.user.name

@@ -7,7 +7,7 @@ from typing import Final, Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from broker.access import Caller, Right
+from broker.access import GROUP, Caller, Right
 from broker.errors import Invalid
 from broker.settings import HOUR, MINUTE, SECOND
 from broker.shard import keys
@@ -81,7 +81,7 @@ class Owned(Protocol):
 
 class GroupConfigs:
     def __init__(
-        self, shared_groups: SharedGroups, find_group: Callable[[Caller, str], Owned | None]
+        self, shared_groups: SharedGroups, find_group: Callable[[Caller, str, Right], Owned | None]
     ) -> None:
         self._shard = shared_groups.shard
         self._shared_groups = shared_groups
@@ -99,19 +99,24 @@ class GroupConfigs:
 
     def names(self, client: Caller) -> list[str]:
         """The groups that have configs of their own."""
-        return [name for name, stored in self._stored.items() if client.may_use(stored.owner, name)]
+        stored = self._stored.values()
+        return [
+            it.name for it in stored if client.may_use(Right.DESCRIBE, GROUP, it.name, it.owner)
+        ]
 
-    def overrides(self, client: Caller, group: str) -> dict[str, str]:
-        self.check_use(client, group)
-        self._find_group(client, group)
+    def overrides(
+        self, client: Caller, group: str, right: Right = Right.DESCRIBE_CONFIGS
+    ) -> dict[str, str]:
+        self.check_use(client, group, right)
+        self._find_group(client, group, right)
         for shared in self._shared_groups.named(group):
-            client.check_use(shared.owner, "group", group)
+            client.check_use(right, GROUP, group, shared.owner)
         return dict(self._stored[group].values) if group in self._stored else {}
 
-    def check_use(self, client: Caller, group: str) -> None:
+    def check_use(self, client: Caller, group: str, right: Right) -> None:
         """Refuse a group name whose configs belong to another user."""
         if group in self._stored:
-            client.check_use(self._stored[group].owner, "group", group)
+            client.check_use(right, GROUP, group, self._stored[group].owner)
 
     def configure(
         self, client: Caller, group: str, overrides: Mapping[str, str], *, dry_run: bool = False
@@ -119,7 +124,7 @@ class GroupConfigs:
         """Replace all of a group's own configs."""
         if not group:
             raise Invalid("a group's configs need the group's name")
-        before = self.overrides(client, group)
+        before = self.overrides(client, group, Right.ALTER_CONFIGS)
         values = {name: _checked(name, value) for name, value in overrides.items()}
         self._check_timing(values)
         if values and not before:
@@ -128,10 +133,10 @@ class GroupConfigs:
             return
         if values.get(SHARE_DELIVERIES) != before.get(SHARE_DELIVERIES):
             self._limit_deliveries(client, group, self._number(values, SHARE_DELIVERIES))
-        existing = self._find_group(client, group) or self._stored.get(group)
+        existing = self._find_group(client, group, Right.ALTER_CONFIGS) or self._stored.get(group)
         if values:
             # An operator sets configs for others, and so does not become their owner.
-            setter = "" if client.may(Right.MANAGE, group) else client.user.name
+            setter = "" if client.may(Right.ALTER_CONFIGS, GROUP, group) else client.user.name
             stored = _Stored(group, existing.owner if existing else setter, values)
             self._stored[group] = stored
             self._shard.journal.put(keys.key(_KIND, group), keys.pack(stored))

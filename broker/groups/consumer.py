@@ -104,7 +104,7 @@ class ConsumerMembership(ModernMembership):
         # Until the matching is done, the member stays with what it has.
         matched = regex.matched if regex.settled else member.topics
         existing = (name for name in matched if name in self.context.topics)
-        return named.union(name for name in existing if client.may(Right.READ, name))
+        return named.union(name for name in existing if client.may(Right.READ, "topic", name))
 
     def _regex(self, pattern: str) -> TopicRegex:
         if pattern not in self._regexes:

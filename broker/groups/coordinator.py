@@ -6,8 +6,8 @@ from typing import Any, Final, TypeVar
 
 from msgspec.structs import replace
 
-from broker.access import Caller, Right
-from broker.errors import BrokerError, Denied, LimitReached, NotFound, missing
+from broker.access import CLUSTER, GROUP, Caller, Right
+from broker.errors import BrokerError, LimitReached, NotFound, missing
 from broker.groups.classic import ClassicMembership
 from broker.groups.classic_members import ConsumerProtocol, as_classic_members
 from broker.groups.configs import GroupConfigs
@@ -20,6 +20,7 @@ from broker.groups.membership import Kind, MemberIdentity, Membership
 from broker.groups.modern import Heartbeat, ModernMembership
 from broker.groups.records import NO_PRODUCER, Commit, GroupHeader, load_records
 from broker.groups.share import ShareMembership
+from broker.routing import TOPIC
 from broker.settings import MINUTE
 from broker.shared_groups import SharedGroups
 from broker.time import TimerHandle, latest_aged
@@ -28,6 +29,13 @@ from broker.topics import Topic, Topics
 M = TypeVar("M", bound=Membership[Any])
 
 SWEEP_MS: Final = 10 * MINUTE
+GROUP_RIGHTS: Final = (
+    Right.READ,
+    Right.DELETE,
+    Right.DESCRIBE,
+    Right.DESCRIBE_CONFIGS,
+    Right.ALTER_CONFIGS,
+)
 
 
 class GroupCoordinator:
@@ -90,26 +98,39 @@ class GroupCoordinator:
             group.offsets.delete_topic(topic.name)
         self._topic_changed(topic)
 
-    def visible(self, client: Caller) -> list[Group]:
+    def visible(self, client: Caller, names_only: bool = False) -> list[Group]:
+        """The groups that a client may describe. Describe on the cluster shows every name."""
         unjoined = [name for name in self.shared_groups.by_name if name not in self._groups]
         groups = [*self._groups.values(), *map(self._unjoined, unjoined)]
-        return [group for group in groups if self._open_to(client, group)]
+        if names_only and client.may(Right.LIST, CLUSTER, ""):
+            return groups
+        return [group for group in groups if self._open_to(client, group, Right.DESCRIBE)]
 
-    def get(self, client: Caller, name: str) -> Group | None:
+    def get(self, client: Caller, name: str, right: Right = Right.READ) -> Group | None:
+        """As in Kafka, the right to READ a group is the right to join it and to commit."""
         group = self._groups.get(name)
         if group is not None:
-            self._check_use(client, group)
+            self._check_use(client, group, right)
+        elif name not in self.shared_groups:
+            client.check_use(right, GROUP, name, "")
         return group
 
-    def find(self, client: Caller, name: str) -> Group:
-        group = self.get(client, name)
+    def find(self, client: Caller, name: str, right: Right = Right.READ) -> Group:
+        group = self.get(client, name, right)
         if group is None:
             group = self._unjoined(name)
-            self._check_use(client, group)
+            self._check_use(client, group, right)
         return group
 
-    def membership(self, client: Caller, name: str, kind: type[M]) -> M:
-        group = self.find(client, name)
+    def rights(self, client: Caller, name: str) -> list[Right]:
+        """What a client may do with a group, whether by a rule or as its owner."""
+        if name not in self._groups and name not in self.shared_groups:
+            return [right for right in GROUP_RIGHTS if client.may_use(right, GROUP, name, "")]
+        group = self._groups.get(name) or self._unjoined(name)
+        return [right for right in GROUP_RIGHTS if self._open_to(client, group, right)]
+
+    def membership(self, client: Caller, name: str, kind: type[M], right: Right = Right.READ) -> M:
+        group = self.find(client, name, right)
         if not isinstance(group.membership, kind):
             raise _other_kind(name, group.kind, kind.kind)
         return group.membership
@@ -169,7 +190,7 @@ class GroupCoordinator:
                 group.offsets.end_transaction(producer_id, committed)
 
     def lag(self, client: Caller, name: str, topic: str | None = None) -> list[Lag]:
-        return list(self.lags(client, self.find(client, name), topic))
+        return list(self.lags(client, self.find(client, name, Right.DESCRIBE), topic))
 
     def lags(self, client: Caller, group: Group, topic: str | None = None) -> Iterator[Lag]:
         """Yield the lag in each readable partition. The caller may pause between items."""
@@ -193,17 +214,18 @@ class GroupCoordinator:
         self, client: Caller, name: str, topic: str, partitions: list[int] | None = None
     ) -> None:
         """Delete a group's offsets in some partitions of a topic, by default in all."""
-        group = self.find(client, name)
+        group = self.find(client, name, Right.DELETE)
         found = self._topics.open(client, topic, Right.READ)
         chosen = found.partitions if partitions is None else map(found.partition, partitions)
         group.delete_offsets(topic, [partition.index for partition in chosen])
 
     def delete(self, client: Caller, name: str) -> None:
         """Delete an empty group with its offsets, or with its progress on every topic."""
-        group, shared = self.find(client, name), self.shared_groups
+        group, shared = self.find(client, name, Right.DELETE), self.shared_groups
         group.membership.check_empty()
         for each in shared.named(name):
-            shared.check_change(client, shared.find(client, each.topic, name))
+            each.topic.require(client, Right.READ)
+            shared.check_change(client, each, Right.DELETE)
         for each in shared.named(name):
             shared.remove(each)
         self._remove(group)
@@ -215,7 +237,7 @@ class GroupCoordinator:
             yield group, False
             return
         check_id("group", name)
-        self.configs.check_use(client, name)
+        self.configs.check_use(client, name, Right.READ)
         self._shard.check_room("groups", len(self._groups) + 1)
         header = GroupHeader(name, client.owner_name)
         if name in self.shared_groups:
@@ -230,19 +252,21 @@ class GroupCoordinator:
             self._remove(group)
             raise
 
-    def _open_to(self, client: Caller, group: Group) -> bool:
-        """Whether a client may use a group. One with no owner needs read on all its topics."""
-        if group.owner or client.may(Right.MANAGE, group.name):
-            return client.may_use(group.owner, group.name)
+    def _open_to(self, client: Caller, group: Group, right: Right) -> bool:
+        """Without a rule for it, a group that has no owner needs read on all its topics."""
+        if not client.may_use(right, GROUP, group.name, group.owner):
+            return False
+        if group.owner or client.may(right, GROUP, group.name):
+            return True
         topics = group.offsets.topics()
         topics.update(each.topic.name for each in self.shared_groups.named(group.name))
-        return all(client.sees_offsets(topic) for topic in topics)
+        return all(client.may(Right.READ, TOPIC, topic) for topic in topics)
 
-    def _check_use(self, client: Caller, group: Group) -> None:
-        client.check_use(group.owner, "group", group.name)
-        if not self._open_to(client, group):
+    def _check_use(self, client: Caller, group: Group, right: Right) -> None:
+        if not self._open_to(client, group, right):
+            client.check_use(right, GROUP, group.name, group.owner)
             text = f"user {client.user.name!r} may not read every topic of group {group.name!r}"
-            raise Denied(text, "group", group.name)
+            raise client.denied(text, GROUP, group.name, right)
 
     def _unjoined(self, name: str) -> Group:
         """A shared group that was made over REST, seen as a share group with no members."""
@@ -293,7 +317,7 @@ class GroupCoordinator:
         with self._opening(client, name, shared=False) as (group, _):
             group.check_keeps_offsets()
             group.membership.check_commit(sender, transactional=transactional)
-        if not group.owner and not client.may(Right.MANAGE, name):
+        if not group.owner and not client.may(Right.MANAGE, GROUP, name):
             group.set_first_owner(client.user.name)
         now = self._shard.clock.now()
         for commit in commits:

@@ -34,15 +34,15 @@ class ShareMembership(ModernMembership):
         """Deliver from an offset on, as if for the first time."""
         self.check_empty()
         group = self._open(client, partition.topic)
-        self.context.shared_groups.check_change(client, group)
+        self.context.shared_groups.check_change(client, group, Right.READ)
         group.reset({partition.index: offset})
 
     def forget(self, client: Caller, topic: Topic) -> None:
         """Drop the progress on a topic, so that the group starts on it afresh."""
         self.check_empty()
         shared = self.context.shared_groups
-        group = shared.find(client, topic, self.name)
-        shared.check_change(client, group)
+        group = shared.find(client, topic, self.name, Right.DELETE)
+        shared.check_change(client, group, Right.DELETE)
         shared.remove(group)
 
     def close(self) -> None:

@@ -54,5 +54,6 @@ from broker.messages.patterns import (
     mesh_pattern,
     mqtt_filter,
     parse,
+    slashes_to_dots,
 )
 from broker.messages.protocols import AMQP, HTTP, KAFKA, MQTT, PROTOCOLS

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from broker.access import Caller, User
+from broker.access import MONITORING, Caller, User
 from broker.messages import AMQP, HTTP, KAFKA, MQTT
 from broker.routing import Binding, Exchange
 
@@ -25,13 +25,14 @@ class Client(Caller):
         self.connection: object = None  # the adapters' side of it, opaque here
 
     def visible_connections(self) -> list[Client]:
-        """An admin sees all of the namespace's connections, and any other user their own."""
+        """Admins and monitors see all of the namespace's connections, and others their own."""
         user, clients = self.user, self.namespace.clients.values()
-        return [each for each in clients if user.admin or each.user is user]
+        everyone = user.admin or MONITORING in user.tags
+        return [each for each in clients if everyone or each.user.name == user.name]
 
     def visible_bindings(self, exchanges: list[Exchange]) -> list[Binding]:
         bindings = (each for exchange in exchanges for each in exchange.outgoing.values())
-        return [each for each in bindings if self.sees(each.target.name)]
+        return [each for each in bindings if self.sees(each.target.kind, each.target.name)]
 
     def backlogs(self) -> Iterator[tuple[str, int]]:
         """Each backlog that it may see, under the protocol of its usual readers.
@@ -40,11 +41,21 @@ class Client(Caller):
         """
         namespace = self.namespace
         for queue in list(namespace.queues.by_id.values()):
-            yield MQTT if queue.private else AMQP, queue.held if self.sees(queue.name) else 0
+            seen = self.sees(queue.kind, queue.name)
+            yield MQTT if queue.private else AMQP, queue.held if seen else 0
         for shared in namespace.shared_groups.visible(self):
             yield HTTP, shared.backlog or 0
         for group in namespace.groups.visible(self):
             yield from ((KAFKA, each.lag) for each in namespace.groups.lags(self, group))
+
+    def become(self, user: User) -> None:
+        """Go on with the rights of a renewed login."""
+        self.user = user
+        self.act_with(user.permissions(self.shard.name, self.name, self.peer[0]))
+        self.namespace.sessions.renew(self)
+        self.namespace.router.changed()
+        for consumer in list(self.consumers):
+            consumer.recheck()
 
     def close(self) -> None:
         """Close its consumers, and delete its exclusive queues."""

@@ -14,6 +14,7 @@ from broker.groups import GroupCoordinator
 from broker.messages import HTTP
 from broker.node.client import Client
 from broker.node.history import History
+from broker.policies import Policies
 from broker.publishing import Ingress
 from broker.queues import Queue, Queues, Redrive, Redriven
 from broker.retained import Retained
@@ -44,23 +45,29 @@ class Namespace:
         self.topics = Topics(self.router, self.exchanges)
         self.receivers = Receivers(shard)
         self.queues = Queues(self.router, self.exchanges, self.topics)
+        self.queues.default_type = node.known[self.name].default_queue_type
         self.streams = self.queues.streams
+        self.policies = Policies(self.router, self.exchanges, self.topics, self.queues)
         self.sessions = Sessions(self.ingress, self.queues)
         self.shared_groups = SharedGroups(self.topics, self.queues)
         self.groups = GroupCoordinator(self.topics, self.shared_groups)
         self.transactions = TransactionCoordinator(self.topics, self.groups)
         self._feeds = Feeds(self.topics, self.router)
+        self.topics.on_change.append(self._recheck_subjects)
+        self.topics.on_delete.append(self._recheck_subjects)
         self.history = History(shard)
 
     def load(self) -> Iterator[None]:
         """Yields between short steps. Its clock must run nothing until all of them are done."""
         self.shard.begin_loading()
         self.shard.journal.erase(keys.under(SCRATCH_KIND))
+        yield from self.policies.load()
         yield from self.queues.load()
         self.retained.load()
         yield from self.sessions.load()
         self.streams.load()
         yield from self.topics.load()
+        yield from self.policies.load_streams()
         self._feeds.load(self.queues.by_id)
         self.transactions.load()
         yield from self.exchanges.load(self.queues.by_name, self.topics.by_name)
@@ -68,11 +75,14 @@ class Namespace:
         yield
         self.groups.load()
         self.shard.end_loading()
-        self.history.start(self.caller(HTTP, self.router.owner("")).backlogs)
+        self._recheck_subjects()
+        self.history.start(self.caller(HTTP, self.node.users.anonymous).backlogs)
 
-    def caller(self, protocol: str, user: User) -> Client:
+    def caller(self, protocol: str, user: User, host: str = "") -> Client:
         """A client with no connection, such as a REST request."""
-        return Client(self, protocol, user)
+        client = Client(self, protocol, user)
+        client.peer = (host, 0)
+        return client
 
     def redrive(
         self,
@@ -126,6 +136,11 @@ class Namespace:
         self.transactions.close()
         self.topics.close()
         self.queues.close()
+
+    def _recheck_subjects(self, topic: object = None) -> None:
+        """An ACL on a topic covers the subjects that it publishes on, which its configs decide."""
+        if self.node.users.acls.of(self.name):
+            self.node.users.changed()
 
     def _drop_clients(self, why: BrokerError) -> None:
         self.shard.closing = True

@@ -4,12 +4,14 @@ import logging
 import secrets
 from collections.abc import Callable
 from functools import partial
-from typing import Final
+from typing import Any, Final
 
 import msgspec
+from msgspec.structs import replace
 
 from broker.access import Logins, User, Users, audit
-from broker.errors import BrokerError, Conflict, Denied, Unavailable, missing
+from broker.arguments import CLASSIC, QUORUM, STREAM
+from broker.errors import BrokerError, Conflict, Denied, Invalid, Unavailable, missing
 from broker.memory import MemoryBudget, allowed_bytes, resident_bytes
 from broker.messages import check_name
 from broker.node.admission import Admission
@@ -42,6 +44,9 @@ class StoredNamespace(msgspec.Struct, frozen=True):
     name: str
     shard: str
     limits: Limits
+    default_queue_type: str = CLASSIC
+    description: str = ""
+    tags: tuple[str, ...] = ()
 
 
 class Node:
@@ -98,12 +103,13 @@ class Node:
 
     def visible(self, user: User) -> list[str]:
         """The names of the namespaces that a user may know of."""
-        return sorted(self.known) if user.admin else [user.namespace]
+        return sorted(self.known) if user.admin else user.entered
 
     def enter(self, user: User, name: str | None) -> Namespace:
         """The namespace named, or the user's own, if the user may be in it."""
         name = user.namespace if name is None else name
-        if not user.admin and name != user.namespace:
+        if not user.may_enter(name):
+            self.users.authorizer.denials.record(user.name, "enter", NAMESPACE_KIND, name)
             text = f"user {user.name!r} may not enter namespace {name!r}"
             raise Denied(text, NAMESPACE_KIND, name)
         if name not in self.known:
@@ -151,33 +157,46 @@ class Node:
         """Whether a user who once logged in still exists."""
         if user is self.users.anonymous:
             return self.users.open or self.settings.accept_any_login
-        return self.users.by_name.get(user.name) is user
+        return user.external or self.users.by_name.get(user.name) is user
 
     def require_admin(self, user: User) -> None:
         if not user.admin:
+            self.users.authorizer.denials.record(user.name, "administer", "broker", "")
             raise Denied(f"user {user.name!r} is not an admin")
         if self.catalogue.closed:
             raise Unavailable("users and namespaces cannot be changed while the store is failing")
 
+    def has_keyed_topic(self, namespace: str, name: str) -> bool:
+        served = self.namespaces.get(namespace)
+        topic = None if served is None else served.topics.get(name)
+        return topic is not None and topic.keyed
+
     def rights_changed(self) -> None:
         """Bring live connections into line with the users as they now are."""
+        self.users.changed()
         for watcher in self.rights_watchers:
             self.clock.soon(watcher)
         for namespace in list(self.namespaces.values()):
             namespace.router.changed()
             for client in list(namespace.clients.values()):
                 user = client.user
-                if self.user_exists(user) and (user.admin or user.namespace == namespace.name):
+                if self.user_exists(user) and user.may_enter(namespace.name):
                     for consumer in list(client.consumers):
                         consumer.recheck()
                 elif client.drop is not None:
                     client.drop(Denied("the login is no longer valid"))
 
-    def put_namespace(self, by: User, name: str, limits: Limits) -> None:
-        """Make a namespace, or change its quotas. Follow it with `after_catalogue`."""
+    def put_namespace(self, by: User, name: str, limits: Limits, **details: Any) -> None:
+        """Make a namespace, or change it. Follow it with `after_catalogue`.
+
+        `details` are the other fields of `StoredNamespace` that are to change.
+        """
         self.require_admin(by)
         limits.check()
-        self._record(check_name(NAMESPACE_KIND, name), limits)
+        if (kind := details.get("default_queue_type", CLASSIC)) not in (CLASSIC, QUORUM, STREAM):
+            text = f"default_queue_type is {kind!r:.100}; it must be classic, quorum or stream"
+            raise Invalid(text, "setting", "default_queue_type")
+        self._record(check_name(NAMESPACE_KIND, name), limits, **details)
         audit("namespace set", name=name, by=by.name)
         self.review()
 
@@ -185,7 +204,10 @@ class Node:
         """Delete a namespace and all that is in it. Follow it with `after_catalogue`."""
         self.require_admin(by)
         namespace = self.enter(by, name)
-        users = [each.name for each in self.users.by_name.values() if each.namespace == name]
+        # A user who has only RabbitMQ's permissions there loses them, as on RabbitMQ.
+        accounts = self.users.accounts.values()
+        homed = [each for each in accounts if each.definition.namespace == name]
+        users = [each.name for each in homed if each.definition.permissions is None]
         if name == DEFAULT_NAMESPACE:
             raise Conflict("the default namespace cannot be deleted", NAMESPACE_KIND, name)
         if users:
@@ -195,6 +217,7 @@ class Node:
         self.catalogue.delete(keys.key(NAMESPACE_KIND, name))
         audit("namespace deleted", name=name, by=by.name)
         self._hosting.delete(namespace)
+        self.users.forget_namespace(name)
 
     def after_catalogue(self, done: Callable[[BrokerError | None], None]) -> None:
         """Call `done` once the changes to users and namespaces are durable, or have failed."""
@@ -231,6 +254,7 @@ class Node:
         for namespace in list(self.namespaces.values()):
             if namespace.name in self.known:
                 namespace.shard.quotas.limits = self.known[namespace.name].limits
+                namespace.queues.default_type = self.known[namespace.name].default_queue_type
             namespace.set_refusal(self._refusal(namespace))
         self._review_ages()
 
@@ -293,11 +317,11 @@ class Node:
     def _catalogue_failed(self, error: StoreError) -> None:
         log.error("the catalogue will be reloaded: %s", error)
 
-    def _record(self, name: str, limits: Limits) -> None:
+    def _record(self, name: str, limits: Limits, **details: Any) -> None:
         # A fresh shard each time, so that a namespace made again starts empty whatever happened.
         shard = "default" if name == DEFAULT_NAMESPACE else f"namespace-{secrets.token_hex(8)}"
-        shard = self.known[name].shard if name in self.known else shard
-        self.known[name] = StoredNamespace(name, shard, limits)
+        before = self.known.get(name) or StoredNamespace(name, shard, limits)
+        self.known[name] = replace(before, limits=limits, **details)
         self.catalogue.put(keys.key(NAMESPACE_KIND, name), keys.pack(self.known[name]))
 
     def _catch_up(self) -> None:

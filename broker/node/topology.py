@@ -198,4 +198,6 @@ class Topology:
             return place in self._namespace.shared_groups.visible(client, place.name)
         if isinstance(place, KafkaGroup):
             return client.sees_offsets(place.topic.name)
-        return place is self._mesh or (not isinstance(place, Tap) and client.sees(place.name))
+        return place is self._mesh or (
+            not isinstance(place, Tap) and client.sees(place.kind, place.name)
+        )

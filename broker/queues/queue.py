@@ -99,10 +99,11 @@ class Queue(Dispatcher):
             self.wake()
 
     def require(self, client: Caller, right: Right) -> None:
-        if self.private or client is self.exclusive_to:
+        own = client is self.exclusive_to
+        if self.private or (own and not client.permissions.only_expressions):
             return
         client.require(right, QUEUE, self.name)
-        if self.exclusive_to is not None and not client.operator:
+        if self.exclusive_to is not None and not (own or client.operator):
             raise Locked(f"queue {self.name!r} belongs to another connection", QUEUE, self.name)
 
     def offer(self, envelope: Envelope, options: SubscriptionOptions, force: bool) -> int:

@@ -36,7 +36,7 @@ class Redrive:
     ) -> None:
         queue.check_reader(client)
         if to is not None:
-            to.require(client, Right.WRITE)
+            to.require(client, Right.SEND)
         if to is queue:
             raise Invalid(f"queue {queue.name!r} cannot be redriven to itself", "setting", "to")
         self._client = client
@@ -76,7 +76,7 @@ class Redrive:
                 return False
             if deaths[0].place is not None:
                 return self._to_group(self._client, envelope, deaths[0])
-            target = self._queues.get(self._client, deaths[0].queue, Right.WRITE)
+            target = self._queues.get(self._client, deaths[0].queue, Right.SEND)
         if target is self._queue or target.closed or target.is_full(envelope.size):
             return False
         target.offer(envelope, PLAIN, True)

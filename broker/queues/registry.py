@@ -1,10 +1,13 @@
 """The queues of one namespace: making, finding, changing and deleting them."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Final
 
+from msgspec.structs import replace
+
 from broker.access import Caller, Right
+from broker.arguments import CLASSIC
 from broker.delivery import REJECT_PUBLISH, DeadLetterRouter, Policy
 from broker.errors import Conflict, Invalid, Unavailable, missing
 from broker.messages import DOTTED_MESH, MESH, check_name
@@ -26,6 +29,9 @@ class Queues:
         self.by_id: dict[int, Queue] = {}  # the private ones too
         self.streams = Streams(router, topics, self.by_name)
         self.dead_letters = DeadLetterRouter(router, self.dead_message_queue)
+        self.default_type = CLASSIC  # the namespace's `default_queue_type`
+        # The policies set this. It is told of each named queue that is made, changed or deleted.
+        self.govern: Callable[[Queue], object] = lambda _: None
         self._router = router
         self._exchanges = exchanges
         self._owned: dict[Caller, dict[Queue, None]] = {}  # those that end with their connection
@@ -37,6 +43,7 @@ class Queues:
             queue = self._add(stored.name, stored.id, stored.definition, True)
             queue.owner = stored.owner
             self.by_name[queue.name] = queue
+            self.govern(queue)
             queue.load()
             yield
 
@@ -45,12 +52,12 @@ class Queues:
             queue.close(Unavailable("the namespace is closing"))
 
     def visible(self, client: Caller) -> list[Queue]:
-        return [queue for name, queue in sorted(self.by_name.items()) if client.sees(name)]
+        return [queue for name, queue in sorted(self.by_name.items()) if client.sees(QUEUE, name)]
 
     def get(self, client: Caller, name: str, right: Right | None) -> Queue:
         """The queue, for a client with that right to it, or with None any right."""
         queue = self.by_name.get(name)
-        right = right or client.some_right(name)
+        right = right or Right.DESCRIBE
         if queue is None:
             client.require(right, QUEUE, name)
             raise missing(QUEUE, name)
@@ -62,11 +69,23 @@ class Queues:
         queue = self.by_name.get(name)
         return name in self.streams if queue is None else not queue.placeholder
 
+    def type_for(self, name: str, durable: bool, exclusive: bool, auto_delete: bool) -> str:
+        """The type that a declaration means if it gives none.
+
+        What it meant for a queue when that was made, it goes on meaning if the default changes.
+        """
+        if exclusive or auto_delete or not durable:
+            return CLASSIC
+        queue = self.by_name.get(name)
+        if queue is not None and queue.definition.type == queue.definition.default_type:
+            return queue.definition.type if self.taken(name) else self.default_type
+        return self.default_type
+
     def create(
         self, client: Caller, name: str, definition: QueueDefinition, owned: bool = False
     ) -> Queue:
         """An empty name is generated. An `owned` queue is exclusive to the client's connection."""
-        anonymous = owned and not name
+        anonymous = owned and not name and not client.permissions.only_expressions
         name = check_name(QUEUE, name or GENERATED_PREFIX + secrets.token_urlsafe(16))
         if not anonymous:
             client.require(Right.MANAGE, QUEUE, name)
@@ -80,7 +99,9 @@ class Queues:
         self.shard.check_room("queues", others + 1)
         if name in self.by_name:
             self.remove(self.by_name[name])
-        queue = self._declare(name, definition, definition.durable and not owned, client.user.name)
+        if definition.arguments:
+            definition = replace(definition, default_type=self.default_type)
+        queue = self._declare(name, definition, definition.durable and not owned, client.key)
         if owned:
             queue.exclusive_to = client
             self._owned.setdefault(client, {})[queue] = None
@@ -97,8 +118,9 @@ class Queues:
         self.check_policy(client, definition.policy, queue.name)
         if _dead_letter_target(definition.policy) not in (None, _dead_letter_target(old.policy)):
             queue.require(client, Right.READ)
-        queue.definition, queue.owner, queue.implied = definition, client.user.name, False
+        queue.definition, queue.owner, queue.implied = definition, client.key, False
         queue.apply(definition.policy)
+        self.govern(queue)
         self._save(queue)
         queue.wake()
 
@@ -138,6 +160,8 @@ class Queues:
             self._owned.get(queue.exclusive_to, {}).pop(queue, None)
         self._exchanges.unbind_all(queue)
         queue.erase()
+        if not queue.private:
+            self.govern(queue)
 
     def remove_owned(self, client: Caller) -> None:
         """Delete the queues that end with a connection."""
@@ -151,6 +175,11 @@ class Queues:
             queue.implied = True
         return queue
 
+    def make_dead_message_queue(self, queue: Queue) -> None:
+        """Make the dead message queue that a queue's settings name, if there is none."""
+        if queue.policy.dead_message_queue is not None:
+            self.dead_message_queue(queue.policy.dead_message_queue)
+
     def check_policy(self, client: Caller, policy: Policy, queue: str | None) -> None:
         """Refuse a wrong policy, or a dead-letter target that the client may not write to."""
         policy.check()
@@ -159,7 +188,7 @@ class Queues:
             if check_name(QUEUE, target) == queue:
                 text = f"queue {queue!r} cannot be its own dead_message_queue"
                 raise Invalid(text, "setting", "dead_message_queue")
-            client.require(Right.WRITE, QUEUE, target)
+            client.require(Right.SEND, QUEUE, target)
             if target in self.streams:
                 text = f"{target!r} is a stream, so it cannot be a dead_message_queue"
                 raise Invalid(text, "setting", "dead_message_queue")
@@ -167,8 +196,10 @@ class Queues:
                 self.shard.check_room("queues", len(self.by_name) + 1)
         elif exchange not in (None, "", MESH, DOTTED_MESH):
             client.require(Right.WRITE, EXCHANGE, exchange or "")
+        elif exchange is not None and client.permissions.only_expressions:
+            client.require(Right.WRITE, EXCHANGE, exchange)
         elif exchange is not None and policy.dead_letter_key is not None:
-            self._router.check_writer(client.user, exchange, policy.dead_letter_key)
+            self._router.check_writer(client, exchange, policy.dead_letter_key)
 
     def _lacks(self, policy: Policy) -> bool:
         """Whether the policy's dead message queue has yet to be made."""
@@ -180,6 +211,7 @@ class Queues:
         queue.owner = owner
         self.by_name[name] = queue
         self._router.changed()
+        self.govern(queue)
         self._save(queue)
         return queue
 
@@ -191,8 +223,7 @@ class Queues:
         if queue.durable:
             stored = StoredQueue(queue.id, queue.name, queue.owner, queue.definition)
             self.shard.journal.put(keys.key(KIND, queue.id), keys.pack(stored))
-        if queue.policy.dead_message_queue is not None:
-            self.dead_message_queue(queue.policy.dead_message_queue)
+        self.make_dead_message_queue(queue)
 
 
 def _dead_letter_target(policy: Policy) -> tuple[str | None, ...] | None:

@@ -6,7 +6,7 @@ from hashlib import sha256
 from itertools import takewhile
 from typing import Final, NamedTuple
 
-from broker.access import Caller, Right, User
+from broker.access import SUBJECT, Caller, Permissions, Right
 from broker.messages import ANY, LITERAL, MESH, MQTT, PLAIN, Envelope, Item, Pattern
 from broker.retained.expiry import Sweep
 from broker.routing import REFUSED, ROUTED, STORED, Router, Trie
@@ -33,7 +33,7 @@ class RetainedBatch(NamedTuple):
 class Selection:
     """The retained messages that a pattern matches and a user may read, and where they lie."""
 
-    def __init__(self, user: User, pattern: Pattern, exclusions: list[Pattern]) -> None:
+    def __init__(self, user: Permissions, pattern: Pattern, exclusions: list[Pattern]) -> None:
         self._user = user
         self._levels = pattern.levels
         self._trie: Trie[Pattern] = Trie()
@@ -50,7 +50,7 @@ class Selection:
 
     def wants(self, subject: str) -> bool:
         found = [each.excludes for each in self._trie.match(subject) if not each.skips(subject)]
-        return bool(found) and not any(found) and self._user.may(Right.READ, subject)
+        return bool(found) and not any(found) and self._user.may(Right.READ, SUBJECT, subject)
 
     def after(self, key: bytes, subject: str) -> bytes:
         """Where to look next after a message: the keys passed over cannot match."""
@@ -130,7 +130,7 @@ class Retained:
 
     def delete(self, client: Caller, subject: str) -> None:
         """Clear a subject's message without telling its subscribers."""
-        self._router.check_writer(client.user, MESH, subject)
+        self._router.check_writer(client, MESH, subject)
         self._clear(subject)
 
     def announce(self, envelope: Envelope) -> None:

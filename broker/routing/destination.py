@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Final
 
-from broker.access import Caller, Right
+from broker.access import SUBJECT, Caller, Right, rights
 from broker.messages import Envelope, Item, SubscriptionOptions
 
 if TYPE_CHECKING:
@@ -16,9 +16,9 @@ ROUTED: Final = 1
 STORED: Final = 2  # acknowledge it once the open commit is durable
 REFUSED: Final = 4  # some destination had no room
 
-QUEUE: Final = "queue"
-TOPIC: Final = "topic"
-EXCHANGE: Final = "exchange"
+QUEUE: Final = rights.QUEUE
+TOPIC: Final = rights.TOPIC
+EXCHANGE: Final = rights.EXCHANGE
 
 TAP_ID: Final = 1 << 60  # above every other
 
@@ -43,7 +43,7 @@ class Destination:
         """Refuse a record that would be published under a subject that the client may not write."""
         subject = self.subject_of(key) if self.keyed else None
         if subject is not None:
-            client.user.require(Right.WRITE, "subject", subject, subject)
+            client.require(Right.WRITE, SUBJECT, subject)
 
     def offer(self, envelope: Envelope, options: SubscriptionOptions, force: bool) -> int:
         """Take a message, or refuse it; `force` overrides limits that would refuse."""

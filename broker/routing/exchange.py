@@ -35,6 +35,7 @@ class Exchange(Destination):
         self.shard = router.shard
         self._router = router
         self.definition = definition
+        self.alternate = definition.alternate  # its own, or else its policy's
         self.outgoing: dict[Identity, Binding] = {}
         self.reads_message = False  # whether more than the routing key decides
         self.delays: Delays | None = None
@@ -56,8 +57,7 @@ class Exchange(Destination):
 
     def serves(self, binding: Binding) -> bool:
         """Whether the owner of one of its bindings may still read this exchange."""
-        owner = self._router.owner(binding.owner)
-        return owner.admin or owner.may(Right.READ, dots_to_slashes(self.name))
+        return self._router.owner(binding.owner).may(Right.READ, EXCHANGE, self.name)
 
     def offer(self, envelope: Envelope, options: SubscriptionOptions, force: bool) -> int:
         """Hold a delayed message, to route it when it is due."""

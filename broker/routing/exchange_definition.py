@@ -13,6 +13,7 @@ class ExchangeDefinition(msgspec.Struct, frozen=True, omit_defaults=True):
     hash_header: str | None = None
     hash_property: str | None = None
     arguments: bytes = b""  # the declaring adapter's own record, opaque here
+    other_arguments: bytes = b""  # the record of those that have no effect
 
 
 class StoredExchange(msgspec.Struct, frozen=True):

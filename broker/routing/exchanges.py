@@ -1,6 +1,6 @@
 """The exchanges of one namespace, and their bindings."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Final
 
 from broker.access import Caller, Right
@@ -32,6 +32,8 @@ class Exchanges:
         self.shard = router.shard
         self.by_name = router.exchanges
         self.get = router.exchange
+        # The policies set this. It is told of each exchange that is made or deleted.
+        self.govern: Callable[[Exchange], None] = lambda _: None
         self._router = router
         for name, type in BUILT_IN.items():
             make = MeshExchange if type == "topic" else TYPES[type]
@@ -66,12 +68,14 @@ class Exchanges:
 
     def visible(self, client: Caller) -> list[Exchange]:
         named = sorted(self.by_name.items())
-        return [exchange for name, exchange in named if name in BUILT_IN or client.sees(name)]
+        return [
+            exchange for name, exchange in named if name in BUILT_IN or client.sees(EXCHANGE, name)
+        ]
 
     def open(self, client: Caller, name: str) -> Exchange:
         """An exchange that the client may see."""
         if name not in BUILT_IN:
-            client.require(client.some_right(name), EXCHANGE, name)
+            client.require(Right.DESCRIBE, EXCHANGE, name)
         return self._router.exchange(name)
 
     def create(self, client: Caller, name: str, definition: ExchangeDefinition) -> Exchange:
@@ -83,7 +87,8 @@ class Exchanges:
             raise Invalid(text, "setting", "type")
         if definition.alternate:
             client.require(Right.READ, EXCHANGE, name)
-            if definition.alternate not in (MESH, DOTTED_MESH):
+            on_mesh = definition.alternate in (MESH, DOTTED_MESH)
+            if not on_mesh or client.permissions.only_expressions:
                 client.require(Right.WRITE, EXCHANGE, definition.alternate)
         self.shard.check_room("exchanges", len(self.by_name) - len(BUILT_IN) + 1)
         id = self.shard.new_id(definition.durable)
@@ -112,18 +117,19 @@ class Exchanges:
         Binding twice changes nothing, unless the first owner has lost the right to the binding.
         """
         exchange = self._bindable(client, source, target)
-        binding = Binding(target, exchange.pattern(key), client.user.name, client.protocol)
+        binding = Binding(target, exchange.pattern(key), client.key, client.protocol)
         binding.arguments = pack_sorted(arguments) if arguments else b""
+        self._check_key(client, exchange, key)
         existing = exchange.outgoing.get((target, key, binding.arguments))
         if existing is not None and self._in_force(exchange, existing):
             return
         if isinstance(exchange, MeshExchange):
-            self._router.check_subscriber(client.user, binding.pattern)
+            self._router.check_subscriber(client, binding.pattern)
         if existing is None:
             self._router.check_room(len(target.bindings) + 1)
             self._link(exchange, binding)
         else:
-            binding, existing.owner = existing, client.user.name
+            binding, existing.owner = existing, client.key
             self._router.changed()
         if exchange.durable and target.durable:
             binding.id = binding.id or self.shard.new_id(True)
@@ -141,6 +147,7 @@ class Exchanges:
     ) -> None:
         """Undo `bind`, if that was done."""
         exchange = self._bindable(client, source, target)
+        self._check_key(client, exchange, key)
         binding = exchange.outgoing.get((target, key, pack_sorted(arguments) if arguments else b""))
         if binding is not None:
             self._unlink(binding)
@@ -159,7 +166,7 @@ class Exchanges:
         """Raise what `set_subscriptions` would for these patterns."""
         self._router.check_room(len(patterns))
         for text in patterns:
-            self._router.check_subscriber(client.user, self.by_name[MESH].pattern(text))
+            self._router.check_subscriber(client, self.by_name[MESH].pattern(text))
 
     def set_subscriptions(
         self, client: Caller, queue: Destination, patterns: Sequence[str]
@@ -175,8 +182,14 @@ class Exchanges:
     def _in_force(self, exchange: Exchange, binding: Binding) -> bool:
         if isinstance(exchange, MeshExchange):
             owner = self._router.owner(binding.owner)
-            return binding.pattern.excludes or owner.overlaps(Right.READ, binding.pattern)
+            return binding.pattern.excludes or owner.may_subscribe(binding.pattern)
         return exchange.serves(binding)
+
+    def _check_key(self, client: Caller, exchange: Exchange, key: str) -> None:
+        """As on RabbitMQ, topic permissions hold even for a binding that exists, and to unbind."""
+        self._router.check_key(client, Right.READ, exchange.name, key)
+        if exchange.name == DOTTED_MESH and client.permissions.only_expressions:
+            self._router.check_subscriber(client, exchange.pattern(key))
 
     def _check_changeable(self, client: Caller, name: str) -> None:
         if not name or name.startswith(RESERVED_PREFIX):
@@ -187,10 +200,9 @@ class Exchanges:
     def _bindable(self, client: Caller, source: str, target: Destination) -> Exchange:
         if not source or not target.name:
             raise Denied("the default exchange takes no bindings", EXCHANGE, "")
-        right = Right.WRITE if client.may(Right.WRITE, target.name) else Right.MANAGE
-        target.require(client, right)
+        target.require(client, Right.BIND)
         exchange = self.get(source)
-        if not isinstance(exchange, MeshExchange):
+        if not isinstance(exchange, MeshExchange) or client.permissions.only_expressions:
             client.require(Right.READ, EXCHANGE, source)
         return exchange
 
@@ -199,6 +211,7 @@ class Exchanges:
         exchange = make(self._router, stored.name, stored.id, stored.definition)
         self.by_name[exchange.name] = exchange
         self._router.changed()
+        self.govern(exchange)
         return exchange
 
     def _remove(self, exchange: Exchange) -> None:
@@ -213,6 +226,7 @@ class Exchanges:
         if exchange.durable:
             self.shard.journal.delete(keys.key(KIND, exchange.id))
         self._router.changed()
+        self.govern(exchange)
 
     def _link(self, exchange: Exchange, binding: Binding) -> None:
         exchange.add(binding)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Final
 
-from broker.access import Right, User
+from broker.access import SUBJECT, Permissions, Right
 from broker.messages import AMQP, AMQP_SPELLING, HTTP, KAFKA, SubscriptionOptions
 from broker.routing.binding import Binding
 from broker.routing.destination import TOPIC, Destination
@@ -14,7 +14,7 @@ EVERY_PROTOCOL: Final = ""
 
 
 class Mesh:
-    def __init__(self, settings: CoreSettings, owner: Callable[[str], User]) -> None:
+    def __init__(self, settings: CoreSettings, owner: Callable[[str], Permissions]) -> None:
         self._settings = settings
         self._owner = owner
         self.trie: Trie[Binding] = Trie()
@@ -50,7 +50,8 @@ class Mesh:
             return False
         if not self._settings.mesh and not _same_protocol(binding, protocol):
             return False
-        return self._owner(binding.owner).may(Right.READ, subject)
+        right = Right.READ_RECORDS if protocol == KAFKA else Right.READ
+        return self._owner(binding.owner).may(right, SUBJECT, subject)
 
 
 def _same_protocol(binding: Binding, protocol: str) -> bool:

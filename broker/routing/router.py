@@ -6,11 +6,11 @@ from typing import Final
 from msgspec.structs import replace
 
 from broker import messages
-from broker.access import Caller, Right, User
+from broker.access import SUBJECT, Caller, Permissions, Right
 from broker.errors import Denied, LimitReached, missing
 from broker.messages import AMQP, MESH, PLAIN, SYSTEM, USUAL, Address, Envelope, dots_to_slashes
 from broker.routing.binding import Binding
-from broker.routing.destination import EXCHANGE, QUEUE, Destination, Target
+from broker.routing.destination import EXCHANGE, QUEUE, TOPIC, Destination, Target
 from broker.routing.exchange import Exchange
 from broker.routing.mesh import Mesh
 from broker.routing.search import Search
@@ -35,9 +35,9 @@ class Route:
 
 
 class Router:
-    def __init__(self, shard: Shard, owner: Callable[[str | None], User]) -> None:
+    def __init__(self, shard: Shard, owner: Callable[[str | None], Permissions]) -> None:
         self.shard = shard
-        self.owner = owner  # gives the user that a stored name stands for
+        self.owner = owner  # gives the rights that a stored `Caller.key` stands for
         self.mesh = Mesh(shard.settings, owner)
         self.exchanges: dict[str, Exchange] = {}
         # What the default exchange reaches by name. The queues' registry sets these.
@@ -108,7 +108,7 @@ class Router:
         if exchange is None:
             return []
         search = Search(self, user, AMQP, None, envelope)
-        keys = [k for k in _keys(envelope) if user.may(Right.WRITE, _written(exchange.name, k))]
+        keys = [k for k in _keys(envelope) if self.may_write(user, exchange.name, k)]
         search.start(exchange, tuple(keys))
         return search.targets()
 
@@ -135,9 +135,10 @@ class Router:
     def explain(self, client: Caller, subject: str, protocol: str) -> list[Binding]:
         """Every binding that a message on a subject would follow, of those the client may see."""
         messages.check_depth(subject, self.shard.settings.max_subject_levels)
-        search = Search(self, client.user, protocol, None, None)
+        search = Search(self, client.permissions, protocol, None, None)
         search.start(self.exchange(MESH), (subject,))
-        return [binding for binding in search.followed if client.sees(binding.target.name)]
+        followed = search.followed
+        return [each for each in followed if client.sees(each.target.kind, each.target.name)]
 
     def subscribe(
         self,
@@ -162,12 +163,12 @@ class Router:
             self.mesh.trie.remove(binding.pattern.levels, binding)
             self.changed()
 
-    def check_subscriber(self, user: User, pattern: messages.Pattern) -> None:
+    def check_subscriber(self, client: Caller, pattern: messages.Pattern) -> None:
         """Refuse a pattern that is too deep, or lies wholly outside what the user may read."""
         messages.check_depth(pattern.text, self.shard.settings.max_subject_levels)
-        if not pattern.excludes and not user.overlaps(Right.READ, pattern):
-            text = f"user {user.name!r} may read nothing that {pattern.text!r} matches"
-            raise Denied(text, "subject", pattern.text)
+        if not pattern.excludes and not client.permissions.may_subscribe(pattern):
+            text = f"user {client.user.name!r} may read nothing that {pattern.text!r} matches"
+            raise client.denied(text, SUBJECT, pattern.text, Right.READ)
 
     def check_room(self, subscriptions: int) -> None:
         """Refuse to give one destination so many."""
@@ -176,29 +177,52 @@ class Router:
             text = f"{subscriptions} subscriptions are over {limit} (max_subscriptions)"
             raise LimitReached(text)
 
-    def check_writer(self, user: User, exchange: str, key: str) -> None:
-        if exchange in (MESH, messages.DOTTED_MESH):
-            subject = _written(exchange, key)
-            messages.check_depth(subject, self.shard.settings.max_subject_levels)
-            if messages.is_system(subject) and not messages.is_bridge_state(subject):
-                raise Denied(f"only the broker publishes under {SYSTEM}", "subject", subject)
-            user.require(Right.WRITE, "subject", subject, subject)
-        else:
-            kind, name = (EXCHANGE, exchange) if exchange else (QUEUE, key)
-            user.require(Right.WRITE, kind, name, dots_to_slashes(name))
+    def may_write(self, user: Permissions, exchange: str, key: str) -> bool:
+        right, kind, name = self._needed(exchange, key)
+        return user.may(right, kind, name) and self.may_use_key(user, Right.WRITE, exchange, key)
+
+    def check_writer(self, client: Caller, exchange: str, key: str) -> None:
+        right, kind, name = self._needed(exchange, key)
+        if kind == SUBJECT:
+            messages.check_depth(name, self.shard.settings.max_subject_levels)
+            if messages.is_system(name) and not messages.is_bridge_state(name):
+                raise client.denied(f"only the broker publishes under {SYSTEM}", kind, name, right)
+        client.require(right, kind, name)
+        self.check_key(client, Right.WRITE, exchange, key)
+
+    def may_use_key(self, user: Permissions, right: Right, exchange: str, key: str) -> bool:
+        """Apply RabbitMQ's topic permissions. Those of the mesh are part of a subject's rights."""
+        if user.may_use_key(right, exchange, key) or exchange in (MESH, messages.DOTTED_MESH):
+            return True
+        return exchange not in self.exchanges or self.exchanges[exchange].definition.type != "topic"
+
+    def check_key(self, client: Caller, right: Right, exchange: str, key: str) -> None:
+        if not self.may_use_key(client.permissions, right, exchange, key):
+            text = f"the topic permissions of user {client.user.name!r} refuse the key {key!r}"
+            raise client.denied(f"{text} on exchange {exchange!r}", EXCHANGE, exchange, right)
+
+    def _needed(self, exchange: str, key: str) -> tuple[Right, str, str]:
+        """The right that a publisher needs, and the kind and name of what it needs it to."""
+        if exchange == MESH:
+            return Right.WRITE, SUBJECT, key
+        if exchange == messages.DOTTED_MESH:
+            return Right.WRITE, SUBJECT, dots_to_slashes(key)
+        if exchange:
+            return Right.WRITE, EXCHANGE, exchange
+        return Right.SEND, QUEUE if self.find_stream(key) is None else TOPIC, key
 
     def _renew(self, route: Route) -> None:
         client, address = route.client, route.address
-        self.check_writer(client.user, address.exchange, address.key)
+        self.check_writer(client, address.exchange, address.key)
         route.targets = self._targets(
-            client.user, client.protocol, address.exchange, address.key, route.sender
+            client.permissions, client.protocol, address.exchange, address.key, route.sender
         )
         route.version = self.version
 
     def _targets(
-        self, user: User, protocol: str, name: str, key: str, sender: Destination | None
+        self, user: Permissions, protocol: str, name: str, key: str, sender: Destination | None
     ) -> list[Target] | None:
-        targets = self._cache.get((name, key, protocol))
+        targets = None if user.restricted else self._cache.get((name, key, protocol))
         if targets is not None:
             return targets
         exchange = self.exchange(name)
@@ -220,9 +244,9 @@ class Router:
     def _search_all(self, route: Route, envelope: Envelope) -> list[Target]:
         client = route.client
         exchange = self.exchange(route.address.exchange)
-        search = Search(self, client.user, client.protocol, route.sender, envelope)
+        search = Search(self, client.permissions, client.protocol, route.sender, envelope)
         for key in _keys(envelope):
-            self.check_writer(client.user, exchange.name, key)
+            self.check_writer(client, exchange.name, key)
             stream = None if exchange.name else self.find_stream(key)
             if stream is not None:
                 stream.check_writer(client, envelope.key())
@@ -232,10 +256,3 @@ class Router:
 
 def _keys(envelope: Envelope) -> tuple[str, ...]:
     return (envelope.address.key, *envelope.props.copies, *envelope.props.blind_copies)
-
-
-def _written(exchange: str, key: str) -> str:
-    """The subject that a publisher needs the right to write."""
-    if exchange == MESH:
-        return key
-    return dots_to_slashes(key if exchange in ("", messages.DOTTED_MESH) else exchange)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from broker import messages
-from broker.access import Right, User
+from broker.access import SUBJECT, Permissions, Right
 from broker.messages import AMQP, MESH, PLAIN, Envelope, SubscriptionOptions, dots_to_slashes
 from broker.routing.binding import Binding
 from broker.routing.destination import TOPIC, Destination, Target
@@ -29,13 +29,13 @@ class Search:
     def __init__(
         self,
         router: Router,
-        user: User,
+        user: Permissions,
         protocol: str,
         sender: Destination | None,
         envelope: Envelope | None,
     ) -> None:
         self.varies = False  # the result depends on more of the message than its key
-        self.personal = False  # the result depends on the publisher
+        self.personal = user.restricted  # the result depends on the publisher
         self.found: dict[Destination, SubscriptionOptions] = {}
         self.followed: list[Binding] = []
         self._router = router
@@ -70,16 +70,20 @@ class Search:
                     self._add(named, options)
             return []
         if isinstance(exchange, MeshExchange):
-            return self._step_mesh(keys if exchange.name == MESH else _dots_to_slashes(keys))
+            if exchange.name == MESH:
+                return self._step_mesh(keys)
+            followed = len(self.followed)
+            steps = self._step_mesh(_dots_to_slashes(keys))
+            matched_none = len(self.followed) == followed
+            return self._alternate(exchange, keys, options) if matched_none else steps
         self.varies = self.varies or exchange.reads_message or exchange.delays is not None
         if exchange.delays is not None and envelope is not None and envelope.props.delay_ms > 0:
-            self._add(exchange, replace(options, publisher=self._user.name))
+            self._add(exchange, replace(options, publisher=self._user.key))
             return []
         matched = {binding: None for key in keys for binding in exchange.match(key, envelope)}
         bindings = [binding for binding in matched if exchange.serves(binding)]
-        alternate = exchange.definition.alternate
-        if not bindings and alternate and alternate in router.exchanges:
-            return [(router.exchanges[alternate], keys, options)]
+        if not bindings:
+            return self._alternate(exchange, keys, options)
         onward: list[Step] = []
         for binding in bindings:
             self.followed.append(binding)
@@ -90,6 +94,12 @@ class Search:
                 routed = replace(options, routed=True) if target.kind == TOPIC else options
                 self._add(target, routed)
         return onward
+
+    def _alternate(
+        self, exchange: Exchange, keys: Keys, options: SubscriptionOptions
+    ) -> list[Step]:
+        alternate = self._router.exchanges.get(exchange.alternate) if exchange.alternate else None
+        return [] if alternate is None else [(alternate, keys, options)]
 
     def _step_mesh(self, subjects: Keys) -> list[Step]:
         mesh, protocol = self._router.mesh, self._protocol
@@ -107,7 +117,8 @@ class Search:
             if isinstance(target, Exchange):
                 onward.append((target, _dots_to_slashes(subjects) if dotted else subjects, options))
             elif target.kind == TOPIC:
-                self._add(target, replace(options, routed=True, captured=True))
+                if self._may_be_captured(binding):
+                    self._add(target, replace(options, routed=True, captured=True))
             else:
                 self._add(target, options)
         return onward
@@ -119,16 +130,25 @@ class Search:
             return topic
         self.varies = True
         subject = None if self._envelope is None else topic.subject_of(self._envelope.key())
-        return topic if subject is None or self._user.may(Right.WRITE, subject) else None
+        return topic if subject is None or self._user.may(Right.WRITE, SUBJECT, subject) else None
 
     def _may_enter(self, exchange: Exchange, key: str) -> bool:
         """No binding is a way onto a subject, or into a queue, that the publisher may not write."""
         if exchange.name and not isinstance(exchange, MeshExchange):
             return True
         self.personal = True
-        return self._user.may(Right.WRITE, key if exchange.name == MESH else dots_to_slashes(key))
+        return self._router.may_write(self._user, exchange.name, key)
+
+    def _may_be_captured(self, binding: Binding) -> bool:
+        """To write on a topic's own subject is to write to the topic."""
+        name = binding.target.name
+        own = self._user.restricted and binding.key == dots_to_slashes(name)
+        return not own or binding.exchange is not None or self._user.may(Right.WRITE, TOPIC, name)
 
     def _add(self, target: Destination, options: SubscriptionOptions) -> None:
+        checked = self._user.restricted and target.kind == TOPIC
+        if checked and self._user.denied_by_acl(Right.WRITE, TOPIC, target.name):
+            return
         earlier = self.found.get(target)
         self.found[target] = options if earlier is None else merge(earlier, options)
 

@@ -11,7 +11,7 @@ the queue when the connection ends, so it is resumed the same way after a reconn
 from collections.abc import Callable
 from typing import Final
 
-from broker.access import Right
+from broker.access import SUBJECT, Right
 from broker.delivery import Acks, AckType, Consumer, Delivery, PrefetchWindow
 from broker.messages import SubscriptionOptions
 from broker.queues import Queue
@@ -116,7 +116,7 @@ class InflightWindow:
         # Outside a pass over the queue, it comes straight from the router, which has checked.
         if not self._queue.busy or delivery.step:
             return False
-        return not self.transport.client.user.may(Right.READ, delivery.envelope.address.subject)
+        return not self.transport.client.may(Right.READ, SUBJECT, delivery.envelope.address.subject)
 
     def _send(
         self, delivery: Delivery, options: SubscriptionOptions, id: int, again: bool, queue: str

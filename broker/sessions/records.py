@@ -20,6 +20,7 @@ class StoredSession(msgspec.Struct, frozen=True):
     policy: Policy  # of its backlog
     expiry_ms: int | None  # how long it lasts without a connection; None is for ever
     left_at: int | None = None  # None while it is connected
+    key: str = ""  # the `Caller.key` of its last connection, whose rights its subscriptions have
 
 
 class Subscription(msgspec.Struct, frozen=True, omit_defaults=True):

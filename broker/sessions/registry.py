@@ -5,7 +5,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from broker.access import Caller
+from broker.access import Caller, Right
 from broker.delivery import Policy
 from broker.errors import Conflict, missing
 from broker.messages import MESH, Envelope, is_system
@@ -83,22 +83,25 @@ class Sessions:
     ) -> tuple[Session, InflightWindow, bool]:
         """Make or resume a client's session, and say whether it was resumed."""
         shard, client = self.shard, transport.client
-        user = client.user
+        user, key = client.user, client.key
         # A bridge leaves a will under $SYS unasked, and must get in without the right to write
         # there. Like any will, it is checked when it is published.
         if connect.will is not None and not is_system(connect.will.address.subject):
-            self.router.check_writer(user, MESH, connect.will.address.subject)
+            self.router.check_writer(client, MESH, connect.will.address.subject)
         old = self.by_name.get(client.name)
         if old is None:
             shard.check_room("sessions", len(self.by_name) + 1)
         else:
-            client.check_use(old.owner, KIND, old.name)
+            # One from the open broker goes to a user who could have made it, as its device could.
+            adopted = not old.owner and old.subscriptions.suit(client)
+            if not adopted:
+                _check_use(client, Right.DELETE, old)
             old.evict(TakenOver("another connection has taken over this client id"))
             # Its backlog was gathered under its owner's rights, so nobody else inherits it.
-            if connect.fresh or old.owner != user.name:
+            if connect.fresh or not (adopted or old.owner == user.name):
                 old.end()
         resumed = old is not None and old.presence is Presence.AWAY
-        record = StoredSession(client.name, user.name, connect.policy, connect.expiry_ms)
+        record = StoredSession(client.name, user.name, connect.policy, connect.expiry_ms, key=key)
         session = self.by_name[client.name] if resumed else self._add(record, None)
         if old is not None:
             session.mark = old.mark
@@ -106,19 +109,25 @@ class Sessions:
             self.due_wills[session.queue.id].make_way()
         will = None
         if connect.will is not None:
-            will = Will(self, session.queue.id, user.name, connect.will, connect.will_delay_ms)
+            will = Will(self, session.queue.id, key, connect.will, connect.will_delay_ms)
         return session, session.enter(transport, record, will), resumed
 
     def visible(self, client: Caller) -> list[Session]:
         named = sorted(self.by_name.items())
-        return [session for name, session in named if client.may_use(session.owner, name)]
+        return [session for _, session in named if _may_use(client, Right.DESCRIBE, session)]
+
+    def renew(self, client: Caller) -> None:
+        """Give a connected client's session the rights that its renewed login has."""
+        session = self.by_name.get(client.name)
+        if session and session.inflight and session.inflight.transport.client is client:
+            session.act_for(replace(session.record, key=client.key))
 
     def delete(self, client: Caller, name: str) -> None:
         """End a session, and its connection if it has one."""
         session = self.by_name.get(name)
         if session is None:
             raise missing(KIND, name)
-        client.check_use(session.owner, KIND, name)
+        _check_use(client, Right.DELETE, session)
         session.evict(Conflict("an operator has deleted this session", KIND, name))
         session.end()
 
@@ -134,3 +143,13 @@ class Sessions:
             will.publish()
         for session in list(self.by_name.values()):
             session.wait()
+
+
+def _may_use(client: Caller, right: Right, session: Session) -> bool:
+    return session.owner == client.user.name or client.may(right, KIND, session.name)
+
+
+def _check_use(client: Caller, right: Right, session: Session) -> None:
+    if not _may_use(client, right, session):
+        text = f"session {session.name!r} belongs to another user, and {client.user.name!r}"
+        raise client.denied(f"{text} may not manage it", KIND, session.name, Right.MANAGE)

@@ -47,7 +47,6 @@ class Session:
         self.sessions = sessions
         self.record = record
         self.name = record.name
-        self.owner = record.owner
         self.queue = queue
         self.presence = Presence.AWAY
         self.inflight: InflightWindow | None = None  # while connected
@@ -59,6 +58,15 @@ class Session:
         self._last_id = 0
         self._timer: Timer | None = None
         queue.live_only = True
+
+    @property
+    def owner(self) -> str:
+        """Its user's name, which is empty if it was made while the broker was open."""
+        return self.record.owner
+
+    @property
+    def key(self) -> str:
+        return self.record.key or self.record.owner
 
     @property
     def expires_at(self) -> int | None:
@@ -78,11 +86,18 @@ class Session:
             self.mark = self._shard.journal.mark()  # even for a session that is not stored
         self.will = will
         self.presence = Presence.CONNECTED
-        self._save(record)
+        self.act_for(record)
         self.queue.apply(record.policy)
         self.inflight = InflightWindow(self.queue, transport, self._last_id)
         self.subscriptions.resume(self.inflight)
         return self.inflight
+
+    def act_for(self, record: StoredSession) -> None:
+        """Store a record, whose key may give the subscriptions other rights."""
+        before = self.key
+        self._save(record)
+        if self.key != before:
+            self.subscriptions.rekey()
 
     def confirm(self, reply: Callable[[], None]) -> None:
         """Run `reply` once the session's changes are stored; deliveries then go on behind it."""

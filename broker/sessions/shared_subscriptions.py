@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from broker.access import Right
+from broker.access import SUBJECT, Right
 from broker.delivery import Delivery, Policy
 from broker.messages import SubscriptionOptions
 from broker.queues import Queue, Queues
@@ -28,7 +28,8 @@ class Share:
     def pass_on(self, delivery: Delivery, router: Router) -> None:
         """Give a message that one member may not read to a member who may."""
         shard, subject = self.queue.shard, delivery.envelope.address.subject
-        allowed = [one for one in self.members if router.owner(one.owner).may(Right.READ, subject)]
+        owners = {one: router.owner(one.key) for one in self.members}
+        allowed = [one for one, owner in owners.items() if owner.may(Right.READ, SUBJECT, subject)]
         if allowed:
             session = min(allowed, key=lambda each: (each.inflight is None, each.queue.ready))
             hand_over(delivery, session, self.members[session])

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from broker.access import Right
+from broker.access import SUBJECT, Caller, Right
 from broker.delivery import Acks, Consumer, Delivery
 from broker.errors import BrokerError, Invalid
 from broker.messages import MQTT, Pattern, SubscriptionOptions, parse
 from broker.retained import Selection
-from broker.routing import Binding
+from broker.routing import QUEUE, Binding
 from broker.sessions.inflight import InflightWindow
 from broker.sessions.records import SUBSCRIPTION, Subscription
 from broker.sessions.retained_replay import Replay
@@ -74,7 +74,7 @@ class Subscriptions:
             record = replace(record, options=options)
         else:
             pattern = parse(record.spelling, record.pattern)
-            router.check_subscriber(inflight.transport.client.user, pattern)
+            router.check_subscriber(inflight.transport.client, pattern)
             if pattern.excludes and record.group:
                 raise Invalid("a shared subscription has one pattern, so it cannot exclude")
             wanted = retain_handling is RetainHandling.ALWAYS or (
@@ -129,6 +129,23 @@ class Subscriptions:
                 log.warning("session %r loses %r: %s", self.session.name, text, error)
                 self.remove(text)
 
+    def rekey(self) -> None:
+        """Make the subscriptions act with the rights of the session's new key."""
+        for held in self.by_text.values():
+            if held.binding is not None:
+                held.binding.owner = self.session.key
+                self._router.changed()
+
+    def suit(self, client: Caller) -> bool:
+        """Whether a client could have made at least one of them, if there are any."""
+        records = [held.record for held in self.by_text.values()]
+        return not records or any(
+            client.may(Right.READ, QUEUE, each.queue)
+            if each.queue
+            else client.permissions.may_subscribe(parse(each.spelling, each.pattern))
+            for each in records
+        )
+
     def suspend(self) -> None:
         if self._replay is not None:
             self._replay.close()
@@ -152,7 +169,7 @@ class Subscriptions:
     def selection(self, held: ActiveSubscription) -> Selection:
         """The retained messages that a subscription is to get."""
         pattern = parse(held.record.spelling, held.record.pattern)
-        user = self._router.owner(self.session.owner)
+        user = self._router.owner(self.session.key)
         return Selection(user, pattern, list(self._exclusions.values()))
 
     def _bind(self, held: ActiveSubscription) -> None:
@@ -168,7 +185,7 @@ class Subscriptions:
             target, options = held.share.queue, SubscriptionOptions(options.qos)
         elif pattern.excludes:
             self._exclusions[record.text] = pattern
-        owner = session.owner
+        owner = session.key
         held.binding = router.subscribe(target, pattern, owner, MQTT, options, record.no_local)
 
     def _serve(self, held: ActiveSubscription, inflight: InflightWindow) -> None:
@@ -202,7 +219,9 @@ class Subscriptions:
         options, consumer, own = held.record.options, held.consumer, self.session.queue
         if delivery.options.qos < options.qos:
             options = replace(options, qos=delivery.options.qos)
-        if not inflight.transport.client.user.may(Right.READ, delivery.envelope.address.subject):
+        if not inflight.transport.client.may(
+            Right.READ, SUBJECT, delivery.envelope.address.subject
+        ):
             share.pass_on(delivery, self._router)
         elif min(options.qos, delivery.envelope.qos) < 2:
             inflight.acquire(delivery, options, "")

@@ -6,7 +6,7 @@ import logging
 from functools import partial
 from typing import TYPE_CHECKING, Final
 
-from broker.access import Caller
+from broker.access import Caller, User
 from broker.errors import BrokerError
 from broker.messages import MQTT, PLAIN, Envelope, Item
 from broker.routing import REFUSED, Destination
@@ -77,7 +77,9 @@ class Will:
         self.discard()
         address, paced, copies = envelope.address, shard.journal.paced, shard.journal.copies
         try:
-            caller = Caller(shard, MQTT, self._sessions.router.owner(self._owner))
+            owner = self._sessions.router.owner(self._owner)
+            caller = Caller(shard, MQTT, User(owner.name))
+            caller.act_with(owner)
             route = self._sessions.router.route(caller, address.exchange, address.key, sender)
             now = shard.clock.now()
             sent = envelope.resent(now, address, envelope.props)

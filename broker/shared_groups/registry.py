@@ -49,26 +49,33 @@ class SharedGroups:
         return list(self.by_name.get(name, {}).values())
 
     def visible(self, client: Caller, name: str | None = None) -> list[SharedGroup]:
-        """The groups that `get` would give the client: all of them, or those of one name."""
+        """The groups that the client may describe: all of them, or those of one name."""
         return [
             group
             for group in (self if name is None else self.named(name))
-            if client.sees_offsets(group.topic.name) and client.may_use(group.owner, group.name)
+            if client.sees_offsets(group.topic.name)
+            and client.may_use(Right.DESCRIBE, GROUP, group.name, group.owner)
         ]
 
     def of_topic(self, topic: Topic) -> list[SharedGroup]:
         return [groups[topic] for groups in self.by_name.values() if topic in groups]
 
-    def get(self, client: Caller, topic: Topic, name: str) -> SharedGroup | None:
-        """Raises `Denied` unless the client may read the topic and use the group."""
-        topic.require(client, Right.READ)
+    def get(
+        self, client: Caller, topic: Topic, name: str, right: Right = Right.READ
+    ) -> SharedGroup | None:
+        """Raises `Denied` unless the client has that right to the group, and may read the topic."""
+        topic.require(client, Right.SEE_OFFSETS if right is Right.DESCRIBE else Right.READ)
         group = self.by_name.get(name, {}).get(topic)
         if group is not None:
-            client.check_use(group.owner, GROUP, name)
+            client.check_use(right, GROUP, name, group.owner)
+        elif not self.holds_offsets(name):
+            client.check_use(right, GROUP, name, "")
         return group
 
-    def find(self, client: Caller, topic: Topic, name: str) -> SharedGroup:
-        group = self.get(client, topic, name)
+    def find(
+        self, client: Caller, topic: Topic, name: str, right: Right = Right.READ
+    ) -> SharedGroup:
+        group = self.get(client, topic, name, right)
         if group is None:
             raise missing(GROUP, name)
         return group
@@ -90,13 +97,14 @@ class SharedGroups:
         self._save(group)
         return group
 
-    def check_change(self, client: Caller, group: SharedGroup) -> None:
+    def check_change(self, client: Caller, group: SharedGroup, right: Right) -> None:
         """Any reader may consume through a group with no owner, but not alter or move it."""
-        if not group.owner and not client.may(Right.MANAGE, group.name):
+        client.check_use(right, GROUP, group.name, group.owner)
+        if not group.owner and not client.may(right, GROUP, group.name):
             group.topic.require(client, Right.MANAGE)
 
     def update(self, client: Caller, group: SharedGroup, definition: GroupDefinition) -> None:
-        self.check_change(client, group)
+        self.check_change(client, group, Right.ALTER_CONFIGS)
         if definition.mode != group.definition.mode:
             text = f"group {group.name!r} is {group.definition.mode}, and its mode cannot change"
             raise Conflict(text, GROUP, group.name)

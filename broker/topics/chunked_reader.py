@@ -8,7 +8,8 @@ from functools import partial
 from typing import Final
 
 from broker.settings import SECOND
-from broker.shard import PAGE_BYTES, Failed
+from broker.shard import PAGE_BYTES
+from broker.shard.log import Failed
 from broker.store import Entry
 from broker.time import TURN_RECORDS, TimerHandle
 from broker.topics.layouts import LAYOUTS

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Final
 
-from broker.access import Caller
+from broker.access import Caller, Right
 from broker.errors import Invalid, missing
 from broker.groups import GroupCoordinator, check_id
 from broker.settings import HOUR
@@ -56,10 +56,14 @@ class TransactionCoordinator:
             timer.cancel()
 
     def visible(self, client: Caller) -> list[Transaction]:
-        return [each for each in self._by_name.values() if client.may_use(each.owner, each.name)]
+        return [each for each in self._by_name.values() if _sees(client, each)]
+
+    def check_use(self, client: Caller, name: str) -> None:
+        """Refuse a client that may not write with a transactional id."""
+        self._find(client, name)
 
     def get(self, client: Caller, name: str) -> Transaction:
-        transaction = self._find(client, name)
+        transaction = self._find(client, name, Right.DESCRIBE)
         if transaction is None:
             raise missing(KIND, name)
         return transaction
@@ -70,7 +74,7 @@ class TransactionCoordinator:
         transaction = None if oldest is None else self._by_producer.get(oldest[0])
         if transaction is None:
             return None
-        name = transaction.name if client.may_use(transaction.owner, transaction.name) else None
+        name = transaction.name if _sees(client, transaction) else None
         stable = partition.last_stable_offset
         waiting = partition.log.high_watermark - stable
         return Hold(name, transaction.changed, _deadline(transaction), stable, waiting)
@@ -85,8 +89,8 @@ class TransactionCoordinator:
 
         A producer with a `claimed` identity gets the id only if no other has had it since.
         """
-        self._check_timeout(timeout_ms)
         transaction = self._find(client, name)
+        self._check_timeout(timeout_ms)
         now = self._shard.clock.now()
         if transaction is None:
             self._shard.check_room("transactional ids", len(self._by_name) + 1)
@@ -168,14 +172,13 @@ class TransactionCoordinator:
             raise _fenced(transaction, identity)
         return transaction.identity
 
-    def _find(self, client: Caller, name: str) -> Transaction | None:
+    def _find(self, client: Caller, name: str, right: Right = Right.WRITE) -> Transaction | None:
         transaction = self._by_name.get(name)
         if not name:
             raise Invalid(f"a {KIND} cannot be empty", KIND)
         if transaction is None:
             check_id(KIND, name)
-        else:
-            client.check_use(transaction.owner, KIND, name)
+        client.check_use(right, KIND, name, "" if transaction is None else transaction.owner)
         return transaction
 
     def _current(self, client: Caller, name: str, identity: Identity) -> Transaction:
@@ -305,3 +308,7 @@ def _fenced(transaction: Transaction, identity: Identity) -> ProducerFenced:
         f"transactional id {transaction.name!r} is at epoch {transaction.identity.epoch}, "
         f"not {identity.epoch}"
     )
+
+
+def _sees(client: Caller, transaction: Transaction) -> bool:
+    return client.may_use(Right.DESCRIBE, KIND, transaction.name, transaction.owner)

@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping
 
-import msgspec
-
-from broker.arguments import POLICY_FIELDS, ArgumentReader
+from broker.arguments import POLICY_FIELDS, ArgumentReader, recorded
 from broker.delivery import Policy
 from protocols.amqp.codec.tables import Table
 from protocols.amqp.errors import Refusal, precondition
@@ -18,12 +16,8 @@ class Arguments(ArgumentReader):
     def invalid(self, name: str, why: str) -> Refusal:
         return precondition(f"invalid arg '{name}' for {self.about}: {why}")
 
-    def record(self) -> bytes:
-        """The accepted arguments, for the core to keep. This MessagePack map is stored."""
-        return msgspec.msgpack.encode(self.accepted)
-
     def require_recorded(self, record: bytes) -> None:
-        self.require_same(self.accepted, msgspec.msgpack.decode(record))
+        self.require_same(self.accepted, recorded(record))
 
     def require_policy(self, asked: Policy, current: Policy) -> None:
         """For a queue that AMQP did not declare: only the arguments that are given must agree."""

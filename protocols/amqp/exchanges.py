@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from broker.access import Right
 from broker.arguments import DELAYED, DELAYED_TYPE, read_exchange
 from broker.errors import NotFound
 from broker.routing import BUILT_IN, EXCHANGE, RESERVED_PREFIX, TYPES, ExchangeDefinition
@@ -21,8 +22,8 @@ if TYPE_CHECKING:
 
 def declare(channel: Channel, method: m.ExchangeDeclare) -> None:
     client, exchanges, name = channel.client, channel.namespace.exchanges, _named(method.exchange)
-    if name not in BUILT_IN:
-        client.require(client.some_right(name), EXCHANGE, name)
+    if name not in BUILT_IN or client.permissions.only_expressions:
+        client.require(Right.DESCRIBE if method.passive else Right.DECLARE, EXCHANGE, name)
     if method.passive:
         exchanges.get(name)
     else:

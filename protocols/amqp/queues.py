@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Final
 
 from broker.access import Right
-from broker.arguments import CLASSIC, QUEUE_TYPE, STREAM, STREAM_ONLY, read_policy, read_queue_type
+from broker.arguments import CLASSIC, QUEUE_TYPE, STREAM, STREAM_ONLY, read_queue_type
 from broker.errors import Locked, NotFound, missing
 from broker.queues import Queue, QueueDefinition
 from broker.routing import QUEUE, RESERVED_PREFIX
@@ -88,10 +88,11 @@ def delete(channel: Channel, method: m.QueueDelete) -> None:
 def _declare(channel: Channel, name: str, method: m.QueueDeclare) -> Queue | Topic:
     namespace, client = channel.namespace, channel.client
     arguments = Arguments(method.arguments, resource(client, QUEUE, name))
-    kind = read_queue_type(arguments)
+    flags = (method.durable, method.exclusive, method.auto_delete)
+    kind = read_queue_type(arguments, namespace.queues.type_for(name, *flags))
     existing: Queue | Topic | None = None
     if namespace.queues.taken(name):
-        existing = find(channel, name, None)
+        existing = find(channel, name, Right.DECLARE)
         _check_kind(existing, method, kind, arguments)
     else:
         check_unreserved(QUEUE, name)
@@ -101,15 +102,14 @@ def _declare(channel: Channel, name: str, method: m.QueueDeclare) -> Queue | Top
         return streams.declare(client, name, arguments)
     if existing is None:  # RabbitMQ looks for another type's arguments only in a new queue
         arguments.forbid(STREAM_ONLY, "it is for streams")
-    policy = read_policy(arguments)
+    durable = method.durable and not method.exclusive
+    definition = QueueDefinition.read(arguments, durable, method.auto_delete)
     if not isinstance(existing, Queue):
-        durable = method.durable and not method.exclusive
-        definition = QueueDefinition(policy, durable, method.auto_delete, kind, arguments.record())
         return namespace.queues.create(client, name, definition, method.exclusive)
     if existing.definition.arguments:
         arguments.require_recorded(existing.definition.arguments)
     else:
-        arguments.require_policy(policy, existing.policy)
+        arguments.require_policy(definition.policy, existing.definition.policy)
     return existing
 
 

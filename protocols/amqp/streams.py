@@ -30,9 +30,9 @@ def declare(client: Client, name: str, arguments: Arguments) -> Topic:
         for_queues = [argument for argument in POLICY_FIELDS if argument != MAX_BYTES]
         arguments.forbid(for_queues, "a stream does not take it")
     config = read_stream(arguments)
-    if streams.arguments.get(name):  # one that was imported has no record to conflict with
-        arguments.require_recorded(streams.arguments[name])
-    return streams.declare(client, name, config, arguments.record())
+    if name in streams and streams.by_name[name].arguments:
+        arguments.require_recorded(streams.by_name[name].arguments)
+    return streams.declare(client, name, config, arguments.record(), arguments.record_others())
 
 
 def delete(client: Client, topic: Topic, if_unused: bool, if_empty: bool) -> int:

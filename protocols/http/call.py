@@ -46,7 +46,9 @@ class Service:
 
 
 class Call:
-    def __init__(self, service: Service, identity: Identity, namespace: str | None) -> None:
+    def __init__(
+        self, service: Service, identity: Identity, namespace: str | None, host: str = ""
+    ) -> None:
         self.node = service.node
         self.settings = service.settings
         self.meter = service.meter
@@ -54,6 +56,7 @@ class Call:
         self.identity = identity
         self.user: User = identity.user
         self.namespace = self.user.namespace if namespace is None else namespace
+        self.host = host
         self._service = service
         self._entered: dict[str, Client] = {}
         self._budget = TurnBudget(1, self.node.clock)
@@ -65,7 +68,8 @@ class Call:
 
     def enter(self, namespace: str) -> Client:
         if namespace not in self._entered:
-            self._entered[namespace] = self.node.enter(self.user, namespace).caller(HTTP, self.user)
+            entered = self.node.enter(self.user, namespace)
+            self._entered[namespace] = entered.caller(HTTP, self.user, self.host)
         return self._entered[namespace]
 
     def everywhere(self) -> list[Client]:
@@ -159,7 +163,7 @@ class Call:
         expires = self.identity.expires_at
         if not self.node.user_exists(self.user) or (expires and expires <= self.node.clock.now()):
             raise LoginFailed("the login is no longer valid")
-        if not self.user.admin and self._entered.keys() - {self.user.namespace}:
+        if not all(map(self.user.may_enter, self._entered)):
             raise Denied(f"user {self.user.name!r} may no longer enter this namespace")
 
     def _closings(self) -> list[Watchers]:

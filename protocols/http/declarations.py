@@ -2,13 +2,15 @@
 
 from typing import Annotated, Any, Final, Literal, TypeVar
 
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 from msgspec.structs import asdict, replace
 
-from broker.access import Right, User
+from broker.access import Expressions, Right, Rights, TopicPermission, User
+from broker.arguments import QUORUM
 from broker.delivery import REJECT_PUBLISH, Policy
 from broker.messages import check_name
-from broker.node import Client, Node
+from broker.node import Client, Node, StoredNamespace
+from broker.policies import PolicyDefinition
 from broker.queues import Queue, QueueDefinition
 from broker.routing import QUEUE
 from broker.settings import HOUR
@@ -88,15 +90,60 @@ class QuotaFields(Fields, kw_only=True):
     max_publish_rate: Positive | UnsetType | None = UNSET
 
 
-class UserFields(Fields, kw_only=True):
-    """`read`, `write` and `manage` are patterns over subjects and names."""
+class NamespaceFields(QuotaFields, kw_only=True):
+    """Quotas, where null is no limit, and the type of a queue that is declared without one."""
 
-    password: str | UnsetType = UNSET
+    default_queue_type: Literal["classic", "quorum", "stream"] | UnsetType = UNSET
+    description: Annotated[str, Meta(max_length=4096)] | UnsetType = UNSET
+    tags: Annotated[tuple[Text, ...], Meta(max_length=100)] | UnsetType = UNSET
+
+
+class PolicyFields(Fields, kw_only=True):
+    """`pattern` is a regular expression. `definition` has RabbitMQ's keys, and is replaced whole.
+
+    A new policy needs both. `apply-to` is RabbitMQ's spelling of `apply_to`.
+    """
+
+    pattern: str | UnsetType = UNSET
+    definition: dict[str, Any] | UnsetType = UNSET
+    priority: int | UnsetType = UNSET
+    apply_to: str | UnsetType = UNSET
+    hyphenated: str | UnsetType = field(default=UNSET, name="apply-to")
+
+
+class GrantFields(Fields, kw_only=True):
+    """`read`, `write`, `manage` and `describe` are patterns over subjects and names.
+
+    `permissions` and `topic_permissions` are RabbitMQ's. All six apply in the home namespace, and
+    `namespaces` has them for others. A field that is given is replaced whole.
+    """
+
     admin: bool | UnsetType = UNSET
-    namespace: str | UnsetType = UNSET
     read: tuple[Text, ...] | UnsetType = UNSET
     write: tuple[Text, ...] | UnsetType = UNSET
     manage: tuple[Text, ...] | UnsetType = UNSET
+    describe: tuple[Text, ...] | UnsetType = UNSET
+    permissions: Expressions | UnsetType | None = UNSET
+    topic_permissions: tuple[TopicPermission, ...] | UnsetType = UNSET
+    namespaces: dict[str, Rights] | UnsetType = UNSET
+    roles: tuple[Text, ...] | UnsetType = UNSET
+    tags: tuple[Text, ...] | UnsetType = UNSET
+    max_connections: Count | UnsetType | None = UNSET
+    publish_bytes_per_second: Positive | UnsetType | None = UNSET
+    consume_bytes_per_second: Positive | UnsetType | None = UNSET
+
+
+class UserFields(GrantFields, kw_only=True):
+    """A user's rules, roles and quotas. With an empty `namespace` the user has no home."""
+
+    password: str | UnsetType = UNSET
+    namespace: str | UnsetType = UNSET
+
+
+class RoleFields(GrantFields, kw_only=True):
+    """A user's fields, less the password. With no `namespace`, its rules apply in its holder's."""
+
+    namespace: Text | UnsetType | None = UNSET
 
 
 def shared_fields(source: Struct, kind: type[Struct]) -> dict[str, Any]:
@@ -118,6 +165,8 @@ def put_queue(client: Client, name: str, fields: QueueFields) -> Queue:
     client.require(Right.MANAGE, QUEUE, check_name(QUEUE, name))
     queue = namespace.queues.by_name.get(name)
     definition = NEW_QUEUE if queue is None else queue.definition
+    if queue is None and namespace.queues.default_type == QUORUM:
+        definition = replace(definition, type=QUORUM)
     definition = replace(definition, policy=merged(definition.policy, fields))
     if fields.subscriptions is not UNSET:
         held = set() if queue is None else set(namespace.exchanges.subscriptions(queue))
@@ -160,7 +209,20 @@ def put_group(client: Client, topic_name: str, name: str, fields: GroupFields) -
 
 def put_namespace(node: Node, by: User, name: str, fields: QuotaFields) -> None:
     before = node.known.get(name)
-    node.put_namespace(by, name, merged(Limits() if before is None else before.limits, fields))
+    limits = merged(Limits() if before is None else before.limits, fields)
+    node.put_namespace(by, name, limits, **shared_fields(fields, StoredNamespace))
+
+
+def put_policy(client: Client, name: str, fields: PolicyFields, operator: bool) -> PolicyDefinition:
+    policies = client.namespace.policies
+    before = policies.find(client, name, operator)
+    if before is None and fields.pattern is UNSET:
+        raise invalid("pattern", "a new policy needs a pattern")
+    if fields.apply_to is UNSET:
+        fields = replace(fields, apply_to=fields.hyphenated)
+    policy = merged(before or PolicyDefinition(name, "", {}, operator=operator), fields)
+    policies.put(client, policy)
+    return policy
 
 
 def group_fields(definition: GroupDefinition) -> dict[str, Any]:

@@ -132,7 +132,8 @@ class Site:
             arguments["body"] = read_body(await request.body(), operation.body)
             if operation.tag != SEND:  # a long poll must not keep its body's memory reserved
                 request.pacing.release()
-        call = Call(self._service, identity, query.get("namespace", [None])[-1])
+        namespace = query.get("namespace", [None])[-1]
+        call = Call(self._service, identity, namespace, request.connection.host)
         call.check_welcome()
         if operation.media_type == JSON_LINES:
             return await self._stream(request, operation.handler(call, **arguments))

@@ -37,9 +37,7 @@ class Login:
         self.bare_tokens = False  # after a version 0 handshake, a frame is a token with no header
         connection.transcript = None  # SCRAM cannot be replayed to another node; see `relay`
         if connection.proxy_header is not None and connection.proxy_header.user:
-            self._sasl_user = connection.node.users.by_name.get(
-                connection.proxy_header.user, connection.node.users.nobody
-            )
+            self._sasl_user = connection.node.users.by_key(connection.proxy_header.user)
             self._stage, connection.expires_at = Stage.READY, connection.proxy_header.expires
 
     def greet(self, client_id: str) -> None:
@@ -62,7 +60,7 @@ class Login:
 
     def relay(self, to: NotOwner, unread: bytes) -> None:
         """Hand the connection, with its SASL user, to the node that serves its namespace."""
-        self._connection.relay(to, unread, "" if self._sasl_user is None else self._sasl_user.name)
+        self._connection.relay(to, unread, "" if self._sasl_user is None else self._sasl_user.key)
 
     def begin(self, mechanism: str, bare_tokens: bool) -> None:
         renewing = self._stage is Stage.READY and self._sasl_user is not None and not bare_tokens

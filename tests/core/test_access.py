@@ -2,10 +2,9 @@ import logging
 
 import pytest
 
+from broker.access import Right, UserDefinition
 from broker.access.attempts import LoginOrigin
 from broker.access.passwords import check
-from broker.access.permissions import Right
-from broker.access.users import UserDefinition
 from broker.delivery.policy import Policy
 from broker.errors import Conflict, Denied, Invalid, LimitReached, LoginFailed, NotFound
 from broker.queues.definition import QueueDefinition

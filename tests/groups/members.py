@@ -1,6 +1,6 @@
 """Members of the group "g" that call the core directly."""
 
-from broker.access.permissions import Right, User
+from broker.access import User, UserDefinition
 from broker.groups.classic import ClassicMembership
 from broker.groups.consumer import ConsumerMembership
 from broker.groups.membership import MemberIdentity
@@ -33,7 +33,7 @@ def committed(world, topic="t"):
 def user(world, name, **patterns):
     """A client of a user who has these patterns for read, write and manage."""
     account = User(name)
-    account.grant({right: patterns.get(right.name.lower(), ()) for right in Right})
+    account.define(UserDefinition(**{right: tuple(each) for right, each in patterns.items()}), {})
     return world.namespace.caller("kafka", account)
 
 

@@ -2,7 +2,6 @@
 
 import pytest
 
-from broker.access.permissions import Right
 from broker.errors import Denied
 from broker.groups.share import ShareMembership
 from broker.groups.share_consumer import FetchLimit, ShareConsumer
@@ -46,7 +45,7 @@ def test_a_group_is_listed_for_its_maker_and_for_those_who_manage_its_name(world
 
 def test_configs_hold_a_name_for_the_user_who_set_them(world):
     configs = {"share.auto.offset.reset": "earliest"}
-    world.namespace.groups.configs.configure(user(world, "alice"), "g", configs)
+    world.namespace.groups.configs.configure(user(world, "alice", read=["t"]), "g", configs)
 
     with pytest.raises(Denied):
         commit(world, 1, client=user(world, "bob", read=["t"]))
@@ -92,7 +91,7 @@ def test_a_regex_matches_only_what_the_member_may_read_now(world):
     member = Modern(world, "m", client=user(world, "alice", read=["u"])).join(regex=".*")
     assert member.partitions == [0]
 
-    member.client = user(world, "alice")
+    member.client = user(world, "alice", read=["other"])
 
     assert member.heartbeat().partitions == []
 
@@ -106,7 +105,7 @@ def test_a_share_member_stops_getting_messages_when_its_right_is_revoked(world):
     )
     share_consumer.acquire(partition, FetchLimit(1, 1))
 
-    alice.user.grant(dict.fromkeys(Right, ()))
+    alice.become(user(world, "alice").user)
 
     with pytest.raises(Denied):
         share_consumer.acquire(partition, FetchLimit(1, 1))

@@ -16,9 +16,10 @@ def test_the_first_user_ends_open_access_for_good(launch):
     rest = Rest(launch("--memory").http_url)
     assert rest.using(basic("anyone")).get("/v1/whoami")["open"]
     rest.refused(409, "POST", "/v1/tokens")
+    rest.refused(409, "PUT", "/v1/users/ops:admin", {"password": PASSWORD, "admin": True})
     rest.put("/v1/users/root", password=PASSWORD, admin=True)
     rest.refused(401, "GET", "/v1/queues")
-    rest.using(basic("root")).delete("/v1/users/root")
+    rest.using(basic("root")).refused(409, "DELETE", "/v1/users/root")
     rest.refused(401, "GET", "/v1/queues")
 
 

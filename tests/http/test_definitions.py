@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from broker.access.permissions import Grant
+from broker.access import Rights
+from broker.access.pattern_rules import PatternRules
 from broker.messages.patterns import dots_to_slashes
 from protocols.http.definitions.rights import patterns_for
 from tests.http.rest import PASSWORD, Rest, basic, names
@@ -114,9 +115,9 @@ def test_users_get_the_rights_that_can_be_said_exactly(admin, name):
     "expression", [".*", "^$", "^ab", r"^a\.", r"^a\.b$", r"^a\.b.*", "^(a|ab)$", r"^a$|^b\..*"]
 )
 def test_converted_permissions_grant_the_same_names(expression):
-    grant = Grant(patterns_for(expression))
+    grant = PatternRules(Rights(patterns_for(expression)))
     for name in ("a", "ab", "abc", "a.", "a.b", "a.bc", "a.b.c", "ab.c", "b", "b.a", "ba", "a/b"):
-        assert grant.covers(dots_to_slashes(name)) == bool(re.search(expression, name)), name
+        assert grant.match(dots_to_slashes(name), "", "") == bool(re.search(expression, name)), name
 
 
 @pytest.mark.extended

@@ -2,7 +2,7 @@
 
 import pytest
 
-from broker.access.users import UserDefinition
+from broker.access import UserDefinition
 from broker.errors import Conflict
 from tests.core.test_access import PASSWORD, put
 from tests.core.world import World

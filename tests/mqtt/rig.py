@@ -1,6 +1,6 @@
 """The adapter on a fake clock and the memory store, reached through sockets that are only lists."""
 
-from broker.access.users import UserDefinition
+from broker.access import UserDefinition
 from protocols.listener import Listener
 from protocols.mqtt.adapter import MqttAdapter
 from protocols.mqtt.settings import MqttSettings

@@ -2,6 +2,7 @@
 
 import pytest
 
+from broker.errors import Denied
 from broker.shard.quotas import Limits
 from protocols.listener import Listener
 from tests.mqtt.rig import Rig
@@ -126,14 +127,40 @@ def test_another_user_can_neither_take_over_nor_wipe_a_session(rig, clean):
     assert rig.persistent("c", login=rig.root).connack.session_present
 
 
-def test_a_session_made_while_open_is_replaced_and_not_inherited():
+def made_while_open():
+    """A rig with the session "c", which has missed two messages, and was stored before any user."""
     rig = Rig()
     early = rig.persistent("c")
-    early.subscribe("#")
+    early.subscribe("plant/#")
     early.leave()
-    rig().publish("bank", b"secret")
-    heir = rig.persistent("c", login=rig.user("ann"))
-    assert (heir.connack.session_present, heir.drain()) == (0, [])
+    rig().publish("plant/safe", b"secret")
+    rig().publish("plant/c", b"missed")
+    rig.crash()
+    return rig
+
+
+def test_a_session_made_while_open_is_resumed_by_its_device_within_its_rights():
+    rig = made_while_open()
+    device = rig.persistent("c", login=rig.user("ann", read=["plant/%c"]))
+    rig(login=rig.user("root", admin=True)).publish("plant/safe", b"later")
+
+    assert device.connack.session_present
+    assert [each.payload for each in device.drain()] == [b"missed"]
+    assert rig.namespace.sessions.by_name["c"].owner == "ann"
+
+
+def test_a_session_made_while_open_is_hidden_from_strangers_and_safe_from_them():
+    rig = made_while_open()
+    login = rig.user("eve", read=["other/>"])
+    eve, sessions = rig.connect("http", "eve"), rig.namespace.sessions
+    thief = rig.dial()
+    thief.send(thief.connect_packet("c", login=login))
+
+    assert [answer.reason for answer in thief.until_closed()] == [0x87]
+    assert sessions.visible(eve) == []
+    with pytest.raises(Denied):
+        sessions.delete(eve, "c")
+    assert sessions.by_name["c"].queue.ready == 2
 
 
 @pytest.mark.parametrize("qos", [0, 1, 2])

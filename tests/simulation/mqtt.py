@@ -169,7 +169,7 @@ class Retained(DeviceScenario):
 
     def _read(self, done):
         session, found = self.session, {}
-        selection = Selection(session.client.user, parse(MQTT_SPELLING, "kept/#"), [])
+        selection = Selection(session.client.permissions, parse(MQTT_SPELLING, "kept/#"), [])
 
         def fetched(page):
             for each in page.messages:

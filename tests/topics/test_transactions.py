@@ -2,7 +2,7 @@
 
 import pytest
 
-from broker.access.permissions import Right, User
+from broker.access import User, UserDefinition
 from broker.errors import Denied, NotFound
 from broker.groups.membership import MemberIdentity
 from broker.groups.records import Commit
@@ -27,7 +27,7 @@ def group_offsets(world):
 
 def user(world, name, manage=()):
     account = User(name)
-    account.grant({Right.WRITE: ["t"], Right.MANAGE: manage})
+    account.define(UserDefinition(write=("t",), manage=tuple(manage)), {})
     return world.namespace.caller("kafka", account)
 
 

@@ -14,7 +14,15 @@ from triwire._server.settings import KEYS, LISTENER_KEYS, ListenerSettings, Serv
 
 Section = TypeVar("Section")
 
-TABLES: Final = ("listeners", "users", "namespaces", "queues", "topics")
+TABLES: Final = (
+    "listeners",
+    "users",
+    "namespaces",
+    "queues",
+    "topics",
+    "policies",
+    "operator_policies",
+)
 STORE_CHOICES: Final = ("data_dir", "memory", "store")
 # Other commands, and users' own scripts, have TRIWIRE_* variables too: warn of near misses only.
 TYPO_SIMILARITY: Final = 0.85

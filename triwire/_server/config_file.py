@@ -79,7 +79,8 @@ class Table:
 
     def named(self, key: str) -> dict[str, Self]:
         """The tables `[key.NAME]`, by name."""
-        tables: object = next((v for k, v in self.entries.items() if k.lower() == key), {})
+        given = (v for k, v in self.entries.items() if k.lower().replace("-", "_") == key)
+        tables: object = next(given, {})
         if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
             raise SetupError(f"{self.place}: write each of {key} as a table, [{key}.NAME]")
         return {

@@ -5,13 +5,15 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Final
+from typing import Any, Final
 
 import msgspec
+from msgspec.structs import asdict
 
 from broker.access import User, UserDefinition
 from broker.errors import BrokerError
-from broker.node import DEFAULT_NAMESPACE, Client, Namespace, Node
+from broker.node import DEFAULT_NAMESPACE, Client, Namespace, Node, StoredNamespace
+from broker.policies import PolicyDefinition
 from broker.shard import Limits
 from protocols.http import declarations as rest
 from triwire._server.config import Config
@@ -21,6 +23,8 @@ from triwire._server.keys import SetupError
 log = logging.getLogger("triwire.config")
 
 OPERATOR: Final = User("(config)", admin=True)  # as the audit log names it
+# The tables of what lives in a namespace.
+CONTENTS: Final = ("queues", "topics", "policies", "operator_policies")
 
 Done = Callable[[BrokerError | None], None]
 
@@ -30,11 +34,20 @@ class Credentials(msgspec.Struct, frozen=True):
     password_file: str | None = None
 
 
+class WrittenPolicy(msgspec.Struct, frozen=True):
+    pattern: str
+    definition: dict[str, Any]
+    apply_to: str = "all"
+    priority: int = 0
+
+
 async def declare(config: Config, node: Node) -> None:
     namespaces = config.file.named("namespaces")
     for name, table in namespaces.items():
         with _errors_at(table.place):
-            node.put_namespace(OPERATOR, name, table.struct(Limits, ("queues", "topics")))
+            fields = table.struct(rest.NamespaceFields, CONTENTS)
+            details = rest.shared_fields(fields, StoredNamespace)
+            node.put_namespace(OPERATOR, name, rest.merged(Limits(), fields), **details)
     for namespace in list(node.namespaces.values()):
         _declare_contents(config, namespace)
     if node.cluster is not None:
@@ -50,11 +63,21 @@ def _declare_contents(config: Config, namespace: Namespace) -> None:
     # What the anonymous user declares has no owner, so no change of permissions affects it.
     client = namespace.caller("http", namespace.node.users.anonymous)
     for table in tables:
+        _declare_policies(client, table)
         for name, queue in table.named("queues").items():
             with _errors_at(queue.place):
                 rest.put_queue(client, name, queue.struct(rest.QueueFields))
         for name, topic in table.named("topics").items():
             _declare_topic(client, name, topic)
+
+
+def _declare_policies(client: Client, table: Table) -> None:
+    for operator, key in enumerate(("policies", "operator_policies")):
+        for name, policy in table.named(key).items():
+            with _errors_at(policy.place):
+                written = policy.struct(WrittenPolicy)
+                definition = PolicyDefinition(name, operator=bool(operator), **asdict(written))
+                client.namespace.policies.put(client, definition)
 
 
 def _declare_topic(client: Client, name: str, topic: Table) -> None:

@@ -21,6 +21,7 @@ COMMANDS: Final[dict[str, str]] = {
     "redrive": "queues:redrive",
     "topic": "topics:topic",
     "group": "topics:group",
+    "policy": "policies:policy",
     "export": "definitions:export",
     "import": "definitions:import_",
     "user": "access:user",

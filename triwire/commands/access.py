@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from protocols.http.declarations import QuotaFields, UserFields
+from protocols.http.declarations import NamespaceFields, UserFields
 from triwire.commands.display import Display, table
 from triwire.commands.field_options import body_from, options_of, read_duration
 from triwire.commands.remote import Remote, listing_options, over_rest
@@ -106,9 +106,9 @@ def show(remote: Remote, display: Display, name: str) -> None:
 @namespace.command("set")
 @over_rest
 @click.argument("name")
-@options_of(QuotaFields)
+@options_of(NamespaceFields)
 def set_namespace(remote: Remote, display: Display, name: str, **options: Any) -> None:
-    """Make a namespace, or change the quotas given."""
+    """Make a namespace, or change the fields given."""
     display.record(remote.call("PUT", ["namespaces", name], body_from(options)))
 
 

@@ -38,7 +38,7 @@ async def _contents(call: Call, out: Definitions, namespace: Namespace) -> None:
     """What exists is noted in one turn, so the ends of every binding and group are listed."""
     exchanges = [each for _, each in sorted(namespace.exchanges.by_name.items()) if each.durable]
     queues = [each for _, each in sorted(namespace.queues.by_name.items()) if each.durable]
-    streams = sorted(namespace.streams.arguments)
+    streams = sorted(namespace.streams.by_name)
     bindings = [(exchange, list(exchange.outgoing.values())) for exchange in exchanges]
     topics, groups = sorted(namespace.topics.by_name.items()), list(namespace.shared_groups)
 
@@ -59,7 +59,9 @@ async def _contents(call: Call, out: Definitions, namespace: Namespace) -> None:
 
 def _user(account: Account) -> UserRecord:
     tags = ["administrator"] if account.definition.admin else []
-    return UserRecord(account.name, tags, **shared_fields(account.definition, UserRecord))
+    return UserRecord(
+        account.name, **shared_fields(account.definition, UserRecord) | {"tags": tags}
+    )
 
 
 def _queue(queue: Queue) -> QueueRecord:

@@ -211,7 +211,7 @@ class Importer:
 
     def _rights(self, record: UserRecord) -> tuple[UserDefinition, list[str]]:
         admin, rights = _is_admin(record), (record.read, record.write, record.manage)
-        definition = UserDefinition(admin, record.namespace or "/", *rights)
+        definition = UserDefinition(*rights, admin=admin, namespace=record.namespace or "/")
         permissions = [each for each in self._file.permissions if each.user == record.name]
         if admin or not permissions:
             return definition, []
@@ -223,7 +223,8 @@ class Importer:
             granted.append(patterns or ())
             if patterns is None:
                 omissions.append(f"the permission {expression!r} has no exact patterns")
-        return UserDefinition(False, home.vhost, *granted), list(dict.fromkeys(omissions))
+        definition = UserDefinition(granted[0], granted[1], granted[2], namespace=home.vhost)
+        return definition, list(dict.fromkeys(omissions))
 
 
 def _is_admin(user: UserRecord) -> bool:

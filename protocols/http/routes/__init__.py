@@ -3,6 +3,7 @@
 from typing import Final
 
 from protocols.http.routes import (
+    access,
     connections,
     definitions,
     groups,
@@ -11,6 +12,7 @@ from protocols.http.routes import (
     metrics,
     namespaces,
     overview,
+    policies,
     queues,
     rabbitmq,
     receiving,
@@ -31,9 +33,11 @@ _FILES: Final = (
     groups,
     mesh,
     topology,
+    policies,
     connections,
     sessions,
     users,
+    access,
     namespaces,
     overview,
     history,

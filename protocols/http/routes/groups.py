@@ -80,17 +80,17 @@ def group_view(group: SharedGroup | Progress) -> GroupView:
 
 
 def _topic(call: Call, name: str) -> Topic:
-    return call.client.namespace.topics.open(call.client, name, Right.READ)
+    return call.client.namespace.topics.open(call.client, name, Right.SEE_OFFSETS)
 
 
 def _find(call: Call, topic: Topic, name: str) -> SharedGroup | Progress:
     client, namespace = call.client, call.client.namespace
-    if shared := namespace.shared_groups.get(client, topic, name):
+    if shared := namespace.shared_groups.get(client, topic, name, Right.DESCRIBE):
         return shared
     if not namespace.groups.holds_offsets(name):
         raise missing(GROUP, name)
     lags = namespace.groups.lag(client, name, topic.name)
-    return Progress(namespace.groups.find(client, name), topic.name, lags)
+    return Progress(namespace.groups.find(client, name, Right.DESCRIBE), topic.name, lags)
 
 
 def _find_in_use(call: Call, topic: str, name: str) -> SharedGroup | Progress:
@@ -141,7 +141,8 @@ async def delete_group(call: Call, topic: str, group: str) -> None:
     """Delete a shared group, or a Kafka group's offsets in this topic."""
     client, namespace, found = call.client, call.client.namespace, _find_in_use(call, topic, group)
     if isinstance(found, SharedGroup):
-        namespace.shared_groups.check_change(client, found)
+        found.topic.require(client, Right.READ)
+        namespace.shared_groups.check_change(client, found, Right.DELETE)
         namespace.shared_groups.remove(found)
         return
     namespace.groups.delete_offsets(client, group, topic)
@@ -154,7 +155,8 @@ async def list_group_consumers(
     call: Call, topic: str, group: str, query: Listing
 ) -> Page[ConsumerView]:
     """List a shared group's consumers."""
-    found = call.client.namespace.shared_groups.find(call.client, _topic(call, topic), group)
+    groups = call.client.namespace.shared_groups
+    found = groups.find(call.client, _topic(call, topic), group, Right.DESCRIBE)
     return await consumer_page(call, list(found.readers.values()), query)
 
 
@@ -165,7 +167,8 @@ async def reset_group(call: Call, topic: str, group: str, body: Reset) -> GroupV
     # Looked up afresh, since finding a time takes turns of the loop.
     found = _find(call, _topic(call, topic), group)
     if isinstance(found, SharedGroup):
-        call.client.namespace.shared_groups.check_change(call.client, found)
+        found.topic.require(call.client, Right.READ)
+        call.client.namespace.shared_groups.check_change(call.client, found, Right.READ)
         found.reset(offsets)
     else:
         call.client.namespace.groups.reset(call.client, group, topic, offsets)

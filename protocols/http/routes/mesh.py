@@ -37,6 +37,7 @@ class ExchangeView(Struct):
     delayed: bool
     alternate: str | None
     bindings: int
+    policy: str | None
 
 
 class BindingView(Struct):
@@ -103,8 +104,9 @@ async def list_exchanges(call: Call, query: Listing) -> Page[ExchangeView]:
             definition.auto_delete,
             definition.internal,
             definition.delayed,
-            definition.alternate,
+            exchange.alternate,
             len(call.client.visible_bindings([exchange])),
+            call.client.namespace.policies.applied(exchange).policy,
         )
 
     return await page(
@@ -146,10 +148,10 @@ async def tail(call: Call, query: Tail) -> AsyncGenerator[bytes, None]:
     router, patterns = call.client.namespace.router, [mesh_pattern(text) for text in query.pattern]
     with about("pattern"):
         for pattern in patterns:
-            router.check_subscriber(call.user, pattern)
+            router.check_subscriber(call.client, pattern)
     buffer = _TailBuffer(call.node.memory)
     tap = Tap("tail", buffer.add)
-    bindings = [router.subscribe(tap, each, call.user.name, EVERY_PROTOCOL) for each in patterns]
+    bindings = [router.subscribe(tap, each, call.client.key, EVERY_PROTOCOL) for each in patterns]
     left = query.limit or None
     try:
         yield b"\n"

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from broker.node import Node, StoredNamespace
 from protocols.http import declarations
 from protocols.http.call import Call
-from protocols.http.declarations import QuotaFields
+from protocols.http.declarations import NamespaceFields, shared_fields
 from protocols.http.operation import Routes
 from protocols.http.paging import Listing, Page, page
 
@@ -22,7 +22,7 @@ class Use(Struct):
     storage_bytes: int
 
 
-class NamespaceView(QuotaFields, kw_only=True):
+class NamespaceView(NamespaceFields, kw_only=True):
     """Quotas and use. In a cluster `node` serves it, and a listing has `use` only from that one."""
 
     name: str
@@ -36,8 +36,8 @@ def _view(node: Node, record: StoredNamespace) -> NamespaceView:
     if namespace is not None:
         queues, topics = namespace.queues.by_name, namespace.topics.by_name
         use = Use(len(queues), len(topics), len(namespace.clients), namespace.stored_bytes())
-    limits = asdict(record.limits)
-    return NamespaceView(**limits, name=name, node=owner.name if owner else None, use=use)
+    fields = asdict(record.limits) | shared_fields(record, NamespaceFields)
+    return NamespaceView(**fields, name=name, node=owner.name if owner else None, use=use)
 
 
 @route("GET /v1/namespaces")
@@ -48,8 +48,8 @@ async def list_namespaces(call: Call, query: Listing) -> Page[NamespaceView]:
 
 
 @route("PUT /v1/namespaces/{name}")
-async def put_namespace(call: Call, name: str, body: QuotaFields) -> NamespaceView:
-    """Make a namespace, or change the quotas given. The default one is written `%2F`."""
+async def put_namespace(call: Call, name: str, body: NamespaceFields) -> NamespaceView:
+    """Make a namespace, or change the fields given. The default one is written `%2F`."""
     declarations.put_namespace(call.node, call.user, name, body)
     view = _view(call.node, call.node.known[name])
     await call.catalogue_durable()

@@ -23,10 +23,15 @@ class QueueView(QueueFields, kw_only=True):
     """A queue's settings and state.
 
     `delayed` messages wait for their `x-delay` or their retry. `published` counts since the broker
-    started. An `owned` queue belongs to one AMQP connection.
+    started. An `owned` queue belongs to one AMQP connection. The settings are the queue's own;
+    `effective` has those in force under its `policy` and `operator_policy`.
     """
 
     name: str
+    type: str
+    policy: str | None
+    operator_policy: str | None
+    effective: QueueFields
     durable: bool
     auto_delete: bool
     owned: bool
@@ -91,8 +96,13 @@ class RedriveReport(Struct):
 
 
 def queue_view(namespace: Namespace, queue: Queue) -> QueueView:
+    applied = namespace.policies.applied(queue)
     return QueueView(
-        **shared_fields(queue.policy, QueueFields),
+        **shared_fields(queue.definition.policy, QueueFields),
+        type=queue.definition.type,
+        policy=applied.policy,
+        operator_policy=applied.operator_policy,
+        effective=QueueFields(**shared_fields(queue.policy, QueueFields)),
         subscriptions=namespace.exchanges.subscriptions(queue),
         name=queue.name,
         durable=queue.durable,
@@ -194,7 +204,7 @@ async def purge_queue(call: Call, queue: str) -> Purged:
 async def redrive_queue(call: Call, queue: str, body: RedriveOrder) -> RedriveReport:
     """Move dead messages back to the queue or shared group that they died in."""
     dead = _find(call, queue, Right.READ)
-    to = None if body.to is None else _find(call, body.to, Right.WRITE)
+    to = None if body.to is None else _find(call, body.to, Right.SEND)
     outcome: Redriven = await call.wait(
         lambda done: call.client.namespace.redrive(call.client, dead, to, body.max, done)
     )

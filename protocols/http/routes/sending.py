@@ -82,7 +82,7 @@ async def publish(call: Call, body: Publications) -> Published:
 async def send_to_queue(call: Call, queue: str, body: Batch) -> Published:
     """Put messages straight into a queue."""
     client, messages = call.client, _checked(call, body.messages)
-    client.namespace.queues.get(client, queue, Right.WRITE)
+    client.namespace.queues.get(client, queue, Right.SEND)
     way = client.namespace.router.route(client, "", queue)
     return await _send(call, [(way, DURABLE)] * len(messages), messages)
 

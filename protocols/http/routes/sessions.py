@@ -95,8 +95,8 @@ async def list_retained(call: Call, query: RetainedQuery) -> RetainedPage:
     """List the retained messages that match a pattern."""
     pattern = mesh_pattern(query.pattern)
     with about("pattern"):
-        call.client.namespace.router.check_subscriber(call.user, pattern)
-    selection = Selection(call.user, pattern, [])
+        call.client.namespace.router.check_subscriber(call.client, pattern)
+    selection = Selection(call.client.permissions, pattern, [])
     try:
         key: bytes | None = max(selection.start, bytes.fromhex(query.after))
     except ValueError:

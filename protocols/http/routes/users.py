@@ -6,12 +6,12 @@ from typing import Annotated
 from msgspec import UNSET, Meta, Struct
 from msgspec.structs import asdict
 
-from broker.access import Account, UserDefinition
+from broker.access import CLUSTER, Account, Right, UserDefinition, warnings
 from broker.errors import Conflict, Denied
 from broker.node import BarrierTimeout
 from broker.settings import HOUR, SECOND
 from protocols.http.call import Call
-from protocols.http.declarations import Fields, UserFields, merged
+from protocols.http.declarations import Fields, GrantFields, UserFields, merged
 from protocols.http.operation import Routes
 from protocols.http.paging import Listing, Page, page
 from protocols.http.problems import invalid
@@ -19,15 +19,14 @@ from protocols.http.problems import invalid
 route = Routes("Users")
 
 
-class UserView(Struct):
+class UserView(GrantFields, kw_only=True):
+    """`warnings` are about patterns that can only be mistakes."""
+
     name: str
     has_password: bool
     access_keys: tuple[str, ...]
-    admin: bool
     namespace: str
-    read: tuple[str, ...]
-    write: tuple[str, ...]
-    manage: tuple[str, ...]
+    warnings: list[str]
 
 
 class SigningKey(Struct):
@@ -49,24 +48,43 @@ class Token(Struct):
 
 
 class Caller(Struct):
-    """While the broker is `open`, everyone is an admin with no name."""
+    """While the broker is `open`, everyone is an admin with no name.
+
+    `may` has the rights that it holds to anything at all in the request's namespace.
+    """
 
     user: str
     admin: bool
     namespace: str
     open: bool
+    namespaces: list[str]
+    roles: tuple[str, ...]
+    tags: tuple[str, ...]
+    may: list[str]
 
 
 def _view(account: Account) -> UserView:
-    definition = asdict(account.definition)
-    return UserView(account.name, account.has_password, account.access_keys, **definition)
+    return UserView(
+        **asdict(account.definition),
+        name=account.name,
+        has_password=account.has_password,
+        access_keys=account.access_keys,
+        warnings=warnings(account.definition),
+    )
 
 
 @route("GET /v1/whoami")
 async def whoami(call: Call) -> Caller:
-    """Say who the request is from."""
-    user = call.user
-    return Caller(user.name, user.admin, user.namespace, call.node.users.open)
+    """Say who the request is from, and what kinds of thing they may do."""
+    user, is_open = call.user, call.node.users.open
+    permissions = user.permissions(call.namespace, "", call.host)
+    lists = (Right.READ, Right.WRITE, Right.MANAGE, Right.DESCRIBE)
+    may = [right.name.lower() for right in lists if permissions.may_somewhere(right)]
+    on_cluster = {"describe_acls": Right.LIST, "alter_acls": Right.ALTER}
+    may += [name for name, right in on_cluster.items() if permissions.may(right, CLUSTER, "")]
+    return Caller(
+        user.name, user.admin, user.namespace, is_open, call.visible(), user.roles, user.tags, may
+    )
 
 
 @route("POST /v1/tokens")

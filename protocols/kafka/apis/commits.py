@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, repeat
 from typing import Any, Final
 
+from broker.access import Right
 from broker.errors import BrokerError
 from broker.groups import (
     NO_PRODUCER,
@@ -63,6 +64,8 @@ async def txn_offset_commit(
 ) -> wire.TxnOffsetCommitResponse:
     client, group, producer = call.client, request.group_id, request.producer_id
     commits = await call.each(_commits(request.topics, producer))
+    client.namespace.transactions.check_use(client, request.transactional_id)
+    client.namespace.groups.get(client, group)
     implicit = call.version >= _JOINS_TRANSACTION_FROM
     client.namespace.transactions.check_offsets(
         client, request.transactional_id, producer, request.producer_epoch, group, implicit
@@ -113,7 +116,7 @@ async def offset_delete(
 
     check_named(request.group_id)
     groups = call.client.namespace.groups
-    group = groups.find(call.client, request.group_id)
+    group = groups.find(call.client, request.group_id, Right.DELETE)
     group.check_keeps_offsets()
     group.topics_in_use()
     codes = await call.each(
@@ -125,7 +128,7 @@ async def offset_delete(
 
 
 def _check_generation_exists(client: Client, group: str, claim: MemberIdentity) -> None:
-    if claim.generation >= 0 and group not in client.namespace.groups:
+    if claim.generation >= 0 and client.namespace.groups.get(client, group) is None:
         raise IllegalGeneration(f"there is no group {group!r}")
 
 
@@ -182,7 +185,7 @@ async def _fetch(
     """A group's offsets are read in one turn, so that none of a transaction's is seen alone."""
     client = call.client
     await call.pace(len(wanted.topics or ()))
-    group = client.namespace.groups.get(client, wanted.group_id)
+    group = client.namespace.groups.get(client, wanted.group_id, Right.DESCRIBE)
     topics = _every_topic(client, group) if wanted.topics is None else wanted.topics
     claim = MemberIdentity(wanted.member_id or "", wanted.member_epoch)
     if group is not None and group.kind is Kind.CONSUMER and not claim.non_member:

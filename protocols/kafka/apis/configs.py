@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, Final, TypeVar
 
+from broker.access import Right
 from broker.errors import BrokerError
 from broker.topics import Kind, split_list
 from protocols.kafka.broker_configs import Entry
@@ -43,7 +44,7 @@ def _describe(
 ) -> wire.DescribedResource:
     keys = set(wanted.configuration_keys or ())
     try:
-        found = resource(call, wanted.resource_type, wanted.resource_name)
+        found = resource(call, wanted.resource_type, wanted.resource_name, Right.DESCRIBE_CONFIGS)
         entries = [it for it in found.entries() if not keys or it.name in keys]
         for entry in entries:
             _check_fits(entry.name, entry.value or "")
@@ -138,7 +139,7 @@ def _alter(
                 raise Refused(Code.INVALID_REQUEST, "a resource or a config is named twice")
             if key == (wire.ResourceType.TOPIC, ""):
                 raise Refused(Code.INVALID_REQUEST, "a topic's configs need the topic's name")
-            found = resource(call, *key)
+            found = resource(call, *key, Right.ALTER_CONFIGS)
             found.replace(overrides_of(found, wanted), validate_only)
         except BrokerError as error:
             return _altered(*key, code_for(error), reason(error))

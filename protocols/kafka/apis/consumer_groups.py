@@ -21,8 +21,8 @@ from broker.groups import (
     check_named,
 )
 from broker.node import Client
+from protocols.kafka import operations
 from protocols.kafka.apis import groups_embedded
-from protocols.kafka.apis.groups_admin import GROUP_OPERATIONS
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import code_for, reason
@@ -162,9 +162,9 @@ async def _describe(
         await call.pace()
         try:
             check_named(name)
-            group = client.namespace.groups.membership(client, name, kind)
+            group = client.namespace.groups.membership(client, name, kind, Right.DESCRIBE)
             for topic in group.topics():  # the description would give their names away
-                client.require(Right.READ, "topic", topic)
+                client.require(Right.SEE_OFFSETS, "topic", topic)
         except BrokerError as error:
             groups += _refused(table, [name], code_for(error), reason(error))
             continue
@@ -177,7 +177,7 @@ async def _describe(
             members=[describe_member(client, member) for member in group.members.values()],
         )
         if request.include_authorized_operations:
-            described.authorized_operations = GROUP_OPERATIONS
+            described.authorized_operations = operations.on_group(client, name)
         groups.append(described)
     return groups
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Final
 
-from broker.errors import Invalid, NotFound
+from broker.access import GROUP, TRANSACTIONAL_ID, Right
+from broker.errors import Denied, Invalid, NotFound
 from broker.groups import (
     ClassicMember,
     ClassicMembers,
@@ -21,11 +22,12 @@ from broker.node import Client
 from protocols.kafka.apis import groups_embedded
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
-from protocols.kafka.errors import code_for
+from protocols.kafka.errors import code_for, reason
 from protocols.kafka.registry import serves
 from protocols.kafka.schemas import groups as wire
 
-_COORDINATOR_TYPES: Final = (0, 1, 2)  # of a group, of a transaction, of a share partition
+_COORDINATOR_TYPES: Final = {0: GROUP, 1: TRANSACTIONAL_ID, 2: ""}  # 2 is a share partition
+_SEVERAL_KEYS_FROM: Final = 4  # FindCoordinator
 _REQUIRES_MEMBER_ID_FROM: Final = 4  # JoinGroup; a new member first asks for an id
 _SKIPS_ASSIGNMENT_FROM: Final = 9
 
@@ -49,14 +51,31 @@ def find_coordinator(
     """A namespace has one owner, which coordinates everything in it."""
     if request.key_type not in _COORDINATOR_TYPES:
         raise Invalid(f"there is no coordinator of type {request.key_type}")
+    if call.version < _SEVERAL_KEYS_FROM:
+        _check_may_find(call.client, request.key_type, request.key)
     host, port = call.address
-    found = [
-        wire.Coordinator(key=key, node_id=call.node_id, host=host, port=port)
-        for key in request.coordinator_keys
-    ]
+    found = [_coordinator(call, request.key_type, key) for key in request.coordinator_keys]
     return wire.FindCoordinatorResponse(
         node_id=call.node_id, host=host, port=port, coordinators=found
     )
+
+
+def _coordinator(
+    call: Call[wire.FindCoordinatorResponse], key_type: int, key: str
+) -> wire.Coordinator:
+    try:
+        _check_may_find(call.client, key_type, key)
+    except Denied as error:
+        code, text = code_for(error), reason(error)
+        return wire.Coordinator(key=key, node_id=-1, port=-1, error_code=code, error_message=text)
+    host, port = call.address
+    return wire.Coordinator(key=key, node_id=call.node_id, host=host, port=port)
+
+
+def _check_may_find(client: Client, key_type: int, key: str) -> None:
+    """Only rules are asked. Whether another user owns the name is for the coordinator to say."""
+    if kind := _COORDINATOR_TYPES[key_type]:
+        client.check_use(Right.DESCRIBE, kind, key, client.user.name)
 
 
 def _not_joined(request: wire.JoinGroupRequest, code: Code, text: str) -> wire.JoinGroupResponse:

@@ -2,20 +2,16 @@
 
 from typing import Final
 
+from broker.access import Right
 from broker.errors import BrokerError, NotFound
 from broker.groups import ClassicMembership, State
 from broker.node import Client
+from protocols.kafka import operations
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import code_for, reason
-from protocols.kafka.operations import May
 from protocols.kafka.registry import serves
 from protocols.kafka.schemas import group_admin as wire
-
-# Whoever may use a group may do everything with it.
-GROUP_OPERATIONS: Final = (
-    May.READ | May.DELETE | May.DESCRIBE | May.DESCRIBE_CONFIGS | May.ALTER_CONFIGS
-)
 
 DELETION_WEIGHT: Final = 10  # for pacing, deleting a group costs as much as so many records
 _REPORTS_MISSING_FROM: Final = 6  # DescribeGroups; before it a missing group is just "Dead"
@@ -32,7 +28,7 @@ def list_groups(
             group_state=group.state.value,
             group_type=group.kind.value,
         )
-        for group in call.client.namespace.groups.visible(call.client)
+        for group in call.client.namespace.groups.visible(call.client, names_only=True)
     ]
     states = {state.strip().lower() for state in request.states_filter}
     kinds = {kind.lower() for kind in request.types_filter}
@@ -64,7 +60,7 @@ async def describe_groups(
             quiet = isinstance(error, NotFound) and call.version < _REPORTS_MISSING_FROM
             groups.append(_dead(name, Code.NONE if quiet else code_for(error), reason(error)))
         if request.include_authorized_operations and not groups[-1].error_code:
-            groups[-1].authorized_operations = GROUP_OPERATIONS
+            groups[-1].authorized_operations = operations.on_group(call.client, name)
         await call.pace(1 + len(groups[-1].members))
     return wire.DescribeGroupsResponse(groups=groups)
 
@@ -99,7 +95,7 @@ def _dead(name: str, code: Code, text: str) -> wire.DescribedGroup:
 
 def _described(client: Client, name: str) -> wire.DescribedGroup:
     """The protocol, and the members' metadata for it, are shown only while the group is stable."""
-    group = client.namespace.groups.membership(client, name, ClassicMembership)
+    group = client.namespace.groups.membership(client, name, ClassicMembership, Right.DESCRIBE)
     protocol = group.protocol if group.state is State.STABLE else None
     members = [
         wire.DescribedGroupMember(

@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from broker.access import CLUSTER, Right
 from broker.time import date_of
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
@@ -18,6 +19,7 @@ METADATA_LOG: Final = wire.WantedLog(
 def describe_quorum(
     call: Call[wire.DescribeQuorumResponse], request: wire.DescribeQuorumRequest
 ) -> wire.DescribeQuorumResponse:
+    call.client.require(Right.DESCRIBE, CLUSTER, "")
     if request.topics != [METADATA_LOG]:
         text = f"only partition 0 of {METADATA_LOG.topic_name} has a quorum"
         raise Refused(Code.UNKNOWN_TOPIC_OR_PARTITION, text)

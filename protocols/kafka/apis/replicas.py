@@ -6,7 +6,7 @@ A request to put a partition where it already is succeeds. Any other is refused.
 from collections import defaultdict
 from typing import Any, Final
 
-from broker.access import Right
+from broker.access import CLUSTER, Right
 from broker.errors import BrokerError
 from broker.topics import LONG_MAX
 from protocols.kafka.addressing import find_partition
@@ -26,6 +26,7 @@ async def describe_log_dirs(
     call: Call[wire.DescribeLogDirsResponse], request: wire.DescribeLogDirsRequest
 ) -> wire.DescribeLogDirsResponse:
     client, wanted = call.client, defaultdict[str, set[int]](set)
+    client.require(Right.DESCRIBE, CLUSTER, "")
     for it in request.topics or ():
         wanted[it.topic].update(it.partitions)
     topics = []
@@ -39,7 +40,7 @@ async def describe_log_dirs(
             topics.append(wire.TopicSizes(name=topic.name, partitions=sizes))
         await call.pace(len(topic.partitions))
     directory = wire.LogDir(log_dir=LOG_DIR, topics=topics)
-    if client.user.admin:
+    if client.may(Right.LIST, CLUSTER, ""):
         usage = client.namespace.node.store.usage()
         directory.total_bytes = min(usage.used + usage.free, LONG_MAX)
         directory.usable_bytes = min(usage.free, LONG_MAX)
@@ -138,13 +139,17 @@ def list_partition_reassignments(
     request: wire.ListPartitionReassignmentsRequest,
 ) -> wire.ListPartitionReassignmentsResponse:
     """No reassignment is ever in progress."""
+    call.client.require(Right.DESCRIBE, CLUSTER, "")
     return wire.ListPartitionReassignmentsResponse(topics=[])
 
 
 def _if_managed(call: Call[Any], name: str, index: int, result: Result) -> Result:
     """Return `result`, or the error if the partition is missing or the client may not manage it."""
     try:
-        find_partition(call.client, Right.MANAGE, name, index)
+        if call.client.may(Right.ALTER, CLUSTER, ""):
+            call.client.namespace.topics.find(name).partition(index)
+        else:
+            find_partition(call.client, Right.MANAGE, name, index)
     except BrokerError as error:
         return code_for(error), reason(error)
     return result

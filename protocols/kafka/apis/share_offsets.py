@@ -30,7 +30,7 @@ async def describe_share_group_offsets(
     for wanted in request.groups:
         group = wire.DescribedGroup(group_id=wanted.group_id)
         try:
-            client.namespace.groups.get(client, wanted.group_id)
+            client.namespace.groups.get(client, wanted.group_id, Right.DESCRIBE)
         except BrokerError as error:
             group.error_code, group.error_message = code_for(error), reason(error)
         else:
@@ -60,7 +60,9 @@ def delete_share_group_offsets(
 ) -> wire.DeleteShareGroupOffsetsResponse:
     client = call.client
     check_named(request.group_id)
-    group = client.namespace.groups.membership(client, request.group_id, ShareMembership)
+    group = client.namespace.groups.membership(
+        client, request.group_id, ShareMembership, Right.DELETE
+    )
     group.check_empty()
     outcomes = [wire.DeletedTopic(topic_name=each.topic_name) for each in request.topics]
     for outcome in outcomes:
@@ -88,8 +90,8 @@ def _described(client: Client, name: str, wanted: wire.WantedTopic) -> wire.Desc
     parts = [wire.DescribedPartition(partition_index=index) for index in wanted.partitions]
     described = wire.DescribedTopic(topic_name=wanted.topic_name, partitions=parts)
     try:
-        topic = client.namespace.topics.open(client, wanted.topic_name, Right.READ)
-        group = client.namespace.shared_groups.get(client, topic, name)
+        topic = client.namespace.topics.open(client, wanted.topic_name, Right.SEE_OFFSETS)
+        group = client.namespace.shared_groups.get(client, topic, name, Right.DESCRIBE)
     except NotFound:
         return described
     except BrokerError as error:

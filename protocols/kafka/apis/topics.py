@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Final
 
-from broker.access import Right
+from broker.access import CLUSTER, Right
 from broker.errors import BrokerError
 from broker.node import Client
 from broker.settings import CoreSettings
@@ -146,7 +146,7 @@ def _growths(client: Client, request: wire.CreatePartitionsRequest) -> Iterator[
 def _grow(client: Client, wanted: wire.Growth, validate_only: bool) -> int:
     """Returns how many partitions are added."""
     topics = client.namespace.topics
-    topic = topics.open(client, wanted.name, Right.MANAGE)
+    topic = topics.open(client, wanted.name, Right.ALTER)
     topics.check_change(client, topic, wanted.count, topic.config)
     added = wanted.count - len(topic.partitions)
     if not added:
@@ -204,7 +204,12 @@ def _delete(client: Client, name: str | None, topic_id: bytes) -> wire.DeletedTo
     if (name is None) == (topic_id == NO_UUID):
         raise Refused(Code.INVALID_REQUEST, "a topic is named by its name or its id, not by both")
     topics = client.namespace.topics
-    topic = topic_by_id(client, topic_id) if name is None else topics.open(client, name, None)
+    if not client.may(Right.DELETE, CLUSTER, ""):
+        topic = topic_by_id(client, topic_id) if name is None else topics.open(client, name, None)
+    elif name is not None:
+        topic = topics.find(name)
+    else:
+        topic = topics.by_uuid.get(topic_id) or topic_by_id(client, topic_id)
     topics.delete(client, topic.name)
     return wire.DeletedTopic(name=topic.name, topic_id=topic.uuid)
 

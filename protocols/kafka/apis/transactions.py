@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Final
 
-from broker.access import Right
+from broker.access import CLUSTER, Right
 from broker.errors import BrokerError
 from broker.topics import InvalidProducerEpoch, Partition
 from broker.transactions import Identity, ProducerFenced
@@ -40,6 +40,8 @@ def init_producer_id(
 ) -> wire.InitProducerIdResponse:
     transactions = call.client.namespace.transactions
     if request.transactional_id is None:
+        if not call.client.permissions.may_somewhere(Right.WRITE):
+            call.client.require(Right.IDEMPOTENT_WRITE, CLUSTER, "")
         identity = transactions.new_producer()
     else:
         was = Identity(request.producer_id, request.producer_epoch)
@@ -73,7 +75,8 @@ def add_partitions_to_txn(
     call: Call[wire.AddPartitionsToTxnResponse], request: wire.AddPartitionsToTxnRequest
 ) -> wire.AddPartitionsToTxnResponse:
     """Add all the partitions or none."""
-    client = call.client
+    client, name = call.client, request.v3_and_below_transactional_id
+    client.namespace.transactions.check_use(client, name)
     partitions: list[Partition] = []
     refused: dict[tuple[str, int], Code] = {}
     for topic in request.v3_and_below_topics:
@@ -84,7 +87,6 @@ def add_partitions_to_txn(
                 refused[topic.name, index] = code_for(error)
     if refused:
         return _additions(request, Code.OPERATION_NOT_ATTEMPTED, refused)
-    name = request.v3_and_below_transactional_id
     identity = Identity(request.v3_and_below_producer_id, request.v3_and_below_producer_epoch)
     with _fencing(call.version >= FENCED_FROM):
         client.namespace.transactions.add_partitions(client, name, identity, partitions)
@@ -96,6 +98,8 @@ def add_offsets_to_txn(
     call: Call[wire.AddOffsetsToTxnResponse], request: wire.AddOffsetsToTxnRequest
 ) -> wire.AddOffsetsToTxnResponse:
     client = call.client
+    client.namespace.transactions.check_use(client, request.transactional_id)
+    client.namespace.groups.get(client, request.group_id)
     identity = Identity(request.producer_id, request.producer_epoch)
     with _fencing(call.version >= FENCED_FROM):
         client.namespace.transactions.add_group(

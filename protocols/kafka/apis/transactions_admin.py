@@ -99,7 +99,7 @@ def _transaction(client: Client, name: str) -> wire.DescribedTransaction:
         return wire.DescribedTransaction(transactional_id=name, error_code=code_for(error))
     indexes: dict[str, list[int]] = defaultdict(list)
     for topic, index in sorted(transaction.partitions.values()):
-        if client.sees(topic):
+        if client.sees("topic", topic):
             indexes[topic].append(index)
     return wire.DescribedTransaction(
         transactional_id=name,
