@@ -1,5 +1,6 @@
 """The node, its cluster and its namespaces: the only code that knows all the parts."""
 
+from broker.node.admission import ListenerAddress
 from broker.node.client import Client
 from broker.node.cluster import BarrierTimeout, Cluster, NotOwner
 from broker.node.history import KEPT_MS, SAMPLE_MS

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Final, NamedTuple
 
 from broker.errors import BrokerError, Busy
 from broker.settings import SECOND
@@ -20,11 +20,19 @@ LOG_INTERVAL_MS: Final = 10 * SECOND
 LEAST_CONNECTIONS: Final = 100
 
 
+class ListenerAddress(NamedTuple):
+    protocol: str
+    host: str
+    port: int
+    tls: bool
+
+
 class Admission:
     def __init__(self, node: Node) -> None:
         # Each is asked for every new socket, before `node.sockets` counts it. The name of the
         # error that it gives is the limit that was reached, such as a setting.
         self.checks: list[Callable[[], Busy | None]] = [self._check_connections, self._check_memory]
+        self.listeners: dict[str, ListenerAddress] = {}  # where clients come in, by name
         self.refusing = 0  # sockets that are open only to be told of their refusal
         self._node = node
         self._unlogged: dict[tuple[str, str], int] = {}  # refusals, by protocol and limit

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from broker.access import MONITORING, Caller, User
+from broker.access import MONITORING, Caller, Right, User
 from broker.messages import AMQP, HTTP, KAFKA, MQTT
+from broker.queues import Queue
 from broker.routing import Binding, Exchange
+from broker.topics import Topic
 
 if TYPE_CHECKING:
     from broker.node.namespace import Namespace
@@ -23,6 +25,12 @@ class Client(Caller):
         self.journal = namespace.shard.journal
         self.on_refusal: Callable[[], None] | None = None  # `shard.refusal` has changed
         self.connection: object = None  # the adapters' side of it, opaque here
+
+    def queue_or_stream(self, name: str, right: Right | None) -> Queue | Topic:
+        """What AMQP calls a queue."""
+        if name in self.namespace.streams:
+            return self.namespace.topics.open(self, name, right)
+        return self.namespace.queues.get(self, name, right)
 
     def visible_connections(self) -> list[Client]:
         """Admins and monitors see all of the namespace's connections, and others their own."""

@@ -18,7 +18,12 @@ class Confirms:
         self._replies = Replies(channel.shard.journal)
         self._published = 0
         self._answered = 0  # the answers up to this tag are sent, or wait in `_replies`
+        self._sent = 0
         self._stored = False  # whether any later publish waits for the open commit
+
+    @property
+    def unconfirmed(self) -> int:
+        return self._published - self._sent
 
     def add(self, outcome: int) -> None:
         """Number a publish, given the router's outcome bits."""
@@ -48,4 +53,9 @@ class Confirms:
         frame = confirm_frame(channel.number, method_id, self._published, multiple)
         mark = channel.shard.journal.mark() if self._stored else 0
         self._answered, self._stored = self._published, False
-        self._replies.at(mark, lambda: channel.connection.send(frame))
+        tag = self._published
+        self._replies.at(mark, lambda: self._send(frame, tag))
+
+    def _send(self, frame: bytes, tag: int) -> None:
+        self._sent = tag
+        self._channel.connection.send(frame)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from broker.access import Right
 from broker.arguments import DELAYED, DELAYED_TYPE, read_exchange
 from broker.errors import NotFound
+from broker.node import Client
 from broker.routing import BUILT_IN, EXCHANGE, RESERVED_PREFIX, TYPES, ExchangeDefinition
 from protocols.amqp import queues
 from protocols.amqp.arguments import Arguments
@@ -21,7 +22,12 @@ if TYPE_CHECKING:
 
 
 def declare(channel: Channel, method: m.ExchangeDeclare) -> None:
-    client, exchanges, name = channel.client, channel.namespace.exchanges, _named(method.exchange)
+    declare_exchange(channel.client, method)
+    channel.answer_when_durable(m.ExchangeDeclareOk)
+
+
+def declare_exchange(client: Client, method: m.ExchangeDeclare) -> None:
+    exchanges, name = client.namespace.exchanges, _named(method.exchange)
     if name not in BUILT_IN or client.permissions.only_expressions:
         client.require(Right.DESCRIBE if method.passive else Right.DECLARE, EXCHANGE, name)
     if method.passive:
@@ -35,7 +41,6 @@ def declare(channel: Channel, method: m.ExchangeDeclare) -> None:
         else:
             queues.check_unreserved(EXCHANGE, name)
             exchanges.create(client, name, definition)
-    channel.answer_when_durable(m.ExchangeDeclareOk)
 
 
 def delete(channel: Channel, method: m.ExchangeDelete) -> None:

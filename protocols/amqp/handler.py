@@ -71,7 +71,7 @@ class AmqpHandler:
         self._state = State.OPENING
         self._frame_limit: int = connection.node.settings.max_login_bytes
         self._pending_bytes = 0
-        self._blocked = False
+        self.blocked = False
         self._closing = False  # the client has asked to close, and has COMMIT_MS to be answered
         self._heartbeat_ms = 0
         self._timer = Timer(connection.clock, self._on_timer)
@@ -159,17 +159,17 @@ class AmqpHandler:
 
     def block(self, reason: str) -> None:
         """Stop reading a publisher until there is room, rather than lose what it sends."""
-        if not self._blocked and self.handshake.understands("connection.blocked"):
+        if not self.blocked and self.handshake.understands("connection.blocked"):
             self.send(m.ConnectionBlocked(clipped(reason)))
-        self._blocked = True
+        self.blocked = True
         self.connection.pause(BLOCKED)
         if self._memory.blocked:
             self._memory.when_unblocked(self._unblock)
 
     def _unblock(self) -> None:
         client = self.connection.client
-        if self._blocked and client is not None and not client.ingress.check(True):
-            self._blocked = False
+        if self.blocked and client is not None and not client.ingress.check(True):
+            self.blocked = False
             if self.handshake.understands("connection.blocked"):
                 self.send(m.ConnectionUnblocked())
             self.connection.resume(BLOCKED)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Final
 from broker.access import Right
 from broker.arguments import CLASSIC, QUEUE_TYPE, STREAM, STREAM_ONLY, read_queue_type
 from broker.errors import Locked, NotFound, missing
+from broker.node import Client
 from broker.queues import Queue, QueueDefinition
 from broker.routing import QUEUE, RESERVED_PREFIX
 from broker.topics import Topic
@@ -39,10 +40,7 @@ def name_of(channel: Channel, name: str) -> str:
 
 
 def find(channel: Channel, name: str, right: Right | None) -> Queue | Topic:
-    namespace = channel.namespace
-    if name in namespace.streams:
-        return namespace.topics.open(channel.client, name, right)
-    return namespace.queues.get(channel.client, name, right)
+    return channel.client.queue_or_stream(name, right)
 
 
 def find_queue(channel: Channel, method: m.BasicGet | m.QueuePurge, right: Right) -> Queue:
@@ -59,7 +57,8 @@ def declare(channel: Channel, method: m.QueueDeclare) -> None:
             raise missing(QUEUE, name)
         channel.answer(m.QueueDeclareOk(name, 0, 1))
         return
-    found = find(channel, name, None) if method.passive else _declare(channel, name, method)
+    client = channel.client
+    found = find(channel, name, None) if method.passive else declare_queue(client, name, method)
     channel.last_queue = found.name
     if isinstance(found, Queue):
         found.used()
@@ -72,27 +71,29 @@ def purge(channel: Channel, method: m.QueuePurge) -> None:
 
 
 def delete(channel: Channel, method: m.QueueDelete) -> None:
-    namespace, client, name = channel.namespace, channel.client, name_of(channel, method.queue)
+    name = name_of(channel, method.queue)
     try:
-        found = find(channel, name, Right.MANAGE)
+        count = delete_queue(channel.client, name, method.if_unused, method.if_empty)
     except NotFound:
         count = 0
-    else:
-        if isinstance(found, Topic):
-            count = streams.delete(client, found, method.if_unused, method.if_empty)
-        else:
-            count = namespace.queues.delete(client, name, method.if_unused, method.if_empty)
     channel.answer_when_durable(lambda: m.QueueDeleteOk(min(count, MOST_COUNTED)))
 
 
-def _declare(channel: Channel, name: str, method: m.QueueDeclare) -> Queue | Topic:
-    namespace, client = channel.namespace, channel.client
+def delete_queue(client: Client, name: str, if_unused: bool, if_empty: bool) -> int:
+    found = client.queue_or_stream(name, Right.MANAGE)
+    if isinstance(found, Topic):
+        return streams.delete(client, found, if_unused, if_empty)
+    return client.namespace.queues.delete(client, name, if_unused, if_empty)
+
+
+def declare_queue(client: Client, name: str, method: m.QueueDeclare) -> Queue | Topic:
+    namespace = client.namespace
     arguments = Arguments(method.arguments, resource(client, QUEUE, name))
     flags = (method.durable, method.exclusive, method.auto_delete)
     kind = read_queue_type(arguments, namespace.queues.type_for(name, *flags))
     existing: Queue | Topic | None = None
     if namespace.queues.taken(name):
-        existing = find(channel, name, Right.DECLARE)
+        existing = client.queue_or_stream(name, Right.DECLARE)
         _check_kind(existing, method, kind, arguments)
     else:
         check_unreserved(QUEUE, name)

@@ -9,7 +9,7 @@ from functools import partial
 from ipaddress import ip_address, ip_network
 from typing import Any
 
-from broker.node import Node
+from broker.node import ListenerAddress, Node
 from protocols.listener import Listener, Networks
 from triwire._process import PROTOCOLS
 from triwire._server import tls
@@ -52,6 +52,9 @@ class Endpoint:
         except OSError as error:
             raise SetupError(self._explain(error)) from None
         self._address = listening.getsockname()
+        (host, port), secure = self._address[:2], self._tls is not None
+        address = ListenerAddress(self.settings.protocol, host, port, secure)
+        node.admission.listeners[self.name] = address
 
         async def behind_balancer(client: socket.socket) -> Factory:
             listener = await listener_for(self._listener, self._balancers, node, client)
