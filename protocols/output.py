@@ -9,13 +9,14 @@ from __future__ import annotations
 import asyncio
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Final
+from typing import Final, cast
 from weakref import WeakKeyDictionary
 
 from broker.delivery import PrefetchWindow
 from broker.memory import MemoryBudget
 from broker.node import Node
 from broker.time import STRIDE, TURN_MS, Clock
+from protocols.latency import LateTransport
 
 Piece = bytes | memoryview
 Framer = Callable[[memoryview], Iterator[Piece]]  # gives a body with a protocol's frames around it
@@ -217,6 +218,23 @@ class Writer(asyncio.Protocol):
             self.socket_window.open = False
         elif not self._withheld and not self._full_since:
             self._reopen()
+
+    def delay(self, ms: int) -> None:
+        """With `mute` and `abort`, this serves the faults of the test kit."""
+        transport: object = self._transport
+        if self._transport is not None:
+            if not isinstance(transport, LateTransport):
+                transport = LateTransport(self._transport, self.clock)
+                self._transport = cast(asyncio.Transport, transport)
+            transport.delay(ms)
+
+    def mute(self) -> None:
+        self._muted = True
+        self.socket_window.open = False
+
+    def abort(self) -> None:
+        if self._transport is not None:
+            self._transport.abort()
 
     def flush(self) -> None:
         out, size = self._out, self._out_size

@@ -69,6 +69,10 @@ class Delivery(Item):
         self.due = 0  # when its redelivery delay or its ack timeout ends
         self.step = 0  # above 0, MQTT's packet id and stage; below 0, why it is dying
 
+    def __lt__(self, other: Delivery) -> bool:
+        """Heaps order by offset, and only a duplicate of the test kit's shares one."""
+        return False
+
     @property
     def held(self) -> bool:
         return self.stage is Stage.UNACKED

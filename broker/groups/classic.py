@@ -159,6 +159,9 @@ class ClassicMembership(Membership[ClassicMember]):
             return
         self._remove_and_rebalance(self.leaving_member(member_id, instance_id).id)
 
+    def rebalance(self) -> None:
+        self._prepare_rebalance()
+
     def dissolve(self) -> None:
         """Close for an upgrade to a consumer group. Waiting members are told to rejoin."""
         for member_id in [*self._joining, *self._syncing]:

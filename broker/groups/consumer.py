@@ -29,6 +29,7 @@ class ConsumerMembership(ModernMembership):
         super().__init__(context, name)
         self._held: set[TopicIdPartition] = set()  # assigned, or still being revoked
         self._rebalances = Timeouts(context.shard.clock, self._remove_and_rebalance)
+        self._shaken: set[str] = set()  # members that have yet to hear of a `rebalance`
         self._regexes: dict[str, TopicRegex] = {}
 
     def restore_member(self, member: ModernMember) -> None:
@@ -51,7 +52,11 @@ class ConsumerMembership(ModernMembership):
 
     def heartbeat(self, client: Caller, request: Heartbeat) -> HeartbeatResult:
         try:
-            return super().heartbeat(client, request)
+            result = super().heartbeat(client, request)
+            if result.member_id in self._shaken and result.member_id in self.members:
+                result = result._replace(partitions=self.members[result.member_id].assigned)
+            self._shaken.discard(result.member_id)
+            return result
         finally:
             if request.regex is not None:
                 self._drop_unused_regexes()
@@ -65,6 +70,14 @@ class ConsumerMembership(ModernMembership):
         self.save()
         for member in members:
             self.restore_member(member)
+            self._group_store.save(member)
+
+    def rebalance(self) -> None:
+        """A new epoch alone would move nothing, so each member first revokes all that it has."""
+        super().rebalance()
+        for member in self.members.values():
+            member.revoking, member.assigned = member.revoking | member.assigned, frozenset()
+            self._shaken.add(member.id)
             self._group_store.save(member)
 
     def needs_rejoin(self, member: ModernMember) -> bool:

@@ -107,6 +107,10 @@ class Membership(ABC, Generic[M]):
     def check_commit(self, sender: MemberIdentity, *, transactional: bool) -> None:
         """Refuse offsets from someone who may no longer have their partitions."""
 
+    @abstractmethod
+    def rebalance(self) -> None:
+        """Assign the partitions afresh, although nothing has changed."""
+
     def check_empty(self) -> None:
         if self.members:
             text = f"group {self.name!r} has {len(self.members)} live member(s); stop them first"

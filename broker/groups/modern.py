@@ -95,6 +95,9 @@ class ModernMembership(Membership[ModernMember]):
         if any(topic in member.topics for member in self.members.values()):
             self._bump_epoch()
 
+    def rebalance(self) -> None:
+        self._bump_epoch()
+
     def check_commit(self, sender: MemberIdentity, *, transactional: bool) -> None:
         if (sender.generation < 0 and not self.members) or (sender.non_member and transactional):
             return

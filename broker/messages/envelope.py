@@ -56,7 +56,7 @@ NO_ADDRESS: Final = Address(MESH, "")
 
 
 class Envelope:
-    """One message. It is shared by all its destinations, so only `memo` ever changes."""
+    """One message. It is shared by all its destinations, so only its notes ever change."""
 
     def __init__(
         self,
@@ -76,6 +76,7 @@ class Envelope:
         self.address = address
         self.props = props
         self.memo: object = None  # an adapter's translation, for the next reader of a fan-out
+        self.trace_id = 0  # once a trace has seen it
         self._message: Message | None = None
 
     @property
@@ -85,7 +86,9 @@ class Envelope:
         return self.flags & DURABLE
 
     def resent(self, arrival: int, address: Address, props: DeliveryProperties) -> Envelope:
-        return Envelope(self.encoding, self.data, self.size, self.flags, arrival, address, props)
+        again = Envelope(self.encoding, self.data, self.size, self.flags, arrival, address, props)
+        again.trace_id = self.trace_id
+        return again
 
     def is_like(self, other: Envelope) -> bool:
         """Whether everything but the data is the same."""

@@ -86,6 +86,7 @@ class Journal:
         self.packer = Packer()
         self.copies = 0  # the running total of copies made of published messages
         self.reads = Semaphore(READS)
+        self.reading = 0  # questions that the store has yet to answer
         self._limit = CONGESTED_BYTES
         self._failed = failed
         self._cause = "the store was closed"
@@ -220,6 +221,7 @@ class Journal:
 
     def checked(self, done: Callable[[T], None]) -> Callable[[T | StoreError], None]:
         """A store callback that gives `done` a result, and fails the shard on an error."""
+        self.reading += 1
         return lambda result: self._answered(done, result)
 
     def close(self) -> None:
@@ -234,6 +236,7 @@ class Journal:
             self.close_watchers.clear()
 
     def _answered(self, done: Callable[[T], None], result: T | StoreError) -> None:
+        self.reading -= 1
         if isinstance(result, StoreError):
             self._fail(result)
         elif not self.closed:

@@ -42,6 +42,7 @@ class Acceptor:
         prepare: Callable[[socket.socket], Awaitable[Factory]] | None = None,
     ) -> None:
         self.tls = tls
+        self.on_open: Callable[[asyncio.Transport], None] | None = None
         self._socket = listening
         self._connect = connect
         self._prepare = prepare
@@ -91,9 +92,11 @@ class Acceptor:
             except BaseException:
                 client.close()
                 raise
-            await self._loop.connect_accepted_socket(
+            transport, _ = await self._loop.connect_accepted_socket(
                 connect, client, ssl=self.tls, ssl_handshake_timeout=seconds
             )
+            if self.on_open is not None:
+                self.on_open(transport)
         except OSError as error:
             log.debug("a connection ended before it was served: %r", error)
         finally:

@@ -25,6 +25,8 @@ class LoopClock:
         self.timekeeper = Timekeeper(system or SystemTime(), CALENDAR)
         self.timers: set[LoopTimer] = set()  # those that wait on the loop
         self.closed = False
+        self._halted = False
+        self._working = 0  # jobs in the executor
         self._loop = loop
         self._actions: deque[Callable[[], None]] = deque()
         self._called = False  # the loop is going to call `_on_call`
@@ -50,6 +52,29 @@ class LoopClock:
         """Continue from a stored record or a cluster's date; see `Timekeeper.resume`."""
         self.timekeeper.resume(record, shared_date)
         self._check()
+
+    @property
+    def has_actions(self) -> bool:
+        return len(self._actions) > 0
+
+    @property
+    def idle(self) -> bool:
+        """Whether nothing is left to do but to wait for timers."""
+        return not self._actions and not self._working
+
+    def leap(self, ms: int, since: int) -> None:
+        """Move `now` on; see `Timekeeper.leap`. Each timer still waits as long as it had left."""
+        self.timekeeper.leap(ms, since)
+        for timer in self.timers:
+            timer.due += ms
+        self._check()
+
+    def halt(self) -> None:
+        """Run nothing more, as if the process had been killed."""
+        self._halted = self.closed = True
+        self._actions.clear()
+        for timer in list(self.timers):
+            timer.cancel()
 
     def _poll(self) -> None:
         self.now()
@@ -85,6 +110,7 @@ class LoopClock:
         return LoopTimer(self, self._loop, delay_ms, action)
 
     def run_in_executor(self, work: Callable[[], T], done: Callable[[T], None]) -> None:
+        self._working += 1
         self._threads.submit(self._work_in_executor, work, done)
 
     def _work_in_executor(self, work: Callable[[], T], done: Callable[[T], None]) -> None:
@@ -95,6 +121,10 @@ class LoopClock:
             self._loop.call_soon_threadsafe(self._loop.call_exception_handler, context)
         else:
             self.post(lambda: done(result))
+        self.post(self._worked)
+
+    def _worked(self) -> None:
+        self._working -= 1
 
     def close(self) -> None:
         """Wait for the executor's work. No timer fires from now on."""
@@ -120,6 +150,8 @@ class LoopClock:
     def _work(self, budget_ns: int) -> None:
         """Run the actions that wait now, leaving the rest for after the sockets have been read."""
         actions, until = self._actions, monotonic_ns() + budget_ns
+        if self._halted:
+            actions.clear()
         try:
             for _ in range(len(actions)):
                 actions.popleft()()
@@ -142,7 +174,7 @@ class LoopTimer:
     ) -> None:
         self._clock = clock
         self._loop = loop
-        self._due = clock.now() + delay_ms
+        self.due = clock.now() + delay_ms
         self._action: Callable[[], None] | None = action
         self._handle: TimerHandle | None = None
         self._wait(delay_ms)
@@ -157,7 +189,7 @@ class LoopTimer:
         self._handle = self._loop.call_later(delay_ms / 1000, self._fire)
 
     def _fire(self) -> None:
-        early = self._due - self._clock.now()
+        early = self.due - self._clock.now()
         if early > 0:
             self._wait(early)
         else:

@@ -50,6 +50,9 @@ class ServerSettings:
     testing: bool = setting(
         False, "Serve the test kit, whose routes move time, inject faults and erase all data."
     )
+    testing_key: str = setting(
+        "", "A bearer token that opens the test kit's routes, whatever users exist.", secret=True
+    )
     log_level: str = setting(
         "info", "The least severe events to log.", choices=("debug", "info", "warning", "error")
     )

@@ -107,6 +107,14 @@ class Timekeeper:
         self._follow_date(woke=moved)
         return moved
 
+    def leap(self, ms: int, since: int) -> None:
+        """Move the broker's time on, for the test kit, while dates stay as the system has them.
+
+        The leaps that began at one time `since` share an era.
+        """
+        self.epoch += ms
+        self._calendar.begin(Era(since + 1, self._calendar.eras[-1].offset - ms))
+
     def _by_uptime(self, record: ClockRecord) -> int | None:
         uptime, boot_id = self._system.uptime(), self._system.boot_id()
         if uptime is None or record.booted_at is None or not boot_id or boot_id != record.boot_id:
