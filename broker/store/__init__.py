@@ -14,7 +14,7 @@ from broker.store.cluster import (
 )
 from broker.store.interface import Pairs, Seek, ShardStore, Span, Store, StoreError, Usage
 from broker.store.memory import MemoryStore
-from broker.store.settings import StoreSettings
+from broker.store.settings import ObjectSettings, StoreSettings
 from broker.store.tier import (
     END_OF_KEYS,
     NEEDS_OBJECT_STORE,

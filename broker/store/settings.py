@@ -1,11 +1,11 @@
-"""The settings of the local store."""
+"""The settings of the local store, and of the object store."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from typing import Final
 
-from broker.settings import KB, MB, SECOND, Unit, setting
+from broker.settings import HOUR, KB, MB, MINUTE, SECOND, Unit, setting
 
 LEAST_SEGMENT: Final = 64 * KB
 
@@ -46,3 +46,31 @@ class StoreSettings:
             min_free = min(min_free, capacity // 4)
         segment = min(self.segment_size, min(capacity, self.max_disk or capacity) // 16)
         return replace(self, min_free_disk=min_free, segment_size=max(segment, LEAST_SEGMENT))
+
+
+@dataclass(frozen=True)
+class ObjectSettings:
+    object_store_instance_role: bool = setting(
+        False, "Ask the machine's metadata service for the object store's keys, if none are given."
+    )
+    object_store_flush_ms: int = setting(
+        10 * MINUTE,
+        "The longest that records wait to fill an object before they are moved.",
+        unit=Unit.MILLISECONDS,
+    )
+    object_store_delete_after_ms: int = setting(
+        7 * 24 * HOUR,
+        "How long an object stays once nothing uses it. A backup is whole for so long.",
+        unit=Unit.MILLISECONDS,
+    )
+    object_store_cache_bytes: int = setting(
+        64 * MB,
+        "Memory for the records that are being read from the object store.",
+        unit=Unit.BYTES,
+        least=MB,
+    )
+    object_store_adopt: bool = setting(
+        False,
+        "Let a restored or moved store delete the objects that it came with. "
+        "Give it once, and only if the original is gone for good.",
+    )

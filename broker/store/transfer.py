@@ -10,13 +10,13 @@ import msgspec
 
 from broker.store.changes import Append, Change, DeleteLog, Drop, Entry, Erase, Put, Trim
 from broker.store.interface import Pairs, ShardStore, StoreError
+from broker.store.tier import END_OF_KEYS
 
 T = TypeVar("T")
 
 PAGE_BYTES: Final = 4 * 1024 * 1024
 PAGE_KEYS: Final = 1000
 COMMIT_CHANGES: Final = 2000
-LAST_KEY: Final = b"\xff"  # the core's keys all start with a letter
 
 
 class Transfer:
@@ -33,7 +33,7 @@ class Transfer:
 
     def copy(self, source: ShardStore, target: ShardStore) -> None:
         """Replace all that the target holds. Raises `StoreError` unless it reads back the same."""
-        self.commit(target, [Erase(b"", LAST_KEY), *map(DeleteLog, target.logs())])
+        self.commit(target, [Erase(b"", END_OF_KEYS), *map(DeleteLog, target.logs())])
         copied = blake2b()
         for page in _gathered(self._pages(source)):
             copied.update(_encoded(page))
@@ -66,7 +66,7 @@ class Transfer:
         return self._call(lambda done: shard.read(log, offset, PAGE_BYTES, done))
 
     def _scan(self, shard: ShardStore, start: bytes) -> Pairs:
-        return self._call(lambda done: shard.scan(start, LAST_KEY, PAGE_KEYS, done))
+        return self._call(lambda done: shard.scan(start, END_OF_KEYS, PAGE_KEYS, done))
 
     def _call(self, ask: Callable[[Callable[[T | StoreError], None]], None]) -> T:
         answers: list[T | StoreError] = []

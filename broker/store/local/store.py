@@ -16,12 +16,14 @@ from broker.store.local.disk_space import DiskSpace, make_room_to_start
 from broker.store.local.geometry import Geometry
 from broker.store.local.host import Host, Job
 from broker.store.local.index import Index
+from broker.store.local.lock import LOCK_FILE
 from broker.store.local.reader import Reader
 from broker.store.local.segments import Segments
 from broker.store.local.shard import LocalShard
 from broker.store.local.system import SystemHost
 from broker.store.local.writer import Writer
 from broker.store.settings import StoreSettings
+from broker.store.tier import POINTERS
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +39,7 @@ class LocalStore:
         geometry: Geometry | None = None,
     ) -> None:
         host = SystemHost(directory) if isinstance(directory, Path) else directory
+        self._host = host
         self._closed = False
         try:
             with ExitStack() as self._held:
@@ -57,6 +60,23 @@ class LocalStore:
 
     def usage(self) -> Usage:
         return self._disk.usage()
+
+    def identity(self) -> str:
+        """What tells this directory from a copy of it. Renaming it changes nothing."""
+        paths = (Path(self._host.path(name)) for name in (layout.ROOT, LOCK_FILE))
+        return ":".join(str(path.stat().st_ino) for path in paths)
+
+    def has_pointers(self) -> bool:
+        """Whether any shard has entries in an object store."""
+        with self._index:
+            shards = self._index.shards.values()
+            return any(
+                log & POINTERS and size for each in shards for log, size in each.sizes.items()
+            )
+
+    def reclaim(self) -> None:
+        """Give back the disk that removed entries took, soon."""
+        self._checkpointer.ask()
 
     def close(self) -> None:
         self._closed = True
@@ -106,7 +126,7 @@ class LocalStore:
         self._writer = Writer(
             segments.host, self._log, index, self._disk, geometry, post, lambda: checkpointer.ask()
         )
-        checkpointer = Checkpointer(
+        self._checkpointer = checkpointer = Checkpointer(
             index,
             segments,
             self._disk,
