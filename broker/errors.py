@@ -57,6 +57,10 @@ class Unavailable(BrokerError):
     """The broker cannot serve now; trying again later may work."""
 
 
+class ClosedByOperator(Unavailable):
+    """An operator has ended the connection. The broker itself goes on."""
+
+
 class Busy(Unavailable):
     """The node is short of something that a new client needs. `name` is the limit reached."""
 

@@ -5,6 +5,7 @@ from typing import Final, Protocol
 
 from msgspec.structs import replace
 
+from broker.delivery.delivery import Delivery
 from broker.delivery.policy import Policy
 from broker.messages import PLAIN, Address, Death, DeliveryProperties, Item, SubscriptionOptions
 from broker.routing import QUEUE, Destination, Router, Target
@@ -44,7 +45,10 @@ class DeadLetterRouter:
         now = shard.clock.now()
         keys = (address.key, *props.copies)
         place = origin.place_of(item)
-        death = Death(origin.name, reason, 1, now, address.exchange, keys, props.ttl_ms, place)
+        tries = item.delivery_count if isinstance(item, Delivery) else 0
+        death = Death(
+            origin.name, reason, 1, now, address.exchange, keys, props.ttl_ms, place, tries
+        )
         props = _after_death(props, death)
         targets: list[Target]
         if policy.dead_letter_exchange is None:
@@ -75,11 +79,12 @@ def _after_death(props: DeliveryProperties, death: Death) -> DeliveryProperties:
     others: list[Death] = []
     for earlier in props.deaths:
         if (earlier.queue, earlier.reason) == (death.queue, death.reason):
-            death = replace(earlier, count=earlier.count + 1, place=death.place)
+            count = earlier.count + 1
+            death = replace(earlier, count=count, place=death.place, deliveries=death.deliveries)
         else:
             others.append(earlier)
     first = props.first_death or death
-    return replace(props, ttl_ms=None, deaths=(death, *others), first_death=first)
+    return replace(props, ttl_ms=None, deaths=(death, *others), first_death=first, redriven=False)
 
 
 def _cycle_queues(deaths: tuple[Death, ...]) -> set[str]:

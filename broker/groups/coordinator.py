@@ -193,12 +193,13 @@ class GroupCoordinator:
         return list(self.lags(client, self.find(client, name, Right.DESCRIBE), topic))
 
     def lags(self, client: Caller, group: Group, topic: str | None = None) -> Iterator[Lag]:
-        """Yield the lag in each readable partition. The caller may pause between items."""
-        committed = group.offsets.committed
-        for key in sorted(key for key in committed if topic in (None, key[0])):
-            current = key in committed and self._groups.get(group.name) is group
-            if current and client.sees_offsets(key[0]):
-                yield group.lag(key)
+        """Yield the lag in every partition of its readable topics. The caller may pause."""
+        for name in sorted(each for each in group.topics_read() if topic in (None, each)):
+            found = self._topics.get(name)
+            for index in range(len(found.partitions) if found else 0):
+                current = self._topics.get(name) is found and self._groups.get(group.name) is group
+                if current and client.sees_offsets(name):
+                    yield group.lag((name, index))
 
     def reset(self, client: Caller, name: str, topic: str, offsets: Mapping[int, int]) -> None:
         """Set the offsets of a group that has no members, and create it if it is missing."""

@@ -22,6 +22,7 @@ from broker.groups.records import (
     TopicPartition,
 )
 from broker.groups.share import ShareMembership
+from broker.topics import NO_OFFSET
 
 _MODERN_KINDS: Final[dict[str, type[ModernMembership]]] = {
     Kind.CONSUMER: ConsumerMembership,
@@ -30,9 +31,11 @@ _MODERN_KINDS: Final[dict[str, type[ModernMembership]]] = {
 
 
 class Lag(NamedTuple):
+    """A group's lag in one partition. With no offset committed, it is all that is there."""
+
     topic: str
     partition: int
-    committed: int
+    committed: int  # or NO_OFFSET
     end: int
     lag: int
 
@@ -98,9 +101,15 @@ class Group:
             self.membership.check_empty()
         return topics or frozenset()
 
+    def topics_read(self) -> set[str]:
+        """The topics in which it has committed an offset, or to which a member subscribes."""
+        subscribed = None if self.kind is Kind.SHARE else self.membership.topics()
+        return {topic for topic, _ in self.offsets.committed}.union(subscribed or ())
+
     def lag(self, key: TopicPartition) -> Lag:
         """The lag behind the high watermark, without the records that retention has deleted."""
-        committed = self.offsets.committed[key].offset
+        commit = self.offsets.committed.get(key)
+        committed = NO_OFFSET if commit is None else commit.offset
         log = self.context.topics.find(key[0]).partitions[key[1]].log
         end = log.high_watermark
         return Lag(*key, committed, end, max(0, end - max(committed, log.start)))

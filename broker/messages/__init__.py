@@ -1,6 +1,6 @@
 """Messages, the envelopes that carry them, and the names and patterns that address them."""
 
-from broker.messages.codecs import NEUTRAL, PROPERTY
+from broker.messages.codecs import MQTT_ENCODINGS, NEUTRAL, PROPERTY, property_readers
 from broker.messages.envelope import (
     DOTTED_MESH,
     DURABLE,
@@ -57,3 +57,4 @@ from broker.messages.patterns import (
     slashes_to_dots,
 )
 from broker.messages.protocols import AMQP, HTTP, KAFKA, MQTT, PROTOCOLS
+from broker.messages.spelling import Slip, binding_key_slip, name_slip, pattern_slip, tags_slip

@@ -12,6 +12,7 @@ NEUTRAL: Final = 0
 AMQP: Final = 2
 MQTT3: Final = 3
 MQTT5: Final = 4
+MQTT_ENCODINGS: Final = (MQTT3, MQTT5)
 
 # The encodings of an entry. These numbers are stored.
 PACKED: Final = 0
@@ -27,6 +28,9 @@ decoders: Final[dict[int, Callable[[bytes], Message]]] = {
 
 key_readers: Final[dict[int, Callable[[bytes], bytes | None]]] = {}
 """For the encodings in which that is cheaper than decoding, a function that reads the key."""
+
+property_readers: Final[dict[int, Callable[[bytes], Mapping[str, bytes | int]]]] = {}
+"""For the encodings with properties that the neutral form lacks, a function that reads those."""
 
 typed_fields: Final[dict[int, Callable[[bytes], Mapping[str, object]]]] = {}
 """For the encodings with typed headers, a function that reads those for exchanges.

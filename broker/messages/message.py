@@ -59,6 +59,7 @@ class Death(msgspec.Struct, frozen=True, array_like=True):
     keys: tuple[str, ...]
     ttl_ms: int | None = None  # the message's own expiration, which its death removed
     place: tuple[str, int, int] | None = None  # in a shared group: topic, partition and offset
+    deliveries: int | None = None  # how often it was delivered before its latest such death
 
 
 class DeliveryProperties(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -73,6 +74,14 @@ class DeliveryProperties(msgspec.Struct, frozen=True, omit_defaults=True):
     blind_copies: tuple[str, ...] = ()  # more routing keys that no reader sees (BCC)
     deaths: tuple[Death, ...] = ()  # the latest first
     first_death: Death | None = None
+    redriven: bool = False  # an operator has given it another try since its latest death
+
+    def dead_in(self, queue: str | None) -> bool:
+        """Whether it lies dead in a queue, and is not back at work there or after a redrive."""
+        if not self.deaths or self.redriven:
+            return False
+        ends = (self.deaths[0], self.first_death or self.deaths[0])
+        return all(death.queue != queue or death.place is not None for death in ends)
 
 
 class SubscriptionOptions(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -147,7 +147,8 @@ class Node:
         if not self.user_exists(user):
             raise Denied("the login is no longer valid")
         namespace.shard.quotas.check("max_connections", len(namespace.clients))
-        self._connections += 1
+        # Ids follow the clock, so that neither a restart nor another node uses one again.
+        self._connections = max(self._connections + 1, self.clock.now() * 1000)
         client = Client(namespace, protocol, user)
         client.id, client.name, client.peer, client.drop = self._connections, name, peer, drop
         namespace.clients[client.id] = client

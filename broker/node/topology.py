@@ -71,6 +71,22 @@ class Topology:
         yield from self._walk(1, self._outgoing)
         yield from self._walk(-1, self._incoming)
 
+    def dead_queues(self) -> Sliced[dict[Queue, list[Place]]]:
+        """Find the queues that take dead letters, directly or from an exchange, and whose."""
+        yield from self._index()
+        found: dict[Queue, dict[Place, None]] = {}
+        for place, links in self._diverted.items():
+            dead = [link.source for link in links if link.kind == "dead_letter"]
+            sources = dict.fromkeys(filter(self._sees, dead))
+            ends = [place] if dead else []
+            if dead and isinstance(place, Exchange) and place is not self._mesh:
+                ends = [binding.target for binding in place.outgoing.values()]
+            for end in ends:
+                if isinstance(end, Queue) and not end.private and self._sees(end):
+                    found.setdefault(end, {}).update(sources)
+                yield
+        return {queue: list(sources) for queue, sources in found.items()}
+
     def _index(self) -> Sliced[None]:
         namespace = self._namespace
         queues, exchanges = namespace.queues.by_name, self._router.exchanges

@@ -6,11 +6,12 @@ from typing import Any, Final, NamedTuple
 
 from broker.access import Caller, audit
 from broker.arguments import STREAM
+from broker.delivery import Policy
 from broker.errors import Invalid, missing
 from broker.policies.definition import PolicyDefinition, kind_of
 from broker.policies.matching import Matcher
 from broker.policies.precedence import merged, queue_settings, stream_configs
-from broker.queues import Queue, Queues
+from broker.queues import Queue, QueueDefinition, Queues
 from broker.routing import EXCHANGE, Exchange, Exchanges, Router
 from broker.shard import keys
 from broker.time import TurnBudget
@@ -120,6 +121,11 @@ class Policies:
 
     def applied(self, governed: Governed) -> Applied:
         return self._applied.get((governed.kind, governed.name), NOTHING)
+
+    def settings_for(self, queue: Queue, declared: QueueDefinition) -> Policy:
+        """The settings that would be in force if a queue were declared so."""
+        definition = self.applied(queue).definition
+        return queue_settings(queue.name, declared, definition) if definition else declared.policy
 
     def matches(self, policy: PolicyDefinition) -> int:
         """How many queues, streams and exchanges a policy governs."""

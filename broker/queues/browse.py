@@ -18,15 +18,22 @@ class PeekedMessage(NamedTuple):
     priority: int
     stage: Stage
     delivery_count: int
+    due: int  # when its retry or its ack timeout comes, or 0
 
 
 class Browse:
     """Finds messages in order of priority, then of offset. Delayed ones are not yet among them."""
 
     def __init__(
-        self, client: Caller, queue: Queue, limit: int, done: Callable[[list[PeekedMessage]], None]
+        self,
+        client: Caller | None,
+        queue: Queue,
+        limit: int,
+        done: Callable[[list[PeekedMessage]], None],
     ) -> None:
-        queue.check_reader(client)
+        """With no client, the messages are for the broker to count, and must not be shown."""
+        if client is not None:
+            queue.check_reader(client)
         self._queue = queue
         self._limit = limit
         self._done = done
@@ -81,7 +88,7 @@ class Browse:
     def _add(self, backlog: Backlog, item: Item, delivery: Delivery | None) -> None:
         if not self._full() and item.envelope is not UNREAD:
             stage = delivery.stage if delivery else Stage.READY
-            count = delivery.delivery_count if delivery else 0
+            count, due = (delivery.delivery_count, delivery.due) if delivery else (0, 0)
             seen = Item(item.offset, item.envelope, item.options)  # a delivery may be paged out
-            self._found.append(PeekedMessage(seen, backlog.index, stage, count))
+            self._found.append(PeekedMessage(seen, backlog.index, stage, count, due))
             self._room -= item.envelope.size

@@ -15,6 +15,7 @@ from broker.routing.destination import (
 from broker.routing.exchange import TYPES, Exchange
 from broker.routing.exchange_definition import ExchangeDefinition
 from broker.routing.exchanges import BUILT_IN, RESERVED_PREFIX, Exchanges
+from broker.routing.explanation import Cause, Omission, omissions
 from broker.routing.mesh import EVERY_PROTOCOL
 from broker.routing.router import WIDE, Route, Router
 from broker.routing.trie import Trie

@@ -133,12 +133,11 @@ class Router:
         return targets
 
     def explain(self, client: Caller, subject: str, protocol: str) -> list[Binding]:
-        """Every binding that a message on a subject would follow, of those the client may see."""
+        """Every binding that the client's message on a subject would follow, seen by it or not."""
         messages.check_depth(subject, self.shard.settings.max_subject_levels)
         search = Search(self, client.permissions, protocol, None, None)
         search.start(self.exchange(MESH), (subject,))
-        followed = search.followed
-        return [each for each in followed if client.sees(each.target.kind, each.target.name)]
+        return search.followed
 
     def subscribe(
         self,

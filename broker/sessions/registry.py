@@ -122,12 +122,13 @@ class Sessions:
         if session and session.inflight and session.inflight.transport.client is client:
             session.act_for(replace(session.record, key=client.key))
 
-    def delete(self, client: Caller, name: str) -> None:
-        """End a session, and its connection if it has one."""
+    def delete(self, client: Caller, name: str, keep_will: bool = True) -> None:
+        """End a session, and its connection if it has one. A will that is kept is published."""
         session = self.by_name.get(name)
         if session is None:
             raise missing(KIND, name)
         _check_use(client, Right.DELETE, session)
+        session.sign_off(session.record.expiry_ms, keep_will)
         session.evict(Conflict("an operator has deleted this session", KIND, name))
         session.end()
 

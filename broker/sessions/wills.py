@@ -27,6 +27,7 @@ class Will:
         self, sessions: Sessions, id: int, owner: str, envelope: Envelope, delay_ms: int
     ) -> None:
         self.delay_ms = delay_ms
+        self.subject = envelope.address.subject
         self._sessions = sessions
         self._shard = sessions.shard
         self._id = id

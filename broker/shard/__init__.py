@@ -1,5 +1,6 @@
 """One journal with its logs, ids, clock and counters: what every stored thing is built on."""
 
+from broker.shard.delayed import DelayedMessage, peek_delayed
 from broker.shard.delays import DELAY_KIND, SCRATCH_KIND, Delays, served
 from broker.shard.formats import FORMAT_KEY, UNFINISHED_KEY, check_format
 from broker.shard.journal import Action, Journal, Semaphore

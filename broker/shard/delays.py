@@ -35,7 +35,7 @@ LOG_INDEX: Final = (1 << 20) - 1
 # In a commit that is already large, as a wide fan-out makes it, even this much goes to the log.
 CROWDED_BYTES: Final = 256
 # A row is a MessagePack array, and an offset in the log has this before it instead.
-_IN_LOG: Final = b"\0"
+IN_LOG: Final = b"\0"
 
 
 def served(envelope: Envelope, now: int) -> Envelope:
@@ -84,7 +84,7 @@ class Delays:
             self._journal.put(key, pack_rows([item], item.offset))
         else:
             log = self._bodies()
-            self._journal.put(key, _IN_LOG + keys.pack((log.end, envelope.size)))
+            self._journal.put(key, IN_LOG + keys.pack((log.end, envelope.size)))
             log.add_alone(Item(log.end, envelope, item.options))
         self._count(1, envelope.size)
         self._timer.by(due)
@@ -107,6 +107,10 @@ class Delays:
         self.clear()
         if self._log is not None:
             self._log.delete()
+
+    def stored_at(self) -> tuple[tuple[bytes, bytes], Log | None]:
+        """The range of the messages' keys, and the log of the large ones if there is one."""
+        return keys.under(self._kind, self._owner), self._log
 
     def _bodies(self) -> Log:
         if self._log is None:
@@ -158,7 +162,7 @@ class Delays:
                 return
             if self._released and not self._shard.throttle.open:
                 break
-            if value.startswith(_IN_LOG):
+            if value.startswith(IN_LOG):
                 offset, size = keys.unpack(value[1:], tuple[int, int])
                 done = partial(self._read, self._clears, pairs, offset, size)
                 self._shard.throttle.read(self._bodies(), offset, done)

@@ -35,6 +35,15 @@ class Progress(msgspec.Struct, array_like=True):
     clean_bytes: int = 0
     # (offset, time): the tombstones and markers below the offset were compacted at the time.
     horizons: list[tuple[int, int]] = []
+    clean_records: int | None = None  # those that the last pass left below `clean`
+
+
+def record_count(partition: Partition) -> int:
+    """Count a partition's offsets, less the records that compaction is known to have removed."""
+    log, progress = partition.log, partition.compacted
+    clean_offsets = max(0, min(progress.clean, log.high_watermark) - log.start)
+    kept = clean_offsets if progress.clean_records is None else progress.clean_records
+    return log.high_watermark - log.start - max(0, clean_offsets - kept)
 
 
 async def compact(partition: Partition) -> int | None:
@@ -78,6 +87,7 @@ class _Pass:
         self._budget = TurnBudget()
         self._latest: dict[bytes, int] = {}
         self._kept_bytes = 0
+        self._kept_records = 0
         self._new_tombstones = False
         self._now = self._log.journal.clock.now()
         expired = self._now - partition.config.delete_retention_ms
@@ -154,6 +164,7 @@ class _Pass:
                 kept.append(record)
             if self._budget.spend(1, max(0, record.size)):
                 await pause(self._log.journal)
+        self._kept_records += len(kept)
         if len(kept) == count or not kept:
             return entry if kept else None
         rebuild = partial(layout.rebuilt, entry, kept)
@@ -185,6 +196,7 @@ class _Pass:
     def _record(self, stop: int) -> None:
         progress, journal = self._progress, self._log.journal
         progress.clean, progress.clean_bytes = stop, self._kept_bytes
+        progress.clean_records = self._kept_records
         progress.horizons = [each for each in progress.horizons if each[0] > self._horizon]
         if self._new_tombstones:
             progress.horizons[MOST_HORIZONS - 1 :] = [(stop, journal.clock.now())]

@@ -167,9 +167,9 @@ class Topics:
     def _check(self, client: Caller, count: int, new: TopicConfig, old: TopicConfig | None) -> None:
         most = 1 if new.global_fifo else self.shard.settings.max_partitions
         if not 1 <= count <= most:
-            why = "as fifo is global" if new.global_fifo else "(max_partitions)"
-            text = f"partitions is {count}; it must be from 1 to {most} {why}"
-            raise Invalid(text, "setting", "partitions")
+            span = f"from 1 to {most} (max_partitions)"
+            rule = "1, as fifo is global" if new.global_fifo else span
+            raise Invalid(f"partitions is {count}; it must be {rule}", "setting", "partitions")
         if new.subscriptions and (old is None or new.subscriptions != old.subscriptions):
             self._exchanges.check_subscriptions(client, new.subscriptions)
 

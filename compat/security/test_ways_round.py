@@ -275,7 +275,8 @@ def test_a_redrive_puts_nothing_into_a_forbidden_queue(scene, admin, name):
     admin.send(origin, "dead")
     admin.ack(origin, admin.receive(origin), outcome="reject")
 
-    assert scene.http.post(f"{dead}/redrive") == {"moved": 0, "skipped": 1, "remaining": 1}
+    report = scene.http.post(f"{dead}/redrive")
+    assert report == {"moved": 0, "skipped": 1, "remaining": 1, "reasons": {"forbidden": 1}}
     assert outcome(lambda: scene.http.post(f"{dead}/redrive", to=f"{name}.secret")) == 403
 
 

@@ -14,6 +14,7 @@ from protocols.listener import Listener
 
 codecs.decoders[codecs.AMQP] = translation.to_neutral
 codecs.key_readers[codecs.AMQP] = translation.key_of
+codecs.property_readers[codecs.AMQP] = translation.own_properties
 codecs.typed_fields[codecs.AMQP] = translation.typed_fields
 
 

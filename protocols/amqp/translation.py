@@ -11,15 +11,22 @@ from broker.messages import REPLY_TO as REPLY_TO_HEADER
 from broker.messages import X_KEY as X_KEY_HEADER
 from broker.messages import Message, codecs
 from protocols.amqp.codec.properties import (
+    APP_ID,
+    CLUSTER_ID,
+    CONTENT_ENCODING,
     CONTENT_TYPE,
     CORRELATION_ID,
     DELIVERY_MODE,
+    EXPIRATION,
     HEADERS,
     MESSAGE_ID,
     PERSISTENT,
+    PRIORITY,
     REPLY_TO,
     TIMESTAMP,
     TRANSIENT,
+    TYPE,
+    USER_ID,
     Properties,
     read_properties,
 )
@@ -52,6 +59,17 @@ _HASHABLE: Final = {
     "message_id": MESSAGE_ID,
     "timestamp": TIMESTAMP,
 }
+# The properties that are not headers of the neutral message.
+_TEXTS: Final = {
+    "message_id": MESSAGE_ID,
+    "type": TYPE,
+    "app_id": APP_ID,
+    "user_id": USER_ID,
+    "cluster_id": CLUSTER_ID,
+    "content_encoding": CONTENT_ENCODING,
+    "expiration": EXPIRATION,
+}
+_NUMBERS: Final = {"delivery_mode": DELIVERY_MODE, "priority": PRIORITY, "timestamp": TIMESTAMP}
 
 
 def to_neutral(data: bytes) -> Message:
@@ -75,6 +93,13 @@ def to_neutral(data: bytes) -> Message:
 def key_of(data: bytes) -> bytes | None:
     field = split_table(read_properties(Reader(data)).get(HEADERS, b"")).get(X_KEY)
     return None if field is None else _as_text(field)
+
+
+def own_properties(data: bytes) -> dict[str, bytes | int]:
+    given = read_properties(Reader(data))
+    texts = {name: given[flag] for name, flag in _TEXTS.items() if flag in given}
+    numbers = {name: given[flag] for name, flag in _NUMBERS.items() if flag in given}
+    return {**texts, **{name: int.from_bytes(raw, "big") for name, raw in numbers.items()}}
 
 
 def typed_fields(data: bytes) -> Table:

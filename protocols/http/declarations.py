@@ -71,6 +71,23 @@ class TopicFields(Fields, kw_only=True):
     config: dict[str, str | int | float | bool | None] | UnsetType = UNSET
 
 
+class ExchangeFields(Fields, kw_only=True):
+    """An exchange's settings, which are fixed once it is made. By default it is direct, durable.
+
+    `alternate` gets what no binding matches. A `delayed` exchange holds each message for its
+    `x-delay`. A consistent hash is of the routing key, unless it is of a header or a property.
+    """
+
+    type: Literal["direct", "fanout", "topic", "headers", "x-consistent-hash"] | UnsetType = UNSET
+    durable: bool | UnsetType = UNSET
+    auto_delete: bool | UnsetType = UNSET
+    internal: bool | UnsetType = UNSET
+    delayed: bool | UnsetType = UNSET
+    alternate: Text | UnsetType | None = UNSET
+    hash_header: Text | UnsetType | None = UNSET
+    hash_property: Literal["correlation_id", "message_id", "timestamp"] | UnsetType | None = UNSET
+
+
 class GroupFields(RedeliveryFields, kw_only=True):
     """A shared group's settings. `tags` is `*` or tags joined by `||`."""
 
@@ -187,8 +204,7 @@ def put_topic(client: Client, name: str, fields: TopicFields) -> Topic:
     topic = topics.get(name)
     count = None if fields.partitions is UNSET else fields.partitions
     before = TopicConfig({}, client.shard.settings) if topic is None else topic.config
-    with about("config"):
-        config = before.changed(_configs(fields))
+    config = topic_config(before, fields)
     if topic is None:
         return topics.create(client, name, count, config)
     topics.change(client, topic, count or len(topic.partitions), config)
@@ -227,6 +243,11 @@ def put_policy(client: Client, name: str, fields: PolicyFields, operator: bool) 
 
 def group_fields(definition: GroupDefinition) -> dict[str, Any]:
     return shared_fields(definition, GroupFields) | shared_fields(definition.policy, GroupFields)
+
+
+def topic_config(before: TopicConfig, fields: TopicFields) -> TopicConfig:
+    with about("config"):
+        return before.changed(_configs(fields))
 
 
 def _configs(fields: TopicFields) -> dict[str, str | None]:

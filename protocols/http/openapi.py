@@ -5,7 +5,7 @@ from typing import Any, Final
 
 import msgspec
 
-from protocols.http import problems
+from protocols.http import conditions, problems
 from protocols.http.operation import JSON, Operation
 
 Schema = dict[str, Any]
@@ -18,6 +18,13 @@ _NAMESPACE: Final = {
     "description": "By default the user's own, or `/`.",
     "schema": {"type": "string"},
 }
+_CONDITIONS: Final = [
+    {"name": name, "in": "header", "description": meaning, "schema": {"type": "string"}}
+    for name, meaning in (
+        (conditions.IF_MATCH, "The `ETag` of an earlier answer: 412 if the settings have changed."),
+        (conditions.IF_NONE_MATCH, "`*`: 412 if it exists."),
+    )
+]
 _LOGINS: Final = {
     "password": {"type": "http", "scheme": "basic"},
     "token": {"type": "http", "scheme": "bearer", "description": "From `POST /v1/tokens`."},
@@ -38,10 +45,12 @@ def document(operations: Sequence[Operation]) -> Schema:
     found, components = msgspec.json.schema_components(kinds, ref_template=_REFERENCE)
     schemas = dict(zip(kinds, found, strict=True))
     paths: dict[str, Schema] = {}
+    conditional = conditions.resources(operations)
     for operation in operations:
-        paths.setdefault(operation.path, {})[operation.method.lower()] = _describe(
-            operation, schemas
-        )
+        described = _describe(operation, schemas)
+        if operation.path in conditional and operation.method != "GET":
+            described["parameters"] += _CONDITIONS
+        paths.setdefault(operation.path, {})[operation.method.lower()] = described
     return {
         "openapi": "3.1.0",
         "info": {"title": "Triwire", "version": "1"},

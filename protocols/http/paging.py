@@ -34,12 +34,17 @@ async def page(
     name: Callable[[T], str],
     view: Callable[[T], V],
     by_name: bool = True,
+    also: Callable[[T], str] = lambda _: "",
 ) -> Page[V]:
+    """`also` gives the text, besides its name, in which `search` looks."""
     wanted = query.search.casefold()
     named = await call.each((name(each), each) for each in list(things))
     if by_name:
         named.sort(key=itemgetter(0))
-    found = [each for text, each in named if wanted in text.casefold()]
+    found = [each for _, each in named]
+    if wanted:
+        texts = await call.each(f"{text}\n{also(each)}".casefold() for text, each in named)
+        found = [each for text, each in zip(texts, found, strict=True) if wanted in text]
     window = slice(query.offset, query.offset + query.limit)
     if not query.sort:
         return Page(await call.each(map(view, found[window])), len(found))

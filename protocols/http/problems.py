@@ -30,10 +30,24 @@ _STATUSES: Final[dict[type, HTTPStatus]] = {
 }
 
 
+class Reception(msgspec.Struct):
+    """How many of a request's messages one destination kept and refused, and why it refused.
+
+    `name` is null for the destinations that the user may not see, which are counted together.
+    """
+
+    kind: str
+    name: str | None
+    kept: int = 0
+    refused: int = 0
+    reason: str | None = None
+
+
 class Problem(msgspec.Struct, omit_defaults=True):
     """Why a request was refused. `field` is the path of the value at fault, where there is one.
 
-    `refused` lists the messages, by index, for which some destination had no room.
+    `refused` lists the messages, by index, that some destination refused, and `destinations` says
+    what each destination did.
     """
 
     type: str
@@ -42,6 +56,7 @@ class Problem(msgspec.Struct, omit_defaults=True):
     detail: str
     field: str | None = None
     refused: list[int] | None = None
+    destinations: list[Reception] | None = None
 
 
 class Refusal(BrokerError):
@@ -53,11 +68,13 @@ class Refusal(BrokerError):
         text: str,
         headers: Mapping[str, str] | None = None,
         refused: list[int] | None = None,
+        destinations: list[Reception] | None = None,
     ) -> None:
         super().__init__(text)
         self.status = status
         self.headers = headers or {}
         self.refused = refused
+        self.destinations = destinations
 
 
 def invalid(field: str, text: str) -> Invalid:
@@ -76,11 +93,11 @@ def about(field: str) -> Iterator[None]:
 
 
 def problem_of(error: BrokerError) -> Problem:
-    refused = None
+    refused = destinations = None
     if isinstance(error, Refusal):
-        status, refused = error.status, error.refused
+        status, refused, destinations = error.status, error.refused, error.destinations
     else:
         status = next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES)
     field = error.name if error.kind == FIELD else None
     detail = str(error).encode(errors="backslashreplace").decode()
-    return Problem("about:blank", status.phrase, status.value, detail, field, refused)
+    return Problem("about:blank", status.phrase, status.value, detail, field, refused, destinations)

@@ -31,6 +31,7 @@ class Request:
         self.target = raw.raw_path
         self.path = raw.rel_url.raw_path  # still escaped
         self.pacing = Pacing(adapter.node, self.connection)
+        self.answer_headers: dict[str, str] = {}
         self._settings = adapter.settings
         self._body: bytes | None = None
 

@@ -20,6 +20,7 @@ from protocols.http import openapi, problems
 from protocols.http.assets import CONTENT_SECURITY_POLICY, console_files
 from protocols.http.authentication import authenticate
 from protocols.http.call import Call, Service
+from protocols.http.conditions import Conditions
 from protocols.http.framing import Framing
 from protocols.http.meter import Meter
 from protocols.http.operation import JSON, JSON_LINES, MONITORING, SEND, resolve
@@ -47,7 +48,8 @@ _ALWAYS: Final = {
 }
 _PREFLIGHT: Final = {
     "Access-Control-Allow-Methods": "GET, PUT, POST, DELETE",
-    "Access-Control-Allow-Headers": "Authorization, Content-Type, X-Requested-With",
+    "Access-Control-Allow-Headers": "Authorization, Content-Type, X-Requested-With, If-Match, "
+    "If-None-Match",
     "Access-Control-Max-Age": "600",
 }
 
@@ -57,6 +59,7 @@ class Site:
         self._adapter = adapter
         self._service = Service(adapter.node, adapter.settings, Meter(adapter.node))
         self._console = console_files()
+        self._conditions = Conditions(OPERATIONS)
         self._server = web.Server(self._serve, handler_cancellation=True)
 
     def handler(self) -> asyncio.Protocol:
@@ -87,10 +90,14 @@ class Site:
         return response
 
     def _headers(self, request: Request) -> dict[str, str]:
-        origin = request.header("Origin")
+        origin, headers = request.header("Origin"), _ALWAYS | request.answer_headers
         if origin and origin.isascii() and self._adapter.origins.allows(origin):
-            return {**_ALWAYS, "Access-Control-Allow-Origin": origin, "Vary": "Origin"}
-        return _ALWAYS
+            shared = {
+                "Access-Control-Allow-Origin": origin,
+                "Access-Control-Expose-Headers": "ETag",
+            }
+            return {**headers, **shared, "Vary": "Origin"}
+        return headers
 
     async def _answer(self, request: Request) -> web.StreamResponse:
         adapter, path = self._adapter, request.path
@@ -137,7 +144,8 @@ class Site:
         call.check_welcome()
         if operation.media_type == JSON_LINES:
             return await self._stream(request, operation.handler(call, **arguments))
-        result = await operation.handler(call, **arguments)
+        result = await self._conditions.run(call, request, operation, arguments)
+        request.answer_headers = self._conditions.headers(operation, result)
         if operation.audited:
             who = {"by": call.user.name, "host": request.connection.host}
             audit("changed", request=f"{request.method} {request.path}", **who, at=call.namespace)

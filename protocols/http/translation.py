@@ -1,5 +1,6 @@
 """Messages in JSON, to and from the neutral form."""
 
+from base64 import b64encode
 from typing import Any, Final, TypeVar
 
 from msgspec import UNSET, Struct, UnsetType, json
@@ -9,10 +10,15 @@ from broker.messages import (
     CORRELATION_ID,
     DOTTED_MESH,
     MESH,
+    MQTT_ENCODINGS,
+    NEUTRAL,
     REPLY_TO,
+    RETAINED,
+    Envelope,
     Headers,
     Item,
     Message,
+    property_readers,
 )
 from broker.time import date_of
 from protocols.http.declarations import Fields
@@ -42,18 +48,33 @@ class Outgoing(Fields, kw_only=True):
 
 
 class DeathView(Struct):
-    """How often a message has died in one queue or group, for one reason."""
+    """How often a message has died in one queue or group, for one reason.
+
+    `deliveries` counts those before the latest such death, and is null if that was not recorded.
+    """
 
     queue: str
     reason: str
     count: int
     time: int
+    deliveries: int | None
+
+
+class HeaderView(Struct):
+    """A header. A value that is not UTF-8 is in base64, and one of Kafka's may be null."""
+
+    name: str
+    value: str | UnsetType | None = UNSET
+    value_base64: bytes | UnsetType = UNSET
 
 
 class Shown(Struct, kw_only=True):
     """A message. A body or key that is not UTF-8 is in base64. Times are Unix milliseconds.
 
     `subject` is null for a message that did not come by the mesh. `deaths` has the latest first.
+    `header_list` has every header in order; `headers` leaves out the binary and the repeated.
+    `properties` are the publisher's protocol's own. `timestamp` is the publisher's time, if it gave
+    one; in a topic it is the record's timestamp, by which a search or a reset goes.
     """
 
     subject: str | None
@@ -70,6 +91,10 @@ class Shown(Struct, kw_only=True):
     reply_to: str | None
     arrived_at: int
     deaths: list[DeathView]
+    tombstone: bool
+    header_list: list[HeaderView]
+    properties: dict[str, str | int | bool]
+    timestamp: int | None
 
 
 class Stored(Shown, kw_only=True):
@@ -106,14 +131,15 @@ def size_of(message: Message) -> int:
 def show(item: Item, kind: type[S], **more: object) -> S:
     """Convert an item to the struct `kind`. `more` gives the fields that it adds to `Shown`."""
     message, envelope, address = item.message(), item.envelope, item.envelope.address
-    texts = ((name, _text(value or b"")) for name, value in message.headers)
-    headers = {name: text for name, text in texts if text is not None}
-    properties = {field: headers.pop(name, None) for field, name in _PROPERTIES.items()}
-    fields: dict[str, Any] = {**properties, **more, "key": None}
+    header_list = [_header(name, value) for name, value in message.headers]
+    headers = {each.name: each.value or "" for each in header_list if each.value is not UNSET}
+    fields: dict[str, Any] = {field: headers.pop(name, None) for field, name in _PROPERTIES.items()}
+    fields |= {"key": None, "timestamp": None if message.timestamp < 0 else message.timestamp}
     for field, data in ("body", message.body or b""), ("key", message.key):
         if data is not None:
             text = _text(data)
             fields.update({f"{field}_base64": data} if text is None else {field: text})
+    fields.update(more)
     return kind(
         subject=address.subject if address.exchange in (MESH, DOTTED_MESH) else None,
         exchange=address.exchange,
@@ -122,10 +148,45 @@ def show(item: Item, kind: type[S], **more: object) -> S:
         headers=headers,
         arrived_at=date_of(envelope.arrival),
         deaths=[
-            DeathView(d.queue, d.reason, d.count, date_of(d.time)) for d in envelope.props.deaths
+            DeathView(each.queue, each.reason, each.count, date_of(each.time), each.deliveries)
+            for each in envelope.props.deaths
         ],
+        tombstone=message.body is None,
+        header_list=header_list,
+        properties=_own_properties(envelope),
         **fields,
     )
+
+
+def show_record(item: Item, partition: int, kind: type[S], **more: object) -> S:
+    """As `show`, for a topic's record. Only a produced one has its publisher's timestamp."""
+    if item.envelope.encoding != NEUTRAL or item.options.routed:
+        more["timestamp"] = date_of(item.envelope.arrival)
+    return show(item, kind, partition=partition, offset=item.offset, **more)
+
+
+def _header(name: str, value: bytes | None) -> HeaderView:
+    text = None if value is None else _text(value)
+    return HeaderView(name, UNSET, value) if value and text is None else HeaderView(name, text)
+
+
+def _own_properties(envelope: Envelope) -> dict[str, str | int | bool]:
+    reader = property_readers.get(envelope.encoding)
+    found: dict[str, str | int | bool] = {}
+    for name, value in reader(envelope.data).items() if reader else ():
+        if isinstance(value, int):
+            found[name] = value
+        elif (text := _text(value)) is not None:
+            found[name] = text
+        else:
+            found[f"{name}_base64"] = b64encode(value).decode()
+    if envelope.encoding in MQTT_ENCODINGS:
+        found["qos"] = envelope.qos
+    if envelope.flags & RETAINED:
+        found["retain"] = True
+    if envelope.props.ttl_ms is not None:
+        found["ttl_ms"] = envelope.props.ttl_ms
+    return found
 
 
 def _text(data: bytes) -> str | None:

@@ -13,6 +13,15 @@ from protocols.http.problems import invalid
 # msgspec gives the place of an error only in its text.
 _PLACE: Final = re.compile(r"(.*?)(?: - at (?:`key` in )?`\$\.?([^`]*)`)?", re.DOTALL)
 _ABOUT_FIELD: Final = re.compile(r"Object (contains unknown|missing required) field `(.*)`", re.S)
+_TYPES: Final = {
+    "int": "an integer",
+    "float": "a decimal number",
+    "str": "a string",
+    "bytes": "base64",
+    "bool": "true or false",
+    "array": "a list",
+    "object": "an object",
+}
 
 
 def read_body(data: bytes, kind: type[Any]) -> Any:
@@ -46,4 +55,16 @@ def _naming_field(error: msgspec.ValidationError, kind: type[Any]) -> Invalid:
             return invalid(place, f"{place} is required")
         advice = f"; did you mean {near[0]}?" if near else ""
         return invalid(place, f"{place} is not a known field{advice}")
+    fault = _in_words(fault)
     return invalid(place, f"{place}: {fault}") if place else Invalid(f"the body: {fault}")
+
+
+def _in_words(fault: str) -> str:
+    """Put msgspec's "Expected `int`, got `str`" as "expected an integer, got a string"."""
+    if not fault.startswith("Expected `"):
+        return fault
+    return re.sub(r"`([^`]*)`", _type_in_words, fault.replace("Expected", "expected", 1))
+
+
+def _type_in_words(names: re.Match[str]) -> str:
+    return " or ".join(_TYPES.get(name, name) for name in names[1].split(" | "))

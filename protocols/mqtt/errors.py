@@ -18,6 +18,7 @@ _CODES: Final[list[tuple[type[errors.BrokerError], int, int, int]]] = [
     (errors.NotFound, reasons.NOT_AUTHORIZED, reasons.INVALID_FILTER, ADMINISTRATIVE_ACTION),
     (errors.Occupied, reasons.QUOTA_EXCEEDED, reasons.QUOTA_EXCEEDED, reasons.QUOTA_EXCEEDED),
     (errors.LimitReached, reasons.QUOTA_EXCEEDED, reasons.QUOTA_EXCEEDED, reasons.QUOTA_EXCEEDED),
+    (errors.ClosedByOperator, reasons.SERVER_UNAVAILABLE, reasons.FAILURE, ADMINISTRATIVE_ACTION),
     (errors.Unavailable, reasons.SERVER_UNAVAILABLE, reasons.FAILURE, reasons.SHUTTING_DOWN),
     (errors.BrokerError, reasons.FAILURE, reasons.FAILURE, ADMINISTRATIVE_ACTION),
 ]

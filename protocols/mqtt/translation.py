@@ -152,6 +152,12 @@ def decode_with_properties(data: bytes) -> Message:
     return Message(data[reader.at :], key, headers)
 
 
+def own_properties(data: bytes) -> dict[str, bytes | int]:
+    given = mqtt.read_properties(Reader(data, 0, len(data)), PUBLISH)
+    indicator = given.number(mqtt.PAYLOAD_FORMAT, -1)
+    return {} if indicator < 0 else {"payload_format": indicator}
+
+
 def no_key(data: bytes) -> bytes | None:
     return None
 
@@ -159,3 +165,4 @@ def no_key(data: bytes) -> bytes | None:
 codecs.key_readers[codecs.MQTT3] = no_key
 codecs.decoders[codecs.MQTT3] = decode_payload
 codecs.decoders[codecs.MQTT5] = decode_with_properties
+codecs.property_readers[codecs.MQTT5] = own_properties

@@ -213,7 +213,7 @@ def test_redrive_returns_dead_messages_and_leaves_the_others_untouched(world):
         world.client, world.namespace.queues.by_name["dead"], None, None, results.append
     )
     world.clock.run()
-    assert results == [(2, 1)]
+    assert results == [(2, {"not_dead": 1})]
     assert world.drain() == ["a", "b"]
     assert [delivery.delivery_count for delivery in world.consume("dead")] == [1]
 

@@ -4,6 +4,7 @@ import pytest
 
 from broker.delivery.consumer import Consumer
 from broker.delivery.policy import Policy
+from broker.messages import Death, DeliveryProperties
 from broker.shard.journal import CONGESTED_BYTES, WRITER_BYTES
 from broker.time import STRIDE, TURN_RECORDS
 from protocols.amqp.codec.frames import content_frames, method_frame
@@ -194,7 +195,8 @@ def test_what_a_greedy_consumer_held_comes_back_over_several_turns_and_ahead_of_
 def returning(world):
     """A queue whose messages are still on their way back from a consumer that has left."""
     queue, greedy = world.queue(), world.consume()
-    world.publish(*["x"] * (3 * TURN_RECORDS))
+    dead = DeliveryProperties(deaths=(Death("elsewhere", "rejected", 1, 0, "", ("k",)),))
+    world.publish(*["x"] * (3 * TURN_RECORDS), props=dead)
     greedy.consumer.close()
     return queue
 

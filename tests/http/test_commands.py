@@ -127,10 +127,15 @@ def test_a_long_redrive_shows_progress(shell, alone):
 
 
 def test_a_redrive_that_leaves_messages_fails_and_says_what_to_do(shell, alone):
-    alone.send(alone.put("/v1/queues/dead"), "never died")
+    gone = alone.put("/v1/queues/gone", dead_message_queue="dead", respect_dmq_eligible=False)
+    alone.send(gone, "orphan")
+    kill_all(alone, gone)
+    alone.delete(gone)
     assert "--to" in shell.fails("redrive dead")
     alone.put("/v1/queues/q")
     assert shell.json("redrive dead --to q") == {"moved": 1, "skipped": 0, "remaining": 0}
+    alone.send("/v1/queues/dead", "never died")
+    assert "1 not dead" in shell.fails("redrive dead --to q")
 
 
 def test_a_large_import_shows_progress_and_is_exported_again(shell, name, tmp_path):

@@ -22,6 +22,8 @@ COMMANDS: Final[dict[str, str]] = {
     "topic": "topics:topic",
     "group": "topics:group",
     "policy": "policies:policy",
+    "exchange": "exchanges:exchange",
+    "connection": "connections:connection",
     "export": "definitions:export",
     "import": "definitions:import_",
     "user": "access:user",

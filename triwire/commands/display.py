@@ -5,11 +5,12 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Final
 
 import click
 
 Row = Mapping[str, Any]
+LAST_DATE_MS: Final = 253_402_300_799_000  # a producer's timestamp may be past the year 9999
 
 
 class Display:
@@ -30,7 +31,10 @@ class Display:
         self.result(rows, table(rows, columns) or nothing)
 
     def messages(self, messages: Sequence[Row], columns: str) -> None:
-        rows = [{**each, "body": body_of(each), "died": _death(each)} for each in messages]
+        rows = [
+            {**each, "key": _key(each), "body": body_of(each), "died": _death(each)}
+            for each in messages
+        ]
         self.result(messages, table(rows, columns) or "no messages")
 
 
@@ -41,7 +45,7 @@ def table(rows: Sequence[Row], columns: str) -> str:
     laid_out = []
     for name in columns.split():
         cells = [name.replace("_", " ").upper(), *(cell_text(name, r.get(name)) for r in rows)]
-        numeric = not name.endswith("_at") and any(type(r.get(name)) in (int, float) for r in rows)
+        numeric = not _is_time(name) and any(type(r.get(name)) in (int, float) for r in rows)
         width = max(map(len, cells))
         laid_out.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in cells])
     return "\n".join("  ".join(line).rstrip() for line in zip(*laid_out, strict=True))
@@ -59,7 +63,7 @@ def cell_text(name: str, value: object) -> str:
         return "-"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if isinstance(value, int) and name.endswith("_at"):
+    if isinstance(value, int) and _is_time(name) and 0 <= value <= LAST_DATE_MS:
         return f"{datetime.fromtimestamp(value / 1000, UTC):%Y-%m-%dT%H:%M:%SZ}"
     if isinstance(value, int | float):
         return _size(value) if name.endswith("bytes") else f"{value:,}".removesuffix(".0")
@@ -76,6 +80,8 @@ def printable(text: str) -> str:
 
 
 def body_of(message: Row) -> str:
+    if message.get("tombstone"):
+        return "(tombstone)"
     return str(message["body"]) if "body" in message else f"base64:{message['body_base64']}"
 
 
@@ -100,6 +106,10 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
             click.echo(err=True)
 
 
+def _is_time(name: str) -> bool:
+    return name.endswith("_at") or name == "timestamp"
+
+
 def _size(count: float) -> str:
     for unit in ("B", "KB", "MB", "GB"):
         if count < 1024:
@@ -108,6 +118,10 @@ def _size(count: float) -> str:
     return f"{count:,.1f} TB"
 
 
+def _key(message: Row) -> str | None:
+    return f"base64:{message['key_base64']}" if "key_base64" in message else message.get("key")
+
+
 def _death(message: Row) -> str | None:
-    deaths = message["deaths"]
+    deaths = message["deaths"] if message.get("dead", True) else ()
     return f"{deaths[0]['reason']} in {deaths[0]['queue']}" if deaths else None

@@ -8,7 +8,9 @@ from typing import Final
 
 import click
 
-from triwire.commands.display import Display, body_of, printable, progress
+from broker.messages import pattern_slip
+from triwire.commands.changes import warn
+from triwire.commands.display import Display, body_of, printable, progress, table
 from triwire.commands.field_options import pair
 from triwire.commands.remote import Remote, over_rest
 
@@ -72,6 +74,7 @@ def publish(
 @click.option("-n", "--count", type=click.IntRange(1), help="Stop after so many messages.")
 def tail(remote: Remote, display: Display, patterns: tuple[str, ...], count: int | None) -> None:
     """Watch the messages that match PATTERNS, such as 'sales/>', without consuming them."""
+    warn(map(pattern_slip, patterns))
     lines, seen = remote.stream(["tail"], pattern=patterns, limit=count), 0
     next(lines, None)
     click.echo(f"watching {printable(' '.join(patterns))}", err=True)
@@ -92,8 +95,18 @@ def tail(remote: Remote, display: Display, patterns: tuple[str, ...], count: int
 @click.option("--protocol", type=click.Choice(["kafka", "amqp", "mqtt", "http"]), help="Sent by.")
 def route(remote: Remote, display: Display, subject: str, protocol: str | None) -> None:
     """Show where a message on SUBJECT would go, and by which pattern."""
-    found = remote.call("GET", ["route"], subject=subject, protocol=protocol)["destinations"]
-    display.listing(found, "kind name protocol exchange pattern", "it would reach nothing")
+    answer = remote.call("GET", ["route"], subject=subject, protocol=protocol)
+    found, hidden = answer["destinations"], answer["hidden"]
+    excluded = table(answer["excluded"], "kind name pattern reason")
+    outcomes = "outcome reason" if any(each["reason"] for each in found) else ""
+    warn(answer["notes"])
+    display.result(
+        found,
+        table(found, f"kind name protocol exchange pattern {outcomes}"),
+        f"it would reach {hidden:,} destination(s) that you may not see" if hidden else "",
+        "" if found or hidden else "it would reach nothing",
+        excluded and f"These match, and would not get it:\n{excluded}",
+    )
 
 
 def _lines(file: BufferedIOBase) -> Iterator[list[bytes]]:

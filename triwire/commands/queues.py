@@ -5,11 +5,18 @@ from typing import Any, Final
 import click
 
 from protocols.http.declarations import QueueFields
+from triwire.commands.changes import change_options, put_with_care
 from triwire.commands.display import Display, fields, progress, table
-from triwire.commands.field_options import body_from, options_of, read_duration
+from triwire.commands.field_options import options_of, read_duration
 from triwire.commands.remote import Remote, listing_options, over_rest
 
 REDRIVE_STEP: Final = 2000
+_STAYED: Final = {
+    "not_dead": "{:,} not dead",
+    "full": "{:,} found their queue full",
+    "gone": "{:,} died in a queue or group that is gone (try --to)",
+    "forbidden": "{:,} died in a queue or group that you may not write to (try --to)",
+}
 
 
 @click.group()
@@ -39,10 +46,11 @@ def show(remote: Remote, display: Display, name: str) -> None:
 @queue.command("set")
 @over_rest
 @click.argument("name")
+@change_options
 @options_of(QueueFields)
 def set_queue(remote: Remote, display: Display, name: str, **options: Any) -> None:
     """Make a queue, or change the settings given."""
-    display.record(remote.call("PUT", ["queues", name], body_from(options)))
+    display.record(put_with_care(remote, ["queues", name], options))
 
 
 @queue.command()
@@ -66,10 +74,13 @@ def purge(remote: Remote, display: Display, name: str) -> None:
 @over_rest
 @click.argument("name")
 @click.option("-n", "--count", default=20, show_default=True)
-def peek(remote: Remote, display: Display, name: str, count: int) -> None:
+@click.option("--delayed", is_flag=True, help="Those that wait for their x-delay.")
+def peek(remote: Remote, display: Display, name: str, count: int, delayed: bool) -> None:
     """Show a queue's first messages, and leave them there."""
-    messages = remote.call("GET", ["queues", name, "messages"], limit=count)["messages"]
-    display.messages(messages, "offset state deliveries arrived_at subject died body")
+    path = ["queues", name, "delayed" if delayed else "messages"]
+    columns = "due_at" if delayed else "offset state deliveries"
+    messages = remote.call("GET", path, limit=count)["messages"]
+    display.messages(messages, f"{columns} arrived_at subject died body")
 
 
 @queue.command()
@@ -92,21 +103,19 @@ def receive(remote: Remote, display: Display, name: str, count: int, wait: int) 
 @click.option("--to", metavar="QUEUE", help="By default, each goes back to where it died.")
 @click.option("--max", "most", type=click.IntRange(1), help="Move no more than so many.")
 def redrive(remote: Remote, display: Display, name: str, to: str | None, most: int | None) -> None:
-    """Move the messages of dead message queue NAME back for another try."""
-    remaining = remote.call("GET", ["queues", name])["ready"]
-    total = min(remaining, most or remaining)  # those that die again meanwhile wait for next time
-    moved = skipped = 0
+    """Move the dead messages of queue NAME back for another try."""
+    ready = remote.call("GET", ["queues", name])["ready"]
+    total = min(ready, most or ready)  # those that die again meanwhile wait for next time
+    report: dict[str, Any] = {"moved": 0, "skipped": 0, "remaining": ready}
     with progress("moved", total) as advance:
-        while moved + skipped < total:
-            # Those that were skipped are still at the head, and are looked at again.
-            order = {"to": to, "max": min(total - moved, skipped + REDRIVE_STEP)}
-            step = remote.call("POST", ["queues", name, "redrive"], order)
-            if not step["moved"] and step["skipped"] <= skipped:
-                break
-            moved, skipped, remaining = moved + step["moved"], step["skipped"], step["remaining"]
+        while asked := min(total - report["moved"], REDRIVE_STEP):
+            # Those that were skipped are still at the head, and are counted again.
+            step = remote.call("POST", ["queues", name, "redrive"], {"to": to, "max": asked})
+            report = step | {"moved": report["moved"] + step["moved"]}
             advance(step["moved"])
-    report = {"moved": moved, "skipped": skipped, "remaining": remaining}
-    display.result(report, f"moved {moved:,}; {remaining:,} remain")
-    if skipped:
-        why = "their origin is unknown, gone, full or closed to you; try --to"
-        raise click.ClickException(f"{skipped:,} could not be moved: {why}")
+            if step["moved"] < asked:
+                break
+    display.result(report, f"moved {report['moved']:,}; {report['remaining']:,} remain")
+    if reasons := report.get("reasons"):
+        why = ", ".join(_STAYED[reason].format(count) for reason, count in reasons.items())
+        raise click.ClickException(f"{report['skipped']:,} could not be moved: {why}")

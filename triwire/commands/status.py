@@ -18,6 +18,7 @@ def status(remote: Remote, display: Display, rates: bool) -> None:
         time.sleep(1)  # a rate is over the time since the previous look, which may be days ago
         overview = remote.call("GET", ["overview"])
     overview["nodes"] = remote.listing(["nodes"])
+    dead = {each["name"]: each["backlog"] for each in remote.listing(["dead-queues"])}
     node = overview["node"]
     summary = {
         **{name: node[name] for name in ("ready", "started_at", "memory_bytes")},
@@ -25,6 +26,7 @@ def status(remote: Remote, display: Display, rates: bool) -> None:
         **{name: overview[name] for name in ("namespace", "queues", "topics", "groups")},
         "unrouted": overview["unrouted"],
         "discarded": {reason: count for reason, count in overview["discarded"].items() if count},
+        "dead_queues": {name: count for name, count in dead.items() if count},
     }
     traffic = [{"protocol": name, **totals} for name, totals in overview["protocols"].items()]
     flow = "published publish_rate delivered deliver_rate" if rates else "published delivered"

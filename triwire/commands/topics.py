@@ -1,13 +1,16 @@
 """`triwire topic` and `triwire group`."""
 
-from typing import Any
+from typing import Any, Final
 
 import click
 
 from protocols.http.declarations import GroupFields, TopicFields
+from triwire.commands.changes import agree, change_options, put_with_care
 from triwire.commands.display import Display, fields, table
-from triwire.commands.field_options import body_from, options_of
+from triwire.commands.field_options import options_of
 from triwire.commands.remote import Command, Remote, listing_options, over_rest
+
+END: Final = 2**62  # past the end of any partition
 
 
 @click.group()
@@ -35,7 +38,7 @@ def show_topic(remote: Remote, display: Display, name: str) -> None:
     display.result(
         view,
         fields(view, "offsets", "open_transactions"),
-        table(view["offsets"], "partition start end bytes"),
+        table(view["offsets"], "partition start end bytes records"),
         holds and f"Open transactions hold records back from the mesh:\n{holds}",
     )
 
@@ -43,10 +46,11 @@ def show_topic(remote: Remote, display: Display, name: str) -> None:
 @topic.command("set")
 @over_rest
 @click.argument("name")
+@change_options
 @options_of(TopicFields)
 def set_topic(remote: Remote, display: Display, name: str, **options: Any) -> None:
     """Make a topic, or change the settings given."""
-    view = remote.call("PUT", ["topics", name], body_from(options))
+    view = put_with_care(remote, ["topics", name], options)
     display.record(view, "offsets", "open_transactions")
 
 
@@ -69,12 +73,14 @@ def peek(remote: Remote, display: Display, name: str, count: int, **start: Any) 
     """Show a topic's messages."""
     everything = range(remote.call("GET", ["topics", name])["partitions"])
     partition, offset = start["partition"], start["offset"]
-    where = {"offset": -count if offset is None else offset, "time": start["time"], "limit": count}
+    where = {"offset": offset, "time": start["time"], "limit": count}
+    if offset is None and not start["time"]:
+        where["before"] = END
     messages = []
     for index in everything if partition is None else [partition]:
         found = remote.call("GET", ["topics", name, "messages"], None, partition=index, **where)
         messages += found["messages"]
-    display.messages(messages, "partition offset arrived_at key body")
+    display.messages(messages, "partition offset timestamp arrived_at key body")
 
 
 @topic.command()
@@ -93,7 +99,7 @@ def search(remote: Remote, display: Display, name: str, **query: Any) -> None:
     if not lines or not lines[-1].get("done"):
         raise click.ClickException("the broker ended the search early")
     found = [line for line in lines if "searched" not in line]
-    display.messages(found, "partition offset arrived_at key body")
+    display.messages(found, "partition offset timestamp arrived_at key body")
 
 
 @click.group()
@@ -126,20 +132,25 @@ def lag(remote: Remote, display: Display, topic: str, name: str) -> None:
 @group.command("set")
 @over_rest
 @_of_topic
+@change_options
 @options_of(GroupFields)
 def set_group(remote: Remote, display: Display, topic: str, name: str, **options: Any) -> None:
     """Make a shared group, or change the settings given."""
-    _show_group(display, remote.call("PUT", ["topics", topic, "groups", name], body_from(options)))
+    _show_group(display, put_with_care(remote, ["topics", topic, "groups", name], options))
 
 
 @group.command()
 @over_rest
 @_of_topic
 @click.option("--to", required=True, help="earliest, latest, an ISO 8601 time, or 0=120,1=95.")
-def reset(remote: Remote, display: Display, topic: str, name: str, to: str) -> None:
+@click.option("-y", "--yes", is_flag=True, help="Skip messages without asking.")
+def reset(remote: Remote, display: Display, topic: str, name: str, to: str, yes: bool) -> None:
     """Move a group, to replay messages or to skip them."""
     path = ["topics", topic, "groups", name, "reset"]
-    _show_group(display, remote.call("POST", path, {"to": _offsets(to) if "=" in to else to}))
+    body = {"to": _offsets(to) if "=" in to else to}
+    if skipped := remote.call("POST", [*path, "preview"], body)["skipped"]:
+        agree(f"this skips {skipped:,} message(s)", yes)
+    _show_group(display, remote.call("POST", path, body))
 
 
 @group.command("delete")
@@ -159,5 +170,5 @@ def _offsets(text: str) -> dict[int, int]:
 
 
 def _show_group(display: Display, view: dict[str, Any]) -> None:
-    offsets = table(view["offsets"], "partition offset end backlog")
+    offsets = table(view.get("offsets", ()), "partition offset end backlog")
     display.result(view, fields(view, "offsets"), offsets)

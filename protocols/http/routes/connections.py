@@ -1,11 +1,15 @@
 """Lists and closes Kafka, AMQP and MQTT connections."""
 
-from msgspec import Struct
+from typing import Annotated
 
-from broker.errors import Unavailable, missing
+from msgspec import Meta, Struct
+
+from broker.errors import ClosedByOperator, missing
+from broker.messages import MQTT
 from broker.node import Client
 from broker.time import date_of
 from protocols.http.call import Call
+from protocols.http.declarations import Text
 from protocols.http.operation import Routes
 from protocols.http.paging import Listing, Page, page
 
@@ -13,7 +17,10 @@ route = Routes("Connections")
 
 
 class ConnectionView(Struct):
-    """`name` is what the client calls itself. `published` and `delivered` count messages."""
+    """`name` is what the client calls itself. `published` and `delivered` count messages.
+
+    An `id` is never used again. An MQTT client's will is published if its connection is closed.
+    """
 
     id: int
     protocol: str
@@ -25,9 +32,25 @@ class ConnectionView(Struct):
     published: int
     delivered: int
     consumers: int
+    will_subject: str | None
+
+
+class ConnectionListing(Listing, kw_only=True):
+    user: Annotated[str, Meta(description="Only this user's.")] = ""
+    id: Annotated[str, Meta(description="Only the connection with this id.")] = ""
+
+
+class OfUser(Struct):
+    user: Text
+
+
+class Closed(Struct):
+    closed: int
 
 
 def _view(client: Client) -> ConnectionView:
+    sessions = client.namespace.sessions.by_name
+    session = sessions.get(client.name) if client.protocol == MQTT else None
     return ConnectionView(
         client.id,
         client.protocol,
@@ -38,19 +61,41 @@ def _view(client: Client) -> ConnectionView:
         client.published,
         client.delivered,
         len(client.consumers),
+        session.will.subject if session and session.will else None,
     )
+
+
+def _address(client: Client) -> str:
+    host, port = client.peer
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _close(client: Client) -> None:
+    if client.drop is not None:
+        client.drop(ClosedByOperator("an operator closed this connection"))
 
 
 @route("GET /v1/connections")
-async def list_connections(call: Call, query: Listing) -> Page[ConnectionView]:
+async def list_connections(call: Call, query: ConnectionListing) -> Page[ConnectionView]:
     """List connections. `search` looks in the protocol, name, user and address."""
+    theirs = (it for it in call.client.visible_connections() if query.user in ("", it.user.name))
     return await page(
         call,
-        call.client.visible_connections(),
+        (each for each in theirs if query.id in ("", str(each.id))),
         query,
         lambda each: f"{each.protocol} {each.name} {each.user.name} {each.peer[0]}",
         _view,
+        also=_address,
     )
+
+
+@route("DELETE /v1/connections", audited=True)
+async def close_connections(call: Call, query: OfUser) -> Closed:
+    """Close all of one user's connections in the namespace, as after a new password."""
+    if query.user != call.user.name:
+        call.node.require_admin(call.user)
+    theirs = [each for each in call.client.visible_connections() if each.user.name == query.user]
+    return Closed(len(await call.each(map(_close, theirs))))
 
 
 @route("DELETE /v1/connections/{id}", audited=True)
@@ -59,4 +104,6 @@ async def close_connection(call: Call, id: str) -> None:
     found = next((each for each in call.client.visible_connections() if str(each.id) == id), None)
     if found is None or found.drop is None:
         raise missing("connection", id)
-    found.drop(Unavailable("an operator closed this connection"))
+    if found.user.name != call.user.name:  # a monitor sees it, and no more
+        call.node.require_admin(call.user)
+    _close(found)

@@ -6,8 +6,10 @@ from msgspec import Struct
 
 from broker.access import Right
 from broker.errors import missing
+from broker.groups import Lag
+from broker.messages import tags_slip
 from broker.shared_groups import GROUP, SharedGroup, edge
-from broker.topics import Topic, offsets_at
+from broker.topics import NO_OFFSET, Topic, offsets_at
 from protocols.http import declarations, stats
 from protocols.http.call import Call
 from protocols.http.declarations import Count, Fields, GroupFields, group_fields
@@ -21,13 +23,17 @@ from protocols.http.times import read_time
 route = Routes("Groups")
 
 
-class LagView(Struct):
-    """A group's lag in one partition. All before `offset` is acknowledged or committed."""
+class LagView(Struct, omit_defaults=True):
+    """A group's lag in one partition. All before `offset` is acknowledged or committed.
+
+    Where a Kafka group has no offset, `committed` is false and the lag is the whole partition.
+    """
 
     partition: int
     offset: int
     end: int
     backlog: int
+    committed: bool = True
 
 
 class GroupView(GroupFields, kw_only=True):
@@ -44,12 +50,26 @@ class GroupView(GroupFields, kw_only=True):
     unacked: int
     consumers: int
     offsets: list[LagView]
+    warnings: list[str]
 
 
 class Reset(Fields):
     """`to` is `earliest`, `latest`, an ISO 8601 time, or an offset by partition."""
 
     to: str | dict[int, Count]
+
+
+class ResetPreview(Struct):
+    """The offsets that a reset would pass over for good, and those it would deliver again."""
+
+    skipped: int
+    repeated: int
+
+
+def _lag_view(lag: Lag) -> LagView:
+    committed = lag.committed != NO_OFFSET
+    offset = lag.committed if committed else lag.end - lag.lag
+    return LagView(lag.partition, offset, lag.end, lag.lag, committed)
 
 
 def group_view(group: SharedGroup | Progress) -> GroupView:
@@ -62,7 +82,8 @@ def group_view(group: SharedGroup | Progress) -> GroupView:
             backlog=group.backlog,
             unacked=0,
             consumers=len(group.group.members),
-            offsets=[LagView(*lag[1:]) for lag in group.lags],
+            offsets=[_lag_view(lag) for lag in group.lags],
+            warnings=[],
         )
     readers = group.readers.values()
     cursors = [] if group.broadcasting else group.reader().partitions
@@ -76,6 +97,7 @@ def group_view(group: SharedGroup | Progress) -> GroupView:
         unacked=sum(reader.unacked for reader in readers),
         consumers=sum(len(reader.consumers) for reader in readers),
         offsets=[LagView(each.index, each.floor, each.limit(), each.backlog) for each in cursors],
+        warnings=[str(slip)] if (slip := tags_slip(group.definition.tags)) else [],
     )
 
 
@@ -107,7 +129,11 @@ async def _page(call: Call, query: Listing, topic: str | None) -> Page[GroupView
         *(each for each in shared if topic in (None, each.topic.name)),
         *(each for each in kafka if topic in (None, each.topic)),
     ]
-    return await page(call, groups, query, lambda each: each.name, group_view)
+
+    def topic_of(group: SharedGroup | Progress) -> str:
+        return "" if topic else group.topic if isinstance(group, Progress) else group.topic.name
+
+    return await page(call, groups, query, lambda each: each.name, group_view, also=topic_of)
 
 
 @route("GET /v1/groups")
@@ -173,6 +199,24 @@ async def reset_group(call: Call, topic: str, group: str, body: Reset) -> GroupV
     else:
         call.client.namespace.groups.reset(call.client, group, topic, offsets)
     return group_view(_find(call, _topic(call, topic), group))
+
+
+@route("POST /v1/topics/{topic}/groups/{group}/reset/preview")
+async def preview_reset(call: Call, topic: str, group: str, body: Reset) -> ResetPreview:
+    """Count what a reset would skip and repeat, and change nothing."""
+    offsets = await _offsets(call, _topic(call, topic), body.to)
+    found, first = _find(call, _topic(call, topic), group), edge(_topic(call, topic), latest=False)
+    if isinstance(found, SharedGroup):
+        cursors = (each for reader in found.readers.values() for each in reader.partitions)
+        places = [(each.index, each.floor, each.backlog) for each in cursors]
+    else:
+        places = [(each.partition, each.committed, each.lag) for each in found.lags]
+    steps = [
+        min(offsets[index] - max(offset, first[index]), backlog)
+        for index, offset, backlog in places
+        if index in offsets
+    ]
+    return ResetPreview(sum(max(0, each) for each in steps), sum(max(0, -each) for each in steps))
 
 
 async def _offsets(call: Call, topic: Topic, to: str | dict[int, int]) -> dict[int, int]:

@@ -1,21 +1,18 @@
-"""Routing: exchanges, bindings, where a subject would go, and a live tail."""
+"""A live tail of what passes on the mesh."""
 
 import asyncio
 from collections.abc import AsyncGenerator
-from typing import Annotated, Any, Final, Literal
+from typing import Annotated, Final
 
 from msgspec import Meta, Struct, json
 
 from broker.memory import SHARED_BYTES, MemoryBudget, Tally
 from broker.messages import Item, mesh_pattern
-from broker.queues import Queue
-from broker.routing import EVERY_PROTOCOL, Binding, Exchange, Tap
+from broker.routing import EVERY_PROTOCOL, Tap
 from broker.settings import MB
 from protocols.http.call import Call
 from protocols.http.declarations import Count, Text
-from protocols.http.definitions.arguments import binding_arguments
 from protocols.http.operation import JSON_LINES, Routes
-from protocols.http.paging import Listing, Page, page
 from protocols.http.problems import about
 from protocols.http.translation import Shown, show
 
@@ -28,114 +25,9 @@ TAIL_BYTES: Final = 4 * MB
 TAIL_IDLE_SECONDS: Final = 1
 
 
-class ExchangeView(Struct):
-    name: str
-    type: str
-    durable: bool
-    auto_delete: bool
-    internal: bool
-    delayed: bool
-    alternate: str | None
-    bindings: int
-    policy: str | None
-
-
-class BindingView(Struct):
-    """A route to a destination. `exchange` is null for a topic's or a session's subscription.
-
-    The `kind` of destination is queue, topic, exchange, or session for MQTT's own queues.
-    """
-
-    exchange: str | None
-    pattern: str
-    arguments: dict[str, Any]
-    kind: str
-    name: str
-    protocol: str
-
-
-class BindingListing(Listing, kw_only=True):
-    exchange: Annotated[str, Meta(description="Only those from this exchange.")] = ""
-    destination: Annotated[str, Meta(description="Only those that lead to this name.")] = ""
-
-
-class Question(Struct):
-    subject: Text
-    protocol: Annotated[
-        Literal["kafka", "amqp", "mqtt", "http"],
-        Meta(description="The publisher's, which matters only with the mesh off."),
-    ] = "http"
-
-
-class Explanation(Struct):
-    """A destination is listed for each of its patterns that match, and gets one copy."""
-
-    subject: str
-    destinations: list[BindingView]
-
-
 class Tail(Struct):
     pattern: Annotated[list[Text], Meta(min_length=1, max_length=100)]
     limit: Annotated[Count, Meta(description="End after so many messages; 0 is never.")] = 0
-
-
-def binding_view(binding: Binding) -> BindingView:
-    target = binding.target
-    return BindingView(
-        None if binding.exchange is None else binding.exchange.name,
-        binding.key,
-        binding_arguments(binding),
-        "session" if isinstance(target, Queue) and target.private else target.kind,
-        target.name,
-        binding.protocol,
-    )
-
-
-@route("GET /v1/exchanges")
-async def list_exchanges(call: Call, query: Listing) -> Page[ExchangeView]:
-    """List exchanges. The default one has the empty name."""
-
-    def view(exchange: Exchange) -> ExchangeView:
-        definition = exchange.definition
-        return ExchangeView(
-            exchange.name,
-            definition.type,
-            definition.durable,
-            definition.auto_delete,
-            definition.internal,
-            definition.delayed,
-            exchange.alternate,
-            len(call.client.visible_bindings([exchange])),
-            call.client.namespace.policies.applied(exchange).policy,
-        )
-
-    return await page(
-        call, call.client.namespace.exchanges.visible(call.client), query, lambda e: e.name, view
-    )
-
-
-@route("GET /v1/bindings")
-async def list_bindings(call: Call, query: BindingListing) -> Page[BindingView]:
-    """List the bindings of exchanges. `search` looks in the exchange, pattern and destination."""
-    exchanges = call.client.namespace.exchanges.visible(call.client)
-    asked = [each for each in exchanges if query.exchange in ("", each.name)]
-    bindings = call.client.visible_bindings(asked)
-    return await page(
-        call,
-        (each for each in bindings if query.destination in ("", each.target.name)),
-        query,
-        lambda each: f"{each.exchange and each.exchange.name} {each.key} {each.target.name}",
-        binding_view,
-    )
-
-
-@route("GET /v1/route")
-async def explain_route(call: Call, query: Question) -> Explanation:
-    """Where would a message on this subject go, and by which pattern? Nothing is sent."""
-    with about("subject"):
-        bindings = call.client.namespace.router.explain(call.client, query.subject, query.protocol)
-    views = [binding_view(each) for each in bindings if not isinstance(each.target, Tap)]
-    return Explanation(query.subject, sorted(views, key=lambda each: (each.kind, each.name)))
 
 
 @route("GET /v1/tail", media_type=JSON_LINES)

@@ -18,7 +18,7 @@ from protocols.http.call import Call
 from protocols.http.declarations import Fields
 from protocols.http.operation import Routes
 from protocols.http.problems import invalid
-from protocols.http.translation import Stored, show
+from protocols.http.translation import Stored, show, show_record
 
 route = Routes("Receive")
 
@@ -53,10 +53,14 @@ class Answers(Fields):
     delay_ms: Annotated[int, Meta(ge=0, le=MAX_DELAY_MS)] | None = None
 
 
-class Answered(Struct):
-    """`stale` lists the receipts that were no longer valid. Their messages may come again."""
+class Answered(Struct, omit_defaults=True):
+    """`stale` lists the receipts that were no longer valid. Their messages may come again.
+
+    `discarded`, if present, counts the retries that were dropped, as a broadcasting group's are.
+    """
 
     stale: list[str]
+    discarded: int = 0
 
 
 @route("POST /v1/queues/{queue}/receive")
@@ -83,8 +87,12 @@ async def receive_from_group(call: Call, topic: str, group: str, body: Poll) -> 
 @route("POST /v1/topics/{topic}/groups/{group}/ack")
 async def ack_in_group(call: Call, topic: str, group: str, body: Answers) -> Answered:
     """Acknowledge, retry or reject messages of a shared group."""
-    readers: set[Dispatcher] = set(_group(call, topic, group).readers.values())
-    return _settle(call, readers.__contains__, body)
+    found = _group(call, topic, group)
+    readers: set[Dispatcher] = set(found.readers.values())
+    answered = _settle(call, readers.__contains__, body)
+    if found.broadcasting and body.outcome == "retry":
+        answered.discarded = len(set(body.receipts).difference(answered.stale))
+    return answered
 
 
 def _group(call: Call, topic: str, name: str) -> SharedGroup:
@@ -100,22 +108,19 @@ async def _receive(call: Call, dispatcher: Dispatcher, poll: Poll) -> Deliveries
     await call.room_to_show(delivery for _, delivery in deliveries)
     # A delivery that is no longer held has timed out, and has no body.
     deliveries = [each for each in deliveries if each[1].held]
-    messages = [
-        show(
-            delivery,
-            Delivery,
-            receipt=receipt,
-            deliveries=delivery.delivery_count,
-            partition=0 if dispatcher.kind == QUEUE else delivery.partition,
-            offset=delivery.offset,
-        )
-        for receipt, delivery in deliveries
-    ]
+    messages = [_shown(dispatcher, receipt, delivery) for receipt, delivery in deliveries]
     for _, delivery in deliveries:
         delivery.sent()
     if poll.auto_ack:
         _settle(call, lambda _: True, Answers([receipt for receipt, _ in deliveries]))
     return Deliveries(messages)
+
+
+def _shown(dispatcher: Dispatcher, receipt: str, delivery: CoreDelivery) -> Delivery:
+    more = {"receipt": receipt, "deliveries": delivery.delivery_count}
+    if dispatcher.kind == QUEUE:
+        return show(delivery, Delivery, partition=0, offset=delivery.offset, **more)
+    return show_record(delivery, delivery.partition, Delivery, **more)
 
 
 async def _acquire(call: Call, dispatcher: Dispatcher, poll: Poll) -> Receipted:

@@ -13,7 +13,7 @@ from protocols.http.declarations import Count
 from protocols.http.operation import JSON_LINES, Routes
 from protocols.http.problems import invalid
 from protocols.http.times import read_time
-from protocols.http.translation import Stored, show
+from protocols.http.translation import Stored, show_record
 
 route = Routes("Topics")
 
@@ -60,7 +60,7 @@ async def search_topic(call: Call, topic: str, query: Search) -> AsyncGenerator[
         found += len(items)
         if items or clock.now() - told_at >= PROGRESS_MS:
             told_at = clock.now()
-            shown = (show(each, Stored, partition=index, offset=each.offset) for each in items)
+            shown = (show_record(each, index, Stored) for each in items)
             lines = [json.encode(each) + b"\n" for each in await call.each(shown)]
             yield b"".join([*lines, _progress(search, found)])
         await call.pace()

@@ -5,6 +5,7 @@ from http import HTTPStatus
 from typing import Annotated, Final
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from broker.access import Right
 from broker.errors import TooLarge, missing
@@ -18,6 +19,7 @@ from protocols.http.call import Call
 from protocols.http.declarations import Fields, Text
 from protocols.http.operation import SEND, Routes
 from protocols.http.problems import Refusal, about
+from protocols.http.receptions import Receptions, summary
 from protocols.http.translation import Outgoing, neutral, size_of
 
 route = Routes(SEND)
@@ -67,7 +69,7 @@ class Produced(Struct):
 async def publish(call: Call, body: Publications) -> Published:
     """Publish on the mesh.
 
-    429 with `refused` means that some destination was full; those with room keep their copies.
+    429 with `refused` means that some destination refused; the others keep their copies.
     """
     client, messages = call.client, _checked(call, body.messages)
     routes = []
@@ -96,7 +98,8 @@ async def send_to_topic(call: Call, topic: str, body: Batch) -> Produced:
     client, messages = call.client, _checked(call, body.messages)
     target = client.namespace.topics.open(client, topic, Right.WRITE)
     now = call.node.clock.now()
-    envelopes = [wrap(each, target.address, now) for each in messages]
+    stamped = (replace(each, timestamp=date_of(now)) for each in messages)  # as its record will be
+    envelopes = [wrap(each, target.address, now) for each in stamped]
     for index, envelope in enumerate(envelopes):
         with about(f"messages[{index}]"):
             target.check_writer(client, messages[index].key)
@@ -142,16 +145,17 @@ async def _send(call: Call, routes: list[tuple[Route, int]], messages: list[Mess
     """Each message has its route and its envelope's flags."""
     await admit(call, call.client, len(messages))
     ingress, journal = call.client.ingress, call.client.journal
-    outcomes, copies = [], journal.copies
+    outcomes, copies, receptions = [], journal.copies, Receptions(call.client)
     for (way, flags), message in zip(routes, messages, strict=True):
         # Only a wide fan-out is spread over turns and commits.
         if journal.copies > copies + UNPACED_COPIES:
             await (call.durable() if ingress.congested else call.pace())
         envelope = wrap(message, way.address, journal.clock.now(), flags)
-        outcomes.append(ingress.publish(way, envelope))
+        outcomes.append(receptions.publish(way, envelope))
     refused = [index for index, outcome in enumerate(outcomes) if outcome & REFUSED]
     if refused:
         await call.durable()
-        text = f"a destination is full, and refused {len(refused)} of {len(outcomes)} message(s)"
-        raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, text, refused=refused)
+        report = receptions.report()
+        text = summary(report, len(outcomes))
+        raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, text, refused=refused, destinations=report)
     return Published(len(outcomes), sum(1 for outcome in outcomes if outcome & ROUTED))

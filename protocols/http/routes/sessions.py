@@ -1,6 +1,6 @@
 """MQTT's sessions and retained messages."""
 
-from typing import Annotated, Final
+from typing import Annotated, Final, Literal
 
 from msgspec import Meta, Struct
 
@@ -41,6 +41,12 @@ class SessionView(Struct):
     ready_bytes: int
     unacked: int
     subscriptions: list[SubscriptionView]
+    backlog: int
+    will_subject: str | None
+
+
+class Ending(Struct):
+    will: Literal["publish", "discard"] = "publish"
 
 
 class RetainedQuery(Struct):
@@ -73,21 +79,28 @@ def _view(session: Session) -> SessionView:
         session.queue.ready_bytes,
         session.queue.unacked,
         [SubscriptionView(text, held.record.options.qos) for text, held in subscriptions],
+        session.queue.held,
+        None if session.will is None else session.will.subject,
     )
 
 
 @route("GET /v1/sessions")
 async def list_sessions(call: Call, query: Listing) -> Page[SessionView]:
-    """List MQTT sessions, connected or not."""
+    """List MQTT sessions, connected or not. `search` looks in the client id, user and filters."""
     return await page(
-        call, call.client.namespace.sessions.visible(call.client), query, lambda s: s.name, _view
+        call,
+        call.client.namespace.sessions.visible(call.client),
+        query,
+        lambda each: each.name,
+        _view,
+        also=lambda each: " ".join([each.owner, *each.subscriptions.by_text]),
     )
 
 
 @route("DELETE /v1/sessions/{client_id}", audited=True)
-async def delete_session(call: Call, client_id: str) -> None:
-    """End a session, with its backlog and its connection."""
-    call.client.namespace.sessions.delete(call.client, client_id)
+async def delete_session(call: Call, client_id: str, query: Ending) -> None:
+    """End a session, with its backlog and its connection. Its will is published by default."""
+    call.client.namespace.sessions.delete(call.client, client_id, query.will == "publish")
 
 
 @route("GET /v1/retained")

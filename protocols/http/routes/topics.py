@@ -6,17 +6,26 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from broker.access import Right
+from broker.messages import pattern_slip
 from broker.node import Client
 from broker.settings import HOUR
 from broker.time import date_of
-from broker.topics import UNLIMITED, Topic, browse_partition, offset_at
+from broker.topics import (
+    UNLIMITED,
+    Partition,
+    Topic,
+    browse_before,
+    browse_partition,
+    offset_at,
+    record_count,
+)
 from protocols.http import declarations
 from protocols.http.call import Call
 from protocols.http.declarations import Count, TopicFields
 from protocols.http.operation import Routes
 from protocols.http.paging import Listing, Page, page
 from protocols.http.times import read_time
-from protocols.http.translation import Stored, show
+from protocols.http.translation import Stored, show_record
 
 route = Routes("Topics")
 
@@ -28,6 +37,7 @@ class PartitionView(Struct):
     start: int
     end: int
     bytes: int
+    records: int
 
 
 class OpenTransactionView(Struct):
@@ -48,7 +58,8 @@ class OpenTransactionView(Struct):
 class TopicView(Struct):
     """A topic's settings and offsets.
 
-    `config` has only what was set. `messages` counts offsets, so also what compaction has removed.
+    `config` has only what was set. `messages` counts offsets, so also what compaction has removed;
+    `records` leaves that out. A `stream` is also a queue to AMQP clients.
     """
 
     name: str
@@ -61,6 +72,9 @@ class TopicView(Struct):
     bytes: int
     offsets: list[PartitionView]
     open_transactions: list[OpenTransactionView]
+    records: int
+    stream: bool
+    warnings: list[str]
 
 
 class Position(Struct):
@@ -69,12 +83,22 @@ class Position(Struct):
     partition: Count = 0
     offset: Annotated[int, Meta(ge=-(2**62), le=2**62)] = 0
     time: Annotated[str, Meta(description="ISO 8601; it takes the place of `offset`.")] = ""
+    before: Annotated[
+        Count | None, Meta(description="The last messages below this offset, in place of either.")
+    ] = None
     limit: Annotated[int, Meta(ge=1, le=1000)] = 50
 
 
+class TopicListing(Listing, kw_only=True):
+    streams: Annotated[bool, Meta(description="Only the topics that are AMQP streams.")] = False
+
+
 class TopicMessages(Struct):
+    """`older` says whether the partition may have messages before these."""
+
     messages: list[Stored]
     next_offset: int
+    older: bool
 
 
 def _open_transactions(client: Client, topic: Topic) -> list[OpenTransactionView]:
@@ -96,7 +120,9 @@ def _open_transactions(client: Client, topic: Topic) -> list[OpenTransactionView
 def topic_view(client: Client, topic: Topic) -> TopicView:
     config = topic.config
     offsets = [
-        PartitionView(each.index, each.log.start, each.log.high_watermark, each.log.size)
+        PartitionView(
+            each.index, each.log.start, each.log.high_watermark, each.log.size, record_count(each)
+        )
         for each in topic.partitions
     ]
     return TopicView(
@@ -110,13 +136,18 @@ def topic_view(client: Client, topic: Topic) -> TopicView:
         sum(each.bytes for each in offsets),
         offsets,
         _open_transactions(client, topic),
+        sum(each.records for each in offsets),
+        topic.name in client.namespace.streams,
+        [str(slip) for slip in map(pattern_slip, config.subscriptions or ()) if slip],
     )
 
 
 @route("GET /v1/topics")
-async def list_topics(call: Call, query: Listing) -> Page[TopicView]:
+async def list_topics(call: Call, query: TopicListing) -> Page[TopicView]:
     """List the topics to which the user has some right."""
     topics = call.client.namespace.topics.visible(call.client)
+    if query.streams:
+        topics = [each for each in topics if each.name in call.client.namespace.streams]
     return await page(call, topics, query, lambda each: each.name, partial(topic_view, call.client))
 
 
@@ -144,10 +175,26 @@ async def browse_topic(call: Call, topic: str, query: Position) -> TopicMessages
     async with call.browsers:
         found = call.client.namespace.topics.open(call.client, topic, Right.READ)
         partition = found.partition(query.partition)
-        offset = query.offset if query.offset >= 0 else partition.last_stable_offset + query.offset
-        if query.time:
-            offset = await call.task(offset_at(partition, read_time("time", query.time)))
-        items, onward = await call.task(browse_partition(partition, offset, query.limit))
+        if query.before is None:
+            offset = await _start(call, partition, query)
+            items, onward = await call.task(browse_partition(partition, offset, query.limit))
+            older = await _has_older(call, partition, offset)
+        else:
+            onward = min(query.before, partition.last_stable_offset)
+            items, older = await call.task(browse_before(partition, onward, query.limit))
         await call.room_to_show(items)
-    shown = [show(item, Stored, partition=partition.index, offset=item.offset) for item in items]
-    return TopicMessages(shown, onward)
+    shown = [show_record(item, partition.index, Stored) for item in items]
+    return TopicMessages(shown, onward, older)
+
+
+async def _start(call: Call, partition: Partition, query: Position) -> int:
+    if query.time:
+        return await call.task(offset_at(partition, read_time("time", query.time)))
+    return query.offset if query.offset >= 0 else partition.last_stable_offset + query.offset
+
+
+async def _has_older(call: Call, partition: Partition, offset: int) -> bool:
+    if offset <= partition.log.start or partition.compacted.clean <= partition.log.start:
+        return offset > partition.log.start
+    first, _ = await call.task(browse_partition(partition, 0, 1))
+    return any(each.offset < offset for each in first)
