@@ -53,6 +53,14 @@ class LimitReached(BrokerError):
     """A quota or a stated limit is used up."""
 
 
+class Throttled(LimitReached):
+    """A quota on a rate is overdrawn, and will not be after `wait_ms`."""
+
+    def __init__(self, text: str, wait_ms: int) -> None:
+        super().__init__(text, "quota")
+        self.wait_ms = wait_ms
+
+
 class Unavailable(BrokerError):
     """The broker cannot serve now; trying again later may work."""
 

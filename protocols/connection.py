@@ -7,10 +7,10 @@ import logging
 from collections.abc import Callable
 from typing import Final, Protocol, cast
 
-from broker.access import Attempt, Identity, LoginOrigin, User
+from broker.access import PUBLISH_QUOTA, REQUEST_TIME, Attempt, Identity, LoginOrigin, User
 from broker.errors import BrokerError, LoginFailed, TokenExpired, Unavailable
 from broker.node import Client, Node, NotOwner
-from broker.publishing import NO_MEMORY
+from broker.publishing import NO_MEMORY, OVER_QUOTA
 from broker.time import TimerHandle, TurnBudget
 from protocols.busy import BusyAnswer, BusyHandler
 from protocols.listener import Listener, Slot, certificate_name
@@ -131,6 +131,7 @@ class Connection(Writer):
             if self.transcript is not None and self.proxy_header is None:
                 self.relay(not_owner, b"".join(self.transcript))
             raise
+        self.client.on_throttle = self._hold_output
         self.transcript = None
         self.logged_in()
         return self.client
@@ -192,20 +193,32 @@ class Connection(Writer):
         return 0 if self._pauses else self.clock.now() - self.now
 
     def may_publish(self) -> bool:
-        """Ask before a message is begun. If memory is short, reading pauses until it is not."""
-        if not self.short_of_memory() or self._transport is None:
+        """Ask before a message is begun. Reading pauses while memory or its quota is short."""
+        verdict = self.publish_verdict()
+        if not verdict & (NO_MEMORY | OVER_QUOTA) or self._transport is None:
             return True
-        self._pace().wait_for_memory()
+        if verdict & NO_MEMORY:
+            self._pace().wait_for_memory()
+        else:
+            self.wait_for_quota(PUBLISH_QUOTA)
         return False
 
-    def short_of_memory(self) -> bool:
-        return self.publish_verdict() & NO_MEMORY != 0
+    def wait_for_quota(self, quota: str) -> None:
+        self._pace().wait_for_quota(quota)
 
     def publish_verdict(self) -> int:
-        """What `Ingress.check` says of this client's next message."""
+        """What `Ingress.check` says of this client's next message, and its user's quota."""
         client, pacing = self.client, self._pacing
+        if client is None:
+            return 0
         reserved = pacing is not None and pacing.incoming is not None
-        return 0 if client is None else client.ingress.check(reserved)
+        if (
+            client.allowance is not None
+            and not reserved
+            and client.allowance.charge(PUBLISH_QUOTA, 0)
+        ):
+            return OVER_QUOTA
+        return client.ingress.check(reserved)
 
     def expect(self, size: int) -> None:
         """A message of this size is coming in several frames. Call `received` when it is over."""
@@ -359,6 +372,9 @@ class Connection(Writer):
             self._pacing = Pacing(self, self._memory)
         return self._pacing
 
+    def _hold_output(self) -> None:
+        self._pace().hold_output()
+
     def _drop_if_stalled(self) -> None:
         memory, transport = self._memory, self._transport
         unread_ms = self.clock.now() - self._full_since if self._full_since else 0
@@ -455,6 +471,8 @@ class Connection(Writer):
         if self._awaits_frame and used:
             self._awaits_frame = False
             self.received()
+        if client.allowance is not None:
+            client.charge(REQUEST_TIME, self.clock.now() - self.now)
         published = client.published - self._paced
         if published:
             self._paced = client.published

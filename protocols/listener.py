@@ -6,6 +6,7 @@ from ipaddress import IPv4Network, IPv6Network
 from typing import Any, Final
 
 from broker.errors import BrokerError, Busy, Denied, Unavailable
+from broker.messages import KAFKA
 from broker.node import Node
 from protocols.proxy_protocol import unmapped
 
@@ -74,6 +75,8 @@ class Listener:
             return Slot(node, peer, Unavailable("the client has hung up already"))
         if self.allows(peer[0]):
             refusal = node.admission.shortage()
+            if refusal is None and self.protocol == KAFKA:
+                refusal = node.user_quotas.check_address(peer[0])
         else:
             refusal = Denied("the listener does not allow its address", "limit", "allowed_cidrs")
         if refusal is not None:

@@ -1,12 +1,15 @@
-"""Holds back one connection's publishing: for memory, the disk and its namespace's quota."""
+"""Holds back one connection: its publishing for memory and the disk, and either way for quotas."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Final
 
+from broker.access import CONSUME_QUOTA, MUTATIONS, REQUEST_TIME
 from broker.memory import MemoryBudget, Reservation
 from broker.node import Client
+from protocols.output import WITHHELD_BYTES
 
 if TYPE_CHECKING:
     from protocols.connection import Connection
@@ -15,6 +18,8 @@ if TYPE_CHECKING:
 LARGE_INPUT_BYTES: Final = 256 * 1024
 # While others wait for memory, a large message must come at least this fast: 64 KB a second.
 SLOWEST_BYTES_PER_MS: Final = 64
+# A long wait for a quota is cut into these, so that a new quota or an end is soon noticed.
+RECHECK_MS: Final = 1000
 
 # Why the socket is not being read.
 MEMORY: Final = "memory"
@@ -29,6 +34,7 @@ class Pacing:
         self._connection = connection
         self._memory = memory
         self._granted_at = 0
+        self._output_held = False
         self._uncommitted: list[Reservation] = []
 
     def wait_for_memory(self) -> None:
@@ -69,6 +75,18 @@ class Pacing:
         self._connection.pause(RATE)
         self._connection.clock.after(wait_ms, partial(self._connection.resume, RATE))
 
+    def wait_for_quota(self, quota: str) -> None:
+        """Read no more until the user is within a quota again."""
+        self._connection.pause(quota)
+        self._when_paid((quota,), partial(self._connection.resume, quota))
+
+    def hold_output(self) -> None:
+        """Stop deliveries, as a full socket would, until the user is within their quotas again."""
+        if not self._output_held:
+            self._output_held = True
+            self._connection.withhold(WITHHELD_BYTES + 1)
+            self._when_paid((CONSUME_QUOTA, REQUEST_TIME, MUTATIONS), self._release_output)
+
     def overdue_ms(self) -> int:
         """How far the sender of a large message is behind the slowest pace that is allowed."""
         incoming, connection = self.incoming, self._connection
@@ -82,6 +100,24 @@ class Pacing:
         self.received(None)
         while self._uncommitted:
             self._memory.release(self._uncommitted.pop())
+
+    def _release_output(self) -> None:
+        self._output_held = False
+        self._connection.withhold(-WITHHELD_BYTES - 1)
+
+    def _owed_ms(self, quotas: tuple[str, ...]) -> int:
+        client = self._connection.client
+        return 0 if client is None or client.allowance is None else client.allowance.wait_ms(quotas)
+
+    def _when_paid(self, quotas: tuple[str, ...], then: Callable[[], None]) -> None:
+        wait_ms = min(self._owed_ms(quotas), RECHECK_MS)
+        self._connection.clock.after(wait_ms, partial(self._if_paid, quotas, then))
+
+    def _if_paid(self, quotas: tuple[str, ...], then: Callable[[], None]) -> None:
+        if self._owed_ms(quotas):
+            self._when_paid(quotas, then)
+        else:
+            then()
 
     def _granted(self) -> None:
         if self.incoming is not None:

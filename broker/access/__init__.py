@@ -1,9 +1,11 @@
 """Authentication and authorization: users, logins and permission checks."""
 
 from broker.access.acls import Acl, declared
+from broker.access.allowance import CONSUME_QUOTA, MUTATIONS, PUBLISH_QUOTA, REQUEST_TIME, Allowance
 from broker.access.attempts import Answer, Attempt, Identity, LoginOrigin
 from broker.access.audit_log import audit
 from broker.access.caller import Caller
+from broker.access.client_quotas import ClientQuotas, Entity
 from broker.access.definitions import (
     Expressions,
     Rights,
@@ -17,7 +19,9 @@ from broker.access.logins import GUEST, Logins
 from broker.access.passwords import NO_PASSWORD, ImportedPassword, Password
 from broker.access.permissions import MONITORING, Permissions
 from broker.access.rights import CLUSTER, GROUP, NAMED_RIGHTS, SUBJECT, TRANSACTIONAL_ID, Right
+from broker.access.scram_credentials import ScramCredentials
 from broker.access.tokens import Bearer
 from broker.access.user import User
+from broker.access.user_quotas import UserQuotas
 from broker.access.users import Account, Users
 from broker.access.validation import warnings

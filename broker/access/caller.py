@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
+from broker.access.allowance import CONSUME_QUOTA, PUBLISH_QUOTA, Allowance
 from broker.access.permissions import Permissions
 from broker.access.rights import CLUSTER, NAMED_RIGHTS, SUBJECT, TOPIC, Right, verb
 from broker.access.user import User
@@ -37,6 +38,8 @@ class Caller:
         self.delivered = 0
         self.consumers: dict[OwnedConsumer, None] = {}
         self.drop: Callable[[BrokerError], None] | None = None  # ends its connection
+        self.allowance: Allowance | None = None  # if it has a quota
+        self.on_throttle: Callable[[], None] | None = None  # it is to be sent nothing for a while
         self._traffic = shard.traffic[protocol]
         self._permissions: Permissions | None = None
 
@@ -49,11 +52,21 @@ class Caller:
         self.published += messages
         self._traffic.published += messages
         self._traffic.published_bytes += size
+        if self.allowance is not None:
+            self.allowance.charge(PUBLISH_QUOTA, size)
 
     def count_delivery(self, messages: int, size: int) -> None:
         self.delivered += messages
         self._traffic.delivered += messages
         self._traffic.delivered_bytes += size
+        if self.allowance is not None:
+            self.charge(CONSUME_QUOTA, size)
+
+    def charge(self, quota: str, amount: int) -> None:
+        """Count against a quota that stops the client's output while it is overdrawn."""
+        allowance = self.allowance
+        if allowance is not None and allowance.charge(quota, amount) and self.on_throttle:
+            self.on_throttle()
 
     @property
     def permissions(self) -> Permissions:

@@ -94,6 +94,10 @@ def _broken_rule(user: str, password: str) -> str | None:
 def derive(digest: str, password: bytes, salt: bytes, iterations: int) -> Verifier:
     """Derive a verifier. This is slow on purpose: never call it on the loop."""
     salted = hashlib.pbkdf2_hmac(digest, password, salt, iterations)
+    return verifier_of(digest, salted, salt, iterations)
+
+
+def verifier_of(digest: str, salted: bytes, salt: bytes, iterations: int) -> Verifier:
     stored_key = hashlib.new(digest, hmac.digest(salted, b"Client Key", digest)).digest()
     return Verifier(salt, iterations, stored_key, hmac.digest(salted, b"Server Key", digest))
 

@@ -193,6 +193,10 @@ class Users:
         self._node.require_admin(by)
         self.find(name)
         self._keep_an_admin(by, name, NO_ACCESS, self.roles.by_name)
+        self.remove(name, by)
+
+    def remove(self, name: str, by: User) -> None:
+        """Delete an account with no checks."""
         self._node.catalogue.delete(keys.key(KIND, name))
         self._forget(name)
         audit("user deleted", name=name, by=by.name)

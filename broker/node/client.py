@@ -60,6 +60,7 @@ class Client(Caller):
         """Go on with the rights of a renewed login."""
         self.user = user
         self.act_with(user.permissions(self.shard.name, self.name, self.peer[0]))
+        self.namespace.node.user_quotas.apply(self)
         self.namespace.sessions.renew(self)
         self.namespace.router.changed()
         for consumer in list(self.consumers):
@@ -68,7 +69,9 @@ class Client(Caller):
     def close(self) -> None:
         """Close its consumers, and delete its exclusive queues."""
         self.namespace.clients.pop(self.id, None)
-        self.drop = self.on_refusal = self.connection = None
+        self.drop = self.on_refusal = self.on_throttle = self.connection = None
+        if self.allowance is not None:
+            self.namespace.node.user_quotas.release(self)
         for consumer in list(self.consumers):
             consumer.close()
         self.namespace.queues.remove_owned(self)

@@ -9,7 +9,7 @@ from typing import Any, Final
 import msgspec
 from msgspec.structs import replace
 
-from broker.access import Logins, User, Users, audit
+from broker.access import ClientQuotas, Logins, ScramCredentials, User, UserQuotas, Users, audit
 from broker.arguments import CLASSIC, QUORUM, STREAM
 from broker.errors import BrokerError, Conflict, Denied, Invalid, Unavailable, missing
 from broker.memory import MemoryBudget, allowed_bytes, resident_bytes
@@ -86,6 +86,9 @@ class Node:
         self.eviction = Eviction(self)
         self.users = Users(self)
         self.logins = Logins(self.users, settings, clock, self.admission.log_refusal)
+        self.scram_credentials = ScramCredentials(self, self.users)
+        self.client_quotas = ClientQuotas(self, self.users)
+        self.user_quotas = UserQuotas(self.client_quotas, clock)
         self._load_catalogue()
         if registry is None:
             self._hosting.reconcile()
@@ -151,6 +154,7 @@ class Node:
         self._connections = max(self._connections + 1, self.clock.now() * 1000)
         client = Client(namespace, protocol, user)
         client.id, client.name, client.peer, client.drop = self._connections, name, peer, drop
+        self.user_quotas.admit(client)
         namespace.clients[client.id] = client
         return client
 
@@ -164,6 +168,9 @@ class Node:
         if not user.admin:
             self.users.authorizer.denials.record(user.name, "administer", "broker", "")
             raise Denied(f"user {user.name!r} is not an admin")
+        self.require_catalogue()
+
+    def require_catalogue(self) -> None:
         if self.catalogue.closed:
             raise Unavailable("users and namespaces cannot be changed while the store is failing")
 
@@ -182,6 +189,7 @@ class Node:
             for client in list(namespace.clients.values()):
                 user = client.user
                 if self.user_exists(user) and user.may_enter(namespace.name):
+                    self.user_quotas.apply(client)
                     for consumer in list(client.consumers):
                         consumer.recheck()
                 elif client.drop is not None:
@@ -314,6 +322,7 @@ class Node:
             self._record(DEFAULT_NAMESPACE, Limits())
         self._hosting.load()
         self.users.load()
+        self.client_quotas.load()
 
     def _catalogue_failed(self, error: StoreError) -> None:
         log.error("the catalogue will be reloaded: %s", error)

@@ -17,6 +17,7 @@ from broker.topics import Origin, Partition, Written
 # The bits of a verdict, which say why a publisher cannot go on. 0 lets it.
 NO_STORAGE: Final = 1  # the disk or the namespace's quota is full
 NO_MEMORY: Final = 2  # wait for `MemoryBudget.when_unblocked`
+OVER_QUOTA: Final = 4  # its user's, which its `Allowance` says how long to wait for
 
 
 class Ingress:

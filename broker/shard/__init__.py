@@ -15,6 +15,6 @@ from broker.shard.packing import (
     unpack_rows,
 )
 from broker.shard.pager import Pager, PageReader
-from broker.shard.quotas import Limits
+from broker.shard.quotas import Limits, Rate
 from broker.shard.shard import INDEX_BITS, RUNNING_KEY, Shard
 from broker.shard.tasks import Future, Sliced, Task, committed, find, in_slices, page, pause, run

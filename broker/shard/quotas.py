@@ -1,10 +1,12 @@
-"""A namespace's quotas."""
+"""A namespace's quotas, and the meter for any quota on a rate."""
 
 from __future__ import annotations
 
 import msgspec
 
 from broker.errors import Invalid, LimitReached
+from broker.settings import HOUR, SECOND
+from broker.time import Clock
 
 
 class Limits(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -22,6 +24,25 @@ class Limits(msgspec.Struct, frozen=True, omit_defaults=True):
             least = 1 if field == "max_publish_rate" else 0
             if value is not None and not least <= value < 2**62:
                 raise Invalid(f"{field} is {value}; it must be {least} or more", "setting", field)
+
+
+class Rate:
+    """Use against a limit for each second. One second's worth may come at once."""
+
+    def __init__(self, per_second: float, clock: Clock) -> None:
+        self.per_second = per_second
+        self.paid_until = 0.0  # when all that was used so far will have been within the limit
+        self._clock = clock
+
+    @property
+    def rested(self) -> bool:
+        return self.paid_until <= self._clock.now() - SECOND
+
+    def charge(self, amount: float) -> int:
+        """Count an amount, and return the ms until the rate has caught up, or at most an hour."""
+        now = self._clock.now()
+        self.paid_until = max(self.paid_until, now - SECOND) + amount * SECOND / self.per_second
+        return int(min(max(0, self.paid_until - now), HOUR))
 
 
 class Quotas:

@@ -15,10 +15,12 @@ from enum import Enum
 from functools import partial
 from typing import TYPE_CHECKING, Final
 
+from broker.access import PUBLISH_QUOTA
 from broker.delivery import AckType
 from broker.errors import BrokerError
 from broker.memory import SHARED_BYTES
 from broker.node import Client
+from broker.publishing import OVER_QUOTA
 from protocols.amqp.codec import frames
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.engine import Method, decode_method
@@ -95,7 +97,10 @@ class Channel:
                 publisher.add_header(data, start, stop)
             elif self.handler.method_id == PUBLISH:
                 if verdict := self.connection.publish_verdict():
-                    self.handler.block(self.client.ingress.reason(verdict))
+                    if verdict == OVER_QUOTA:
+                        self.connection.wait_for_quota(PUBLISH_QUOTA)
+                    else:
+                        self.handler.block(self.client.ingress.reason(verdict))
                     return False
                 publisher.begin(data[start:stop])
             elif self.handler.method_id == ACK and stop - start == ACK_SIZE:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Final
 
-from broker.access import Right
+from broker.access import CONSUME_QUOTA, Right
 from broker.arguments import QUORUM
 from broker.delivery import Acks, Consumer, Delivery, Dispatcher, PrefetchWindow, Receive
 from broker.errors import BrokerError, Denied, Occupied, missing
@@ -227,6 +227,9 @@ class Consumers:
         )
         channel.send_content(properties, data, start)
         delivery.sent()
+        allowance = channel.client.allowance
+        if allowance is not None and allowance.charge(CONSUME_QUOTA, 0):
+            channel.connection.wait_for_quota(CONSUME_QUOTA)
 
     def _fetch_again(self, queue: Queue, consumer: Consumer) -> None:
         if self._channel.proceed():

@@ -8,15 +8,17 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Final, TypeVar
 
-from broker.access import Identity, User
+from broker.access import CONSUME_QUOTA, Identity, User
 from broker.errors import BrokerError, Denied, LoginFailed, Unavailable
 from broker.memory import SHARED_BYTES
 from broker.messages import HTTP, Item
 from broker.node import Client, Node
+from broker.settings import SECOND
 from broker.shard import tasks
 from broker.time import Timer, TurnBudget
 from protocols.http.pacing import output_room
 from protocols.http.waiting import Ask, Watchers, notify, wait
+from protocols.pacing import RECHECK_MS
 
 if TYPE_CHECKING:
     from protocols.http.meter import Meter
@@ -70,6 +72,7 @@ class Call:
         if namespace not in self._entered:
             entered = self.node.enter(self.user, namespace)
             self._entered[namespace] = entered.caller(HTTP, self.user, self.host)
+            self.node.user_quotas.apply(self._entered[namespace])
         return self._entered[namespace]
 
     def everywhere(self) -> list[Client]:
@@ -135,6 +138,24 @@ class Call:
                 await self.linger(ask)
             self.check_welcome()
         return not memory.blocked
+
+    def check_quota(self, quota: str) -> None:
+        """Refuse the request while its user is over a quota."""
+        if self.client.allowance is not None:
+            self.client.allowance.check(quota)
+
+    async def browsed(self, items: list[Item]) -> None:
+        """As `room_to_show`, for messages that no consumer has counted against the quota."""
+        self.check_quota(CONSUME_QUOTA)
+        self.client.charge(CONSUME_QUOTA, sum(item.envelope.size for item in items))
+        await self.room_to_show(items)
+
+    async def streamed(self, size: int) -> None:
+        """Count what a stream has sent against the quota, and wait until it may send more."""
+        while self.client.allowance and (ms := self.client.allowance.charge(CONSUME_QUOTA, size)):
+            await asyncio.sleep(min(ms, RECHECK_MS) / SECOND)
+            self.check_welcome()
+            size = 0
 
     async def room_to_show(self, items: Iterable[Item]) -> None:
         """Wait until large messages may be put in an answer. Await nothing else before that."""

@@ -24,6 +24,7 @@ _STATUSES: Final[dict[type, HTTPStatus]] = {
     errors.Conflict: HTTPStatus.CONFLICT,
     errors.Locked: HTTPStatus.CONFLICT,
     errors.Occupied: HTTPStatus.CONFLICT,
+    errors.Throttled: HTTPStatus.TOO_MANY_REQUESTS,
     errors.LimitReached: HTTPStatus.CONFLICT,
     errors.Unavailable: HTTPStatus.SERVICE_UNAVAILABLE,
     BrokerError: HTTPStatus.BAD_REQUEST,

@@ -14,7 +14,7 @@ from aiohttp import web
 from msgspec import json
 
 from broker.access import audit
-from broker.errors import BrokerError, Busy, LoginFailed
+from broker.errors import BrokerError, Busy, LoginFailed, Throttled
 from broker.node import NotOwner
 from protocols.http import openapi, problems
 from protocols.http.assets import CONTENT_SECURITY_POLICY, console_files
@@ -217,6 +217,8 @@ def _refusal(request: Request, error: BrokerError) -> web.Response:
     response = _response(json.encode(problem), problems.MEDIA_TYPE, problem.status)
     if isinstance(error, Refusal):
         response.headers.update(error.headers)
+    elif isinstance(error, Throttled):
+        response.headers["Retry-After"] = str(-(-error.wait_ms // 1000))
     elif isinstance(error, Busy):
         response.headers.update(problems.RETRY_SOON)
     elif isinstance(error, LoginFailed):

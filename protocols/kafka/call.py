@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
+from broker.errors import BrokerError
 from broker.node import Client
-from broker.shard import pause, run
+from broker.shard import Future, pause, run
 from broker.time import TurnBudget
 from protocols.kafka.codec import Struct
 
@@ -112,6 +113,11 @@ class Call(Generic[Response]):
         """Count work, and let others be served if the connection has had a turn's worth."""
         if self.handler.kept(TurnBudget).spend(weight):
             await pause(self.client.journal)
+
+    async def catalogue_durable(self) -> None:
+        """Wait until the changes to users, ACLs and quotas are durable, and known to every node."""
+        if error := await Future[BrokerError | None](self.handler.connection.node.after_catalogue):
+            raise error
 
     def no_reply(self) -> None:
         self.handler.answer(self, None, durable=False)

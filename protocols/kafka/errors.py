@@ -16,6 +16,7 @@ _CODES: Final[dict[type, dict[str, Code]]] = {
         "topic": Code.INVALID_TOPIC_EXCEPTION,
         "partitions": Code.INVALID_PARTITIONS,
         "config": Code.INVALID_CONFIG,
+        "credential": Code.UNACCEPTABLE_CREDENTIAL,
         "group": Code.INVALID_GROUP_ID,
         "": Code.INVALID_REQUEST,
     },

@@ -20,6 +20,7 @@ from protocols.kafka.frames import Frame
 from protocols.kafka.login import Login
 from protocols.kafka.registry import ApiHandler, handlers, loaded, loading
 from protocols.kafka.schemas.login import API_VERSIONS, SASL_AUTHENTICATE, SaslAuthenticateRequest
+from protocols.kafka.throttle import report_throttle
 from protocols.replies import Replies
 
 if TYPE_CHECKING:
@@ -90,7 +91,7 @@ class KafkaHandler:
         try:
             while len(data) - at >= 4 and self._ready() and not self.connection.spent(at):
                 end = at + 4 + self._checked(frames.SIZE.unpack_from(data, at)[0])
-                if self.connection.short_of_memory() and self._holds_back(data, at):
+                if self.connection.publish_verdict() and self._holds_back(data, at):
                     break
                 if end > len(data):
                     self.connection.needed = end - at
@@ -182,7 +183,7 @@ class KafkaHandler:
         return True
 
     def _holds_back(self, data: bytes, at: int) -> bool:
-        """Whether the request that starts there is a Produce, and must wait for memory."""
+        """Whether the request that starts there is a Produce that waits for memory or a quota."""
         produces = self.connection.client is not None and data.startswith(PRODUCE_KEY, at + 4)
         return produces and not self.connection.may_publish()
 
@@ -294,6 +295,9 @@ class KafkaHandler:
     def _frame(self, call: Call[Any], response: Struct, durable: bool) -> Frame | None:
         """None for a long response, which finishes its call itself once it has been written."""
         api, version, correlation = call.api_handler.api, call.version, call.correlation
+        client = self.connection.client
+        if client is not None and client.allowance is not None:
+            report_throttle(response, client.allowance)
         try:
             return frames.response_frame(api, version, correlation, response)
         except TooManyElementsError:

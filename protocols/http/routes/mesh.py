@@ -53,7 +53,9 @@ async def tail(call: Call, query: Tail) -> AsyncGenerator[bytes, None]:
             call.check_welcome()
             shown, skipped = buffer.take(left)
             left = left and left - len(shown)
+            size = sum(item.envelope.size for item in shown)
             yield _lines(shown, 0 if left == 0 else skipped)
+            await call.streamed(size)
     finally:
         buffer.close()
         for binding in bindings:

@@ -270,7 +270,7 @@ async def browse_queue(call: Call, queue: str, query: Look) -> QueueMessages:
         found = _find(call, queue, Right.READ)
         seen = await _browse(call, found, query.limit, query.priority, query.offset)
         more = seen and await _browse(call, found, 1, seen[-1].priority, seen[-1].item.offset + 1)
-        await call.room_to_show(each.item for each in seen)
+        await call.browsed([each.item for each in seen])
     return QueueMessages([_queued(found, each) for each in seen], bool(more))
 
 
@@ -288,7 +288,7 @@ async def browse_delayed(call: Call, queue: str, query: DelayedLook) -> DelayedM
         seen, onward = await call.task(
             peek_delayed(call.client.journal, delays, after, query.limit)
         )
-        await call.room_to_show(each.item for each in seen)
+        await call.browsed([each.item for each in seen])
     messages = [show(each.item, Delayed, due_at=date_of(each.due)) for each in seen]
     return DelayedMessages(messages, None if onward is None else onward.hex())
 

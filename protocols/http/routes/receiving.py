@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from broker.access import Right
+from broker.access import CONSUME_QUOTA, Right
 from broker.delivery import AckType, Dispatcher
 from broker.delivery import Delivery as CoreDelivery
 from broker.errors import BrokerError, Conflict, missing
@@ -104,6 +104,7 @@ def _group(call: Call, topic: str, name: str) -> SharedGroup:
 
 
 async def _receive(call: Call, dispatcher: Dispatcher, poll: Poll) -> Deliveries:
+    call.check_quota(CONSUME_QUOTA)
     deliveries = await _acquire(call, dispatcher, poll)
     await call.room_to_show(delivery for _, delivery in deliveries)
     # A delivery that is no longer held has timed out, and has no body.

@@ -53,6 +53,7 @@ async def search_topic(call: Call, topic: str, query: Search) -> AsyncGenerator[
         async with call.browsers:
             index, items = await call.task(search.step())
             await call.room_to_show(items)
+        await call.streamed(sum(item.envelope.size for item in items))
         call.check_welcome()
         if client.namespace.topics.open(client, topic, Right.READ) is not opened:
             raise Conflict(f"topic {topic!r} was deleted and made again", "topic", topic)

@@ -7,8 +7,8 @@ from typing import Annotated, Final
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from broker.access import Right
-from broker.errors import TooLarge, missing
+from broker.access import PUBLISH_QUOTA, Right
+from broker.errors import Throttled, TooLarge, missing
 from broker.messages import DURABLE, MESH, RETAINED, Message, wrap
 from broker.node import Client
 from broker.publishing import NO_MEMORY
@@ -133,11 +133,11 @@ async def admit(call: Call, client: Client, count: int) -> None:
         low = call.node.disk_low
         status = HTTPStatus.INSUFFICIENT_STORAGE if low else HTTPStatus.TOO_MANY_REQUESTS
         raise Refusal(status, ingress.reason(verdict))
+    call.check_quota(PUBLISH_QUOTA)
     if wait_ms := ingress.charge(0):
         rate = shard.quotas.limits.max_publish_rate
         text = f"namespace {shard.name!r} is over its quota max_publish_rate of {rate} a second"
-        retry = {"Retry-After": str(-(-wait_ms // SECOND))}
-        raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, text, retry)
+        raise Throttled(text, wait_ms)
     ingress.charge(count)
 
 

@@ -123,7 +123,7 @@ async def list_retained(call: Call, query: RetainedQuery) -> RetainedPage:
             found = await _read(call, selection, key, query.limit - len(items))
             items += [Item(0, envelope, PLAIN) for envelope in found.messages]
             key = found.following
-        await call.room_to_show(items)
+        await call.browsed(items)
     return RetainedPage([show(item, Shown) for item in items], None if key is None else key.hex())
 
 

@@ -182,7 +182,7 @@ async def browse_topic(call: Call, topic: str, query: Position) -> TopicMessages
         else:
             onward = min(query.before, partition.last_stable_offset)
             items, older = await call.task(browse_before(partition, onward, query.limit))
-        await call.room_to_show(items)
+        await call.browsed(items)
     shown = [show_record(item, partition.index, Stored) for item in items]
     return TopicMessages(shown, onward, older)
 

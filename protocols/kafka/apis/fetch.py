@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final
 
-from broker.access import Right
+from broker.access import CONSUME_QUOTA, Right
 from broker.errors import BrokerError
 from broker.memory import SHARED_BYTES
 from broker.messages import codecs
@@ -77,6 +77,8 @@ class _Fetch:
         self._budget = TurnBudget()
         self._size = 0
         self._limit: int = min(request.max_bytes, call.settings.kafka_max_fetch_bytes)
+        if self._client.allowance is not None:
+            self._limit = self._client.allowance.most_at_once(CONSUME_QUOTA, self._limit)
         self._may_wait: bool = request.max_wait_ms > 0
         self._gathering = True
         self._timer: TimerHandle | None = None

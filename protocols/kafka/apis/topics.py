@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Final
 
-from broker.access import CLUSTER, Right
+from broker.access import CLUSTER, MUTATIONS, Right
 from broker.errors import BrokerError
 from broker.node import Client
 from broker.settings import CoreSettings
@@ -68,6 +68,7 @@ def _create(client: Client, wanted: wire.NewTopic, validate_only: bool) -> wire.
         overrides[it.name] = it.value
     config = TopicConfig(overrides, client.shard.settings)
     count = topics.check_new(client, wanted.name, _partition_count(wanted), config)
+    client.charge(MUTATIONS, 0 if validate_only else count)
     return wire.CreatedTopic(
         name=wanted.name,
         topic_id=NO_UUID
@@ -159,6 +160,7 @@ def _grow(client: Client, wanted: wire.Growth, validate_only: bool) -> int:
         _check_replicas([it.broker_ids for it in wanted.assignments])
     if not validate_only:
         topics.change(client, topic, wanted.count, topic.config)
+        client.charge(MUTATIONS, added)
     return added
 
 
@@ -210,7 +212,9 @@ def _delete(client: Client, name: str | None, topic_id: bytes) -> wire.DeletedTo
         topic = topics.find(name)
     else:
         topic = topics.by_uuid.get(topic_id) or topic_by_id(client, topic_id)
+    count = len(topic.partitions)
     topics.delete(client, topic.name)
+    client.charge(MUTATIONS, count)
     return wire.DeletedTopic(name=topic.name, topic_id=topic.uuid)
 
 
