@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Final
 
 import msgspec
+from msgspec.structs import asdict
 
 from broker.access.acls import Acl, NamespaceAcls
 from broker.access.audit_log import audit
@@ -12,7 +13,7 @@ from broker.access.caller import Caller
 from broker.access.catalogue import Catalogue
 from broker.access.rights import CLUSTER, Right
 from broker.access.user import User
-from broker.errors import LimitReached, Unavailable
+from broker.errors import LimitReached, Unavailable, missing
 from broker.shard import keys
 
 KIND: Final = "acl"
@@ -30,20 +31,21 @@ class Acls:
 
     def __init__(self, catalogue: Catalogue, authorizer: Authorizer) -> None:
         self._node = catalogue
-        self._authorizer = authorizer
+        self._all = authorizer.acls
 
     def load(self) -> None:
-        found: dict[str, dict[str, Acl]] = {name: {} for name in self._authorizer.acls}
-        for _, value in self._node.catalogue.load(keys.under(KIND)):
-            stored = keys.unpack(value, StoredAcl)
-            found.setdefault(stored.namespace, {})[stored.id] = stored.acl
-        for namespace, acls in found.items():
-            if acls.keys() != self.of(namespace).keys():
-                self._index(namespace, acls)
+        """Load the ACLs, or bring them up to date with a catalogue that has changed."""
+        gone = {keys.key(KIND, name, id): (name, id) for name in self._all for id in self.of(name)}
+        for key, value in self._node.catalogue.load(keys.under(KIND)):
+            if gone.pop(key, None) is None:
+                stored = keys.unpack(value, StoredAcl)
+                self._index(stored.namespace, stored.id, stored.acl)
+        for namespace, id in gone.values():
+            self._unindex(namespace, id)
 
     def of(self, namespace: str) -> Mapping[str, Acl]:
         """A namespace's ACLs by their ids."""
-        acls = self._authorizer.acls.get(namespace)
+        acls = self._all.get(namespace)
         return {} if acls is None else acls.by_id
 
     def visible(self, client: Caller) -> Mapping[str, Acl]:
@@ -51,11 +53,18 @@ class Acls:
         return self.of(client.shard.name)
 
     def add(self, client: Caller, acls: Collection[Acl]) -> None:
-        self._check_changeable(client)
+        client.require(Right.ALTER, CLUSTER, "")
         self.declare(client.user, client.shard.name, acls)
+
+    def remove(self, client: Caller, id: str) -> None:
+        client.require(Right.ALTER, CLUSTER, "")
+        if id not in self.of(client.shard.name):
+            raise missing("ACL", id)
+        self.withdraw(client.user, client.shard.name, [id])
 
     def declare(self, by: User, namespace: str, acls: Collection[Acl]) -> None:
         """Add all the ACLs or none, for a user who is known to have the right."""
+        self._check_store()
         for acl in acls:
             acl.check()
         held = self.of(namespace)
@@ -64,41 +73,40 @@ class Acls:
             text = f"{len(held) + len(new)} ACLs in namespace {namespace!r} are over {MAX_ACLS}"
             raise LimitReached(text)
         for id, acl in new.items():
-            self._authorizer.acls.setdefault(namespace, NamespaceAcls()).add(id, acl)
+            self._index(namespace, id, acl)
             record = keys.pack(StoredAcl(namespace, id, acl))
             self._node.catalogue.put(keys.key(KIND, namespace, id), record)
-            audit("acl added", by=by.name, at=namespace, **msgspec.structs.asdict(acl))
+            audit("acl added", by=by.name, at=namespace, **asdict(acl))
         if new:
             self._node.rights_changed()
 
-    def remove(self, client: Caller, ids: Collection[str]) -> int:
-        """Delete those of the ACLs that exist, and say how many did."""
-        self._check_changeable(client)
-        namespace = client.shard.name
-        kept = dict(self.of(namespace))
+    def withdraw(self, by: User, namespace: str, ids: Collection[str]) -> None:
+        """Delete those of the ACLs that exist, for a user who is known to have the right."""
+        self._check_store()
         for id in ids:
-            if acl := kept.pop(id, None):
+            if id in self.of(namespace):
                 self._node.catalogue.delete(keys.key(KIND, namespace, id))
-                facts = msgspec.structs.asdict(acl)
-                audit("acl deleted", by=client.user.name, at=namespace, **facts)
-        if removed := len(self.of(namespace)) - len(kept):
-            self._index(namespace, kept)
-            self._node.rights_changed()
-        return removed
+                audit(
+                    "acl deleted", by=by.name, at=namespace, **asdict(self._unindex(namespace, id))
+                )
+        self._node.rights_changed()
 
     def forget_namespace(self, namespace: str) -> None:
         for id in self.of(namespace):
             self._node.catalogue.delete(keys.key(KIND, namespace, id))
-        self._index(namespace, {})
+        self._all.pop(namespace, None)
 
-    def _check_changeable(self, client: Caller) -> None:
-        client.require(Right.ALTER, CLUSTER, "")
+    def _check_store(self) -> None:
         if self._node.catalogue.closed:
             raise Unavailable("ACLs cannot be changed while the store is failing")
 
-    def _index(self, namespace: str, acls: Mapping[str, Acl]) -> None:
-        self._authorizer.acls.pop(namespace, None)
-        if acls:
-            indexed = self._authorizer.acls[namespace] = NamespaceAcls()
-            for id, acl in acls.items():
-                indexed.add(id, acl)
+    def _index(self, namespace: str, id: str, acl: Acl) -> None:
+        if namespace not in self._all:
+            self._all[namespace] = NamespaceAcls()
+        self._all[namespace].add(id, acl)
+
+    def _unindex(self, namespace: str, id: str) -> Acl:
+        acl = self._all[namespace].remove(id)
+        if not self.of(namespace):
+            del self._all[namespace]
+        return acl

@@ -16,7 +16,7 @@ from broker.messages import ANY, PREFIX, Pattern, dots_to_slashes, literal
 
 WILDCARD: Final = "*"
 CLUSTER_NAME: Final = "kafka-cluster"
-MAX_TEXT: Final = 32_767  # the longest string of Kafka's older requests
+MAX_TEXT: Final = 1024
 
 ResourceType = Literal["topic", "group", "cluster", "transactional_id", "delegation_token", "user"]
 Operation = Literal[
@@ -75,8 +75,8 @@ class Acl(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     def check(self) -> None:
         """Refuse what Apache Kafka refuses."""
         for field in ("principal", "name", "host"):
-            if len(getattr(self, field)) > MAX_TEXT:
-                raise Invalid(f"{field} has over {MAX_TEXT} characters", "setting", field)
+            if len(getattr(self, field).encode(errors="replace")) > MAX_TEXT:
+                raise Invalid(f"{field} has over {MAX_TEXT} bytes", "setting", field)
         if ":" not in self.principal:
             text = f"the principal {self.principal[:200]!r} must have a type, as in 'User:ann'"
             raise Invalid(text, "setting", "principal")
@@ -92,12 +92,16 @@ class Acl(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
 
 
 def declared(acl: Acl) -> Acl:
-    """An ACL from REST or the file, where the cluster needs no name and a host must be valid."""
+    """An ACL from REST or the file. Unlike Kafka, this refuses one that could match no client."""
     if acl.host != WILDCARD and _network(acl.host) is None:
         text = f"the host {acl.host[:200]!r} is not '*', an IP address or a range like 10.0.0.0/8"
         raise Invalid(text, "setting", "host")
     if acl.resource_type == "cluster" and not acl.name:
-        return msgspec.structs.replace(acl, name=CLUSTER_NAME)
+        acl = msgspec.structs.replace(acl, name=CLUSTER_NAME)
+    acl.check()
+    if not acl.principal.startswith(("User:", "Role:")):
+        text = f"the principal {acl.principal[:200]!r} must start with 'User:' or 'Role:'"
+        raise Invalid(text, "setting", "principal")
     return acl
 
 
@@ -105,19 +109,26 @@ class AclIndex:
     """ACLs by their resources, so that a look-up does not depend on how many there are."""
 
     def __init__(self) -> None:
-        self.has_hosts = False
+        self.has_hosts = False  # neither this nor `denies` is cleared when an ACL goes
         self.denies = False
-        self._by_name: dict[tuple[str, str, bool], list[Acl]] = {}  # by kind, name and prefixed
+        self._by_name: dict[tuple[str, str, bool], dict[Acl, None]] = {}  # by `_resource`
         self._prefix_lengths: set[int] = set()
 
     def add(self, acl: Acl) -> None:
-        prefixed = acl.pattern_type == "prefixed"
-        kind = acl.resource_type.replace("_", " ")
-        self._by_name.setdefault((kind, acl.name, prefixed), []).append(acl)
-        if prefixed:
+        self._by_name.setdefault(_resource(acl), {})[acl] = None
+        if acl.pattern_type == "prefixed":
             self._prefix_lengths.add(len(acl.name))
         self.has_hosts = self.has_hosts or acl.host != WILDCARD
         self.denies = self.denies or acl.permission == "deny"
+
+    def __bool__(self) -> bool:
+        return bool(self._by_name)
+
+    def discard(self, acl: Acl) -> None:
+        acls = self._by_name.get(_resource(acl), {})
+        acls.pop(acl, None)
+        if not acls:
+            self._by_name.pop(_resource(acl), None)
 
     def covering(self, kind: str, name: str) -> Iterator[Acl]:
         yield from self._by_name.get((kind, name, False), ())
@@ -161,6 +172,14 @@ class NamespaceAcls:
         if granting and acl.name != WILDCARD:
             self._reservations.add(acl)
 
+    def remove(self, id: str) -> Acl:
+        acl = self.by_id.pop(id)
+        self._reservations.discard(acl)
+        self.by_principal[acl.principal].discard(acl)
+        if not self.by_principal[acl.principal]:
+            del self.by_principal[acl.principal]
+        return acl
+
     def reserves(self, kind: str, name: str) -> bool:
         """Whether an ACL gives a group or transactional id away, so that none may claim it."""
         return any(self._reservations.covering(kind, name))
@@ -173,6 +192,10 @@ def subjects_of(acl: Acl) -> Pattern:
     pattern = literal(dots_to_slashes(acl.name) if acl.pattern_type == "prefixed" else "")
     pattern.levels[-1:] = [(PREFIX, pattern.levels[-1][1]), (ANY, "")]
     return pattern
+
+
+def _resource(acl: Acl) -> tuple[str, str, bool]:
+    return acl.resource_type.replace("_", " "), acl.name, acl.pattern_type == "prefixed"
 
 
 def _is_from(wanted: str, host: str) -> bool:

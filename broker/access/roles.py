@@ -10,7 +10,7 @@ from broker.access.audit_log import audit
 from broker.access.catalogue import Catalogue
 from broker.access.definitions import NO_RIGHTS, RoleDefinition
 from broker.access.user import User
-from broker.access.validation import check_definition, check_principal_name
+from broker.access.validation import check_definition, check_principal_name, log_warnings
 from broker.errors import missing
 from broker.shard import keys
 
@@ -64,6 +64,7 @@ class Roles:
         self._holders.check_roles(by, roles)
         for name, definition in definitions.items():
             self._save(name, definition)
+            log_warnings(KIND, name, definition)
             audit("role set", name=name, by=by.name)
         self._holders.roles_changed()
 

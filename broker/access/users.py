@@ -22,7 +22,7 @@ from broker.access.passwords import Password, Verifier
 from broker.access.permissions import Permissions
 from broker.access.roles import Roles
 from broker.access.user import SEPARATOR, User
-from broker.access.validation import check_definition, check_principal_name
+from broker.access.validation import check_definition, check_principal_name, log_warnings
 from broker.errors import BrokerError, Conflict, LimitReached, missing
 from broker.shard import keys
 
@@ -178,6 +178,7 @@ class Users:
                 done(error)
                 return
             self.save(replace(account, **credentials))
+            log_warnings(KIND, name, account.definition)
             audit("user set", name=name, by=by.name, password_changed=bool(credentials))
             self._node.after_catalogue(done)
 

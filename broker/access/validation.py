@@ -1,5 +1,6 @@
 """Checks a user's or a role's definition: what is refused, and what only draws a warning."""
 
+import logging
 import re
 from collections.abc import Callable, Container, Iterator, Sized
 from functools import partial
@@ -10,6 +11,8 @@ from broker.access.expressions import expression
 from broker.access.pattern_rules import VARIABLES
 from broker.errors import Invalid
 from broker.messages import check_depth, check_name, dots_to_slashes
+
+log = logging.getLogger("triwire.users")
 
 MAX_RULES: Final = 1000  # in any one list
 MAX_WARNINGS: Final = 20
@@ -58,6 +61,11 @@ def warnings(definition: RoleDefinition) -> list[str]:
         if (advice := _advice(pattern))
     ]
     return found[:MAX_WARNINGS]
+
+
+def log_warnings(kind: str, name: str, definition: RoleDefinition) -> None:
+    for warning in warnings(definition):
+        log.warning("%s %r: %s", kind, name, warning)
 
 
 def _places(definition: RoleDefinition) -> Iterator[tuple[str, Rights]]:

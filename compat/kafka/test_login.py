@@ -19,7 +19,7 @@ from compat.launched import Launched
 from compat.peers import kafka as apache
 from compat.waiting import eventually, outrun
 from protocols.kafka.codes import Code
-from protocols.kafka.operations import May
+from protocols.kafka.operations import Operation
 from protocols.kafka.schemas.login import (
     API_VERSIONS,
     SASL_AUTHENTICATE,
@@ -346,7 +346,8 @@ def test_metadata_shows_only_what_the_user_has_a_right_to(secured, name):
         elsewhere = tenant.call(METADATA, EVERYTHING).topics
 
     allowed = listed[shown.name].topic_authorized_operations
-    assert allowed == May.READ | May.DESCRIBE | May.DESCRIBE_CONFIGS
+    operations = [each.name for each in Operation if allowed >> each & 1]
+    assert operations == ["READ", "DESCRIBE", "DESCRIBE_CONFIGS"]
     assert hidden.name not in listed
     assert [it.error_code for it in refusals] == [Code.TOPIC_AUTHORIZATION_FAILED] * 3
     assert refusals[-1].name is None

@@ -1,15 +1,14 @@
-"""What a single node answers about log directories, elections, reassignments and ACLs."""
+"""What a single node answers about log directories, elections and reassignments."""
 
 import pytest
 from kafka import KafkaAdminClient, TopicPartition, errors
-from kafka.admin import ACLFilter, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
 from kafka.structs import TopicPartitionReplica
 
 from compat.kafka.admin import create_topic
 from compat.kafka.clients import programs
 from compat.kafka.clients.python import KafkaPython
 from protocols.kafka.codes import Code
-from protocols.kafka.schemas import acls, replicas
+from protocols.kafka.schemas import replicas
 
 
 @pytest.fixture
@@ -81,27 +80,6 @@ def test_the_node_is_the_quorums_only_voter(admin):
     (quorum,) = admin.describe_metadata_quorum()["topics"][0]["partitions"]
 
     assert [voter["replica_id"] for voter in quorum["current_voters"]] == [quorum["leader_id"]]
-
-
-def test_acls_cannot_be_added_or_removed(wire):
-    rule = {"operation": 3, "permission_type": 3}
-    new = acls.NewAcl(resource_type=2, resource_name="t", principal="User:u", host="*", **rule)
-    old = acls.DescribeAclsRequest(resource_type_filter=2, **rule)
-
-    created = wire.call(acls.CREATE_ACLS, acls.CreateAclsRequest(creations=[new]))
-    deleted = wire.call(acls.DELETE_ACLS, acls.DeleteAclsRequest(filters=[old]))
-
-    results = [*created.results, *deleted.filter_results]
-    assert [it.error_code for it in results] == [Code.SECURITY_DISABLED] * 2
-
-
-@pytest.mark.own
-def test_listing_acls_is_refused_with_what_to_use_instead(admin):
-    pattern = ResourcePattern(ResourceType.TOPIC, "t")
-    wanted = ACLFilter(None, "*", ACLOperation.ANY, ACLPermissionType.ANY, pattern)
-
-    with pytest.raises(errors.SecurityDisabledError, match="read, write and manage patterns"):
-        admin.describe_acls(wanted)
 
 
 def apply(server, name, retention, partitions, replicas):

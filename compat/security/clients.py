@@ -13,7 +13,7 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, OffsetSpec
 from pika.exceptions import AMQPConnectionError, ChannelClosedByBroker
 
 from compat.mqtt.paho_client import PATIENCE, Paho
@@ -111,6 +111,14 @@ class Kafka(ExitStack):
         (place,) = self.ask(self.admin.alter_consumer_group_offsets([places])).topic_partitions
         if place.error:
             raise KafkaException(place.error)
+
+    def lags(self, group):
+        """A group's lag in each partition, asked for as an exporter does."""
+        asked = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])
+        return [
+            self.ask(self.admin.list_offsets({each: OffsetSpec.latest()})).offset - each.offset
+            for each in self.ask(asked).topic_partitions
+        ]
 
     def transact(self, transactional_id, topic):
         self.ask(self.admin.describe_cluster())  # a failed login would only time a transaction out

@@ -165,7 +165,7 @@ def test_users_namespaces_and_tokens_are_managed(guarded, name):
     token = Shell(url=guarded.http_url, user=name, password=PASSWORD)("user token --lifetime 10m")
     with_token = Shell(url=guarded.http_url, token=token)
     key = admin.json(f"user add-key {name}")["access_key"]
-    assert with_token.rows("user list")[1] == [name, "no", name, "a/>", "-", "-", key]
+    assert with_token.rows("user list")[1] == [name, "no", name, "a/>", *"--", key, *"--"]
     assert with_token.rows("namespace list")[1][0] == name
     with_token(f"user delete-key {name} {key}")
     admin(f"user delete {name}")

@@ -17,6 +17,8 @@ Section = TypeVar("Section")
 TABLES: Final = (
     "listeners",
     "users",
+    "roles",
+    "acls",
     "namespaces",
     "queues",
     "topics",

@@ -77,6 +77,16 @@ class Table:
     def beside(self, path: str) -> Path:
         return self.file.parent / from_home(path, self.place)
 
+    def listed(self, key: str) -> list[Self]:
+        """The tables `[[key]]`, numbered from 1."""
+        tables: object = next((v for k, v in self.entries.items() if k.lower() == key), [])
+        if not isinstance(tables, list) or not all(isinstance(t, dict) for t in tables):
+            raise SetupError(f"{self.place}: begin each of {key} with a line [[{key}]]")
+        return [
+            replace(self, entries=entries, path=(*self.path, key, str(number)))
+            for number, entries in enumerate(tables, 1)
+        ]
+
     def named(self, key: str) -> dict[str, Self]:
         """The tables `[key.NAME]`, by name."""
         given = (v for k, v in self.entries.items() if k.lower().replace("-", "_") == key)
@@ -91,7 +101,7 @@ class Table:
 
 def _in_base_unit(name: str, value: object) -> object:
     """A field whose name ends in a unit may be written with any unit of that kind."""
-    if name.endswith("_bytes"):
+    if name.endswith(("_bytes", "_bytes_per_second")):
         return read_amount(value, Unit.BYTES)
     if name.endswith("_ms"):
         return read_amount(value, Unit.MILLISECONDS)

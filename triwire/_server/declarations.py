@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any, Final
 
 import msgspec
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from broker.access import User, UserDefinition
+from broker.access import Acl, RoleDefinition, User, UserDefinition, declared
 from broker.errors import BrokerError
 from broker.node import DEFAULT_NAMESPACE, Client, Namespace, Node, StoredNamespace
 from broker.policies import PolicyDefinition
@@ -24,7 +24,7 @@ log = logging.getLogger("triwire.config")
 
 OPERATOR: Final = User("(config)", admin=True)  # as the audit log names it
 # The tables of what lives in a namespace.
-CONTENTS: Final = ("queues", "topics", "policies", "operator_policies")
+CONTENTS: Final = ("queues", "topics", "policies", "operator_policies", "acls")
 
 Done = Callable[[BrokerError | None], None]
 
@@ -52,6 +52,8 @@ async def declare(config: Config, node: Node) -> None:
         _declare_contents(config, namespace)
     if node.cluster is not None:
         node.on_serve = partial(_declare_on_takeover, config)
+    _declare_roles(config, node)
+    _declare_acls(config, node)
     await _declare_users(config, node)
     with _errors_at(config.file.place):
         await _durably(node.after_catalogue)
@@ -96,17 +98,53 @@ def _declare_on_takeover(config: Config, namespace: Namespace) -> None:
         log.error("%s", error)
 
 
+def _declare_roles(config: Config, node: Node) -> None:
+    tables, roles = config.file.named("roles"), node.users.roles
+    wanted = {name: table.struct(RoleDefinition) for name, table in tables.items()}
+    for name, table in tables.items():
+        with _errors_at(table.place):
+            roles.check(name, wanted[name], roles.by_name | wanted)
+    if wanted:
+        with _errors_at(config.file.place):
+            roles.put_all(OPERATOR, wanted)
+
+
+def _declare_acls(config: Config, node: Node) -> None:
+    places = [(DEFAULT_NAMESPACE, config.file), *config.file.named("namespaces").items()]
+    wanted = [(name, [_acl(each) for each in table.listed("acls")]) for name, table in places]
+    for namespace, acls in wanted:
+        with _errors_at(config.file.place):
+            node.users.acls.declare(OPERATOR, namespace, acls)
+
+
+def _acl(table: Table) -> Acl:
+    with _errors_at(table.place):
+        return declared(table.struct(Acl))
+
+
 async def _declare_users(config: Config, node: Node) -> None:
-    for name, table in config.file.named("users").items():
-        definition = table.struct(UserDefinition, Credentials.__struct_fields__)
-        await _put_user(node, table.place, name, definition, _password(table))
-    admin, password = config.server.admin_user, config.server.admin_password
-    if password and admin not in node.users.accounts:
-        await _put_user(node, "admin_password", admin, UserDefinition(admin=True), password)
+    tables = config.file.named("users")
+    # An admin with a colon in their name cannot be the first, so those users come last.
+    for with_colon in (False, True):
+        for name, table in tables.items():
+            if (":" in name) == with_colon:
+                definition = table.struct(UserDefinition, Credentials.__struct_fields__)
+                await _put_user(node, table.place, name, definition, _password(table))
+        if not with_colon and config.server.admin_user not in tables:
+            await _declare_admin(config, node)
     for name, listener in config.listeners.items():
         if listener.anonymous_user and listener.anonymous_user not in node.users.accounts:
             unknown = listener.anonymous_user
             raise SetupError(f"[listeners.{name}] anonymous_user: there is no user {unknown!r}")
+
+
+async def _declare_admin(config: Config, node: Node) -> None:
+    """Make the admin of `admin_password`, or restore that user if nobody can administer."""
+    name, password = config.server.admin_user, config.server.admin_password
+    account = node.users.accounts.get(name)
+    if password and (account is None or not node.users.has_admin()):
+        before = UserDefinition() if account is None else account.definition
+        await _put_user(node, "admin_password", name, replace(before, admin=True), password)
 
 
 async def _put_user(

@@ -27,5 +27,7 @@ COMMANDS: Final[dict[str, str]] = {
     "export": "definitions:export",
     "import": "definitions:import_",
     "user": "access:user",
+    "role": "rules:role",
+    "acl": "rules:acl",
     "namespace": "access:namespace",
 }

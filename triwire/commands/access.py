@@ -5,10 +5,11 @@ from typing import Any
 
 import click
 
-from protocols.http.declarations import NamespaceFields, UserFields
+from protocols.http.declarations import NamespaceFields
 from triwire.commands.display import Display, table
 from triwire.commands.field_options import body_from, options_of, read_duration
 from triwire.commands.remote import Remote, listing_options, over_rest
+from triwire.commands.rules import grant_body, grant_options, show_grants
 
 
 @click.group()
@@ -21,8 +22,16 @@ def user() -> None:
 @listing_options
 def list_users(remote: Remote, display: Display, **query: str | None) -> None:
     """List users and their rights."""
-    columns = "name admin namespace read write manage access_keys"
+    columns = "name admin namespace read write manage access_keys describe roles"
     display.listing(remote.listing(["users"], **query), columns, "no users")
+
+
+@user.command("show")
+@over_rest
+@click.argument("name")
+def show_user(remote: Remote, display: Display, name: str) -> None:
+    """Show a user."""
+    show_grants(display, remote.call("GET", ["users", name]))
 
 
 @user.command("set")
@@ -30,12 +39,12 @@ def list_users(remote: Remote, display: Display, **query: str | None) -> None:
 @click.argument("name")
 @click.option("--new-password", is_flag=True, help="Ask for one, or read it from standard input.")
 @click.option("--home", metavar="NAMESPACE", help="The user's namespace.")
-@options_of(UserFields, "password", "namespace")
+@grant_options
 def set_user(
     remote: Remote, display: Display, name: str, new_password: bool, home: str, **options: Any
 ) -> None:
     """Make a user, or change what is given. The first user ends open access."""
-    body = body_from({**options, "namespace": home})
+    body = grant_body(remote, ["users", name], {**options, "namespace": home})
     if not (body.get("admin") and new_password) and remote.call("GET", ["whoami"])["open"]:
         raise click.UsageError("the first user ends open access: give --admin on --new-password")
     if new_password and sys.stdin.isatty():
@@ -43,7 +52,7 @@ def set_user(
         body["password"] = click.prompt(question, None, True, confirmation_prompt=True, err=True)
     elif new_password:
         body["password"] = sys.stdin.readline().rstrip("\r\n")
-    display.record(remote.call("PUT", ["users", name], body))
+    show_grants(display, remote.call("PUT", ["users", name], body))
 
 
 @user.command("delete")

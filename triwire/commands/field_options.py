@@ -23,7 +23,7 @@ class Value(click.ParamType):  # type: ignore[type-arg]
         self.is_list = isinstance(self.kind, inspect.CollectionType)
         self.is_map = isinstance(self.kind, inspect.DictType)
         self._unit = Unit.PLAIN
-        if field.name.endswith(("_ms", "_bytes")):
+        if field.name.endswith(("_ms", "_bytes", "_bytes_per_second")):
             self._unit = Unit.MILLISECONDS if field.name.endswith("_ms") else Unit.BYTES
         self.name = self._shape() + (f"|{NONE}" if self.nullable or self.is_list else "")
 

@@ -38,6 +38,7 @@ class Refused(click.ClickException):
     def __init__(self, status: int, detail: str) -> None:
         advice = "; give --user or --token" if status == HTTPStatus.UNAUTHORIZED else ""
         super().__init__(printable(detail) + advice)
+        self.status = status
 
 
 class Remote:

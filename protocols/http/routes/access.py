@@ -6,7 +6,6 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from broker.access import GROUP, Acl, RoleDefinition, declared, warnings
-from broker.errors import missing
 from protocols.http.call import Call
 from protocols.http.declarations import GrantFields, RoleFields, merged
 from protocols.http.operation import Routes
@@ -104,8 +103,7 @@ async def add_acl(call: Call, body: Acl) -> AclView:
 @route("DELETE /v1/acls/{id}")
 async def delete_acl(call: Call, id: str) -> None:
     """Delete an ACL."""
-    if not call.node.users.acls.remove(call.client, [id]):
-        raise missing("ACL", id)
+    call.node.users.acls.remove(call.client, id)
     await call.catalogue_durable()
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Final
 
-from broker.errors import BrokerError, NotFound
+from broker.errors import BrokerError, Denied, NotFound
 from broker.topics import Topic, TopicConfig
 from protocols.kafka import operations
 from protocols.kafka.broker_configs import MAX_PAGE_PARTITIONS
@@ -92,7 +92,8 @@ def _look_up(
             topic = topic_by_name(call.client, name)
     except BrokerError as error:
         refusal = wire.TopicMetadata(error_code=code_for(error), name=name, topic_id=topic_id)
-        if name is not None and request.include_topic_authorized_operations:
+        described = not isinstance(error, Denied)
+        if name is not None and described and request.include_topic_authorized_operations:
             refusal.topic_authorized_operations = operations.on_topic(call.client, name)
         return refusal
     return _metadata_of(call, topic, request)

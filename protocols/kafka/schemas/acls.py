@@ -5,6 +5,7 @@ from typing import Annotated, Final
 from protocols.kafka.codec import Api, Int8, Int16, Int32, Struct
 
 LITERAL: Final = 3  # the only pattern type of version 0
+PREFIXED: Final = 4
 
 
 class DescribeAclsRequest(Struct):
