@@ -8,10 +8,11 @@ from collections import Counter
 import click
 
 from tests.simulation.machine import Sync
+from tests.simulation.objects import ObjectSimulation
 from tests.simulation.store_alone import StoreSimulation
 from tests.simulation.whole_broker import BrokerSimulation
 
-KINDS = {"broker": BrokerSimulation, "store": StoreSimulation}
+KINDS = {"broker": BrokerSimulation, "store": StoreSimulation, "objects": ObjectSimulation}
 
 
 @click.command()
