@@ -18,6 +18,7 @@ from broker.store.settings import ObjectSettings, StoreSettings
 from broker.store.tier import (
     END_OF_KEYS,
     NEEDS_OBJECT_STORE,
+    Lasting,
     LocalRetention,
     ObjectStatus,
     Placement,

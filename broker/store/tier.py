@@ -1,7 +1,7 @@
 """What a store adds to the interface when it moves logs' older entries to an object store."""
 
 from collections.abc import Callable
-from typing import Final, NamedTuple, Protocol
+from typing import Final, NamedTuple, Protocol, runtime_checkable
 
 from broker.store.changes import Entry
 from broker.store.interface import ShardStore, Span, Store, StoreError
@@ -109,6 +109,17 @@ class Objects(Protocol):
         """Whether it is making room on the disk, or about to."""
 
     def status(self) -> ObjectStatus: ...
+
+
+@runtime_checkable
+class Lasting(Protocol):
+    """A store that outlives the process."""
+
+    def identity(self) -> str:
+        """What tells it from a copy of it."""
+
+    def has_pointers(self) -> bool:
+        """Whether any shard has entries in an object store."""
 
 
 def tier_of(shard: ShardStore) -> Tier | None:

@@ -48,7 +48,7 @@ class Transfer:
         """The commits that would make this shard from nothing."""
         for log, span in sorted(shard.logs().items()):
             end = 0
-            while entries := self._read(shard, log, end):
+            while entries := self.read(shard, log, end):
                 end = entries[-1].end
                 self.progress(sum(len(entry.data) for entry in entries))
                 yield [Append(log, entry) for entry in entries]
@@ -62,7 +62,7 @@ class Transfer:
             start = pairs[-1][0] + b"\0"
             yield [Put(key, value) for key, value in pairs]
 
-    def _read(self, shard: ShardStore, log: int, offset: int) -> list[Entry]:
+    def read(self, shard: ShardStore, log: int, offset: int) -> list[Entry]:
         return self._call(lambda done: shard.read(log, offset, PAGE_BYTES, done))
 
     def _scan(self, shard: ShardStore, start: bytes) -> Pairs:

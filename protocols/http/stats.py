@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import groupby
-from typing import Final, Literal, NamedTuple
+from typing import Final, Literal, NamedTuple, get_args
 
 from msgspec import Struct
 
@@ -10,9 +10,13 @@ from broker.delivery import EXHAUSTED, EXPIRED, OVERFLOWED, REJECTED
 from broker.groups import Group, Lag
 from broker.memory import allowed_bytes
 from broker.node import Client, Cluster, Namespace
+from broker.store import objects_of
 from protocols.http.call import Call
 
-ALARM_KINDS: Final = ("disk", "memory", "storage", "backlog", "node", "lease", "failure")
+AlarmKind = Literal[
+    "disk", "memory", "storage", "backlog", "node", "lease", "failure", "object_store"
+]
+ALARM_KINDS: Final = get_args(AlarmKind)
 MEMORY_SHARE: Final = 0.6
 # Reported from zero, since a rule cannot see the first rise of a counter that was not there.
 _USUAL_DISCARDS: Final = (REJECTED, EXPIRED, OVERFLOWED, EXHAUSTED, "queue_full", "storage_full")
@@ -21,7 +25,7 @@ _USUAL_DISCARDS: Final = (REJECTED, EXPIRED, OVERFLOWED, EXHAUSTED, "queue_full"
 class AlarmView(Struct):
     """Something that needs attention. It clears by itself once its cause is gone."""
 
-    kind: Literal["disk", "memory", "storage", "backlog", "node", "lease", "failure"]
+    kind: AlarmKind
     detail: str
     namespace: str | None = None
     name: str | None = None
@@ -89,6 +93,9 @@ async def alarms(call: Call, clients: list[Client]) -> list[AlarmView]:
         if name in call.visible():
             cause = why if call.user.admin else "see the broker's log"  # it may name a path
             found.append(AlarmView("failure", f"the store failed: {cause}", name))
+    if (objects := objects_of(call.node.store)) is not None and (why := objects.alarm):
+        hidden = "the object store is failing: see the broker's log"  # the cause may name a path
+        found.append(AlarmView("object_store", why if call.user.admin else hidden))
     for client in clients:
         if client.shard.refusal and not call.node.disk_low:
             found.append(AlarmView("storage", client.shard.refusal, client.namespace.name))

@@ -1,4 +1,4 @@
-"""The base store and the object store of the simulation of objects, which watch for broken rules."""
+"""The base store and the object store of the simulation, which watch for broken rules."""
 
 import sys
 from functools import partial

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Final
 
 from broker.settings import CoreSettings, Unit, setting
-from broker.store import StoreSettings
+from broker.store import ObjectSettings, StoreSettings
 from protocols.amqp.settings import AmqpSettings
 from protocols.http.settings import HttpSettings
 from protocols.kafka.settings import KafkaSettings
@@ -92,6 +92,7 @@ SECTIONS: Final = {
     "Server": ServerSettings,
     "Core": CoreSettings,
     "Storage": StoreSettings,
+    "Object storage": ObjectSettings,
     "Kafka": KafkaSettings,
     "AMQP": AmqpSettings,
     "MQTT": MqttSettings,

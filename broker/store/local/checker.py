@@ -22,6 +22,7 @@ from broker.store.local.salvage import SalvagedIndex, TolerantHost
 from broker.store.local.segment_reader import SegmentReader
 from broker.store.local.segments import COLD, SEGMENT_HEADER, Segments, mark_in, sizes_in
 from broker.store.local.system import SystemHost
+from broker.store.tier import POINTERS, TIER_KEYS
 
 GEOMETRY: Final = Geometry()
 
@@ -44,6 +45,9 @@ class Findings:
     entries: int = 0
     entry_bytes: int = 0
     keys: int = 0
+    # By shard, the keys and pointers that describe objects; and what the logs that have any are.
+    tiered: dict[str, list[Change]] = field(default_factory=dict)
+    owners: dict[tuple[str, int], str] = field(default_factory=dict)
 
     def lines(self) -> list[str]:
         lines = [f"damaged: {place}" for place in self.damage]
@@ -85,10 +89,13 @@ class Checker:
 
     def complete(self, describe: Describe) -> Findings:
         for name in self.shards():
-            for _ in self.contents(name):
-                pass
+            self.findings.tiered[name] = list(filter(_describes_objects, self.contents(name)))
+            for log in self._index.shards[name].logs:
+                if log & POINTERS:
+                    owner = describe(name, log ^ POINTERS, self._keys)
+                    self.findings.owners[name, log ^ POINTERS] = owner
         for shard, log, start, stop in self._gone:
-            owner = describe(shard, log, self._keys)
+            owner = describe(shard, log & ~POINTERS, self._keys)
             self.findings.lost.append(f"{owner}: offsets {start} to {stop - 1}")
         return self.findings
 
@@ -196,6 +203,12 @@ class Checker:
                 extends = True
         self._gone += [(shard, log, start, stop) for start, stop in gone]
         yield from _span(log, index, end)
+
+
+def _describes_objects(change: Change) -> bool:
+    if isinstance(change, Put):
+        return change.key.startswith(TIER_KEYS)
+    return isinstance(change, Append) and bool(change.log & POINTERS)
 
 
 def _span(log: int, index: LogIndex, end: int) -> Iterator[Change]:

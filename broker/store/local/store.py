@@ -61,6 +61,10 @@ class LocalStore:
     def usage(self) -> Usage:
         return self._disk.usage()
 
+    def shards(self) -> list[str]:
+        with self._index:
+            return list(self._index.shards)
+
     def identity(self) -> str:
         """What tells this directory from a copy of it. Renaming it changes nothing."""
         paths = (Path(self._host.path(name)) for name in (layout.ROOT, LOCK_FILE))

@@ -137,7 +137,7 @@ class Cache:
             self._queue.popleft()
             block.queued = False
             if stale:
-                block.passed_over, block.expires = True, now + IDLE_MS
+                block.passed_over, block.error, block.expires = True, None, now + IDLE_MS
                 self._wake(block)
             else:
                 self._start(block)

@@ -12,7 +12,7 @@ from typing import Any, Final, TypeVar
 from msgspec.structs import replace
 
 from broker.settings import KB
-from broker.store.changes import Change, Put
+from broker.store.changes import Change, Entry, Put
 from broker.store.interface import Pairs, ShardStore, Span, StoreError
 from broker.store.objects import records
 from broker.store.objects.bucket import Bucket, BucketError
@@ -136,9 +136,17 @@ class Ledger:
             raise answer
         return answer
 
+    async def read(self, log: int, offset: int, max_bytes: int) -> list[Entry]:
+        entries: list[Entry] = await self.ask(partial(self.base.read, log, offset, max_bytes))
+        return entries
+
+    def pause(self) -> Future[None]:
+        """Let the loop serve its sockets."""
+        return Future(lambda done: self.clock.soon(self.guarded(partial(done, None))))
+
     async def extents(self, log: int, offset: int, size: int = POINTER_PAGE_BYTES) -> list[Extent]:
         """A page of a log's extents, from the first that ends after an offset."""
-        pointers = await self.ask(partial(self.base.read, log | POINTERS, offset, size))
+        pointers = await self.read(log | POINTERS, offset, size)
         return [extent_of(pointer) for pointer in pointers]
 
     async def scan(self, prefix: bytes, limit: int) -> Pairs:

@@ -155,13 +155,9 @@ class Mover:
 
     async def _read(self, state: LogState, offset: int) -> list[Entry]:
         size = min(READ_BYTES, self._context.sizes.object_bytes)
-        await Future[None](
-            lambda done: self._context.clock.soon(self._ledger.guarded(partial(done, None)))
-        )
+        await self._ledger.pause()
         recent = None if state.recent is None else state.recent(offset, size)
-        return recent or await self._ledger.ask(
-            partial(self._ledger.base.read, state.id, offset, size)
-        )
+        return recent or await self._ledger.read(state.id, offset, size)
 
     def _ship(self, upload: Upload) -> None:
         if upload.runs:

@@ -21,6 +21,7 @@ from broker.store.objects.records import Binding
 from broker.store.objects.requests import PUT, Action, Requests, Threads
 from broker.store.objects.store import TieredRemoteStore, TieredStore
 from broker.store.settings import ObjectSettings
+from broker.store.tier import Lasting
 from broker.time import Clock, Future
 
 logger = logging.getLogger("triwire.objects")
@@ -29,17 +30,6 @@ FORMAT: Final = 1
 PROBE: Final = b"Triwire wrote this to try the object store, and deletes it at once."
 PROBE_SECONDS: Final = 8
 LEAST_TICK_MS: Final = 20
-
-
-@runtime_checkable
-class Lasting(Protocol):
-    """A store that outlives the process."""
-
-    def identity(self) -> str:
-        """What tells it from a copy of it."""
-
-    def has_pointers(self) -> bool:
-        """Whether any shard has entries in an object store."""
 
 
 @runtime_checkable

@@ -73,7 +73,7 @@ class Reader:
             at = max(offset, state.record.start)
             if not state.is_cold(at):
                 released = state.record.released
-                entries = await self._ledger.ask(partial(self._base.read, state.id, at, max_bytes))
+                entries = await self._ledger.read(state.id, at, max_bytes)
                 # Entries that were released while this read waited would look like a gap.
                 if released == state.record.released or (entries and entries[0].base <= at):
                     return entries

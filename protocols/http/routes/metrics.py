@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Final
 
 from broker.node import Client
+from broker.store import ObjectStatus, objects_of
 from broker.time import date_of
 from protocols.http import stats
 from protocols.http.call import Call
@@ -23,6 +24,13 @@ MEANINGS: Final = {
     "triwire_memory_alarm_bytes": "The memory at which an alarm is raised.",
     "triwire_disk_used_bytes": "What the store takes.",
     "triwire_disk_free_bytes": "What the store could still take.",
+    "triwire_object_store_requests_total": "Requests made of the object store, by kind.",
+    "triwire_object_store_failures_total": "Those of them that failed.",
+    "triwire_object_store_uploaded_bytes_total": "Bytes moved to the object store.",
+    "triwire_object_store_downloaded_bytes_total": "Bytes read from the object store.",
+    "triwire_object_store_local_bytes": "What this node's topics take locally.",
+    "triwire_object_store_remote_bytes": "What they have in the object store.",
+    "triwire_object_store_upload_backlog_bytes": "What they have yet to move there.",
     "triwire_sockets": "Open sockets on every port.",
     "triwire_node_live": "In a cluster, 1 for each node whose lease lasts.",
     "triwire_namespace_served": "1 for a namespace that this node serves, 0 for any other.",
@@ -43,6 +51,9 @@ MEANINGS: Final = {
     "triwire_queue_published_total": "Messages that a queue has taken.",
     "triwire_topic_messages": "The offsets that a topic holds.",
     "triwire_topic_bytes": "What a topic takes.",
+    "triwire_topic_local_bytes": "With an object store, what a topic takes locally.",
+    "triwire_topic_remote_bytes": "What it has in the object store.",
+    "triwire_topic_upload_backlog_bytes": "What it has yet to move there.",
     "triwire_group_backlog": "Messages that a group has not acknowledged or committed.",
 }
 
@@ -95,10 +106,27 @@ def _node(out: Exposition, call: Call) -> None:
             "triwire_sockets": node.sockets,
         }
     )
+    if (objects := objects_of(node.store)) is not None:
+        _object_store(out, objects.status())
     for member in () if node.cluster is None else node.cluster.view.members.values():
         out.add({"triwire_node_live": int(member.live)}, node=member.name)
     for name in call.visible():
         out.add({"triwire_namespace_served": int(name in node.namespaces)}, namespace=name)
+
+
+def _object_store(out: Exposition, status: ObjectStatus) -> None:
+    out.add(
+        {
+            "triwire_object_store_uploaded_bytes_total": status.uploaded_bytes,
+            "triwire_object_store_downloaded_bytes_total": status.downloaded_bytes,
+            "triwire_object_store_local_bytes": status.local_bytes,
+            "triwire_object_store_remote_bytes": status.remote_bytes,
+            "triwire_object_store_upload_backlog_bytes": status.upload_backlog_bytes,
+        }
+    )
+    for kind, count in status.requests.items():
+        out.add({"triwire_object_store_requests_total": count}, kind=kind)
+        out.add({"triwire_object_store_failures_total": status.failures[kind]}, kind=kind)
 
 
 def _traffic(out: Exposition, client: Client) -> None:
@@ -142,6 +170,11 @@ async def _queues_and_topics(out: Exposition, call: Call, client: Client) -> Non
             "triwire_topic_messages": sum(log.high_watermark - log.start for log in logs),
             "triwire_topic_bytes": sum(log.size for log in logs),
         }
+        if objects_of(call.node.store) is not None:
+            placements = [log.placement for log in logs]
+            values["triwire_topic_local_bytes"] = sum(each.local for each in placements)
+            values["triwire_topic_remote_bytes"] = sum(each.remote for each in placements)
+            values["triwire_topic_upload_backlog_bytes"] = sum(each.backlog for each in placements)
         out.add(values, namespace=namespace.name, topic=topic.name)
     for name, group, backlog in await stats.group_backlogs(call, client):
         await call.pace()
