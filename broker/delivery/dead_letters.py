@@ -1,7 +1,7 @@
 """Dead-lettering: a dead message goes to a dead-letter exchange or queue, or is discarded."""
 
 from collections.abc import Callable
-from typing import Final, Protocol
+from typing import Final, Protocol, cast
 
 from msgspec.structs import replace
 
@@ -30,16 +30,19 @@ class Origin(Protocol):
 
 class DeadLetterRouter:
     def __init__(self, router: Router, dead_message_queue: Callable[[str], Destination]) -> None:
-        self._router = router
+        self.router = router
         self._dead_message_queue = dead_message_queue
 
     def send(self, origin: Origin, item: Item, reason: str) -> None:
         """Pass a message on in the commit that settles it. A full target takes it all the same."""
-        shard, policy = self._router.shard, origin.policy
+        shard, policy, tracer = self.router.shard, origin.policy, self.router.tracer
         props, address = item.envelope.props, item.address()
         wanted = props.dmq_eligible or not policy.respect_dmq_eligible
         if policy.dead_letter_exchange is None and not (policy.dead_message_queue and wanted):
             shard.discards[reason] += 1
+            if tracer is not None:
+                fate = "not_eligible" if policy.dead_message_queue else "no_dead_letters"
+                tracer.discarded(cast(Destination, origin), item, reason, fate)
             return
 
         now = shard.clock.now()
@@ -62,17 +65,20 @@ class DeadLetterRouter:
                 props = replace(props, copies=(), blind_copies=())
             address = Address(policy.dead_letter_exchange, address.key if key is None else key)
             envelope = item.envelope.resent(now, address, props)
-            targets = self._router.targets_of(
-                envelope, "" if origin.policy_routes else origin.owner
-            )
+            targets = self.router.targets_of(envelope, "" if origin.policy_routes else origin.owner)
 
         cycle = _cycle_queues(props.deaths)
         onward = [each for each in targets if each[0].kind != QUEUE or each[0].name not in cycle]
         if not onward:
-            shard.discards["dead_letter_cycle" if targets else "dead_letter_unroutable"] += 1
+            fate = "dead_letter_cycle" if targets else "dead_letter_unroutable"
+            shard.discards[fate] += 1
+            if tracer is not None:
+                tracer.discarded(cast(Destination, origin), item, reason, fate)
             return
         shard.dead_lettered[reason] += 1
-        self._router.copy(envelope, onward)
+        if tracer is not None:
+            tracer.dead(cast(Destination, origin), item, reason, envelope, onward)
+        self.router.copy(envelope, onward)
 
 
 def _after_death(props: DeliveryProperties, death: Death) -> DeliveryProperties:

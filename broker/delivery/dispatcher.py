@@ -238,7 +238,13 @@ class Dispatcher(Settlement):
         acks = consumer.acks
         if acks is Acks.NONE or (acks is Acks.BY_QOS and delivery.qos == 0):
             self.settle(delivery)
-            return delivery
+        else:
+            self._await_ack(delivery, consumer)
+        if self.router.tracer is not None:
+            self.router.tracer.delivered(consumer.client, self, delivery)
+        return delivery
+
+    def _await_ack(self, delivery: Delivery, consumer: Consumer) -> None:
         delivery.stage = Stage.UNACKED
         delivery.consumer = consumer
         consumer.add_unacked(delivery)
@@ -248,7 +254,6 @@ class Dispatcher(Settlement):
             delivery.cursor.ack_state.record(delivery)
         if self._ack_timeout or consumer.ack_timeout_ms:
             self.renew(delivery)
-        return delivery
 
     def deliver_to(self, delivery: Delivery, consumer: Consumer) -> None:
         self.acquire(delivery, consumer)

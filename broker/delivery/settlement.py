@@ -40,6 +40,7 @@ class Settlement(Destination):
         super().__init__(kind, name, id, durable)
         self.shard = shard
         self.dead_letters = dead_letters
+        self.router = dead_letters.router
         self.memory = shard.memory
         self.throttle = shard.throttle
         self.unsettled = Tally(shard.memory.unsettled)  # unacked, requeued, waiting or dying
@@ -99,6 +100,8 @@ class Settlement(Destination):
         if not self._end_delivery(delivery):
             return False
         self.settle(delivery)
+        if self.router.tracer is not None:
+            self.router.tracer.acked(self, delivery)
         if delivery.due:
             delivery.drop_large_body()
         return True
@@ -113,16 +116,21 @@ class Settlement(Destination):
         consumer, policy, limit = delivery.consumer, self.policy, self.policy.max_redeliveries
         if not self._end_delivery(delivery):
             return False
+        tracer = self.router.tracer
         if nacked and not self.retries:
             self.settle(delivery)
+            if tracer is not None:
+                tracer.discarded(self, delivery, "no_retries", "")
         elif limit is not None and delivery.delivery_count > limit:
             self.dead_letter(delivery, EXHAUSTED)
         else:
+            if delay_ms < 0:
+                delay_ms = policy.retry_delay(delivery.delivery_count)
+            if tracer is not None:
+                tracer.retried(self, delivery, nacked, delay_ms)
             again = delivery.successor()
             if nacked and policy.redeliver_to == "same" and not self.single_active:
                 again.consumer = consumer
-            if delay_ms < 0:
-                delay_ms = policy.retry_delay(delivery.delivery_count)
             due = self.shard.clock.now() + delay_ms if delay_ms else 0
             self.requeue_and_store(again, min(due, self.expiry(again) or due))
         return True

@@ -142,6 +142,8 @@ class Feed(Follower):
         except Exception:
             self._pages.release()  # one bad page must not stop other partitions
             raise
+        if self._router.tracer is not None:
+            self._router.tracer.reread(partition.topic, partition.index, position.unsent)
         if position.queue is None:
             self._publish(position, 0)
         else:

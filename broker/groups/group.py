@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Final, NamedTuple
 
-from broker.errors import NotFound
+from broker.errors import Conflict, NotFound
 from broker.groups.classic import ClassicMembership
 from broker.groups.consumer import ConsumerMembership
 from broker.groups.context import GroupContext
@@ -81,6 +81,12 @@ class Group:
         if user and not self.owner:
             self.owner = user
             self.store.save(GroupHeader(self.name, user))
+
+    def rebalance(self) -> None:
+        """Have the members give up their partitions and be assigned afresh, with no change."""
+        if not self.members:
+            raise Conflict(f"group {self.name!r} has no members to rebalance", "group", self.name)
+        self.membership.rebalance()
 
     def check_keeps_offsets(self) -> None:
         if self.kind is Kind.SHARE:

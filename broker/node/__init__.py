@@ -1,7 +1,7 @@
 """The node, its cluster and its namespaces: the only code that knows all the parts."""
 
 from broker.node.admission import ListenerAddress
-from broker.node.client import Client
+from broker.node.client import Client, Socket
 from broker.node.cluster import BarrierTimeout, Cluster, NotOwner
 from broker.node.history import KEPT_MS, SAMPLE_MS
 from broker.node.migration import migrate_directory

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from broker.access import MONITORING, Caller, Right, User
 from broker.messages import AMQP, HTTP, KAFKA, MQTT
@@ -15,6 +15,22 @@ if TYPE_CHECKING:
     from broker.node.namespace import Namespace
 
 
+class Socket(Protocol):
+    """What the test kit may do to a client's connection, whatever its protocol."""
+
+    def delay(self, ms: int) -> None:
+        """Hold back for so long what is sent from now on."""
+
+    def mute(self) -> None:
+        """Send nothing more."""
+
+    def abort(self) -> None:
+        """Cut it off, with no word of the protocol's."""
+
+    def excuse(self, ms: int) -> None:
+        """Time has been moved on by so much, which is no silence of the client's."""
+
+
 class Client(Caller):
     """A caller with a reference to its namespace."""
 
@@ -23,6 +39,7 @@ class Client(Caller):
         self.namespace = namespace
         self.ingress = namespace.ingress
         self.journal = namespace.shard.journal
+        self.socket: Socket | None = None
         self.on_refusal: Callable[[], None] | None = None  # `shard.refusal` has changed
         self.connection: object = None  # the adapters' side of it, opaque here
 
@@ -69,7 +86,7 @@ class Client(Caller):
     def close(self) -> None:
         """Close its consumers, and delete its exclusive queues."""
         self.namespace.clients.pop(self.id, None)
-        self.drop = self.on_refusal = self.on_throttle = self.connection = None
+        self.drop = self.on_refusal = self.on_throttle = self.connection = self.socket = None
         if self.allowance is not None:
             self.namespace.node.user_quotas.release(self)
         for consumer in list(self.consumers):

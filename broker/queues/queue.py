@@ -117,16 +117,20 @@ class Queue(Dispatcher):
                 None if self.spills() or self.too_large(envelope.size) else self.next_consumer()
             )
             if consumer is not None:
-                self._count(envelope)
+                self._count(envelope, self._lowest)
                 self.deliver_to(self._lowest.pass_through(envelope, options), consumer)
                 return ROUTED
         if self.live_only and not self.consumers and not (envelope.qos and options.qos):
+            if self.router.tracer is not None:
+                self.router.tracer.discarded(self, Item(0, envelope, options), "no_consumer", "")
             return ROUTED
         if not force and (self._limited or self.shard.refusal):
             refusal = self._refuse(envelope, options, durable)
             if refusal:
                 return refusal
         if not usual and envelope.props.delay_ms > 0:
+            if self.router.tracer is not None:
+                self.router.tracer.delayed(self, envelope)
             self.open_delays().add(Item(0, envelope, options))
         else:
             self._enqueue(envelope, options, durable)
@@ -134,6 +138,8 @@ class Queue(Dispatcher):
 
     def release(self, item: Item, index: int) -> None:
         if not self.closed:
+            if self.router.tracer is not None:
+                self.router.tracer.released(self, item.envelope)
             durable = self.durable and is_durable(item.envelope, item.options)
             self._enqueue(item.envelope, item.options, durable)
 
@@ -194,6 +200,8 @@ class Queue(Dispatcher):
             self.forget_pending(backlog)
             backlog.purge()
         self.shard.discards["purged"] += count
+        if self.router.tracer is not None:
+            self.router.tracer.emptied(self, "purged", count)
         self.wake()
         return count
 
@@ -236,16 +244,24 @@ class Queue(Dispatcher):
 
     def _refuse(self, envelope: Envelope, options: SubscriptionOptions, durable: bool) -> int:
         if self.shard.refusal and (durable or not self._lowest.fits(envelope)):
-            self.shard.discards["storage_full"] += 1
+            self._count_refused(envelope, "storage_full")
             return ROUTED | REFUSED
         if not self.is_full(envelope.size):
             return 0
-        self.shard.discards["queue_full"] += 1
+        self._count_refused(envelope, "queue_full")
         if self.policy.overflow == REJECT_PUBLISH_DLX:
             self.dead_letters.send(self, Item(0, envelope, options), OVERFLOWED)
         return ROUTED | REFUSED
 
-    def _count(self, envelope: Envelope) -> None:
+    def _count_refused(self, envelope: Envelope, reason: str) -> None:
+        self.shard.discards[reason] += 1
+        if self.router.tracer is not None:
+            self.router.tracer.refused(self, envelope, reason)
+
+    def _count(self, envelope: Envelope, backlog: Backlog) -> None:
+        """Count a message that is about to take the next offset of a backlog."""
+        if self.router.tracer is not None:
+            self.router.tracer.routed(self, envelope, backlog.index, backlog.log.end)
         self.published += 1
         self.ready += 1
         self.ready_bytes += envelope.size
@@ -254,8 +270,8 @@ class Queue(Dispatcher):
         backlog = self._lowest
         if envelope.props is not USUAL:
             backlog = self._backlog(min(envelope.props.priority, self.policy.max_priority))
+        self._count(envelope, backlog)
         backlog.add(envelope, options, durable)
-        self._count(envelope)
         if durable:
             return  # its commit starts the next pass
         if self.overflowing() or self._ttl == 0:

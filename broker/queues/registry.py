@@ -151,6 +151,8 @@ class Queues:
         if self.by_id.pop(queue.id, None) is None:
             return
         self.shard.discards["queue_deleted"] += queue.unclaimed
+        if self._router.tracer is not None:
+            self._router.tracer.emptied(queue, "queue_deleted", queue.unclaimed)
         if not queue.private:
             del self.by_name[queue.name]
             self._router.changed()

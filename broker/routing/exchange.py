@@ -61,8 +61,13 @@ class Exchange(Destination):
 
     def offer(self, envelope: Envelope, options: SubscriptionOptions, force: bool) -> int:
         """Hold a delayed message, to route it when it is due."""
+        tracer = self._router.tracer
         if self.delays is None or (self.shard.refusal and not force):
+            if tracer is not None:
+                tracer.refused(self, envelope, "storage_full")
             return ROUTED | REFUSED
+        if tracer is not None:
+            tracer.delayed(self, envelope)
         self.delays.add(Item(0, envelope, options))
         return ROUTED | STORED if self.durable and envelope.qos else ROUTED
 

@@ -222,6 +222,8 @@ class Exchanges:
         self.unbind_all(exchange)
         if exchange.delays is not None:
             self.shard.discards["exchange_deleted"] += exchange.delays.count
+            if self._router.tracer is not None:
+                self._router.tracer.emptied(exchange, "exchange_deleted", exchange.delays.count)
             exchange.delays.erase()
         if exchange.durable:
             self.shard.journal.delete(keys.key(KIND, exchange.id))

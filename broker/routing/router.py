@@ -7,13 +7,14 @@ from msgspec.structs import replace
 
 from broker import messages
 from broker.access import SUBJECT, Caller, Permissions, Right
-from broker.errors import Denied, LimitReached, missing
+from broker.errors import BrokerError, Denied, LimitReached, missing
 from broker.messages import AMQP, MESH, PLAIN, SYSTEM, USUAL, Address, Envelope, dots_to_slashes
 from broker.routing.binding import Binding
 from broker.routing.destination import EXCHANGE, QUEUE, TOPIC, Destination, Target
 from broker.routing.exchange import Exchange
 from broker.routing.mesh import Mesh
 from broker.routing.search import Search
+from broker.routing.tracer import Tracer
 from broker.shard import Shard
 
 # The cache starts afresh at either limit, which costs less than keeping it in order of use.
@@ -43,6 +44,7 @@ class Router:
         # What the default exchange reaches by name. The queues' registry sets these.
         self.find_queue: Callable[[str], Destination | None] = lambda _: None
         self.find_stream: Callable[[str], Destination | None] = lambda _: None
+        self.tracer: Tracer | None = None  # while somebody watches
         self.version = 0
         self._cache: dict[tuple[str, str, str], list[Target]] = {}
         self._weight = 0
@@ -64,8 +66,17 @@ class Router:
     ) -> Route:
         """Raises `NotFound`, `Denied` or `Invalid`. `sender` is the publisher's own queue."""
         route = Route(client, Address(exchange, key), sender)
-        self._renew(route)
+        try:
+            self._renew(route)
+        except BrokerError as error:
+            self.refused(client, route.address, error)
+            raise
         return route
+
+    def refused(self, client: Caller, address: Address, error: BrokerError) -> None:
+        """Tell any trace of a message that was refused before it had an envelope."""
+        if self.tracer is not None:
+            self.tracer.failed(client, address, error)
 
     def publish(self, route: Route, envelope: Envelope) -> int:
         """Returns the `ROUTED`, `STORED` and `REFUSED` bits. May raise as `route` does."""
@@ -114,12 +125,16 @@ class Router:
 
     def forward(self, exchange: Exchange, item: messages.Item) -> None:
         """Route a message that an exchange has held back, under its publisher's rights."""
+        if self.tracer is not None:
+            self.tracer.released(exchange, item.envelope)
         user = self.owner(item.options.publisher)
         search = Search(self, user, AMQP, None, item.envelope)
         keys = (item.address().key, *_keys(item.envelope)[1:])
         search.start(exchange, keys, replace(item.options, publisher=None))
         if not search.found:
             self.shard.unrouted += 1
+            if self.tracer is not None:
+                self.tracer.unrouted(item.envelope)
         self.copy(item.envelope, search.targets())
 
     def listeners(self, envelope: Envelope, protocol: str = messages.KAFKA) -> list[Target]:

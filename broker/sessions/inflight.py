@@ -95,6 +95,8 @@ class InflightWindow:
     def _deliver(self, delivery: Delivery) -> None:
         if self._is_revoked(delivery):
             self._queue.shard.discards["denied"] += 1
+            if self._queue.router.tracer is not None:
+                self._queue.router.tracer.discarded(self._queue, delivery, "denied", "")
             delivery.ack()
             return
         if not delivery.held:
@@ -121,7 +123,12 @@ class InflightWindow:
     def _send(
         self, delivery: Delivery, options: SubscriptionOptions, id: int, again: bool, queue: str
     ) -> None:
-        if not self.transport.send(delivery.envelope, options, id, again, queue) and id:
+        if self.transport.send(delivery.envelope, options, id, again, queue):
+            return
+        tracer = self._queue.router.tracer
+        if tracer is not None and (not id or _is_private(delivery)):
+            tracer.discarded(delivery.cursor.dispatcher, delivery, "unfit_for_reader", "")
+        if id:
             self._finish(id, delivery, AckType.REJECT)
 
     def _store_step(self, delivery: Delivery) -> None:

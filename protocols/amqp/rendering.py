@@ -43,7 +43,10 @@ def spell_address(address: Address) -> bytes | None:
 
 def skip(delivery: Delivery) -> None:
     """Pass over a message whose subject AMQP cannot carry."""
-    delivery.cursor.dispatcher.shard.discards["subject_too_long"] += 1
+    source = delivery.cursor.dispatcher
+    source.shard.discards["subject_too_long"] += 1
+    if source.router.tracer is not None:
+        source.router.tracer.discarded(source, delivery, "subject_too_long", "")
     delivery.ack()
 
 

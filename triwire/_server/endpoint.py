@@ -36,6 +36,10 @@ class Endpoint:
         self._tls_versions = tls.file_versions(settings)
         self._tls = tls.server_context(settings)
         self._acceptor: Acceptor | None = None
+        self._lasting = False
+        self._kept: socket.socket | None = None  # holds the port while no node is serving it
+        self._transports: list[asyncio.Transport] = []
+        self._prune_at = 0
 
     @property
     def on_loopback(self) -> bool:
@@ -48,7 +52,7 @@ class Endpoint:
 
     def open(self, connect: Connect, node: Node, descriptors: Descriptors) -> None:
         try:
-            listening = listen(self._family, self._address)
+            listening = self._kept.dup() if self._kept else listen(self._family, self._address)
         except OSError as error:
             raise SetupError(self._explain(error)) from None
         self._address = listening.getsockname()
@@ -63,6 +67,28 @@ class Endpoint:
         serve = partial(connect, self._listener)
         prepare = behind_balancer if self._balancers else None
         self._acceptor = Acceptor(listening, serve, self._tls, node, descriptors, prepare)
+        if self._lasting:
+            self._kept = self._kept or listening.dup()
+            self._acceptor.on_open = self._remember
+
+    def outlive_node(self) -> None:
+        """For the test kit: keep the port from `close` to the next `open`, and list the clients."""
+        self._lasting = True
+
+    def transports(self) -> list[asyncio.Transport]:
+        return [each for each in self._transports if not each.is_closing()]
+
+    def change_port(self) -> None:
+        """While it is closed: move to another free port, unless the settings name the port."""
+        if self._kept is not None and not self.settings.port:
+            with self._kept:
+                self._kept = listen(*resolve(self.settings.host, 0))
+
+    def _remember(self, transport: asyncio.Transport) -> None:
+        if len(self._transports) >= self._prune_at:
+            self._transports = self.transports()
+            self._prune_at = 2 * len(self._transports)
+        self._transports.append(transport)
 
     def reload_certificates(self, only_if_changed: bool) -> None:
         versions = tls.file_versions(self.settings)
@@ -81,6 +107,7 @@ class Endpoint:
     def close(self) -> None:
         if self._acceptor is not None:
             self._acceptor.close()
+            self._acceptor = None
 
     def _explain(self, error: OSError) -> str:
         port = f"--{self.name}-port" if self.name in PROTOCOLS else f"[listeners.{self.name}] port"
