@@ -15,6 +15,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has failed to read or write a namespace."
 
+      - alert: TriwireObjectStoreFailing
+        expr: triwire_alarm{kind="object_store"} > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its object store, or has found a bad object."
+
       - alert: TriwireDiskLow
         expr: triwire_alarm{kind="disk"} > 0
         labels: { severity: critical }
