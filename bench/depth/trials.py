@@ -5,7 +5,7 @@ import time
 from itertools import repeat
 
 from bench.depth import memory, postgres
-from bench.depth.logins import login_storm
+from bench.depth.logins import login_storm, role_fleet
 from bench.depth.mixed import mixed
 from bench.depth.queues import Queues
 from bench.depth.topics import BulkTopic
@@ -210,6 +210,7 @@ TRIALS = {
         cleaning,
         compaction,
         login_storm,
+        role_fleet,
         *memory.TRIALS,
         mixed,
         *postgres.TRIALS,

@@ -19,6 +19,7 @@ TABLES: Final = (
     "users",
     "roles",
     "acls",
+    "quotas",
     "namespaces",
     "queues",
     "topics",

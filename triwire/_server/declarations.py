@@ -16,6 +16,7 @@ from broker.node import DEFAULT_NAMESPACE, Client, Namespace, Node, StoredNamesp
 from broker.policies import PolicyDefinition
 from broker.shard import Limits
 from protocols.http import declarations as rest
+from protocols.http.client_quotas import ClientQuotaFields
 from triwire._server.config import Config
 from triwire._server.config_file import Table, read_text
 from triwire._server.keys import SetupError
@@ -55,6 +56,10 @@ async def declare(config: Config, node: Node) -> None:
     _declare_roles(config, node)
     _declare_acls(config, node)
     await _declare_users(config, node)
+    for table in config.file.listed("quotas"):
+        quotas = table.struct(ClientQuotaFields)
+        with _errors_at(table.place):
+            node.client_quotas.put(quotas.entity(), quotas.changes())
     with _errors_at(config.file.place):
         await _durably(node.after_catalogue)
 

@@ -29,5 +29,6 @@ COMMANDS: Final[dict[str, str]] = {
     "user": "access:user",
     "role": "rules:role",
     "acl": "rules:acl",
+    "quota": "quotas:quota",
     "namespace": "access:namespace",
 }
