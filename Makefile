@@ -15,6 +15,7 @@ NEWEST := .cache/python-$(NEWEST_PYTHON)
 # The tests that lean on a dependency: HTTP, the command line, codecs, compression, TLS and the store.
 LIBRARY_TESTS := tests/http tests/front tests/kafka tests/mqtt/conformance tests/store/format_1
 LIBRARY_TESTS += tests/store/test_contract.py compat/test_listeners.py compat/kafka/test_rounds.py
+LIBRARY_TESTS += tests/logins/test_oidc.py tests/logins/test_key_sources.py
 
 .PHONY: run test test-compiled test-extended test-cluster test-lowest test-newest
 .PHONY: lint format bench depth soak fuzz wheel clean

@@ -202,13 +202,18 @@ def test_the_brokers_own_token_is_a_password_too(broker):
 
 @pytest.mark.extended
 def test_librdkafka_is_cut_off_unless_it_gets_new_tokens(broker, provider, name):
-    def renewed():
-        return provider.token(name, ["device"], 15), time.time() + 15
+    def connect(lifetime_ms):
+        def renewed():
+            return provider.token(name, ["device"], seconds), time.time() + seconds
 
-    token, errors = provider.token(name, ["device"], 15), []
-    renewing = producer(broker, renewed)
-    lapsing = producer(broker, lambda: (token, 2**32), error_cb=errors.append)
-    assert produce(renewing, f"dev.{name}.t") is produce(lapsing, f"dev.{name}.t") is None
+        seconds, errors = lifetime_ms / 1000, []
+        token, _ = renewed()
+        lapsing = producer(broker, lambda: (token, 2**32), error_cb=errors.append)
+        lapsing.poll(0)
+        lapsing.list_topics(timeout=seconds)
+        return producer(broker, renewed), lapsing, errors
+
+    renewing, lapsing, errors = outrun(5000, connect)
 
     def refused():
         assert produce(renewing, f"dev.{name}.t") is None
