@@ -72,6 +72,11 @@ class UserDefinition(RoleDefinition, frozen=True):
             home[name] = _joined(home[name], rights) if name in home else rights
         return home
 
+    def from_rabbitmq(self) -> bool:
+        """Whether it is as RabbitMQ defines a user: with expressions, or with no namespace."""
+        rights = self.by_namespace().values()
+        return not rights or any(each.permissions is not None for each in rights)
+
     def with_rights(self, namespace: str, rights: Rights | None) -> Self:
         """A copy with these rules in one namespace. None takes the namespace away."""
         changed = {**self.by_namespace(), namespace: rights}

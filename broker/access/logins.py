@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from ipaddress import ip_address
 from typing import Final
 
 from broker.access import tokens
@@ -130,11 +132,21 @@ class Logins:
         return Identity(users.anonymous if users.open else users.by_name.get(name, users.anonymous))
 
     def _settle_password(self, attempt: Attempt, error: BrokerError | None) -> None:
+        if error is None and attempt.name == GUEST and not self._admits_guest(attempt.origin.host):
+            error = LoginFailed("guest may log in only over loopback (remote_guest)")
         if error is None:
             user = self._welcome(attempt.origin, "password", self._users.by_name[attempt.name])
             attempt.answer(Identity(self._users.anonymous if self._users.open else user))
         else:
             self._refuse(attempt, "password", error)
+
+    def _admits_guest(self, host: str) -> bool:
+        """RabbitMQ's `guest` has a well-known password, and is safe only because it is local."""
+        if self._settings.remote_guest or not self._users.find(GUEST).definition.from_rabbitmq():
+            return True
+        with suppress(ValueError):
+            return ip_address(host.removeprefix("::ffff:")).is_loopback
+        return False
 
     def _settle_provided(self, attempt: Attempt, bearer: Bearer | BrokerError) -> None:
         try:

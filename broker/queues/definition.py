@@ -41,7 +41,9 @@ class QueueDefinition(msgspec.Struct, frozen=True, omit_defaults=True):
     def declared_arguments(self) -> dict[str, Any]:
         """The arguments as they were given, or, if REST set the settings, those that equal them."""
         given = recorded(self.arguments)
-        if not given or read_policy(ArgumentReader(dict(given))) != self.policy:
+        reader = ArgumentReader(dict(given))
+        reader.max_ttl_ms = reader.max_text_bytes = 2**63 - 1  # an import takes more than AMQP
+        if not given or read_policy(reader) != self.policy:
             given = queue_arguments(self.type, self.policy)
         return recorded(b"", self.other_arguments) | given
 

@@ -61,6 +61,9 @@ class CoreSettings:
     max_waiting_logins: int = setting(
         10_000, "Passwords that wait to be hashed, before more logins are refused.", least=1
     )
+    remote_guest: bool = setting(
+        False, "Let a `guest` imported from RabbitMQ log in from other machines too."
+    )
     password_policy: str = setting(
         "standard",
         "What a new password must be. `strict` takes 8 to 32 characters of three kinds, "

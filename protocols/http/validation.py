@@ -25,8 +25,12 @@ _TYPES: Final = {
 
 
 def read_body(data: bytes, kind: type[Any]) -> Any:
+    """A `kind` that has several spellings has a method `tidied`, which gives them one."""
+    data = data.removeprefix(b"\xef\xbb\xbf").strip() or b"{}"
     try:
-        return msgspec.json.decode(data.removeprefix(b"\xef\xbb\xbf").strip() or b"{}", type=kind)
+        if hasattr(kind, "tidied"):
+            return msgspec.convert(kind.tidied(msgspec.json.decode(data)), kind, strict=False)
+        return msgspec.json.decode(data, type=kind)
     except msgspec.ValidationError as error:
         raise _naming_field(error, kind) from None
     except (msgspec.DecodeError, UnicodeError) as error:

@@ -1,13 +1,7 @@
 """Importing RabbitMQ's definitions, and exporting."""
 
-import re
-
 import pytest
 
-from broker.access import Rights
-from broker.access.pattern_rules import PatternRules
-from broker.messages.patterns import dots_to_slashes
-from protocols.http.definitions.rights import patterns_for
 from tests.http.rest import PASSWORD, Rest, basic, names
 
 
@@ -85,39 +79,118 @@ def test_an_export_of_settings_beyond_amqps_limits_is_imported_whole(alone, name
     assert alone.get(path) == before
 
 
-def test_the_first_policy_by_priority_becomes_a_queues_settings(alone):
-    policies = [
-        {"name": "all", "pattern": "", "definition": {"max-length": 1}},
-        {"name": "mail", "pattern": "^mail", "priority": 1, "definition": {"message-ttl": 7}},
-    ]
-    alone.post("/v1/definitions", policies=policies, queues=[{"name": "mail"}, {"name": "other"}])
-    views = alone.get("/v1/queues")["items"]
-    assert [(each["ttl_ms"], each["max_messages"]) for each in views] == [(7, None), (None, 1)]
+def test_policies_are_imported_live(alone):
+    operator = {"pattern": "", "definition": [["max-length", 2]], "apply-to": "queues"}
+    report = alone.post(
+        "/v1/definitions",
+        policies=[
+            {"name": "all", "pattern": "", "definition": {"max-length": 3, "ha-mode": "all"}},
+            {"name": "few", "pattern": "", "priority": 1, "definition": {"delivery-limit": 2}},
+            {"name": "shard", "pattern": "", "definition": {"shards-per-node": 2}},
+        ],
+        parameters=[{"component": "operator_policy", "name": "cap", "value": operator}],
+        queues=[{"name": "q", "arguments": {"x-max-length": 1000}}],
+    )
+    assert reasons(report) == {
+        ("policies", "all"): "imported, but the key ha-mode has no counterpart",
+        ("policies", "shard"): "not imported: no key of it has a counterpart: shards-per-node",
+    }
+    for view in alone.get("/v1/queues/q"), alone.get(alone.put("/v1/queues/later")):
+        assert (view["policy"], view["operator_policy"]) == ("all", "cap")
+        assert (view["effective"]["max_messages"], view["effective"]["max_redeliveries"]) == (
+            2,
+            None,
+        )
+    assert alone.get("/v1/queues/q")["max_messages"] == 1000
 
 
-def test_users_get_the_rights_that_can_be_said_exactly(admin, name):
-    permission = {"user": name, "vhost": name, "read": ".*", "write": r"^a\..*", "configure": "b+"}
+def test_a_file_as_people_write_it_is_taken(admin, name):
+    rights = {"configure": ".*", "write": ".*", "read": ".*"}
     report = admin.post(
         "/v1/definitions",
-        vhosts=[{"name": name, "limits": [["max-queues", 5]]}],
-        users=[{"name": name, "password_hash": "AAAA", "tags": ""}],
-        permissions=[permission],
+        users=[{"name": name, "password": name, "tags": "a, b", "permissions": {name: rights}}],
+        vhosts=[{"name": name, "limits": [], "metadata": {"default_queue_type": "quorum"}}],
+        exchanges=[{"name": "x", "vhost": name, "type": "fanout", "arguments": []}, "a remark"],
+        queues=[
+            {"name": "q", "vhost": name, "durable": "true", "arguments": None},
+            {"name": "old", "vhost": name, "type": "rabbit_classic_queue"},
+        ],
+        bindings=[{"source": "x", "destination": "q", "vhost": name, "routing_key": None}],
+        parameters=[{"component": "vhost-limits", "vhost": name, "value": {"max-queues": 5}}],
+        policies=None,
+    )
+    assert reasons(report) == {}
+    theirs = Rest(admin.url, basic(name, name))
+    types = {each["name"]: each["type"] for each in theirs.get("/v1/queues")["items"]}
+    assert types == {"q": "quorum", "old": "classic"}
+    assert theirs.get(f"/v1/namespaces/{name}")["max_queues"] == 5
+    assert theirs.get("/v1/whoami")["tags"] == ["a", "b"]
+
+
+def test_no_user_gets_more_than_the_file_gives_and_all_that_is_dropped_is_listed(admin, name):
+    other = f"{name}-other"
+    limits = {"max-connections": 3, "max-channels": 9}
+    report = admin.post(
+        "/v1/definitions",
+        vhosts=[{"name": name}, {"name": other}],
+        users=[{"name": name, "password_hash": "AAAA", "tags": "", "limits": limits}],
+        permissions=[
+            {"user": name, "vhost": name, "read": "b+", "write": r"^amq\.default$"},
+            {"user": name, "vhost": "nowhere", "read": ".*"},
+            {"user": "stranger", "vhost": name, "read": ".*"},
+        ],
+        topic_permissions=[
+            {"user": name, "vhost": name, "exchange": "x", "write": r"(a)\1", "read": "^a"},
+            {"user": name, "vhost": other, "exchange": "x", "write": ".*", "read": ".*"},
+        ],
     )
     view = admin.get(f"/v1/users/{name}")
-    assert [view[right] for right in ("read", "write", "manage")] == [[">"], ["a/>"], []]
-    assert (view["namespace"], view["has_password"]) == (name, False)
-    assert admin.get(f"/v1/namespaces/{name}")["max_queues"] == 5
-    assert "'b+' has no exact patterns" in str(report)
-    assert "needs a new password" in str(report)
+    assert view["permissions"] == {"configure": "", "write": r"^amq\.default$", "read": "b+"}
+    assert view["topic_permissions"] == [{"exchange": "x", "write": "(?!)", "read": "^a"}]
+    assert (view["namespaces"], view["max_connections"], view["has_password"]) == ({}, 3, False)
+    said = [each["reason"] for each in report["skipped"]]
+    words = ("no vhost", "no user", "max-channels", "new password", "nothing here", "to limit")
+    assert [sum(word in each for each in said) for word in words] == [1] * len(said)
 
 
-@pytest.mark.parametrize(
-    "expression", [".*", "^$", "^ab", r"^a\.", r"^a\.b$", r"^a\.b.*", "^(a|ab)$", r"^a$|^b\..*"]
-)
-def test_converted_permissions_grant_the_same_names(expression):
-    grant = PatternRules(Rights(patterns_for(expression)))
-    for name in ("a", "ab", "abc", "a.", "a.b", "a.bc", "a.b.c", "ab.c", "b", "b.a", "ba", "a/b"):
-        assert grant.match(dots_to_slashes(name), "", "") == bool(re.search(expression, name)), name
+def test_an_import_changes_the_users_of_an_earlier_one_and_others_only_if_told(admin, name):
+    def file(user, write):
+        permissions = [{"user": user, "vhost": "/", "write": write}]
+        return {"users": [{"name": user, "password": "theirs"}], "permissions": permissions}
+
+    admin.put(f"/v1/users/{name}-own", password=PASSWORD)
+    admin.post("/v1/definitions", **file(name, ".*"))
+    assert reasons(admin.post("/v1/definitions", **file(name, "^a"))) == {}
+    assert admin.get(f"/v1/users/{name}")["permissions"]["write"] == "^a"
+
+    report = admin.post("/v1/definitions", **file(f"{name}-own", ".*"))
+    assert "left as it is" in reasons(report)["users", f"{name}-own"]
+    assert Rest(admin.url, basic(f"{name}-own")).get("/v1/whoami")["may"] == []
+    admin.post("/v1/definitions?replace_users=true", **file(f"{name}-own", ".*"))
+    assert "write" in Rest(admin.url, basic(f"{name}-own", "theirs")).get("/v1/whoami")["may"]
+
+
+def test_a_dry_run_gives_the_report_of_the_import_and_changes_nothing(admin, name):
+    admin.put(f"/v1/namespaces/{name}", max_queues=2)
+    admin.using(namespace=name).post(
+        "/v1/definitions", exchanges=[{"name": "x"}], queues=[{"name": "there"}]
+    )
+    file = {
+        "vhosts": [{"name": f"{name}-new"}],
+        "users": [{"name": name, "password": "theirs"}, {"name": "admin", "password": "theirs"}],
+        "permissions": [{"user": name, "vhost": f"{name}-new", "read": ".*"}],
+        "policies": [{"name": "p", "vhost": name, "pattern": "", "definition": {"expires": 60000}}],
+        "exchanges": [{"name": "x", "vhost": name, "type": "topic"}],
+        "queues": [{"name": each, "vhost": name} for each in ("fits", "too many")],
+        "bindings": [{"source": "x", "destination": "there", "vhost": name}],
+    }
+    before = admin.get("/v1/definitions")
+
+    report = admin.post("/v1/definitions?dry_run=true", **file)
+
+    assert admin.get("/v1/definitions") == before
+    assert set(reasons(report)) == {("exchanges", "x"), ("queues", "too many"), ("users", "admin")}
+    assert admin.post("/v1/definitions", **file) == report
 
 
 @pytest.mark.extended
@@ -133,10 +206,15 @@ def test_an_export_imports_as_the_same_broker_and_holds_no_secret(launch):
     team.put(f"{team.put('/v1/topics/t', partitions=2, retention_hours=1)}/groups/g", tags="paid")
     delayed = {"name": "x", "type": "x-delayed-message", "arguments": {"x-delayed-type": "fanout"}}
     team.post("/v1/definitions", exchanges=[delayed])
+    team.put("/v1/policies/p", pattern="", definition={"max-length": 3, "redelivery-delay": 5})
+    team.put("/v1/operator-policies/o", pattern="", definition={"max-consumers": 3})
+    team.post("/v1/acls", principal="User:*", resource_type="topic", name="t", operation="read")
+    first.put("/v1/roles/r", describe=[">"])
+    first.put("/v1/users/alice", roles=["r"], namespaces={"/": {"permissions": {"read": "a"}}})
     exported = first.get("/v1/definitions")
     for _ in range(2):
         report = second.post("/v1/definitions", **exported)
-        assert {section for section, _ in reasons(report)} == {"users"}
+        assert set(reasons(report)) == {("users", "alice")}
     assert second.get("/v1/definitions") == exported
     for path in ("/v1/queues/q", "/v1/topics/t", "/v1/topics/t/groups/g"):
         assert second.get(path, namespace="team") == team.get(path)

@@ -105,5 +105,5 @@ def test_an_export_has_the_queue_of_every_binding_while_more_are_made(world):
 
     exported, _ = serve(world, REQUESTS["export"], make)
 
-    assert [each.destination for each in exported.bindings] == NAMES
+    assert [each.destination for each in exported.subscriptions] == NAMES
     assert [each.name for each in exported.queues] == NAMES

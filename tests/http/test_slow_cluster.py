@@ -1,6 +1,7 @@
 """A request that a 503 would leave half done goes on when other nodes are slow to catch up."""
 
 import asyncio
+from functools import partial
 from types import SimpleNamespace
 
 import msgspec
@@ -11,7 +12,7 @@ from broker.node import BarrierTimeout
 from protocols.http.call import Call, Service
 from protocols.http.definitions.document import Definitions
 from protocols.http.meter import Meter
-from protocols.http.routes.definitions import import_definitions
+from protocols.http.routes.definitions import Options, import_definitions
 from protocols.http.routes.users import add_key
 from protocols.http.settings import HttpSettings
 from tests.core.world import World
@@ -41,8 +42,9 @@ def serve(world, user, route, argument, error):
 
 
 def import_file(world, error):
-    file = msgspec.convert(FILE, Definitions)
-    return serve(world, world.client.user, import_definitions, file, error)
+    file = msgspec.convert(Definitions.tidied(FILE), Definitions)
+    route = partial(import_definitions, query=Options())
+    return serve(world, world.client.user, route, file, error)
 
 
 def test_an_import_goes_on_and_reports_what_was_stored():

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any, Final
 
 import msgspec
@@ -49,10 +50,11 @@ async def declare(config: Config, node: Node) -> None:
             fields = table.struct(rest.NamespaceFields, CONTENTS)
             details = rest.shared_fields(fields, StoredNamespace)
             node.put_namespace(OPERATOR, name, rest.merged(Limits(), fields), **details)
+    import_contents = await _import_definitions(config, node)
     for namespace in list(node.namespaces.values()):
         _declare_contents(config, namespace)
     if node.cluster is not None:
-        node.on_serve = partial(_declare_on_takeover, config)
+        node.on_serve = partial(_declare_on_takeover, config, import_contents)
     _declare_roles(config, node)
     _declare_acls(config, node)
     await _declare_users(config, node)
@@ -62,6 +64,20 @@ async def declare(config: Config, node: Node) -> None:
             node.client_quotas.put(quotas.entity(), quotas.changes())
     with _errors_at(config.file.place):
         await _durably(node.after_catalogue)
+
+
+async def _import_definitions(config: Config, node: Node) -> Callable[[Namespace], None]:
+    """Returns what imports the contents of a namespace that a cluster later gives to this node."""
+    if not config.server.definitions:
+        return lambda _: None
+    from triwire._server.definitions import DefinitionsFiles
+
+    files = DefinitionsFiles(Path(config.server.definitions), OPERATOR)
+    if node.cluster is not None:
+        node.on_serve = files.import_contents
+    with _errors_at(config.server.definitions):
+        await files.import_into(node)
+    return files.import_contents
 
 
 def _declare_contents(config: Config, namespace: Namespace) -> None:
@@ -95,8 +111,11 @@ def _declare_topic(client: Client, name: str, topic: Table) -> None:
             rest.put_group(client, name, group_name, group.struct(rest.GroupFields))
 
 
-def _declare_on_takeover(config: Config, namespace: Namespace) -> None:
+def _declare_on_takeover(
+    config: Config, import_contents: Callable[[Namespace], None], namespace: Namespace
+) -> None:
     """A node that is already serving must not stop over a fault in its file."""
+    import_contents(namespace)
     try:
         _declare_contents(config, namespace)
     except SetupError as error:

@@ -47,7 +47,7 @@ class Key:
 
     @property
     def is_path(self) -> bool:
-        return self.name.endswith(("_dir", "_file"))
+        return self.name.endswith(("_dir", "_file")) or self.name == "definitions"
 
     def read(self, value: object, place: str) -> object:
         """Check and convert a value. `place` tells the user where they wrote it."""

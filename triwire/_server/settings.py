@@ -47,6 +47,9 @@ class ServerSettings:
     admin_password: str = setting(
         "", "Create the first admin with this password, if that user is missing.", secret=True
     )
+    definitions: str = setting(
+        "", "A RabbitMQ definitions file, or a directory of them, to import at each start."
+    )
     testing: bool = setting(
         False, "Serve the test kit, whose routes move time, inject faults and erase all data."
     )

@@ -6,28 +6,49 @@ Both go a namespace at a time, since in a cluster each may be on a different nod
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import Any, BinaryIO, Final, TextIO
+from pathlib import Path
+from typing import Any, BinaryIO, Final, NamedTuple, TextIO
 
 import click
+import msgspec
 
 from broker.errors import Invalid
 from protocols.http.definitions.document import Definitions
+from protocols.http.definitions.report import Report
 from protocols.http.validation import read_body
-from triwire.commands.display import Display, cell_text, progress, table
+from triwire.commands.display import Display, cell_text, printable, progress, table
+from triwire.commands.mosquitto.users import Choices, MosquittoUsers
 from triwire.commands.remote import Remote, over_rest
 
 Sections = dict[str, list[Any]]
 
 STEP: Final = 500
-# What lives in a namespace, each after what it needs.
-_CONTENTS: Final = ("exchanges", "topics", "queues", "groups", "bindings")
+# The sections that make namespaces, and those that every namespace's export has in full.
+_NAMESPACES: Final = ("vhosts", "parameters")
+_SHARED: Final = ("users", "roles")
+# The sections of what lives in a namespace.
+_POLICIES: Final = ("policies", "triwire_policies")
+_AFTER_QUEUES: Final = ("groups", "bindings", "subscriptions", "acls")
+_CONTENTS: Final = (*_POLICIES, "exchanges", "topics", "queues", *_AFTER_QUEUES)
+_FILE: Final = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+class Step(NamedTuple):
+    """One request of an import."""
+
+    vhost: str | None
+    sections: Sections
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.sections.values()))
 
 
 @click.command()
 @over_rest
 @click.argument("file", type=click.File("w", "utf-8", lazy=True, atomic=True), default="-")
 def export(remote: Remote, display: Display, file: TextIO) -> None:
-    """Write the definitions, without messages or secrets, to FILE or standard output."""
+    """Write the definitions, without messages or passwords, to FILE or standard output."""
     names = [remote.namespace or ""]
     if not remote.namespace:
         names = [each["name"] for each in remote.listing(["namespaces"])]
@@ -35,7 +56,7 @@ def export(remote: Remote, display: Display, file: TextIO) -> None:
     with progress("namespaces", len(names)) as advance:
         for name in names:
             for section, records in remote.call("GET", ["definitions"], vhost=name).items():
-                whole[section] = records if section == "users" else whole[section] + records
+                whole[section] = records if section in _SHARED else whole[section] + records
             advance(1)
     file.write(json.dumps(whole, indent=2) + "\n")
 
@@ -43,52 +64,90 @@ def export(remote: Remote, display: Display, file: TextIO) -> None:
 @click.command("import")
 @over_rest
 @click.argument("file", type=click.File("rb"))
-def import_(remote: Remote, display: Display, file: BinaryIO) -> None:
-    """Import RabbitMQ's definitions.json or an export, and list what is left out."""
-    sections = _read(file)
-    steps = list(_steps(sections))
-    imported: Counter[str] = Counter()
-    skipped: dict[str, Any] = {}
-    with progress("records", sum(count for _, _, count in steps)) as advance:
-        for vhost, part, count in steps:
-            report = remote.call("POST", ["definitions"], part, namespace=vhost or remote.namespace)
-            imported.update({k: n for k, n in report["imported"].items() if k != "policies"})
-            skipped.update({json.dumps(each): each for each in report["skipped"]})
-            advance(count)
-    omissions = list(skipped.values())
+@click.option("--dry-run", is_flag=True, help="Show the report, and change nothing.")
+@click.option("--strict", is_flag=True, help="Exit with 1 if anything is left out.")
+@click.option("--replace-users", is_flag=True, help="Also change users whom no import made.")
+@click.option("--listener", metavar="PORT", help="Mosquitto's listener whose files are to be read.")
+@click.option("--password-file", type=_FILE, help="In place of the one that mosquitto.conf names.")
+@click.option("--acl-file", type=_FILE, help="In place of the one that mosquitto.conf names.")
+def import_(remote: Remote, display: Display, file: BinaryIO, strict: bool, **given: Any) -> None:
+    """Import RabbitMQ's definitions.json, an export or mosquitto.conf; list what is left out."""
+    choices = Choices(*(given.pop(name) for name in Choices._fields))
+    path = Path(str(getattr(file, "name", "-")))
+    if path.suffix.lower() == ".conf" or any(choices):
+        mosquitto = MosquittoUsers(path, choices, remote.namespace or "/")
+        sections, report = mosquitto.sections, mosquitto.report
+        given["without_admin"] = True  # Mosquitto has none
+    else:
+        sections, report = _read(file), Report({}, [])
+    _send(remote, sections, {name: "true" for name, on in given.items() if on}, report)
+    result, imported = msgspec.to_builtins(report), dict(+Counter(report.imported))
+    verb = "would import" if given["dry_run"] else "imported"
     display.result(
-        {"imported": imported, "skipped": omissions},
-        f"imported {cell_text('', dict(+imported))}" if +imported else "imported nothing",
-        table(omissions, "section vhost name reason"),
+        result,
+        f"{verb} {cell_text('', imported) if imported else 'nothing'}",
+        table(result["skipped"], "section vhost name reason"),
+        "\n".join(f"note: {printable(note)}" for note in report.notes),
     )
+    if strict and report.skipped:
+        raise click.ClickException("not all of it can be carried over")
 
 
 def _read(file: BinaryIO) -> Sections:
     """Read and check the whole file first, so that a faulty one changes nothing."""
-    data = file.read()
     try:
-        read_body(data, Definitions)
-        document = json.loads(data)
-    except (Invalid, ValueError) as error:
+        sections: Sections = Definitions.tidied(json.loads(file.read()))
+        read_body(json.dumps(sections).encode(), Definitions)
+    except (Invalid, ValueError, RecursionError) as error:
         raise click.ClickException(f"that is not a definitions file: {error}") from None
-    sections = {name: document[name] for name in Definitions.__struct_fields__ if name in document}
     if not sections:
         raise click.ClickException("that has none of the sections of a definitions file")
     return sections
 
 
-def _steps(sections: Sections) -> Iterator[tuple[str | None, Sections, int]]:
-    """Split an import into requests, and yield each one's namespace, body and record count."""
-    vhosts, policies = sections.get("vhosts", []), sections.get("policies", [])
-    yield None, {"vhosts": vhosts, "policies": policies}, len(vhosts)
-    for section in _CONTENTS:
-        by_vhost: dict[str | None, list[Any]] = defaultdict(list)
-        for record in sections.get(section, []):
-            by_vhost[record.get("vhost")].append(record)
-        for vhost, records in by_vhost.items():
-            for start in range(0, len(records), STEP):
-                batch = records[start : start + STEP]
-                yield vhost, {section: batch, "policies": policies}, len(batch)
-    done = ("vhosts", "policies", *_CONTENTS)
-    rest = {name: records for name, records in sections.items() if name not in done}
-    yield None, rest, sum(map(len, rest.values()))
+def _send(remote: Remote, sections: Sections, options: dict[str, str], report: Report) -> None:
+    """A dry run leaves no namespace for the next request, so each request makes them again."""
+    dry_run = "dry_run" in options
+    first, *others = _steps(sections, whole=dry_run)
+    repeated = Report({}, [])
+    with progress("records", sum(step.size for step in (first, *others))) as advance:
+        for step in (first, *others):
+            body = {**first.sections, **step.sections} if dry_run else step.sections
+            namespace = step.vhost or remote.namespace
+            answer = remote.call("POST", ["definitions"], body, namespace=namespace, **options)
+            part = msgspec.convert(answer, Report)
+            for section, count in part.imported.items():
+                count -= repeated.imported.get(section, 0)
+                report.imported[section] = report.imported.get(section, 0) + count
+            report.skipped += part.skipped[len(repeated.skipped) :]
+            report.notes += part.notes
+            repeated = part if dry_run and step is first else repeated
+            advance(step.size)
+
+
+def _steps(sections: Sections, whole: bool) -> Iterator[Step]:
+    """Split an import into requests. With `whole`, a namespace's contents stay in one."""
+    rest = dict(sections)
+    yield Step(None, {name: rest.pop(name) for name in _NAMESPACES if name in rest})
+    by_vhost: dict[str | None, Sections] = defaultdict(lambda: defaultdict(list))
+    for name in _CONTENTS:
+        for record in rest.pop(name, ()):
+            by_vhost[record.get("vhost")][name].append(record)
+    for vhost, contents in by_vhost.items():
+        yield from [Step(vhost, contents)] if whole else _batches(vhost, contents)
+    yield Step(None, rest)
+
+
+def _batches(vhost: str | None, contents: Sections) -> Iterator[Step]:
+    """Each record comes after what it needs. A stream makes its topic, which is then changed."""
+    policies = {name: contents[name] for name in _POLICIES}
+    if any(policies.values()):
+        yield Step(vhost, policies)
+    topics = [each for each in contents["topics"] if not each.get("stream")]
+    of_streams = [each for each in contents["topics"] if each.get("stream")]
+    ordered = [("exchanges", contents["exchanges"]), ("topics", topics)]
+    ordered += [("queues", contents["queues"]), ("topics", of_streams)]
+    ordered += [(name, contents[name]) for name in _AFTER_QUEUES]
+    for name, records in ordered:
+        for start in range(0, len(records), STEP):
+            yield Step(vhost, {name: records[start : start + STEP]})

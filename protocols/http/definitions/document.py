@@ -1,21 +1,24 @@
-"""The shape of a definitions file, and of the report on importing one.
+"""The shape of a definitions file.
 
-Unknown fields are let through, since each release of RabbitMQ adds some. A `vhost` is missing from
-the export of a single one.
+Unknown fields are let through, since each release of RabbitMQ adds some. RabbitMQ does the same,
+so an export keeps what only Triwire has in fields and sections of its own. A `vhost` is missing
+from the export of a single one.
 """
 
 from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from broker.access import Acl, Rights, RoleDefinition
 from protocols.http.declarations import GroupFields, QuotaFields, TopicFields
+from protocols.http.definitions.spellings import tidied
 
 
 class VhostRecord(Struct, omit_defaults=True):
     name: str
     quotas: QuotaFields | None = None
-    limits: dict[str, int] | list[tuple[str, int]] = []
-    metadata: dict[str, Any] | None = None
+    limits: dict[str, Any] = {}
+    metadata: dict[str, Any] = {}
 
 
 class Named(Struct, kw_only=True):
@@ -24,10 +27,17 @@ class Named(Struct, kw_only=True):
 
 
 class QueueRecord(Named, kw_only=True):
+    """`triwire_arguments` are those that RabbitMQ would refuse.
+
+    Unless `exact` is false, a client that declares the queue again must give the same arguments.
+    """
+
     durable: bool = True
     auto_delete: bool = False
     type: str | None = None
     arguments: dict[str, Any] = {}
+    triwire_arguments: dict[str, Any] = {}
+    exact: bool | None = None
 
 
 class ExchangeRecord(Named, kw_only=True):
@@ -49,9 +59,16 @@ class BindingRecord(Struct, kw_only=True):
     protocol: Literal["amqp", "http"] = "amqp"
     arguments: dict[str, Any] = {}
 
+    @property
+    def name(self) -> str:
+        return f"{self.source} -> {self.destination}"
+
 
 class TopicRecord(Named, kw_only=True):
+    """`stream` says that the topic was made by declaring the stream of its name."""
+
     settings: TopicFields = field(default_factory=TopicFields)
+    stream: bool = False
 
 
 class GroupRecord(Named, kw_only=True):
@@ -60,60 +77,98 @@ class GroupRecord(Named, kw_only=True):
 
 
 class PolicyRecord(Named, kw_only=True, rename={"apply_to": "apply-to"}):
+    """`operator` is Triwire's: RabbitMQ has operator policies among its `parameters`."""
+
     pattern: str
     apply_to: str = "all"
     priority: int = 0
     definition: dict[str, Any] = {}
+    operator: bool = False
 
 
-class UserRecord(Struct, omit_defaults=True):
-    """`namespace` and the patterns are Triwire's; RabbitMQ's rights are under `permissions`."""
+class ParameterRecord(Struct, kw_only=True):
+    name: str = ""
+    vhost: str | None = None
+    component: str = ""
+    value: Any = None
+
+
+class UserRecord(Struct, kw_only=True, omit_defaults=True):
+    """The fields from `mosquitto_hash` on are Triwire's. RabbitMQ's rights have other sections."""
 
     name: str
-    tags: list[str] | str = ""
+    tags: list[str]
     password: str | None = None
+    password_hash: str | None = None
+    hashing_algorithm: str | None = None
+    limits: dict[str, Any] = {}
+    mosquitto_hash: str | None = None
     namespace: str | None = None
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
     manage: tuple[str, ...] = ()
+    describe: tuple[str, ...] = ()
+    namespaces: dict[str, Rights] = {}
+    roles: tuple[str, ...] = ()
+    publish_bytes_per_second: int | None = None
+    consume_bytes_per_second: int | None = None
 
 
 class PermissionRecord(Struct):
     user: str
-    vhost: str
+    vhost: str | None = None
     configure: str = ""
     write: str = ""
     read: str = ""
 
 
+class TopicPermissionRecord(Struct):
+    user: str
+    vhost: str | None = None
+    exchange: str = ""
+    write: str = ""
+    read: str = ""
+
+
+class RoleRecord(Struct):
+    name: str
+    settings: RoleDefinition
+
+
+class AclRecord(Struct):
+    vhost: str | None
+    acl: Acl
+
+    @property
+    def name(self) -> str:
+        return f"{self.acl.principal} {self.acl.operation} {self.acl.name}"
+
+
 class Definitions(Struct, omit_defaults=True):
-    """RabbitMQ's definitions, with Triwire's `topics` and shared `groups`."""
+    """RabbitMQ's definitions. The sections from `topics` on are Triwire's.
+
+    `subscriptions` are bindings from `amq.mesh`. `triwire_policies` have keys that RabbitMQ 4
+    would refuse, and replace any of the same names in the other sections.
+    """
 
     vhosts: list[VhostRecord] = []
     exchanges: list[ExchangeRecord] = []
-    topics: list[TopicRecord] = []
     queues: list[QueueRecord] = []
-    groups: list[GroupRecord] = []
     bindings: list[BindingRecord] = []
     users: list[UserRecord] = []
     permissions: list[PermissionRecord] = []
+    topic_permissions: list[TopicPermissionRecord] = []
     policies: list[PolicyRecord] = []
-    topic_permissions: list[dict[str, Any]] = []
-    parameters: list[dict[str, Any]] = []
-    global_parameters: list[dict[str, Any]] = []
+    parameters: list[ParameterRecord] = []
+    global_parameters: list[ParameterRecord] = []
+    topics: list[TopicRecord] = []
+    groups: list[GroupRecord] = []
+    subscriptions: list[BindingRecord] = []
+    triwire_policies: list[PolicyRecord] = []
+    roles: list[RoleRecord] = []
+    acls: list[AclRecord] = []
 
-
-class Omission(Struct):
-    """Something that was left out, whole or in part."""
-
-    section: str
-    vhost: str | None
-    name: str
-    reason: str
-
-
-class Report(Struct):
-    """`imported` counts by section what is now in place."""
-
-    imported: dict[str, int]
-    skipped: list[Omission]
+    @staticmethod
+    def tidied(document: Any) -> Any:
+        """`read_body` passes a document through this before it checks the types."""
+        return tidied(document, Definitions.__struct_fields__)

@@ -1,9 +1,15 @@
-"""Exports the durable definitions of every namespace."""
+"""Exports the durable definitions of every namespace, in a form that RabbitMQ imports too."""
+
+from collections.abc import Container
+from typing import Any, Final
+
+from msgspec.structs import asdict, replace
 
 from broker.access import Account
-from broker.arguments import DELAYED, QUEUE_TYPE, STREAM, exchange_arguments, queue_arguments
-from broker.messages import HTTP
-from broker.node import Namespace
+from broker.arguments import CLASSIC, DELAYED, MAX_TTL_MS, QUORUM, STREAM, exchange_arguments
+from broker.messages import HTTP, MESH
+from broker.node import Namespace, StoredNamespace
+from broker.policies import POLICY_KEYS, PolicyDefinition
 from broker.queues import Queue
 from broker.routing import BUILT_IN, EXCHANGE, QUEUE, Binding, Exchange
 from broker.shared_groups import SharedGroup
@@ -13,67 +19,148 @@ from protocols.http.call import Call
 from protocols.http.declarations import GroupFields, QuotaFields, TopicFields, shared_fields
 from protocols.http.definitions.arguments import binding_arguments
 from protocols.http.definitions.document import (
+    AclRecord,
     BindingRecord,
     Definitions,
     ExchangeRecord,
     GroupRecord,
+    ParameterRecord,
+    PermissionRecord,
+    PolicyRecord,
     QueueRecord,
+    RoleRecord,
+    TopicPermissionRecord,
     TopicRecord,
     UserRecord,
     VhostRecord,
 )
+from protocols.http.definitions.importer import LIMIT_FIELDS, VHOST_LIMITS
+
+# The starts of the arguments that RabbitMQ refuses for each type of queue, and Triwire takes.
+_REFUSED: Final = {
+    CLASSIC: ("x-delivery-limit", "x-dead-letter-strategy", "x-quorum-", "x-max-in-memory-"),
+    QUORUM: ("x-max-priority", "x-queue-mode", "x-queue-version", "x-queue-master-locator"),
+}
 
 
 async def export(call: Call, namespaces: list[str]) -> Definitions:
-    out = Definitions(users=[_user(each) for _, each in sorted(call.node.users.accounts.items())])
+    users, out = call.node.users, Definitions()
+    exported = set(namespaces)
+    for _, account in sorted(users.accounts.items()):
+        _add_user(out, account, exported)
+        await call.pace()
+    out.roles = [RoleRecord(*each) for each in sorted(users.roles.by_name.items())]
     for name in namespaces:
         namespace = call.enter(name).namespace
-        quotas = QuotaFields(**shared_fields(namespace.shard.quotas.limits, QuotaFields))
-        out.vhosts.append(VhostRecord(name, quotas))
-        await _contents(call, out, namespace)
+        _add_vhost(out, call.node.known[name])
+        await export_contents(call, out, namespace)
     return out
 
 
-async def _contents(call: Call, out: Definitions, namespace: Namespace) -> None:
+async def export_contents(call: Call, out: Definitions, namespace: Namespace) -> None:
     """What exists is noted in one turn, so the ends of every binding and group are listed."""
     exchanges = [each for _, each in sorted(namespace.exchanges.by_name.items()) if each.durable]
     queues = [each for _, each in sorted(namespace.queues.by_name.items()) if each.durable]
-    streams = sorted(namespace.streams.by_name)
+    streams = [_stream(namespace, name) for name in sorted(namespace.streams.by_name)]
+    declared = {name for name, each in namespace.streams.by_name.items() if not each.attached}
     bindings = [(exchange, list(exchange.outgoing.values())) for exchange in exchanges]
     topics, groups = sorted(namespace.topics.by_name.items()), list(namespace.shared_groups)
+    acls = sorted(namespace.node.users.acls.of(namespace.name).items())
 
-    out.queues += await call.each(map(_queue, queues))
-    out.queues += await call.each(_stream(namespace, name) for name in streams)
+    for policy in namespace.policies.defined(False) + namespace.policies.defined(True):
+        _add_policy(out, namespace.name, policy)
+        await call.pace()
+    out.queues += await call.each(map(_queue, queues)) + streams
     out.exchanges += await call.each(
         _exchange(each) for each in exchanges if each.name not in BUILT_IN
     )
-    out.bindings += await call.each(
+    for record in await call.each(
         _binding(exchange, each)
         for exchange, its in bindings
         for each in its
         if each.target.durable
-    )
-    out.topics += await call.each(_topic(topic) for _, topic in topics)
+    ):
+        on_mesh = MESH in (record.source, record.destination)
+        (out.subscriptions if on_mesh else out.bindings).append(record)
+    out.topics += await call.each(_topic(topic, name in declared) for name, topic in topics)
     out.groups += await call.each(map(_group, groups))
+    out.acls += await call.each(AclRecord(namespace.name, acl) for _, acl in acls)
 
 
-def _user(account: Account) -> UserRecord:
-    tags = ["administrator"] if account.definition.admin else []
-    return UserRecord(
-        account.name, **shared_fields(account.definition, UserRecord) | {"tags": tags}
-    )
+def _add_vhost(out: Definitions, stored: StoredNamespace) -> None:
+    quotas = QuotaFields(**shared_fields(stored.limits, QuotaFields))
+    metadata = {
+        "default_queue_type": stored.default_queue_type,
+        "description": stored.description,
+        "tags": stored.tags,
+    }
+    out.vhosts.append(VhostRecord(stored.name, quotas, {}, metadata))
+    limits = {key: getattr(stored.limits, field) for key, field in LIMIT_FIELDS.items()}
+    if given := {key: limit for key, limit in limits.items() if limit is not None}:
+        out.parameters.append(
+            ParameterRecord(name="limits", vhost=stored.name, component=VHOST_LIMITS, value=given)
+        )
+
+
+def _add_user(out: Definitions, account: Account, exported: Container[str]) -> None:
+    """RabbitMQ's expressions go in their own sections, and the rest in the user's record."""
+    name, definition = account.name, account.definition
+    for vhost, rights in definition.by_namespace().items():
+        if vhost in exported:
+            if rights.permissions is not None:
+                out.permissions.append(PermissionRecord(name, vhost, **asdict(rights.permissions)))
+            out.topic_permissions += [
+                TopicPermissionRecord(name, vhost, **asdict(each))
+                for each in rights.topic_permissions
+            ]
+    record = UserRecord(name=name, **shared_fields(definition, UserRecord))
+    record.tags = list(definition.all_tags())
+    record.namespaces = {
+        vhost: replace(rights, permissions=None, topic_permissions=())
+        for vhost, rights in definition.namespaces.items()
+    }
+    if definition.max_connections is not None:
+        record.limits = {"max-connections": definition.max_connections}
+    if account.imported is not None and (hashed := account.imported.for_rabbitmq()):
+        record.password_hash, record.hashing_algorithm = hashed
+    out.users.append(record)
+
+
+def _add_policy(out: Definitions, vhost: str, policy: PolicyDefinition) -> None:
+    """RabbitMQ gets the keys that it takes. If there are others, the whole policy is given too."""
+    record = PolicyRecord(vhost=vhost, **asdict(policy))
+    taken = {key: value for key, value in policy.definition.items() if not POLICY_KEYS[key].own}
+    if taken != policy.definition:
+        out.triwire_policies.append(record)
+    if taken and policy.operator:
+        value = {"pattern": policy.pattern, "priority": policy.priority, "definition": taken}
+        value["apply-to"] = policy.apply_to
+        out.parameters.append(
+            ParameterRecord(name=policy.name, vhost=vhost, component="operator_policy", value=value)
+        )
+    elif taken:
+        out.policies.append(replace(record, definition=taken))
 
 
 def _queue(queue: Queue) -> QueueRecord:
     definition = queue.definition
     record = QueueRecord(name=queue.name, vhost=queue.shard.name, type=definition.type)
-    record.auto_delete = definition.auto_delete
-    record.arguments = queue_arguments(definition.type, definition.policy)
+    record.auto_delete, record.exact = definition.auto_delete, bool(definition.arguments)
+    for name, value in definition.declared_arguments().items():
+        refused = name.startswith(_REFUSED[definition.type]) or _too_large(name, value)
+        (record.triwire_arguments if refused else record.arguments)[name] = value
     return record
 
 
+def _too_large(name: str, value: Any) -> bool:
+    return name in ("x-message-ttl", "x-expires") and type(value) is int and value > MAX_TTL_MS
+
+
 def _stream(namespace: Namespace, name: str) -> QueueRecord:
-    return QueueRecord(name=name, vhost=namespace.name, type=STREAM, arguments={QUEUE_TYPE: STREAM})
+    record = QueueRecord(name=name, vhost=namespace.name, type=STREAM)
+    record.arguments = namespace.streams.declared_arguments(name)
+    record.exact = bool(namespace.streams.by_name[name].arguments)
+    return record
 
 
 def _exchange(exchange: Exchange) -> ExchangeRecord:
@@ -100,9 +187,9 @@ def _binding(exchange: Exchange, binding: Binding) -> BindingRecord:
     )
 
 
-def _topic(topic: Topic) -> TopicRecord:
+def _topic(topic: Topic, stream: bool) -> TopicRecord:
     settings = TopicFields(partitions=len(topic.partitions), config={**topic.config.overrides})
-    return TopicRecord(name=topic.name, vhost=topic.shard.name, settings=settings)
+    return TopicRecord(name=topic.name, vhost=topic.shard.name, settings=settings, stream=stream)
 
 
 def _group(group: SharedGroup) -> GroupRecord:

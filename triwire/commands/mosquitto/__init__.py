@@ -1,0 +1,1 @@
+"""Reads Mosquitto's config, password and ACL files as definitions that can be imported."""
