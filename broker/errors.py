@@ -69,6 +69,10 @@ class ClosedByOperator(Unavailable):
     """An operator has ended the connection. The broker itself goes on."""
 
 
+class InjectedRefusal(Unavailable):
+    """The test kit has refused a message. `name` is the Kafka error that it asks for."""
+
+
 class Busy(Unavailable):
     """The node is short of something that a new client needs. `name` is the limit reached."""
 

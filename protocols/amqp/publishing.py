@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Final
 
+from broker.errors import TooLarge
 from broker.messages import Address, Envelope, codecs
 from broker.routing import Route
 from broker.time import Timer
@@ -200,6 +201,7 @@ class Publisher:
 
     def _refuse_oversize(self) -> None:
         text = f"message size {self._size} is larger than configured max size {self._max_size}"
+        self._channel.router.refused(self._channel.client, self._target.address, TooLarge(text))
         self._channel.fail(precondition(f"{text} (max_message_bytes)"), frames.PUBLISH)
 
     def _drop_pieces(self) -> None:

@@ -61,6 +61,8 @@ class Refused(BrokerError):
 def code_for(error: BrokerError) -> Code:
     if isinstance(error, Refused):
         return error.code
+    if isinstance(error, errors.InjectedRefusal):
+        return Code[error.name]
     error_class: type = type(error)
     by_kind = _codes_of(error_class)
     return by_kind.get(error.name if error.kind == "setting" else error.kind, by_kind[""])
