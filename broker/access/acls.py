@@ -36,7 +36,7 @@ Operation = Literal[
     "two_phase_commit",
 ]
 
-_DESCRIBE: Final = Right.DESCRIBE | Right.SEE_OFFSETS | Right.LIST
+_DESCRIBE: Final = Right.DESCRIBE | Right.SEE_OFFSETS | Right.LIST | Right.FIND
 # What an ACL for each operation denies. The operations that Triwire does not serve are only kept.
 _DENIED: Final[dict[str, int]] = {
     **{each.name.lower(): each for each in rights.NAMED_RIGHTS},

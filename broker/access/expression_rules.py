@@ -38,7 +38,8 @@ def granted(rules: Expressions, kind: str, name: str) -> int:
         return EVERY_RIGHT & ~OWNING if managed else 0
     if kind == EXCHANGE:
         name = {"": DEFAULT_EXCHANGE, MESH: DOTTED_MESH}.get(name, name)
-    rights = Right.SEND if _matches(rules.write, DEFAULT_EXCHANGE) else 0
+    # RabbitMQ checks nothing for a passive declaration.
+    rights = Right.FIND | (Right.SEND if _matches(rules.write, DEFAULT_EXCHANGE) else 0)
     if _matches(rules.configure, name):
         rights |= Right.MANAGE | Right.DECLARE | DESCRIBING
     if _matches(rules.write, name):

@@ -57,7 +57,7 @@ MANAGEMENT_TAGS: Final = frozenset({"management", "policymaker", MONITORING})
 
 _ANY_USE: Final = DESCRIBING | Right.DECLARE
 # For each list of patterns: the rights that its exclusions deny, and the more that it implies.
-_LISTS: Final = (
+_LISTS: Final[tuple[tuple[int, int, int], ...]] = (
     (IN_READ, READING, _ANY_USE | Right.SEE_OFFSETS),
     (IN_WRITE, Right.WRITE | Right.SEND, _ANY_USE | Right.BIND),
     (IN_MANAGE, int(Right.MANAGE), _ANY_USE | Right.BIND),
@@ -65,7 +65,7 @@ _LISTS: Final = (
 )
 # A group, a transactional id or a session is not opened by `read` or `write` on its name.
 _OWNED_KINDS: Final = (GROUP, TRANSACTIONAL_ID, SESSION)
-_OWNED_LISTS: Final = (
+_OWNED_LISTS: Final[tuple[tuple[int, int, int], ...]] = (
     (IN_MANAGE, int(Right.MANAGE), EVERY_RIGHT & ~OWNING),
     (IN_DESCRIBE, DESCRIBING, 0),
 )

@@ -27,7 +27,7 @@ class Right(IntEnum):
     ALTER_CONFIGS = 1 << 7
     CLUSTER_ACTION = 1 << 8
     IDEMPOTENT_WRITE = 1 << 9
-    MANAGE = CREATE | DELETE | ALTER | ALTER_CONFIGS
+    MANAGE = 1 << 2 | 1 << 3 | 1 << 4 | 1 << 7  # CREATE, DELETE, ALTER and ALTER_CONFIGS
 
     # Actions that the spellings grant by different rights
     SEND = 1 << 10  # publish to a queue or stream by its name: RabbitMQ's `amq.default`
@@ -38,14 +38,15 @@ class Right(IntEnum):
     LIST = 1 << 15  # list the cluster's ACLs and groups
     OWN = 1 << 16  # use a group or transactional id as its first user
     CLAIM = 1 << 17  # become its first user
+    FIND = 1 << 18  # declare it passively
 
 
-RIGHT_BITS: Final = 18
+RIGHT_BITS: Final = 19
 EVERY_RIGHT: Final = (1 << RIGHT_BITS) - 1
-READING: Final = Right.READ | Right.READ_RECORDS
-WRITING: Final = Right.WRITE | Right.SEND | Right.BIND
-DESCRIBING: Final = Right.DESCRIBE | Right.DESCRIBE_CONFIGS
-OWNING: Final = Right.OWN | Right.CLAIM
+READING: Final[int] = Right.READ | Right.READ_RECORDS
+WRITING: Final[int] = Right.WRITE | Right.SEND | Right.BIND
+DESCRIBING: Final[int] = Right.DESCRIBE | Right.DESCRIBE_CONFIGS | Right.FIND
+OWNING: Final[int] = Right.OWN | Right.CLAIM
 # The rights that users know by name.
 NAMED_RIGHTS: Final = tuple(each for each in Right if each < Right.SEND)
 
@@ -54,6 +55,7 @@ _VERBS: Final = {
     Right.BIND: "write or manage",
     Right.SEE_OFFSETS: "describe",
     Right.LIST: "describe",
+    Right.FIND: "describe",
     Right.DESCRIBE_CONFIGS: "describe the configs of",
     Right.ALTER_CONFIGS: "alter the configs of",
     Right.IDEMPOTENT_WRITE: "write idempotently to",

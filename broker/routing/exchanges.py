@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Final
 
 from broker.access import Caller, Right
-from broker.errors import Conflict, Denied, Invalid
+from broker.errors import Conflict, Invalid
 from broker.messages import DOTTED_MESH, MESH, check_name
 from broker.routing.binding import Binding
 from broker.routing.destination import EXCHANGE, QUEUE, Destination
@@ -194,12 +194,12 @@ class Exchanges:
     def _check_changeable(self, client: Caller, name: str) -> None:
         if not name or name.startswith(RESERVED_PREFIX):
             text = f"the default exchange and names that start with {RESERVED_PREFIX} are reserved"
-            raise Denied(text, EXCHANGE, name)
+            raise client.denied(text, EXCHANGE, name, Right.MANAGE)
         client.require(Right.MANAGE, EXCHANGE, name)
 
     def _bindable(self, client: Caller, source: str, target: Destination) -> Exchange:
         if not source or not target.name:
-            raise Denied("the default exchange takes no bindings", EXCHANGE, "")
+            raise client.denied("the default exchange takes no bindings", EXCHANGE, "", Right.BIND)
         target.require(client, Right.BIND)
         exchange = self.get(source)
         if not isinstance(exchange, MeshExchange) or client.permissions.only_expressions:

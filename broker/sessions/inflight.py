@@ -97,8 +97,12 @@ class InflightWindow:
             self._queue.shard.discards["denied"] += 1
             if self._queue.router.tracer is not None:
                 self._queue.router.tracer.discarded(self._queue, delivery, "denied", "")
-            delivery.ack()
-            return
+            if delivery.step < RECEIPT:
+                self._resuming.pop(delivery.step & ID_BITS, None)
+                delivery.ack()
+                return
+            # The client may hold this packet id, so the exchange is ended without the message.
+            delivery.set_step(delivery.step & ID_BITS | COMPLETION)
         if not delivery.held:
             self._send(delivery, delivery.options, 0, False, "")
             return
@@ -116,7 +120,7 @@ class InflightWindow:
     def _is_revoked(self, delivery: Delivery) -> bool:
         """Whether its user has lost the right to a message that has waited in the queue."""
         # Outside a pass over the queue, it comes straight from the router, which has checked.
-        if not self._queue.busy or delivery.step:
+        if not self._queue.busy or delivery.step >= COMPLETION:
             return False
         return not self.transport.client.may(Right.READ, SUBJECT, delivery.envelope.address.subject)
 

@@ -150,7 +150,7 @@ class SharedGroup:
         return reader
 
     def _configure(self, reader: TopicReader) -> None:
-        reader.owner = self.owner
+        reader.owner, reader.grouped = self.owner, True
         reader.retries = not self.broadcasting
         reader.tags = self.definition.wanted_tags()
         reader.apply(self.definition.policy)

@@ -118,6 +118,7 @@ class TopicReader(Dispatcher):
         self.topic = topic
         self.tags: frozenset[str] = frozenset()  # empty takes every message
         self.partitions: list[TopicCursor] = []
+        self.grouped = False  # it is a group's, not one stream consumer's
         self._next = 0
         topic.readers.append(self)
         self.grow()
@@ -160,6 +161,11 @@ class TopicReader(Dispatcher):
 
     def require(self, client: Caller, right: Right) -> None:
         self.topic.require(client, right)
+
+    def check_reader(self, client: Caller) -> None:
+        self.require(client, Right.READ)
+        if self.grouped:
+            client.check_use(Right.READ, GROUP, self.name, self.owner)
 
     def reset(self, offsets: Mapping[int, int]) -> None:
         """Go on from these offsets, by partition. Their unacked deliveries become stale."""

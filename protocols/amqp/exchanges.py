@@ -29,7 +29,7 @@ def declare(channel: Channel, method: m.ExchangeDeclare) -> None:
 def declare_exchange(client: Client, method: m.ExchangeDeclare) -> None:
     exchanges, name = client.namespace.exchanges, _named(method.exchange)
     if name not in BUILT_IN or client.permissions.only_expressions:
-        client.require(Right.DESCRIBE if method.passive else Right.DECLARE, EXCHANGE, name)
+        client.require(Right.FIND if method.passive else Right.DECLARE, EXCHANGE, name)
     if method.passive:
         exchanges.get(name)
     else:

@@ -58,7 +58,8 @@ def declare(channel: Channel, method: m.QueueDeclare) -> None:
         channel.answer(m.QueueDeclareOk(name, 0, 1))
         return
     client = channel.client
-    found = find(channel, name, None) if method.passive else declare_queue(client, name, method)
+    passive = method.passive
+    found = find(channel, name, Right.FIND) if passive else declare_queue(client, name, method)
     channel.last_queue = found.name
     if isinstance(found, Queue):
         found.used()

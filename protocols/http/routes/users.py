@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 
 from broker.access import CLUSTER, Account, Right, UserDefinition, warnings
 from broker.errors import Conflict, Denied
+from broker.messages import HTTP
 from broker.node import BarrierTimeout
 from broker.settings import HOUR, SECOND
 from protocols.http.call import Call
@@ -73,6 +74,12 @@ def _view(account: Account) -> UserView:
     )
 
 
+def _no_lasting_login(call: Call, what: str) -> Denied:
+    denials = call.node.users.authorizer.denials
+    denials.record(call.user.name, "outlast", "token", "", protocol=HTTP, host=call.host)
+    return Denied(f"a token cannot get {what}, or it would never expire")
+
+
 @route("GET /v1/whoami")
 async def whoami(call: Call) -> Caller:
     """Say who the request is from, and what kinds of thing they may do."""
@@ -93,7 +100,7 @@ async def issue_token(call: Call, body: TokenRequest) -> Token:
     if call.node.users.open:
         raise Conflict("the broker is open, so it has no users to give tokens to")
     if call.identity.expires_at is not None:
-        raise Denied("a token cannot get another, or it would never expire")
+        raise _no_lasting_login(call, "another")
     most = call.settings.http_max_token_ms
     lifetime = body.lifetime_ms or min(HOUR, most)
     if lifetime > most:
@@ -138,7 +145,7 @@ async def delete_user(call: Call, user: str) -> None:
 async def add_key(call: Call, user: str) -> SigningKey:
     """Make a key to sign requests with. Users may do this for themselves."""
     if call.identity.expires_at is not None and not call.user.admin:
-        raise Denied("a token cannot get a key, or it would never expire")
+        raise _no_lasting_login(call, "a key")
     key = SigningKey(*call.node.users.add_access_key(call.user, user))
     with suppress(BarrierTimeout):  # the key is stored, and only this answer shows its secret
         await call.catalogue_durable()
