@@ -8,28 +8,23 @@ from pathlib import Path
 
 import psutil
 
-from bench import gauges
+from bench import gauges, rules
 from compat import toolchains
 from compat.launched import Launched
-from triwire._process import PROTOCOLS
 
 OURS = "Triwire"
 PEERS = {"kafka": "Apache Kafka", "rabbitmq": "RabbitMQ", "mosquitto": "Mosquitto"}
-VARIANTS = {"interpreted": "Triwire, interpreted", "permissions": "Triwire, permissions on"}
+VARIANTS = {
+    "interpreted": "Triwire, interpreted",
+    "permissions": "Triwire, permissions on",
+    "rules": "Triwire, 1,000 rules",
+}
 # The tests run Kafka with settings that make it start sooner and work slower.
 AS_SHIPPED = {"kafka": {"config": {}, "jvm": ("-Xmx1g", "-Xms1g")}}
 SETTLE_SECONDS = 1
 # CPU seconds of work before anything is measured: a JVM compiles its hot code as it goes.
 WARM_AFTER = {"kafka": 20}
-
-# Every client acts as a user who is no admin, so that each of its requests is checked.
-PERMISSIONS = """
-[users.load]
-password = "Bench-mark-1"
-read = ["load*", "load*/>"]
-write = ["load*", "load*/>"]
-manage = ["load*", "load*/>"]
-""" + "".join(f'[listeners.{protocol}]\nanonymous_user = "load"\n' for protocol in PROTOCOLS)
+CONFIGS = {"permissions": rules.FEW_RULES, "rules": rules.THOUSAND_RULES}
 
 
 def scratch(stack: ExitStack) -> Path:
@@ -51,7 +46,7 @@ class Contestant(ExitStack):
             self.broker = self.enter_context(peer.start(directory, **AS_SHIPPED.get(kind, {})))
             self.ready_seconds = self.broker.ready_seconds
         else:
-            config = PERMISSIONS if kind == "permissions" else None
+            config = CONFIGS.get(kind)
             python = None if kind == "interpreted" else compiled
             began = time.monotonic()
             self.broker = self.enter_context(Launched(directory, config=config, python=python))

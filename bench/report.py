@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 
 from bench.contest import Result
-from bench.contestants import OURS, PEERS, VARIANTS
+from bench.contestants import CONFIGS, OURS, PEERS, VARIANTS
 from bench.scenarios import Scenario
 from bench.tables import MB, figure, judged, table
+
+MOST_FOR_RULES = 1.1  # times the open broker's CPU per message
 
 
 @dataclass
@@ -42,7 +44,7 @@ class Report:
             (
                 [
                     *_cost(row),
-                    *(figure(row.variants[v].cost) if v in row.variants else "" for v in variants),
+                    *(_variant_cost(row, kind) for kind in variants),
                 ]
                 for row in rows
             ),
@@ -81,6 +83,19 @@ def _cost(row: Row) -> list[str]:
         judged(ratio, ratio >= (target or 0)),
         figure(target),
     ]
+
+
+def _variant_cost(row: Row, kind: str) -> str:
+    """With rules, the cost is also given as a ratio to the open broker's in the same run."""
+    if kind not in row.variants:
+        return ""
+    cost = row.variants[kind].cost
+    ratio = cost / row.ours.cost
+    return (
+        f"{figure(cost)} ({judged(ratio, ratio <= MOST_FOR_RULES)} of open)"
+        if kind in CONFIGS
+        else figure(cost)
+    )
 
 
 def _speed(row: Row) -> list[str]:
