@@ -182,7 +182,10 @@ class Users:
             audit("user set", name=name, by=by.name, password_changed=bool(credentials))
             self._node.after_catalogue(done)
 
-        self._node.clock.run_in_executor(hash_if_new, store)
+        if password is None:  # at once, so that parallel changes to one user build on each other
+            store({})
+        else:
+            self._node.clock.run_in_executor(hash_if_new, store)
 
     def replace_imported_hash(self, name: str, verifiers: dict[str, Verifier]) -> None:
         """Store the verifiers of the password that matched the hash. No right changes."""

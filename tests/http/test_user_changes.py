@@ -19,8 +19,8 @@ def world():
 
 def test_a_new_password_does_not_bring_back_a_revoked_right(world):
     users, outcomes = world.node.users, []
-    users.put(users.anonymous, "ann", UserDefinition(), None, outcomes.append)
     users.put(users.anonymous, "ann", READER, PASSWORD, outcomes.append)
+    users.put(users.anonymous, "ann", UserDefinition(), None, outcomes.append)
     world.clock.run()
     assert outcomes == [None, None]
     assert users.find("ann").verifiers
