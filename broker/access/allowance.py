@@ -16,8 +16,9 @@ MS_PER_PERCENT: Final = 10  # of each second
 class Allowance:
     """Only a client that has a quota has one. What it uses is never refused, but is waited for."""
 
-    def __init__(self, user: str, rates: dict[str, Rate]) -> None:
+    def __init__(self, user: str, rates: dict[str, Rate], basis: object) -> None:
         self.user = user
+        self.basis = basis  # the quotas that it was worked out from
         self.rates = rates  # by quota
 
     def charge(self, quota: str, amount: float) -> int:

@@ -43,12 +43,15 @@ class Entity(NamedTuple):
 class ClientQuotas:
     def __init__(self, catalogue: Catalogue, users: Users) -> None:
         self.stored: dict[Entity, Values] = {}
+        self.version = 0  # rises with each change
         self._node = catalogue
         self._users = users
 
     def load(self) -> None:
         records = self._node.catalogue.load(keys.under(KIND))
-        self.stored = dict(keys.unpack(value, tuple[Entity, Values]) for _, value in records)
+        stored = dict(keys.unpack(value, tuple[Entity, Values]) for _, value in records)
+        if stored != self.stored:
+            self.stored, self.version = stored, self.version + 1
 
     def of(self, entity: Entity) -> Values:
         """What is set for exactly this entity."""
@@ -101,6 +104,7 @@ class ClientQuotas:
         merged = {**self.stored.get(entity, {}), **changes}
         values = {name: value for name, value in merged.items() if value is not None}
         key = keys.key(KIND, msgspec.json.encode(entity).decode())
+        self.version += 1
         if values:
             self.stored[entity] = values
             self._node.catalogue.put(key, keys.pack((entity, values)))

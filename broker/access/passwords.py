@@ -69,7 +69,8 @@ def changes(
     else:
         text = password if isinstance(password, str) else password.text
         encoded = text.encode(errors="replace")
-        if verifiers and all(verify(*each, encoded) for each in verifiers.items()):
+        whole = len(verifiers) == len(DIGESTS) and not any(v.separate for v in verifiers.values())
+        if whole and verify("sha256", verifiers["sha256"], encoded):
             return {}
         fields["verifiers"] = hash_password(encoded)
     return fields | {"stamp": secrets.token_hex(8)}

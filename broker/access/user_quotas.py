@@ -46,14 +46,17 @@ class UserQuotas:
 
     def apply(self, client: Caller) -> None:
         """Give a client the allowance that its quotas now come to."""
-        self.release(client)
-        user = client.user
+        user, quotas = client.user, self._quotas
         own = user.max_connections, user.publish_bytes_per_second, user.consume_bytes_per_second
-        if not self._quotas.stored and own == (None, None, None):
+        basis = user.name, own, quotas.version
+        if client.allowance is not None and client.allowance.basis == basis:
+            return
+        self.release(client)
+        if own == (None, None, None) and not self._may_have_stored(client):
             return
         rates = {name: rate for name in CLIENT_RATES if (rate := self._rate_for(client, name))}
         if rates or user.max_connections is not None:
-            client.allowance = Allowance(user.name, rates)
+            client.allowance = Allowance(user.name, rates, basis)
             if client.id:
                 self._connections.setdefault(user.name, {})[client] = None
 
@@ -75,6 +78,13 @@ class UserQuotas:
                 rate.charge(1)
                 break
         return None
+
+    def _may_have_stored(self, client: Caller) -> bool:
+        """A quick check, as every change of rights asks it of every connection."""
+        stored, name = self._quotas.stored, client.user.name or ANONYMOUS
+        if not stored or client.protocol == KAFKA:
+            return bool(stored)
+        return (name, None, None) in stored or (DEFAULT, None, None) in stored
 
     def _rate_for(self, client: Caller, quota: str) -> Rate | None:
         if client.protocol != KAFKA and quota not in IN_DEFINITION:

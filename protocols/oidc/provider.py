@@ -1,5 +1,6 @@
 """Verifies a provider's token, and reads its bearer's name and roles. PyJWT checks signatures."""
 
+import hashlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Final
@@ -12,9 +13,10 @@ from broker.settings import KB, MINUTE, CoreSettings
 from broker.time import Clock, date_of
 from protocols.oidc.keys import KEY_TYPES, KeyCache
 
-MAX_TOKEN_BYTES: Final = 64 * KB
+MAX_TOKEN_BYTES: Final = 32 * KB  # PyJWT reads about 6 KB in a millisecond, on the loop
 MAX_ROLES: Final = 1000
-MOST_KEYS_TRIED: Final = 8  # for a token that names none
+MOST_KEYS_TRIED: Final = 4  # for a token that names none
+REMEMBERED: Final = 4096  # verified tokens, since HTTP sends one with every request
 EARLY_MS: Final = MINUTE  # by so much the provider's clock may be ahead of the broker's
 LAST_DATE: Final = 253_402_300_799  # the end of the year 9999, in Unix seconds
 # Times are checked here, by the broker's clock.
@@ -35,6 +37,8 @@ class Provider:
         self._settings = settings
         self._clock = clock
         self._keys = keys
+        self._verified: dict[bytes, Bearer] = {}  # by digest
+        self._verified_with = keys.keys
 
     def fetch_keys(self) -> None:
         self._keys.refresh()
@@ -42,7 +46,7 @@ class Provider:
     def verify(self, token: bytes, done: Done, may_fetch: bool = True) -> None:
         outcome: Bearer | BrokerError
         try:
-            outcome = self._bearer(self._claims(token))
+            outcome = self._verify(token)
         except _NoKey as error:
             if may_fetch and self._keys.await_new(partial(self.verify, token, done, False)):
                 return
@@ -51,6 +55,18 @@ class Provider:
         except LoginFailed as error:
             outcome = error
         done(outcome)
+
+    def _verify(self, token: bytes) -> Bearer:
+        if self._verified_with is not self._keys.keys or len(self._verified) >= REMEMBERED:
+            self._verified, self._verified_with = {}, self._keys.keys
+        digest = hashlib.sha256(token).digest()
+        bearer = self._verified.get(digest)
+        if bearer is None:
+            bearer = self._verified[digest] = self._bearer(self._claims(token))
+        late_ms = date_of(self._clock.now()) - bearer.expires
+        if late_ms >= 0:
+            raise _refused(f"expired {late_ms // 1000} s ago")
+        return bearer
 
     def _claims(self, token: bytes) -> dict[str, Any]:
         if len(token) > MAX_TOKEN_BYTES:
@@ -69,7 +85,7 @@ class Provider:
             raise _refused("is not a well-formed JWT") from None
 
     def _decode(self, token: bytes) -> dict[str, Any]:
-        header = jwt.get_unverified_header(token)
+        header = jwt.get_unverified_header(token.partition(b".")[0] + b"..")
         algorithm, key_id = str(header.get("alg")), header.get("kid")
         if algorithm not in KEY_TYPES:
             raise _refused(f"is signed with {algorithm[:20]!r}, not one of {', '.join(KEY_TYPES)}")
@@ -91,8 +107,6 @@ class Provider:
 
     def _bearer(self, claims: dict[str, Any]) -> Bearer:
         now, expires = date_of(self._clock.now()), _date(claims, "exp")
-        if expires <= now:
-            raise _refused(f"expired {(now - expires) // 1000} s ago")
         if claims.get("nbf") is not None and _date(claims, "nbf") > now + EARLY_MS:
             raise _refused("is not valid yet (nbf)")
         name = _claim(claims, self._settings.oidc_user_claim)

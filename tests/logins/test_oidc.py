@@ -101,7 +101,7 @@ REFUSED = {
     "has 300 bytes": token(sub="a" * 300),
     "(oidc_roles_claim)": token(roles={"admin": True}),
     "has 1001 roles": token(roles=["r"] * 1001),
-    "the limit is 65536": token(groups=GROUPS * 20),
+    "the limit is 32768": token(groups=GROUPS * 20),
     "has a wrong signature": token(SigningKey("first")),
     "names the unknown key 'second'": token(SigningKey("second")),
     "is signed with 'none'": forged({"alg": "none", "kid": "first"}, b""),
@@ -119,6 +119,15 @@ def test_a_bad_token_is_refused_with_the_reason(rig, caplog, why):
 
     assert isinstance(refusal, LoginFailed) and why in str(refusal)
     assert "login failed" in caplog.text and REFUSED[why][-30:] not in caplog.text
+
+
+def test_a_token_that_was_taken_is_refused_once_it_has_expired(rig):
+    brief = token(exp=NOW + 60)
+    assert rig.gets_in("", brief)
+
+    rig.clock.advance(60_000)
+
+    assert not rig.gets_in("", brief)
 
 
 def test_a_key_for_encryption_or_a_weak_one_signs_nothing():
@@ -170,15 +179,16 @@ def test_the_brokers_own_tokens_and_passwords_still_work(rig):
 
 def test_a_new_key_is_fetched_for_its_first_token_and_a_withdrawn_one_stops(rig):
     second = SigningKey("second")
-    assert all(rig.gets_in("", token()) for _ in range(5))
+    first = token()
+    assert all(rig.gets_in("", token()) for _ in range(5)) and rig.gets_in("", first)
     assert len(rig.fetches) == 1
 
     rig.published = [KEY.jwk(), second.jwk()]
-    assert rig.gets_in("", token(second))
+    assert rig.gets_in("", token(second)) and rig.gets_in("", first)
 
     rig.published = [second.jwk()]
     rig.clock.advance(REFRESH_MS)
-    assert (rig.gets_in("", token()), rig.gets_in("", token(second))) == (False, True)
+    assert (rig.gets_in("", first), rig.gets_in("", token(second))) == (False, True)
 
 
 def test_unknown_keys_cause_few_fetches_and_rotation_still_works(rig):

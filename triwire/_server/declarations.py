@@ -160,6 +160,8 @@ async def _declare_users(config: Config, node: Node) -> None:
         if listener.anonymous_user and listener.anonymous_user not in node.users.accounts:
             unknown = listener.anonymous_user
             raise SetupError(f"[listeners.{name}] anonymous_user: there is no user {unknown!r}")
+        if (role := listener.certificate_role) and role not in node.users.roles.by_name:
+            log.warning("[listeners.%s] certificate_role: there is no role %r yet", name, role)
 
 
 async def _declare_admin(config: Config, node: Node) -> None:

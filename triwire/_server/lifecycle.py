@@ -135,7 +135,7 @@ async def _start_node(
     running.push_async_callback(_stop_node, node)
     if registry is None:
         running.callback(ClockSaver(node, clock.timekeeper).save)
-    if node.settings.oidc_issuer:
+    if node.settings.oidc_issuer or node.settings.oidc_jwks:
         with needing_extra("oidc", "oidc_issuer"):
             from triwire._server.oidc import trust_provider
         trust_provider(config, node, running)

@@ -18,6 +18,8 @@ log = logging.getLogger("triwire.oidc")
 def trust_provider(config: Config, node: Node, running: AsyncExitStack) -> None:
     """Check the settings. The provider is not asked yet, and need not be up for the start."""
     settings = node.settings
+    if not settings.oidc_issuer:
+        raise SetupError("oidc_jwks needs oidc_issuer too")
     jwks = _location(config, settings.oidc_jwks)
     if not settings.oidc_audience:
         raise SetupError("oidc_audience is empty; give the `aud` of the tokens for this broker")
