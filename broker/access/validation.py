@@ -111,7 +111,8 @@ def _advice(pattern: str) -> str:
     sign, text = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
     meant = ">" if text in (".*", "^.*", "^.*$") else text.strip()
     if _DOTTED.fullmatch(meant):
-        meant = re.sub(r"(?<=/)\*$", ">", dots_to_slashes(meant.lstrip("^").replace("\\", "")))
+        dotted = meant.lstrip("^").replace("\\..*", ".*").replace("\\", "")
+        meant = re.sub(r"(?<=/)\*$", ">", dots_to_slashes(dotted))
     levels = [_WILDCARDS.get(level, level) for level in meant.split("/")]
     levels[:-1] = ["*" if level == ">" else level for level in levels[:-1]]
     meant = "/".join(levels).replace("{username}", "%u").replace("{client_id}", "%c")
