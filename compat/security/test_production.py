@@ -17,7 +17,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "security.md"
 
 @pytest.mark.extended
 def test_a_tills_message_reaches_the_shop_over_tls(tmp_path, request):
-    config = re.search(r"```toml\n(.*?)```", PAGE.read_text(), re.DOTALL)[1]
+    config = re.findall(r"```toml\n(.*?)```", PAGE.read_text(), re.DOTALL)[-1]
     authority, python = Authority(tmp_path), request.config.getoption("server_python")
     (tmp_path / "shop.password").write_text(f"{PASSWORD}\n")
     flags = ["--host=127.0.0.1", "--advertised-host=127.0.0.1"]
