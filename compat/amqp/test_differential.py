@@ -6,16 +6,18 @@ import pytest
 
 from compat.amqp.conversations.deliveries import Deliveries
 from compat.amqp.conversations.odd_values import OddValues
+from compat.amqp.conversations.policies import RoutingWithPolicies
 from compat.amqp.conversations.routing import Routing
 from compat.peers import rabbitmq
 from tests.amqp.wire import Wire
+from tests.http.rest import Rest, basic
 
 pytestmark = [pytest.mark.extended, pytest.mark.own]
 
 
 @pytest.fixture(scope="module")
 def peer(tmp_path_factory):
-    with rabbitmq.start(tmp_path_factory.mktemp("rabbitmq")) as running:
+    with rabbitmq.start(tmp_path_factory.mktemp("rabbitmq"), rabbitmq.MANAGEMENT) as running:
         yield running
 
 
@@ -36,6 +38,18 @@ def test_both_brokers_route_alike(connect, server, peer, name, differential_seed
     ours, theirs = (Routing(connect(each), differential_seed, name) for each in (server, peer))
 
     compare(ours, theirs, 150)
+
+    assert ours.dead_letters() == theirs.dead_letters()
+
+
+def test_both_brokers_apply_policies_alike(connect, server, peer, name, differential_seed):
+    headers = basic("guest", "guest") | {"Content-Type": "application/json"}
+    ours, theirs = (
+        RoutingWithPolicies(connect(each), Rest(each.http_url, headers), differential_seed, name)
+        for each in (server, peer)
+    )
+
+    compare(ours, theirs, 200)
 
     assert ours.dead_letters() == theirs.dead_letters()
 

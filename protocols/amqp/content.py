@@ -56,13 +56,16 @@ class Content:
 BARE: Final = Content(b"\0\0", DURABLE, USUAL)
 
 
-def read_content(raw: bytes, user_name: str, depth: int, channel: Channel | None) -> Content:
-    """Checks every byte, so that nothing is stored that would break the client who reads it."""
+def read_content(raw: bytes, user_name: str | None, depth: int, channel: Channel | None) -> Content:
+    """Checks every byte, so that nothing is stored that would break the client who reads it.
+
+    A `user_id` must be the `user_name`, unless that is None.
+    """
     properties = split_properties(raw)
     if raw[1] & UNUSED_FLAGS:
         raw = join_properties(properties)
     props = USUAL
-    if USER_ID in properties:
+    if USER_ID in properties and user_name is not None:
         _check_user(properties[USER_ID], user_name)
     priority = properties[PRIORITY][0] if PRIORITY in properties else 0
     if priority or EXPIRATION in properties:

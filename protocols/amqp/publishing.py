@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 # A channel's cache starts afresh at this size. The router has a larger one behind it.
 CACHED_TARGETS: Final = 4096
+IMPERSONATOR: Final = "impersonator"  # a user with this tag may give any `user_id`
 # An oversized message is refused a moment after its last byte, as on RabbitMQ, by when the client's
 # call to write it has returned. A body that is slow to come is not waited for.
 OVERSIZE_GRACE_MS: Final = 250
@@ -95,9 +96,8 @@ class Publisher:
             return
         properties = data[start + CONTENT_HEAD_SIZE : stop]
         if properties != self._properties:
-            self._content = read_content(
-                properties, self._user_name, self._max_depth, self._channel
-            )
+            name = None if IMPERSONATOR in self._channel.client.user.tags else self._user_name
+            self._content = read_content(properties, name, self._max_depth, self._channel)
             self._properties = properties
         if size:
             self.expected = BODY

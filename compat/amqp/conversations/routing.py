@@ -30,8 +30,9 @@ class Routing:
         for n, kind in enumerate(EXCHANGES):
             self.exchange(n, kind)
 
-    def step(self):
-        weights = {
+    def actions(self):
+        """Each kind of step, with its weight."""
+        return {
             self.declare_queue: 4,
             self.declare_exchange: 4,
             self.bind: 14,
@@ -45,6 +46,9 @@ class Routing:
             self.delete_queue: 1,
             self.delete_exchange: 1,
         }
+
+    def step(self):
+        weights = self.actions()
         (action,) = self.chance.choices(list(weights), list(weights.values()))
         self.picked.clear()
         try:

@@ -41,6 +41,8 @@ _REFUSED: Final = {
     CLASSIC: ("x-delivery-limit", "x-dead-letter-strategy", "x-quorum-", "x-max-in-memory-"),
     QUORUM: ("x-max-priority", "x-queue-mode", "x-queue-version", "x-queue-master-locator"),
 }
+# The starts of the policy keys that RabbitMQ 4 has dropped, or takes only with a plugin.
+_REFUSED_KEYS: Final = ("ha-", "federation-")
 
 
 async def export(call: Call, namespaces: list[str]) -> Definitions:
@@ -129,17 +131,24 @@ def _add_user(out: Definitions, account: Account, exported: Container[str]) -> N
 def _add_policy(out: Definitions, vhost: str, policy: PolicyDefinition) -> None:
     """RabbitMQ gets the keys that it takes. If there are others, the whole policy is given too."""
     record = PolicyRecord(vhost=vhost, **asdict(policy))
-    taken = {key: value for key, value in policy.definition.items() if not POLICY_KEYS[key].own}
+    taken = {
+        key: value
+        for key, value in policy.definition.items()
+        if not POLICY_KEYS[key].own and not key.startswith(_REFUSED_KEYS)
+    }
     if taken != policy.definition:
         out.triwire_policies.append(record)
+        record = replace(record, definition=taken)
+        if policy.reach() - {EXCHANGE} == {CLASSIC} and "alternate-exchange" not in taken:
+            record.apply_to = "classic_queues"  # as a key that is now gone had it
     if taken and policy.operator:
-        value = {"pattern": policy.pattern, "priority": policy.priority, "definition": taken}
-        value["apply-to"] = policy.apply_to
+        value = {"pattern": record.pattern, "priority": record.priority, "definition": taken}
+        value["apply-to"] = record.apply_to
         out.parameters.append(
             ParameterRecord(name=policy.name, vhost=vhost, component="operator_policy", value=value)
         )
     elif taken:
-        out.policies.append(replace(record, definition=taken))
+        out.policies.append(record)
 
 
 def _queue(queue: Queue) -> QueueRecord:
