@@ -219,7 +219,14 @@ class Cursor(PageReader):
 
     def read_page(self) -> None:
         """The pager has room for the page that was asked for."""
-        self.read(self._wanted, partial(self._fetched, self._moves, self._wanted))
+        if self.log.ready(self._wanted, partial(self._ask_again, self._moves)):
+            self.read(self._wanted, partial(self._fetched, self._moves, self._wanted))
+        else:
+            self._pager.forget(self)  # others read while this waits for the object store
+
+    def _ask_again(self, moves: int) -> None:
+        if moves == self._moves:
+            self._pager.request(self, True)
 
     def _drop_read_ahead(self) -> None:
         self._moves += 1

@@ -126,7 +126,14 @@ class Feed(Follower):
             self._step(lead)
 
     def _fetch(self, position: Position) -> None:
-        position.chunks.fetch(position.offset, partial(self._fetched, position))
+        if self._log.ready(position.offset, partial(self._wake, position)):
+            position.chunks.fetch(position.offset, partial(self._fetched, position))
+        else:
+            self._pages.release()  # other partitions go on while this waits for the object store
+
+    def _wake(self, position: Position) -> None:
+        position.busy = False
+        self.advance()
 
     def _fetched(self, position: Position, entries: list[Entry], end: int) -> None:
         partition, limit = self._partition, self._limit(position)

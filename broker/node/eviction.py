@@ -1,6 +1,7 @@
 """`disk_full = "evict"`: gives up the node's oldest topic data while the disk is low.
 
 Topics that are only compacted hold state rather than history, so they are spared, as queues are.
+So is a partition with records in the object store, all of which would have to go first.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Final
 
 from broker.settings import MINUTE, SECOND
 from broker.shard import committed, find, run
-from broker.store import Seek, Usage
+from broker.store import Seek, Usage, objects_of
 from broker.topics import Partition, oldest_arrival
 
 if TYPE_CHECKING:
@@ -46,6 +47,9 @@ class Eviction:
         if not usage.low or usage.stuck or self._node.settings.disk_full != "evict":
             self._free_when_low = None
             return False
+        objects = objects_of(self._node.store)
+        if objects is not None and objects.relieving:
+            return False
         if self._free_when_low is None:
             self._free_when_low = usage.free
         partitions = [
@@ -70,6 +74,8 @@ class Eviction:
 
 def _evictable(partition: Partition) -> bool:
     log = partition.log
+    if log.is_cold(log.start):
+        return False
     return partition.config.delete and log.start < partition.last_stable_offset and not log.deleted
 
 
@@ -77,7 +83,7 @@ async def _evict(partitions: list[Partition], size: int) -> None:
     by_age: list[tuple[int, int]] = []
 
     async def enqueue(index: int) -> None:
-        arrival = await oldest_arrival(partitions[index])
+        arrival = await oldest_arrival(partitions[index]) if _evictable(partitions[index]) else None
         if arrival is not None:
             heapq.heappush(by_age, (arrival, index))
 

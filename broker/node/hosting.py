@@ -12,7 +12,7 @@ from broker.node.loading import BULK, Loader, load_now
 from broker.node.namespace import Namespace
 from broker.settings import SECOND
 from broker.shard import keys
-from broker.store import DeleteLog, Erase, RemoteStore, ShardStore, StoreError
+from broker.store import DeleteLog, Erase, RemoteStore, ShardStore, StoreError, tier_of
 
 if TYPE_CHECKING:
     from broker.node.node import Node, StoredNamespace
@@ -137,12 +137,26 @@ class Hosting:
             else:
                 logs = shard.logs()  # if this fails, the next `reconcile` must try again
                 self._leaving.add(name)
-                shard.commit([Erase(b"", b"\xff"), *map(DeleteLog, logs)], partial(wiped, shard))
+                shard.commit([Erase(b"", b"\xff"), *map(DeleteLog, logs)], partial(erased, shard))
 
-        def wiped(shard: ShardStore | None, error: StoreError | None) -> None:
+        def erased(shard: ShardStore, error: StoreError | None) -> None:
+            tier = tier_of(shard)
+            if error is not None or tier is None:
+                wiped(shard, error)
+            else:
+                tier.on_failure(partial(wiped, shard))
+                tier.when_tidy(partial(wiped, shard, None))
+
+        def wiped(
+            shard: ShardStore | None, error: StoreError | None, grace_ms: int | None = None
+        ) -> None:
             if shard is not None:
                 shard.close()
-            if error is None:
+            if grace_ms is not None:  # the shard lists its objects until they have been deleted
+                node.clock.after(grace_ms, lambda: self._leaving.discard(name))
+                if node.cluster is not None and shard is not None:
+                    node.cluster.registry.release(name, shard.epoch)
+            elif error is None:
                 self._leaving.discard(name)
                 self._to_wipe.discard(name)
                 node.catalogue.delete(keys.key(TO_WIPE_KIND, name))

@@ -26,6 +26,11 @@ class CoreSettings:
     max_message_bytes: int = setting(
         16 * MB, "The largest AMQP or MQTT message.", unit=BYTES, least=1
     )
+    object_store: str = setting(
+        "",
+        "Where topics' older records move to: s3://bucket/prefix, gs://…, az://… or file:///…. "
+        "The endpoint, region and keys come from the provider's usual variables.",
+    )
     cache_bytes: int = setting(
         32 * MB,
         "Memory for waiting queue messages, and as much again for the newest topic entries.",

@@ -4,7 +4,7 @@ from broker.shard.delayed import DelayedMessage, peek_delayed
 from broker.shard.delays import DELAY_KIND, SCRATCH_KIND, Delays, served
 from broker.shard.formats import FORMAT_KEY, UNFINISHED_KEY, check_format
 from broker.shard.journal import Action, Journal, Semaphore
-from broker.shard.log import PAGE_BYTES, PAGE_LIMIT_BYTES, Cache, Log
+from broker.shard.log import PAGE_BYTES, PAGE_LIMIT_BYTES, Cache, ColdReadFailed, Failed, Log
 from broker.shard.packing import (
     CONTROL,
     ROUTED,
@@ -17,4 +17,15 @@ from broker.shard.packing import (
 from broker.shard.pager import Pager, PageReader
 from broker.shard.quotas import Limits, Rate
 from broker.shard.shard import INDEX_BITS, RUNNING_KEY, Shard
-from broker.shard.tasks import Future, Sliced, Task, committed, find, in_slices, page, pause, run
+from broker.shard.tasks import (
+    Future,
+    Sliced,
+    Task,
+    committed,
+    find,
+    in_slices,
+    obtained,
+    page,
+    pause,
+    run,
+)

@@ -13,7 +13,7 @@ from broker.shard.log import Cache, Log
 from broker.shard.pager import Pager
 from broker.shard.quotas import Limits, Quotas
 from broker.shard.throttle import Throttle
-from broker.store import DeleteLog, Span
+from broker.store import NEEDS_OBJECT_STORE, DeleteLog, Span, StoreError, has_pointers
 from broker.time import TURN_RECORDS, TURN_STEPS
 
 RUNNING_KEY: Final = keys.key("running")  # left behind by a crash
@@ -82,6 +82,8 @@ class Shard:
         if reserved is not None:
             self._next_id = self._reserved = keys.unpack(reserved, int)
         self._spans = journal.store.logs()
+        if has_pointers(self._spans):
+            raise StoreError(f"namespace {self.name!r}: {NEEDS_OBJECT_STORE}")
         for id in self._spans:
             if id >> INDEX_BITS & 1:
                 journal.change(DeleteLog(id))

@@ -2,8 +2,9 @@
 
 from typing import Final
 
+from broker.errors import Unavailable
 from broker.messages import Item
-from broker.shard import PAGE_LIMIT_BYTES, Future, unpack
+from broker.shard import PAGE_LIMIT_BYTES, Future, obtained, unpack
 from broker.store import Entry
 from broker.topics.chunked_reader import ChunkedReader
 from broker.topics.lookup import first_since
@@ -39,8 +40,10 @@ async def committed_chunk(
     offset = max(offset, partition.log.start)
     if offset >= stop:
         return [], stop
-    entries, end = await Future[tuple[list[Entry], int]](
-        lambda done: chunks.fetch(offset, lambda entries, end: done((entries, end)))
+    entries, end = await obtained(
+        Future[tuple[list[Entry], int] | Unavailable](
+            lambda done: chunks.fetch(offset, lambda entries, end: done((entries, end)), done)
+        )
     )
     committed = (each for each in entries if each.base < stop and partition.is_committed(each))
     items = (item for each in committed for item in unpack(each, partition.topic.address))

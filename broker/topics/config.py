@@ -10,10 +10,13 @@ from typing import Final, NamedTuple
 
 from broker.errors import Invalid
 from broker.settings import HOUR, KB, MB, MINUTE, CoreSettings
+from broker.store import LocalRetention
 
 INT_MAX: Final = 2**31 - 1
 LONG_MAX: Final = 2**63 - 1
 UNLIMITED: Final = -1
+AS_RETENTION: Final = -2  # a local limit that is the topic's whole limit
+REMOTE: Final = "remote.storage.enable"
 DAY: Final = 24 * HOUR
 # Numbers as Java parses them.
 _WHOLE: Final = r"[+-]?[0-9]{1,100}"
@@ -43,8 +46,11 @@ class Option(NamedTuple):
     most: int = LONG_MAX
     choices: tuple[str, ...] = ()
     setting: str | None = None
+    with_objects: str | None = None  # the default once there is an object store, if it differs
 
     def default_for(self, settings: CoreSettings) -> str | None:
+        if self.with_objects and settings.object_store:
+            return self.with_objects
         return str(getattr(settings, self.setting)) if self.setting else self.default
 
     def checked(self, value: str) -> str:
@@ -132,8 +138,20 @@ _TABLE: Final = (
     Option("follower.replication.throttled.replicas", Kind.LIST, ""),
     _int("index.interval.bytes", 4 * KB),
     Option("leader.replication.throttled.replicas", Kind.LIST, ""),
-    _long("local.retention.bytes", -2, least=-2),
-    _long("local.retention.ms", -2, least=-2),
+    _long(
+        "local.retention.bytes",
+        AS_RETENTION,
+        "The most that a partition also keeps locally of what is in the object store.",
+        AS_RETENTION,
+    ),
+    Option(
+        "local.retention.ms",
+        Kind.LONG,
+        str(AS_RETENTION),
+        "How long a record that is in the object store also stays local; -1 is for ever.",
+        AS_RETENTION,
+        with_objects=str(HOUR),
+    ),
     _long("max.compaction.lag.ms", LONG_MAX, "A record waits at most so long for compaction.", 1),
     Option(
         "max.message.bytes",
@@ -168,9 +186,25 @@ _TABLE: Final = (
     _long("min.compaction.lag.ms", 0, "A record stays at least so long before compaction."),
     _int("min.insync.replicas", 1, least=1),
     Option("preallocate", Kind.BOOLEAN, "false"),
-    Option("remote.log.copy.disable", Kind.BOOLEAN, "false"),
-    Option("remote.log.delete.on.disable", Kind.BOOLEAN, "false"),
-    Option("remote.storage.enable", Kind.BOOLEAN, "false"),
+    Option(
+        "remote.log.copy.disable",
+        Kind.BOOLEAN,
+        "false",
+        "Move no more records to the object store. Those that are there stay readable.",
+    ),
+    Option(
+        "remote.log.delete.on.disable",
+        Kind.BOOLEAN,
+        "false",
+        "While remote.storage.enable is false, delete the records that are no longer local.",
+    ),
+    Option(
+        REMOTE,
+        Kind.BOOLEAN,
+        "false",
+        "Whether older records move to the object store. A compacted topic's never do.",
+        with_objects="true",
+    ),
     _long("retention.bytes", UNLIMITED, "The bytes a partition keeps; -1 is all.", -LONG_MAX - 1),
     Option(
         "retention.ms",
@@ -211,14 +245,15 @@ class TopicConfig:
         self.overrides: Final = {
             name: option(name).checked(value) for name, value in overrides.items()
         }
-        if self.overrides.get("remote.storage.enable") == "true":
-            raise _invalid("remote.storage.enable cannot be true: there is no tiered storage")
-
         policy = split_list(self._text("cleanup.policy"))
         self.compact: Final = "compact" in policy
         self.delete: Final = "delete" in policy
         self.retention_ms: Final = self._number("retention.ms")
         self.retention_bytes: Final = max(UNLIMITED, self._number("retention.bytes"))
+        self.local_retention: Final = self._local_retention()
+        self.deletes_remote: Final = (
+            self.value(REMOTE) == "false" and self._text("remote.log.delete.on.disable") == "true"
+        )
 
         self.delete_retention_ms: Final = self._number("delete.retention.ms")
         self.min_dirty_ratio: Final = float(self._text("min.cleanable.dirty.ratio"))
@@ -245,10 +280,19 @@ class TopicConfig:
         self.mesh_subject: Final = self.overrides.get("mesh.subject")
         self.global_fifo: Final = self._text("fifo") == "global"
 
+    @classmethod
+    def stored(cls, overrides: Mapping[str, str], settings: CoreSettings) -> TopicConfig:
+        """A stored topic's configs, which may date from a time when there was an object store."""
+        if not settings.object_store and overrides.get(REMOTE) == "true":
+            overrides = {name: value for name, value in overrides.items() if name != REMOTE}
+        return cls(overrides, settings)
+
     def value(self, name: str) -> str | None:
         """The value that is imposed for a config, or else its override, or else its default."""
         if name in self.imposed:
             return self.imposed[name]
+        if name == REMOTE and self.compact:
+            return "false"
         return self.overrides.get(name, option(name).default_for(self._settings))
 
     def changed(self, changes: Mapping[str, str | None]) -> TopicConfig:
@@ -256,6 +300,19 @@ class TopicConfig:
         merged = {**self.overrides, **{option(name).name: changes[name] for name in changes}}
         kept = {name: value for name, value in merged.items() if value is not None}
         return TopicConfig(kept, self._settings)
+
+    def _local_retention(self) -> LocalRetention | None:
+        """What stays local of the records that are moved to the object store; None if none are."""
+        if self.overrides.get(REMOTE) == "true":
+            if not self._settings.object_store:
+                raise _invalid(f"{REMOTE} cannot be true: the broker has no object_store")
+            if self.compact:
+                raise _invalid(f"{REMOTE} cannot be true for a compacted topic")
+        if self.value(REMOTE) == "false" or self._text("remote.log.copy.disable") == "true":
+            return None
+        # Retention deletes local records too, so AS_RETENTION needs no limit of its own.
+        ms, size = self._number("local.retention.ms"), self._number("local.retention.bytes")
+        return LocalRetention(max(ms, UNLIMITED), max(size, UNLIMITED))
 
     def _text(self, name: str) -> str:
         return self.value(name) or ""

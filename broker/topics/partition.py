@@ -69,6 +69,17 @@ class Partition:
         """The offset below which every record is durable and no transaction is open."""
         return self.isolation.last_stable_offset()
 
+    @property
+    def local_start(self) -> int:
+        """The first offset that can be read without the object store."""
+        return max(self.log.start, self.log.placement.local_start)
+
+    def configure(self) -> None:
+        """Tell the store whether to move the log's older records to the object store."""
+        tier = self.log.journal.tier
+        if tier is not None:
+            tier.keep(self.log.id, self.config.local_retention, self.log.cached)
+
     def is_committed(self, entry: Entry) -> bool:
         """Whether an entry below the last stable offset is for `read_committed` readers."""
         if not entry.flags & TRANSACTIONAL:

@@ -121,6 +121,11 @@ class Topics:
             )
             raise Invalid(text, "setting", "partitions")
         self._check(client, count, config, topic.config)
+        if config.compact and any(each.log.placement.remote for each in topic.partitions):
+            text = (
+                f"topic {topic.name!r} has records in the object store, so it cannot be compacted"
+            )
+            raise Invalid(f"{text}; delete those records first", "config")
         for check in self.before_change:
             check(topic, config)
         if added := count - len(topic.partitions):
@@ -175,7 +180,7 @@ class Topics:
 
     def _add(self, stored: StoredTopic) -> Topic:
         topic = Topic(self._router, stored.name, stored.id, stored.uuid, self.log_cleaner.grown)
-        topic.configure(TopicConfig(stored.config, self.shard.settings), stored.owner)
+        topic.configure(TopicConfig.stored(stored.config, self.shard.settings), stored.owner)
         self._grow(topic, stored.partitions)
         self.by_name[topic.name] = self.by_uuid[topic.uuid] = topic
         return topic
@@ -187,6 +192,7 @@ class Topics:
                 self.by_log[partition.log.id] = partition
                 for added in self.on_partition:
                     added(partition)
+            partition.configure()
             self.log_cleaner.review(partition)
 
     def records(self, kind: str) -> Iterator[tuple[Partition, int, bytes]]:

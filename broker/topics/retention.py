@@ -3,13 +3,18 @@
 import logging
 from typing import Final
 
-from broker.shard import Future, find, page
-from broker.store import Entry, Seek, StoreError
+from broker.errors import Unavailable
+from broker.settings import SECOND
+from broker.shard import ColdReadFailed, Future, find, page
+from broker.store import Entry, RemoteError, Seek, StoreError
 from broker.time import age_of, latest_aged
 from broker.topics.config import UNLIMITED, TopicConfig
 from broker.topics.partition import Partition
 
 logger: Final = logging.getLogger("triwire.topics")
+
+# How soon retention looks again at a partition whose objects could not be read.
+COLD_RETRY_MS: Final = 5 * SECOND
 
 
 def grace_ms(config: TopicConfig) -> int | None:
@@ -23,7 +28,16 @@ def grace_ms(config: TopicConfig) -> int | None:
 
 async def retain(partition: Partition) -> int | None:
     """Apply the topic's limits, and return the time at which the oldest entry left will expire."""
+    try:
+        return await _retain(partition)
+    except Unavailable:
+        return partition.log.journal.clock.now() + COLD_RETRY_MS
+
+
+async def _retain(partition: Partition) -> int | None:
     log, config = partition.log, partition.config
+    if config.deletes_remote:
+        partition.trim(partition.local_start)
     if not config.delete:
         return None
     if UNLIMITED < config.retention_bytes < log.size:
@@ -41,6 +55,11 @@ async def oldest_arrival(partition: Partition) -> int | None:
     log, journal = partition.log, partition.log.journal
     if log.start >= log.high_watermark or journal.closed:
         return None
+    if (tier := journal.tier) is not None and log.is_cold(log.start):
+        arrival = await Future[int | StoreError](lambda done: tier.arrival(log.id, log.start, done))
+        if isinstance(arrival, RemoteError):
+            raise ColdReadFailed(arrival)
+        return journal.clock.now() if isinstance(arrival, StoreError) or arrival < 0 else arrival
     found = await Future[list[Entry] | StoreError](
         lambda done: journal.store.read(log.id, log.start, 1, done)
     )
@@ -54,18 +73,28 @@ async def _expire(partition: Partition, time: int) -> None:
     """Delete what arrived at or before a time, short of any open transaction."""
     log, config, stable = partition.log, partition.config, partition.last_stable_offset
     if log.start < stable:
-        kept = await find(log, Seek.ARRIVAL, time + 1, log.start)
+        kept = await _first_kept(partition, Seek.ARRIVAL, time + 1)
         await _cut(partition, config, stable if kept < 0 else min(kept, stable))
 
 
 async def _shrink(partition: Partition, size: int) -> None:
     log, config, stable = partition.log, partition.config, partition.last_stable_offset
-    kept = await find(log, Seek.SIZE, size, log.start)
+    kept = await _first_kept(partition, Seek.SIZE, size)
     if kept < 0:
         # The newest entry alone is over the limit. It stays, or no reader could ever see it.
         newest = await page(log, log.high_watermark - 1, 1)
         kept = newest[0].base if newest else log.start
     await _cut(partition, config, min(kept, stable))
+
+
+async def _first_kept(partition: Partition, seek: Seek, value: int) -> int:
+    """As `find`. An object that cannot be read does not keep the ones before it from going."""
+    config = partition.config
+    try:
+        return await find(partition.log, seek, value, partition.log.start)
+    except ColdReadFailed as error:
+        await _cut(partition, config, min(error.offset, partition.last_stable_offset))
+        raise
 
 
 async def _cut(partition: Partition, config: TopicConfig, kept: int) -> None:

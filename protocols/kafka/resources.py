@@ -1,6 +1,7 @@
 """Kafka's config resources: topics, groups and brokers."""
 
 from collections.abc import Mapping, Sized
+from dataclasses import replace
 from typing import Any, Final, Protocol
 
 from broker.access import CLUSTER, Right
@@ -51,6 +52,8 @@ def check_count(resources: Sized) -> None:
 
 
 def topic_entries(overrides: Mapping[str, str], settings: CoreSettings) -> list[Entry]:
+    if "compact" in overrides.get("cleanup.policy", ""):
+        settings = replace(settings, object_store="")  # such a topic stays local
     return [
         _entry(option, overrides, Origin.TOPIC, settings, TOPIC_DEFAULTS.get(name))
         for name, option in TOPIC_OPTIONS.items()

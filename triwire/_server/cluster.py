@@ -56,7 +56,7 @@ async def join(
     running: AsyncExitStack,
 ) -> None:
     """Listen for other nodes, and tell them this one's addresses."""
-    store, cluster = node.store, node.cluster
+    store, cluster = getattr(node.store, "base", node.store), node.cluster
     assert isinstance(store, PostgresStore) and cluster is not None
     pem = store.secret(CERTIFICATE, _make_certificate)
     RELAYS.tls = _context(ssl.PROTOCOL_TLS_CLIENT, pem)

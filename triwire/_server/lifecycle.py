@@ -26,6 +26,7 @@ from triwire._server.endpoint import Connect, Endpoint
 from triwire._server.health_socket import open_health_socket
 from triwire._server.keys import SetupError, from_home, needing_extra, reporting_store_errors
 from triwire._server.logs import start_logging
+from triwire._server.objects import check_object_store, with_object_store
 from triwire._server.settings import ServerSettings
 from triwire._server.stopping import StopScope, reload_event
 from triwire._signals import Signals
@@ -62,8 +63,9 @@ def _run(config: Config, log_level: str, main: Coroutine[Any, Any, None]) -> Non
 async def dry_run(config: Config) -> None:
     """Raise what `serve` would on an empty store, touching no port and no data."""
     _endpoints(config)
+    check_object_store(config)
     async with AsyncExitStack() as running:
-        await _start_node(config, running, in_memory=True)
+        await _start_node(config, running, in_memory=True, dry=True)
 
 
 async def _serve(config: Config, signals: Signals, stop_with_stdin: bool) -> None:
@@ -113,6 +115,7 @@ async def _start_node(
     running: AsyncExitStack,
     in_memory: bool,
     on_store_open: Callable[[], None] = lambda: None,
+    dry: bool = False,
 ) -> tuple[Node, dict[str, Connect]]:
     clock = LoopClock(asyncio.get_running_loop())
     running.callback(clock.close)
@@ -131,6 +134,8 @@ async def _start_node(
     running.callback(store.close)
     on_store_open()
     clock.resume(load_record(store), None if shared_date is None else shared_date())
+    if not dry:
+        store = await with_object_store(config, store, clock, running)
     node = Node(config.section(CoreSettings), clock, store, registry)
     running.push_async_callback(_stop_node, node)
     if registry is None:

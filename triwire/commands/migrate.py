@@ -10,6 +10,7 @@ import click
 from broker.node import migrate_directory
 from broker.store import Transfer
 from broker.store.local import LocalStore, SystemHost, require
+from broker.store.objects import hand_over
 from triwire._server.keys import needing_extra, reporting_store_errors
 from triwire.commands.storage import data_dir_option
 
@@ -40,4 +41,7 @@ def migrate(data_dir: Path, store: str) -> None:
             transfer.progress = stack.enter_context(bar).update
 
         count = migrate_directory(transfer, source, target, begin)
+        url = hand_over(transfer, source, target)
     click.echo(f"copied and verified {count} namespace(s) from {data_dir}; serve with --store")
+    if url is not None:
+        click.echo(f"its objects stay where they are, so give every node --object-store {url}")

@@ -23,6 +23,7 @@ def status(remote: Remote, display: Display, rates: bool) -> None:
     summary = {
         **{name: node[name] for name in ("ready", "started_at", "memory_bytes")},
         **{name: node[name] for name in ("disk_used_bytes", "disk_free_bytes")},
+        **({"object_store": node["object_store"]} if node.get("object_store") else {}),
         **{name: overview[name] for name in ("namespace", "queues", "topics", "groups")},
         "unrouted": overview["unrouted"],
         "discarded": {reason: count for reason, count in overview["discarded"].items() if count},

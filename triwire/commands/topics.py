@@ -35,10 +35,14 @@ def show_topic(remote: Remote, display: Display, name: str) -> None:
     view = remote.call("GET", ["topics", name])
     columns = "partition transactional_id began_at times_out_at offset waiting"
     holds = table(view.get("open_transactions", ()), columns)
+    tiered = view.get("remote_storage") or view.get("remote_bytes")
+    store = remote.call("GET", ["overview"])["node"]["object_store"] if tiered else None
+    placed = " local_bytes remote_bytes upload_backlog_bytes" if tiered else ""
     display.result(
         view,
         fields(view, "offsets", "open_transactions"),
-        table(view["offsets"], "partition start end bytes records"),
+        table(view["offsets"], f"partition start end bytes records{placed}"),
+        fields({"object_store": store["url"], "requests": store["requests"]}) if store else "",
         holds and f"Open transactions hold records back from the mesh:\n{holds}",
     )
 

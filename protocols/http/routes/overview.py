@@ -6,7 +6,7 @@ from collections import Counter
 from msgspec import Struct
 
 from broker.messages import PROTOCOLS
-from broker.store import Member
+from broker.store import Member, objects_of
 from broker.time import date_of
 from protocols.http import stats
 from protocols.http.call import Call
@@ -34,6 +34,19 @@ class TrafficView(Struct):
     backlog: int
 
 
+class ObjectStoreView(Struct):
+    """This node's use of the object store. The counts, by kind, are since the node started."""
+
+    url: str
+    local_bytes: int
+    remote_bytes: int
+    upload_backlog_bytes: int
+    requests: dict[str, int]
+    failures: dict[str, int]
+    uploaded_bytes: int
+    downloaded_bytes: int
+
+
 class NodeView(Struct):
     cluster_id: str
     started_at: int
@@ -43,6 +56,7 @@ class NodeView(Struct):
     disk_used_bytes: int
     disk_free_bytes: int | None  # None where the store cannot tell
     http_max_message_bytes: int
+    object_store: ObjectStoreView | None
 
 
 class Overview(Struct):
@@ -94,6 +108,7 @@ async def get_overview(call: Call) -> Overview:
         usage.used,
         None if usage.free == sys.maxsize else usage.free,
         call.settings.http_max_message_bytes,
+        _object_store(call),
     )
     return Overview(
         date_of(node.clock.now()),
@@ -129,6 +144,14 @@ async def list_nodes(call: Call, query: Listing) -> Page[MemberView]:
 
     members = [] if node.cluster is None else list(node.cluster.view.members.values())
     return await page(call, members, query, lambda each: each.name, view)
+
+
+def _object_store(call: Call) -> ObjectStoreView | None:
+    objects = objects_of(call.node.store)
+    if objects is None:
+        return None
+    status = objects.status()
+    return ObjectStoreView(*(status if call.user.admin else status._replace(url="")))
 
 
 def _traffic(call: Call, backlogs: Counter[str]) -> dict[str, TrafficView]:

@@ -31,13 +31,20 @@ route = Routes("Topics")
 
 
 class PartitionView(Struct):
-    """A partition, which holds the offsets from `start` up to, but not including, `end`."""
+    """A partition, which holds the offsets from `start` up to, but not including, `end`.
+
+    Those below `local_start` are only in the object store. Others may be both local and remote.
+    """
 
     partition: int
     start: int
     end: int
     bytes: int
     records: int
+    local_bytes: int
+    remote_bytes: int
+    upload_backlog_bytes: int
+    local_start: int
 
 
 class OpenTransactionView(Struct):
@@ -75,6 +82,10 @@ class TopicView(Struct):
     records: int
     stream: bool
     warnings: list[str]
+    remote_storage: bool
+    local_bytes: int
+    remote_bytes: int
+    upload_backlog_bytes: int
 
 
 class Position(Struct):
@@ -117,14 +128,24 @@ def _open_transactions(client: Client, topic: Topic) -> list[OpenTransactionView
     ]
 
 
+def _partition_view(partition: Partition) -> PartitionView:
+    log, placement = partition.log, partition.log.placement
+    return PartitionView(
+        partition.index,
+        log.start,
+        log.high_watermark,
+        log.size,
+        record_count(partition),
+        placement.local,
+        placement.remote,
+        placement.backlog,
+        partition.local_start,
+    )
+
+
 def topic_view(client: Client, topic: Topic) -> TopicView:
     config = topic.config
-    offsets = [
-        PartitionView(
-            each.index, each.log.start, each.log.high_watermark, each.log.size, record_count(each)
-        )
-        for each in topic.partitions
-    ]
+    offsets = [_partition_view(each) for each in topic.partitions]
     return TopicView(
         topic.name,
         len(offsets),
@@ -139,6 +160,10 @@ def topic_view(client: Client, topic: Topic) -> TopicView:
         sum(each.records for each in offsets),
         topic.name in client.namespace.streams,
         [str(slip) for slip in map(pattern_slip, config.subscriptions or ()) if slip],
+        config.local_retention is not None,
+        sum(each.local_bytes for each in offsets),
+        sum(each.remote_bytes for each in offsets),
+        sum(each.upload_backlog_bytes for each in offsets),
     )
 
 

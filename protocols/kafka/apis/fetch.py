@@ -8,7 +8,7 @@ from functools import partial
 from typing import Final
 
 from broker.access import CONSUME_QUOTA, Right
-from broker.errors import BrokerError
+from broker.errors import BrokerError, Unavailable
 from broker.memory import SHARED_BYTES
 from broker.messages import codecs
 from broker.node import Client
@@ -161,7 +161,9 @@ class _Fetch:
             size = max(1, min(room, READ_BYTES))
             entries = log.cached(cached.offset, size)
             if entries is None:
-                entries = await page(log, cached.offset, size)
+                entries = await self._stored(cached, partition, size)
+            if entries is None:
+                return True
             if not entries or entries[0].base >= stop:
                 return self._skip_gap(cached, partition, stop)
             if memory.output_full:
@@ -189,6 +191,21 @@ class _Fetch:
             if cached.offset < stop and room <= READ_BYTES:
                 return False
         return True
+
+    async def _stored(
+        self, cached: CachedPartition, partition: Partition, size: int
+    ) -> list[Entry] | None:
+        """Read from the store, or give None: no other partition waits for the object store."""
+        log, fault = partition.log, None
+        if log.ready(cached.offset, cached.wake):
+            try:
+                return await page(log, cached.offset, size)
+            except Unavailable as error:
+                fault = error
+        fault = fault or log.fault(cached.offset)
+        if fault is not None and not cached.pieces:
+            cached.error = code_for(fault)
+        return None
 
     def _await_output(self, done: Callable[[None], None]) -> None:
         self._client.shard.memory.when_output_drains(partial(done, None))

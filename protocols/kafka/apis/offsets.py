@@ -77,12 +77,15 @@ async def list_offsets(
 async def _look_up(partition: Partition, time: int, stop: int) -> OffsetAndTimestamp | None:
     if time == LATEST:
         return OffsetAndTimestamp(stop, -1)
-    if time in (EARLIEST, EARLIEST_LOCAL):
+    if time == EARLIEST:
         return OffsetAndTimestamp(partition.log.start, -1)
+    if time == EARLIEST_LOCAL:
+        return OffsetAndTimestamp(partition.local_start, -1)
     if time == MAX_TIMESTAMP:
         return await newest(partition, stop)
     if time == LATEST_TIERED:
-        return None
+        last = partition.log.placement.remote_end - 1
+        return OffsetAndTimestamp(last, -1) if last >= partition.log.start else None
     if time < 0:
         raise Refused(Code.UNSUPPORTED_VERSION, f"the timestamp {time} has no meaning here")
     return await first_since(partition, time, stop)

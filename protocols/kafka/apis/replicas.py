@@ -32,7 +32,7 @@ async def describe_log_dirs(
     topics = []
     for topic in client.namespace.topics.visible(client):
         sizes = [
-            wire.PartitionSize(partition_index=it.index, partition_size=it.log.size)
+            wire.PartitionSize(partition_index=it.index, partition_size=it.log.placement.local)
             for it in topic.partitions
             if request.topics is None or it.index in wanted[topic.name]
         ]
