@@ -41,9 +41,12 @@ class BulkTopic(Topic):
                 records += self._read(places)
         return records
 
+    def saw(self, partition: int, data: bytes, at: int) -> None:
+        """A batch has been read, which starts at this place in the data."""
+
     def _read(self, places: dict[int, int]) -> int:
         """Move each partition's place on, and take out those that reach their end."""
-        request, records = self.fetch_request(0, places, max_bytes=FETCH_BYTES), 0
+        request, records = self.fetch_request(0, places, max_bytes=FETCH_BYTES, max_wait_ms=500), 0
         for wanted in request.topics[0].partitions:
             wanted.fetch_offset = places[wanted.partition]
         for part in self.wire.call(FETCH, request).responses[0].partitions:
@@ -51,6 +54,7 @@ class BulkTopic(Topic):
             while at < len(data):
                 base, length, last_delta, count = BATCH_HEAD.unpack_from(data, at)
                 places[part.partition_index] = base + last_delta + 1
+                self.saw(part.partition_index, data, at)
                 records += count
                 at += 12 + length
             if places[part.partition_index] >= part.high_watermark:

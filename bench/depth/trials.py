@@ -7,6 +7,7 @@ from itertools import repeat
 from bench.depth import memory, postgres
 from bench.depth.logins import login_storm, role_fleet
 from bench.depth.mixed import mixed
+from bench.depth.objects import object_store
 from bench.depth.queues import Queues
 from bench.depth.topics import BulkTopic
 from bench.depth.trial import Trial, require_count
@@ -209,6 +210,7 @@ TRIALS = {
         many_partitions,
         cleaning,
         compaction,
+        object_store,
         login_storm,
         role_fleet,
         *memory.TRIALS,
