@@ -2,6 +2,7 @@
 
 import argparse
 import multiprocessing
+import os
 import sys
 import tempfile
 import time
@@ -30,6 +31,8 @@ GB = 1024 * MB
 REQUEST_RECORDS = 1024  # of 1 KB, in all of a request's batches
 LIVE_PAUSE_SECONDS = 0.005
 IDLE_PARTITIONS = 1000
+# The object store and the replaying client would be on other machines, so they get what is left.
+NICENESS = 19
 FLUSH_SECONDS = 10  # a sixtieth of the default, so that a short run sees several
 
 
@@ -40,7 +43,7 @@ class Bench(ExitStack):
         self.scale = scale
         self.rows: list[list[str]] = []
         CACHE.mkdir(exist_ok=True)
-        self.server = self.enter_context(seaweedfs.start(self.scratch()))
+        self.server = self.enter_context(seaweedfs.start(self.scratch(), NICENESS))
 
     def scratch(self) -> Path:
         return Path(self.enter_context(tempfile.TemporaryDirectory(dir=CACHE)))
@@ -138,6 +141,7 @@ def _status(broker: Launched):
 
 
 def _replay(topic: BulkTopic, partitions: int) -> None:
+    os.nice(NICENESS)
     deadline = time.monotonic() + PATIENCE
     while time.monotonic() < deadline:
         topic.count(partitions)

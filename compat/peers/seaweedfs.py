@@ -36,7 +36,7 @@ def variables(endpoint: str) -> dict[str, str]:
 
 
 @contextmanager
-def start(directory: Path):
+def start(directory: Path, niceness: int = 0):
     """Gives its `pid`, `port`, `endpoint`, the `url` of a bucket, and the `env` for a client."""
     names = [f"{part}.port{kind}" for part in PARTS for kind in ("", ".grpc")]
     ports = dict(zip(names, free_ports(len(names)), strict=True))
@@ -54,7 +54,7 @@ def start(directory: Path):
         steps = (("PUT", bucket), ("PUT", f"{bucket}/ready"), ("DELETE", f"{bucket}/ready"))
         return all(_succeeds(method, url) for method, url in steps)
 
-    with running(command, directory / "seaweedfs.log", ready) as peer:
+    with running(["nice", f"-n{niceness}", *command], directory / "seaweedfs.log", ready) as peer:
         url, port = f"s3://{BUCKET}", ports["s3.port"]
         yield SimpleNamespace(
             pid=peer.pid, port=port, endpoint=endpoint, url=url, env=variables(endpoint)

@@ -55,7 +55,7 @@ class ObjectSimulation:
         self.settings = ObjectSettings(
             object_store_flush_ms=chance.choice((0, 1000, 3000)),
             object_store_delete_after_ms=chance.choice((0, 0, 500, 5000)),
-            object_store_cache_bytes=chance.choice((1, 20_000, 100_000)),
+            object_store_cache_bytes=chance.choice((1, 40_000, 100_000)),
         )
         self.base = SharedBase(self.clock, chance, self.tally)
         grace_ms = self.settings.object_store_delete_after_ms
@@ -183,8 +183,8 @@ class ObjectSimulation:
                 assert found and found[: len(rest)] == rest[: len(found)], "a read went wrong"
 
         self.tally["cold reads"] += shard.is_cold(log, offset)
-        if self.random.random() < 0.5:
-            shard.ready(log, offset, lambda: None)
+        for each in self.random.choice(((), [log], self.logs)):
+            shard.ready(each, offset, lambda: None)
         shard.read(log, offset, self.random.choice((1, 200, 5000)), answered)
 
     def trimmed(self, log, entries, shard):

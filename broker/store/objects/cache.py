@@ -2,15 +2,16 @@
 
 A thousand partitions may be replayed at once, each from an extent of megabytes. An extent that is
 being read is therefore kept, and other readers wait, or each would be fetched many times over.
+Extents of one object that readers need, or are about to, are fetched by one GET.
 """
 
 import logging
 from collections import deque
 from collections.abc import Hashable
 from functools import partial
-from typing import Final
+from typing import Final, NamedTuple
 
-from broker.settings import KB, MINUTE, SECOND
+from broker.settings import KB, MB, MINUTE, SECOND
 from broker.store.objects.bucket import Bucket, BucketError, Missing
 from broker.store.objects.layout import Contents, Extent
 from broker.store.objects.requests import GET, Action, Requests
@@ -33,7 +34,14 @@ FAILED_MS: Final = SECOND
 DAMAGED_MS: Final = 5 * SECOND
 DAMAGE_ALARM_MS: Final = 5 * MINUTE
 REVIEW_MS: Final = 100
+GATHER_MS: Final = 2  # for the other partitions of the same fetch to ask for their extents
 LEAST_COST: Final = 8 * KB
+LARGE_BYTES: Final = 6 * MB  # an extent of this size is worth a GET of its own
+
+
+class Fetched(NamedTuple):
+    size: int
+    contents: list[Contents | None]  # None for an extent that fails its checksum
 
 
 class Block:
@@ -66,7 +74,9 @@ class Cache:
         self._held: dict[Block, None] = {}  # those that count towards the limit
         self._size = 0
         self._queue: deque[Block] = deque()
+        self._expected: dict[str, dict[Block, None]] = {}  # by object: wanted soon, not started
         self._timer = Timer(clock, self._review)
+        self._gathering = Timer(clock, self._admit)
 
     def find(self, owner: Hashable, offset: int) -> Block | None:
         for block in self._by_owner.get(owner, ()):
@@ -94,22 +104,35 @@ class Cache:
             block.kept_until = block.asked_at + KEEP_MS
         if not block.queued and not block.started:
             block.queued = True
+            if streaming:
+                self._expect(block)
             if streaming and not block.passed_over:
                 self._queue.append(block)
             else:
                 self._queue.appendleft(block)
-            self._admit()
+            if streaming and len(self._group(block)) <= block.extent.neighbours:
+                self._gathering.by(block.asked_at + GATHER_MS)
+            else:
+                self._admit()
         self._timer.by(block.asked_at + REVIEW_MS)
 
     def read_ahead(self, owner: Hashable, extent: Extent, low: int) -> bool:
-        """Fetch an extent if that takes nothing from any reader, and say whether it is coming."""
+        """Note that an extent will be wanted, and say whether it is coming.
+
+        It is fetched now if that takes nothing from any reader, and no neighbour is likely to
+        join it. Otherwise it comes with the first of them that a reader needs.
+        """
         block = self.block(owner, extent, low)
-        if block.started or block.queued:
+        if block.started:
             return True
-        if self._queue or not self._requests.has_room(GET) or not self._make_room(block.cost, 1):
+        self._expect(block)
+        if self._queue or not self._requests.has_room(GET):
             return False
-        block.kept_until = self._clock.now() + KEEP_MS
-        self._start(block)
+        group = self._group(block)
+        complete = len(group) >= min(extent.neighbours + 1, len(self._by_owner))
+        if not (complete or block.cost >= LARGE_BYTES) or not self._make_room(group, 1):
+            return False
+        self._start(group)
         return True
 
     def use(self, block: Block, keep_ms: int) -> None:
@@ -127,24 +150,42 @@ class Cache:
 
     def close(self) -> None:
         self._timer.close()
+        self._gathering.close()
+
+    def _expect(self, block: Block) -> None:
+        self._expected.setdefault(block.extent.name, {})[block] = None
+
+    def _unexpect(self, block: Block) -> None:
+        blocks = self._expected.get(block.extent.name, {})
+        blocks.pop(block, None)
+        if not blocks:
+            self._expected.pop(block.extent.name, None)
+
+    def _group(self, block: Block) -> list[Block]:
+        """The blocks that one GET should fetch with this one, in their object's order."""
+        expected = {block, *self._expected.get(block.extent.name, ())}
+        group = sorted(expected, key=lambda each: each.extent.position)
+        span = group[-1].extent.position + group[-1].extent.length - group[0].extent.position
+        cost = sum([each.cost for each in group])
+        return group if span <= 2 * cost and 2 * cost <= self._limit else [block]
 
     def _admit(self) -> None:
         while self._queue and self._requests.has_room(GET):
             block, now = self._queue[0], self._clock.now()
-            stale = now - block.asked_at > STALE_MS
-            if not stale and not self._make_room(block.cost, now + 1):
-                return
-            self._queue.popleft()
-            block.queued = False
-            if stale:
-                block.passed_over, block.error, block.expires = True, None, now + IDLE_MS
+            if block.queued and now - block.asked_at > STALE_MS:
+                block.queued, block.passed_over = False, True
+                block.error, block.expires = None, now + IDLE_MS
                 self._wake(block)
-            else:
-                self._start(block)
+            elif block.queued:
+                group = self._group(block)
+                if not self._make_room(group, now + 1):
+                    return
+                self._start(group)
+            self._queue.popleft()
 
-    def _make_room(self, cost: int, kept_before: int) -> bool:
+    def _make_room(self, group: list[Block], kept_before: int) -> bool:
         """Evict, if that frees enough. An extent that is over the limit is held alone."""
-        excess = self._size - max(0, self._limit - cost)
+        excess = self._size - max(0, self._limit - sum([each.cost for each in group]))
         if excess <= 0:
             return True
         idle = [each for each in self._held if each.contents and each.kept_until < kept_before]
@@ -156,30 +197,36 @@ class Cache:
                 self._remove(block)
         return True
 
-    def _start(self, block: Block) -> None:
-        block.started, block.error = True, None
-        self._held[block] = None
-        self._size += block.cost
-        fetch = partial(_fetch, block.extent, self._with_data)
-        self._requests.submit(GET, fetch, partial(self._fetched, block))
+    def _start(self, group: list[Block]) -> None:
+        for block in group:
+            if block in self._expected.get(block.extent.name, ()):
+                block.kept_until = self._clock.now() + KEEP_MS
+            self._unexpect(block)
+            block.started, block.queued, block.error = True, False, None
+            self._held[block] = None
+            self._size += block.cost
+        fetch = partial(_fetch, [block.extent for block in group], self._with_data)
+        self._requests.submit(GET, fetch, partial(self._fetched, group))
 
-    def _fetched(self, block: Block, result: Contents | BucketError | None) -> None:
-        now, extent = self._clock.now(), block.extent
-        if isinstance(result, Contents):
-            self._requests.downloaded_bytes += (
-                extent.length if self._with_data else extent.rows_length
-            )
-            block.contents, block.error, block.expires = result, None, now + IDLE_MS
-            block.kept_until = now + KEEP_MS if block.kept_until else 0
-        else:
-            self._size -= block.cost
-            del self._held[block]
-            self._fail(block, result)
-        self._timer.by(block.expires)
-        # Those who waited read it now, before anything can take its room.
-        waiters, block.waiters = block.waiters, {}
-        for wake in waiters:
-            wake()
+    def _fetched(self, group: list[Block], result: Fetched | BucketError) -> None:
+        now = self._clock.now()
+        if not isinstance(result, BucketError):
+            self._requests.downloaded_bytes += result.size
+        for at, block in enumerate(group):
+            found = result if isinstance(result, BucketError) else result.contents[at]
+            if isinstance(found, Contents):
+                block.contents, block.error, block.expires = found, None, now + IDLE_MS
+                block.kept_until = now + KEEP_MS if block.kept_until else 0
+            else:
+                self._size -= block.cost
+                del self._held[block]
+                self._fail(block, found)
+            self._timer.by(block.expires)
+        # Those who waited read now, before anything can take the room.
+        for block in group:
+            waiters, block.waiters = block.waiters, {}
+            for wake in waiters:
+                wake()
         self._admit()
 
     def _fail(self, block: Block, cause: BucketError | None) -> None:
@@ -220,6 +267,7 @@ class Cache:
             self._size -= block.cost
             del self._held[block]
         block.contents = None
+        self._unexpect(block)
         blocks = self._by_owner[block.owner]
         blocks.remove(block)
         if not blocks:
@@ -232,8 +280,14 @@ class Cache:
             self._clock.soon(wake)
 
 
-def _fetch(extent: Extent, with_data: bool, bucket: Bucket) -> Contents | None:
-    """None if what came fails its checksum."""
-    length = extent.length if with_data else extent.rows_length
-    contents = Contents(extent, bucket.get(extent.name, extent.position, length))
-    return contents if contents.intact(extent, with_data) else None
+def _fetch(extents: list[Extent], with_data: bool, bucket: Bucket) -> Fetched:
+    start, last = extents[0].position, extents[-1]
+    length = last.position - start + (last.length if with_data else last.rows_length)
+    fetched = bucket.get(last.name, start, length)
+    found: list[Contents | None] = []
+    for extent in extents:
+        part = fetched[extent.position - start :][: extent.length]
+        # Neighbours are copied apart, so that evicting one frees its memory.
+        contents = Contents(extent, part if len(extents) == 1 else memoryview(bytes(part)))
+        found.append(contents if contents.intact(extent, with_data) else None)
+    return Fetched(len(fetched), found)

@@ -8,6 +8,7 @@ from typing import Final, NamedTuple
 
 import msgspec
 from fastcrc.crc32 import iscsi as crc32c
+from msgspec.structs import replace
 
 from broker.store.changes import Entry
 
@@ -38,6 +39,7 @@ class Extent(msgspec.Struct, frozen=True, array_like=True, gc=False):
     first_produced: int
     arrival: int  # the greatest, as is the next
     produced: int
+    neighbours: int = 0  # the object's other extents
     before: int = 0  # the bytes that the log had uploaded before these
 
     @property
@@ -122,6 +124,7 @@ def encode(name: str, runs: Sequence[tuple[int, list[Entry]]]) -> tuple[list[byt
         )
         pieces += rows, data
         position += len(rows) + len(data)
+    extents = [replace(each, neighbours=len(extents) - 1) for each in extents]
     index = msgspec.msgpack.encode(
         [(log, each) for (log, _), each in zip(runs, extents, strict=True)]
     )

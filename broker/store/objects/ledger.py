@@ -88,6 +88,7 @@ class Ledger:
         self._waiters: list[Done] = []
         self._touched: dict[LogState, None] = {}
         self._committing = False
+        self._lulls: dict[Action, bool] = {}
         for key, value in base.load(*records.under(records.LOGS)):
             id = int.from_bytes(key[len(records.LOGS) :], "big")
             state = self.add(id, records.decode(value, LogRecord))
@@ -139,6 +140,20 @@ class Ledger:
     async def read(self, log: int, offset: int, max_bytes: int) -> list[Entry]:
         entries: list[Entry] = await self.ask(partial(self.base.read, log, offset, max_bytes))
         return entries
+
+    async def lull(self, longest_ms: int) -> None:
+        """Wait for the commit that is under way, if there is one and it is quick."""
+
+        def wait(done: Callable[[None], None]) -> None:
+            def end() -> None:
+                if self._lulls.pop(end, False) and not self.closed:
+                    done(None)
+
+            self._lulls[end] = True
+            self.clock.after(longest_ms, end)
+
+        if self._committing:
+            await Future(wait)
 
     def pause(self) -> Future[None]:
         """Let the loop serve its sockets."""
@@ -215,6 +230,8 @@ class Ledger:
                 done(None)
         if self._waiters:
             self.clock.soon(self._send)
+        for wake in self._lulls:
+            self.clock.soon(wake)
 
 
 class Job:

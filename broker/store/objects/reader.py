@@ -20,6 +20,8 @@ T = TypeVar("T")
 EXTENTS_AHEAD: Final = 4
 OBJECTS_AHEAD: Final = 2
 AHEAD_PAGE_BYTES: Final = 2 * KB  # of pointers
+GIVE_WAY_BYTES: Final = 512 * KB
+GIVE_WAY_MS: Final = 3
 
 
 class Reader:
@@ -27,6 +29,7 @@ class Reader:
         self._ledger = ledger
         self._base = ledger.base
         self._cache = ledger.context.extents
+        self._served = 0  # cold bytes, since commits were last given way to
         self._looking_up: dict[tuple[LogState, int], dict[Action, None]] = {}
 
     def answer(self, task: Task[T], done: Callable[[T | StoreError], None]) -> None:
@@ -56,7 +59,7 @@ class Reader:
                 self.answer(self._block(state, offset), partial(self._looked_up, state, offset))
             return False
         if block.contents is None:
-            self._cache.want(block, _WhileOpen(self._ledger, wake), streaming=True)
+            self._want(state, block, wake)
             return False
         self._cache.use(block, KEEP_MS)
         if not block.followed:
@@ -84,6 +87,7 @@ class Reader:
                     entries = block.contents.read(at, max_bytes)
                     if block.kept_until and entries[-1].end == block.extent.end:
                         self._cache.use(block, FINISHED_MS)
+                    await self._give_way(entries)
                     return entries
 
     async def find(self, state: LogState, seek: Seek, value: int, start: int) -> int:
@@ -145,9 +149,21 @@ class Reader:
             return
         for wake in waiters:
             if block is not None and block.contents is None and self._cache.find(state, offset):
-                self._cache.want(block, _WhileOpen(self._ledger, wake), streaming=True)
+                self._want(state, block, wake)
             else:
                 wake()
+
+    async def _give_way(self, entries: list[Entry]) -> None:
+        """A busy loop keeps the GIL from the threads that commit, so a replay lets them finish."""
+        self._served += sum([len(entry.data) for entry in entries])
+        if self._served >= GIVE_WAY_BYTES:
+            self._served = 0
+            await self._ledger.lull(GIVE_WAY_MS)
+
+    def _want(self, state: LogState, block: Block, wake: Action) -> None:
+        if not block.asked_at:
+            self.answer(self._read_ahead(state, block), lambda _: None)
+        self._cache.want(block, _WhileOpen(self._ledger, wake), streaming=True)
 
     async def _wait(self, cache: Cache, block: Block) -> None:
         """Wait until there is news of a block. Raises `RemoteError` if that is bad."""
