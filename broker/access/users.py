@@ -5,6 +5,7 @@ import logging
 import secrets
 from base64 import urlsafe_b64encode
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, Final
 from weakref import WeakValueDictionary
 
@@ -159,7 +160,30 @@ class Users:
 
         A refusal is raised, or if things changed while the password was hashed, given to `done`.
         """
-        self._node.require_admin(by)
+        self._put(by, name, definition, password, done, partial(self._node.require_admin, by))
+
+    def change_password(
+        self, user: User, password: str, done: Callable[[BrokerError | None], None]
+    ) -> None:
+        """Give a user, who has just proved the old password, a new one. Otherwise as `put`."""
+        account = self.find(user.name)
+
+        def check_unchanged() -> None:
+            if self.accounts.get(user.name) is not account:
+                raise Conflict(f"user {user.name!r} has just been changed; try again")
+
+        self._put(user, user.name, account.definition, password, done, check_unchanged)
+
+    def _put(
+        self,
+        by: User,
+        name: str,
+        definition: UserDefinition,
+        password: Password | None,
+        done: Callable[[BrokerError | None], None],
+        check_allowed: Callable[[], None],
+    ) -> None:
+        check_allowed()
         self.check(name, definition, password)
         self._keep_an_admin(by, name, definition, self.roles.by_name)
         before = self.accounts.get(name)
@@ -170,7 +194,7 @@ class Users:
 
         def store(credentials: dict[str, Any]) -> None:
             try:
-                self._node.require_admin(by)
+                check_allowed()
                 account = self._changed(name, before, definition)
                 self.check(name, account.definition, None)
                 self._keep_an_admin(by, name, account.definition, self.roles.by_name)

@@ -82,7 +82,7 @@ def test_a_queue_from_its_making_to_a_redrive(console, amqp):
 
     console.complete("Edit", {"Most redeliveries": "1", "Dead message queue": "dead"}, "Save")
     console.follow("Send")
-    console.fill({"Body": "poison", "Eligible for a dead message queue": True})
+    console.fill({"Body": "poison"})
     console.press("Send")
     consumers.await_total(10)
     console.follow("orders")
@@ -118,15 +118,15 @@ def test_names_and_bodies_that_hold_html_show_as_text(console):
 
 def test_errors_stand_beside_their_fields_and_nothing_is_overwritten(console):
     console.rest("PUT", "queues/taken", max_consumers=7)
-    console.excuse(400)
+    console.excuse(412)
     console.open("queues")
     console.press("New queue")
 
     for values, label, error in (
         ({}, "Name", "required"),
-        ({"Name": "taken", "Most consumers": "0"}, "Name", "taken"),
+        ({"Name": "taken"}, "Name", "taken"),
         ({"Name": "."}, "Name", "cannot address"),
-        ({"Name": "fresh"}, "Most consumers", "at least 1"),
+        ({"Name": "fresh", "Most consumers": "0"}, "Most consumers", "at least 1"),
         ({"Most consumers": "", "Time to live": "soon"}, "Time to live", "number and a unit"),
     ):
         console.fill(values)
@@ -177,7 +177,7 @@ def test_a_thousand_queues_are_paged_searched_and_sorted_while_live(console):
     console.page.keyboard.type("0")  # the update has left the focus and the text alone
     expect(console.rows("queues")).to_have_count(10)
 
-    console.press("Ready")
+    console.press("Backlog")
     expect(console.rows("queues").first).to_contain_text("q0901")
     console.page.reload()
     expect(console.field("Search queues")).to_have_value("q090")

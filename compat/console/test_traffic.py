@@ -64,7 +64,7 @@ def test_received_messages_are_answered_one_by_one(console):
     console.press("Receive")
 
     console.press(messages[0]["body"])
-    console.press("Indent JSON")
+    console.press("JSON")
     expect(console.field("Body")).to_have_text('{\n  "id": 12345678901234567890\n}')
     console.press("Close")
     console.press("Binary, 3 B")

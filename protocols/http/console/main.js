@@ -1,7 +1,7 @@
 // Starts the console: finds out who is looking, then shows the page that the address names.
 
-import { here, matchPath } from "./app/address.js";
-import { api, events } from "./app/api.js";
+import { here, matchPath, remember } from "./app/address.js";
+import { api, events, suspend, useNamespace } from "./app/api.js";
 import { h } from "./app/dom.js";
 import { monitor } from "./app/monitor.js";
 import { PAGES } from "./app/pages.js";
@@ -9,19 +9,20 @@ import { shell } from "./app/shell.js";
 import { applyTheme } from "./app/theme.js";
 import { View } from "./app/view.js";
 import { button, heading, link, placeholder } from "./components/parts.js";
-import { loginPage } from "./pages/login.js";
+import { loginDialog, loginPage } from "./pages/login.js";
 
 const root = document.getElementById("app");
 let visit = new AbortController(); // lasts as long as one user looks at one namespace
+let lastUser = null;
+let interruption = null; // a login dialog over a form that is worth keeping
 
 async function start() {
   visit.abort();
   visit = new AbortController();
   const { signal } = visit;
+  interruption?.end();
   try {
-    const caller = await api.get("whoami", {}, signal);
-    const namespace = here().query.get("namespace") ?? caller.namespace;
-    enter({ ...caller, home: caller.namespace, namespace }, signal);
+    enter(await identify(signal), signal);
   } catch (problem) {
     if (signal.aborted) return;
     if (problem.status === 401) askToLogIn();
@@ -29,11 +30,39 @@ async function start() {
   }
 }
 
-function askToLogIn() {
+/** Finds out who is looking, at which namespace, and what they may do there. */
+async function identify(signal) {
+  useNamespace(null);
+  const atHome = await api.get("whoami", {}, signal);
+  if (lastUser !== null && lastUser !== atHome.user) remember({ namespace: null });
+  lastUser = atHome.user;
+  const home = atHome.namespace || (atHome.namespaces[0] ?? "/");
+  const namespace = here().query.get("namespace") ?? home;
+  useNamespace(namespace);
+  const caller = namespace === atHome.namespace ? atHome : await api.get("whoami", {}, signal);
+  return { ...caller, home, namespace };
+}
+
+function askToLogIn(why) {
   visit.abort();
   document.title = "Log in · Triwire";
-  root.replaceChildren(loginPage());
+  root.replaceChildren(loginPage(why));
   root.querySelector("input").focus();
+}
+
+/** A form that has been typed in stays as it is, behind a dialog, until its user is back. */
+function loseLogin({ detail: why }) {
+  if (interruption) return;
+  if (!document.querySelector("form[data-edited]")) return askToLogIn(why);
+  const resume = suspend();
+  const dialog = loginDialog(why, lastUser, () => interruption && start());
+  interruption = {
+    end() {
+      interruption = null;
+      dialog.close();
+      resume();
+    },
+  };
 }
 
 function enter(caller, signal) {
@@ -58,7 +87,8 @@ function enter(caller, signal) {
   root.replaceChildren(...frame.elements);
   if (switching) root.querySelector(".drawer > .picker select").focus();
   addEventListener("hashchange", show, { signal });
-  events.addEventListener("refused", start, { signal });
+  events.addEventListener("refused", loseLogin, { signal });
+  events.addEventListener("rights", start, { signal });
   show();
 }
 
@@ -81,5 +111,8 @@ function unreachable(problem) {
 }
 
 applyTheme();
-events.addEventListener("login", start);
+events.addEventListener("login", ({ detail: user }) => {
+  if (interruption && user === lastUser) interruption.end();
+  else if (user !== lastUser || visit.signal.aborted) start();
+});
 start();

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from broker.access import Caller
 from broker.errors import ClosedByOperator, missing
 from broker.messages import MQTT
 from broker.node import Client
@@ -65,7 +66,7 @@ def _view(client: Client) -> ConnectionView:
     )
 
 
-def _address(client: Client) -> str:
+def address_of(client: Caller) -> str:
     host, port = client.peer
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
@@ -85,7 +86,7 @@ async def list_connections(call: Call, query: ConnectionListing) -> Page[Connect
         query,
         lambda each: f"{each.protocol} {each.name} {each.user.name} {each.peer[0]}",
         _view,
-        also=_address,
+        also=address_of,
     )
 
 

@@ -39,7 +39,8 @@ class LagView(Struct, omit_defaults=True):
 class GroupView(GroupFields, kw_only=True):
     """A group on one topic. Only a shared one has settings, and only Kafka's has a `state`.
 
-    `backlog` is all that is not yet acknowledged or committed, and null when broadcasting.
+    `backlog` is all that is not yet acknowledged or committed, and null when broadcasting. A
+    group is `owned` once a user who is not an admin has made or joined it.
     """
 
     name: str
@@ -50,6 +51,7 @@ class GroupView(GroupFields, kw_only=True):
     unacked: int
     consumers: int
     offsets: list[LagView]
+    owned: bool
     warnings: list[str]
 
 
@@ -83,6 +85,7 @@ def group_view(group: SharedGroup | Progress) -> GroupView:
             unacked=0,
             consumers=len(group.group.members),
             offsets=[_lag_view(lag) for lag in group.lags],
+            owned=bool(group.group.owner),
             warnings=[],
         )
     readers = group.readers.values()
@@ -97,6 +100,7 @@ def group_view(group: SharedGroup | Progress) -> GroupView:
         unacked=sum(reader.unacked for reader in readers),
         consumers=sum(len(reader.consumers) for reader in readers),
         offsets=[LagView(each.index, each.floor, each.limit(), each.backlog) for each in cursors],
+        owned=bool(group.owner),
         warnings=[str(slip)] if (slip := tags_slip(group.definition.tags)) else [],
     )
 

@@ -19,6 +19,7 @@ from protocols.http.declarations import Count, Fields, Positive, QueueFields, Te
 from protocols.http.operation import Routes
 from protocols.http.paging import Listing, Page, page
 from protocols.http.problems import invalid
+from protocols.http.routes.connections import address_of
 from protocols.http.translation import Shown, Stored, show
 
 route = Routes("Queues")
@@ -69,7 +70,10 @@ class DeadQueueView(Struct):
 
 
 class ConsumerView(Struct):
-    """A consumer. One that is not `active` stands by. A REST receiver has no `connection`."""
+    """A consumer. One that is not `active` stands by. A REST receiver has no `connection`.
+
+    `address` is its connection's, for a user who may see that.
+    """
 
     name: str
     protocol: str
@@ -79,6 +83,7 @@ class ConsumerView(Struct):
     prefetch: int
     delivered: int
     unacked: int
+    address: str | None
 
 
 class Look(Struct):
@@ -178,6 +183,7 @@ async def consumer_page(
     call: Call, dispatchers: list[Dispatcher], query: Listing
 ) -> Page[ConsumerView]:
     """List consumers in order of arrival, which is the order in which standbys take over."""
+    seen = {each.id for each in call.client.visible_connections()}
 
     def view(dispatcher: Dispatcher, consumer: Consumer) -> ConsumerView:
         client = consumer.client
@@ -190,6 +196,7 @@ async def consumer_page(
             consumer.prefetch,
             consumer.delivered,
             len(consumer.deliveries),
+            address_of(client) if client.id in seen else None,
         )
 
     views = [
@@ -204,7 +211,7 @@ async def consumer_page(
         lambda each: each.name,
         lambda each: each,
         by_name=False,
-        also=lambda each: f"{each.protocol} {each.user}",
+        also=lambda each: f"{each.protocol} {each.user} {each.address or ''}",
     )
 
 

@@ -4,6 +4,7 @@ from typing import Annotated, Final, Literal
 
 from msgspec import Meta, Struct
 
+from broker.access import SUBJECT, Right
 from broker.messages import PLAIN, Item, mesh_pattern
 from broker.retained import RetainedBatch, Selection
 from broker.sessions import Session
@@ -56,10 +57,14 @@ class RetainedQuery(Struct):
 
 
 class RetainedPage(Struct):
-    """Retained messages, in order of subject. `next` is null on the last page."""
+    """Retained messages, in order of subject. `next` is null on the last page.
+
+    `clearable` has the subjects, of these, that the user may clear.
+    """
 
     messages: list[Shown]
     next: str | None
+    clearable: list[str]
 
 
 class Subject(Struct):
@@ -124,7 +129,10 @@ async def list_retained(call: Call, query: RetainedQuery) -> RetainedPage:
             items += [Item(0, envelope, PLAIN) for envelope in found.messages]
             key = found.following
         await call.browsed(items)
-    return RetainedPage([show(item, Shown) for item in items], None if key is None else key.hex())
+    subjects = (item.envelope.address.subject for item in items)
+    clearable = [each for each in subjects if call.client.may(Right.WRITE, SUBJECT, each)]
+    shown = [show(item, Shown) for item in items]
+    return RetainedPage(shown, None if key is None else key.hex(), clearable)
 
 
 @route("DELETE /v1/retained", audited=True)

@@ -14,6 +14,8 @@ const REASONS = {
   delivery_limit: "Out of redeliveries",
 };
 
+const UNIT_IN_FULL = /^(day|hour|hr|minute|min|second|sec|byte)s?$/;
+
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const tenths = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
@@ -27,6 +29,9 @@ export const duration = (ms) => roughly(ms, DURATIONS);
 export const reason = (code) => REASONS[code] ?? capital(code.replaceAll("_", " "));
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
+/** Marks the outer spaces of a name, which a page would otherwise hide. */
+export const visibly = (name) => name.replace(/^\s+|\s+$/g, (run) => "␣".repeat(run.length));
+
 /** The broker's errors are lower-case phrases. A setting's name at the start keeps its case. */
 export function sentence(text) {
   return (/^[a-z]+ /.test(text) ? capital(text) : text).replace(/(?<![.?!])$/, ".");
@@ -34,6 +39,7 @@ export function sentence(text) {
 
 /** Local time, in the order of ISO 8601. */
 export const time = (ms) => new Date(ms).toLocaleString("sv");
+export const exactTime = (ms) => `${time(ms)}.${String(ms % 1000).padStart(3, "0")}`;
 export const timeOfDay = (ms) => new Date(ms).toLocaleTimeString("sv");
 
 /** In the largest unit that loses nothing, so that it can be typed back. */
@@ -47,7 +53,8 @@ export function exactly(amount, units) {
 export function readAmount(text, units) {
   if (text.trim() === "0") return 0;
   const [, number, spelt] = /^(\d+(?:\.\d+)?) *([a-z]+)$/i.exec(text.trim()) ?? [];
-  const wanted = spelt?.toLowerCase().replace("ib", "b");
+  const word = spelt?.toLowerCase().replace("ib", "b");
+  const wanted = word?.replace(UNIT_IN_FULL, (unit) => unit[0]);
   const unit = Object.keys(units).find((each) => each.toLowerCase() === wanted);
   return unit ? Math.round(number * units[unit]) : null;
 }

@@ -1,7 +1,8 @@
 // Every page by its address, and the menu that leads to them.
 
 import { connectionsPage } from "../pages/connections.js";
-import { exchangesPage } from "../pages/exchanges.js";
+import { exchangePage } from "../pages/exchange.js";
+import { bindingsPage, exchangesPage } from "../pages/exchanges.js";
 import { groupPage } from "../pages/group.js";
 import { groupsPage } from "../pages/groups.js";
 import { namespacesPage } from "../pages/namespaces.js";
@@ -28,7 +29,9 @@ export const PAGES = {
   "topics/:topic/:tab?": topicPage,
   groups: groupsPage,
   "groups/:topic/:group/:tab?": groupPage,
-  "exchanges/:tab?": exchangesPage,
+  exchanges: exchangesPage,
+  "exchanges/:exchange/:tab?": exchangePage,
+  bindings: bindingsPage,
   retained: retainedPage,
   connections: connectionsPage,
   sessions: sessionsPage,
@@ -49,9 +52,13 @@ export const MENU = {
     topics: "Topics",
     groups: "Groups",
     exchanges: "Exchanges",
+    bindings: "Bindings",
     retained: "Retained",
   },
   Clients: { connections: "Connections", sessions: "MQTT sessions" },
   Tools: { send: "Send", receive: "Receive", tail: "Tail", route: "Where would this go?" },
   Broker: { users: "Users", namespaces: "Namespaces", nodes: "Nodes" },
 };
+
+/** The right that a page needs, to anything at all, to be in the menu. */
+export const NEEDS = { retained: "read", send: "write", receive: "read", tail: "read" };

@@ -5,7 +5,8 @@ import { address, go, here } from "./address.js";
 import { api, hasToken, logOut } from "./api.js";
 import { h, patch, uniqueId } from "./dom.js";
 import { plural } from "./format.js";
-import { MENU } from "./pages.js";
+import { MENU, NEEDS } from "./pages.js";
+import { may } from "./rights.js";
 import { THEMES, chooseTheme, chosenTheme } from "./theme.js";
 
 const NAMESPACES_MS = 10_000;
@@ -20,7 +21,7 @@ export function shell(background, traffic, askToLogIn) {
 
   traffic.watch(background, (overview) => {
     alarms = overview.alarms.length;
-    patch(menu, menuItems(alarms));
+    patch(menu, menuItems(background, alarms));
   });
 
   const theme = picker("Theme", chooseTheme);
@@ -36,7 +37,7 @@ export function shell(background, traffic, askToLogIn) {
     ],
     show(...page) {
       unfold(false);
-      patch(menu, menuItems(alarms));
+      patch(menu, menuItems(background, alarms));
       main.replaceChildren(h("div.page.stack", {}, page));
       scrollTo(0, 0);
       // The overview has no poll of its own to fail.
@@ -45,9 +46,10 @@ export function shell(background, traffic, askToLogIn) {
   };
 }
 
-function menuItems(alarms) {
+function menuItems(view, alarms) {
   const current = here().path[0] ?? "";
   const item = ([path, title]) => {
+    if (NEEDS[path] && !may(view, NEEDS[path])) return null;
     const alarm = !path && alarms > 0 && badge(plural(alarms, "alarm"), "bad");
     const attributes = { href: address([path]), "aria-current": path === current && "page" };
     return h("li", {}, h("a", attributes, title, alarm));
@@ -86,10 +88,16 @@ function options(choices, chosen) {
   );
 }
 
+/** The next to log in must not start in this user's namespace. */
+function leave() {
+  history.replaceState(null, "", address([], { namespace: null }));
+  logOut();
+}
+
 function account(caller, askToLogIn) {
   if (caller.open) return h("p.account", {}, "No login needed", link("Add a user", ["users"]));
   const action = hasToken()
-    ? button("Log out", logOut, "small")
-    : button("Log in", askToLogIn, "small");
+    ? button("Log out", leave, "small")
+    : button("Log in", () => askToLogIn(), "small");
   return h("p.account", {}, link(caller.user, ["users", caller.user]), action);
 }

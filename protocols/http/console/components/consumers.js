@@ -1,9 +1,11 @@
 // The consumers of a queue or a shared group.
 
-import { badge, faint, placeholder, protocol } from "./parts.js";
+import { badge, faint, link, placeholder, protocol } from "./parts.js";
 import { column, figure, listing } from "./table.js";
 
 export function consumerListing(view, path, advice) {
+  const connection = ({ address, connection: id }) =>
+    address ? link(address, ["connections"], { id }) : faint("–");
   return listing(view, {
     noun: "consumers",
     path: [...path, "consumers"],
@@ -20,6 +22,7 @@ export function consumerListing(view, path, advice) {
       ),
       figure("Delivered", "delivered"),
       figure("Unacknowledged", "unacked"),
+      column("Connection", connection),
     ],
   });
 }

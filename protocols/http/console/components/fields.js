@@ -1,11 +1,14 @@
 // The kinds of form field: the control of each, and how its text becomes a value and back.
 //
 // A field may have a `hint`, a `placeholder`, be `required`, be shown only `when(texts)` holds,
-// `suggest` names, and have a `blank`: the value that it has when left empty.
+// `suggest` names, and have a `blank`: the value that it has when left empty. An amount may have a
+// `least` and a `most`. `check(value, texts)` resolves to the likely slips in a valid value.
 
+import { api } from "../app/api.js";
 import { h } from "../app/dom.js";
-import { DURATIONS, SIZES, exactly, readAmount } from "../app/format.js";
+import { DURATIONS, SIZES, count, exactly, readAmount, visibly } from "../app/format.js";
 
+const LONGEST_MS = 49_710 * DURATIONS.d; // the broker's limit, in whole days
 const LITERALLY = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
 
 const input = (type, more) => () => h("input", { type, ...LITERALLY, ...more });
@@ -21,11 +24,12 @@ function kind(traits) {
   return (name, label, options) => ({ ...usual, ...traits, name, label, ...options });
 }
 
-function amount(units, examples) {
+function amount(units, examples, most) {
   return kind({
     read: (text) =>
       readAmount(text, units) ?? refuse(`Give a number and a unit, such as ${examples}.`),
     write: (value) => exactly(value, units),
+    most,
   });
 }
 
@@ -33,10 +37,20 @@ function refuse(advice) {
   throw new Error(advice);
 }
 
-export const text = kind({});
+/** Asks the broker what is probably misspelt. Its rules are those of the command line too. */
+export const spelling = (kind) => async (value) =>
+  (await api.get("spelling", { kind, text: [value].flat() })).slips;
+
+export const slipAdvice = ({ text, problem, meant }) =>
+  `In “${visibly(text)}”, ${problem}. Did you mean “${meant}”?`;
+
+export const text = kind({ read: (given) => given.trim() || null });
+export const literal = kind({}); // its outer spaces count
+export const pattern = (name, label, options) =>
+  text(name, label, { check: spelling("pattern"), ...options });
 export const body = kind({ control: area(8), blank: "", wide: true });
-export const size = amount(SIZES, "512 KB or 10 GB");
-export const duration = amount(DURATIONS, "500 ms, 30 s, 5 m, 72 h or 7 d");
+export const size = amount(SIZES, "512 KB or 10 GB", 4096 * SIZES.TB);
+export const duration = amount(DURATIONS, "500 ms, 30 s, 5 m, 72 h or 7 d", LONGEST_MS);
 export const password = kind({ control: input("password", { autocomplete: "new-password" }) });
 
 export const moment = kind({
@@ -53,6 +67,24 @@ export const number = kind({
   },
 });
 
+export const integer = kind({
+  control: input("text", { inputmode: "numeric" }),
+  read(text) {
+    const value = number().read(text);
+    return Number.isInteger(value) ? value : refuse("Give a whole number.");
+  },
+  spell: count,
+  least: 0,
+  most: Number.MAX_SAFE_INTEGER,
+});
+
+/** Names with commas between them, as a list. */
+export const names = kind({
+  read: (text) => splitLines(text.replaceAll(",", "\n")),
+  write: (list) => list.join(", "),
+  blank: [],
+});
+
 export const lines = kind({
   control: area(3),
   read: splitLines,
@@ -60,6 +92,9 @@ export const lines = kind({
   blank: [],
   wide: true,
 });
+
+export const patterns = (name, label, options) =>
+  lines(name, label, { control: area(2), check: spelling("pattern"), ...options });
 
 /** Lines of `name: value`, as an object. */
 export const pairs = kind({

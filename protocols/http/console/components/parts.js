@@ -2,12 +2,18 @@
 
 import { address } from "../app/address.js";
 import { h } from "../app/dom.js";
-import { PROTOCOLS, capital, sentence } from "../app/format.js";
+import { PROTOCOLS, capital, sentence, visibly } from "../app/format.js";
 
 const TOAST_MS = 6000;
+const busy = new WeakSet(); // the buttons whose action is under way
+
+const named = (text) => (typeof text === "string" ? visibly(text) : text);
+
+/** The second click of a double click, which nobody means as a second action. */
+export const isRepeat = (click) => click.detail > 1;
 
 export const brand = () => h("span.brand", {}, h("img", { src: "icon.svg", alt: "" }), "Triwire");
-export const link = (text, path, query) => h("a", { href: address(path, query) }, text);
+export const link = (text, path, query) => h("a", { href: address(path, query) }, named(text));
 export const badge = (text, tone) => h("span.badge", { class: tone }, text);
 export const code = (text) => h("code", {}, text);
 export const faint = (text) => h("span.faint", {}, text);
@@ -20,11 +26,16 @@ export function linkButton(text, path, query) {
 
 /** A failure of `action` is shown as a toast. `label` tells a row's button from the others. */
 export function button(text, action, kind, label) {
-  async function onclick() {
+  async function onclick(click) {
+    const element = click.currentTarget;
+    if (isRepeat(click) || busy.has(element)) return;
+    busy.add(element);
     try {
       await action();
     } catch (problem) {
       toast(sentence(problem.message), "bad");
+    } finally {
+      busy.delete(element);
     }
   }
   return h("button.button", { type: "button", class: kind, "aria-label": label, onclick }, text);
@@ -33,12 +44,13 @@ export function button(text, action, kind, label) {
 export function toast(text, tone) {
   const element = h("p.toast", { class: tone }, text);
   document.getElementById("toasts").replaceChildren(element);
-  setTimeout(() => element.remove(), TOAST_MS);
+  setTimeout(() => element.remove(), TOAST_MS + 40 * text.length);
 }
 
 export function heading(title, { about, parents = [], actions = [] } = {}) {
   const trail = parents.length > 0 && h("nav.trail", { "aria-label": "Parents" }, parents);
-  const words = h("div", {}, trail, h("h1", { tabindex: -1 }, title), about && h("p", {}, about));
+  const top = h("h1", { tabindex: -1 }, named(title));
+  const words = h("div", {}, trail, top, about && h("p", {}, about));
   return h("div.heading", {}, words, row(actions));
 }
 
@@ -64,6 +76,12 @@ export function placeholder(title, advice, action) {
   return h("div.placeholder", {}, h("h2", {}, title), h("p", {}, advice), action);
 }
 
+/** The broker's warnings, such as of a pattern that matches other than was meant. */
+export const warnings = (texts) => texts.map((text) => h("p.notice.warn", {}, sentence(text)));
+
+/** Stands for a part of a page that needs a right which the user lacks. */
+export const closed = (what) => placeholder(`You may not ${what}`, "An admin can allow it.");
+
 /** Large figures, by their labels. */
 export const tiles = (figures) => h("dl.tiles", {}, definitions(figures));
 
@@ -74,11 +92,13 @@ export const facts = (values) => h("dl.facts", {}, definitions(values));
 export function chips(texts, most = Infinity) {
   if (!texts.length) return faint("–");
   const more = texts.length > most && faint(`+${texts.length - most} more`);
-  return h("span.chips", {}, texts.slice(0, most).map(code), more);
+  return h("span.chips", {}, texts.slice(0, most).map(visibly).map(code), more);
 }
 
+/** `text` may be a function, if it is dear to make. */
 export function copyButton(text, label) {
-  const copy = () => navigator.clipboard.writeText(text).then(() => toast("Copied."));
+  const copy = () =>
+    navigator.clipboard.writeText(text.call?.() ?? text).then(() => toast("Copied."));
   // Browsers offer the clipboard only over HTTPS and on localhost.
   return Boolean(navigator.clipboard) && button(label, copy, "small");
 }

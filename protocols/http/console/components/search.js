@@ -4,9 +4,9 @@ import { remember } from "../app/address.js";
 import { Problem, stream } from "../app/api.js";
 import { h, patch } from "../app/dom.js";
 import { count } from "../app/format.js";
-import { moment, text } from "./fields.js";
+import { literal, moment, text } from "./fields.js";
 import { form } from "./form.js";
-import { ARRIVED, KEY, OFFSET, SIZE, bodyColumn } from "./messages.js";
+import { KEY, OFFSET, SIZE, TIMESTAMP, bodyColumn } from "./messages.js";
 import { badge, button, card, placeholder } from "./parts.js";
 import { column, table } from "./table.js";
 
@@ -14,8 +14,8 @@ const MOST = 200;
 const MOST_BYTES = 32 * 2 ** 20;
 const PARTITION = { ...column("Partition", (message) => message.partition), kind: "number" };
 const FIELDS = [
-  text("text", "Text", { hint: "In the body, key or a header, in any case." }),
-  text("key", "Key", { hint: "The whole key. For bytes, 0x and hex." }),
+  literal("text", "Text", { hint: "In the body, key or a header, in any case." }),
+  literal("key", "Key", { hint: "The whole key. For bytes, 0x and hex." }),
   text("header", "Header", { hint: "A name, or name=value." }),
   moment("since", "From local time"),
 ];
@@ -58,7 +58,7 @@ export function topicSearch(view, path) {
     const found = `${count(messages.length)} ${messages.length === 1 ? "match" : "matches"}`;
     const words = ` ${found} in ${count(searched)} of ${count(total)} offsets.`;
     const stop = !signal.aborted && button("Stop", () => ending.abort(), "small");
-    const columns = [PARTITION, OFFSET, ARRIVED, KEY, bodyColumn(view), SIZE];
+    const columns = [PARTITION, OFFSET, TIMESTAMP, KEY, bodyColumn(view), SIZE];
     patch(
       region,
       h("div.pager", {}, h("span", { role: "status" }, state(search), words), stop),

@@ -2,16 +2,16 @@
 
 import { api } from "../app/api.js";
 import { confirm } from "./dialog.js";
-import { PATTERN_HINT, text } from "./fields.js";
+import { PATTERN_HINT, pattern as patternField } from "./fields.js";
 import { form } from "./form.js";
-import { button, card, code, placeholder } from "./parts.js";
+import { button, card, chips, code, placeholder } from "./parts.js";
 import { actions, column, table } from "./table.js";
 
-export function subscriptions(view, path) {
+export function subscriptions(view, path, editable) {
   /** Starts from the latest list, so as not to undo what someone else has just done. */
   async function change(edit) {
-    const { subscriptions: present } = await api.get(path);
-    await api.put(path, { subscriptions: edit(present) });
+    const { values, save } = await api.edit(path);
+    await save({ subscriptions: edit(values.subscriptions) });
   }
 
   const remove = (pattern) =>
@@ -25,27 +25,28 @@ export function subscriptions(view, path) {
   const options = { required: true, placeholder: "orders/*/created", hint: PATTERN_HINT };
   const adding = form({
     kind: "inline",
-    fields: [text("subscriptions", "Pattern", options)],
+    fields: [patternField("subscriptions", "Pattern", options)],
     action: "Subscribe",
     async submit({ subscriptions: pattern }) {
-      await change((present) => [...new Set([...present, pattern.trim()])]);
+      await change((present) => [...new Set([...present, pattern])]);
       adding.element.reset();
       view.refresh();
     },
   });
 
   const columns = [
-    column("Pattern", code),
+    column("Pattern", (pattern) => chips([pattern])),
     column("Effect", (pattern) => (pattern.startsWith("!") ? "Excludes" : "Includes")),
-    actions((pattern) => button("Remove", () => remove(pattern), "small", `Remove ${pattern}`)),
-  ];
-  const advice = "Add a pattern to take in what any protocol publishes on a matching subject.";
+    editable &&
+      actions((pattern) => button("Remove", () => remove(pattern), "small", `Remove ${pattern}`)),
+  ].filter(Boolean);
+  const advice = "A pattern takes in what any protocol publishes on a matching subject.";
   const list = view.live(
     (signal) => api.get(path, {}, signal),
-    ({ subscriptions: patterns }) =>
+    ({ subscriptions: patterns, bindings }) =>
       patterns.length
         ? table("Subscriptions", columns, patterns, String)
-        : placeholder("No subscriptions", advice),
+        : !bindings && placeholder("No subscriptions", advice),
   );
-  return [card(null, adding.element), list];
+  return [editable && card(null, adding.element), list];
 }

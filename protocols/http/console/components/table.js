@@ -29,17 +29,20 @@ export function table(label, columns, items, key, order) {
     columns.map((each) => title(each, order)),
   );
   const element = h("table", { "aria-label": label }, h("thead", {}, titles), h("tbody", {}, rows));
-  return h("div.table", {}, element);
+  return h("div.table", { tabindex: 0 }, element); // so that the keyboard can scroll it
 }
 
 /** Buttons to the pages before and after. A missing one is disabled, but keeps the focus. */
 export function pager(text, steps) {
-  const step = ([label, action]) =>
-    h(
-      "button.button.small",
-      { type: "button", "aria-disabled": !action && "true", onclick: action || null },
-      label,
-    );
+  function step([label, action]) {
+    async function onclick({ currentTarget }) {
+      const list = currentTarget.closest(".stack");
+      await action();
+      if (list.getBoundingClientRect().top < 0) list.scrollIntoView();
+    }
+    const attributes = { "aria-disabled": !action && "true", onclick: action ? onclick : null };
+    return h("button.button.small", { type: "button", ...attributes }, label);
+  }
   const buttons = Object.values(steps).some(Boolean) && row(Object.entries(steps).map(step));
   return h("div.pager", {}, h("span", {}, text), buttons);
 }
@@ -55,11 +58,12 @@ export function afterTyping(view, action) {
 
 /**
  * The search, the order and the page are kept in the address. `noun` is plural, `empty` makes the
- * placeholder, and `complete(item, signal)` may fetch what an item lacks.
+ * placeholder, and `complete(item, signal)` may fetch what an item lacks. `below(search, signal)`
+ * resolves to what stands under the list, for the same search.
  */
 export function listing(
   view,
-  { noun, path, query, columns, empty, action, complete, key = (item) => item.name },
+  { noun, path, query, columns, empty, action, complete, below, key = (item) => item.name },
 ) {
   const { search = "", sort = "" } = view.query;
   const state = { search, sort, offset: Math.max(0, Number.parseInt(view.query.offset) || 0) };
@@ -76,16 +80,16 @@ export function listing(
   function change(changes) {
     Object.assign(state, changes);
     remember({ ...state, offset: state.offset || null });
-    again();
+    return again();
   }
 
-  function show({ items, total }) {
+  function show({ items, total, more }) {
     const { offset } = state;
     if (offset && !items.length) {
       return change({ offset: Math.max(0, Math.ceil(total / PAGE) - 1) * PAGE });
     }
-    box.hidden = !total && !box.value && document.activeElement !== box;
-    if (!total) return patch(results, state.search ? nothingFound() : empty());
+    box.hidden = !total && !more && !box.value && document.activeElement !== box;
+    if (!total) return patch(results, more || (state.search ? nothingFound() : empty()));
     const order = { by: state.sort, change: (by) => change({ sort: by, offset: 0 }) };
     patch(
       results,
@@ -94,6 +98,7 @@ export function listing(
         Previous: offset > 0 && (() => change({ offset: Math.max(0, offset - PAGE) })),
         Next: offset + PAGE < total && (() => change({ offset: offset + PAGE })),
       }),
+      more,
     );
   }
 
@@ -103,13 +108,14 @@ export function listing(
       box.focus();
       change({ search: "" });
     });
-    return placeholder(`No ${noun} match`, `Nothing has “${state.search}” in its name.`, clear);
+    return placeholder(`No ${noun} match`, `Nothing here has “${state.search}” in it.`, clear);
   }
 
   async function load(signal) {
     const { items, total } = await api.get(path, { ...query, ...state, limit: PAGE }, signal);
     return {
       total,
+      more: await below?.(state.search, signal),
       items: complete ? await Promise.all(items.map((item) => complete(item, signal))) : items,
     };
   }

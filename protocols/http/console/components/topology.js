@@ -135,7 +135,7 @@ function pageOf({ kind, name, topic }) {
   if (kind === "group") return [["groups", topic, name]];
   if (kind === "session") return [["sessions"], { search: name }];
   if (kind === "queue" || kind === "topic") return [[`${kind}s`, name, "routes"]];
-  return name ? [["exchanges", "routes"], { exchange: name }] : null;
+  return name ? [["exchanges", name, "routes"]] : null;
 }
 
 function nameOf({ kind, name }) {

@@ -1,35 +1,69 @@
-// AMQP's exchanges and their bindings.
+// The lists of AMQP's exchanges and of their bindings.
 
-import { h } from "../app/dom.js";
-import { DESTINATION, EXCHANGE, KIND, PATTERN, bindingKey } from "../components/bindings.js";
-import { chips, code, faint, heading, link, placeholder, tabs } from "../components/parts.js";
+import { may } from "../app/rights.js";
+import {
+  DESTINATION,
+  EXCHANGE,
+  KIND,
+  PATTERN,
+  bindButton,
+  bindingKey,
+  exchangeLink,
+  mayBind,
+  unbindColumn,
+} from "../components/bindings.js";
+import { createButton } from "../components/editing.js";
+import { checkbox, choice, text } from "../components/fields.js";
+import { chips, heading, placeholder } from "../components/parts.js";
 import { column, figure, listing } from "../components/table.js";
 
+const HASH = "x-consistent-hash";
+const hashed = { when: ({ type }) => type === HASH };
+
+export const EXCHANGE_SETTINGS = [
+  choice("type", "Type", {
+    direct: "Direct",
+    topic: "Topic",
+    fanout: "Fanout",
+    headers: "Headers",
+    [HASH]: "Consistent hash",
+  }),
+  text("alternate", "Alternate exchange", {
+    placeholder: "None",
+    hint: "It gets what no binding matches.",
+    suggest: () => "exchanges",
+    show: exchangeLink,
+  }),
+  text("hash_header", "Header to hash", { placeholder: "None: the routing key", ...hashed }),
+  checkbox("durable", "Survives a restart"),
+  checkbox("auto_delete", "Deleted with its last binding"),
+  checkbox("internal", "Internal", { hint: "Only other exchanges may publish to it." }),
+  checkbox("delayed", "Delays messages", {
+    hint: "It holds each for its x-delay, then routes it.",
+  }),
+];
+
 export function exchangesPage(view) {
+  const options = { values: { durable: true } };
   return [
     heading("Exchanges", {
-      about: "AMQP clients declare these. amq.topic and amq.mesh reach every protocol.",
+      about: "AMQP clients publish to these. amq.topic and amq.mesh reach every protocol.",
+      actions:
+        may(view, "manage") &&
+        createButton(view, "exchange", "exchanges", EXCHANGE_SETTINGS, options),
     }),
-    tabs(view, ["exchanges"], { exchanges: () => exchanges(view), bindings: () => bindings(view) }),
+    listing(view, {
+      noun: "exchanges",
+      path: "exchanges",
+      empty: () => placeholder("No exchanges", "You have no right to any. Ask an admin for one."),
+      columns: [
+        column("Name", (each) => exchangeLink(each.name), "name"),
+        column("Type", (each) => each.type, "type"),
+        column("Features", features),
+        figure("Bindings", "bindings"),
+      ],
+    }),
   ];
-}
-
-function exchanges(view) {
-  const name = (each) =>
-    each.name
-      ? link(each.name, ["exchanges", "bindings"], { exchange: each.name })
-      : faint("The default exchange");
-  return listing(view, {
-    noun: "exchanges",
-    path: "exchanges",
-    empty: () => placeholder("No exchanges", "You have no right to any. Ask an admin for one."),
-    columns: [
-      column("Name", name, "name"),
-      column("Type", (each) => each.type, "type"),
-      column("Features", features),
-      figure("Bindings", "bindings"),
-    ],
-  });
 }
 
 function features(exchange) {
@@ -39,27 +73,23 @@ function features(exchange) {
   );
 }
 
-function bindings(view) {
-  const { exchange } = view.query;
-  const advice =
-    "Bind a queue from an AMQP client, or add a pattern on a queue's Subscriptions tab.";
+export function bindingsPage(view) {
+  const about = "The ways from each exchange to queues, streams and other exchanges.";
+  const editable = mayBind(view);
   return [
-    exchange &&
-      h(
-        "p",
-        {},
-        "Only those from ",
-        code(exchange),
-        ". ",
-        link("Show all", ["exchanges", "bindings"]),
-      ),
-    listing(view, {
-      noun: "bindings",
-      path: "bindings",
-      query: { exchange },
-      key: bindingKey,
-      empty: () => placeholder("No bindings", advice),
-      columns: [EXCHANGE, PATTERN, DESTINATION, KIND],
-    }),
+    heading("Bindings", { about, actions: editable && bindButton(view) }),
+    bindingListing(view, { exchange: view.query.exchange }, editable),
   ];
+}
+
+export function bindingListing(view, query, editable, action) {
+  return listing(view, {
+    noun: "bindings",
+    path: "bindings",
+    query,
+    action,
+    key: bindingKey,
+    empty: () => placeholder("No bindings", "A binding leads an exchange's messages to a queue."),
+    columns: [EXCHANGE, PATTERN, DESTINATION, KIND, ...(editable ? [unbindColumn(view)] : [])],
+  });
 }

@@ -2,11 +2,14 @@
 
 import { Problem, api } from "../app/api.js";
 import { h, patch } from "../app/dom.js";
-import { count } from "../app/format.js";
+import { count, plural } from "../app/format.js";
+import { rightsTo } from "../app/rights.js";
 import { consumerListing } from "../components/consumers.js";
 import { ask } from "../components/dialog.js";
-import { choice, moment, number, pairs } from "../components/fields.js";
+import { deleteButton, editButton } from "../components/editing.js";
+import { choice, integer, moment, pairs } from "../components/fields.js";
 import {
+  badge,
   button,
   card,
   heading,
@@ -16,12 +19,13 @@ import {
   tabs,
   tiles,
   toast,
+  warnings,
 } from "../components/parts.js";
 import {
+  DEAD_LETTERS,
   GROUP,
   REDELIVERY,
-  deleteButton,
-  editButton,
+  changeable,
   settingFacts,
 } from "../components/settings.js";
 import { column, figure, table } from "../components/table.js";
@@ -30,14 +34,13 @@ export function groupPage(view) {
   const { topic, group: name } = view.names;
   const path = ["topics", topic, "groups", name];
   const load = (signal) => api.get(path, {}, signal);
-  const [sharedActions, figures, parts] = [h("div.row"), h("div"), h("div.stack")];
+  const [buttons, figures, parts] = [h("div.row"), h("div.stack"), h("div.stack")];
   const progress = () => view.live(load, lags);
 
   // Only a shared group has settings and consumers to show, and the address does not tell its kind.
   function furnish(group) {
+    groupActions(view, path, group).then((offered) => buttons.append(...offered.filter(Boolean)));
     if (group.kind === "kafka") return parts.append(progress());
-    const receive = linkButton("Receive", ["receive"], { from: "group", topic, group: name });
-    sharedActions.append(receive, editButton(view, path, [...GROUP, REDELIVERY]));
     const advice = "Receive over REST, or join it with a Kafka share consumer.";
     const consumers = () => consumerListing(view, path, advice);
     parts.append(
@@ -59,22 +62,43 @@ export function groupPage(view) {
         Consumers: count(consumers),
         State: state,
       }),
+      warnings(group.warnings),
     );
     if (!parts.childElementCount) furnish(group);
   });
 
-  const loss = () => `Its place in ${topic} is forgotten. The topic's messages stay.`;
   return [
     heading(name, {
       parents: [link("Groups", ["groups"]), link(topic, ["topics", topic, "groups"])],
-      actions: [
-        sharedActions,
-        button("Reset", async () => reset(view, path, await load())),
-        deleteButton(view, "group", path, ["topics", topic, "groups"], loss),
-      ],
+      actions: buttons,
     }),
     figures,
     parts,
+  ];
+}
+
+async function groupActions(view, path, { name, topic, kind, owned }) {
+  const asked = [rightsTo(view, "group", name), rightsTo(view, "topic", topic)];
+  const [may, mayOnTopic] = await Promise.all(asked);
+  const shared = kind === "shared";
+  const reads = may("read") && mayOnTopic("read");
+  // Any reader may consume through a shared group that nobody owns, but not change it.
+  const changes = reads && (!shared || owned || may("manage") || mayOnTopic("manage"));
+  const fields = (group) => changeable([...GROUP, REDELIVERY], group);
+  return [
+    shared && reads && linkButton("Receive", ["receive"], { from: "group", topic, group: name }),
+    shared && changes && editButton(view, path, fields, { ...DEAD_LETTERS, preview: true }),
+    changes && button("Reset", async () => reset(view, path, await api.get(path))),
+    changes && deleteButton(view, "group", path, ["topics", topic, "groups"], loss),
+  ];
+}
+
+function loss({ topic, backlog, consumers }) {
+  return [
+    `Its place in ${topic} is forgotten`,
+    backlog > 0 && `, with ${plural(backlog, "message")} still to go`,
+    ". The topic's messages stay.",
+    consumers > 0 && ` It has ${plural(consumers, "consumer")} now.`,
   ];
 }
 
@@ -89,8 +113,10 @@ function lags({ topic, offsets, mode }) {
       "No common position",
       "Each consumer of a broadcasting group keeps its own.",
     );
-  const browse = ({ partition, offset }) =>
-    link(`Partition ${partition}`, ["topics", topic, "messages"], { partition, offset });
+  const browse = ({ partition, offset, committed }) => [
+    link(`Partition ${partition}`, ["topics", topic, "messages"], { partition, offset }),
+    committed === false && badge("Nothing committed", "warn"),
+  ];
   const columns = [
     column("Partition", browse),
     figure("Position", "offset"),
@@ -110,11 +136,26 @@ function reset(view, path, group) {
     Object.fromEntries(
       Object.entries(offsets.read(given)).map(([partition, offset]) => [
         partition,
-        number().read(offset),
+        integer().read(offset),
       ]),
     );
+  const order = (values) => ({ to: values[values.position] ?? values.position });
+  async function foresee(values) {
+    const { skipped, repeated } = await api.post([...path, "reset", "preview"], order(values));
+    const notes = [
+      skipped > 0 && `This skips ${plural(skipped, "message")}, which the group will never get.`,
+      repeated > 0 && `This delivers ${plural(repeated, "message")} again.`,
+    ];
+    return { notes: notes.filter(Boolean) };
+  }
+  if (group.kind === "kafka" && group.consumers > 0) {
+    throw new Error(
+      `Stop its ${plural(group.consumers, "consumer")} first: Kafka's would not move.`,
+    );
+  }
   ask(view, {
     title: `Reset ${group.name}?`,
+    foresee: (values) => foresee(values).catch(() => ({})), // submitting names the field at fault
     about: "Going back delivers messages again; going forward skips them. No other group moves.",
     fields: [
       choice("position", "Move to", {
@@ -132,8 +173,7 @@ function reset(view, path, group) {
     action: "Reset group",
     tone: "danger solid",
     async submit(values) {
-      const to = values[values.position] ?? values.position;
-      await api.post([...path, "reset"], { to }).catch((problem) => {
+      await api.post([...path, "reset"], order(values)).catch((problem) => {
         throw new Problem({ detail: problem.message, field: problem.field && values.position });
       });
       toast(`Reset ${group.name}.`);

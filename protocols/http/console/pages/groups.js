@@ -10,7 +10,7 @@ export function groupsPage(view) {
 
 export function groupListing(view, path, action) {
   const advice =
-    "Kafka groups appear once they commit. Make a shared group on a topic's Groups tab.";
+    "Kafka groups appear once they join or commit. Make a shared group on a topic's Groups tab.";
   return listing(view, {
     noun: "groups",
     path,

@@ -5,20 +5,36 @@ import { api, create } from "../app/api.js";
 import { h } from "../app/dom.js";
 import * as format from "../app/format.js";
 import { ask, confirm } from "../components/dialog.js";
-import { NAME, number, size } from "../components/fields.js";
+import { openEditor } from "../components/editing.js";
+import { NAME, choice, integer, size, text } from "../components/fields.js";
 import { badge, button, faint, heading, link, placeholder, row } from "../components/parts.js";
-import { actions, column, listing } from "../components/table.js";
+import { actions, column, figure, listing } from "../components/table.js";
 
 const DEFAULT = "/";
 const RELAY_MS = 3000;
 const UNLIMITED = { placeholder: "No limit" };
+const SETTINGS = [
+  text("description", "Description", { blank: "", wide: true }),
+  choice(
+    "default_queue_type",
+    "Default queue type",
+    { classic: "Classic", quorum: "Quorum", stream: "Stream" },
+    { hint: "For a queue that is declared without one." },
+  ),
+];
+const SHARDS = integer("partition_shards", "Partition shards", {
+  placeholder: "The broker's default",
+  hint: "New topics are spread over so many. It can only rise.",
+  blank: undefined,
+  most: 256,
+});
 const QUOTAS = [
-  number("max_queues", "Most queues", UNLIMITED),
-  number("max_topics", "Most topics", UNLIMITED),
-  number("max_groups_per_topic", "Most groups a topic", UNLIMITED),
-  number("max_connections", "Most connections", UNLIMITED),
+  integer("max_queues", "Most queues", UNLIMITED),
+  integer("max_topics", "Most topics", UNLIMITED),
+  integer("max_groups_per_topic", "Most groups a topic", UNLIMITED),
+  integer("max_connections", "Most connections", UNLIMITED),
   size("max_storage_bytes", "Most storage", UNLIMITED),
-  number("max_publish_rate", "Most messages a second", UNLIMITED),
+  integer("max_publish_rate", "Most messages a second", { ...UNLIMITED, least: 1 }),
 ];
 
 const tellSwitcher = () => dispatchEvent(new Event("namespaceschange"));
@@ -29,11 +45,12 @@ export function namespacesPage(view) {
     link(space.name, [], { namespace: space.name }),
     space.name === DEFAULT && badge("Default"),
     space.name === current && badge("Current", "accent"),
+    space.description && h("small", {}, space.description),
     space.node && h("small", {}, `on ${space.node}`),
   ];
   const changes = (space) =>
     row(
-      button("Quotas", () => edit(view, space), "small", `Quotas of ${space.name}`),
+      button("Edit", () => edit(view, space), "small", `Edit ${space.name}`),
       space.name !== DEFAULT &&
         button("Delete", () => remove(view, space), "small danger", `Delete ${space.name}`),
     );
@@ -56,6 +73,8 @@ export function namespacesPage(view) {
         usage("Connections", "connections"),
         usage("Storage", "storage_bytes", format.size),
         column("Publishing", rate),
+        column("New queues", (space) => format.capital(space.default_queue_type)),
+        figure("Partition shards", "partition_shards"),
         ...(admin ? [actions(changes)] : []),
       ],
     }),
@@ -91,24 +110,24 @@ function usage(title, field, spell = format.count) {
 
 function add(view) {
   const submit = (_, { name, ...quotas }) => create("namespaces", name, quotas).then(tellSwitcher);
-  ask(view, { title: "New namespace", fields: [NAME, ...QUOTAS], action: "Create", submit });
+  const fields = [NAME, ...SETTINGS, SHARDS, ...QUOTAS];
+  ask(view, { title: "New namespace", fields, action: "Create", submit });
 }
 
-function edit(view, space) {
-  const submit = (_, changes) => api.put(["namespaces", space.name], changes);
-  ask(view, {
-    title: `Quotas of ${space.name}`,
-    fields: QUOTAS,
-    values: space,
-    action: "Save",
-    submit,
-  });
+function edit(view, { name }) {
+  const fields = (space) => [...SETTINGS, { ...SHARDS, least: space.partition_shards }, ...QUOTAS];
+  return openEditor(view, ["namespaces", name], fields);
 }
 
 function remove(view, { name }) {
   confirm(view, {
     title: `Delete ${name}?`,
-    about: "All of its queues, topics, sessions and messages go for good, and its connections end.",
+    load: (signal) => api.get(["namespaces", name], {}, signal),
+    about: ({ use }) => [
+      `Its ${format.plural(use.queues, "queue")} and ${format.plural(use.topics, "topic")} go for good, `,
+      `with its sessions and ${format.size(use.storage_bytes)} of messages. `,
+      `That ends ${format.plural(use.connections, "connection")}.`,
+    ],
     typed: name,
     action: "Delete namespace",
     async submit() {

@@ -39,11 +39,13 @@ function state({ live, draining, silent_ms: silent }) {
   return draining ? badge("Draining", "warn") : badge("Live", "good");
 }
 
-function served({ namespaces }) {
-  if (!namespaces.length) return faint("No namespace");
-  return h(
-    "span.chips",
-    {},
-    namespaces.map((namespace) => link(code(namespace), [], { namespace })),
-  );
+function served({ namespaces, partition_shards: shards = {} }) {
+  const homes = namespaces.map((namespace) => link(code(namespace), [], { namespace }));
+  const led = Object.entries(shards).filter(([, numbers]) => numbers.length > 0);
+  return [
+    homes.length ? h("span.chips", {}, homes) : faint("No namespace"),
+    led.map(([name, numbers]) =>
+      h("small", {}, `Partition shards of ${name}: ${numbers.join(", ")}`),
+    ),
+  ];
 }

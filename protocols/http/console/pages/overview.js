@@ -17,16 +17,30 @@ export function overviewPage(view, traffic) {
     patch(node, nodeFacts(overview));
   });
   const longest = view.live(
-    (signal) => api.get("queues", { sort: "-ready", limit: LONGEST }, signal),
-    ({ items }) => longestQueues(items.filter((queue) => queue.ready > 0)),
+    (signal) => api.get("queues", { sort: "-backlog", limit: LONGEST }, signal),
+    ({ items }) => longestQueues(items.filter((queue) => queue.backlog > 0)),
   );
-  const cards = [card("Longest queues", longest), card("Not delivered", ends), card("Node", node)];
-  return [heading("Overview"), top, h("div.columns", {}, cards)];
+  const dead = view.live(
+    (signal) => api.get("dead-queues", { sort: "-backlog", limit: LONGEST }, signal),
+    ({ items }) => deadQueues(items.filter((queue) => queue.backlog > 0)),
+  );
+  const cards = [
+    card("Longest queues", longest),
+    card("Dead message queues", dead),
+    card("Not delivered since the start", ends),
+    card("Node", node),
+  ];
+  return [heading("Overview"), top, h("div.columns.two", {}, cards)];
 }
 
 function alarms(overview) {
   const alarm = ({ kind, detail }) =>
-    h("p.notice.bad", {}, h("strong", {}, `${capital(kind)} alarm. `), sentence(detail));
+    h(
+      "p.notice.bad",
+      {},
+      h("strong", {}, `${capital(kind.replaceAll("_", " "))} alarm. `),
+      sentence(detail),
+    );
   const unlisted = overview.alarms.length - LONGEST;
   const rest = unlisted > 0 && h("p.notice.bad", {}, `And ${count(unlisted)} more.`);
   return h(
@@ -72,13 +86,20 @@ function protocols(overview) {
 }
 
 function longestQueues(queues) {
-  if (!queues.length) return h("p", {}, faint("No queue has messages waiting."));
-  const entry = ({ name, ready }) =>
+  return queues.length ? backlogs(queues) : h("p.faint", {}, "No queue has messages waiting.");
+}
+
+function deadQueues(queues) {
+  return queues.length ? backlogs(queues, "messages") : h("p.faint", {}, "None holds a message.");
+}
+
+function backlogs(queues, ...tab) {
+  const entry = ({ name, backlog }) =>
     h(
       "div",
       { "data-key": name },
-      h("dt", {}, link(name, ["queues", name])),
-      h("dd", {}, count(ready)),
+      h("dt", {}, link(name, ["queues", name, ...tab])),
+      h("dd", {}, count(backlog)),
     );
   return h("dl.facts", {}, queues.map(entry));
 }
@@ -97,7 +118,7 @@ function losses({ unrouted, discarded, dead_lettered: dead }) {
   const some = all
     .filter(([, number]) => number > 0)
     .map(([label, number]) => [label, count(number)]);
-  if (!some.length) return h("p", {}, faint("Nothing has died or been discarded."));
+  if (!some.length) return h("p", {}, faint("None since the broker started."));
   return facts(Object.fromEntries(some));
 }
 
@@ -107,6 +128,8 @@ function nodeFacts({ node, time }) {
     Memory: size(node.memory_bytes),
     Stored: size(node.disk_used_bytes),
     "Disk free": node.disk_free_bytes !== null && size(node.disk_free_bytes),
+    "In object storage": Boolean(node.object_store) && size(node.object_store.remote_bytes),
+    "To upload": Boolean(node.object_store) && size(node.object_store.upload_backlog_bytes),
     Mesh: node.mesh ? "On" : "Off",
   });
 }

@@ -1,29 +1,40 @@
-// The list of queues.
+// The list of queues, and of the streams that share their names.
 
-import { size } from "../app/format.js";
+import { api } from "../app/api.js";
+import { h } from "../app/dom.js";
+import { plural, size } from "../app/format.js";
+import { may } from "../app/rights.js";
+import { createButton } from "../components/editing.js";
 import { badge, chips, heading, link, placeholder } from "../components/parts.js";
-import { QUEUE, createButton } from "../components/settings.js";
-import { column, figure, listing } from "../components/table.js";
+import { DEAD_LETTERS, QUEUE } from "../components/settings.js";
+import { column, figure, listing, table } from "../components/table.js";
+
+const STREAMS = 50;
 
 export function queuesPage(view) {
-  const advice = "Make one with New queue, or declare one from any AMQP client.";
+  const manages = may(view, "manage");
+  const advice = manages
+    ? "Make one with New queue, or declare one from any AMQP client."
+    : "Only those to which you have a right are listed.";
   return [
     heading("Queues", {
       about: "A queue keeps each message until one consumer has acknowledged it.",
-      actions: createButton(view, "queue", "queues", QUEUE),
+      actions: manages && createButton(view, "queue", "queues", QUEUE, DEAD_LETTERS),
     }),
     listing(view, {
       noun: "queues",
       path: "queues",
       empty: () => placeholder("No queues yet", advice),
+      below: streams,
       columns: [
         column("Name", name, "name"),
-
+        figure("Backlog", "backlog"),
         figure("Ready", "ready"),
         figure("Unacknowledged", "unacked"),
+        figure("Delayed or retrying", "delayed"),
         figure("Size", "ready_bytes", size),
         figure("Consumers", "consumers"),
-        column("Subscriptions", (queue) => chips(queue.subscriptions, 2)),
+        column("Fed by", sources),
       ],
     }),
   ];
@@ -32,7 +43,38 @@ export function queuesPage(view) {
 function name(queue) {
   return [
     link(queue.name, ["queues", queue.name]),
-    queue.access === "exclusive" && badge("Exclusive", "accent"),
+    queue.effective.access === "exclusive" && badge("Exclusive", "accent"),
     !queue.durable && badge("Transient"),
+    queue.warnings.length > 0 && badge("Check its patterns", "warn"),
   ];
+}
+
+function sources({ name, subscriptions, bindings }) {
+  const bound = link(plural(bindings, "binding"), ["queues", name, "subscriptions"]);
+  return [
+    (subscriptions.length > 0 || !bindings) && chips(subscriptions, 2),
+    " ",
+    bindings > 0 && bound,
+  ];
+}
+
+async function streams(search, signal) {
+  const { items, total } = await api.get(
+    "topics",
+    { streams: true, search, limit: STREAMS },
+    signal,
+  );
+  const columns = [
+    column("Name", (each) => [link(each.name, ["topics", each.name]), badge("Stream", "accent")]),
+    figure("Messages", "records"),
+    figure("Size", "bytes", size),
+  ];
+  const rest = total > STREAMS ? ` The first ${STREAMS} are shown; search for the others.` : "";
+  const about = h("p", {}, `A stream is a topic that AMQP clients reach as a queue.${rest}`);
+  return (
+    total > 0 && [
+      h("div.heading", {}, h("div", {}, h("h2", {}, "Streams"), about)),
+      table("Streams", columns, items, (each) => each.name),
+    ]
+  );
 }

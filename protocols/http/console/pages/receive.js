@@ -4,11 +4,11 @@ import { remember } from "../app/address.js";
 import { api } from "../app/api.js";
 import { h, patch } from "../app/dom.js";
 import { plural } from "../app/format.js";
-import { checkbox, choice, number, text } from "../components/fields.js";
+import { checkbox, choice, integer, literal } from "../components/fields.js";
 import { form } from "../components/form.js";
 import { ARRIVED, SUBJECT, bodyColumn } from "../components/messages.js";
 import { badge, button, card, heading, placeholder, row } from "../components/parts.js";
-import { column, figure, table } from "../components/table.js";
+import { actions, figure, table } from "../components/table.js";
 
 const WAIT_MS = 2000;
 const USUAL_COUNT = 1;
@@ -17,6 +17,7 @@ const FATES = {
   ack: ["Acknowledged", "good"],
   retry: ["Given back", "warn"],
   reject: ["Rejected", "bad"],
+  discarded: ["Dropped: broadcasts are not retried", "bad"],
   stale: ["Too late: no longer held", "warn"],
 };
 
@@ -24,22 +25,27 @@ const source = (kind, suggest) => ({ required: true, when: ({ from }) => from ==
 
 const FIELDS = [
   choice("from", "Receive from", { queue: "A queue", group: "A topic's shared group" }),
-  text(
+  literal(
     "queue",
     "Queue",
     source("queue", () => "queues"),
   ),
-  text(
+  literal(
     "topic",
     "Topic",
     source("group", () => "topics"),
   ),
-  text(
+  literal(
     "group",
     "Group",
     source("group", () => "groups"),
   ),
-  number("max", "At most", { placeholder: String(USUAL_COUNT), blank: USUAL_COUNT }),
+  integer("max", "At most", {
+    placeholder: String(USUAL_COUNT),
+    blank: USUAL_COUNT,
+    least: 1,
+    most: 10_000,
+  }),
   checkbox("auto_ack", "Acknowledge automatically", {
     hint: "This consumes them for good. Otherwise they come back if unanswered, by default in 30 s.",
   }),
@@ -54,33 +60,41 @@ export function receivePage(view) {
     const path = from === "queue" ? ["queues", queue] : ["topics", topic, "groups", group];
     remember({ from, queue, topic, group });
     status.textContent = "";
+    const queued = from === "queue";
+    const retries = queued || (await api.get(path)).mode !== "broadcasting";
     const poll = { max, auto_ack, wait_ms: WAIT_MS, consumer: "console" };
     const { messages } = await api.post([...path, "receive"], poll, view.signal);
     status.textContent = messages.length
       ? `Received ${plural(messages.length, "message")}.`
       : "Nothing came: it is empty, or other consumers have its messages.";
     received = [
-      ...messages.map((message) => ({ ...message, path, fate: auto_ack && "ack" })),
+      ...messages.map((message) => ({
+        ...message,
+        path,
+        queued,
+        retries,
+        fate: auto_ack && "ack",
+      })),
       ...received,
     ];
     show();
   }
 
   async function answer(message, outcome) {
-    const { stale } = await api.post([...message.path, "ack"], {
+    const { stale, discarded } = await api.post([...message.path, "ack"], {
       receipts: [message.receipt],
       outcome,
     });
-    message.fate ||= stale.length ? "stale" : outcome;
+    message.fate ||= stale.length ? "stale" : discarded ? "discarded" : outcome;
     show();
   }
 
   function fate(message) {
     if (message.fate) return badge(...FATES[message.fate]);
     return row(
-      Object.entries(ANSWERS).map(([outcome, label]) =>
-        button(label, () => answer(message, outcome), "small"),
-      ),
+      Object.entries(ANSWERS)
+        .filter(([outcome]) => message.retries || outcome !== "retry")
+        .map(([outcome, label]) => button(label, () => answer(message, outcome), "small")),
     );
   }
 
@@ -90,7 +104,7 @@ export function receivePage(view) {
       SUBJECT,
       bodyColumn(view),
       figure("Deliveries", "deliveries"),
-      column("Answer", fate),
+      { ...actions(fate), title: "Answer" },
     ];
     const advice = "To look without consuming, use the Messages tab of a queue or a topic.";
     patch(

@@ -5,7 +5,7 @@ import { api } from "../app/api.js";
 import { h, patch } from "../app/dom.js";
 import { plural } from "../app/format.js";
 import { confirm } from "../components/dialog.js";
-import { text } from "../components/fields.js";
+import { pattern as patternField, slipAdvice, spelling } from "../components/fields.js";
 import { form } from "../components/form.js";
 import { ARRIVED, SIZE, SUBJECT, bodyColumn } from "../components/messages.js";
 import { button, card, code, heading, placeholder } from "../components/parts.js";
@@ -25,7 +25,7 @@ export function retainedPage(view) {
 
   const filter = form({
     kind: "inline",
-    fields: [text("pattern", "Pattern", { placeholder: "devices/*/status" })],
+    fields: [patternField("pattern", "Pattern", { placeholder: "devices/*/status" })],
     values: { pattern },
     action: "Filter",
     async submit(values) {
@@ -44,23 +44,30 @@ export function retainedPage(view) {
       submit: () => api.delete("retained", { subject }),
     });
 
-  function show({ messages, next }) {
+  function show({ messages, next, clearable, slip }) {
     const pages = starts;
     if (!messages.length && !next && pages.length === 1) {
       const title = pattern ? "No retained messages match" : "No retained messages";
       return patch(
         region,
-        placeholder(title, "Publish with MQTT's retain flag, or tick Retain on the Send page."),
+        placeholder(
+          title,
+          slip
+            ? slipAdvice(slip)
+            : "Publish with MQTT's retain flag, or tick Retain on the Send page.",
+        ),
       );
     }
-    const remove = actions((each) =>
-      button("Clear", () => clear(each), "small", `Clear ${each.subject}`),
+    const remove = actions(
+      (each) =>
+        clearable.includes(each.subject) &&
+        button("Clear", () => clear(each), "small", `Clear ${each.subject}`),
     );
     patch(
       region,
       table(
         "Retained messages",
-        [SUBJECT, bodyColumn(view), ARRIVED, SIZE, remove],
+        [SUBJECT, bodyColumn(view), ARRIVED, SIZE, ...(clearable.length ? [remove] : [])],
         messages,
         (each) => each.subject,
       ),
@@ -71,8 +78,11 @@ export function retainedPage(view) {
     );
   }
 
-  const load = (signal) =>
-    api.get("retained", { pattern, after: starts.at(-1), limit: PAGE }, signal);
+  async function load(signal) {
+    const page = await api.get("retained", { pattern, after: starts.at(-1), limit: PAGE }, signal);
+    const [slip] = pattern && !page.messages.length ? await spelling("pattern")(pattern) : [];
+    return { ...page, slip };
+  }
   const again = view.poll(load, show);
   const about = "The last message of a subject, which each new MQTT subscriber gets first.";
   return [heading("Retained messages", { about }), card(null, filter.element), region];

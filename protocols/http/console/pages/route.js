@@ -3,20 +3,45 @@
 import { remember } from "../app/address.js";
 import { api } from "../app/api.js";
 import { h, patch } from "../app/dom.js";
-import { PROTOCOLS, plural } from "../app/format.js";
+import { PROTOCOLS, plural, sentence } from "../app/format.js";
+import { may } from "../app/rights.js";
 import { DESTINATION, EXCHANGE, KIND, PATTERN, bindingKey } from "../components/bindings.js";
 import { choice, text } from "../components/fields.js";
 import { form } from "../components/form.js";
-import { card, heading, linkButton, placeholder, protocol } from "../components/parts.js";
+import {
+  badge,
+  card,
+  heading,
+  linkButton,
+  placeholder,
+  protocol,
+  warnings,
+} from "../components/parts.js";
 import { afterTyping, column, table } from "../components/table.js";
 
+const OUTCOMES = {
+  kept: ["Keeps it", "good"],
+  displaces: ["Drops its oldest", "warn"],
+  waits: ["Gets it later", "warn"],
+  refused: ["Refuses it", "bad"],
+  discarded: ["Discards it", "bad"],
+  forwarded: ["Routes it on"],
+};
+
+const outcome = (each) => [
+  badge(...OUTCOMES[each.outcome]),
+  each.reason && h("small", {}, sentence(each.reason)),
+];
+const MATCHED = { ...PATTERN, title: "Matched by" };
 const COLUMNS = [
   DESTINATION,
+  column("Outcome", outcome),
   KIND,
+  MATCHED,
   column("Subscribed over", (each) => protocol(each.protocol)),
-  { ...PATTERN, title: "Matched by" },
   EXCHANGE,
 ];
+const EXCLUDED = [DESTINATION, column("Why not", (each) => sentence(each.reason)), KIND, MATCHED];
 
 export function routePage(view) {
   const region = h("div.stack");
@@ -43,12 +68,12 @@ export function routePage(view) {
       : {};
   }
 
-  const again = view.poll(load, ({ problem, subject, destinations }) => {
+  const again = view.poll(load, ({ problem, ...found }) => {
     asking.blame(problem);
     patch(
       region,
-      destinations
-        ? answer(subject, destinations)
+      found.destinations
+        ? answer(view, found)
         : placeholder("Type a subject", "Its destinations appear as you type."),
     );
   });
@@ -56,17 +81,32 @@ export function routePage(view) {
   return [heading("Where would this go?", { about }), card(null, asking.element), region];
 }
 
-function answer(subject, bindings) {
-  if (!bindings.length) {
-    return placeholder(
-      "Nowhere",
-      "A message on this subject would be dropped. Subscribe a queue or a topic to keep it.",
-    );
-  }
-  const places = new Set(bindings.map(({ kind, name }) => `${kind} ${name}`)).size;
-  const summary = h("span", { role: "status" }, `${plural(places, "destination")}, one copy each.`);
+function answer(view, { subject, destinations, excluded, hidden, notes }) {
+  const send = may(view, "write") && linkButton("Send a message here", ["send"], { subject });
+  const summary = h("span", { role: "status" }, summarise(destinations, hidden));
+  const nowhere =
+    "A message on this subject would be dropped. Subscribe a queue or a topic to keep it.";
   return [
-    h("div.pager", {}, summary, linkButton("Send a message here", ["send"], { subject })),
-    table("Destinations", COLUMNS, bindings, bindingKey),
+    h("div.stack", {}, warnings(notes)),
+    destinations.length + hidden
+      ? h("div.pager", {}, summary, send)
+      : placeholder("Nowhere", nowhere),
+    destinations.length > 0 && table("Destinations", COLUMNS, destinations, bindingKey),
+    excluded.length > 0 && [
+      h("h2", {}, "These match, but would not get it"),
+      table("Excluded", EXCLUDED, excluded, bindingKey),
+    ],
+  ];
+}
+
+function summarise(destinations, hidden) {
+  const places = (some) => new Set(some.map(({ kind, name }) => `${kind} ${name}`)).size;
+  const ends = destinations.filter((each) => each.outcome !== "forwarded");
+  const failing = places(ends.filter((each) => OUTCOMES[each.outcome][1] === "bad"));
+  const keeping = places(ends) - failing;
+  return [
+    (keeping > 0 || !hidden) && `${plural(keeping, "destination")} would keep a copy. `,
+    failing > 0 && `${plural(failing, "destination")} would not. `,
+    hidden > 0 && `It would reach ${plural(hidden, "destination")} that you may not see.`,
   ];
 }

@@ -3,10 +3,21 @@
 import { remember } from "../app/address.js";
 import { Problem, api } from "../app/api.js";
 import { h } from "../app/dom.js";
-import { count, plural } from "../app/format.js";
-import { body, checkbox, choice, duration, pairs, section, text } from "../components/fields.js";
+import { count, plural, sentence } from "../app/format.js";
+import { destination } from "../components/bindings.js";
+import {
+  body,
+  checkbox,
+  choice,
+  duration,
+  literal,
+  pairs,
+  section,
+  text,
+} from "../components/fields.js";
 import { form } from "../components/form.js";
-import { card, heading, link } from "../components/parts.js";
+import { badge, card, heading, link } from "../components/parts.js";
+import { column, table } from "../components/table.js";
 
 // These fields travel as headers, whose names count towards the size.
 const PROPERTIES = {
@@ -24,11 +35,11 @@ const FIELDS = [
     topic: "A topic",
   }),
   text("subject", "Subject", target("subject", { placeholder: "orders/eu/created" })),
-  text("queue", "Queue", target("queue", { suggest: () => "queues" })),
-  text("topic", "Topic", target("topic", { suggest: () => "topics" })),
+  literal("queue", "Queue", target("queue", { suggest: () => "queues" })),
+  literal("topic", "Topic", target("topic", { suggest: () => "topics" })),
   body("body", "Body"),
   section("Key, headers and options", [
-    text("key", "Key", { hint: "In a topic, it picks the partition." }),
+    literal("key", "Key", { hint: "In a topic, it picks the partition." }),
     choice("encoding", "The body is", { text: "Text", base64: "Base64" }),
     text("content_type", "Content type", { placeholder: "application/json" }),
     duration("delay", "Delay", { placeholder: "None" }),
@@ -42,7 +53,7 @@ const FIELDS = [
 
 export function sendPage(view, traffic) {
   const remaining = h("span.remaining");
-  const outcome = h("div", { role: "status" });
+  const outcome = h("div.stack", { role: "status" });
   let limit = null;
 
   function measure({ draft }) {
@@ -65,7 +76,13 @@ export function sendPage(view, traffic) {
       const { to, subject, queue, topic } = values;
       remember({ to, subject, queue, topic });
       outcome.replaceChildren();
-      outcome.append(await send(values).catch((problem) => Promise.reject(located(problem, to))));
+      try {
+        outcome.append(await send(values));
+      } catch (problem) {
+        if (!problem.destinations?.length) throw located(problem, to);
+        outcome.append(...refusal(problem.destinations));
+      }
+      outcome.scrollIntoView({ block: "nearest" });
     },
   });
 
@@ -98,6 +115,22 @@ async function send(values) {
   if (routed) return sent("Sent. ", link("See where it went", ["route"], { subject }), ".");
   if (retain) return sent("Sent with the retain flag. Nothing subscribes to this subject yet.");
   return h("p.notice.warn", {}, "Nothing subscribes to this subject, so the message was dropped.");
+}
+
+/** Says which destinations refused the message and why, and which have kept it all the same. */
+function refusal(destinations) {
+  const words = destinations.some((each) => each.kept)
+    ? "Some destinations refused it. The others kept a copy, so sending it again doubles theirs."
+    : "It was refused, and nothing kept a copy.";
+  const named = (each) => (each.name === null ? "Those that you may not see" : destination(each));
+  const outcome = ({ kept, refused, reason }) => [
+    refused > 0 && badge("Refused", "bad"),
+    kept > 0 && badge("Kept a copy", "good"),
+    reason && h("small", {}, sentence(reason)),
+  ];
+  const columns = [column("Destination", named), column("Outcome", outcome)];
+  const key = (each) => `${each.kind} ${each.name}`;
+  return [h("p.notice.bad", {}, words), table("Outcomes", columns, destinations, key)];
 }
 
 /** Some refusals name no field, or name one that the form spells otherwise. */

@@ -3,22 +3,14 @@
 import { api } from "../app/api.js";
 import { h } from "../app/dom.js";
 import { duration, plural, time } from "../app/format.js";
+import { may } from "../app/rights.js";
 import { confirm } from "../components/dialog.js";
+import { checkbox } from "../components/fields.js";
 import { badge, button, chips, faint, heading, placeholder } from "../components/parts.js";
 import { actions, column, figure, listing } from "../components/table.js";
 
 export function sessionsPage(view) {
-  const end = (session) =>
-    confirm(view, {
-      title: `End the session of ${session.name}?`,
-      about: [
-        "Its connection, its subscriptions and its ",
-        plural(session.ready + session.unacked, "message"),
-        " go for good.",
-      ],
-      action: "End session",
-      submit: () => api.delete(["sessions", session.name]),
-    });
+  const mayEnd = (session) => session.user === view.caller.user || may(view, "manage");
   const state = (each) => [
     each.connected ? badge("Connected", "good") : badge("Away"),
     each.has_will && badge("Will"),
@@ -42,12 +34,36 @@ export function sessionsPage(view) {
         column("State", state, "connected"),
         column("Subscriptions", filters),
         column("Expires", expiry),
-        figure("Ready", "ready"),
+        figure("Backlog", "backlog"),
         figure("Unacknowledged", "unacked"),
-        actions((each) => button("End", () => end(each), "small", `End ${each.name}`)),
+        actions(
+          (each) =>
+            mayEnd(each) && button("End", () => end(view, each), "small", `End ${each.name}`),
+        ),
       ],
     }),
   ];
+}
+
+function end(view, session) {
+  const { name, will_subject: subject } = session;
+  const will = checkbox("will", "Publish its will", {
+    hint: `Subscribers to ${subject} get it, as if the client had been lost.`,
+  });
+  async function load(signal) {
+    const { items } = await api.get("sessions", { search: name }, signal);
+    return items.find((each) => each.name === name) ?? session;
+  }
+  confirm(view, {
+    title: `End the session of ${name}?`,
+    load,
+    about: ({ backlog }) =>
+      `Its connection, its subscriptions and its ${plural(backlog, "message")} go for good.`,
+    fields: subject === null ? [] : [will],
+    action: "End session",
+    submit: (values) =>
+      api.delete(["sessions", name], { will: values.will ? "publish" : "discard" }),
+  });
 }
 
 function expiry({ expiry_ms: lasts, expires_at: at }) {

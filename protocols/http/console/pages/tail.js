@@ -4,7 +4,12 @@ import { remember } from "../app/address.js";
 import { Problem, stream } from "../app/api.js";
 import { h, patch } from "../app/dom.js";
 import { count, plural } from "../app/format.js";
-import { PATTERN_HINT, text } from "../components/fields.js";
+import {
+  PATTERN_HINT,
+  pattern as patternField,
+  slipAdvice,
+  spelling,
+} from "../components/fields.js";
 import { form } from "../components/form.js";
 import { ARRIVED, SIZE, SUBJECT, bodyColumn } from "../components/messages.js";
 import { badge, button, card, heading, placeholder } from "../components/parts.js";
@@ -23,9 +28,10 @@ export function tailPage(view) {
     watch?.ending.abort();
     const ending = new AbortController();
     const signal = AbortSignal.any([view.signal, ending.signal]);
+    const [slip] = await spelling("pattern")(pattern);
     const batches = await stream("tail", { pattern }, signal);
     remember({ pattern });
-    watch = { ending, signal, messages: [], seen: 0, skipped: 0 };
+    watch = { ending, signal, slip, messages: [], seen: 0, skipped: 0 };
     show();
     follow(watch, batches);
   }
@@ -51,7 +57,7 @@ export function tailPage(view) {
         region,
         placeholder("Not watching", "Give a pattern, or > for everything, and press Watch."),
       );
-    const { messages, seen, skipped, signal, ending } = watch;
+    const { messages, seen, skipped, signal, ending, slip } = watch;
     const words = [
       plural(seen, "message"),
       seen > messages.length && `the newest ${messages.length} shown`,
@@ -69,13 +75,18 @@ export function tailPage(view) {
             messages,
             (each) => each.serial,
           )
-        : placeholder("Nothing yet", "Messages that match appear here as they are published."),
+        : placeholder(
+            "Nothing yet",
+            slip ? slipAdvice(slip) : "Messages that match appear here as they are published.",
+          ),
     );
   }
 
   const starting = form({
     kind: "inline",
-    fields: [text("pattern", "Pattern", { placeholder: ">", blank: ">", hint: PATTERN_HINT })],
+    fields: [
+      patternField("pattern", "Pattern", { placeholder: ">", blank: ">", hint: PATTERN_HINT }),
+    ],
     values: view.query,
     action: "Watch",
     submit: start,

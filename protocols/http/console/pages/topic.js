@@ -1,40 +1,39 @@
 // One topic: its partitions, a browser for its messages, its groups and its subscriptions.
 
-import { remember } from "../app/address.js";
 import { api } from "../app/api.js";
-import { h, patch } from "../app/dom.js";
+import { h } from "../app/dom.js";
 import { count, plural, size, time as localTime } from "../app/format.js";
-import { choice, moment, number } from "../components/fields.js";
-import { form } from "../components/form.js";
-import { ARRIVED, KEY, OFFSET, SIZE, bodyColumn } from "../components/messages.js";
+import { permitted } from "../app/rights.js";
+import { createButton, deleteButton, editButton } from "../components/editing.js";
+import { choice } from "../components/fields.js";
 import {
   card,
+  closed,
   facts,
   faint,
   heading,
   link,
   linkButton,
-  placeholder,
   tabs,
   tiles,
+  warnings,
 } from "../components/parts.js";
+import { recordBrowser } from "../components/records.js";
+import { topicSearch } from "../components/search.js";
 import {
+  DEAD_LETTERS,
   GROUP,
   REDELIVERY,
   TOPIC,
   TOPIC_CONFIG,
-  createButton,
-  deleteButton,
-  editButton,
   settingFacts,
+  topicChanges,
 } from "../components/settings.js";
-import { topicSearch } from "../components/search.js";
 import { subscriptions } from "../components/subscriptions.js";
-import { column, figure, pager, table } from "../components/table.js";
+import { column, figure, table } from "../components/table.js";
 import { topology } from "../components/topology.js";
 import { groupListing } from "./groups.js";
 
-const PAGE = 25;
 const START = choice("start", "Start at", {
   earliest: "The earliest message",
   latest: "New messages",
@@ -44,43 +43,70 @@ export function topicPage(view) {
   const name = view.names.topic;
   const path = ["topics", name];
   const load = (signal) => api.get(path, {}, signal);
-  const loss = (topic) =>
-    `It goes for good, with its ${plural(topic.messages, "message")} and its groups.`;
+  const asAllowed = (render) => permitted(view, "topic", name, render);
+  const toReader = (render) => asAllowed((may) => (may("read") ? render() : closed("read it")));
   const groups = [...path, "groups"];
-  const newGroup = createButton(
-    view,
-    "shared group",
-    groups,
-    [...GROUP, START, REDELIVERY],
-    (group) => ["groups", name, group],
-  );
+  const newGroup = createButton(view, "shared group", groups, [...GROUP, START, REDELIVERY], {
+    ...DEAD_LETTERS,
+    page: (group) => ["groups", name, group],
+  });
   return [
     heading(name, {
       parents: [link("Topics", ["topics"])],
-      actions: [
-        linkButton("Send", ["send"], { to: "topic", topic: name }),
-        editButton(view, path, [...TOPIC, TOPIC_CONFIG], withRemovedConfigs),
-        deleteButton(view, "topic", path, ["topics"], loss),
-      ],
+      actions: asAllowed((may) => topicActions(view, path, may)),
     }),
     view.live(load, (topic) => [
-      tiles({
-        Messages: count(topic.messages),
-        Size: size(topic.bytes),
-        Partitions: count(topic.partitions),
-      }),
+      figures(topic),
+      warnings(topic.warnings),
       topic.open_transactions.length > 0 && openTransactions(topic.open_transactions),
     ]),
     tabs(view, path, {
       partitions: () => view.live(load, partitions),
-      messages: () => browser(view, path),
-      search: () => topicSearch(view, path),
-      groups: () => groupListing(view, groups, newGroup),
-      subscriptions: () => subscriptions(view, path),
+      messages: () => toReader(() => recordBrowser(view, path)),
+      search: () => toReader(() => topicSearch(view, path)),
+      groups: () =>
+        groupListing(
+          view,
+          groups,
+          asAllowed((may) => may("read") && newGroup),
+        ),
+      subscriptions: () => asAllowed((may) => subscriptions(view, path, may("alter_configs"))),
       routes: () => topology(view, "topic", name),
       settings: () => view.live(load, settings),
     }),
   ];
+}
+
+function topicActions(view, path, may) {
+  const fields = (topic) => [...topicChanges(topic), TOPIC_CONFIG];
+  const withGroups = (signal) =>
+    Promise.all([api.get(path, {}, signal), api.get([...path, "groups"], {}, signal)]);
+  return [
+    may("write") && linkButton("Send", ["send"], { to: "topic", topic: path[1] }),
+    may("alter_configs") &&
+      editButton(view, path, fields, { adjust: withRemovedConfigs, preview: true }),
+    may("delete") && deleteButton(view, "topic", path, ["topics"], loss, withGroups),
+  ];
+}
+
+function loss([{ records }, { items, total }]) {
+  const consumers = items.reduce((sum, group) => sum + group.consumers, 0);
+  return [
+    `It goes for good, with its ${plural(records, "message")} and its ${plural(total, "group")}.`,
+    consumers > 0 && ` That cuts off ${plural(consumers, "consumer")}.`,
+  ];
+}
+
+function figures(topic) {
+  const remote = Boolean(topic.remote_storage || topic.remote_bytes);
+  return tiles({
+    Messages: count(topic.records),
+    Size: size(topic.bytes),
+    Local: remote && size(topic.local_bytes),
+    "In object storage": remote && size(topic.remote_bytes),
+    "To upload": remote && size(topic.upload_backlog_bytes),
+    Partitions: count(topic.partitions),
+  });
 }
 
 /** A config whose line was deleted goes back to its default. */
@@ -94,10 +120,14 @@ function settings(topic) {
   const configs = Object.keys(topic.config).length
     ? facts(topic.config)
     : h("p.faint", {}, "All are at their defaults.");
+  const more = facts({
+    Placement: topic.placement === "spread" && "Spread over partition shards",
+    "An AMQP stream": topic.stream && "Yes",
+  });
   return h(
     "div.columns.two",
     {},
-    card("Settings", settingFacts(TOPIC, topic)),
+    card("Settings", settingFacts(TOPIC, topic), more),
     card("Kafka configs", configs),
   );
 }
@@ -130,86 +160,18 @@ function partitions(topic) {
     column("Partition", browse),
     figure("First offset", "start"),
     figure("Next offset", "end"),
-    figure("Messages", "messages"),
+    figure("Messages", "records"),
     figure("Size", "bytes", size),
   ];
-  const rows = topic.offsets.map((each) => ({ ...each, messages: each.end - each.start }));
-  return table("Partitions", columns, rows, (each) => each.partition);
-}
-
-/** A position has a partition, and an offset or a time; with neither it follows the newest. */
-function browser(view, path) {
-  const region = h("div.stack");
-  const finder = h("section.card");
-  let { partition = 0, offset, time } = view.query;
-
-  function move(position) {
-    ({ partition, offset, time } = position);
-    remember({ partition, offset, time });
-    return again();
+  if (topic.remote_storage || topic.remote_bytes) {
+    columns.push(figure("Local", "local_bytes", size), figure("Remote", "remote_bytes", size));
+    columns.push(figure("To upload", "upload_backlog_bytes", size));
   }
-
-  function showFinder() {
-    const from = (kind) => ({ required: true, when: (texts) => texts.from === kind });
-    const { element } = form({
-      kind: "inline",
-      fields: [
-        number("partition", "Partition", { blank: 0 }),
-        choice("from", "From", { newest: "The newest", offset: "An offset", time: "A time" }),
-        number("offset", "Offset", from("offset")),
-        moment("time", "Local time", from("time")),
-      ],
-      values: {
-        partition,
-        offset,
-        time,
-        from: time ? "time" : offset === undefined ? "newest" : "offset",
-      },
-      action: "Show",
-      async submit(position) {
-        await read(position); // so that a refusal is shown on the form
-        await move(position);
-      },
-    });
-    finder.replaceChildren(element);
-  }
-
-  function read(position, signal) {
-    const query = {
-      partition: position.partition,
-      offset: position.offset ?? -PAGE,
-      time: position.time,
-    };
-    return api.get([...path, "messages"], { ...query, limit: PAGE }, signal);
-  }
-
-  function show([{ messages, next_offset: next }, topic]) {
-    const { start, end } = topic.offsets[partition];
-    const first = messages[0]?.offset ?? next;
-    const to = (place) => () => {
-      move({ partition, offset: place });
-      showFinder();
-    };
-    const columns = [OFFSET, ARRIVED, KEY, bodyColumn(view), SIZE];
-    const held = start < end ? `holds offsets ${count(start)} to ${count(end - 1)}` : "is empty";
-    patch(
-      region,
-      messages.length
-        ? table("Messages", columns, messages, (message) => message.offset)
-        : placeholder(
-            "No messages here",
-            "Try another partition or an earlier position, or send one.",
-          ),
-      pager(`Partition ${partition} ${held}.`, {
-        Older: first > start && to(Math.max(start, first - PAGE)),
-        Newer: next < end && to(next),
-      }),
+  if (topic.placement === "spread") {
+    columns.push(
+      figure("Shard", "shard"),
+      column("Node", ({ node }) => node ?? faint("–")),
     );
   }
-
-  const load = (signal) =>
-    Promise.all([read({ partition, offset, time }, signal), api.get(path, {}, signal)]);
-  const again = view.poll(load, show);
-  showFinder();
-  return [finder, region];
+  return table("Partitions", columns, topic.offsets, (each) => each.partition);
 }

@@ -1,0 +1,36 @@
+"""Users' changes of their own passwords."""
+
+from broker.access import Identity, LoginOrigin
+from broker.errors import BrokerError, Denied, LoginFailed
+from broker.messages import HTTP
+from protocols.http.call import Call
+from protocols.http.declarations import Fields
+from protocols.http.operation import Routes
+from protocols.http.problems import invalid
+from protocols.http.waiting import wait
+
+route = Routes("Users")
+
+
+class PasswordChange(Fields):
+    current_password: str
+    password: str
+
+
+@route("POST /v1/users/{user}/password")
+async def change_password(call: Call, user: str, body: PasswordChange) -> None:
+    """Change one's own password. It takes the current one, so a stolen token is not enough."""
+    node, current = call.node, body.current_password.encode()
+    if user != call.user.name:
+        raise Denied("only your own password is changed here; an admin sets others' with PUT")
+    node.users.find(user)
+    wrong = invalid("current_password", "that is not the current password")
+    if node.logins.is_token(current):
+        raise wrong
+    origin = LoginOrigin(HTTP, call.host)
+    proof: Identity | BrokerError = await wait(
+        lambda done: node.logins.password(origin, user, current, done)
+    )
+    if isinstance(proof, BrokerError):
+        raise wrong if isinstance(proof, LoginFailed) else proof
+    await call.succeed(lambda done: node.users.change_password(proof.user, body.password, done))
