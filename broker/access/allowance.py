@@ -11,6 +11,8 @@ REQUEST_TIME: Final = "request_percentage"  # of the loop's time
 MUTATIONS: Final = "controller_mutation_rate"  # partitions made or deleted, a second
 CLIENT_RATES: Final = (PUBLISH_QUOTA, CONSUME_QUOTA, REQUEST_TIME, MUTATIONS)
 MS_PER_PERCENT: Final = 10  # of each second
+# A response is filled until its client must wait this long, so that it is not asked for in crumbs.
+OVERDRAFT_MS: Final = 100
 
 
 class Allowance:
@@ -31,7 +33,7 @@ class Allowance:
 
     def most_at_once(self, quota: str, wanted: int) -> int:
         rate = self.rates.get(quota)
-        return wanted if rate is None else min(wanted, int(rate.per_second))
+        return wanted if rate is None else min(wanted, rate.within(OVERDRAFT_MS))
 
     def check(self, quota: str) -> None:
         """Refuse a request that has no connection to wait on, while the quota is overdrawn."""

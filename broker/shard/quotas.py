@@ -38,6 +38,11 @@ class Rate:
     def rested(self) -> bool:
         return self.paid_until <= self._clock.now() - SECOND
 
+    def within(self, ms: int) -> int:
+        """How much may be used now with no longer a wait than this."""
+        unused_ms = min(SECOND, self._clock.now() - self.paid_until)
+        return max(0, int((unused_ms + ms) * self.per_second / SECOND))
+
     def charge(self, amount: float) -> int:
         """Count an amount, and return the ms until the rate has caught up, or at most an hour."""
         now = self._clock.now()

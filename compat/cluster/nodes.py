@@ -62,6 +62,19 @@ def entered_elsewhere(directory, python):
 
 
 @contextmanager
+def entrance(directory, python, config, cluster):
+    """One node twice; or of two, the one that has to relay and the one that serves."""
+    if not cluster:
+        with Launched(directory, ["--memory"], config, python=python) as broker:
+            yield broker, broker
+        return
+    with Postgres() as postgres, Nodes(directory, postgres.url, python) as nodes:
+        owner, other = (nodes.add(LONG_LEASE, config=config) for _ in range(2))
+        assert nodes.owner() is owner
+        yield other, owner
+
+
+@contextmanager
 def balanced(directory, nodes):
     """What clients need to reach the nodes through HAProxy."""
     front = dict(zip(PROTOCOLS, free_ports(len(PROTOCOLS)), strict=True))

@@ -2,16 +2,14 @@
 
 import shutil
 import socket
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 
 import pika
 import pytest
 from kafka import KafkaProducer
 from kafka.errors import TopicAuthorizationFailedError
 
-from compat.cluster.nodes import LONG_LEASE, Nodes
-from compat.cluster.postgres import Postgres
-from compat.launched import Launched
+from compat.cluster.nodes import entrance
 from compat.mqtt.paho_client import Paho
 from compat.peers.process import HOST, accepts, free_ports, running
 from compat.security.clients import Http
@@ -42,19 +40,6 @@ listen {protocol}
     tcp-request connection set-src ipv4({client})
     server broker {host}:{back} {option} source {balancer}
 """
-
-
-@contextmanager
-def entrance(directory, python, config, cluster):
-    """One node, or the node of two that has to relay to the other."""
-    if not cluster:
-        with Launched(directory, ["--memory"], config, python=python) as broker:
-            yield broker, broker
-        return
-    with Postgres() as postgres, Nodes(directory, postgres.url, python) as nodes:
-        owner, other = (nodes.add(LONG_LEASE, config=config) for _ in range(2))
-        assert nodes.owner() is owner
-        yield other, owner
 
 
 def for_devices(authority, more=""):

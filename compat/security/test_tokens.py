@@ -9,10 +9,8 @@ import pytest
 from confluent_kafka import KafkaError, Producer
 from pika.exceptions import AMQPConnectionError, ConnectionClosedByBroker
 
-from compat.cluster.nodes import LONG_LEASE, Nodes
-from compat.cluster.postgres import Postgres
+from compat.cluster.nodes import entrance
 from compat.kafka.wire import Wire
-from compat.launched import Launched
 from compat.mqtt.paho_client import PATIENCE, Paho
 from compat.peers import kafka as apache
 from compat.ports import reserve
@@ -46,15 +44,9 @@ def provider():
 def broker(request, provider, tmp_path_factory):
     """One node, or the node of two that has to relay to the other."""
     directory, python = tmp_path_factory.mktemp("oidc"), request.config.getoption("server_python")
-    flags = [f"--oidc-issuer={provider.issuer}", "--oidc-audience=triwire"]
-    if request.param == "one":
-        with Launched(directory, [*flags, "--memory"], CONFIG, python=python) as running:
-            yield running
-        return
-    with Postgres() as postgres, Nodes(directory, postgres.url, python) as nodes:
-        owner, entrance = (nodes.add(*flags, LONG_LEASE, config=CONFIG) for _ in range(2))
-        assert nodes.owner() is owner
-        yield entrance
+    config = f'oidc_issuer = "{provider.issuer}"\noidc_audience = "triwire"\n{CONFIG}'
+    with entrance(directory, python, config, request.param == "cluster") as (node, _):
+        yield node
 
 
 def http(broker, token):

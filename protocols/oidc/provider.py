@@ -124,7 +124,7 @@ class Provider:
             raise _refused(f"has no list of names in the claim {claim!r} (oidc_roles_claim)")
         if len(names) > MAX_ROLES:
             raise _refused(f"has {len(names)} roles; the limit is {MAX_ROLES}")
-        return tuple(sorted(set(names)))
+        return tuple(sorted({name for name in names if name.isprintable()}))
 
 
 def _claim(claims: object, path: str) -> object:

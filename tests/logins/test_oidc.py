@@ -79,9 +79,10 @@ def test_a_token_gives_a_name_roles_and_an_end_with_no_user_stored(rig, algorith
     key = SigningKey("only", algorithm)
     rig.published = [{"kty": "oct", "k": "c2VjcmV0"}, {"kty": "RSA"}, 7, KEY.jwk(), key.jwk()]
 
-    user, expires_at = rig.outcome(token(key, roles=["device", "unheard-of"]))
+    user, expires_at = rig.outcome(token(key, roles=["device", "unheard-of", "\ud800"]))
 
     assert (user.name, user.roles, expires_at) == ("ann", ("device",), (NOW + 3600) * 1000)
+    assert rig.node.users.by_key(user.key) is user
     assert not rig.node.users.accounts
 
 
