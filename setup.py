@@ -25,7 +25,7 @@ PRIVATE_PACKAGES = ("broker", "protocols")
 PRIVATE_FOLDER = "triwire._private"
 # The modules that every message passes through, by package.
 HOT = {
-    "broker/access": "caller pattern_rules permissions rights",
+    "broker/access": "caller pattern_rules permissions",
     "broker/delivery": "ack_state consumer cursor deadlines delivery dispatcher prefetch "
     "settlement sticky_redelivery",
     "broker/feed": "fan_out feed",

@@ -23,11 +23,13 @@ from broker.access.pattern_rules import (
     PatternRules,
 )
 from broker.access.rights import (
+    ANY_USE,
     CLUSTER,
     DESCRIBING,
     EVERY_RIGHT,
     EXCHANGE,
     GROUP,
+    OPEN_ON_THE_CLUSTER,
     OWNING,
     QUEUE,
     READING,
@@ -36,6 +38,7 @@ from broker.access.rights import (
     SUBJECT,
     TOPIC,
     TRANSACTIONAL_ID,
+    WATCHING,
     WRITING,
     Right,
 )
@@ -55,18 +58,25 @@ CACHED_NAMES: Final = 4096
 MONITORING: Final = "monitoring"
 MANAGEMENT_TAGS: Final = frozenset({"management", "policymaker", MONITORING})
 
-_ANY_USE: Final = DESCRIBING | Right.DECLARE
+# mypyc cannot compile arithmetic on the members of an enum, so this module works on their values.
+_READ: Final[int] = Right.READ.value
+_READ_RECORDS: Final[int] = Right.READ_RECORDS.value
+_MANAGE: Final[int] = Right.MANAGE.value
+_BIND: Final[int] = Right.BIND.value
+_LIST: Final[int] = Right.LIST.value
+_OWN: Final[int] = Right.OWN.value
+
 # For each list of patterns: the rights that its exclusions deny, and the more that it implies.
 _LISTS: Final[tuple[tuple[int, int, int], ...]] = (
-    (IN_READ, READING, _ANY_USE | Right.SEE_OFFSETS),
-    (IN_WRITE, Right.WRITE | Right.SEND, _ANY_USE | Right.BIND),
-    (IN_MANAGE, int(Right.MANAGE), _ANY_USE | Right.BIND),
-    (IN_DESCRIBE, DESCRIBING | Right.SEE_OFFSETS, 0),
+    (IN_READ, READING, ANY_USE | WATCHING),
+    (IN_WRITE, WRITING & ~_BIND, ANY_USE | _BIND),
+    (IN_MANAGE, _MANAGE, ANY_USE | _BIND),
+    (IN_DESCRIBE, WATCHING, 0),
 )
 # A group, a transactional id or a session is not opened by `read` or `write` on its name.
 _OWNED_KINDS: Final = (GROUP, TRANSACTIONAL_ID, SESSION)
 _OWNED_LISTS: Final[tuple[tuple[int, int, int], ...]] = (
-    (IN_MANAGE, int(Right.MANAGE), EVERY_RIGHT & ~OWNING),
+    (IN_MANAGE, _MANAGE, EVERY_RIGHT & ~OWNING),
     (IN_DESCRIBE, DESCRIBING, 0),
 )
 
@@ -142,7 +152,7 @@ class Permissions:
         """As in Kafka, CREATE or DELETE on the cluster is enough, whatever a topic's ACLs say."""
         if self.may(right, TOPIC, topic):
             return True
-        return self.may(right, CLUSTER, "") and not self._by_patterns(TOPIC, topic)[1] & right
+        return self.may(right, CLUSTER, "") and not self._by_patterns(TOPIC, topic)[1] & _MANAGE
 
     def may_use_key(self, right: Right, exchange: str, key: str) -> bool:
         """Whether its topic permissions let it publish with a key, or with READ bind with it."""
@@ -160,7 +170,7 @@ class Permissions:
         if is_system(pattern.text):
             if MONITORING in self._tags:
                 return True
-        elif self._by_expressions(EXCHANGE, DOTTED_MESH) & Right.READ:
+        elif self._by_expressions(EXCHANGE, DOTTED_MESH) & _READ:
             return True
         if any(p.may_read_some(pattern, self.name, self._client_id) for p in self._patterns):
             return True
@@ -201,13 +211,13 @@ class Permissions:
         if self._topic_rules is not None and kind in (SUBJECT, TOPIC):
             denied |= self._topic_rules.denied(slashes_to_dots(name) if kind == SUBJECT else name)
         held = allowed & ~denied & ~denied_by_acls
-        if not held & Right.READ:
-            held &= ~Right.READ_RECORDS
+        if not held & _READ:
+            held &= ~_READ_RECORDS
         return held | denied_by_acls << RIGHT_BITS
 
     def _by_patterns(self, kind: str, name: str) -> tuple[int, int]:
         if kind == CLUSTER:
-            return Right.LIST if any(each.describes_all for each in self._patterns) else 0, 0
+            return _LIST if any(each.describes_all for each in self._patterns) else 0, 0
         subject = name if kind == SUBJECT else dots_to_slashes(name)
         lists = allowed = denied = 0
         for rules in self._patterns:
@@ -250,17 +260,17 @@ class Permissions:
         """The rights that come with a tag, or with having any pattern or expression at all."""
         allowed = 0
         if MONITORING in self._tags:
-            allowed = DESCRIBING | Right.SEE_OFFSETS | Right.LIST
+            allowed = WATCHING | _LIST
             if kind == SUBJECT and is_system(name):
                 allowed |= READING
         elif kind in (QUEUE, TOPIC, EXCHANGE) and not MANAGEMENT_TAGS.isdisjoint(self._tags):
             allowed = DESCRIBING
         if kind == CLUSTER and (self._lists or self._acls is None):
-            return allowed | DESCRIBING | Right.IDEMPOTENT_WRITE | Right.DECLARE
+            return allowed | OPEN_ON_THE_CLUSTER
         needed = IN_WRITE if kind == TRANSACTIONAL_ID else IN_READ | IN_WRITE | IN_MANAGE
         if kind in _OWNED_KINDS and self._lists & needed:
             reserved = self._acls is not None and self._acls.reserves(kind, name)
-            return allowed | (Right.OWN if reserved else OWNING)
+            return allowed | (_OWN if reserved else OWNING)
         return allowed
 
 

@@ -27,7 +27,7 @@ class Right(IntEnum):
     ALTER_CONFIGS = 1 << 7
     CLUSTER_ACTION = 1 << 8
     IDEMPOTENT_WRITE = 1 << 9
-    MANAGE = 1 << 2 | 1 << 3 | 1 << 4 | 1 << 7  # CREATE, DELETE, ALTER and ALTER_CONFIGS
+    MANAGE = CREATE | DELETE | ALTER | ALTER_CONFIGS
 
     # Actions that the spellings grant by different rights
     SEND = 1 << 10  # publish to a queue or stream by its name: RabbitMQ's `amq.default`
@@ -47,6 +47,9 @@ READING: Final[int] = Right.READ | Right.READ_RECORDS
 WRITING: Final[int] = Right.WRITE | Right.SEND | Right.BIND
 DESCRIBING: Final[int] = Right.DESCRIBE | Right.DESCRIBE_CONFIGS | Right.FIND
 OWNING: Final[int] = Right.OWN | Right.CLAIM
+ANY_USE: Final[int] = DESCRIBING | Right.DECLARE  # comes with reading, writing or managing
+WATCHING: Final[int] = DESCRIBING | Right.SEE_OFFSETS
+OPEN_ON_THE_CLUSTER: Final[int] = ANY_USE | Right.IDEMPOTENT_WRITE
 # The rights that users know by name.
 NAMED_RIGHTS: Final = tuple(each for each in Right if each < Right.SEND)
 
