@@ -13,6 +13,9 @@ PEERS = ("kafka", "mosquitto", "rabbitmq")
 def pytest_addoption(parser):
     parser.addoption("--peer", choices=PEERS, help="run the `server` fixture as this real broker")
     parser.addoption("--cluster", action="store_true", help="run `server` as three nodes")
+    parser.addoption(
+        "--spread", type=int, default=0, help="as --cluster, with so many partition shards"
+    )
     parser.addoption("--server-python", help="run the Triwire that this interpreter has installed")
     parser.addoption("--kills", type=int, default=3, help="rounds of SIGKILL in compat/crash")
     parser.addoption("--seeds", type=int, default=5, help="seeds for each differential test")
@@ -28,10 +31,20 @@ def pytest_collection_modifyitems(config, items):
     def applies(item):
         if config.getoption("peer"):
             return not item.get_closest_marker("own") and "launch" not in item.fixturenames
+        if config.getoption("spread"):
+            return _suits_spread(item, config.getoption("spread"))
         return "server" in item.fixturenames or not config.getoption("cluster")
 
     config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
     items[:] = filter(applies, items)
+
+
+def _suits_spread(item, shards):
+    """A bare Kafka connection follows no leader, so it needs all partitions at its own node."""
+    bare = not {"wire", "make_topic"}.isdisjoint(item.fixturenames)
+    if item.get_closest_marker("unspread") or "launch" in item.fixturenames:
+        return False
+    return shards == 1 if bare else "server" in item.fixturenames
 
 
 @pytest.fixture(scope="session")
@@ -39,6 +52,11 @@ def shared_server(request, tmp_path_factory):
     directory = tmp_path_factory.mktemp("server")
     if peer := request.config.getoption("peer"):
         with importlib.import_module(f"compat.peers.{peer}").start(directory) as running:
+            yield running
+    elif shards := request.config.getoption("spread"):
+        from compat.cluster.nodes import spread_out
+
+        with spread_out(directory, request.config.getoption("server_python"), shards) as running:
             yield running
     elif request.config.getoption("cluster"):
         from compat.cluster.nodes import entered_elsewhere

@@ -175,18 +175,25 @@ class Connection(Writer):
         is proved (or "" for none), the rest from the start of a request.
         """
         transport = self._transport
-        if transport is None or self.closing or self.proxy_header is not None:
+        header = self.introduction(user)
+        if transport is None or header is None:
             self.close()
             return
         self.flush()
-        header = proxy_header_of(self.listener, transport)
-        header.replayed = self.transcript is not None
-        header.user, header.expires = user, self.expires_at
         self._read(True)
         self._successor = RELAYS.open(self.node, to, header, transport, unread)
         self._transport = None
         self._set_timer(None)
         self.close()
+
+    def introduction(self, user: str) -> ProxyHeader | None:
+        """The header for a relay of this connection, unless it has ended or is relayed itself."""
+        if self._transport is None or self.closing or self.proxy_header is not None:
+            return None
+        header = proxy_header_of(self.listener, self._transport)
+        header.replayed = self.transcript is not None
+        header.user, header.expires = user, self.expires_at
+        return header
 
     def silence_ms(self) -> int:
         """For how long the client has sent nothing, while we were listening."""

@@ -44,6 +44,7 @@ class ProxyHeader(msgspec.Struct):
     user: str = ""  # or else who the client has proved to be, if anyone
     expires: int | None = None  # when that proof ends, in Unix milliseconds
     certificate_role: str = ""
+    forwarded_by: int = 0  # the node that passes on single requests, and serves the others itself
 
 
 def proxy_header_of(listener: Listener, transport: asyncio.BaseTransport) -> ProxyHeader:
@@ -65,6 +66,45 @@ def proxy_header_of(listener: Listener, transport: asyncio.BaseTransport) -> Pro
 def opening(header: ProxyHeader) -> bytes:
     encoded = msgspec.msgpack.encode(header)
     return len(encoded).to_bytes(4, "big") + encoded
+
+
+class FramedProtocol(asyncio.Protocol):
+    """A connection between nodes whose frames each begin with a four-byte length.
+
+    What is written before it is connected is sent then, after `first`.
+    """
+
+    def __init__(self, first: bytes = b"") -> None:
+        self.transport: asyncio.Transport | None = None
+        self._early = [first] if first else []
+        self._unread = bytearray()
+
+    def frame_received(self, frame: bytes) -> None:
+        """Handle a frame, which still has its length."""
+
+    def write(self, pieces: list[bytes]) -> None:
+        if self.transport is None:
+            self._early += pieces
+        elif not self.transport.is_closing():
+            self.transport.writelines(pieces)
+
+    def abort(self) -> None:
+        if self.transport is not None:
+            self.transport.abort()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        early, self._early = self._early, []
+        if early:
+            self.write(early)
+
+    def data_received(self, data: bytes) -> None:
+        unread = self._unread
+        unread += data
+        while len(unread) >= 4 and len(unread) >= (end := 4 + int.from_bytes(unread[:4], "big")):
+            frame = bytes(memoryview(unread)[:end])
+            del unread[:end]
+            self.frame_received(frame)
 
 
 class End(asyncio.Protocol):
@@ -266,7 +306,8 @@ class Arrival(asyncio.Protocol):
     def _accept(self, header: ProxyHeader) -> None:
         cluster = self._node.cluster
         if cluster is None or header.version > VERSION or header.protocol not in self._adapters:
-            raise Unavailable(f"it speaks version {header.version} of the link, and this {VERSION}")
+            spoken = f"{header.protocol} over version {header.version} of the link"
+            raise Unavailable(f"it speaks {spoken}, which this node does not")
         host, port = cluster.info.kafka.get(header.listener, (None, None))
         rules = (header.anonymous_user, header.require_login, (), header.namespace)
         listener = Listener(

@@ -34,7 +34,9 @@ class Cursor(PageReader):
         self.index = index  # a queue's priority, or a topic's partition
         self.log = log
         self.memory: MemoryBudget = dispatcher.shard.memory
-        self.ack_state = AckState(log.journal, dispatcher.id, index, dispatcher.durable)
+        self.ack_state = AckState(
+            dispatcher.shard.journal, dispatcher.id, index, dispatcher.durable
+        )
         self.ahead: deque[Delivery] = deque()
         self.ahead_bytes = 0
         self.returned: Heap = []

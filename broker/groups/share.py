@@ -62,19 +62,23 @@ class ShareMembership(ModernMembership):
 
     def _start(self, client: Caller, topic: Topic) -> None:
         lookback = lookback_ms(self.context.configs.value(self.name, SHARE_START))
-        if lookback is None:
+        if lookback is None and not topic.shards:
             self._open(client, topic)
         elif topic not in self._seeking:
             self._seeking.add(topic)
-            since = date_of(self.context.shard.clock.now()) - lookback
-            tasks.run(self._start_since(client, topic, since), lambda _: None)
+            since = None if lookback is None else date_of(self.context.shard.clock.now()) - lookback
+            start, placer = self._start_since(client, topic, since), self.context.topics.placer
+            if topic.shards and placer is not None:  # first hear where its partitions end
+                placer.refresh(topic, lambda _: tasks.run(start, lambda _: None))
+            else:
+                tasks.run(start, lambda _: None)
 
-    async def _start_since(self, client: Caller, topic: Topic, time: int) -> None:
+    async def _start_since(self, client: Caller, topic: Topic, time: int | None) -> None:
         offsets = {}
-        for partition in list(topic.partitions):
+        for partition in list(topic.partitions) if time is not None else ():
             stop = partition.last_stable_offset
             try:
-                found = await first_since(partition, time, stop)
+                found = await first_since(partition, time or 0, stop)
             except Unavailable:  # the object store is away, and the next heartbeat tries again
                 self._seeking.discard(topic)
                 return

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection
 from typing import Final
+from zlib import crc32
 
 from msgspec.structs import replace
 
@@ -31,9 +32,8 @@ class BarrierTimeout(Unavailable):
 class NotOwner(Unavailable):
     """Another node serves the namespace, and the client can be relayed to it."""
 
-    def __init__(self, namespace: str, owner: Member) -> None:
-        text = f"namespace {namespace!r} is served by node {owner.name!r}"
-        super().__init__(text, "namespace", namespace)
+    def __init__(self, name: str, owner: Member, kind: str = "namespace") -> None:
+        super().__init__(f"{kind} {name!r} is served by node {owner.name!r}", kind, name)
         self.owner = owner
 
 
@@ -131,11 +131,13 @@ class Cluster:
         check(0)
 
 
-def place(view: ClusterView, shards: Collection[str]) -> dict[str, int | None]:
+def place(
+    view: ClusterView, shards: Collection[str], rank: Callable[[int], int] = lambda _: 0
+) -> dict[str, int | None]:
     """The node for each shard; None for the one that its owner should give up.
 
     A free shard goes to the node with the fewest. A held one moves only to even out the nodes,
-    and one at a time, as a move sends its clients away.
+    and one at a time, as a move sends its clients away. Among equals, the lowest `rank` gets it.
     """
     willing = [each for each in view.members.values() if each.live and not each.info.draining]
     places = {shard: view.shards.get(shard, FREE).owner for shard in sorted(shards)}
@@ -144,9 +146,20 @@ def place(view: ClusterView, shards: Collection[str]) -> dict[str, int | None]:
     if not willing:
         return places
     for shard in free:
-        places[shard] = idlest = min((load[each.id], each.id) for each in willing)[1]
+        places[shard] = idlest = min((load[it.id], rank(it.id), it.id) for it in willing)[2]
         load[idlest] += 1
-    loads = sorted((load[each.id], each.id) for each in willing if each.info.link)
+    loads = sorted((load[it.id], rank(it.id), it.id) for it in willing if it.info.link)
     if not free and loads and loads[-1][0] - loads[0][0] > 1:
-        places[max(shard for shard, owner in places.items() if owner == loads[-1][1])] = None
+        places[max(shard for shard, owner in places.items() if owner == loads[-1][2])] = None
     return places
+
+
+def place_partition_shards(
+    view: ClusterView, home: str, shards: Collection[str]
+) -> dict[str, int | None]:
+    """As `place`, for one namespace's partition shards, which are evened out by themselves.
+
+    The node with its home shard comes last among equals. The others' order varies by namespace.
+    """
+    busy = view.shards.get(home, FREE).owner
+    return place(view, shards, lambda id: 1 << 32 if id == busy else crc32(f"{id}{home}".encode()))

@@ -52,11 +52,14 @@ class Eviction:
             return False
         if self._free_when_low is None:
             self._free_when_low = usage.free
+        spreading = self._node.spreading
+        registries = [each.topics for each in self._node.namespaces.values()]
+        registries += [each.topics for each in (spreading.shards() if spreading else ())]
         partitions = [
             partition
-            for namespace in self._node.namespaces.values()
-            for partition in namespace.topics.by_log.values()
-            if _evictable(partition)
+            for topics in registries
+            for partition in topics.by_log.values()
+            if partition.remote is None and _evictable(partition)
         ]
         if partitions and self._node.clock.now() >= self._next_round:
             if not self.recent:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Final
 
 from broker.errors import Unavailable
 from broker.node.cluster import Cluster
-from broker.node.loading import BULK, Loader, load_now
+from broker.node.loading import BULK, Loader, load_now, open_namespace
 from broker.node.namespace import Namespace
 from broker.settings import SECOND
 from broker.shard import keys
@@ -65,7 +65,7 @@ class Hosting:
         for name, namespace in list(self._served.items()):
             if name not in node.known or node.known[name].shard != namespace.shard_name:
                 self._abandon(name, f"namespace {name!r} has been deleted")
-        shards = node.shards()
+        shards = [each.shard for each in node.known.values()]
         wanted = set(shards) if cluster is None else cluster.wanted(shards)
         mine = {name for name, stored in node.known.items() if stored.shard in wanted}
         self._unserved = mine - self._served.keys()
@@ -85,6 +85,8 @@ class Hosting:
             elif cluster is not None:
                 # If it stopped here just as it was due to move, no other node can take it yet.
                 cluster.release(stored.shard)
+        if node.spreading is not None or any(each.shard_count for each in node.known.values()):
+            node.spread().reconcile()
         # Only what the catalogue has durably forgotten is wiped.
         for shard in sorted(self._to_wipe) if node.catalogue.idle else ():
             if not self._occupied(shard) and (cluster is None or cluster.wanted([shard])):
@@ -102,6 +104,8 @@ class Hosting:
                 log.warning("this node has lost namespace %r", name)
                 self._unserved.add(name)
                 self._abandon(name, MOVED if cluster.leased else NO_DATABASE)
+        if self._node.spreading is not None:
+            self._node.spreading.abandon_lost()
 
     def failed(self, namespace: Namespace, error: StoreError) -> None:
         """Stop a namespace whose store has failed. The next `reconcile` loads it again."""
@@ -113,16 +117,17 @@ class Hosting:
         self._leaving.discard(namespace.shard_name)
         namespace.abandon(Unavailable(f"the store failed: {error}"))
 
-    def delete(self, namespace: Namespace) -> None:
-        """Close a deleted namespace. Its shard is marked, so it is wiped even after a crash."""
+    def delete(self, namespace: Namespace, partition_shards: list[str]) -> None:
+        """Close a deleted namespace. Its shards are marked, to be wiped even after a crash."""
         node, shard = self._node, namespace.shard_name
 
         def closed() -> None:
             self._leaving.discard(shard)
             node.catalogue.when_durable(node.review)
 
-        node.catalogue.put(keys.key(TO_WIPE_KIND, shard), keys.pack(shard))
-        self._to_wipe.add(shard)
+        for name in (shard, *partition_shards):
+            node.catalogue.put(keys.key(TO_WIPE_KIND, name), keys.pack(name))
+            self._to_wipe.add(name)
         self._leaving.add(shard)
         self.failures.pop(namespace.name, None)
         del self._served[namespace.name]
@@ -171,6 +176,8 @@ class Hosting:
             opened(node.store.open(name))
 
     def _occupied(self, shard: str) -> bool:
+        if self._node.spreading is not None and self._node.spreading.occupies(shard):
+            return True
         return shard in self._leaving or shard in self._loading or shard in self._backing_off
 
     def _unsettled(self, name: str) -> bool:
@@ -181,9 +188,12 @@ class Hosting:
     def _load(self, stored: StoredNamespace) -> None:
         node, store, cluster = self._node, self._node.store, self._node.cluster
         if cluster is None or not isinstance(store, RemoteStore):
-            self._serve(load_now(node, stored, store.open(stored.shard)))
+            self._serve(
+                load_now(open_namespace(node, stored, store.open(stored.shard), node.clock))
+            )
         elif cluster.info.link is None:  # it is starting, so no client is kept waiting
-            self._serve(load_now(node, stored, store.open(stored.shard, BULK)))
+            shard = store.open(stored.shard, BULK)
+            self._serve(load_now(open_namespace(node, stored, shard, node.clock)))
         elif len(self._loading) < LOADS_AT_ONCE:
             self._loading.add(stored.shard)
             store.open_soon(stored.shard, BULK, partial(self._opened, cluster, stored))
@@ -201,7 +211,8 @@ class Hosting:
             exists = known is not None and known.shard == stored.shard
             return exists and not node.closing and not cluster.lost(stored.shard, shard.epoch)
 
-        Loader(node, stored, shard, wanted, partial(self._loaded, stored)).run()
+        build = partial(open_namespace, node, stored, shard)
+        Loader(node.clock, build, wanted, partial(self._loaded, stored)).run()
 
     def _loaded(self, stored: StoredNamespace, outcome: Namespace | StoreError | None) -> None:
         node = self._node

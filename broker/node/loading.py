@@ -1,15 +1,16 @@
-"""Loads a namespace over many turns of the loop, so that the node goes on serving its others."""
+"""Loads a shard over many turns of the loop, so that the node goes on serving its others."""
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Final, Generic, Protocol, TypeVar
 
-from broker.errors import Unavailable
+from broker.errors import BrokerError, Unavailable
 from broker.node.namespace import Namespace
 from broker.retained import RETAINED_BODY, RETAINED_END, RETAINED_HEAD
+from broker.routing import Router
 from broker.shard import DELAY_KIND, SCRATCH_KIND, Journal, Shard, keys
 from broker.store import Bulk, ShardStore, StoreError
 from broker.time import TURN_MS, Clock, TimerHandle
@@ -78,48 +79,73 @@ class _HeldTimer:
             action()
 
 
-def _namespace(node: Node, stored: StoredNamespace, store: ShardStore, clock: Clock) -> Namespace:
-    journal = Journal(store, clock, lambda error: node.failed(namespace, error))
-    shard = Shard(stored.name, journal, stored.limits, node.settings, node.cache, node.pager)
-    namespace = Namespace(node, shard, stored.shard)
+class Loadable(Protocol):
+    """A namespace, or a partition shard."""
+
+    @property
+    def router(self) -> Router: ...
+
+    def load(self) -> Iterator[None]: ...
+
+    def abandon(self, why: BrokerError) -> None: ...
+
+
+T = TypeVar("T", bound=Loadable)
+
+
+def open_shard(
+    node: Node,
+    stored: StoredNamespace,
+    store: ShardStore,
+    clock: Clock,
+    failed: Callable[[StoreError], None],
+) -> Shard:
+    journal = Journal(store, clock, failed)
+    return Shard(stored.name, journal, stored.limits, node.settings, node.cache, node.pager)
+
+
+def open_namespace(
+    node: Node, stored: StoredNamespace, store: ShardStore, clock: Clock
+) -> Namespace:
+    shard = open_shard(node, stored, store, clock, lambda error: node.failed(namespace, error))
+    namespace: Namespace = Namespace(node, shard, stored.shard)
     return namespace
 
 
-def load_now(node: Node, stored: StoredNamespace, shard: ShardStore) -> Namespace:
-    """Load a namespace in this turn. Raises `StoreError`."""
-    namespace = _namespace(node, stored, shard, node.clock)
+def load_now(opened: T) -> T:
+    """Load in this turn. Raises `StoreError`."""
     try:
-        for _ in namespace.load():
+        for _ in opened.load():
             pass
     except StoreError:
-        namespace.abandon(Unavailable(NOT_LOADED))
+        opened.abandon(Unavailable(NOT_LOADED))
         raise
-    return namespace
+    return opened
 
 
-class Loader:
-    """Loads a namespace a turn at a time, for as long as it is `wanted`.
+class Loader(Generic[T]):
+    """Loads what `build` makes, a turn at a time, for as long as it is `wanted`.
 
-    `done` gets the namespace, or the error, or None if it is no longer wanted.
+    `done` gets that, or the error, or None if it is no longer wanted.
     """
 
     def __init__(
         self,
-        node: Node,
-        stored: StoredNamespace,
-        shard: ShardStore,
+        clock: Clock,
+        build: Callable[[Clock], T],
         wanted: Callable[[], bool],
-        done: Callable[[Namespace | StoreError | None], None],
+        done: Callable[[T | StoreError | None], None],
     ) -> None:
-        self._clock = node.clock
-        self._held = HeldClock(node.clock)
-        self._namespace = _namespace(node, stored, shard, self._held)
-        self._steps: Iterator[None] = self._namespace.load()
+        self._clock = clock
+        self._held = HeldClock(clock)
+        self._opened = build(self._held)
+        self._steps: Iterator[None] = self._opened.load()
         self._wanted = wanted
         self._done = done
 
     def run(self) -> None:
-        if not self._wanted() or self._namespace.shard.journal.closed:
+        shard = self._opened.router.shard
+        if not self._wanted() or shard.journal.closed:
             self._give_up(None)
             return
         until = self._clock.now() + TURN_MS
@@ -131,16 +157,14 @@ class Loader:
         except StoreError as error:
             self._give_up(error)
         except Exception:
-            log.exception(
-                "internal error while namespace %r was being loaded", self._namespace.name
-            )
+            log.exception("internal error while namespace %r was being loaded", shard.name)
             self._give_up(StoreError("an internal error"))
         else:
-            self._namespace.router.changed()  # rights may have changed meanwhile
+            self._opened.router.changed()  # rights may have changed meanwhile
             self._held.release()
-            self._done(self._namespace)
+            self._done(self._opened)
 
     def _give_up(self, error: StoreError | None) -> None:
-        self._namespace.abandon(Unavailable(NOT_LOADED))
+        self._opened.abandon(Unavailable(NOT_LOADED))
         self._held.release()
         self._done(error)

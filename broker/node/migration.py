@@ -21,10 +21,9 @@ def migrate_directory(
         raise StoreError("the database already holds a cluster; migrate into an empty one")
     transfer.commit(new, [Put(UNFINISHED_KEY, b"1")])
 
-    names = [
-        keys.unpack(value, StoredNamespace).shard
-        for _, value in old.load(*keys.under(NAMESPACE_KIND))
-    ]
+    records = old.load(*keys.under(NAMESPACE_KIND))
+    namespaces = [keys.unpack(value, StoredNamespace) for _, value in records]
+    names = [name for each in namespaces for name in (each.shard, *each.partition_shard_names())]
     shards = {name: source.open(name) for name in names}
     # Each byte is read once to be copied, and once to be checked.
     begin(2 * sum(span.size for shard in shards.values() for span in shard.logs().values()))
@@ -36,4 +35,4 @@ def migrate_directory(
     if new.load(b"", b"\xff") != sorted([*catalogue, (UNFINISHED_KEY, b"1")]):
         raise StoreError("the catalogue does not read back as it was written")
     transfer.commit(new, [Put(UNFINISHED_KEY, None)])
-    return len(shards)
+    return len(namespaces)

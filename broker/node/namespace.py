@@ -20,13 +20,21 @@ from broker.queues import Queue, Queues, Redrive, Redriven
 from broker.retained import Retained
 from broker.routing import Exchanges, Router
 from broker.sessions import Sessions
-from broker.shard import RUNNING_KEY, SCRATCH_KIND, Shard, keys
+from broker.shard import (
+    RUNNING_KEY,
+    SCRATCH_KIND,
+    SHARD_COUNT_KEY,
+    Shard,
+    keys,
+    partition_shard_name,
+)
 from broker.shared_groups import SharedGroups
-from broker.topics import Topics
+from broker.topics import Partition, Topics
 from broker.transactions import TransactionCoordinator
 
 if TYPE_CHECKING:
     from broker.node.node import Node
+    from broker.spread import Home, Spread
 
 
 class Namespace:
@@ -38,6 +46,10 @@ class Namespace:
         self.shard = shard
         self.shard_name = shard_name  # in the store
         self.clients: dict[int, Client] = {}
+        self.spread: Spread | None = None  # once it has partition shards
+        self.home: Home | None = None  # the same, unless this is an outpost
+        self.outpost = False  # it holds Kafka clients at a node that does not serve the home shard
+        self.told_connections = 0  # those at other nodes, as an outpost has last heard
         self.router = Router(shard, partial(node.users.owner_in, shard.name))
         self.exchanges = Exchanges(self.router)
         self.retained = Retained(self.router)
@@ -66,6 +78,7 @@ class Namespace:
         self.retained.load()
         yield from self.sessions.load()
         self.streams.load()
+        self._load_spread()
         yield from self.topics.load()
         yield from self.policies.load_streams()
         self._feeds.load(self.queues.by_id)
@@ -77,6 +90,27 @@ class Namespace:
         self.shard.end_loading()
         self._recheck_subjects()
         self.history.start(self.caller(HTTP, self.node.users.anonymous).backlogs)
+
+    def widen(self, partition_shards: int) -> Home:
+        """Spread new topics over at least so many partition shards."""
+        if self.home is None:
+            self.spread, self.home = self.node.spread().home_for(self)
+        self.home.widen(partition_shards)
+        return self.home
+
+    def connections(self) -> int:
+        """Its connections, at all nodes."""
+        elsewhere = (
+            self.told_connections if self.home is None else self.home.connections_elsewhere()
+        )
+        return len(self.clients) + elsewhere
+
+    def place_of(self, partition: Partition) -> tuple[int | None, str | None]:
+        """Its partition shard if it has one, and in a cluster the name of its leader."""
+        shards, home = partition.topic.shards, self.shard_name
+        number = shards[partition.index] if shards else None
+        name = home if number is None else partition_shard_name(home, number)
+        return number, self.node.place_of(name)[0]
 
     def caller(self, protocol: str, user: User, host: str = "") -> Client:
         """A client with no connection, such as a REST request."""
@@ -127,6 +161,8 @@ class Namespace:
         self.shard.journal.close()
         self._drop_clients(why)
         self.history.close()
+        if self.home is not None:
+            self.home.close()
         self.receivers.close()
         self.retained.close()
         self.sessions.close()
@@ -141,6 +177,13 @@ class Namespace:
         """An ACL on a topic covers the subjects that it publishes on, which its configs decide."""
         if self.node.users.acls.of(self.name):
             self.node.users.changed()
+
+    def _load_spread(self) -> None:
+        """The shard's own count may be ahead of this node's copy of the catalogue."""
+        stored, known = self.shard.journal.get(SHARD_COUNT_KEY), self.node.known.get(self.name)
+        count = 0 if stored is None else keys.unpack(stored, int)
+        if count := max(count, 0 if known is None else known.shard_count):
+            self.widen(count).load()
 
     def _drop_clients(self, why: BrokerError) -> None:
         self.shard.closing = True

@@ -1,10 +1,12 @@
 """One running broker: its catalogue of users and namespaces, and the way in for every client."""
 
+from __future__ import annotations
+
 import logging
 import secrets
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 import msgspec
 from msgspec.structs import replace
@@ -13,17 +15,21 @@ from broker.access import ClientQuotas, Logins, ScramCredentials, User, UserQuot
 from broker.arguments import CLASSIC, QUORUM, STREAM
 from broker.errors import BrokerError, Conflict, Denied, Invalid, Unavailable, missing
 from broker.memory import MemoryBudget, allowed_bytes, resident_bytes
-from broker.messages import check_name
+from broker.messages import KAFKA, check_name
 from broker.node.admission import Admission
 from broker.node.client import Client
-from broker.node.cluster import Cluster, NotOwner
+from broker.node.cluster import FREE, Cluster, NotOwner
 from broker.node.eviction import Eviction
 from broker.node.hosting import NO_DATABASE, Hosting
 from broker.node.namespace import Namespace
-from broker.settings import MINUTE, CoreSettings
-from broker.shard import Cache, Journal, Limits, Pager, check_format, keys
+from broker.settings import MINUTE, MOST_PARTITION_SHARDS, CoreSettings
+from broker.shard import Cache, Journal, Limits, Pager, check_format, keys, partition_shard_name
 from broker.store import CATALOGUE, Member, Registry, Store, StoreError
 from broker.time import CALENDAR, Clock, Gap, Timer
+
+if TYPE_CHECKING:
+    from broker.node.spreading import Spreading
+    from broker.spread import Link
 
 log = logging.getLogger("triwire.node")
 
@@ -47,6 +53,10 @@ class StoredNamespace(msgspec.Struct, frozen=True):
     default_queue_type: str = CLASSIC
     description: str = ""
     tags: tuple[str, ...] = ()
+    shard_count: int = 0  # of its partition shards: the most that was ever asked for
+
+    def partition_shard_names(self) -> list[str]:
+        return [partition_shard_name(self.shard, each) for each in range(self.shard_count)]
 
 
 class Node:
@@ -78,6 +88,8 @@ class Node:
         self.closing = False
         self.known: dict[str, StoredNamespace] = {}
         self.namespaces: dict[str, Namespace] = {}  # those that are being served
+        self.spreading: Spreading | None = None  # once some namespace has partition shards
+        self.link: Link | None = None  # to the other nodes, once this one has joined them
         self._hosting = Hosting(self)
         self._connections = 0
         self._gaps: list[Gap] = []  # those that retention has been told of
@@ -90,6 +102,8 @@ class Node:
         self.client_quotas = ClientQuotas(self, self.users)
         self.user_quotas = UserQuotas(self.client_quotas, clock)
         self._load_catalogue()
+        for each in list(self.known.values()):
+            self.keep_partition_shards(each.name, self._shards_asked(each.limits))
         if registry is None:
             self._hosting.reconcile()
         else:
@@ -108,8 +122,8 @@ class Node:
         """The names of the namespaces that a user may know of."""
         return sorted(self.known) if user.admin else user.entered
 
-    def enter(self, user: User, name: str | None) -> Namespace:
-        """The namespace named, or the user's own, if the user may be in it."""
+    def enter(self, user: User, name: str | None, outpost: bool = False) -> Namespace:
+        """The namespace named, or the user's own, if the user may be in it. Or its `outpost`."""
         name = user.namespace if name is None else name
         if not user.may_enter(name):
             self.users.authorizer.denials.record(user.name, "enter", NAMESPACE_KIND, name)
@@ -123,19 +137,44 @@ class Node:
             return self.namespaces[name]
         if self.cluster is not None and not self.cluster.leased:
             raise Unavailable(NO_DATABASE, NAMESPACE_KIND, name)
+        if outpost and (found := self._outpost(name)):
+            return found
         owner = self.owner(name)
         if owner is not None and owner.id != self.id and owner.info.link:
             raise NotOwner(name, owner)
         raise Unavailable(self._hosting.why_not_served(name), NAMESPACE_KIND, name)
 
     def shards(self) -> list[str]:
-        return [each.shard for each in self.known.values()]
+        known = self.known.values()
+        return [name for each in known for name in (each.shard, *each.partition_shard_names())]
+
+    def spread(self) -> Spreading:
+        """This node's part in spread namespaces, which is not loaded until there is one."""
+        if self.spreading is None:
+            from broker.node.spreading import Spreading
+
+            self.spreading = Spreading(self)
+        return self.spreading
+
+    def occupied(self) -> list[Namespace]:
+        """Wherever a client may be: the namespaces that are served here, and the outposts."""
+        outposts = () if self.spreading is None else self.spreading.outposts.values()
+        return [*self.namespaces.values(), *outposts]
 
     def owner(self, name: str) -> Member | None:
         """In a cluster, the node that serves a namespace."""
         if self.cluster is None or name not in self.known:
             return None
         return self.cluster.owner(self.known[name].shard)
+
+    def place_of(self, shard: str) -> tuple[str | None, int]:
+        """In a cluster, the name of the node that has a shard, if any, and the shard's epoch."""
+        if self.cluster is None:
+            return None, 0
+        owner = self.cluster.owner(shard)
+        return None if owner is None else owner.name, self.cluster.view.shards.get(
+            shard, FREE
+        ).epoch
 
     def connect(
         self,
@@ -146,10 +185,10 @@ class Node:
         namespace_name: str | None,
         drop: Callable[[BrokerError], None],
     ) -> Client:
-        namespace = self.enter(user, namespace_name)
+        namespace = self.enter(user, namespace_name, outpost=protocol == KAFKA)
         if not self.user_exists(user):
             raise Denied("the login is no longer valid")
-        namespace.shard.quotas.check("max_connections", len(namespace.clients))
+        namespace.shard.quotas.check("max_connections", namespace.connections())
         # Ids follow the clock, so that neither a restart nor another node uses one again.
         self._connections = max(self._connections + 1, self.clock.now() * 1000)
         client = Client(namespace, protocol, user)
@@ -175,7 +214,7 @@ class Node:
             raise Unavailable("users and namespaces cannot be changed while the store is failing")
 
     def has_keyed_topic(self, namespace: str, name: str) -> bool:
-        served = self.namespaces.get(namespace)
+        served = self.namespaces.get(namespace) or self._outpost(namespace)
         topic = None if served is None else served.topics.get(name)
         return topic is not None and topic.keyed
 
@@ -184,7 +223,7 @@ class Node:
         self.users.changed()
         for watcher in self.rights_watchers:
             self.clock.soon(watcher)
-        for namespace in list(self.namespaces.values()):
+        for namespace in self.occupied():
             namespace.router.changed()
             for client in list(namespace.clients.values()):
                 user = client.user
@@ -205,9 +244,16 @@ class Node:
         if (kind := details.get("default_queue_type", CLASSIC)) not in (CLASSIC, QUORUM, STREAM):
             text = f"default_queue_type is {kind!r:.100}; it must be classic, quorum or stream"
             raise Invalid(text, "setting", "default_queue_type")
+        self._check_partition_shards(name, limits.partition_shards)
         self._record(check_name(NAMESPACE_KIND, name), limits, **details)
         audit("namespace set", name=name, by=by.name)
         self.review()
+
+    def keep_partition_shards(self, name: str, count: int) -> None:
+        """Give a namespace at least so many partition shards."""
+        if name in self.known and count > self.known[name].shard_count:
+            self.known[name] = replace(self.known[name], shard_count=count)
+            self.catalogue.put(keys.key(NAMESPACE_KIND, name), keys.pack(self.known[name]))
 
     def delete_namespace(self, by: User, name: str) -> None:
         """Delete a namespace and all that is in it. Follow it with `after_catalogue`."""
@@ -222,10 +268,10 @@ class Node:
         if users:
             text = f"namespace {name!r} is home to user {min(users)!r}"
             raise Conflict(text, NAMESPACE_KIND, name)
-        del self.known[name]
+        partition_shards = self.known.pop(name).partition_shard_names()
         self.catalogue.delete(keys.key(NAMESPACE_KIND, name))
         audit("namespace deleted", name=name, by=by.name)
-        self._hosting.delete(namespace)
+        self._hosting.delete(namespace, partition_shards)
         self.users.forget_namespace(name)
 
     def after_catalogue(self, done: Callable[[BrokerError | None], None]) -> None:
@@ -273,6 +319,10 @@ class Node:
         if self.closing:
             self._closed(namespace.name)
 
+    def note_failure(self, namespace: str, why: str) -> None:
+        """The store has failed one of a namespace's partition shards."""
+        self._hosting.failures[namespace] = self.clock.now(), why
+
     def recent_failures(self) -> dict[str, str]:
         """The namespaces whose store has failed of late, each with the cause."""
         since = self.clock.now() - RECENT_MS
@@ -289,13 +339,24 @@ class Node:
         for namespace in list(self.namespaces.values()):
             why = Unavailable("the broker is shutting down")
             namespace.close(why, partial(self._closed, namespace.name))
-        self.after_catalogue(lambda _: self._closed(None))
+        last = partial(self.after_catalogue, lambda _: self._closed(None))
+        if self.spreading is None:
+            last()
+        else:
+            self.spreading.close(last)
+
+    def _outpost(self, name: str) -> Namespace | None:
+        if self.spreading is None or name not in self.known:
+            return None
+        return self.spreading.outposts.get(self.known[name].shard)
 
     def _review_ages(self) -> None:
         before, self._gaps = self._gaps, CALENDAR.gaps(self.clock.now())
         if self._gaps and self._gaps != before:
             for namespace in self.namespaces.values():
                 namespace.topics.log_cleaner.catch_up()
+            for shard in () if self.spreading is None else self.spreading.shards():
+                shard.topics.log_cleaner.catch_up()
 
     def _closed(self, name: str | None) -> None:
         if name in self._unclosed:
@@ -333,6 +394,18 @@ class Node:
         before = self.known.get(name) or StoredNamespace(name, shard, limits)
         self.known[name] = replace(before, limits=limits, **details)
         self.catalogue.put(keys.key(NAMESPACE_KIND, name), keys.pack(self.known[name]))
+        self.keep_partition_shards(name, self._shards_asked(limits))
+
+    def _shards_asked(self, limits: Limits) -> int:
+        asked = limits.partition_shards
+        return self.settings.partition_shards if asked is None else asked
+
+    def _check_partition_shards(self, name: str, count: int | None) -> None:
+        least = self.known[name].shard_count if name in self.known else 0
+        if count is not None and not least <= count <= MOST_PARTITION_SHARDS:
+            rule = f"from {least} to {MOST_PARTITION_SHARDS}, as the number can only rise"
+            text = f"partition_shards is {count}; it must be {rule}"
+            raise Invalid(text, "setting", "partition_shards")
 
     def _catch_up(self) -> None:
         cluster = self.cluster

@@ -44,10 +44,19 @@ class Ingress:
         """Count messages against the rate quota; return the ms to wait. One second's are free."""
         rate = self._shard.quotas.limits.max_publish_rate
         if rate is None:
-            return 0
+            return self._held_back() if messages and self._shard.hold_back_ms else 0
         now = self._shard.clock.now()
         self._paid_until = max(self._paid_until, now - 1000) + messages * 1000 / rate
-        return max(0, int(self._paid_until - now))
+        return max(self._held_back() if messages else 0, int(self._paid_until - now))
+
+    def owe(self, wait_ms: int) -> None:
+        """The namespace as a whole is this far over its rate, with what other nodes have taken."""
+        if wait_ms:
+            self._paid_until = max(self._paid_until, float(self._shard.clock.now() + wait_ms))
+
+    def _held_back(self) -> int:
+        wait_ms, self._shard.hold_back_ms = self._shard.hold_back_ms, 0
+        return wait_ms
 
     def publish(self, route: Route, envelope: Envelope) -> int:
         """As `Router.publish`, which checks rights, and retain the message if it asks for that."""

@@ -8,11 +8,18 @@ from broker.settings.declaration import HOUR, KB, MB, MINUTE, SECOND, Unit, sett
 
 BYTES = Unit.BYTES
 TIME = Unit.MILLISECONDS
+MOST_PARTITION_SHARDS = 256
 
 
 @dataclass(frozen=True)
 class CoreSettings:
     default_partitions: int = setting(3, "Partitions of a topic that names no number.", least=1)
+    partition_shards: int = setting(
+        0,
+        "Partition shards of a namespace that names no number. New topics are spread over them, "
+        "and they over the nodes. A namespace's number can only rise.",
+        most=MOST_PARTITION_SHARDS,
+    )
     mesh: bool = setting(True, "Whether a message reaches subscribers on other protocols.")
     retention_ms: int = setting(
         168 * HOUR, "How long a topic keeps messages unless it says otherwise.", unit=TIME, least=1

@@ -16,7 +16,7 @@ from broker.shard.packing import (
 )
 from broker.shard.pager import Pager, PageReader
 from broker.shard.quotas import Limits, Rate
-from broker.shard.shard import INDEX_BITS, RUNNING_KEY, Shard
+from broker.shard.shard import INDEX_BITS, RUNNING_KEY, SHARD_COUNT_KEY, Shard, partition_shard_name
 from broker.shard.tasks import (
     Future,
     Sliced,

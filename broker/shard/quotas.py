@@ -18,6 +18,7 @@ class Limits(msgspec.Struct, frozen=True, omit_defaults=True):
     max_connections: int | None = None
     max_storage_bytes: int | None = None
     max_publish_rate: int | None = None  # messages a second
+    partition_shards: int | None = None  # as asked for; None follows the setting
 
     def check(self) -> None:
         for field, value in msgspec.structs.asdict(self).items():

@@ -18,6 +18,7 @@ from broker.time import TURN_RECORDS, TURN_STEPS
 
 RUNNING_KEY: Final = keys.key("running")  # left behind by a crash
 IDS_KEY: Final = keys.key("ids")
+SHARD_COUNT_KEY: Final = keys.key("partition-shards")  # in a home shard that has any
 # Ids are reserved so many at a time, so that making a transient queue seldom needs a commit.
 ID_BLOCK: Final = 1 << 14
 # A log's id is its owner's, then so many bits for the partition or the priority.
@@ -26,6 +27,10 @@ INDEX_BITS: Final = 20
 LEAST_ENTITIES: Final = 1000
 # So many of a namespace's searches may each hold a decompressed batch.
 SEARCHES: Final = 4
+
+
+def partition_shard_name(home: str, number: int) -> str:
+    return f"{home}-partitions-{number}"
 
 
 class Traffic:
@@ -63,6 +68,7 @@ class Shard:
         self.searches = Semaphore(SEARCHES)
         self.quotas = Quotas(name, limits)
         self.refusal = ""  # why nothing more can be stored, if so
+        self.hold_back_ms = 0  # how long the publisher of the latest message should wait
         self.crashed = False  # the last run did not stop cleanly
         self.closing = False
         self.traffic = {protocol: Traffic() for protocol in PROTOCOLS}

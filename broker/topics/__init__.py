@@ -15,7 +15,7 @@ from broker.topics.config import (
     TopicConfig,
     split_list,
 )
-from broker.topics.errors import InvalidProducerEpoch, InvalidTxnState
+from broker.topics.errors import InvalidProducerEpoch, InvalidTxnState, NotLeaderOrFollower
 from broker.topics.isolation import Marker
 from broker.topics.layouts import LAYOUTS, Record
 from broker.topics.lookup import OffsetAndTimestamp, first_since, newest
@@ -29,6 +29,7 @@ from broker.topics.producers import (
     Producer,
     Written,
 )
+from broker.topics.records import StoredTopic
 from broker.topics.registry import LEGAL_NAME, LONGEST_NAME, Topics
 from broker.topics.retention import oldest_arrival
 from broker.topics.search import Criteria, TopicSearch

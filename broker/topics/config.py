@@ -1,4 +1,4 @@
-"""The configs a topic may have: Apache Kafka 4's, by the same names, and Triwire's own three."""
+"""The configs a topic may have: Apache Kafka 4's, by the same names, and Triwire's own."""
 
 from __future__ import annotations
 
@@ -185,6 +185,13 @@ _TABLE: Final = (
     ),
     _long("min.compaction.lag.ms", 0, "A record stays at least so long before compaction."),
     _int("min.insync.replicas", 1, least=1),
+    Option(
+        "placement",
+        Kind.STRING,
+        None,
+        "`home` keeps a new topic off its namespace's partition shards. It cannot change.",
+        choices=("spread", "home"),
+    ),
     Option("preallocate", Kind.BOOLEAN, "false"),
     Option(
         "remote.log.copy.disable",
@@ -278,6 +285,7 @@ class TopicConfig:
         patterns = self.overrides.get("subscriptions")
         self.subscriptions: Final = None if patterns is None else tuple(split_list(patterns))
         self.mesh_subject: Final = self.overrides.get("mesh.subject")
+        self.placement: Final = self.overrides.get("placement")
         self.global_fifo: Final = self._text("fifo") == "global"
 
     @classmethod

@@ -1,6 +1,6 @@
 """The errors of a topic's producers and consumers, under Kafka's names."""
 
-from broker.errors import Conflict
+from broker.errors import Conflict, Unavailable
 
 
 class OffsetOutOfRange(Conflict):
@@ -21,3 +21,11 @@ class InvalidTxnState(Conflict):
 
 class PolicyViolation(Conflict):
     """The topic's cleanup policy does not let records be deleted."""
+
+
+class NotLeaderOrFollower(Unavailable):
+    """The partition is on a shard that this node does not serve."""
+
+    @classmethod
+    def of(cls, topic: str, index: int) -> "NotLeaderOrFollower":
+        return cls(f"this node does not lead partition {index} of the topic", "partition", topic)

@@ -46,6 +46,11 @@ class Isolation:
         producer, start = keys.unpack(record, tuple[int, int])
         self._index(producer, start, marker)
 
+    def mirror(self, stable: int, producer: int, marked: int) -> None:
+        """Take the state of a partition on another shard, once the log has its high watermark."""
+        self._open = {producer: stable} if stable < self._log.high_watermark else {}
+        self.marked = marked
+
     def last_stable_offset(self) -> int:
         """The last stable offset: all below it is on disk, and committed or aborted."""
         visible = self._log.high_watermark

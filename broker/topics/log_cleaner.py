@@ -27,7 +27,7 @@ class LogCleaner:
 
     def review(self, partition: Partition) -> None:
         """The partition has been loaded, or its configs have changed."""
-        if partition.log.start < partition.log.high_watermark:
+        if partition.remote is None and partition.log.start < partition.log.high_watermark:
             self._retention.schedule(partition, 0)
             self.grown(partition)
 

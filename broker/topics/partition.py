@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Final, Protocol
 
 from broker.access import Caller
 from broker.errors import missing
 from broker.messages import Envelope, Item, SubscriptionOptions
 from broker.routing import TOPIC
-from broker.shard import CONTROL, TRANSACTIONAL, keys
+from broker.shard import CONTROL, TRANSACTIONAL, Log, keys
 from broker.store import Entry
 from broker.topics import compaction
 from broker.topics.config import TopicConfig
-from broker.topics.errors import OffsetOutOfRange, PolicyViolation
+from broker.topics.errors import NotLeaderOrFollower, OffsetOutOfRange, PolicyViolation
 from broker.topics.isolation import Isolation, Marker
 from broker.topics.layouts import LAYOUTS
 from broker.topics.producers import NO_OFFSET, Origin, Producers, Written
@@ -43,11 +43,32 @@ class Follower:
 _NO_FEED: Final = Follower()
 
 
+class Remote(Protocol):
+    """The way from a mirror to its partition, through the outbox for that partition's shard."""
+
+    @property
+    def landed(self) -> int:
+        """The position up to which the outbox has taken effect."""
+
+    @property
+    def full(self) -> bool: ...
+
+    def add(self, envelope: Envelope, options: SubscriptionOptions) -> None: ...
+
+    def end_transaction(self, producer: int, epoch: int, committed: bool) -> int:
+        """Send a marker, and return the position after it."""
+
+    def erase(self) -> None: ...
+
+
 class Partition:
-    def __init__(self, topic: Topic, index: int) -> None:
+    """One with a `remote` is a mirror: the home shard's view of a partition on another shard."""
+
+    def __init__(self, topic: Topic, index: int, log: Log | None = None) -> None:
         self.topic = topic
         self.index = index
-        self.log = topic.shard.open_log(topic.id, index, True)
+        self.log = topic.shard.open_log(topic.id, index, True) if log is None else log
+        self.remote: Remote | None = None
         self.log.on_high_watermark = self._grown
         self.feed = _NO_FEED
         self.producers = Producers(self.log)
@@ -94,11 +115,16 @@ class Partition:
         log = self.log
         if log.deleted:
             raise missing(TOPIC, self.topic.name)
+        if log.journal.closed:
+            raise NotLeaderOrFollower.of(self.topic.name, self.index)
         if not log.start <= offset <= log.end:
             raise OffsetOutOfRange(f"offset {offset} is outside {log.start} to {log.end}")
 
     def add(self, envelope: Envelope, options: SubscriptionOptions) -> int:
-        """Append one message, and return its offset."""
+        """Append one message, and return its offset, which a mirror does not know."""
+        if self.remote is not None:
+            self.remote.add(envelope, options)
+            return NO_OFFSET
         if not options.routed:
             self.feed.expect(False)
         offset = self.log.end
@@ -177,7 +203,9 @@ class Partition:
 
     def erase(self) -> None:
         self.feed.erase()
-        if self.log.end:
+        if self.remote is not None:
+            self.remote.erase()
+        elif self.log.end:
             self.producers.erase()
             self.isolation.forget(self.log.end)
             self.log.journal.delete(keys.key(compaction.KEY, self.log.id))

@@ -5,30 +5,21 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import Final
 
-import msgspec
-
 from broker.access import Caller, Right, audit
-from broker.errors import Conflict, Invalid, missing
+from broker.errors import Conflict, Invalid, Unavailable, missing
 from broker.routing import TOPIC, Exchanges, Router
 from broker.shard import keys
 from broker.topics import compaction, isolation, producers
 from broker.topics.config import TopicConfig
 from broker.topics.log_cleaner import LogCleaner
 from broker.topics.partition import Partition
+from broker.topics.placement import Placer, check_stays, is_spread
+from broker.topics.records import StoredTopic
 from broker.topics.topic import Topic
 
 KIND: Final = "topic"
 LONGEST_NAME: Final = 249
 LEGAL_NAME: Final = re.compile(rf"(?!\.\.?\Z)[A-Za-z0-9._-]{{1,{LONGEST_NAME}}}")
-
-
-class StoredTopic(msgspec.Struct, frozen=True):
-    id: int
-    uuid: bytes
-    name: str
-    owner: str = msgspec.field(name="author")
-    partitions: int
-    config: dict[str, str]
 
 
 class Topics:
@@ -39,10 +30,13 @@ class Topics:
         self.by_log: dict[int, Partition] = {}
         self.log_cleaner = LogCleaner(router.shard.journal)
         self.has_transactions: Callable[[], bool] = lambda: False  # the coordinator sets it
+        self.placer: Placer | None = None  # if the namespace has partition shards
+        self.closed_to_new = False  # it only lists the topics of the partition shards on this node
         # The features that are built on topics add themselves to these.
         self.on_partition: list[Callable[[Partition], object]] = []
         self.before_change: list[Callable[[Topic, TopicConfig], None]] = []  # each may refuse
         self.on_change: list[Callable[[Topic], None]] = []
+        self.on_impose: list[Callable[[Topic], None]] = []
         self.on_delete: list[Callable[[Topic], None]] = [exchanges.unbind_all]
         self._router = router
         self._exchanges = exchanges
@@ -94,6 +88,9 @@ class Topics:
             raise client.lacks(Right.CREATE, TOPIC, name)
         if name in self.by_name:
             raise Conflict(f"topic {name!r} exists", TOPIC, name)
+        if self.closed_to_new:
+            raise Unavailable("only the node with the home shard makes topics", TOPIC, name)
+        is_spread(config, self.placer)
         if count is None:
             count = 1 if config.global_fifo else self.shard.settings.default_partitions
         self._check(client, count, config, None)
@@ -104,7 +101,10 @@ class Topics:
     def create(self, client: Caller, name: str, count: int | None, config: TopicConfig) -> Topic:
         count = self.check_new(client, name, count, config)
         id, owner = self.shard.new_id(True), client.key
-        topic = self._add(StoredTopic(id, uuid.uuid4().bytes, name, owner, count, config.overrides))
+        placer = self.placer if is_spread(config, self.placer) else None
+        shards = [] if placer is None else placer.place([], count)
+        stored = StoredTopic(id, uuid.uuid4().bytes, name, owner, count, config.overrides, shards)
+        topic = self._add(stored)
         self._save(topic)
         return topic
 
@@ -126,6 +126,7 @@ class Topics:
                 f"topic {topic.name!r} has records in the object store, so it cannot be compacted"
             )
             raise Invalid(f"{text}; delete those records first", "config")
+        check_stays(client, topic, config)
         for check in self.before_change:
             check(topic, config)
         if added := count - len(topic.partitions):
@@ -142,6 +143,8 @@ class Topics:
         if topic.config.imposed:
             config = TopicConfig(config.overrides, self.shard.settings, topic.config.imposed)
         topic.configure(config, topic.owner if kept else client.key)
+        if topic.shards and self.placer is not None:
+            topic.shards = self.placer.place(topic.shards, count)
         self._grow(topic, count)
         self._save(topic)
         audit("topic changed", name=topic.name, by=client.user.name, at=self.shard.name)
@@ -152,14 +155,19 @@ class Topics:
             topic.config = TopicConfig(topic.config.overrides, self.shard.settings, configs)
             for partition in topic.partitions:
                 self.log_cleaner.review(partition)
+            for imposed in self.on_impose:
+                imposed(topic)
 
     def delete(self, client: Caller, name: str) -> None:
         if not client.permissions.may_in_cluster(Right.DELETE, name):
             raise client.lacks(Right.DELETE, TOPIC, name)
         shard, topic = self.shard, self.find(name)
         audit("topic deleted", name=name, by=client.user.name, at=shard.name)
-        del self.by_name[name], self.by_uuid[topic.uuid]
-        shard.journal.delete(keys.key(KIND, topic.id))
+        self.remove(topic)
+
+    def remove(self, topic: Topic) -> None:
+        del self.by_name[topic.name], self.by_uuid[topic.uuid]
+        self.shard.journal.delete(keys.key(KIND, topic.id))
         for forget in self.on_delete:
             forget(topic)
         for reader in list(topic.readers):
@@ -181,12 +189,17 @@ class Topics:
     def _add(self, stored: StoredTopic) -> Topic:
         topic = Topic(self._router, stored.name, stored.id, stored.uuid, self.log_cleaner.grown)
         topic.configure(TopicConfig.stored(stored.config, self.shard.settings), stored.owner)
+        topic.shards = stored.shards
         self._grow(topic, stored.partitions)
         self.by_name[topic.name] = self.by_uuid[topic.uuid] = topic
         return topic
 
+    def _new_partitions(self, topic: Topic, count: int) -> list[Partition]:
+        make = self.placer.mirror if topic.shards and self.placer is not None else Partition
+        return [make(topic, index) for index in range(len(topic.partitions), count)]
+
     def _grow(self, topic: Topic, count: int) -> None:
-        topic.grow(count)
+        topic.grow(self._new_partitions(topic, count))
         for partition in topic.partitions:
             if partition.log.id not in self.by_log:
                 self.by_log[partition.log.id] = partition
@@ -213,8 +226,6 @@ class Topics:
                 partition.isolation.begin(producer, state.transaction_start)
 
     def _save(self, topic: Topic) -> None:
-        count, config = len(topic.partitions), topic.config.overrides
-        stored = StoredTopic(topic.id, topic.uuid, topic.name, topic.owner, count, config)
-        self.shard.journal.put(keys.key(KIND, topic.id), keys.pack(stored))
+        self.shard.journal.put(keys.key(KIND, topic.id), keys.pack(topic.record()))
         for changed in self.on_change:
             changed(topic)

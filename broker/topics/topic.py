@@ -17,9 +17,11 @@ from broker.messages import (
     mesh_pattern,
 )
 from broker.routing import REFUSED, ROUTED, STORED, TOPIC, Binding, Destination, Router
+from broker.shard import INDEX_BITS
 from broker.topics.config import TopicConfig
 from broker.topics.murmur import murmur2
 from broker.topics.partition import Partition
+from broker.topics.records import StoredTopic
 
 # Kafka's own topics and Kafka Streams' keep off the mesh unless configured otherwise.
 INTERNAL_SUFFIXES: Final = ("-changelog", "-repartition")
@@ -52,11 +54,28 @@ class Topic(Destination):
         self.owner = ""  # who last set its subscriptions
         self.publishes = "topic"
         self.partitions: list[Partition] = []
+        self.shards: list[int] = []  # if it is spread, the partition shard of each partition
         self.readers: list[Reader] = []
         self.heard = False  # whether its records had a subscriber at router version `heard_at`
         self.heard_at = -1
         self._subscriptions: list[Binding] = []
         self._turn = 0
+
+    @property
+    def partition_count(self) -> int:
+        """On a partition shard, `partitions` has only those that are there."""
+        return len(self.shards) or len(self.partitions)
+
+    @property
+    def placement(self) -> str:
+        return "spread" if self.shards else "home"
+
+    def log_id(self, index: int) -> int:
+        return self.id << INDEX_BITS | index
+
+    def record(self) -> StoredTopic:
+        count, config = self.partition_count, self.config.overrides
+        return StoredTopic(self.id, self.uuid, self.name, self.owner, count, config, self.shards)
 
     def patterns(self) -> list[Pattern]:
         """The subject patterns that the topic captures from the mesh."""
@@ -78,14 +97,17 @@ class Topic(Destination):
         ]
         router.changed()
 
-    def grow(self, count: int) -> None:
-        self.partitions += [Partition(self, index) for index in range(len(self.partitions), count)]
+    def grow(self, added: list[Partition]) -> None:
+        self.partitions += added
         for reader in self.readers:
             reader.grow()
 
-    def partition(self, index: int) -> Partition:
-        if not 0 <= index < len(self.partitions):
+    def check_index(self, index: int) -> None:
+        if not 0 <= index < self.partition_count:
             raise NotFound(f"topic {self.name!r} has no partition {index}", "partition", self.name)
+
+    def partition(self, index: int) -> Partition:
+        self.check_index(index)
         return self.partitions[index]
 
     def subject_of(self, key: bytes | None) -> str | None:
@@ -134,7 +156,10 @@ class Topic(Destination):
                 self.check_message(envelope, options)
             except Invalid:
                 return self._refuse("unfit_for_topic")
-        self.partition_for(envelope, options).add(envelope, options)
+        partition = self.partition_for(envelope, options)
+        if partition.remote is not None and not force and partition.remote.full:
+            return self._refuse("outbox_full")
+        partition.add(envelope, options)
         return ROUTED | STORED
 
     def _refuse(self, reason: str) -> int:

@@ -6,7 +6,7 @@ the epoch, so that a delayed request cannot reach into the next transaction. In 
 request is known by the connection that it comes on.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import partial
 from typing import Final
 
@@ -79,8 +79,24 @@ class TransactionCoordinator:
         waiting = partition.log.high_watermark - stable
         return Hold(name, transaction.changed, _deadline(transaction), stable, waiting)
 
-    def new_producer(self) -> Identity:
-        return Identity(self._shard.new_id(True), 0)
+    def unlanded(self, name: str | None) -> dict[Partition, int]:
+        """The spread partitions that an id's markers have yet to reach, with their positions."""
+        transaction = self._by_name.get(name or "")
+        found: dict[Partition, int] = {}
+        for log, position in () if transaction is None else transaction.markers.items():
+            partition = self._topics.by_log.get(log)
+            if partition and partition.remote and partition.remote.landed < position:
+                found[partition] = position
+        return found
+
+    def state_name(self, transaction: Transaction) -> str:
+        """Kafka's name for its state, which is a prepare state until its markers have landed."""
+        name = transaction.state.value
+        return name.replace("Complete", "Prepare") if self.unlanded(transaction.name) else name
+
+    def new_producer(self, transactional: bool = False) -> Identity:
+        """The ids of transactional producers are odd: see `is_transactional`."""
+        return Identity(self._shard.new_id(not transactional), 0)
 
     def init_producer_id(
         self, client: Caller, name: str, timeout_ms: int, claimed: Identity | None
@@ -94,7 +110,7 @@ class TransactionCoordinator:
         now = self._shard.clock.now()
         if transaction is None:
             self._shard.check_room("transactional ids", len(self._by_name) + 1)
-            transaction = Transaction(name, client.user.name, self.new_producer(), timeout_ms)
+            transaction = Transaction(name, client.user.name, self.new_producer(True), timeout_ms)
             transaction.changed = now
             self._add(transaction)
         elif claimed is None or claimed == transaction.identity:
@@ -111,9 +127,10 @@ class TransactionCoordinator:
         return transaction.identity
 
     def add_partitions(
-        self, client: Caller, name: str, identity: Identity, partitions: Iterable[Partition]
+        self, client: Caller, name: str, identity: Identity, partitions: Sequence[Partition]
     ) -> None:
         transaction = self._current(client, name, identity)
+        self._check_landed(transaction, partitions)
         self._begin(client, transaction)
         for partition in partitions:
             self._add_partition(client, transaction, partition)
@@ -140,6 +157,7 @@ class TransactionCoordinator:
         if partition.log.id not in transaction.partitions:
             if not implicit:
                 raise InvalidTxnState(f"the partition was not added to transaction {name!r}")
+            self._check_landed(transaction, [partition])
             self._add_partition(client, transaction, partition)
 
     def check_offsets(
@@ -214,6 +232,15 @@ class TransactionCoordinator:
                 f"transaction {transaction.name!r} went on over a newer connection; ask again"
             )
 
+    def _check_landed(self, transaction: Transaction, partitions: Sequence[Partition]) -> None:
+        """Until a partition has the last marker, it would take a write for part of that one's."""
+        if transaction.markers and not self.unlanded(transaction.name).keys().isdisjoint(
+            partitions
+        ):
+            raise ConcurrentTransactions(
+                f"the last markers of transaction {transaction.name!r} are on their way; ask again"
+            )
+
     def _check_timeout(self, timeout_ms: int) -> None:
         most = self._shard.settings.max_transaction_ms
         if not 0 < timeout_ms <= most:
@@ -239,10 +266,15 @@ class TransactionCoordinator:
         self._save(transaction)
         producer, epoch = transaction.identity
         committed = outcome is State.COMMITTED
+        marker = producer, epoch + 1 if fence else epoch, committed
+        earlier = self.unlanded(transaction.name)
+        transaction.markers = {each.log.id: position for each, position in earlier.items()}
         for log in transaction.partitions:
             partition = self._topics.by_log.get(log)
-            if partition is not None:
-                partition.end_transaction(producer, epoch + 1 if fence else epoch, committed)
+            if partition is not None and partition.remote is not None:
+                transaction.markers[log] = partition.remote.end_transaction(*marker)
+            elif partition is not None:
+                partition.end_transaction(*marker)
         if transaction.groups:
             self._groups.end_transaction(producer, committed)
         transaction.partitions.clear()
@@ -257,7 +289,7 @@ class TransactionCoordinator:
         if epoch < LAST_EPOCH:
             transaction.identity = Identity(producer, epoch + 1)
         else:
-            transaction.identity = self.new_producer()
+            transaction.identity = self.new_producer(True)
             self._by_producer[transaction.identity.producer] = self._by_producer.pop(producer)
 
     def _add(self, transaction: Transaction) -> None:

@@ -12,7 +12,7 @@ class InvalidProducerIdMapping(Conflict):
 
 
 class ConcurrentTransactions(Conflict):
-    """The request may be meant for an earlier transaction. A live producer sends it again."""
+    """An earlier transaction is in the way, or may be meant. A live producer asks again."""
 
 
 class ProducerFenced(Conflict):

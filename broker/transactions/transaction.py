@@ -11,7 +11,8 @@ from broker.topics import InvalidTxnState
 class State(Enum):
     """The state of a transaction. The values are Kafka's names, and are stored.
 
-    There are no states between a decision and its markers, because they share a commit.
+    There are no states between a decision and its markers, because they share a commit. The
+    markers for spread partitions are then in outboxes: see `Transaction.markers`.
     """
 
     EMPTY = "Empty"
@@ -33,6 +34,11 @@ class Identity(NamedTuple):
 
     producer: int
     epoch: int
+
+
+def is_transactional(producer: int) -> bool:
+    """Whether a producer id may be a transactional id's, which a partition shard must ask about."""
+    return producer % 2 == 1
 
 
 class Hold(NamedTuple):
@@ -58,6 +64,8 @@ class Transaction(msgspec.Struct, eq=False):
     changed: int = 0  # when it came into this state
     partitions: dict[int, tuple[str, int]] = {}  # topic and index, by log id
     groups: set[str] = set()
+    # By the log id of a spread partition: the outbox's position after its latest marker.
+    markers: dict[int, int] = {}
 
     def move(self, state: State, now: int) -> None:
         if state not in _NEXT[self.state]:

@@ -1,8 +1,11 @@
 """Three nodes on one database, and the example's HAProxy in front of them."""
 
+import json
 import shutil
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from types import SimpleNamespace
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
 
 from compat.cluster.postgres import Postgres, query
 from compat.launched import Launched
@@ -42,6 +45,22 @@ class Nodes:
         """The node that serves the default namespace, once there is one."""
         return eventually(lambda: (node := self.owners().get("default")) is not other_than and node)
 
+    def partition_shards(self):
+        """The node of each of the default namespace's partition shards that has one, by number."""
+        owners = self.owners().items()
+        prefix = "default-partitions-"
+        return {int(it.removeprefix(prefix)): node for it, node in owners if it.startswith(prefix)}
+
+    def evened_out(self, shards, among):
+        """Wait until so many partition shards are shared fairly by these nodes, and return them."""
+
+        def even():
+            placed = self.partition_shards()
+            counts = [list(placed.values()).count(node) for node in among]
+            return sum(counts) == shards and max(counts) - min(counts) <= 1 and placed
+
+        return eventually(even)
+
     def __enter__(self):
         return self
 
@@ -72,6 +91,21 @@ def entrance(directory, python, config, cluster):
         owner, other = (nodes.add(LONG_LEASE, config=config) for _ in range(2))
         assert nodes.owner() is owner
         yield other, owner
+
+
+@contextmanager
+def spread_out(directory, python, shards):
+    """A node of three that has a partition shard of the default namespace, but not its home."""
+    with Postgres() as postgres, Nodes(directory, postgres.url, python) as nodes:
+        three = [nodes.add(LONG_LEASE) for _ in range(3)]
+        body = json.dumps({"partition_shards": shards}).encode()
+        headers = {"Content-Type": "application/json"}
+        put = Request(f"{three[0].http_url}/v1/namespaces/%2F", body, headers, method="PUT")
+        with suppress(HTTPError):  # 503 on a slow machine: stored, but not yet served
+            urlopen(put).close()
+        placed = nodes.evened_out(shards, three)
+        yield next(node for node in placed.values() if node is not nodes.owner())
+        assert nodes.partition_shards() == placed
 
 
 @contextmanager

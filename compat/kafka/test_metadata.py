@@ -35,6 +35,7 @@ def addresses_told(address):
     return [f"{broker.host}:{broker.port}" for broker in brokers]
 
 
+@pytest.mark.unspread
 @pytest.mark.parametrize("version", METADATA.versions)
 def test_every_version_names_a_live_leader_for_each_partition(server, name, version):
     create_topic(server.kafka, name, partitions=2)

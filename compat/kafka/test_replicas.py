@@ -4,7 +4,7 @@ import pytest
 from kafka import KafkaAdminClient, TopicPartition, errors
 from kafka.structs import TopicPartitionReplica
 
-from compat.kafka.admin import create_topic
+from compat.kafka.admin import create_topic, metadata_of
 from compat.kafka.clients import programs
 from compat.kafka.clients.python import KafkaPython
 from protocols.kafka.codes import Code
@@ -43,7 +43,8 @@ def test_a_partition_can_be_moved_only_to_the_directory_that_it_is_in(server, ad
 
 def test_a_partition_can_be_reassigned_only_to_the_node_that_has_it(server, wire, admin, name):
     create_topic(server.kafka, name)
-    targets = {0: [1], 1: [2], 2: None, 3: [1]}
+    leader = metadata_of(wire, name).partitions[0].leader_id
+    targets = {0: [leader], 1: [9], 2: None, 3: [leader]}
     partitions = [
         replicas.TargetReplicas(partition_index=i, replicas=r) for i, r in targets.items()
     ]

@@ -94,7 +94,8 @@ def test_more_replicas_than_nodes_are_accepted_and_one_is_reported(wire, name):
     results = create(wire, new_topic(name, replication_factor=3), spread)
 
     assert set(results.values()) == {Code.NONE}
-    assert metadata_of(wire, name).partitions[0].replica_nodes == [1]
+    partition = metadata_of(wire, name).partitions[0]
+    assert partition.replica_nodes == [partition.leader_id]
 
 
 @pytest.mark.own

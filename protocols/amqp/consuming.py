@@ -169,7 +169,7 @@ class Consumers:
                 self._cleanups[tag] = reader.erase
 
         channel.suspend()
-        streams.locate(topic, arguments, located)
+        streams.locate_fresh(channel.client, topic, arguments, located)
 
     def _attach(
         self, tag: str, method: m.BasicConsume, queue: Dispatcher, priority: int = 0

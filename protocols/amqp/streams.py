@@ -56,6 +56,18 @@ def unsupported(client: Client, topic: Topic, what: str) -> Refusal:
     return Refusal(Code.NOT_IMPLEMENTED, f"{what} not supported by stream {about}")
 
 
+def locate_fresh(
+    client: Client, topic: Topic, arguments: Arguments, done: Callable[[dict[int, int]], None]
+) -> None:
+    """As `locate`, once the home shard knows where a spread topic's partitions end."""
+    home = client.namespace.home
+    if home is None or not topic.shards:
+        locate(topic, arguments, done)
+    else:
+        locate(topic, arguments, lambda _: None)  # so that a bad argument is refused now
+        home.refresh(topic, lambda _: locate(topic, arguments, done))
+
+
 def locate(topic: Topic, arguments: Arguments, done: Callable[[dict[int, int]], None]) -> None:
     """Give `done`, now or later, the offset in each partition that `x-stream-offset` asks for."""
     asked = arguments.table.get(X_STREAM_OFFSET, "next")

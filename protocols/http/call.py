@@ -61,6 +61,7 @@ class Call:
         self.host = host
         self._service = service
         self._entered: dict[str, Client] = {}
+        self._definitions: dict[str, int] = {}  # each spread namespace's count, as it was entered
         self._budget = TurnBudget(1, self.node.clock)
         self._budget.begin(self.node.clock.now())
 
@@ -73,6 +74,8 @@ class Call:
             entered = self.node.enter(self.user, namespace)
             self._entered[namespace] = entered.caller(HTTP, self.user, self.host)
             self.node.user_quotas.apply(self._entered[namespace])
+            if entered.home is not None:
+                self._definitions[namespace] = entered.home.definitions
         return self._entered[namespace]
 
     def everywhere(self) -> list[Client]:
@@ -169,6 +172,16 @@ class Call:
         for client in self._entered.values():
             await self.task(tasks.committed(client.journal))
             self._check_store()  # a journal that failed to seal has no commit to wait for
+            home = client.namespace.home
+            if home and home.definitions != self._definitions.get(client.namespace.name, 0):
+                await self.succeed(home.when_defined)
+
+    async def catch_up(self, topic_name: str | None) -> None:
+        """Wait until one spread topic, or all, show what has been acknowledged on other shards."""
+        namespace = self.client.namespace
+        home, topic = namespace.home, namespace.topics.get(topic_name or "")
+        if home is not None and (topic is not None or topic_name is None):
+            await self.wait(partial(home.refresh, topic))
 
     async def catalogue_durable(self) -> None:
         await self.succeed(self.node.after_catalogue)

@@ -97,7 +97,10 @@ class GroupFields(RedeliveryFields, kw_only=True):
 
 
 class QuotaFields(Fields, kw_only=True):
-    """Null is no limit. `max_publish_rate` is in messages a second."""
+    """Null is no limit. `max_publish_rate` is in messages a second.
+
+    `partition_shards` is how many shards new topics are spread over. It can only rise.
+    """
 
     max_queues: Count | UnsetType | None = UNSET
     max_topics: Count | UnsetType | None = UNSET
@@ -105,6 +108,7 @@ class QuotaFields(Fields, kw_only=True):
     max_connections: Count | UnsetType | None = UNSET
     max_storage_bytes: Count | UnsetType | None = UNSET
     max_publish_rate: Positive | UnsetType | None = UNSET
+    partition_shards: Count | UnsetType | None = UNSET
 
 
 class NamespaceFields(QuotaFields, kw_only=True):

@@ -33,6 +33,8 @@ class Operation:
         self.audited = audited
         self.segments = self.path.split("/")[1:]
         self.parameters = [each[1:-1] for each in self.segments if each.startswith("{")]
+        about_topics = self.path.startswith(("/v1/topics", "/v1/groups"))
+        self.shows_topics = about_topics and tag != SEND and not self.path.endswith("/ack")
         self.summary, _, self.description = (inspect.getdoc(handler) or "").partition("\n\n")
         hints = get_type_hints(handler)
         self.query = hints.get("query")

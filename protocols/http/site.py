@@ -142,6 +142,8 @@ class Site:
         namespace = query.get("namespace", [None])[-1]
         call = Call(self._service, identity, namespace, request.connection.host)
         call.check_welcome()
+        if operation.shows_topics:
+            await call.catch_up(arguments.get("topic"))
         if operation.media_type == JSON_LINES:
             return await self._stream(request, operation.handler(call, **arguments))
         result = await self._conditions.run(call, request, operation, arguments)

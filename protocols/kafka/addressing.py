@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING, Any
+
 from broker.access import Right
 from broker.errors import missing
 from broker.node import Client
@@ -9,6 +11,9 @@ from broker.topics import Partition
 from protocols.kafka.codec import NO_UUID
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused
+
+if TYPE_CHECKING:
+    from protocols.kafka.call import Call
 
 
 def find_partition(
@@ -21,6 +26,16 @@ def find_partition(
             raise missing("topic id", topic_id.hex())
         topic = topics.by_uuid[topic_id].name
     return topics.open(client, topic, right).partition(index)
+
+
+def find_led(
+    call: Call[Any], right: Right | None, topic: str, index: int, topic_id: bytes = NO_UUID
+) -> Partition:
+    """As `find_partition`, for a request that only the partition's leader may serve."""
+    spread = call.handler.spread
+    if spread is None:
+        return find_partition(call.client, right, topic, index, topic_id)
+    return spread.partition(right, topic, index, topic_id)
 
 
 def check_leader_epoch(partition: Partition, expected: int) -> None:

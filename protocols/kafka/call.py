@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, ParamSpec, TypeVar
 
 from broker.errors import BrokerError
 from broker.node import Client
 from broker.shard import Future, pause, run
 from broker.time import TurnBudget
+from broker.topics import Topic
 from protocols.kafka.codec import Struct
 
 if TYPE_CHECKING:
@@ -19,6 +20,14 @@ if TYPE_CHECKING:
 Response = TypeVar("Response", bound=Struct)
 P = ParamSpec("P")
 T = TypeVar("T")
+
+NO_LEADER: Final = -1
+
+
+class Leader(NamedTuple):
+    id: int
+    epoch: int
+    replicas: list[int]
 
 
 class Call(Generic[Response]):
@@ -65,12 +74,12 @@ class Call(Generic[Response]):
 
     @property
     def node_id(self) -> int:
-        """This node, which leads and coordinates everything in the client's namespace."""
+        """This node. Unless it is an outpost, it coordinates everything in the namespace."""
         return self.handler.connection.node.id
 
     @property
     def brokers(self) -> dict[int, tuple[str, int]]:
-        """The address of every live node, by id. The others relay to this one."""
+        """The address of every live node, by id."""
         connection = self.handler.connection
         cluster = connection.node.cluster
         others = {} if cluster is None else cluster.kafka_brokers(connection.listener.name)
@@ -78,8 +87,27 @@ class Call(Generic[Response]):
 
     @property
     def leader_epoch(self) -> int:
-        """Of every partition: in a cluster it rises when a node takes up the namespace."""
+        """Of the home shard: in a cluster it rises when a node takes up the namespace."""
         return self.client.journal.store.epoch
+
+    @property
+    def controller_id(self) -> int:
+        """The node that serves the home shard, or else this one, which passes requests on."""
+        namespace = self.client.namespace
+        owner = namespace.node.owner(namespace.name) if namespace.outpost else None
+        return owner.id if owner is not None and owner.id in self.brokers else self.node_id
+
+    def leaders(self, topic: Topic) -> list[Leader]:
+        """The leader of each of a topic's partitions."""
+        spread = self.client.namespace.spread
+        if spread is None or not topic.shards:
+            return [Leader(self.node_id, self.leader_epoch, [self.node_id])] * len(topic.partitions)
+        brokers, by_shard = self.brokers, {}
+        for number in set(topic.shards):
+            owner, epoch, _ = spread.assignment(number)
+            replicas = [owner] if owner is not None and owner in brokers else []
+            by_shard[number] = Leader(replicas[0] if replicas else NO_LEADER, epoch, replicas)
+        return [by_shard[number] for number in topic.shards]
 
     def reply(self, response: Response) -> None:
         """Answer once everything changed so far is durable."""

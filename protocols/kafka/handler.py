@@ -26,6 +26,7 @@ from protocols.replies import Replies
 if TYPE_CHECKING:
     from protocols.connection import Connection
     from protocols.kafka.settings import KafkaSettings
+    from protocols.kafka.spread import SpreadConnection
 
 log = logging.getLogger("triwire.kafka")
 
@@ -46,6 +47,7 @@ class KafkaHandler:
         self.connection = connection
         self.settings = settings
         self.login = Login(connection)
+        self.spread: SpreadConnection | None = None  # once its namespace has partition shards
         self._handlers: dict[int, ApiHandler] = handlers() if loaded() else {}
         self._replies: Replies | None = None
         self._call: Call[Any] | None = None
@@ -117,6 +119,11 @@ class KafkaHandler:
             if frame is not None:
                 self._finish(call, durable, frame)
 
+    def answer_with(self, call: Call[Any], frame: bytes) -> None:
+        """Answer with a response that another node has written."""
+        if not call.answered:
+            self._finish(call, False, [frame])
+
     def fail(self, call: Call[Any], error: Exception) -> None:
         if isinstance(error, BrokerError):
             code, text = code_for(error), reason(error)
@@ -136,6 +143,10 @@ class KafkaHandler:
         log.warning(
             "kafka client %s:%d dropped: %s", self.connection.peer[0], self.connection.peer[1], why
         )
+        self.end()
+
+    def end(self) -> None:
+        """Close the connection after the earlier answers."""
         self._ending = True
         if self._replies is None:
             self.connection.close()
@@ -225,6 +236,11 @@ class KafkaHandler:
                 self._replies = Replies(self.client.journal)
         flexible = version >= api.flexible
         body = frames.skip_header_tags(data, at) if flexible else at
+        if not api_handler.before_login and self.client.namespace.spread is not None:
+            self._call = Call(self, api_handler, version, correlation, client_id, None)
+            if self._spread().takes(self._call, data, start - 4, body, stop):
+                return
+            self._call = None
         try:
             request = decode(
                 api.request, data, version, flexible, body, stop, codec.ELEMENTS_A_TURN
@@ -236,6 +252,13 @@ class KafkaHandler:
             self._in_slices(work, partial(self._decoded, call))
         else:
             self._run(Call(self, api_handler, version, correlation, client_id, request))
+
+    def _spread(self) -> SpreadConnection:
+        if self.spread is None:
+            from protocols.kafka.spread import spread_connection
+
+            self.spread = spread_connection(self)
+        return self.spread
 
     def _loaded(self, _: None) -> None:
         self._handlers = handlers()
@@ -310,6 +333,8 @@ class KafkaHandler:
         call.answered = True
         self._call = None
         if frame:
+            if self.spread is not None and self._replies is not None and durable:
+                self.spread.hold(call, self._replies)
             self._send(frame, durable)
         self._drop_gathered()
         self.connection.resume(BUSY)

@@ -10,6 +10,7 @@ from protocols.connection import Connection
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused
 from protocols.kafka.sasl import MECHANISMS, Done, Exchange
+from protocols.relay import ProxyHeader
 
 
 class Stage(Enum):
@@ -60,7 +61,14 @@ class Login:
 
     def relay(self, to: NotOwner, unread: bytes) -> None:
         """Hand the connection, with its SASL user, to the node that serves its namespace."""
-        self._connection.relay(to, unread, "" if self._sasl_user is None else self._sasl_user.key)
+        self._connection.relay(to, unread, self._proved_user())
+
+    def proxy_header(self) -> ProxyHeader | None:
+        """What introduces this client to another node, unless it has been relayed already."""
+        return self._connection.introduction(self._proved_user())
+
+    def _proved_user(self) -> str:
+        return "" if self._sasl_user is None else self._sasl_user.key
 
     def begin(self, mechanism: str, bare_tokens: bool) -> None:
         renewing = self._stage is Stage.READY and self._sasl_user is not None and not bare_tokens

@@ -21,7 +21,9 @@ OPENING: Final = 0
 CLOSING: Final = -1
 _LAST_EPOCH: Final = 2**31 - 1
 
-Key = tuple[str, str, str, str]  # the names of the namespace, the user, the group and the member
+# The node that the member has the session with, and the names of the namespace, the user, the
+# group and the member. The leaders of spread partitions pass their sessions on to the home shard.
+Key = tuple[int, str, str, str, str]
 
 
 class ShareSession:
@@ -52,7 +54,9 @@ class ShareSessions:
         if not request.group_id or not request.member_id:
             raise Invalid("a share session needs a group id and a member id")
         client, epoch = call.client, request.share_session_epoch
-        key = (client.namespace.name, client.user.name, request.group_id, request.member_id)
+        header = call.handler.connection.proxy_header
+        node = 0 if header is None else header.forwarded_by
+        key = (node, client.namespace.name, client.user.name, request.group_id, request.member_id)
         session = self._start(call, key) if epoch == OPENING else self._open.get(key)
         if session is None:
             raise Refused(Code.SHARE_SESSION_NOT_FOUND, "the share session must be opened again")
@@ -78,7 +82,7 @@ class ShareSessions:
             share_consumer = self._remove(key).share_consumer
             share_consumer.move_to(call.client)
         else:
-            share_consumer = ShareConsumer(call.client.namespace.groups, call.client, *key[2:])
+            share_consumer = ShareConsumer(call.client.namespace.groups, call.client, *key[3:])
         opened.add(key)
         session = self._open[key] = ShareSession(share_consumer, handler)
         return session

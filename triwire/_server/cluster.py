@@ -18,6 +18,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from broker.node import Node
 from broker.store.postgres import PostgresStore
+from protocols.link import PROTOCOL, Answering, Links
 from protocols.relay import RELAYS, Arrival
 from triwire._server.acceptor import Acceptor, listen
 from triwire._server.descriptors import Descriptors
@@ -69,7 +70,10 @@ async def join(
             "change link_host or link_port"
         ) from None
     tls = _context(ssl.PROTOCOL_TLS_SERVER, pem)
-    acceptor = Acceptor(listening, lambda: Arrival(node, adapters), tls, node, descriptors)
+    node.link = links = Links(node)
+    running.callback(links.close)
+    served: dict[str, Connect] = {**adapters, PROTOCOL: lambda _: Answering(node)}
+    acceptor = Acceptor(listening, lambda: Arrival(node, served), tls, node, descriptors)
     running.callback(acceptor.close)
     kafka = {e.name: _advertised(e, host) for e in endpoints if e.settings.protocol == "kafka"}
     cluster.show(link=(host, listening.getsockname()[1]), kafka=kafka)

@@ -49,7 +49,8 @@ async def declare(config: Config, node: Node) -> None:
         with _errors_at(table.place):
             fields = table.struct(rest.NamespaceFields, CONTENTS)
             details = rest.shared_fields(fields, StoredNamespace)
-            node.put_namespace(OPERATOR, name, rest.merged(Limits(), fields), **details)
+            limits = _keeping_shards(node, name, rest.merged(Limits(), fields))
+            node.put_namespace(OPERATOR, name, limits, **details)
     import_contents = await _import_definitions(config, node)
     for namespace in list(node.namespaces.values()):
         _declare_contents(config, namespace)
@@ -78,6 +79,20 @@ async def _import_definitions(config: Config, node: Node) -> Callable[[Namespace
     with _errors_at(config.server.definitions):
         await files.import_into(node)
     return files.import_contents
+
+
+def _keeping_shards(node: Node, name: str, limits: Limits) -> Limits:
+    """A node must still start if a namespace has gained partition shards by other means."""
+    asked, held = (
+        limits.partition_shards,
+        node.known[name].shard_count if name in node.known else 0,
+    )
+    if asked is None or not 0 <= asked < held:
+        return limits
+    log.warning(
+        "namespace %r keeps its %d partition shards, though the file says %d", name, held, asked
+    )
+    return msgspec.structs.replace(limits, partition_shards=held)
 
 
 def _declare_contents(config: Config, namespace: Namespace) -> None:

@@ -77,6 +77,7 @@ def test_a_bad_partition_does_not_fail_the_others_of_its_request(topic):
     assert topic.values() == [b"kept"]
 
 
+@pytest.mark.unspread
 def test_an_unknown_topic_id_is_refused(topic):
     topic.id = b"no such topic id"
     assert topic.produce(batch(b"a")).error_code == Code.UNKNOWN_TOPIC_ID

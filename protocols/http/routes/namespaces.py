@@ -22,12 +22,21 @@ class Use(Struct):
     storage_bytes: int
 
 
+class ShardView(Struct):
+    """A partition shard, and in a cluster the node that has it. `epoch` rises when it moves."""
+
+    shard: int
+    node: str | None
+    epoch: int
+
+
 class NamespaceView(NamespaceFields, kw_only=True):
     """Quotas and use. In a cluster `node` serves it, and a listing has `use` only from that one."""
 
     name: str
     node: str | None
     use: Use | None
+    shards: list[ShardView]
 
 
 def _view(node: Node, record: StoredNamespace) -> NamespaceView:
@@ -35,9 +44,14 @@ def _view(node: Node, record: StoredNamespace) -> NamespaceView:
     namespace, owner, use = node.namespaces.get(name), node.owner(name), None
     if namespace is not None:
         queues, topics = namespace.queues.by_name, namespace.topics.by_name
-        use = Use(len(queues), len(topics), len(namespace.clients), namespace.stored_bytes())
+        use = Use(len(queues), len(topics), namespace.connections(), namespace.stored_bytes())
+    places = map(node.place_of, record.partition_shard_names())
+    shards = [ShardView(number, *place) for number, place in enumerate(places)]
     fields = asdict(record.limits) | shared_fields(record, NamespaceFields)
-    return NamespaceView(**fields, name=name, node=owner.name if owner else None, use=use)
+    fields["partition_shards"] = record.shard_count
+    return NamespaceView(
+        **fields, name=name, node=owner.name if owner else None, use=use, shards=shards
+    )
 
 
 @route("GET /v1/namespaces")

@@ -85,6 +85,7 @@ class MemberView(Struct):
     draining: bool
     silent_ms: int
     namespaces: list[str]
+    partition_shards: dict[str, list[int]]  # the numbers of those that it has, by namespace
 
 
 class Alarms(Struct):
@@ -137,10 +138,17 @@ async def list_nodes(call: Call, query: Listing) -> Page[MemberView]:
     node = call.node
     owners = {name: node.owner(name) for name in call.visible()}
 
+    spread = {name: node.known[name].partition_shard_names() for name in owners}
+
     def view(member: Member) -> MemberView:
         served = [name for name, owner in owners.items() if owner and owner.id == member.id]
+        held: dict[str, list[int]] = {}
+        for name, shards in spread.items():
+            for number, shard in enumerate(shards):
+                if node.place_of(shard)[0] == member.name:
+                    held.setdefault(name, []).append(number)
         state = (member.live, member.info.draining, member.silent_ms)
-        return MemberView(member.id, member.name, member.id == node.id, *state, served)
+        return MemberView(member.id, member.name, member.id == node.id, *state, served, held)
 
     members = [] if node.cluster is None else list(node.cluster.view.members.values())
     return await page(call, members, query, lambda each: each.name, view)

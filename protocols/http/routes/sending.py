@@ -1,6 +1,7 @@
 """Sending: to the mesh, a queue or a topic. Every message is checked before any is sent."""
 
 from collections.abc import Sequence
+from functools import partial
 from http import HTTPStatus
 from typing import Annotated, Final
 
@@ -8,13 +9,14 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from broker.access import PUBLISH_QUOTA, Right
-from broker.errors import Throttled, TooLarge, missing
-from broker.messages import DURABLE, MESH, RETAINED, Message, wrap
+from broker.errors import BrokerError, Throttled, TooLarge, missing
+from broker.messages import DURABLE, MESH, RETAINED, Envelope, Message, wrap
 from broker.node import Client
 from broker.publishing import NO_MEMORY
 from broker.routing import REFUSED, ROUTED, TOPIC, Route
 from broker.settings import SECOND
 from broker.time import date_of
+from broker.topics import Topic
 from protocols.http.call import Call
 from protocols.http.declarations import Fields, Text
 from protocols.http.operation import SEND, Routes
@@ -107,11 +109,26 @@ async def send_to_topic(call: Call, topic: str, body: Batch) -> Produced:
     await admit(call, call.client, len(messages))
     if client.namespace.topics.open(client, topic, Right.WRITE) is not target:
         raise missing(TOPIC, topic)
+    if target.shards:
+        return await _forward(call, target, envelopes)
     places = []
     for envelope in envelopes:
         partition = target.partition_for(envelope)
         places.append(Place(partition.index, client.ingress.append(client, partition, envelope)))
     return Produced(len(places), places)
+
+
+async def _forward(call: Call, topic: Topic, envelopes: list[Envelope]) -> Produced:
+    """The partitions of a spread topic commit by themselves, so a failure may leave some stored."""
+    home, sent = call.client.namespace.home, [(topic.partition_for(it), it) for it in envelopes]
+    assert home is not None
+    call.client.count_publish(len(sent), sum(each.size for each in envelopes))
+    offsets: list[int] | BrokerError = await call.wait(partial(home.append, sent))
+    if isinstance(offsets, BrokerError):
+        raise offsets
+    return Produced(
+        len(sent), [Place(to.index, at) for (to, _), at in zip(sent, offsets, strict=True)]
+    )
 
 
 def _checked(call: Call, sent: Sequence[Outgoing]) -> list[Message]:

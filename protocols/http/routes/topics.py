@@ -34,6 +34,7 @@ class PartitionView(Struct):
     """A partition, which holds the offsets from `start` up to, but not including, `end`.
 
     Those below `local_start` are only in the object store. Others may be both local and remote.
+    `shard` is its partition shard if its topic is spread. In a cluster, `node` leads it.
     """
 
     partition: int
@@ -45,6 +46,8 @@ class PartitionView(Struct):
     remote_bytes: int
     upload_backlog_bytes: int
     local_start: int
+    shard: int | None
+    node: str | None
 
 
 class OpenTransactionView(Struct):
@@ -71,6 +74,7 @@ class TopicView(Struct):
 
     name: str
     partitions: int
+    placement: str
     fifo: str
     retention_hours: float
     subscriptions: list[str]
@@ -128,7 +132,7 @@ def _open_transactions(client: Client, topic: Topic) -> list[OpenTransactionView
     ]
 
 
-def _partition_view(partition: Partition) -> PartitionView:
+def _partition_view(client: Client, partition: Partition) -> PartitionView:
     log, placement = partition.log, partition.log.placement
     return PartitionView(
         partition.index,
@@ -140,15 +144,17 @@ def _partition_view(partition: Partition) -> PartitionView:
         placement.remote,
         placement.backlog,
         partition.local_start,
+        *client.namespace.place_of(partition),
     )
 
 
 def topic_view(client: Client, topic: Topic) -> TopicView:
     config = topic.config
-    offsets = [_partition_view(each) for each in topic.partitions]
+    offsets = [_partition_view(client, each) for each in topic.partitions]
     return TopicView(
         topic.name,
         len(offsets),
+        topic.placement,
         "global" if config.global_fifo else "partition",
         UNLIMITED if config.retention_ms == UNLIMITED else config.retention_ms / HOUR,
         [pattern.text for pattern in topic.patterns()],

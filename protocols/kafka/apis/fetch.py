@@ -16,7 +16,7 @@ from broker.shard import PAGE_BYTES, Future, in_slices, page, pause, run
 from broker.store import Entry
 from broker.time import TimerHandle, TurnBudget
 from broker.topics import Partition
-from protocols.kafka.addressing import check_leader_epoch, find_partition
+from protocols.kafka.addressing import check_leader_epoch, find_led
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused, code_for
@@ -126,7 +126,7 @@ class _Fetch:
         """Look the partition up afresh each time, since rights and topics come and go."""
         name, topic_id = cached.topic
         try:
-            found = find_partition(self._client, Right.READ, name, cached.index, topic_id)
+            found = find_led(self._call, Right.READ, name, cached.index, topic_id)
             partition = cached.follow(found)
             check_leader_epoch(partition, cached.wanted.current_leader_epoch)
             partition.check_offset(cached.offset)

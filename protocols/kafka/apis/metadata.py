@@ -1,4 +1,4 @@
-"""Metadata, DescribeTopicPartitions and DescribeCluster. One node leads every partition."""
+"""Metadata, DescribeTopicPartitions and DescribeCluster."""
 
 from collections.abc import Iterator
 from typing import Any, Final
@@ -69,7 +69,7 @@ def _with_brokers(
             for id, at in call.brokers.items()
         ],
         cluster_id=client.namespace.node.cluster_id,
-        controller_id=call.node_id,
+        controller_id=call.controller_id,
         topics=topics,
         cluster_authorized_operations=operations.on_cluster(client) if asked else wire.NOT_ASKED,
     )
@@ -112,20 +112,20 @@ def _found_or_created(call: Call[Any], name: str, ceiling: int) -> Topic:
 def _metadata_of(
     call: Call[Any], topic: Topic, request: wire.MetadataRequest
 ) -> wire.TopicMetadata:
-    epoch, replicas = call.leader_epoch, [call.node_id]
     offline: list[int] = []
     asked = request.include_topic_authorized_operations
     allowed = operations.on_topic(call.client, topic.name) if asked else wire.NOT_ASKED
     partitions = [
         wire.PartitionMetadata(
+            error_code=Code.NONE if replicas else Code.LEADER_NOT_AVAILABLE,
             partition_index=index,
-            leader_id=replicas[0],
+            leader_id=leader,
             leader_epoch=epoch,
             replica_nodes=replicas,
             isr_nodes=replicas,
             offline_replicas=offline,
         )
-        for index in range(len(topic.partitions))
+        for index, (leader, epoch, replicas) in enumerate(call.leaders(topic))
     ]
     return wire.TopicMetadata(
         name=topic.name,
@@ -182,14 +182,15 @@ async def describe_topic_partitions(
 
 
 def _described(call: Call[Any], topic: Topic, indexes: range) -> wire.DescribedTopic:
-    epoch, replicas = call.leader_epoch, [call.node_id]
+    leaders = call.leaders(topic)
     partitions = [
         wire.DescribedPartition(
+            error_code=Code.NONE if leaders[index].replicas else Code.LEADER_NOT_AVAILABLE,
             partition_index=index,
-            leader_id=replicas[0],
-            leader_epoch=epoch,
-            replica_nodes=replicas,
-            isr_nodes=replicas,
+            leader_id=leaders[index].id,
+            leader_epoch=leaders[index].epoch,
+            replica_nodes=leaders[index].replicas,
+            isr_nodes=leaders[index].replicas,
         )
         for index in indexes
     ]

@@ -10,7 +10,7 @@ from typing import Final
 from broker.access import Right
 from broker.errors import BrokerError
 from broker.topics import OffsetAndTimestamp, Partition, first_since, newest
-from protocols.kafka.addressing import check_leader_epoch, find_partition
+from protocols.kafka.addressing import check_leader_epoch, find_led
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused, code_for
@@ -47,7 +47,7 @@ async def list_offsets(
     async def list_one(topic: str, part: wire.ListOffsetsPartition) -> wire.ListedPartition:
         await call.pace()
         try:
-            partition = find_partition(call.client, None, topic, part.partition_index)
+            partition = find_led(call, None, topic, part.partition_index)
             check_leader_epoch(partition, part.current_leader_epoch)
             stop = (
                 partition.last_stable_offset
@@ -122,7 +122,7 @@ async def delete_records(
 ) -> wire.DeleteRecordsResponse:
     def delete(topic: str, part: wire.DeleteRecordsPartition) -> wire.DeletedPartition:
         try:
-            partition = find_partition(call.client, Right.DELETE, topic, part.partition_index)
+            partition = find_led(call, Right.DELETE, topic, part.partition_index)
             partition.delete_records(
                 partition.log.high_watermark if part.offset == LATEST else part.offset
             )
@@ -166,7 +166,7 @@ async def offset_for_leader_epoch(
 
     def end_of(topic: str, part: wire.EpochPartition) -> wire.EpochEnd:
         try:
-            partition = find_partition(call.client, None, topic, part.partition)
+            partition = find_led(call, None, topic, part.partition)
             check_leader_epoch(partition, part.current_leader_epoch)
         except BrokerError as error:
             return wire.EpochEnd(partition=part.partition, error_code=code_for(error))

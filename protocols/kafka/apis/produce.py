@@ -14,7 +14,7 @@ from broker.routing import TOPIC
 from broker.shard import in_slices, pause, run
 from broker.time import TurnBudget
 from broker.topics import Origin, Partition, TopicConfig
-from protocols.kafka.addressing import find_partition
+from protocols.kafka.addressing import find_led
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused, code_for, reason
@@ -64,7 +64,11 @@ class _Produce:
 
     async def serve(self) -> None:
         try:
-            self._answer([await self._topic(topic) for topic in self._request.topic_data])
+            results = [await self._topic(topic) for topic in self._request.topic_data]
+            spread = self._call.handler.spread
+            if spread is not None:
+                await spread.room()
+            self._answer(results)
         except Exception as error:
             self._call.fail(error)
 
@@ -91,18 +95,25 @@ class _Produce:
                 checking = intake.accept(data, config, journal.clock.now, limit, self._expansions)
                 batch = await in_slices(journal, checking, check)
                 self._check_codec(batch, config)
-                results.append(self._append(partition, batch))
+                origin = _origin(batch)
+                if origin is not None and not self._admit(origin, partition):
+                    await self._verify(origin, partition)
+                    check()
+                results.append(self._append(partition, batch, origin))
                 work = BATCH_WEIGHT + batch.count // CHECKS_A_RECORD
                 due = self._budget.spend(work, batch.expanded) or self._version < BATCHES_FROM
             except BrokerError as error:
                 results.append(_refusal(part, code_for(error), reason(error)))
+                spread = self._call.handler.spread
+                if spread is not None:
+                    spread.refused(topic.name or topic.topic_id, part, error)
                 due = True
             if due:
                 await pause(journal)
         return _results(topic, results)
 
     def _find(self, topic: TopicData, part: PartitionData) -> Partition:
-        return find_partition(self._client, Right.WRITE, topic.name, part.index, topic.topic_id)
+        return find_led(self._call, Right.WRITE, topic.name, part.index, topic.topic_id)
 
     def _check(self, topic: TopicData, part: PartitionData, partition: Partition) -> None:
         """Others have been served, and may have changed topics and rights."""
@@ -114,16 +125,26 @@ class _Produce:
         if too_old and batch.codec == compression.ZSTD and config.compression != "zstd":
             raise Refused(Code.UNSUPPORTED_COMPRESSION_TYPE, f"zstd needs Produce {ZSTD_FROM}")
 
-    def _append(self, partition: Partition, batch: Batch) -> PartitionResult:
-        client, origin = self._client, None
-        if batch.producer > NO_PRODUCER:
-            transactional = bool(batch.attributes & TRANSACTIONAL)
-            origin = Origin(batch.producer, batch.epoch, batch.sequence, transactional)
-            implicit = self._version >= IMPLICIT_ADD_FROM
-            client.namespace.transactions.check_write(
-                client, self._request.transactional_id, origin, partition, implicit
-            )
-        encoding, time = codecs.KAFKA_BATCH, batch.max_timestamp
+    def _admit(self, origin: Origin, partition: Partition) -> bool:
+        """Check a producer's batch. False if a coordinator on another shard has to verify it."""
+        client, name, spread = (
+            self._client,
+            self._request.transactional_id,
+            self._call.handler.spread,
+        )
+        if spread is not None and partition.topic.shards:
+            return spread.admit(name, origin, partition)
+        implicit = self._version >= IMPLICIT_ADD_FROM
+        client.namespace.transactions.check_write(client, name, origin, partition, implicit)
+        return True
+
+    async def _verify(self, origin: Origin, partition: Partition) -> None:
+        spread, implicit = self._call.handler.spread, self._version >= IMPLICIT_ADD_FROM
+        if spread is not None:
+            await spread.verify(self._request.transactional_id, origin, partition, implicit)
+
+    def _append(self, partition: Partition, batch: Batch, origin: Origin | None) -> PartitionResult:
+        client, encoding, time = self._client, codecs.KAFKA_BATCH, batch.max_timestamp
         written = client.ingress.produce(
             client, partition, encoding, batch.data, batch.count, time, origin
         )
@@ -133,6 +154,14 @@ class _Produce:
             log_append_time_ms=written.timestamp if partition.config.log_append_time else -1,
             log_start_offset=partition.log.start,
         )
+
+
+def _origin(batch: Batch) -> Origin | None:
+    if batch.producer <= NO_PRODUCER:
+        return None
+    return Origin(
+        batch.producer, batch.epoch, batch.sequence, bool(batch.attributes & TRANSACTIONAL)
+    )
 
 
 def _results(topic: TopicData, results: list[PartitionResult]) -> wire.TopicResult:

@@ -1,4 +1,4 @@
-"""Log directories, elections and reassignments, on a node that holds every partition's one replica.
+"""Log directories, elections and reassignments, where a partition's one replica is its leader.
 
 A request to put a partition where it already is succeeds. Any other is refused.
 """
@@ -29,11 +29,11 @@ async def describe_log_dirs(
     client.require(Right.DESCRIBE, CLUSTER, "")
     for it in request.topics or ():
         wanted[it.topic].update(it.partitions)
-    topics = []
+    topics, spread = [], client.namespace.spread
     for topic in client.namespace.topics.visible(client):
         sizes = [
             wire.PartitionSize(partition_index=it.index, partition_size=it.log.placement.local)
-            for it in topic.partitions
+            for it in (topic.partitions if spread is None else spread.partitions_led(topic))
             if request.topics is None or it.index in wanted[topic.name]
         ]
         if sizes:
@@ -122,15 +122,21 @@ def _reassign(
     result = DONE
     if target.replicas is None:
         result = Code.NO_REASSIGNMENT_IN_PROGRESS, "there is no reassignment to cancel"
-    elif target.replicas != [call.node_id]:
-        result = (
-            Code.INVALID_REPLICA_ASSIGNMENT,
-            f"every partition here is on broker {call.node_id}",
-        )
-    code, text = _if_managed(call, name, target.partition_index, result)
+    elif target.replicas != (replicas := _replicas(call, name, target.partition_index)):
+        text = f"the partition is on brokers {replicas}, and moves only with its shard"
+        result = Code.INVALID_REPLICA_ASSIGNMENT, text
+    code, why = _if_managed(call, name, target.partition_index, result)
     return wire.PartitionReassignment(
-        partition_index=target.partition_index, error_code=code, error_message=text
+        partition_index=target.partition_index, error_code=code, error_message=why
     )
+
+
+def _replicas(call: Call[Any], name: str, index: int) -> list[int]:
+    topic, spread = call.client.namespace.topics.get(name), call.client.namespace.spread
+    if topic is None or spread is None or not 0 <= index < len(topic.shards):
+        return [call.node_id]
+    owner = spread.assignment(topic.shards[index]).owner
+    return [] if owner is None else [owner]
 
 
 @serves(wire.LIST_PARTITION_REASSIGNMENTS)

@@ -1,7 +1,7 @@
 """DescribeProducers, DescribeTransactions and ListTransactions."""
 
 from collections import defaultdict
-from typing import Final
+from typing import Any, Final
 
 from broker.access import Right
 from broker.errors import BrokerError
@@ -9,14 +9,14 @@ from broker.node import Client
 from broker.time import date_of
 from broker.topics import SEQUENCES, Producer
 from broker.transactions import State
-from protocols.kafka.addressing import find_partition
+from protocols.kafka.addressing import find_led
 from protocols.kafka.call import Call
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import code_for, reason
 from protocols.kafka.registry import serves
 from protocols.kafka.schemas import transactions as wire
 
-# Valid in a filter, though no transaction here is ever seen in them.
+# Valid in a filter. A transaction is in the first two while markers go to spread partitions.
 TRANSIENT_STATES: Final = ("PrepareCommit", "PrepareAbort", "PrepareEpochFence", "Dead")
 
 
@@ -45,7 +45,7 @@ async def describe_producers(
         wire.TopicProducers(
             name=topic.name,
             partitions=await call.each(
-                _producers(call.client, topic.name, each) for each in topic.partition_indexes
+                _producers(call, topic.name, each) for each in topic.partition_indexes
             ),
         )
         for topic in request.topics
@@ -53,9 +53,9 @@ async def describe_producers(
     return wire.DescribeProducersResponse(topics=topics)
 
 
-def _producers(client: Client, topic: str, index: int) -> wire.PartitionProducers:
+def _producers(call: Call[Any], topic: str, index: int) -> wire.PartitionProducers:
     try:
-        producers = find_partition(client, Right.READ, topic, index).producers.by_id
+        producers = find_led(call, Right.READ, topic, index).producers.by_id
     except BrokerError as error:
         return _no_producers(index, code_for(error), reason(error))
     states = [_producer(producer_id, producer) for producer_id, producer in producers.items()]
@@ -103,7 +103,7 @@ def _transaction(client: Client, name: str) -> wire.DescribedTransaction:
             indexes[topic].append(index)
     return wire.DescribedTransaction(
         transactional_id=name,
-        transaction_state=transaction.state.value,
+        transaction_state=client.namespace.transactions.state_name(transaction),
         transaction_timeout_ms=transaction.timeout_ms,
         transaction_start_time_ms=date_of(transaction.changed)
         if transaction.state is State.ONGOING
@@ -121,14 +121,15 @@ def list_transactions(
     client = call.client
     states, producers = set(request.state_filters), set(request.producer_id_filters)
     now = client.shard.clock.now()
+    transactions = client.namespace.transactions
     listed = [
         wire.ListedTransaction(
             transactional_id=each.name,
             producer_id=each.identity.producer,
-            transaction_state=each.state.value,
+            transaction_state=transactions.state_name(each),
         )
-        for each in client.namespace.transactions.visible(client)
-        if (not states or each.state.value in states)
+        for each in transactions.visible(client)
+        if (not states or transactions.state_name(each) in states)
         and (not producers or each.identity.producer in producers)
         and now - each.changed > request.duration_filter
     ]

@@ -1,0 +1,1 @@
+"""Several real nodes on one seeded clock, with a simulated database and link between them."""
