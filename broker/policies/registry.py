@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, Final, NamedTuple
 
-from broker.access import Caller, audit
+from broker.access import MANAGEMENT_TAGS, Caller, audit
 from broker.arguments import STREAM
 from broker.delivery import Policy
 from broker.errors import Invalid, missing
@@ -72,7 +72,8 @@ class Policies:
         return sorted(self._matchers[operator], key=lambda each: each.name)
 
     def visible(self, client: Caller, operator: bool = False) -> list[PolicyDefinition]:
-        _require(client, operator=False)
+        if MANAGEMENT_TAGS.isdisjoint(client.user.tags):
+            _require(client, operator=False)
         return self.defined(operator)
 
     def find(self, client: Caller, name: str, operator: bool = False) -> PolicyDefinition | None:
@@ -179,6 +180,8 @@ class Policies:
         declared = queue.definition
         definition = self._match(queue, None if queue.closed else declared.type)
         own = declared.policy
+        if definition.get("dead-message-queue", "") in self._queues.streams:  # declared since
+            del definition["dead-message-queue"]
         settings = queue_settings(queue.name, declared, definition) if definition else own
         queue.policy_routes = (settings.dead_letter_exchange, settings.dead_letter_key) != (
             own.dead_letter_exchange,

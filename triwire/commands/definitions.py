@@ -23,6 +23,8 @@ from triwire.commands.remote import Remote, over_rest
 Sections = dict[str, list[Any]]
 
 STEP: Final = 500
+# Users go in one request, since the first ends open access. Each plain password may take so long.
+HASHING_MS: Final = 200
 # The sections that make namespaces, and those that every namespace's export has in full.
 _NAMESPACES: Final = ("vhosts", "parameters")
 _SHARED: Final = ("users", "roles")
@@ -109,6 +111,7 @@ def _send(remote: Remote, sections: Sections, options: dict[str, str], report: R
     """A dry run leaves no namespace for the next request, so each request makes them again."""
     dry_run = "dry_run" in options
     first, *others = _steps(sections, whole=dry_run)
+    remote.extend_timeout(HASHING_MS * len(sections.get("users", ())))
     repeated = Report({}, [])
     with progress("records", sum(step.size for step in (first, *others))) as advance:
         for step in (first, *others):

@@ -59,7 +59,9 @@ class ContentImporter:
 
         file, carry = self._file, self._report.carry
         policies = {(p.vhost, p.operator, p.name): p for p in file.policies + file.triwire_policies}
-        yield from carry("policies", of(policies.values()), self._policy)
+        # The highest first, or a queue could lose messages to one that is about to be outranked.
+        ranked = sorted(of(policies.values()), key=lambda each: (-each.priority, each.name))
+        yield from carry("policies", ranked, self._policy)
         yield from carry("exchanges", of(file.exchanges), self._exchange)
         yield from carry("topics", of(t for t in file.topics if not t.stream), self._topic)
         yield from carry("queues", of(file.queues), self._queue)
