@@ -110,6 +110,11 @@ def outbox_of(node: Node) -> Outbox:
     return _outboxes[node]
 
 
+def forget_outbox(node: Node) -> None:
+    """Let go of a node that has crashed, whose unwritten output would keep it alive."""
+    _outboxes.pop(node, None)
+
+
 class Backlog:
     """What one socket is still to be given, in order."""
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from heapq import heapify, heappop, heappush
 from typing import Generic, TypeVar
 
-from broker.time import TURN_RECORDS, Clock, Timer
+from broker.shard import Shard
+from broker.time import TURN_RECORDS
 
 T = TypeVar("T")
 
@@ -13,12 +14,12 @@ class Deadlines(Generic[T]):
     """Calls `on_due` with the items whose time is up, of those that `is_current` still accepts."""
 
     def __init__(
-        self, clock: Clock, is_current: Callable[[int, T], bool], on_due: Callable[[list[T]], None]
+        self, shard: Shard, is_current: Callable[[int, T], bool], on_due: Callable[[list[T]], None]
     ) -> None:
         self._is_current = is_current
-        self._clock = clock
+        self._clock = shard.clock
         self._on_due = on_due
-        self._timer = Timer(clock, self._fire)
+        self._timer = shard.timer(self._fire)
         self._heap: list[tuple[int, int, T]] = []
         self._serial = 0
 

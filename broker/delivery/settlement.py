@@ -221,7 +221,7 @@ class Settlement(Destination):
 
     def _open_deadlines(self) -> Deadlines[Delivery]:
         if self._deadlines is None:
-            self._deadlines = Deadlines(self.shard.clock, _is_current, self._time_out)
+            self._deadlines = Deadlines(self.shard, _is_current, self._time_out)
         return self._deadlines
 
     def _time_out(self, deliveries: list[Delivery]) -> None:

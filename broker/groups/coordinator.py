@@ -23,7 +23,7 @@ from broker.groups.share import ShareMembership
 from broker.routing import TOPIC
 from broker.settings import MINUTE
 from broker.shared_groups import SharedGroups
-from broker.time import TimerHandle, latest_aged
+from broker.time import latest_aged
 from broker.topics import Topic, Topics
 
 M = TypeVar("M", bound=Membership[Any])
@@ -47,7 +47,7 @@ class GroupCoordinator:
         self._context = GroupContext(topics.shard, topics, shared_groups, self.configs)
         self._groups: dict[str, Group] = {}
         self._transactions: dict[int, set[Group]] = {}  # groups with pending offsets, by producer
-        self._sweeper: TimerHandle | None = None
+        self._sweeper = self._shard.timer(self._sweep)
         topics.on_change.append(self._topic_changed)
         topics.on_delete.append(self._forget_topic)
         shared_groups.holds_offsets = self.holds_offsets
@@ -68,8 +68,7 @@ class GroupCoordinator:
         self._sweep_later()
 
     def close(self) -> None:
-        if self._sweeper is not None:
-            self._sweeper.cancel()
+        self._sweeper.close()
         for group in self._groups.values():
             group.membership.close()
 
@@ -322,8 +321,16 @@ class GroupCoordinator:
             group.set_first_owner(client.user.name)
         now = self._shard.clock.now()
         for commit in commits:
+            self._trace_commit(client, group, commit)
             group.offsets.commit(replace(commit, at=now))
             self._note_transaction(group, commit)
+
+    def _trace_commit(self, client: Caller, group: Group, commit: Commit) -> None:
+        topic = group.context.topics.get(commit.topic)
+        if topic is not None and (tracer := topic.router.tracer) is not None:
+            last = group.offsets.committed.get(commit.topic_partition)
+            start = 0 if last is None else last.offset
+            tracer.committed(client, group.name, topic, commit.partition, start, commit.offset)
 
     def _note_transaction(self, group: Group, commit: Commit) -> None:
         if commit.producer != NO_PRODUCER:
@@ -331,7 +338,7 @@ class GroupCoordinator:
 
     def _sweep_later(self) -> None:
         period = min(SWEEP_MS, self._shard.settings.offset_retention_ms)
-        self._sweeper = self._shard.clock.after(period, self._sweep)
+        self._sweeper.at(self._shard.clock.now() + period)
 
     def _sweep(self) -> None:
         before = latest_aged(self._shard.settings.offset_retention_ms, self._shard.clock.now())

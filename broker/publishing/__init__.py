@@ -1,3 +1,3 @@
 """Publishing: the one way that a client's message enters a namespace, whatever its protocol."""
 
-from broker.publishing.ingress import NO_MEMORY, NO_STORAGE, OVER_QUOTA, Ingress
+from broker.publishing.ingress import INJECTED, NO_MEMORY, NO_STORAGE, OVER_QUOTA, Ingress

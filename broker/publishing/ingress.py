@@ -5,19 +5,23 @@ acknowledges it once the open commit is durable. After a batch, `charge` and `co
 whether to stop reading for a while.
 """
 
+from collections.abc import Iterable
 from typing import Final
 
 from broker.access import Caller
-from broker.errors import Unavailable
-from broker.messages import PLAIN, RETAINED, Envelope
+from broker.errors import BrokerError, InjectedRefusal, Unavailable
+from broker.messages import PLAIN, RETAINED, Address, Envelope
 from broker.retained import Retained
-from broker.routing import TOPIC, Destination, Route, Router
+from broker.routing import REFUSED, ROUTED, TOPIC, Destination, Route, Router, Tracer
+from broker.store import Entry
 from broker.topics import Origin, Partition, Written
 
 # The bits of a verdict, which say why a publisher cannot go on. 0 lets it.
 NO_STORAGE: Final = 1  # the disk or the namespace's quota is full
 NO_MEMORY: Final = 2  # wait for `MemoryBudget.when_unblocked`
 OVER_QUOTA: Final = 4  # its user's, which its `Allowance` says how long to wait for
+# One more bit of an outcome, beside the router's: the test kit has refused the whole message.
+INJECTED: Final = 8
 
 
 class Ingress:
@@ -58,20 +62,55 @@ class Ingress:
         wait_ms, self._shard.hold_back_ms = self._shard.hold_back_ms, 0
         return wait_ms
 
+    def vet(self, client: Caller, addresses: Iterable[Address]) -> None:
+        """Let the test kit refuse a request of many messages before any of them is published."""
+        tracer = self.router.tracer
+        if tracer is not None:
+            for address in addresses:
+                tracer.offered(client, address, 1)
+
     def publish(self, route: Route, envelope: Envelope) -> int:
         """As `Router.publish`, which checks rights, and retain the message if it asks for that."""
+        tracer = self.router.tracer
+        if tracer is not None:
+            return self._traced(tracer, route.client, envelope, route, None)
+        return self._publish(route, envelope)
+
+    def _publish(self, route: Route, envelope: Envelope) -> int:
         outcome = self.router.publish(route, envelope)
         return outcome | self.retained.keep(envelope) if envelope.flags & RETAINED else outcome
 
     def reply(self, client: Caller, queue: Destination | None, envelope: Envelope) -> int:
         """Publish a direct reply to its queue, if that still exists. Returns the router's bits."""
+        tracer = self.router.tracer
+        if tracer is not None:
+            return self._traced(tracer, client, envelope, None, queue)
+        return self._reply(client, queue, envelope)
+
+    def _reply(self, client: Caller, queue: Destination | None, envelope: Envelope) -> int:
         client.count_publish(1, envelope.size)
         return 0 if queue is None else queue.offer(envelope, PLAIN, False)
 
     def append(self, client: Caller, partition: Partition, envelope: Envelope) -> int:
         """Append one message that its topic has checked, and return its offset."""
         client.count_publish(1, envelope.size)
-        return partition.add(envelope, PLAIN)
+        tracer = self.router.tracer
+        if tracer is None:
+            return partition.add(envelope, PLAIN)
+        tracer.published(client, envelope)
+        offset = partition.add(envelope, PLAIN)
+        tracer.concluded(client, envelope, ROUTED)
+        return offset
+
+    def forwarded(
+        self, client: Caller, partition: Partition, envelope: Envelope, offset: int
+    ) -> None:
+        """Note that a partition on another shard has stored a client's message."""
+        tracer = self.router.tracer
+        if tracer is not None:
+            tracer.published(client, envelope)
+            tracer.routed(partition.topic, envelope, partition.index, offset)
+            tracer.concluded(client, envelope, ROUTED)
 
     def produce(
         self,
@@ -87,4 +126,38 @@ class Ingress:
         refusal = self._shard.refusal
         if refusal and (origin is None or partition.producers.repeated(origin, count) is None):
             raise Unavailable(refusal, TOPIC, partition.topic.name)
-        return partition.produce(client, encoding, data, count, time, origin)
+        tracer = self.router.tracer
+        if tracer is None:
+            return partition.produce(client, encoding, data, count, time, origin)
+        tracer.offered(client, partition.topic.address, count)
+        end = partition.log.end
+        written = partition.produce(client, encoding, data, count, time, origin)
+        producer = origin.producer if origin is not None and origin.transactional else -1
+        now = self._shard.clock.now()
+        entry = Entry(written.offset, count, encoding, 0, now, time, producer, data)
+        tracer.produced(client, partition.topic, partition.index, entry, partition.log.end == end)
+        return written
+
+    def _traced(
+        self,
+        tracer: Tracer,
+        client: Caller,
+        envelope: Envelope,
+        route: Route | None,
+        queue: Destination | None,
+    ) -> int:
+        """Publish a message by its route, or a direct reply to its queue, under a trace."""
+        tracer.published(client, envelope)
+        try:
+            tracer.offered(client, envelope.address, 1)
+            if route is None:
+                outcome = self._reply(client, queue, envelope)
+            else:
+                outcome = self._publish(route, envelope)
+        except BrokerError as error:
+            tracer.failed(client, envelope, error)
+            if isinstance(error, InjectedRefusal):
+                return ROUTED | REFUSED | INJECTED
+            raise
+        tracer.concluded(client, envelope, outcome)
+        return outcome

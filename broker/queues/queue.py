@@ -222,7 +222,7 @@ class Queue(Dispatcher):
         """Restart the timer after which an unused queue is deleted (`x-expires`)."""
         expires = self.policy.expires_ms
         if expires is not None:
-            self._expiry_timer = self._expiry_timer or Timer(self.shard.clock, self._expire)
+            self._expiry_timer = self._expiry_timer or self.shard.timer(self._expire)
             self._expiry_timer.at(self.shard.clock.now() + expires)
 
     def close(self, error: BrokerError) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Final
 
 from broker.settings import MINUTE
-from broker.time import Clock, Timer
+from broker.shard import Shard
 
 PAGE_GAP_MS: Final = 20
 # Between passes: this long, or so many times as long as the last one took.
@@ -16,11 +16,11 @@ ClearPage = Callable[[bytes | None, Callable[[bytes | None], None]], None]
 
 
 class Sweep:
-    def __init__(self, clock: Clock, clear_page: ClearPage) -> None:
-        self._clock = clock
+    def __init__(self, shard: Shard, clear_page: ClearPage) -> None:
+        self._clock = shard.clock
         self._clear_page = clear_page
-        self._timer = Timer(clock, self._begin)
-        self._rests_until = clock.now() + REST_MS
+        self._timer = shard.timer(self._begin)
+        self._rests_until = shard.clock.now() + REST_MS
         self._began: int | None = None  # the pass under way
         self._soonest: int | None = None  # of the expiries that it has been told of
 

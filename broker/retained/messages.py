@@ -93,7 +93,7 @@ class Retained:
         self.changes = 0
         self._mark = 0  # the commit that holds the latest change
         self._empty = False  # known to be, which saves every subscription a read
-        self._sweep = Sweep(router.shard.clock, self._clear_expired)
+        self._sweep = Sweep(router.shard, self._clear_expired)
 
     def load(self) -> None:
         def probed(pairs: Pairs) -> None:

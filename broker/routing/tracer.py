@@ -45,7 +45,8 @@ class Tracer(Protocol):
     def unrouted(self, envelope: Envelope) -> None:
         """A message that an exchange had held back has reached nothing."""
 
-    def routed(self, place: Destination, envelope: Envelope, index: int, offset: int) -> None: ...
+    def routed(self, place: Destination, envelope: Envelope, index: int, offset: int) -> None:
+        """The offset is negative if another shard is going to choose it."""
 
     def delayed(self, place: Destination, envelope: Envelope) -> None:
         """A message is held back for its `x-delay`."""
@@ -79,6 +80,9 @@ class Tracer(Protocol):
 
     def discarded(self, place: Destination, item: Item, reason: str, fate: str) -> None:
         """A message is gone. If it died, `fate` says why it did not become a dead letter."""
+
+    def missed(self, count: int) -> None:
+        """Another node could not pass on the events of so many records."""
 
     def emptied(self, place: Destination, reason: str, count: int) -> None:
         """So many messages have been discarded at once, without being read."""

@@ -139,7 +139,7 @@ class Session:
             elif due is None or will_due < due:
                 due = will_due
         if due is not None:
-            self._timer = self._timer or Timer(shard.clock, self.wait)
+            self._timer = self._timer or shard.timer(self.wait)
             self._timer.at(due)
 
     def evict(self, error: BrokerError) -> None:

@@ -19,7 +19,6 @@ from broker.shard.journal import CONGESTED_BYTES
 from broker.shard.log import Log
 from broker.shard.packing import pack_rows, unpack, unpack_rows
 from broker.store import Entry, Pairs
-from broker.time import Timer
 
 if TYPE_CHECKING:
     from broker.shard.shard import Shard
@@ -57,7 +56,7 @@ class Delays:
         self._release = release
         self._kind = DELAY_KIND if durable else SCRATCH_KIND
         self._owner = owner
-        self._timer = Timer(shard.clock, self._scan)
+        self._timer = shard.timer(self._scan)
         self._log: Log | None = None
         self._serial = 0  # keeps the order of messages that are due together
         self._clears = 0

@@ -1,6 +1,7 @@
 """The runtime of one shard: its journal, ids, logs, clock and counters."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Final
 
 from broker.errors import Busy, LimitReached
@@ -14,7 +15,7 @@ from broker.shard.pager import Pager
 from broker.shard.quotas import Limits, Quotas
 from broker.shard.throttle import Throttle
 from broker.store import NEEDS_OBJECT_STORE, DeleteLog, Span, StoreError, has_pointers
-from broker.time import TURN_RECORDS, TURN_STEPS
+from broker.time import TURN_RECORDS, TURN_STEPS, Timer
 
 RUNNING_KEY: Final = keys.key("running")  # left behind by a crash
 IDS_KEY: Final = keys.key("ids")
@@ -75,6 +76,7 @@ class Shard:
         self.discards: Counter[str] = Counter()  # messages lost or skipped, by reason
         self.dead_lettered: Counter[str] = Counter()
         self.unrouted = 0
+        self.timers: set[Timer] = set()  # those of `timer` that are set
         self._spans: dict[int, Span] = {}
         self._next_id = self._reserved = 2
 
@@ -96,6 +98,13 @@ class Shard:
 
     def end_loading(self) -> None:
         self._spans = {}
+
+    def timer(self, ring: Callable[[], None]) -> Timer:
+        """A timer for the age of stored things, which rings when the test kit moves time on.
+
+        Those of connections and group members are made from the clock, and keep to real time.
+        """
+        return Timer(self.clock, ring, self.timers)
 
     def new_id(self, durable: bool) -> int:
         """An id that is never used again. Odd ones own logs that end with the process."""

@@ -12,7 +12,6 @@ from broker.errors import BrokerError, Invalid
 from broker.messages import check_name
 from broker.shard import keys
 from broker.shared_groups.reader import TopicReader
-from broker.time import Timer
 from broker.topics import Topic
 
 if TYPE_CHECKING:
@@ -74,7 +73,7 @@ class SharedGroup:
         self.readers: dict[str, TopicReader] = {}  # by consumer; when clustering, one under ""
         self._shard = topic.shard
         self._consumers: dict[str, BroadcastConsumer] = {}
-        self._timer = Timer(topic.shard.clock, self._forget_idle)
+        self._timer = topic.shard.timer(self._forget_idle)
         if not self.broadcasting:
             self._add_reader("", self.id)
 

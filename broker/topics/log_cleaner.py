@@ -64,7 +64,9 @@ class _Scheduler:
         """Run the job after a delay, unless it is already due sooner."""
         clock = self._journal.clock
         if partition not in self._timers:
-            self._timers[partition] = Timer(clock, partial(self._fall_due, partition))
+            self._timers[partition] = partition.topic.shard.timer(
+                partial(self._fall_due, partition)
+            )
         self._timers[partition].by(clock.now() + min(max(delay_ms, BACKOFF_MS), LONGEST_WAIT_MS))
 
     def schedule_all(self) -> None:

@@ -122,6 +122,10 @@ class Partition:
 
     def add(self, envelope: Envelope, options: SubscriptionOptions) -> int:
         """Append one message, and return its offset, which a mirror does not know."""
+        tracer = self.topic.router.tracer
+        if tracer is not None:
+            offset = self.log.end if self.remote is None else NO_OFFSET
+            tracer.routed(self.topic, envelope, self.index, offset)
         if self.remote is not None:
             self.remote.add(envelope, options)
             return NO_OFFSET

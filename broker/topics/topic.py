@@ -46,7 +46,7 @@ class Topic(Destination):
         super().__init__(TOPIC, name, id, True)
         self.shard = router.shard
         self.on_grown = on_grown
-        self._router = router
+        self.router = router
         self.uuid = uuid
         self.address = Address(MESH, dots_to_slashes(name))
         self.internal = name.startswith("_") or name.endswith(INTERNAL_SUFFIXES)
@@ -84,7 +84,7 @@ class Topic(Destination):
         return [] if self.internal else [literal(self.address.subject)]
 
     def configure(self, config: TopicConfig, owner: str) -> None:
-        router = self._router
+        router = self.router
         self.config, self.owner = config, owner
         self.publishes = config.mesh_subject or ("none" if self.internal else "topic")
         self.keyed = self.publishes == "topic+key"
@@ -151,17 +151,19 @@ class Topic(Destination):
     def offer(self, envelope: Envelope, options: SubscriptionOptions, force: bool) -> int:
         if not force:
             if self.shard.refusal:
-                return self._refuse("storage_full")
+                return self._refuse(envelope, "storage_full")
             try:
                 self.check_message(envelope, options)
             except Invalid:
-                return self._refuse("unfit_for_topic")
+                return self._refuse(envelope, "unfit_for_topic")
         partition = self.partition_for(envelope, options)
         if partition.remote is not None and not force and partition.remote.full:
-            return self._refuse("outbox_full")
+            return self._refuse(envelope, "outbox_full")
         partition.add(envelope, options)
         return ROUTED | STORED
 
-    def _refuse(self, reason: str) -> int:
+    def _refuse(self, envelope: Envelope, reason: str) -> int:
+        if self.router.tracer is not None:
+            self.router.tracer.refused(self, envelope, reason)
         self.shard.discards[reason] += 1
         return ROUTED | REFUSED

@@ -275,6 +275,8 @@ class TransactionCoordinator:
                 transaction.markers[log] = partition.remote.end_transaction(*marker)
             elif partition is not None:
                 partition.end_transaction(*marker)
+            if partition is not None and (tracer := partition.topic.router.tracer) is not None:
+                tracer.transaction_ended(partition.topic, partition.index, producer, committed)
         if transaction.groups:
             self._groups.end_transaction(producer, committed)
         transaction.partitions.clear()
@@ -295,7 +297,7 @@ class TransactionCoordinator:
     def _add(self, transaction: Transaction) -> None:
         self._by_name[transaction.name] = transaction
         self._by_producer[transaction.identity.producer] = transaction
-        timer = Timer(self._shard.clock, partial(self._on_deadline, transaction))
+        timer = self._shard.timer(partial(self._on_deadline, transaction))
         timer.at(_deadline(transaction))
         self._timers[transaction] = timer
 

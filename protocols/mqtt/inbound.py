@@ -4,9 +4,9 @@ import logging
 from functools import partial
 from typing import Final
 
-from broker.errors import Denied, Invalid
+from broker.errors import Denied, Invalid, Unavailable
 from broker.messages import USUAL, Envelope, codecs
-from broker.publishing import NO_STORAGE
+from broker.publishing import INJECTED, NO_STORAGE
 from broker.routing import REFUSED, STORED, Route
 from broker.sessions import InflightWindow, Session
 from protocols.connection import Connection
@@ -101,7 +101,9 @@ class Inbound:
         try:
             route = self._routes.get(topic) or self._route(topic)
             if qos and self._ingress.check(True):  # the handler has waited for memory
-                self._refuse_for_storage(qos, id)
+                full = Unavailable(self._ingress.reason(NO_STORAGE))
+                self._ingress.router.refused(route.client, route.address, full)
+                self._refuse(qos, id, str(full))
                 return
             if qos == 2 and self._session.may_receive(route):
                 self._postponing = True
@@ -118,10 +120,12 @@ class Inbound:
             return
         if qos:
             self._stored = self._stored or outcome & STORED != 0
-            if outcome & REFUSED:
-                self._answer(qos, id, reasons.QUOTA_EXCEEDED, "a destination is full")
-            else:
+            if not outcome & REFUSED:
                 self._answer(qos, id, 0 if outcome else reasons.NO_MATCHING_SUBSCRIBERS, "")
+            elif outcome & INJECTED:
+                self._refuse(qos, id, "a fault of the test kit refused the message")
+            else:
+                self._answer(qos, id, reasons.QUOTA_EXCEEDED, "a destination is full")
 
     def release(self, id: int) -> None:
         """PUBREL."""
@@ -208,9 +212,8 @@ class Inbound:
             self._aliases[alias] = topic
         return self._aliases.get(alias, b"")
 
-    def _refuse_for_storage(self, qos: int, id: int) -> None:
+    def _refuse(self, qos: int, id: int, text: str) -> None:
         """Before version 5, hanging up is the one way to make a client keep its message."""
-        text = self._ingress.reason(NO_STORAGE)
         if not self._v5:
             raise ProtocolError(reasons.QUOTA_EXCEEDED, text)
         self._answer(qos, id, reasons.QUOTA_EXCEEDED, text)

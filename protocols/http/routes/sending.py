@@ -1,6 +1,7 @@
 """Sending: to the mesh, a queue or a topic. Every message is checked before any is sent."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from http import HTTPStatus
 from typing import Annotated, Final
@@ -10,7 +11,16 @@ from msgspec.structs import replace
 
 from broker.access import PUBLISH_QUOTA, Right
 from broker.errors import BrokerError, Throttled, TooLarge, missing
-from broker.messages import DURABLE, MESH, RETAINED, Envelope, Message, wrap
+from broker.messages import (
+    DURABLE,
+    MESH,
+    RETAINED,
+    Address,
+    Envelope,
+    Message,
+    dots_to_slashes,
+    wrap,
+)
 from broker.node import Client
 from broker.publishing import NO_MEMORY
 from broker.routing import REFUSED, ROUTED, TOPIC, Route
@@ -29,6 +39,7 @@ route = Routes(SEND)
 # Empty messages count for nothing against the size limit, so their number has its own.
 _BATCH: Final = Meta(min_length=1, max_length=65_536)
 UNPACED_COPIES: Final = 10_000
+TRACED_REFUSALS: Final = 1000  # of one request
 # While publishers wait for memory, a request waits this long before it is told to try again.
 MEMORY_WAIT_MS: Final = 5 * SECOND
 
@@ -86,7 +97,8 @@ async def publish(call: Call, body: Publications) -> Published:
 async def send_to_queue(call: Call, queue: str, body: Batch) -> Published:
     """Put messages straight into a queue."""
     client, messages = call.client, _checked(call, body.messages)
-    client.namespace.queues.get(client, queue, Right.SEND)
+    with _tracing_refusal(client, [Address("", queue)]):
+        client.namespace.queues.get(client, queue, Right.SEND)
     way = client.namespace.router.route(client, "", queue)
     return await _send(call, [(way, DURABLE)] * len(messages), messages)
 
@@ -98,15 +110,16 @@ async def send_to_topic(call: Call, topic: str, body: Batch) -> Produced:
     A key picks the partition as it does for a Kafka producer; without one, partitions take turns.
     """
     client, messages = call.client, _checked(call, body.messages)
-    target = client.namespace.topics.open(client, topic, Right.WRITE)
+    with _tracing_refusal(client, [Address(MESH, dots_to_slashes(topic))]):
+        target = client.namespace.topics.open(client, topic, Right.WRITE)
     now = call.node.clock.now()
     stamped = (replace(each, timestamp=date_of(now)) for each in messages)  # as its record will be
     envelopes = [wrap(each, target.address, now) for each in stamped]
     for index, envelope in enumerate(envelopes):
-        with about(f"messages[{index}]"):
+        with about(f"messages[{index}]"), _tracing_refusal(client, [target.address]):
             target.check_writer(client, messages[index].key)
             target.check_message(envelope)
-    await admit(call, call.client, len(messages))
+    await _admit_to(call, [target.address] * len(messages))
     if client.namespace.topics.open(client, topic, Right.WRITE) is not target:
         raise missing(TOPIC, topic)
     if target.shards:
@@ -126,6 +139,8 @@ async def _forward(call: Call, topic: Topic, envelopes: list[Envelope]) -> Produ
     offsets: list[int] | BrokerError = await call.wait(partial(home.append, sent))
     if isinstance(offsets, BrokerError):
         raise offsets
+    for (partition, envelope), offset in zip(sent, offsets, strict=True):
+        call.client.ingress.forwarded(call.client, partition, envelope, offset)
     return Produced(
         len(sent), [Place(to.index, at) for (to, _), at in zip(sent, offsets, strict=True)]
     )
@@ -158,9 +173,27 @@ async def admit(call: Call, client: Client, count: int) -> None:
     ingress.charge(count)
 
 
+async def _admit_to(call: Call, addresses: list[Address]) -> None:
+    """Refuse the whole request, unless a message may be sent to each of these addresses."""
+    client = call.client
+    with _tracing_refusal(client, addresses):
+        await admit(call, client, len(addresses))
+        client.ingress.vet(client, addresses)
+
+
+@contextmanager
+def _tracing_refusal(client: Client, addresses: list[Address]) -> Iterator[None]:
+    try:
+        yield
+    except BrokerError as error:
+        for address in addresses[:TRACED_REFUSALS]:
+            client.namespace.router.refused(client, address, error)
+        raise
+
+
 async def _send(call: Call, routes: list[tuple[Route, int]], messages: list[Message]) -> Published:
     """Each message has its route and its envelope's flags."""
-    await admit(call, call.client, len(messages))
+    await _admit_to(call, [way.address for way, _ in routes])
     ingress, journal = call.client.ingress, call.client.journal
     outcomes, copies, receptions = [], journal.copies, Receptions(call.client)
     for (way, flags), message in zip(routes, messages, strict=True):

@@ -229,6 +229,9 @@ class _Fetch:
             return False
         for piece in pieces:
             self._call.handler.gathered(entry.data if isinstance(piece, memoryview) else piece)
+        tracer = self._client.namespace.router.tracer
+        if tracer is not None:
+            tracer.fetched(self._client, partition.topic, partition.index, entry, cached.offset)
         cached.pieces += pieces
         cached.offset = entry.end
         cached.room -= size

@@ -9,7 +9,7 @@ from typing import Final
 
 from broker.access import Right
 from broker.errors import BrokerError, missing
-from broker.messages import codecs
+from broker.messages import MESH, Address, codecs, dots_to_slashes
 from broker.routing import TOPIC
 from broker.shard import in_slices, pause, run
 from broker.time import TurnBudget
@@ -107,10 +107,17 @@ class _Produce:
                 spread = self._call.handler.spread
                 if spread is not None:
                     spread.refused(topic.name or topic.topic_id, part, error)
+                self._trace_refusal(topic, error)
                 due = True
             if due:
                 await pause(journal)
         return _results(topic, results)
+
+    def _trace_refusal(self, topic: TopicData, error: BrokerError) -> None:
+        namespace = self._client.namespace
+        known = namespace.topics.by_uuid.get(topic.topic_id)
+        address = Address(MESH, dots_to_slashes(topic.name if known is None else known.name))
+        namespace.router.refused(self._client, address, error)
 
     def _find(self, topic: TopicData, part: PartitionData) -> Partition:
         return find_led(self._call, Right.WRITE, topic.name, part.index, topic.topic_id)
