@@ -78,6 +78,10 @@ class Call:
                 self._definitions[namespace] = entered.home.definitions
         return self._entered[namespace]
 
+    def leave(self) -> None:
+        """Stop depending on the namespaces entered so far, in which nothing has been changed."""
+        self._entered.clear()
+
     def everywhere(self) -> list[Client]:
         """The caller in each namespace that it may enter, of those that this node serves."""
         return [self.enter(name) for name in self.visible() if name in self.node.namespaces]

@@ -69,6 +69,7 @@ class Conditions:
             what = " of ".join(f"{kind} {name!r}" for kind, name in reversed(names.items()))
             current = await _current(call, resource, names)
             _check(current, wanted, unwanted, what.removeprefix("name ") or "it")
+            call.leave()  # the write may be the one that deletes the namespace
             return await operation.handler(call, **arguments)
 
     def headers(self, operation: Operation, result: object) -> dict[str, str]:

@@ -23,6 +23,7 @@ TABLES: Final = (
     "namespaces",
     "queues",
     "topics",
+    "exchanges",
     "policies",
     "operator_policies",
 )

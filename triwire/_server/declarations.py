@@ -18,6 +18,7 @@ from broker.policies import PolicyDefinition
 from broker.shard import Limits
 from protocols.http import declarations as rest
 from protocols.http.client_quotas import ClientQuotaFields
+from protocols.http.exchange_declarations import BindingFields, declare_binding, declare_exchange
 from triwire._server.config import Config
 from triwire._server.config_file import Table, read_text
 from triwire._server.keys import SetupError
@@ -26,7 +27,7 @@ log = logging.getLogger("triwire.config")
 
 OPERATOR: Final = User("(config)", admin=True)  # as the audit log names it
 # The tables of what lives in a namespace.
-CONTENTS: Final = ("queues", "topics", "policies", "operator_policies", "acls")
+CONTENTS: Final = ("queues", "topics", "exchanges", "policies", "operator_policies", "acls")
 
 Done = Callable[[BrokerError | None], None]
 
@@ -107,6 +108,7 @@ def _declare_contents(config: Config, namespace: Namespace) -> None:
                 rest.put_queue(client, name, queue.struct(rest.QueueFields))
         for name, topic in table.named("topics").items():
             _declare_topic(client, name, topic)
+        _declare_exchanges(client, table.named("exchanges"))
 
 
 def _declare_policies(client: Client, table: Table) -> None:
@@ -124,6 +126,16 @@ def _declare_topic(client: Client, name: str, topic: Table) -> None:
     for group_name, group in topic.named("groups").items():
         with _errors_at(group.place):
             rest.put_group(client, name, group_name, group.struct(rest.GroupFields))
+
+
+def _declare_exchanges(client: Client, tables: dict[str, Table]) -> None:
+    for name, table in tables.items():
+        with _errors_at(table.place):
+            declare_exchange(client, name, table.struct(rest.ExchangeFields, ["bindings"]))
+    for name, table in tables.items():  # a binding may lead to an exchange that comes later
+        for binding in table.listed("bindings"):
+            with _errors_at(binding.place):
+                declare_binding(client, name, binding.struct(BindingFields))
 
 
 def _declare_on_takeover(

@@ -2,27 +2,22 @@
 
 from functools import partial
 from hashlib import blake2b
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from msgspec import Meta, Struct, field, msgpack
+from msgspec import Meta, Struct, msgpack
 
-from broker.access import Right
-from broker.errors import Conflict, missing
+from broker.errors import missing
 from broker.node import Client
 from broker.queues import kind_of
-from broker.routing import EXCHANGE, Binding, Destination, Exchange, ExchangeDefinition
+from broker.routing import Binding, Exchange
 from protocols.http.call import Call
-from protocols.http.declarations import ExchangeFields, Fields, Text, merged
+from protocols.http.declarations import ExchangeFields
 from protocols.http.definitions.arguments import binding_arguments
+from protocols.http.exchange_declarations import BindingFields, declare_binding, declare_exchange
 from protocols.http.operation import Routes
 from protocols.http.paging import Listing, Page, page
-from protocols.http.problems import about, invalid
 
 route = Routes("Exchanges")
-
-# AMQP carries a binding key in a short string.
-Key = Annotated[str, Meta(max_length=255)]
-Argument = str | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | float | bool | None
 
 
 class ExchangeView(Struct):
@@ -40,15 +35,6 @@ class ExchangeView(Struct):
     hash_header: str | None
     hash_property: str | None
     backlog: int
-
-
-class BindingFields(Fields, kw_only=True):
-    """A binding to the queue, stream or exchange `name`. `pattern` is its binding key."""
-
-    name: Text
-    kind: Literal["queue", "exchange"] = "queue"
-    pattern: Key = ""
-    arguments: dict[str, Argument] = field(default_factory=dict)
 
 
 class BindingView(Struct):
@@ -123,16 +109,7 @@ async def get_exchange(call: Call, exchange: str) -> ExchangeView:
 @route("PUT /v1/exchanges/{exchange}", audited=True)
 async def put_exchange(call: Call, exchange: str, body: ExchangeFields) -> ExchangeView:
     """Make an exchange. If it exists, the fields given must be as they are."""
-    client, exchanges = call.client, call.client.namespace.exchanges
-    if exchange not in exchanges.by_name:
-        definition = _checked(merged(ExchangeDefinition("direct"), body))
-        return _view(client, exchanges.create(client, exchange, definition))
-    client.require(Right.MANAGE, EXCHANGE, exchange)
-    found = exchanges.get(exchange)
-    if merged(found.definition, body) != found.definition:
-        text = f"exchange {exchange!r} exists with other settings, and cannot be changed"
-        raise Conflict(text, EXCHANGE, exchange)
-    return _view(client, found)
+    return _view(call.client, declare_exchange(call.client, exchange, body))
 
 
 @route("DELETE /v1/exchanges/{exchange}", audited=True)
@@ -159,14 +136,7 @@ async def list_bindings(call: Call, query: BindingListing) -> Page[BindingView]:
 @route("POST /v1/exchanges/{exchange}/bindings", audited=True)
 async def add_binding(call: Call, exchange: str, body: BindingFields) -> BindingView:
     """Bind a queue, a stream or another exchange to an exchange. Binding twice changes nothing."""
-    client, exchanges = call.client, call.client.namespace.exchanges
-    source, target = exchanges.open(client, exchange), _destination(client, body)
-    with about("pattern"):
-        source.pattern(body.pattern)
-    with about("arguments" if source.definition.type == "headers" else "pattern"):
-        exchanges.bind(client, exchange, target, body.pattern, body.arguments)
-    packed = msgpack.encode(body.arguments, order="sorted") if body.arguments else b""
-    return binding_view(source.outgoing[target, body.pattern, packed])
+    return binding_view(declare_binding(call.client, exchange, body))
 
 
 @route("DELETE /v1/exchanges/{exchange}/bindings/{id}", audited=True)
@@ -179,21 +149,3 @@ async def delete_binding(call: Call, exchange: str, id: str) -> None:
             return exchanges.unbind(client, exchange, binding.target, binding.key, arguments)
         await call.pace()
     raise missing("binding", id)
-
-
-def _checked(definition: ExchangeDefinition) -> ExchangeDefinition:
-    given = [name for name in ("hash_header", "hash_property") if getattr(definition, name)]
-    if given and definition.type != "x-consistent-hash":
-        raise invalid(given[0], f"{given[0]} goes only with the type x-consistent-hash")
-    if len(given) > 1:
-        raise invalid(given[1], "give hash_header or hash_property, not both")
-    return definition
-
-
-def _destination(client: Client, binding: BindingFields) -> Destination:
-    namespace = client.namespace
-    if binding.kind == EXCHANGE:
-        return namespace.exchanges.open(client, binding.name)
-    if binding.name in namespace.streams:
-        return namespace.topics.open(client, binding.name, None)
-    return namespace.queues.get(client, binding.name, None)
