@@ -94,6 +94,15 @@ class Connection(Writer):
     def origin(self) -> LoginOrigin:
         return LoginOrigin(self.listener.protocol, self.peer[0])
 
+    @property
+    def handler(self) -> Handler | None:
+        return self._handler
+
+    @property
+    def secure(self) -> bool:
+        transport = self._transport
+        return transport is not None and transport.get_extra_info("sslcontext") is not None
+
     def certificate_name(self) -> str | None:
         """The common name of a verified client certificate."""
         transport = self._transport
@@ -132,7 +141,7 @@ class Connection(Writer):
                 self.relay(not_owner, b"".join(self.transcript))
             raise
         self.client.on_throttle = self._hold_output
-        self.transcript = None
+        self.client.connection, self.transcript = self, None
         self.logged_in()
         return self.client
 

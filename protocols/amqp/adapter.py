@@ -6,6 +6,7 @@ from broker.messages import codecs
 from broker.node import Node
 from protocols.amqp import translation
 from protocols.amqp.direct_replies import DirectReplies
+from protocols.amqp.gateway import Gateway
 from protocols.amqp.handler import AmqpHandler
 from protocols.amqp.handshake import busy_answer
 from protocols.amqp.settings import AmqpSettings
@@ -21,6 +22,7 @@ codecs.typed_fields[codecs.AMQP] = translation.typed_fields
 class AmqpAdapter:
     def __init__(self, node: Node, settings: AmqpSettings, version: str = "") -> None:
         """`version` is Triwire's own, which clients are told as `triwire_version`."""
+        self.gateway = Gateway(settings, version)
         self._node = node
         self._settings = settings
         self._version = version

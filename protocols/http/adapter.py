@@ -12,6 +12,7 @@ from protocols.http.connection import HttpConnection
 from protocols.http.origins import Origins
 
 if TYPE_CHECKING:
+    from protocols.http.management.amqp import AmqpGateway
     from protocols.http.settings import HttpSettings
     from protocols.http.site import Site
     from protocols.listener import Listener
@@ -23,11 +24,13 @@ class HttpAdapter:
         node: Node,
         settings: HttpSettings,
         websocket: Callable[[Listener], asyncio.Protocol] | None = None,
+        amqp: AmqpGateway | None = None,
     ) -> None:
-        """`websocket` makes the protocol that speaks over each WebSocket."""
+        """`websocket` makes the protocol that speaks over each WebSocket. `amqp` serves `/api`."""
         self.node = node
         self.settings = settings
         self.websocket = websocket
+        self.amqp = amqp
         self.origins = Origins(node, settings)
         self.connections: set[HttpConnection] = set()
         self._site: asyncio.Task[Site] | None = None

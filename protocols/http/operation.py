@@ -70,17 +70,18 @@ class Routes:
         return register
 
 
+def segments_of(raw_path: str) -> list[str]:
+    """The path is split before it is decoded, so that a name may hold `%2F`."""
+    try:
+        return [unquote(each, errors="strict") for each in raw_path.split("/")[1:]]
+    except UnicodeError:
+        raise Invalid("the path is not UTF-8") from None
+
+
 def resolve(
     operations: Iterable[Operation], method: str, raw_path: str
 ) -> tuple[Operation, dict[str, str]]:
-    """The path is split before it is decoded, so that a name may hold `%2F`."""
-    if raw_path.startswith("/api/"):
-        raw_path = raw_path.rstrip("/")  # Flower asks for /api/queues//, which RabbitMQ allows
-    try:
-        segments = [unquote(each, errors="strict") for each in raw_path.split("/")[1:]]
-    except UnicodeError:
-        raise Invalid("the path is not UTF-8") from None
-    allowed = []
+    segments, allowed = segments_of(raw_path), []
     for operation in operations:
         values = operation.match(segments)
         if values is not None:

@@ -16,7 +16,7 @@ from msgspec import json
 from broker.access import audit
 from broker.errors import BrokerError, Busy, LoginFailed, Throttled
 from broker.node import NotOwner
-from protocols.http import openapi, problems
+from protocols.http import management, openapi, problems
 from protocols.http.assets import CONTENT_SECURITY_POLICY, console_files
 from protocols.http.authentication import authenticate
 from protocols.http.call import Call, Service
@@ -60,6 +60,7 @@ class Site:
         self._service = Service(adapter.node, adapter.settings, Meter(adapter.node))
         self._console = console_files()
         self._conditions = Conditions(OPERATIONS)
+        self._management = management.ManagementApi(self._service, adapter.amqp)
         self._server = web.Server(self._serve, handler_cancellation=True)
 
     def handler(self) -> asyncio.Protocol:
@@ -122,7 +123,7 @@ class Site:
                 file, media_type = self._console[path]
                 return _response(file.read_bytes(), media_type)
         try:
-            return await self._operate(request)
+            return await (self._manage if management.serves(path) else self._operate)(request)
         except NotOwner as not_owner:
             if relayed:
                 raise
@@ -164,6 +165,18 @@ class Site:
                 return _response(body, operation.media_type)
             return await self._send_large(request, body, operation.media_type)
 
+    async def _manage(self, request: Request) -> web.StreamResponse:
+        status, value, headers = await self._management.answer(request)
+        request.pacing.release()
+        if value is None:
+            return web.Response(status=status, headers=headers)
+        body = json.encode(value)
+        del value
+        if len(body) < LARGE_OUTPUT_BYTES or request.method == "HEAD":
+            return _response(body, JSON, status)
+        with request.pacing.holding(body):
+            return await self._send_large(request, body, JSON)
+
     async def _send_large(
         self, request: Request, body: bytes, media_type: str
     ) -> web.StreamResponse:
@@ -203,7 +216,7 @@ class Site:
 @cache
 def _openapi() -> bytes:
     """It takes some 50 ms to derive, so it is asked for on a thread."""
-    return json.encode(openapi.document(OPERATIONS))
+    return json.encode(openapi.document([*OPERATIONS, *management.DESCRIBED]))
 
 
 def _encoded(result: Any, media_type: str) -> bytes:
@@ -216,6 +229,8 @@ def _response(body: bytes, media_type: str, status: int = HTTPStatus.OK) -> web.
 
 def _refusal(request: Request, error: BrokerError) -> web.Response:
     problem = problems.problem_of(error)
+    if management.serves(request.path):
+        problem = management.problem_of(error, request.method)
     response = _response(json.encode(problem), problems.MEDIA_TYPE, problem.status)
     if isinstance(error, Refusal):
         response.headers.update(error.headers)

@@ -11,6 +11,7 @@ import pytest
 
 from compat.launched import Launched
 from compat.waiting import eventually
+from protocols.http.management import DESCRIBED
 from protocols.http.routes import OPERATIONS
 from tests.http.rest import Rest
 
@@ -201,7 +202,7 @@ def test_the_openapi_document_comes_from_the_types_that_validate(rest):
     schema = document["components"]["schemas"][kind]
     assert schema["properties"]["access"]["enum"] == ["exclusive", "non-exclusive"]
     assert schema["additionalProperties"] is False
-    assert sum(map(len, document["paths"].values())) == len(OPERATIONS)
+    assert sum(map(len, document["paths"].values())) == len(OPERATIONS) + len(DESCRIBED)
 
 
 def test_the_manual_has_every_route():

@@ -21,7 +21,7 @@ async def start_adapters(config: Config, node: Node, running: AsyncExitStack) ->
     kafka = KafkaAdapter(node, config.section(KafkaSettings))
     amqp = AmqpAdapter(node, config.section(AmqpSettings), __version__)
     mqtt = MqttAdapter(node, config.section(MqttSettings), __version__)
-    http = HttpAdapter(node, config.section(HttpSettings), websocket=mqtt.connection)
+    http = HttpAdapter(node, config.section(HttpSettings), mqtt.connection, amqp.gateway)
     await http.start()
     running.push_async_callback(http.stop)
     factories = kafka.connection, amqp.connection, mqtt.connection, http.connection

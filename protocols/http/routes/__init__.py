@@ -19,7 +19,6 @@ from protocols.http.routes import (
     previews,
     queues,
     quotas,
-    rabbitmq,
     receiving,
     search,
     sending,
@@ -53,6 +52,5 @@ _FILES: Final = (
     history,
     metrics,
     definitions,
-    rabbitmq,
 )
 OPERATIONS: Final = [operation for file in _FILES for operation in file.route.operations]

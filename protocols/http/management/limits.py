@@ -1,0 +1,100 @@
+"""The limits of vhosts and of users, which are among the core's quotas."""
+
+from typing import Annotated, Final
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from broker.access import Account
+from broker.errors import Denied, Invalid, missing
+from protocols.http.management.call import ADMINISTRATOR, MANAGEMENT, Call
+from protocols.http.management.errors import not_served
+from protocols.http.management.routes import Body, ManagementRoutes, Row
+
+route = ManagementRoutes(ADMINISTRATOR)
+
+CONNECTIONS: Final = "max-connections"
+CHANNELS: Final = "max-channels"
+_VHOST_LIMITS: Final = {CONNECTIONS: "max_connections", "max-queues": "max_queues"}
+
+
+class Limit(Body):
+    """A value below zero is no limit."""
+
+    value: Annotated[int, Meta(le=2**62)]
+
+
+def user_limits(account: Account) -> dict[str, int]:
+    most = account.definition.max_connections
+    return {} if most is None else {CONNECTIONS: most}
+
+
+@route("GET /api/vhost-limits", "GET /api/vhost-limits/{vhost}", needs=MANAGEMENT)
+async def list_vhost_limits(call: Call, vhost: str | None = None) -> list[Row]:
+    if vhost is not None:
+        if vhost not in call.node.known:
+            raise missing("vhost", vhost)
+        if vhost not in call.visible():
+            raise Denied("User not authorised to access virtual host")
+    rows = []
+    for name in call.visible() if vhost is None else [vhost]:
+        limits = call.node.known[name].limits
+        values = {limit: getattr(limits, field) for limit, field in _VHOST_LIMITS.items()}
+        if given := {limit: value for limit, value in values.items() if value is not None}:
+            rows.append({"vhost": name, "value": given})
+    return rows
+
+
+@route("PUT /api/vhost-limits/{vhost}/{limit}")
+async def put_vhost_limit(call: Call, vhost: str, limit: str, body: Limit) -> None:
+    await _limit_vhost(call, vhost, limit, body.value)
+
+
+@route("DELETE /api/vhost-limits/{vhost}/{limit}")
+async def delete_vhost_limit(call: Call, vhost: str, limit: str) -> None:
+    await _limit_vhost(call, vhost, limit, -1)
+
+
+@route("GET /api/user-limits", "GET /api/user-limits/{user}", needs=MANAGEMENT)
+async def list_user_limits(call: Call, user: str | None = None) -> list[Row]:
+    users = call.node.users
+    if user not in (None, call.user.name):
+        call.node.require_admin(call.user)
+    accounts = users.visible(call.user) if user is None else [users.find(user)]
+    rows = await call.each({"user": each.name, "value": user_limits(each)} for each in accounts)
+    return [each for each in rows if each["value"]]
+
+
+@route("PUT /api/user-limits/{user}/{limit}")
+async def put_user_limit(call: Call, user: str, limit: str, body: Limit) -> None:
+    await _limit_user(call, user, limit, body.value)
+
+
+@route("DELETE /api/user-limits/{user}/{limit}")
+async def delete_user_limit(call: Call, user: str, limit: str) -> None:
+    await _limit_user(call, user, limit, -1)
+
+
+async def _limit_vhost(call: Call, vhost: str, limit: str, value: int) -> None:
+    call.at_one_node()
+    if vhost not in call.node.known:
+        raise missing("vhost", vhost)
+    if limit not in _VHOST_LIMITS:
+        raise Invalid(f"{limit!r:.100} is not a limit; there are {', '.join(_VHOST_LIMITS)}")
+    change = {_VHOST_LIMITS[limit]: None if value < 0 else value}
+    call.node.put_namespace(call.user, vhost, replace(call.node.known[vhost].limits, **change))
+    await call.catalogue_durable()
+
+
+async def _limit_user(call: Call, user: str, limit: str, value: int) -> None:
+    call.at_one_node()
+    users = call.node.users
+    if user not in users.accounts:
+        raise Invalid(f"no user {user!r}")
+    if limit == CONNECTIONS:
+        changed = replace(users.find(user).definition, max_connections=None if value < 0 else value)
+        await call.succeed(lambda done: users.put(call.user, user, changed, None, done))
+    elif limit != CHANNELS:
+        raise Invalid(f"{limit!r:.100} is not a limit; there is {CONNECTIONS}")
+    elif value >= 0:
+        raise not_served("limit on a user's channels; amqp_max_channels limits each connection's")
