@@ -36,6 +36,12 @@ class Matcher:
     def __iter__(self) -> Iterator[PolicyDefinition]:
         return (entry.policy for entry in self._by_name.values())
 
+    def copy(self) -> "Matcher":
+        twin = Matcher()
+        twin._by_name = dict(self._by_name)
+        twin._by_start = {start: list(entries) for start, entries in self._by_start.items()}
+        return twin
+
     def get(self, name: str) -> PolicyDefinition | None:
         entry = self._by_name.get(name)
         return None if entry is None else entry.policy

@@ -1,7 +1,7 @@
 """The policies of one namespace, kept in force on its queues, streams and exchanges."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Final, NamedTuple
 
 from broker.access import MANAGEMENT_TAGS, Caller, audit
@@ -111,6 +111,23 @@ class Policies:
         self._shard.journal.delete(_key(policy))
         self._changed(client, policy, "deleted")
 
+    def foresee(
+        self, client: Caller, policy: PolicyDefinition, deleted: bool
+    ) -> Iterator[tuple[Queue | Topic, dict[str, Any]]]:
+        """Yield each queue and stream with the definition that a put or a delete would give it."""
+        _require(client, policy.operator)
+        policy.check()
+        matchers = [each.copy() for each in self._matchers]
+        if deleted:
+            matchers[policy.operator].remove(policy.name)
+        else:
+            matchers[policy.operator].put(policy)
+        streams = self._queues.streams
+        for queue in list(self._queues.by_name.values()):
+            yield queue, _applied(matchers, queue.name, queue.definition.type).definition
+        for topic in [each for each in streams.topics() if not streams.by_name[each.name].attached]:
+            yield topic, _applied(matchers, topic.name, STREAM).definition
+
     def when_applied(self, action: Callable[[], None]) -> None:
         """Run an action, in a later turn, once everything is in line with the changes so far."""
         if self._stale:
@@ -214,14 +231,10 @@ class Policies:
         self._count(self._applied.pop(place, NOTHING), -1)
         if type is None:
             return {}
-        policy, operator = (each.best(governed.name, type) for each in self._matchers)
-        if policy is None and operator is None:
+        applied = _applied(self._matchers, governed.name, type)
+        if applied is NOTHING:
             return {}
-        applied = self._applied[place] = Applied(
-            policy.name if policy else None,
-            operator.name if operator else None,
-            merged(policy.definition if policy else {}, operator.definition if operator else {}),
-        )
+        self._applied[place] = applied
         self._count(applied, 1)
         return applied.definition
 
@@ -231,6 +244,17 @@ class Policies:
                 self._matches[place] += change
                 if not self._matches[place]:
                     del self._matches[place]
+
+
+def _applied(matchers: Sequence[Matcher], name: str, type: str) -> Applied:
+    policy, operator = (each.best(name, type) for each in matchers)
+    if policy is None and operator is None:
+        return NOTHING
+    return Applied(
+        policy.name if policy else None,
+        operator.name if operator else None,
+        merged(policy.definition if policy else {}, operator.definition if operator else {}),
+    )
 
 
 def _key(policy: PolicyDefinition) -> bytes:

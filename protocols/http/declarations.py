@@ -234,15 +234,21 @@ def put_namespace(node: Node, by: User, name: str, fields: QuotaFields) -> None:
 
 
 def put_policy(client: Client, name: str, fields: PolicyFields, operator: bool) -> PolicyDefinition:
-    policies = client.namespace.policies
-    before = policies.find(client, name, operator)
+    policy = changed_policy(client, name, fields, operator)
+    client.namespace.policies.put(client, policy)
+    return policy
+
+
+def changed_policy(
+    client: Client, name: str, fields: PolicyFields, operator: bool
+) -> PolicyDefinition:
+    """The policy that `put_policy` would set."""
+    before = client.namespace.policies.find(client, name, operator)
     if before is None and fields.pattern is UNSET:
         raise invalid("pattern", "a new policy needs a pattern")
     if fields.apply_to is UNSET:
         fields = replace(fields, apply_to=fields.hyphenated)
-    policy = merged(before or PolicyDefinition(name, "", {}, operator=operator), fields)
-    policies.put(client, policy)
-    return policy
+    return merged(before or PolicyDefinition(name, "", {}, operator=operator), fields)
 
 
 def group_fields(definition: GroupDefinition) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Annotated, Final, Literal
 from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import replace
 
-from broker import messages, queues, topics
+from broker import messages, policies, queues, topics
 from broker.access import Right
 from broker.arguments import POLICY_FIELDS
 from broker.delivery import Policy
@@ -16,7 +16,14 @@ from broker.routing import QUEUE, TOPIC
 from broker.shared_groups import GroupDefinition
 from protocols.http import declarations
 from protocols.http.call import Call
-from protocols.http.declarations import GroupFields, QueueFields, Text, TopicFields, merged
+from protocols.http.declarations import (
+    GroupFields,
+    PolicyFields,
+    QueueFields,
+    Text,
+    TopicFields,
+    merged,
+)
 from protocols.http.operation import Routes
 
 route = Routes("Previews")
@@ -38,6 +45,12 @@ class Preview(Struct, kw_only=True):
     exact: bool = True
     dead_lettered: bool = False
     warnings: list[str]
+
+
+class PolicyChange(PolicyFields, kw_only=True):
+    """The body of a PUT, or with `delete` the policy's removal."""
+
+    delete: bool = False
 
 
 class Spelling(Struct):
@@ -111,6 +124,34 @@ async def preview_group(call: Call, topic: str, group: str, body: GroupFields) -
         return Preview(warnings=warnings)
     text = f"of the {found.backlog:,} messages that wait, any without these tags will be skipped"
     return Preview(exact=False, warnings=[*warnings, text])
+
+
+@route("POST /v1/policies/{policy}/preview")
+async def preview_policy(call: Call, policy: str, body: PolicyChange) -> Preview:
+    """Say what setting or deleting a policy would drop from all queues, and change nothing."""
+    return await _preview_policy(call, policy, body, operator=False)
+
+
+@route("POST /v1/operator-policies/{policy}/preview")
+async def preview_operator_policy(call: Call, policy: str, body: PolicyChange) -> Preview:
+    """Say what setting or deleting an operator policy would drop, and change nothing."""
+    return await _preview_policy(call, policy, body, operator=True)
+
+
+async def _preview_policy(call: Call, name: str, body: PolicyChange, operator: bool) -> Preview:
+    client, registry = call.client, call.client.namespace.policies
+    if body.delete:
+        policy = registry.get(client, name, operator)
+    else:
+        policy = declarations.changed_policy(client, name, body, operator)
+    preview = Preview(warnings=[f"{key} has no effect here" for key in policy.inert_keys()])
+    for governed, definition in registry.foresee(client, policy, body.delete):
+        if definition != registry.applied(governed).definition:
+            losses = await call.task(policies.losses_under(governed, definition))
+            preview.dropped += losses.messages
+            preview.exact &= losses.exact
+        await call.pace()
+    return preview
 
 
 @route("GET /v1/spelling")

@@ -4,7 +4,9 @@ import { api } from "./api.js";
 import { h } from "./dom.js";
 
 /** Whether the user has a right to anything at all in the namespace. */
-export const may = ({ caller }, right) => caller.admin || caller.may.includes(right);
+export const may = ({ caller }, right) =>
+  caller.admin ||
+  (right === "policies" ? caller.tags.includes("policymaker") : caller.may.includes(right));
 
 /** Resolves to a function that says whether the user has a right to one name. */
 export async function rightsTo(view, kind, name) {

@@ -59,7 +59,8 @@ export async function openEditor(view, path, fields, options = {}) {
   });
 }
 
-function lossOf({ dropped: amount, exact, dead_lettered: kept }) {
+/** What a preview's answer means for a `Review`, or null if nothing would be lost. */
+export function lossOf({ dropped: amount, exact, dead_lettered: kept }) {
   if (!amount && exact) return null;
   if (!amount) return { amount, text: "This may drop messages for good.", action: "Save anyway" };
   const messages = `${exact ? "" : "at least "}${plural(amount, "message")}`;
