@@ -41,6 +41,14 @@ async def obtained(future: Future[T | Unavailable]) -> T:
     return result
 
 
+async def caught(task: Task[T]) -> T | Exception:
+    """A task's result or its error, for a caller that awaits it by callback."""
+    try:
+        return await task
+    except Exception as error:
+        return error
+
+
 def pause(journal: Journal) -> Future[None]:
     """Let the loop serve its sockets."""
     return Future(lambda done: journal.soon(lambda: done(None)))

@@ -7,9 +7,8 @@ Extents of one object that readers need, or are about to, are fetched by one GET
 
 import logging
 from collections import deque
-from collections.abc import Hashable
 from functools import partial
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, Protocol
 
 from broker.settings import KB, MB, MINUTE, SECOND
 from broker.store.objects.bucket import Bucket, BucketError, Missing
@@ -39,6 +38,12 @@ LEAST_COST: Final = 8 * KB
 LARGE_BYTES: Final = 6 * MB  # an extent of this size is worth a GET of its own
 
 
+class Owner(Protocol):
+    """The log that an extent is part of."""
+
+    def needs(self, extent: Extent) -> bool: ...
+
+
 class Fetched(NamedTuple):
     size: int
     contents: list[Contents | None]  # None for an extent that fails its checksum
@@ -47,7 +52,7 @@ class Fetched(NamedTuple):
 class Block:
     """An extent that is wanted, being fetched or held. It serves the offsets from `low`."""
 
-    def __init__(self, owner: Hashable, extent: Extent, low: int, cost: int) -> None:
+    def __init__(self, owner: Owner, extent: Extent, low: int, cost: int) -> None:
         self.owner = owner
         self.extent = extent
         self.low = low
@@ -70,7 +75,7 @@ class Cache:
         self._clock = clock
         self._limit = limit
         self._with_data = with_data
-        self._by_owner: dict[Hashable, list[Block]] = {}
+        self._by_owner: dict[Owner, list[Block]] = {}
         self._held: dict[Block, None] = {}  # those that count towards the limit
         self._size = 0
         self._queue: deque[Block] = deque()
@@ -78,13 +83,13 @@ class Cache:
         self._timer = Timer(clock, self._review)
         self._gathering = Timer(clock, self._admit)
 
-    def find(self, owner: Hashable, offset: int) -> Block | None:
+    def find(self, owner: Owner, offset: int) -> Block | None:
         for block in self._by_owner.get(owner, ()):
             if block.low <= offset < block.extent.end:
                 return block
         return None
 
-    def block(self, owner: Hashable, extent: Extent, low: int) -> Block:
+    def block(self, owner: Owner, extent: Extent, low: int) -> Block:
         """The block for an extent that is the first to end after `low`."""
         block = self.find(owner, extent.base)
         if block is None:
@@ -116,7 +121,7 @@ class Cache:
                 self._admit()
         self._timer.by(block.asked_at + REVIEW_MS)
 
-    def read_ahead(self, owner: Hashable, extent: Extent, low: int) -> bool:
+    def read_ahead(self, owner: Owner, extent: Extent, low: int) -> bool:
         """Note that an extent will be wanted, and say whether it is coming.
 
         It is fetched now if that takes nothing from any reader, and no neighbour is likely to
@@ -141,7 +146,7 @@ class Cache:
         block.kept_until = min(now + keep_ms, block.first_used + LONGEST_KEEP_MS)
         block.expires = now + IDLE_MS
 
-    def passed(self, owner: Hashable, offset: int) -> None:
+    def passed(self, owner: Owner, offset: int) -> None:
         """A reader has reached this offset, so it has no more use for the block that ends there."""
         block = self.find(owner, offset - 1)
         if block and block.contents and block.extent.end == offset and block.kept_until:
@@ -232,7 +237,7 @@ class Cache:
     def _fail(self, block: Block, cause: BucketError | None) -> None:
         now, extent = self._clock.now(), block.extent
         name = f"{self._requests.bucket.url}/{extent.name}"
-        if cause is None or isinstance(cause, Missing):
+        if (cause is None or isinstance(cause, Missing)) and block.owner.needs(extent):
             state = "damaged" if cause is None else "missing"
             text = f"the object {name} is {state} (offsets {extent.base} to {extent.end - 1})"
             if self.damage[1] != text or self.damage[0] < now:

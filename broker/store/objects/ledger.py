@@ -64,6 +64,9 @@ class LogState:
         """Whether any entry is both local and in an object."""
         return max(self.record.released, self.record.start) < self.durable.uploaded
 
+    def needs(self, extent: Extent) -> bool:
+        return extent.end > self.record.start
+
     def is_cold(self, offset: int) -> bool:
         return max(offset, self.record.start) < self.record.released
 

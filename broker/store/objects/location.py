@@ -85,12 +85,11 @@ def locate(url: str, instance_role: bool, variables: Mapping[str, str]) -> Locat
 
 
 def _keys(scheme: str, variables: Mapping[str, str]) -> dict[str, str]:
-    chosen = variables.get("AZURE_CREDENTIAL_TYPE") if scheme == "az" else None
-    if chosen == "managed_identity":  # it would be preferred to any keys
-        raise StoreError(f"AZURE_CREDENTIAL_TYPE={chosen} needs object_store_instance_role")
+    # A variable could otherwise make Azure's client prefer the metadata service to its keys.
+    fixed = {"credential_type": "auto"} if scheme == "az" else {}
     for options in KEYS[scheme]:
         if all(map(variables.get, options.values())):
-            return {option: variables[variable] for option, variable in options.items()}
+            return fixed | {option: variables[variable] for option, variable in options.items()}
     usual = " and ".join(KEYS[scheme][0].values())
     raise StoreError(
         f"there are no keys for the object store; set {usual}, "

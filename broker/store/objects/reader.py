@@ -81,8 +81,11 @@ class Reader:
                 if released == state.record.released or (entries and entries[0].base <= at):
                     return entries
             elif block := await self._block(state, at):
-                if block.contents is None:
+                try:
                     await self._wait(self._cache, block)
+                except RemoteError:
+                    if state.needs(block.extent):
+                        raise
                 if block.contents is not None and at >= state.record.start:
                     entries = block.contents.read(at, max_bytes)
                     if block.kept_until and entries[-1].end == block.extent.end:
@@ -122,8 +125,7 @@ class Reader:
         cache = self._ledger.context.rows
         while True:
             block = cache.block(state, extent, extent.base)
-            if block.contents is None:
-                await self._wait(cache, block)
+            await self._wait(cache, block)
             if block.contents is not None:
                 cache.use(block, 0)
                 return block.contents
@@ -166,8 +168,8 @@ class Reader:
         self._cache.want(block, _WhileOpen(self._ledger, wake), streaming=True)
 
     async def _wait(self, cache: Cache, block: Block) -> None:
-        """Wait until there is news of a block. Raises `RemoteError` if that is bad."""
-        if block.error is None:
+        """Wait for news of a block that is not held. Raises `RemoteError` if that is bad."""
+        if block.contents is None and block.error is None:
             guarded = self._ledger.guarded
             await Future[None](lambda done: cache.want(block, guarded(partial(done, None)), False))
         if block.error is not None:

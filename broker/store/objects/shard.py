@@ -29,6 +29,7 @@ from broker.store.tier import (
 # While the disk is nearly low and objects are making room, a shard takes only this much a second.
 BRAKED_RATE: Final = 4 * MB
 BRAKE_STEP_MS: Final = 20
+EDITS: Final = (Drop, Replace)
 # Local copies go when a round of uploads ends, so that whole segments die and none is cleaned,
 # unless it takes longer than this.
 LONG_ROUND_MS: Final = 10 * SECOND
@@ -230,10 +231,14 @@ class TieredShard:
             self._on_growth(grown)
 
     def _refusal(self, changes: list[Change]) -> StoreError | None:
+        deleted: set[int] = set()
         for change in changes:
-            if isinstance(change, Drop | Replace) and (state := self._logs.get(change.log)):
+            if isinstance(change, DeleteLog):
+                deleted.add(change.log)
+            elif isinstance(change, EDITS) and (state := self._logs.get(change.log)):
                 offset = change.start if isinstance(change, Drop) else change.entry.base
-                if max(offset, state.record.start) < state.record.uploaded:
+                uploaded = 0 if change.log in deleted else state.record.uploaded
+                if max(offset, state.record.start) < uploaded:
                     return StoreError(f"log {change.log} cannot change what is in an object")
         return None
 
