@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Callable
-from typing import Final, Protocol, cast
+from typing import Final, cast
 
 from broker.access import PUBLISH_QUOTA, REQUEST_TIME, Attempt, Identity, LoginOrigin, User
 from broker.errors import BrokerError, LoginFailed, TokenExpired, Unavailable
@@ -13,6 +13,7 @@ from broker.node import Client, Node, NotOwner
 from broker.publishing import NO_MEMORY, OVER_QUOTA
 from broker.time import TimerHandle, TurnBudget
 from protocols.busy import BusyAnswer, BusyHandler
+from protocols.handler import Handler
 from protocols.listener import Listener, Slot, certificate_name
 from protocols.output import Writer
 from protocols.pacing import LARGE_INPUT_BYTES, Pacing
@@ -34,23 +35,6 @@ TURN: Final = "other clients' turn"
 LINGER_MS: Final = 10_000
 # So much is read behind a login that waits for its turn, to notice if the client leaves.
 BEHIND_LOGIN_BYTES: Final = 4 * 1024
-
-
-class Handler(Protocol):
-    """An adapter's side of one connection."""
-
-    def receive(self, data: bytes) -> int:
-        """Handle the whole frames at the front of `data`, and say how many bytes they took.
-
-        The rest comes again with the next read. Setting `connection.needed` to the size of the
-        unfinished frame saves being called before it is whole. Stop early if `connection.spent`.
-        """
-
-    def dismiss(self, error: BrokerError) -> None:
-        """The broker is ending the connection: tell the client why, if the protocol can."""
-
-    def closed(self) -> None:
-        """The connection has ended. Called once, while `connection.client` is still connected."""
 
 
 class Connection(Writer):

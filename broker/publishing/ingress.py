@@ -13,6 +13,7 @@ from broker.errors import BrokerError, InjectedRefusal, Unavailable
 from broker.messages import PLAIN, RETAINED, Address, Envelope
 from broker.retained import Retained
 from broker.routing import REFUSED, ROUTED, TOPIC, Destination, Route, Router, Tracer
+from broker.shard import Rate
 from broker.store import Entry
 from broker.topics import Origin, Partition, Written
 
@@ -29,7 +30,7 @@ class Ingress:
         self.router = router
         self.retained = retained
         self._shard = router.shard
-        self._paid_until = 0.0  # when the messages published so far will have been within the rate
+        self._rate = Rate(1, router.shard.clock)  # of messages; the limit is set at each charge
 
     @property
     def congested(self) -> bool:
@@ -49,14 +50,13 @@ class Ingress:
         rate = self._shard.quotas.limits.max_publish_rate
         if rate is None:
             return self._held_back() if messages and self._shard.hold_back_ms else 0
-        now = self._shard.clock.now()
-        self._paid_until = max(self._paid_until, now - 1000) + messages * 1000 / rate
-        return max(self._held_back() if messages else 0, int(self._paid_until - now))
+        self._rate.per_second = rate
+        return max(self._held_back() if messages else 0, self._rate.charge(messages))
 
     def owe(self, wait_ms: int) -> None:
         """The namespace as a whole is this far over its rate, with what other nodes have taken."""
         if wait_ms:
-            self._paid_until = max(self._paid_until, float(self._shard.clock.now() + wait_ms))
+            self._rate.owe(wait_ms)
 
     def _held_back(self) -> int:
         wait_ms, self._shard.hold_back_ms = self._shard.hold_back_ms, 0

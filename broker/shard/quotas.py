@@ -32,23 +32,27 @@ class Rate:
 
     def __init__(self, per_second: float, clock: Clock) -> None:
         self.per_second = per_second
-        self.paid_until = 0.0  # when all that was used so far will have been within the limit
+        self._paid_until = 0.0  # when all that was used so far will have been within the limit
         self._clock = clock
 
     @property
     def rested(self) -> bool:
-        return self.paid_until <= self._clock.now() - SECOND
+        return self._paid_until <= self._clock.now() - SECOND
+
+    def owe(self, wait_ms: int) -> None:
+        """Count use that was made elsewhere, as far as it makes this long a wait."""
+        self._paid_until = max(self._paid_until, self._clock.now() + wait_ms)
 
     def within(self, ms: int) -> int:
         """How much may be used now with no longer a wait than this."""
-        unused_ms = min(SECOND, self._clock.now() - self.paid_until)
+        unused_ms = min(SECOND, self._clock.now() - self._paid_until)
         return max(0, int((unused_ms + ms) * self.per_second / SECOND))
 
     def charge(self, amount: float) -> int:
         """Count an amount, and return the ms until the rate has caught up, or at most an hour."""
         now = self._clock.now()
-        self.paid_until = max(self.paid_until, now - SECOND) + amount * SECOND / self.per_second
-        return int(min(max(0, self.paid_until - now), HOUR))
+        self._paid_until = max(self._paid_until, now - SECOND) + amount * SECOND / self.per_second
+        return int(min(max(0, self._paid_until - now), HOUR))
 
 
 class Quotas:

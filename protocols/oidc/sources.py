@@ -104,5 +104,5 @@ def _parsed(data: bytes, source: str) -> object:
         raise ProviderError(f"{source} is over the limit of {MAX_DOCUMENT_BYTES} bytes")
     try:
         return json.loads(data)
-    except (ValueError, RecursionError):
-        raise ProviderError(f"{source} is not JSON") from None
+    except (ValueError, RecursionError) as error:
+        raise ProviderError(f"{source} is not JSON: {error}") from None
