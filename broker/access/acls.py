@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import lru_cache
 from hashlib import sha256
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from itertools import takewhile
 from typing import Final, Literal
 
 import msgspec
@@ -12,7 +13,7 @@ import msgspec
 from broker.access import rights
 from broker.access.rights import READING, WRITING, Right
 from broker.errors import Invalid
-from broker.messages import ANY, PREFIX, Pattern, dots_to_slashes, literal
+from broker.messages import ANY, LITERAL, PREFIX, Pattern, dots_to_slashes, literal, slashes_to_dots
 
 WILDCARD: Final = "*"
 CLUSTER_NAME: Final = "kafka-cluster"
@@ -109,8 +110,8 @@ class AclIndex:
     """ACLs by their resources, so that a look-up does not depend on how many there are."""
 
     def __init__(self) -> None:
-        self.has_hosts = False  # neither this nor `denies` is cleared when an ACL goes
-        self.denies = False
+        self.has_hosts = False  # this stays set when such an ACL goes
+        self.denials = 0
         self._by_name: dict[tuple[str, str, bool], dict[Acl, None]] = {}  # by `_resource`
         self._prefix_lengths: set[int] = set()
 
@@ -119,14 +120,16 @@ class AclIndex:
         if acl.pattern_type == "prefixed":
             self._prefix_lengths.add(len(acl.name))
         self.has_hosts = self.has_hosts or acl.host != WILDCARD
-        self.denies = self.denies or acl.permission == "deny"
+        self.denials += acl.permission == "deny"
 
     def __bool__(self) -> bool:
         return bool(self._by_name)
 
     def discard(self, acl: Acl) -> None:
         acls = self._by_name.get(_resource(acl), {})
-        acls.pop(acl, None)
+        if acl in acls:
+            del acls[acl]
+            self.denials -= acl.permission == "deny"
         if not acls:
             self._by_name.pop(_resource(acl), None)
 
@@ -157,6 +160,16 @@ class AclIndex:
                 if applies and acl.permission == "allow":
                     yield acl
 
+    def may_read_some(self, wanted: Pattern, host: str) -> bool:
+        """Whether an ACL allows reading a topic whose subject the pattern matches."""
+        fixed = takewhile(lambda level: level[0] == LITERAL, wanted.levels)
+        stem = slashes_to_dots("/".join(text for _, text in fixed))
+        return any(
+            wanted.overlaps(_subjects(acl))
+            for acl in self.allowing("read", host)
+            if acl.name.startswith(stem) or acl.covers(stem)
+        )
+
 
 class NamespaceAcls:
     def __init__(self) -> None:
@@ -185,7 +198,7 @@ class NamespaceAcls:
         return any(self._reservations.covering(kind, name))
 
 
-def subjects_of(acl: Acl) -> Pattern:
+def _subjects(acl: Acl) -> Pattern:
     """The subjects of the topics that an ACL covers."""
     if acl.pattern_type == "literal" and acl.name != WILDCARD:
         return literal(dots_to_slashes(acl.name))

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Final
 
 from broker.access import expression_rules
-from broker.access.acls import CLUSTER_NAME, AclIndex, NamespaceAcls, subjects_of
+from broker.access.acls import CLUSTER_NAME, AclIndex, NamespaceAcls
 from broker.access.definitions import Rights
 from broker.access.expression_rules import TopicRules
 from broker.access.pattern_rules import (
@@ -136,7 +136,7 @@ class Permissions:
         self._acls, self._keyed = acls, keyed
         self._indexes = [acls.by_principal[p] for p in principals if p in acls.by_principal]
         self.personal = self.personal or any(index.has_hosts for index in self._indexes)
-        self.restricted = self.restricted or any(index.denies for index in self._indexes)
+        self.restricted = self.restricted or any(index.denials for index in self._indexes)
 
     def may(self, right: Right, kind: str, name: str) -> bool:
         if self.admin:
@@ -174,8 +174,15 @@ class Permissions:
             return True
         if any(p.may_read_some(pattern, self.name, self._client_id) for p in self._patterns):
             return True
-        acls = [acl for index in self._indexes for acl in index.allowing("read", self._host)]
-        return pattern.text[:1] != "$" and any(pattern.overlaps(subjects_of(a)) for a in acls)
+        if pattern.text.startswith("$"):
+            return False
+        return any(index.may_read_some(pattern, self._host) for index in self._indexes)
+
+    def has_denials(self) -> bool:
+        """Whether an ACL, an exclusion or a topic permission denies it anything."""
+        by_acl = any(index.denials for index in self._indexes)
+        excluding = any(rules.excludes for rules in self._patterns)
+        return by_acl or excluding or self._topic_rules is not None
 
     def may_somewhere(self, right: Right) -> bool:
         """Whether a rule allows READ, WRITE, MANAGE or DESCRIBE on any name at all."""

@@ -1,7 +1,6 @@
 """Checks a user's or a role's definition: what is refused, and what only draws a warning."""
 
 import logging
-import re
 from collections.abc import Callable, Container, Iterator, Sized
 from functools import partial
 from typing import Final
@@ -10,15 +9,16 @@ from broker.access.definitions import NO_RIGHTS, PATTERN_LISTS, QUOTAS, Rights, 
 from broker.access.expressions import expression
 from broker.access.pattern_rules import VARIABLES
 from broker.errors import Invalid
-from broker.messages import check_depth, check_name, dots_to_slashes
+from broker.messages import Slip, check_depth, check_name, pattern_slip
 
 log = logging.getLogger("triwire.users")
 
 MAX_RULES: Final = 1000  # in any one list
 MAX_WARNINGS: Final = 20
+MAX_WARNING_CHARS: Final = 500
 
-_WILDCARDS: Final = {"#": ">", "+": "*", "**": ">"}
-_DOTTED: Final = re.compile(r"[^/]*(?:\.[*>#]|\.%[uc]|^\*\.|^%[uc]\.)[^/]*")
+# What RabbitMQ's expressions, pasted into a pattern, were meant to say.
+_FROM_EXPRESSIONS: Final = {r"\..*": "/>", r"\.": "/", "{username}": "%u", "{client_id}": "%c"}
 
 
 def check_principal_name(kind: str, name: str) -> None:
@@ -54,7 +54,7 @@ def check_definition(
 def warnings(definition: RoleDefinition) -> list[str]:
     """A sentence for each pattern that can only be a mistake, with the right spelling."""
     found = [
-        f"{prefix}{field}[{index}]: {advice}"
+        f"{prefix}{field}[{index}]: {advice[:MAX_WARNING_CHARS]}"
         for prefix, rights in _places(definition)
         for field in PATTERN_LISTS
         for index, pattern in enumerate(getattr(rights, field))
@@ -108,19 +108,16 @@ def _invalid(place: str, why: str) -> Invalid:
 
 
 def _advice(pattern: str) -> str:
-    sign, text = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
-    meant = ">" if text in (".*", "^.*", "^.*$") else text.strip()
-    if _DOTTED.fullmatch(meant):
-        dotted = meant.lstrip("^").replace("\\..*", ".*").replace("\\", "")
-        meant = re.sub(r"(?<=/)\*$", ">", dots_to_slashes(dotted))
-    levels = [_WILDCARDS.get(level, level) for level in meant.split("/")]
-    levels[:-1] = ["*" if level == ">" else level for level in levels[:-1]]
-    meant = "/".join(levels).replace("{username}", "%u").replace("{client_id}", "%c")
-    if meant != text:
-        return f"{pattern[:200]!r} is taken as plain text; did you mean {(sign + meant)[:200]!r}?"
-    for level in levels:
+    meant = ">" if pattern in (".*", "^.*", "^.*$") else pattern
+    for foreign, ours in _FROM_EXPRESSIONS.items():
+        meant = meant.replace(foreign, ours)
+    if meant != pattern:
+        return str(Slip(pattern, "a pattern is no regular expression", meant.strip("^$")))
+    if slip := pattern_slip(pattern):
+        return str(slip)
+    for level in pattern.removeprefix("!").split("/"):
         if level not in VARIABLES and any(each in level for each in VARIABLES):
-            return f"{level[:200]!r} is taken as plain text; %u and %c must each fill a level"
+            return f"{level!r} is taken as plain text; %u and %c must each fill a level"
         if "*" in level[:-1]:
-            return f"{level[:200]!r} is taken as plain text; * must end a level, as in 'ord*'"
+            return f"{level!r} is taken as plain text; * must end a level, as in 'ord*'"
     return ""

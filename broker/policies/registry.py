@@ -18,6 +18,9 @@ from broker.time import TurnBudget
 from broker.topics import Topic, Topics
 
 KIND: Final = "policy"
+REROUTING_KEYS: Final = frozenset(
+    {"alternate-exchange", "dead-letter-exchange", "dead-letter-routing-key", "dead-message-queue"}
+)
 POLICYMAKER: Final = "policymaker"
 
 Governed = Queue | Topic | Exchange
@@ -90,6 +93,7 @@ class Policies:
         """Make or replace a policy, and say whether it is new. Follow it with `when_applied`."""
         _require(client, policy.operator)
         policy.check()
+        _check_rerouting(client, policy)
         target = merged(policy.definition, {}).get("dead-message-queue")
         if target is not None and target in self._queues.streams:
             text = f"{target!r} is a stream, so it cannot be a dead-message-queue"
@@ -259,6 +263,13 @@ def _applied(matchers: Sequence[Matcher], name: str, type: str) -> Applied:
 
 def _key(policy: PolicyDefinition) -> bytes:
     return keys.key(KIND, int(policy.operator), policy.name)
+
+
+def _check_rerouting(client: Caller, policy: PolicyDefinition) -> None:
+    """A policy's routes act with every right, so they would be a way round a denial."""
+    if not REROUTING_KEYS.isdisjoint(policy.definition) and client.permissions.has_denials():
+        text = f"user {client.user.name!r} has rules that deny, so their policies cannot reroute"
+        raise client.denied(text, kind_of(policy.operator), policy.name)
 
 
 def _require(client: Caller, operator: bool) -> None:

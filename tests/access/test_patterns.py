@@ -71,7 +71,7 @@ def test_a_subscription_keeps_the_client_id_that_made_it(world):
         ("!orders/+/x", "'!orders/*/x'"),
         ("#", "'>'"),
         (".*", "'>'"),
-        ("orders.*", "'orders/>'"),
+        ("orders.*", "'orders/*'"),
         ("orders.#", "'orders/>'"),
         (r"^orders\..*", "'orders/>'"),
         ("a/>/b", "'a/*/b'"),

@@ -9,6 +9,7 @@ from broker.access.audit_log import DENIAL_INTERVAL_MS, DENIALS_PER_USER
 from broker.delivery import Policy
 from broker.errors import Denied
 from broker.messages import Message, wrap
+from broker.policies import PolicyDefinition
 from broker.queues import QueueDefinition
 from broker.shared_groups import GroupDefinition
 from tests.groups.members import commit
@@ -95,6 +96,18 @@ def test_a_dead_letter_does_not_reach_a_topic_that_its_queues_owner_is_denied(
     world.clock.advance(10)
 
     assert length(pay) == 1
+
+
+def test_a_policy_is_no_way_round_its_makers_denial(world):
+    ann = world.user(**EVERYTHING["patterns"], tags=["policymaker"])
+    policy = PolicyDefinition("p", "^q$", {"dead-letter-exchange": "amq.topic"})
+    denial = world.acl("deny write topic pay")
+
+    with pytest.raises(Denied):
+        world.namespace.policies.put(ann, policy)
+
+    world.users.acls.remove(world.client, denial)
+    assert world.namespace.policies.put(ann, policy)
 
 
 def test_an_exclusion_beats_an_acl_and_an_expression(world):

@@ -36,9 +36,8 @@ def test_every_field_reads_back_as_it_was_written(admin, name, kind):
 
     view = admin.get(path)
     assert {field: view[field] for field in fields} == fields
-    assert view["warnings"] == [
-        "write[0]: 'orders/#' is taken as plain text; did you mean 'orders/>'?"
-    ]
+    (warning,) = view["warnings"]
+    assert re.fullmatch(r"write\[0\]: 'orders/#': .*; did you mean 'orders/>'\?", warning)
     misspelt = admin.refused(400, "PUT", path, {"namespaces": {name: {"raed": []}}})
     assert "raed" in misspelt["detail"]
     admin.delete(f"/v1/roles/{name}-base")

@@ -163,6 +163,10 @@ async def _matching(
     texts = {"principal": wanted.principal_filter, "host": wanted.host_filter}
     texts["name"] = None if covering else name
     values = {field: text for field, text in texts.items() if text is not None} | values
+    if len(values) == len(Acl.__struct_fields__):  # as tools name the ACLs that they delete
+        id = Acl(**values).identifier()
+        await call.pace()
+        return {id: acls[id]} if id in acls else {}
     found = list(acls.items())
     for field, value in values.items():
         weight = len(found) // ACL_WEIGHT
