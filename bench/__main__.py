@@ -12,6 +12,7 @@ from bench.chart import chart
 from bench.cluster import cluster
 from bench.contest import contest
 from bench.contestants import OURS, VARIANTS, Contestant
+from bench.fixture import fixture
 from bench.growth import growth
 from bench.load import LoadError
 from bench.page import Page
@@ -23,6 +24,7 @@ from compat.toolchains import CACHE
 # The parts that have a table to themselves.
 STUDIES = {
     "start": lambda options: starts(options.compiled, options.runs),
+    "fixture": lambda options: fixture(options.compiled, options.runs, options.scale),
     "growth": lambda options: growth(options.compiled, options.runs, options.scale),
     "cluster": lambda options: cluster(options.compiled, options.runs, options.scale),
 }

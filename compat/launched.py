@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from compat.ports import reserve
 from triwire._process import PROTOCOLS, ServerProcess
+from triwire._run import addresses
 
 
 class Launched:
@@ -29,7 +30,7 @@ class Launched:
         self._process = ServerProcess(flags, self._log_file, self._env, self._python)
         self.pid = self._process.pid
         self.listeners = self._process.listeners
-        vars(self).update(vars(self._process.broker))
+        vars(self).update(vars(addresses(self.listeners)))
 
     def restart(self, *flags):
         """Start again on the same ports and data, after a clean stop if it still runs."""

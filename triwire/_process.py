@@ -4,11 +4,9 @@ import os
 import site
 import subprocess
 import sys
-import tempfile
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
@@ -21,45 +19,6 @@ HOME: Final = Path(__file__).parent.parent  # the checkout, or the folder it is 
 
 class StartError(RuntimeError):
     """The broker did not start. The message is the broker's log."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Broker:
-    """The addresses at which a running broker listens."""
-
-    kafka: str
-    amqp_url: str
-    amqp_port: int
-    mqtt_host: str
-    mqtt_port: int
-    http_url: str
-
-
-@contextmanager
-def run(**settings: object) -> Iterator[Broker]:
-    """Run a fresh broker on free loopback ports for the length of a `with` block.
-
-    Keywords are settings, named as in the config file. Messages are kept in memory unless
-    `data_dir` is given. The broker's log is copied to standard error when it stops.
-    """
-    defaults: dict[str, object] = {f"{protocol}_port": 0 for protocol in PROTOCOLS}
-    defaults |= {"host": "127.0.0.1", "log_level": "warning"}
-    if not settings.keys() & {"data_dir", "store"}:
-        defaults["memory"] = True
-    flags = [_flag(name, value) for name, value in (defaults | settings).items()]
-    with tempfile.TemporaryDirectory(prefix="triwire-") as scratch:
-        process = ServerProcess(flags, Path(scratch, "server.log"))
-        try:
-            yield process.broker
-        finally:
-            process.stop()
-            sys.stderr.write(process.log())
-
-
-def _flag(name: str, value: object) -> str:
-    if isinstance(value, list | tuple):
-        value = ",".join(map(str, value))
-    return f"--{name.replace('_', '-')}={value}"
 
 
 class ServerProcess:
@@ -104,27 +63,11 @@ class ServerProcess:
             watchdog.cancel()
         if not line.startswith(READY):
             raise StartError(self.log().strip() or f"not ready within {START_SECONDS} s")
-        listeners = {}
-        for word in line.removeprefix(READY).split():
-            name, _, address = word.partition("=")
-            host, _, port = address.rpartition(":")
-            listeners[name] = (host, int(port))
-        return listeners
+        return listeners_of(dict(word.split("=") for word in line.removeprefix(READY).split()))
 
     @property
-    def broker(self) -> Broker:
-        if disabled := [protocol for protocol in PROTOCOLS if protocol not in self.listeners]:
-            raise StartError(f"a test broker needs its {disabled[0]} listener enabled")
-        kafka, amqp, mqtt, http = (self.listeners[protocol] for protocol in PROTOCOLS)
-        return Broker(
-            kafka="{}:{}".format(*kafka),
-            # Clients disagree on what a bare trailing slash means; all read %2F as the vhost "/".
-            amqp_url="amqp://guest:guest@{}:{}/%2F".format(*amqp),
-            amqp_port=amqp[1],
-            mqtt_host=mqtt[0].strip("[]"),
-            mqtt_port=mqtt[1],
-            http_url="http://{}:{}".format(*http),
-        )
+    def running(self) -> bool:
+        return self._child.poll() is None
 
     def log(self) -> str:
         return self._log_file.read_text(errors="replace")
@@ -140,6 +83,12 @@ class ServerProcess:
         with self._child:
             self._child.kill()
         return self._child.returncode
+
+
+def listeners_of(addresses: Mapping[str, str]) -> dict[str, tuple[str, int]]:
+    """Split each listener's `host:port`."""
+    split = {name: address.rpartition(":") for name, address in addresses.items()}
+    return {name: (host, int(port)) for name, (host, _, port) in split.items()}
 
 
 def _path_to_this_copy() -> str:

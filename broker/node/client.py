@@ -27,9 +27,6 @@ class Socket(Protocol):
     def abort(self) -> None:
         """Cut it off, with no word of the protocol's."""
 
-    def excuse(self, ms: int) -> None:
-        """Time has been moved on by so much, which is no silence of the client's."""
-
 
 class Client(Caller):
     """A caller with a reference to its namespace."""
@@ -39,9 +36,8 @@ class Client(Caller):
         self.namespace = namespace
         self.ingress = namespace.ingress
         self.journal = namespace.shard.journal
-        self.socket: Socket | None = None
         self.on_refusal: Callable[[], None] | None = None  # `shard.refusal` has changed
-        self.connection: object = None  # the adapters' side of it, opaque here
+        self.connection: Socket | None = None  # the adapters' side of it
 
     def queue_or_stream(self, name: str, right: Right | None) -> Queue | Topic:
         """What AMQP calls a queue."""
@@ -86,7 +82,7 @@ class Client(Caller):
     def close(self) -> None:
         """Close its consumers, and delete its exclusive queues."""
         self.namespace.clients.pop(self.id, None)
-        self.drop = self.on_refusal = self.on_throttle = self.connection = self.socket = None
+        self.drop = self.on_refusal = self.on_throttle = self.connection = None
         if self.allowance is not None:
             self.namespace.node.user_quotas.release(self)
         for consumer in list(self.consumers):

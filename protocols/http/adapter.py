@@ -12,6 +12,7 @@ from protocols.http.connection import HttpConnection
 from protocols.http.origins import Origins
 
 if TYPE_CHECKING:
+    from protocols.http.controls import Controls
     from protocols.http.management.amqp import AmqpGateway
     from protocols.http.settings import HttpSettings
     from protocols.http.site import Site
@@ -32,6 +33,7 @@ class HttpAdapter:
         self.websocket = websocket
         self.amqp = amqp
         self.origins = Origins(node, settings)
+        self.controls: Controls | None = None  # the test kit's
         self.connections: set[HttpConnection] = set()
         self._site: asyncio.Task[Site] | None = None
 

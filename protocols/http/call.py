@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Final, TypeVar
 from broker.access import CONSUME_QUOTA, Identity, User
 from broker.errors import BrokerError, Denied, LoginFailed, Unavailable
 from broker.memory import SHARED_BYTES
-from broker.messages import HTTP, Item
+from broker.messages import HTTP, Headers, Item
 from broker.node import Client, Node
 from broker.settings import SECOND
 from broker.shard import tasks
@@ -21,6 +21,7 @@ from protocols.http.waiting import Ask, Watchers, notify, wait
 from protocols.pacing import RECHECK_MS
 
 if TYPE_CHECKING:
+    from protocols.http.controls import Controls, RequestSocket
     from protocols.http.meter import Meter
     from protocols.http.settings import HttpSettings
 
@@ -38,6 +39,7 @@ class Service:
         self.settings = settings
         self.meter = meter
         self.browsers = asyncio.Semaphore(BROWSERS)
+        self.traces: list[str] = []  # the user of each that is open
         self.stopping = False
         self.stop_watchers: Watchers = {}
 
@@ -55,11 +57,15 @@ class Call:
         self.settings = service.settings
         self.meter = service.meter
         self.browsers = service.browsers
+        self.traces = service.traces
         self.identity = identity
         self.user: User = identity.user
         self.namespace = self.user.namespace if namespace is None else namespace
         self.host = host
+        self.controls: Controls | None = None  # these two only with the test kit
+        self.socket: RequestSocket | None = None
         self._service = service
+        self.trace_context: Headers = []  # for the messages that it sends
         self._entered: dict[str, Client] = {}
         self._definitions: dict[str, int] = {}  # each spread namespace's count, as it was entered
         self._budget = TurnBudget(1, self.node.clock)
@@ -76,6 +82,7 @@ class Call:
             self.node.user_quotas.apply(self._entered[namespace])
             if entered.home is not None:
                 self._definitions[namespace] = entered.home.definitions
+            self._entered[namespace].connection = self.socket
         return self._entered[namespace]
 
     def leave(self) -> None:

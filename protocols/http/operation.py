@@ -16,6 +16,8 @@ from protocols.http.problems import Refusal
 MONITORING: Final = "Monitoring"
 # The tag of the routes whose bodies count against the memory budget until they are on disk.
 SEND: Final = "Send"
+# The tag of the routes that exist only with the setting `testing`.
+TESTING: Final = "Test kit"
 JSON: Final = "application/json"
 JSON_LINES: Final = "application/x-ndjson"  # the handler is an asynchronous generator of bytes
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import hmac
 import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Final
 from aiohttp import web
 from msgspec import json
 
-from broker.access import audit
+from broker.access import Identity, audit
 from broker.errors import BrokerError, Busy, LoginFailed, Throttled
 from broker.node import NotOwner
 from protocols.http import management, openapi, problems
@@ -21,15 +22,17 @@ from protocols.http.assets import CONTENT_SECURITY_POLICY, console_files
 from protocols.http.authentication import authenticate
 from protocols.http.call import Call, Service
 from protocols.http.conditions import Conditions
+from protocols.http.controls import RequestSocket
 from protocols.http.framing import Framing
 from protocols.http.meter import Meter
-from protocols.http.operation import JSON, JSON_LINES, MONITORING, SEND, resolve
+from protocols.http.operation import JSON, JSON_LINES, MONITORING, SEND, TESTING, Operation, resolve
 from protocols.http.pacing import LARGE_OUTPUT_BYTES
 from protocols.http.probes import PROBES, probe
 from protocols.http.problems import Refusal
 from protocols.http.relaying import relay
 from protocols.http.request import Request
 from protocols.http.routes import OPERATIONS
+from protocols.http.trace_context import trace_context
 from protocols.http.validation import read_body, read_query
 from protocols.http.websocket import bridge, wants_websocket
 from protocols.relay import PROXY_HEADER
@@ -58,6 +61,7 @@ class Site:
     def __init__(self, adapter: HttpAdapter) -> None:
         self._adapter = adapter
         self._service = Service(adapter.node, adapter.settings, Meter(adapter.node))
+        self._operations = _operations(adapter.controls is not None)
         self._console = console_files()
         self._conditions = Conditions(OPERATIONS)
         self._management = management.ManagementApi(self._service, adapter.amqp)
@@ -88,6 +92,9 @@ class Site:
             request.pacing.release()
         if not response.prepared:
             response.headers.update(self._headers(request))
+        controls = self._adapter.controls
+        if controls is not None and controls.kit.node is not self._adapter.node:
+            response.force_close()  # this request has replaced the node that its connection is to
         return response
 
     def _headers(self, request: Request) -> dict[str, str]:
@@ -118,7 +125,7 @@ class Site:
                 status, body = probe(adapter.node, path)
                 return _response(body, JSON, status)
             if path in openapi.PATHS:
-                return _response(await asyncio.to_thread(_openapi), JSON)
+                return _response(await asyncio.to_thread(_openapi, self._operations), JSON)
             if path in self._console:
                 file, media_type = self._console[path]
                 return _response(file.read_bytes(), media_type)
@@ -132,8 +139,10 @@ class Site:
     async def _operate(self, request: Request) -> web.StreamResponse:
         query = request.query()
         arguments: dict[str, Any]
-        operation, arguments = resolve(OPERATIONS, request.method, request.path)
-        identity = await authenticate(self._service, request)
+        operation, arguments = resolve(self._operations, request.method, request.path)
+        keyed = operation.tag == TESTING and self._has_key(request)
+        operator = Identity(self._adapter.node.users.anonymous)
+        identity = operator if keyed else await authenticate(self._service, request)
         if operation.query is not None:
             arguments["query"] = read_query(query, operation.query)
         if operation.body is not None:
@@ -142,9 +151,15 @@ class Site:
                 request.pacing.release()
         namespace = query.get("namespace", [None])[-1]
         call = Call(self._service, identity, namespace, request.connection.host)
-        call.check_welcome()
+        if not keyed:
+            call.check_welcome()
+        if self._adapter.controls is not None:
+            call.controls = self._adapter.controls
+            call.socket = RequestSocket(request.connection.transport)
         if operation.shows_topics:
             await call.catch_up(arguments.get("topic"))
+        if operation.tag == SEND:
+            call.trace_context = trace_context(request.headers)
         if operation.media_type == JSON_LINES:
             return await self._stream(request, operation.handler(call, **arguments))
         result = await self._conditions.run(call, request, operation, arguments)
@@ -158,6 +173,8 @@ class Site:
         with request.pacing.holding(body):
             if operation.tag != MONITORING:
                 await call.durable()
+            if call.socket is not None:
+                await call.socket.before_answer()
             request.pacing.release()
             if empty:
                 return web.Response(status=HTTPStatus.NO_CONTENT)
@@ -176,6 +193,12 @@ class Site:
             return _response(body, JSON, status)
         with request.pacing.holding(body):
             return await self._send_large(request, body, JSON)
+
+    def _has_key(self, request: Request) -> bool:
+        """Whether it bears `testing_key`, which opens the test kit whatever users there are."""
+        key = "" if self._adapter.controls is None else self._adapter.controls.key
+        given = request.header("Authorization").encode(errors="replace")
+        return bool(key) and hmac.compare_digest(given, f"Bearer {key}".encode())
 
     async def _send_large(
         self, request: Request, body: bytes, media_type: str
@@ -213,10 +236,18 @@ class Site:
         return response
 
 
+def _operations(testing: bool) -> tuple[Operation, ...]:
+    if not testing:
+        return tuple(OPERATIONS)
+    from protocols.http.routes.testing import route
+
+    return (*OPERATIONS, *route.operations)
+
+
 @cache
-def _openapi() -> bytes:
+def _openapi(operations: tuple[Operation, ...]) -> bytes:
     """It takes some 50 ms to derive, so it is asked for on a thread."""
-    return json.encode(openapi.document([*OPERATIONS, *management.DESCRIBED]))
+    return json.encode(openapi.document([*operations, *management.DESCRIBED]))
 
 
 def _encoded(result: Any, media_type: str) -> bytes:

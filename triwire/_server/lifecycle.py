@@ -1,13 +1,16 @@
 """Starts the store, the node, the adapters and the listeners in turn, and stops them in reverse."""
 
+from __future__ import annotations
+
 import asyncio
 import logging
 import resource
 import sys
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 from broker.node import Node
 from broker.settings import CoreSettings
@@ -30,6 +33,9 @@ from triwire._server.objects import check_object_store, with_object_store
 from triwire._server.settings import ServerSettings
 from triwire._server.stopping import StopScope, reload_event
 from triwire._signals import Signals
+
+if TYPE_CHECKING:
+    from triwire._server.harness import Harness
 
 log = logging.getLogger("triwire")
 
@@ -72,8 +78,10 @@ async def _serve(config: Config, signals: Signals, stop_with_stdin: bool) -> Non
     reload, stop = reload_event(signals), StopScope(signals, stop_with_stdin)
     endpoints = _endpoints(config)
     _raise_file_limit()
-    async with AsyncExitStack() as running, stop:
-        node, adapters = await _start_node(config, running, config.server.memory, stop.arm)
+    harness = _harness(config.server, endpoints)
+
+    async def start(running: AsyncExitStack) -> None:
+        node, adapters = await _start_node(config, running, config.server.memory, stop.arm, harness)
         refuse_exposure(config, node, endpoints)
         if node.logins.provider is not None:
             node.logins.provider.fetch_keys()
@@ -90,10 +98,24 @@ async def _serve(config: Config, signals: Signals, stop_with_stdin: bool) -> Non
             await open_health_socket(config.server.health_socket_file, node, running)
         sys.setswitchinterval(SWITCH_SECONDS)
         Collector(node.clock, lambda: blocks_in_use(node))
+
+    async with AsyncExitStack() as running, stop:
+        await start(running)
         log.info("Triwire %s is serving from %s", __version__, _store_name(config.server))
         print(READY + " ".join(f"{each.name}={each.address}" for each in endpoints), flush=True)
+        if harness is not None:
+            await harness.replace_nodes(running, start)
         await asyncio.Future()  # until `stop` cancels it
     log.info("stopped")
+
+
+def _harness(server: ServerSettings, endpoints: Sequence[Endpoint]) -> Harness | None:
+    if not server.testing:
+        return None
+    from triwire._server.harness import Harness
+
+    on_disk = not (server.memory or server.store)
+    return Harness(server.testing_key, endpoints, _data_dir(server) if on_disk else None)
 
 
 def _store_name(server: ServerSettings) -> str:
@@ -115,6 +137,7 @@ async def _start_node(
     running: AsyncExitStack,
     in_memory: bool,
     on_store_open: Callable[[], None] = lambda: None,
+    harness: Harness | None = None,
     dry: bool = False,
 ) -> tuple[Node, dict[str, Connect]]:
     clock = LoopClock(asyncio.get_running_loop())
@@ -123,7 +146,7 @@ async def _start_node(
     registry: Registry | None = None
     shared_date: Callable[[], int] | None = None
     if in_memory:
-        store = MemoryStore(clock.soon)
+        store = MemoryStore(clock.soon) if harness is None else harness.memory_store(clock)
     elif config.server.store:
         with needing_extra("postgres", "a cluster"):
             from triwire._server.cluster import open_store
@@ -137,7 +160,8 @@ async def _start_node(
     if not dry:
         store = await with_object_store(config, store, clock, running)
     node = Node(config.section(CoreSettings), clock, store, registry)
-    running.push_async_callback(_stop_node, node)
+    stop = partial(_stop_node, node)
+    running.push_async_callback(stop if harness is None else harness.unless_crashed(stop))
     if registry is None:
         running.callback(ClockSaver(node, clock.timekeeper).save)
     if node.settings.oidc_issuer or node.settings.oidc_jwks:
@@ -145,8 +169,10 @@ async def _start_node(
             from triwire._server.oidc import trust_provider
         trust_provider(config, node, running)
     # Before the loop turns: the node's first work may need the adapters' codecs.
-    adapters = await start_adapters(config, node, running)
+    adapters = await start_adapters(config, node, running, harness)
     await declare(config, node)
+    if harness is not None:
+        harness.adopt(node, clock)
     return node, adapters
 
 

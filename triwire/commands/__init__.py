@@ -16,6 +16,7 @@ COMMANDS: Final[dict[str, str]] = {
     "status": "status:status",
     "publish": "mesh:publish",
     "tail": "mesh:tail",
+    "trace": "trace:trace",
     "route": "mesh:route",
     "queue": "queues:queue",
     "redrive": "queues:redrive",

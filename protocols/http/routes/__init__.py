@@ -25,6 +25,7 @@ from protocols.http.routes import (
     sessions,
     topics,
     topology,
+    tracing,
     users,
 )
 
@@ -39,6 +40,7 @@ _FILES: Final = (
     exchanges,
     explanations,
     mesh,
+    tracing,
     topology,
     policies,
     connections,

@@ -32,6 +32,7 @@ from protocols.http.declarations import Fields, Text
 from protocols.http.operation import SEND, Routes
 from protocols.http.problems import Refusal, about
 from protocols.http.receptions import Receptions, summary
+from protocols.http.trace_context import pass_on
 from protocols.http.translation import Outgoing, neutral, size_of
 
 route = Routes(SEND)
@@ -152,6 +153,7 @@ def _checked(call: Call, sent: Sequence[Outgoing]) -> list[Message]:
     size, limit = sum(map(size_of, messages)), call.settings.http_max_message_bytes
     if size > limit:
         raise TooLarge(f"The message size is {size}, larger than the size limit {limit}")
+    pass_on(call.trace_context, messages)
     return messages
 
 

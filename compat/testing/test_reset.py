@@ -1,0 +1,170 @@
+"""`restart` keeps only what is durable, `reset` keeps nothing, and both are for admins."""
+
+import random
+from contextlib import ExitStack, closing
+
+import pika
+import pytest
+from kafka import KafkaProducer
+
+from compat.mesh.clients import Amqp, Kafka, Note
+from compat.mqtt.paho_client import Paho
+from tests.http.rest import PASSWORD, Rest, basic, names
+from triwire._run import addresses
+
+pytestmark = pytest.mark.own
+
+# What differs between any two new brokers: ids, times, and measures of the process.
+VARYING = ("_at", "time", "cluster_id", "uptime", "memory", "disk", "resident", "rate")
+STREAMS = ("/v1/tail", "/v1/trace")
+
+
+def steady(value):
+    if isinstance(value, dict):
+        return {k: steady(v) for k, v in value.items() if not any(each in k for each in VARYING)}
+    return [steady(each) for each in value] if isinstance(value, list) else value
+
+
+def everything(kit):
+    """The answer of every route that takes no name, so that a new kind of state is covered too."""
+    rest = Rest(kit.http_url)
+    paths = rest.get("/v1/openapi.json")["paths"]
+    plain = [path for path in paths if "get" in paths[path] and "{" not in path]
+    asked = [path for path in plain if path.startswith("/v1/") and path not in STREAMS]
+    return {path: steady(rest.ask("GET", path).value) for path in asked}
+
+
+def leave_session(kit, rest, name, stack):
+    client = Paho(name, 4, clean_session=False)
+    client.client.will_set(name, b"gone", retain=True)
+    client.connect(kit.mqtt_host, kit.mqtt_port).subscribe("#")
+    client.client.loop_stop()
+    stack.callback(client.client.socket().close)
+
+
+def hold_a_delivery(kit, rest, name, stack):
+    amqp = stack.enter_context(Amqp(kit))
+    amqp.channel.exchange_declare(name, "fanout", durable=True)
+    queue = amqp.bind(name, "")
+    amqp.publish("", Note(b"held"), exchange=name)
+    amqp.channel.basic_get(queue)
+
+
+def fill_a_group(kit, rest, name, stack):
+    rest.put(f"/v1/topics/{name}")
+    rest.put(f"/v1/topics/{name}/groups/{name}")
+    rest.send(f"/v1/topics/{name}", "a", "b")
+    rest.receive(f"/v1/topics/{name}/groups/{name}")
+
+
+def delay_a_message(kit, rest, name, stack):
+    rest.put(f"/v1/queues/{name}", subscriptions=[">"])
+    rest.send(f"/v1/queues/{name}", "later", headers={"x-delay": 60_000})
+
+
+CHANGES = [
+    leave_session,
+    hold_a_delivery,
+    fill_a_group,
+    delay_a_message,
+    lambda kit, rest, name, _: rest.publish(name, "kept", retain=True),
+    lambda kit, rest, name, _: rest.put(f"/v1/namespaces/{name}"),
+    lambda kit, rest, name, _: kit.fault("refuse", match="never"),
+    lambda kit, rest, name, _: kit.advance(1000),
+    lambda kit, rest, name, _: kit.restart(),
+]
+
+
+@pytest.mark.parametrize("flags", [["--memory"], []], ids=["memory", "disk"])
+def test_no_state_survives_a_reset(launch, flags):
+    kit = addresses(launch("--testing", *flags, config="[queues.declared]").listeners)
+    rest, new = Rest(kit.http_url), everything(kit)
+
+    for seed in range(5):
+        choose = random.Random(seed)
+        with ExitStack() as stack:
+            for step in range(choose.randint(1, 10)):
+                choose.choice(CHANGES)(kit, rest, f"n{step}", stack)
+            if choose.random() < 0.5:
+                rest.put("/v1/users/root", password="x", admin=True)
+                rest.using(basic("root", "x")).post("/v1/testing/reset")
+            else:
+                kit.reset()
+
+            assert everything(kit) == new, f"seed {seed}"
+            assert kit.fault("latency", ms=0).id == 1
+            rest.put("/v1/topics/n0", partitions=1)
+            assert rest.send("/v1/topics/n0", "first")["messages"][0]["offset"] == 0
+            kit.reset()
+
+
+@pytest.mark.parametrize("flags", [["--memory"], []], ids=["memory", "disk"])
+def test_a_restart_is_a_crash(launch, flags):
+    kit = addresses(launch("--testing", *flags).listeners)
+    rest = Rest(kit.http_url)
+    with Amqp(kit) as amqp:
+        queue = amqp.bind("amq.topic", "orders")
+        amqp.channel.queue_declare("passing", auto_delete=True)
+        for body, mode in (b"acked", 2), (b"held", 2), (b"transient", 1), (b"ready", 2):
+            amqp.publish("orders", Note(body), delivery_mode=mode)
+        amqp.channel.basic_ack(amqp.channel.basic_get(queue)[0].delivery_tag)
+        amqp.channel.basic_get(queue)
+
+        kit.restart()
+
+        with pytest.raises(pika.exceptions.StreamLostError):  # and not a polite connection.close
+            amqp.channel.basic_get(queue)
+    assert names(rest.get("/v1/queues")) == [queue]
+    with Amqp(kit) as amqp:
+        assert amqp.channel.basic_get(queue, auto_ack=True)[0].redelivered
+    assert rest.drain(f"/v1/queues/{queue}") == ["ready"]
+    assert len(kit.published()) == 4
+
+
+def test_without_testing_the_routes_are_missing(server):
+    rest = Rest(server.http_url)
+    for path in "clock", "faults", "disconnect", "rebalance", "restart", "reset":
+        rest.refused(404, "POST", f"/v1/testing/{path}")
+    rest.refused(404, "GET", "/v1/testing/published")
+
+
+def test_once_there_are_users_the_routes_need_an_admin_or_the_key(launch):
+    broker = launch("--testing", "--memory", "--admin-password", PASSWORD, "--testing-key", "k3y")
+    nobody = Rest(broker.http_url)
+    admin = nobody.using(basic("admin"))
+    admin.put("/v1/users/ann", password="weak", read=[">"], write=[">"], manage=[">"])
+    routes = admin.get("/v1/openapi.json")["paths"]
+    bodies_of = {
+        "clock": {"advance_ms": 1},
+        "faults": {"kind": "refuse"},
+        "rebalance": {"group": "g"},
+    }
+
+    for path in (each for each in routes if each.startswith("/v1/testing/")):
+        for method in map(str.upper, routes[path]):
+            body = bodies_of.get(path.rpartition("/")[2]) if method == "POST" else None
+            nobody.refused(401, method, path, body)
+            nobody.using(basic("ann", "weak")).refused(403, method, path, body)
+
+    keyed = nobody.using({"Authorization": "Bearer k3y"})
+    keyed.refused(401, "GET", "/v1/queues")
+    keyed.post("/v1/testing/reset")
+    assert names(admin.get("/v1/users")) == ["admin"]
+
+
+def test_accept_any_login_lets_an_application_keep_its_credentials(launch):
+    broker = launch("--testing", "--memory", "--accept-any-login")
+    url = broker.amqp_url.replace("guest:guest", "shop:secret")
+    with pika.BlockingConnection(pika.URLParameters(url)) as connection:
+        connection.channel().queue_declare("orders")
+    device = Paho()
+    device.client.username_pw_set("shop", "secret")
+    with closing(device.connect(broker.mqtt_host, broker.mqtt_port)):
+        assert not device.reason.is_failure
+    sasl = {"security_protocol": "SASL_PLAINTEXT", "sasl_mechanism": "PLAIN"}
+    with Kafka(broker) as kafka:
+        login = {"sasl_plain_username": "shop", "sasl_plain_password": "secret"}
+        assert (
+            kafka.connect(KafkaProducer, **sasl, **login).send("orders", b"x").get(20).offset == 0
+        )
+    assert names(Rest(broker.http_url, basic("shop", "secret")).get("/v1/queues")) == ["orders"]
