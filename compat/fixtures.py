@@ -16,6 +16,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--spread", type=int, default=0, help="as --cluster, with so many partition shards"
     )
+    parser.addoption("--diskless", action="store_true", help="with --spread, use diskless topics")
     parser.addoption("--server-python", help="run the Triwire that this interpreter has installed")
     parser.addoption("--kills", type=int, default=3, help="rounds of SIGKILL in compat/crash")
     parser.addoption("--seeds", type=int, default=5, help="seeds for each differential test")
@@ -41,7 +42,7 @@ def pytest_collection_modifyitems(config, items):
 
 def _suits_spread(item, shards):
     """A bare Kafka connection follows no leader, so it needs all partitions at its own node."""
-    bare = not {"wire", "make_topic"}.isdisjoint(item.fixturenames)
+    bare = not {"wire", "make_topic", "member"}.isdisjoint(item.fixturenames)
     if item.get_closest_marker("unspread") or "launch" in item.fixturenames:
         return False
     return shards == 1 if bare else "server" in item.fixturenames
@@ -56,7 +57,8 @@ def shared_server(request, tmp_path_factory):
     elif shards := request.config.getoption("spread"):
         from compat.cluster.nodes import spread_out
 
-        with spread_out(directory, request.config.getoption("server_python"), shards) as running:
+        python, diskless = map(request.config.getoption, ("server_python", "diskless"))
+        with spread_out(directory, python, shards, diskless) as running:
             yield running
     elif request.config.getoption("cluster"):
         from compat.cluster.nodes import entered_elsewhere

@@ -38,6 +38,9 @@ class CoreSettings:
         "Where topics' older records move to: s3://bucket/prefix, gs://…, az://… or file:///…. "
         "The endpoint, region and keys come from the provider's usual variables.",
     )
+    diskless_topics: bool = setting(
+        False, "With an object_store, make spread topics diskless unless they say otherwise."
+    )
     cache_bytes: int = setting(
         32 * MB,
         "Memory for waiting queue messages, and as much again for the newest topic entries.",

@@ -9,7 +9,7 @@ from typing import Final
 import msgspec
 
 from broker.errors import BrokerError
-from broker.store import Entry
+from broker.store import Entry, Placement
 
 LINK_VERSION: Final = 1
 
@@ -34,6 +34,7 @@ class Marks(msgspec.Struct, array_like=True, frozen=True):
     captured: int = 0  # every message from this offset on came from the mesh
     clean: int = 0  # it has been compacted up to here
     clean_records: int | None = None  # and so many records were left below that
+    placement: Placement | None = None
 
 
 class Body(msgspec.Struct, array_like=True, tag=True):

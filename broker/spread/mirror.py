@@ -6,18 +6,16 @@ home shard is loaded while the partition's own is not being served.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Final
 
 from msgspec.structs import replace
 
 from broker.messages import Envelope, SubscriptionOptions
 from broker.shard import INDEX_BITS, Log, keys
-from broker.spread.calls import Answer, Entries, Find, Marks, Offsets, Read
+from broker.spread.calls import Marks
 from broker.spread.commands import Mark
-from broker.spread.network import Peer
 from broker.spread.outbox import BEHIND_BYTES, FULL_BYTES
-from broker.store import Entry, Seek, Span, StoreError
+from broker.store import Span
 from broker.topics import Partition, Topic
 
 if TYPE_CHECKING:
@@ -89,42 +87,3 @@ class Mirror:
         if marks.clean:
             cleaned = {"clean": marks.clean, "clean_records": marks.clean_records}
             partition.compacted = replace(partition.compacted, **cleaned)
-
-
-class RemoteLogs:
-    """The part of `ShardStore` that mirrors' logs use. A read waits while the shard is away."""
-
-    def __init__(self, peer: Peer, mirrors: dict[int, Mirror]) -> None:
-        self._peer = peer
-        self._mirrors = mirrors
-
-    @property
-    def epoch(self) -> int:
-        return self._peer.epoch
-
-    def size(self, log: int) -> int:
-        return self._mirrors[log].marks.size if log in self._mirrors else 0
-
-    def read(
-        self,
-        log: int,
-        offset: int,
-        max_bytes: int,
-        done: Callable[[list[Entry] | StoreError], None],
-    ) -> None:
-        def answered(answer: Answer) -> None:
-            done([Entry(*row) for row in answer.rows] if isinstance(answer, Entries) else [])
-
-        self._peer.insist(Read(log, offset, max_bytes), answered, lambda _: log in self._mirrors)
-
-    def find(
-        self, log: int, seek: Seek, value: int, start: int, done: Callable[[int | StoreError], None]
-    ) -> None:
-        def answered(answer: Answer) -> None:
-            done(answer.offsets[0] if isinstance(answer, Offsets) else -1)
-
-        call = Find(log, seek.name, value, start)
-        self._peer.insist(call, answered, lambda _: log in self._mirrors)
-
-    def close(self) -> None:
-        """Holds nothing: the peer falls silent with the home shard's journal."""

@@ -98,13 +98,19 @@ class PartitionShard:
 
     def _look(self, partition: Partition, call: Read | Find, reply: Reply) -> None:
         log, stable = partition.log, partition.last_stable_offset
+
+        def failed(error: BrokerError) -> None:
+            reply(Failure(str(error)))
+
         if isinstance(call, Find):
-            log.find(Seek[call.seek], call.value, call.start, lambda base: reply(Offsets([base])))
+            log.find(
+                Seek[call.seek], call.value, call.start, lambda it: reply(Offsets([it])), failed
+            )
         elif call.offset >= stable:
             reply(Failure("the offset is not stable yet"))
         else:
             shown = partial(_stable_rows, partition, call.offset, stable)
-            log.fetch(call.offset, call.max_bytes, lambda found, _: reply(Entries(shown(found))))
+            log.fetch(call.offset, call.max_bytes, lambda it, _: reply(Entries(shown(it))), failed)
 
 
 def _stable_rows(partition: Partition, offset: int, stable: int, entries: list[Entry]) -> list[Row]:

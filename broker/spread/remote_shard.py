@@ -18,9 +18,10 @@ from broker.spread.calls import (
     Report,
     Row,
 )
-from broker.spread.mirror import Mirror, RemoteLogs
+from broker.spread.mirror import Mirror
 from broker.spread.network import Peer
 from broker.spread.outbox import Outbox
+from broker.spread.remote_logs import RemoteLogs
 from broker.store import ShardStore
 
 # While nothing at home follows a shard's partitions, it reports once in this time. After a quiet
@@ -39,8 +40,8 @@ class RemoteShard:
         self.mirrors: dict[int, Mirror] = {}  # by log id
         self.defined = self.outbox.end  # the outbox has no definition from this position on
         # It is never written to, and never fails. It gives the shard's reads their own queue.
-        logs = cast("ShardStore", RemoteLogs(peer, self.mirrors))
-        self.journal = Journal(logs, shard.clock, lambda _: None)
+        self._logs = RemoteLogs(peer, self.mirrors, shard.clock)
+        self.journal = Journal(cast("ShardStore", self._logs), shard.clock, lambda _: None)
         self._home = shard.journal
         self._clock = shard.clock
         self._heard: tuple[Opening, int] = ((0, 0), 0)
@@ -84,11 +85,15 @@ class RemoteShard:
         self.outbox.when_landed(self.outbox.end, send)
 
     def _poll(self) -> None:
-        self.peer.insist(Poll(*self._heard, wait=True), self._polled)
+        self.peer.ask(Poll(*self._heard, wait=True), self._polled)
 
     def _polled(self, report: Answer) -> None:
-        assert isinstance(report, Report)
+        if not isinstance(report, Report):
+            self._logs.went_away()
+            self.peer.insist(Poll(*self._heard, wait=False), self._polled)
+            return
         self._take(report)
+        self._logs.came_back()
         delay_ms, now = 0, self._clock.now()
         changed = (self.mirrors.get(log) for log in report.marks)
         if not any(mirror is not None and mirror.followed for mirror in changed):

@@ -7,11 +7,12 @@ from typing import Final
 from broker.settings import SECOND
 from broker.spread.calls import Marks, Opening, Poll, Report
 from broker.spread.network import Reply
+from broker.store import Placement
 from broker.time import Timer
 from broker.topics import Partition, Topic, Topics
 
 # A poll is answered after this long in any case. Sizes, which change unannounced when a log is
-# compacted, are compared as often.
+# compacted or uploaded, are compared as often.
 WAIT_MS: Final = 2 * SECOND
 
 
@@ -22,7 +23,7 @@ class Reports:
         self._captured = captured
         self._version = 0
         self._changed: dict[Partition, int] = {}  # the version of each one's last change, in order
-        self._sizes: dict[Partition, int] = {}  # as last reported
+        self._sizes: dict[Partition, Placement] = {}  # as last reported
         self._compare_at = 0
         self._waiting: list[tuple[Poll, Reply]] = []
         self._due = False
@@ -63,8 +64,8 @@ class Reports:
     def _compare_sizes(self) -> None:
         if (now := self._journal.clock.now()) >= self._compare_at:
             self._compare_at = now + WAIT_MS
-            for partition, size in self._sizes.items():
-                if partition.log.size != size:
+            for partition, placement in self._sizes.items():
+                if partition.log.placement != placement:
                     self._note(partition)
 
     def _answer_waiting(self) -> None:
@@ -85,16 +86,17 @@ class Reports:
 
     def _marks(self, partition: Partition) -> Marks:
         log, oldest = partition.log, partition.isolation.oldest_open()
-        size = self._sizes[partition] = log.size
+        self._sizes[partition] = log.placement
         return Marks(
             partition.epoch,
             log.start,
             log.high_watermark,
             partition.last_stable_offset,
-            size,
+            log.size,
             -1 if oldest is None else oldest[0],
             partition.isolation.marked,
             self._captured(partition),
             partition.compacted.clean,
             partition.compacted.clean_records,
+            log.placement,
         )

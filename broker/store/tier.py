@@ -35,6 +35,7 @@ class LocalRetention(NamedTuple):
 
     ms: int
     size: int
+    direct: bool = False  # entries are uploaded before their commit, and never kept locally
 
 
 class Placement(NamedTuple):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Final
 
 import msgspec
 
+from broker.settings import HOUR
 from broker.shard import CONTROL, committed, keys, page, pause, tasks
 from broker.store import Entry
 from broker.time import TurnBudget
@@ -51,6 +52,9 @@ async def compact(partition: Partition) -> int | None:
     log = partition.log
     if not partition.config.compact or log.start == log.high_watermark:
         return None
+    # A spread topic may have been made compacted just as its shard began to move its records.
+    if log.placement.remote_end > log.start:
+        return log.journal.clock.now() + HOUR
     due = await _due(partition, partition.compacted)
     if due is None or due > log.journal.clock.now():
         return due

@@ -17,6 +17,7 @@ LONG_MAX: Final = 2**63 - 1
 UNLIMITED: Final = -1
 AS_RETENTION: Final = -2  # a local limit that is the topic's whole limit
 REMOTE: Final = "remote.storage.enable"
+DISKLESS: Final = "diskless.enable"
 DAY: Final = 24 * HOUR
 # Numbers as Java parses them.
 _WHOLE: Final = r"[+-]?[0-9]{1,100}"
@@ -125,6 +126,12 @@ _TABLE: Final = (
     ),
     _level("zstd", 3, -131072, 22),
     _long("delete.retention.ms", DAY, "How long compaction keeps a tombstone."),
+    Option(
+        DISKLESS,
+        Kind.BOOLEAN,
+        "false",
+        "Whether a spread topic's records go straight to the object store.",
+    ),
     Option(
         "fifo",
         Kind.STRING,
@@ -258,6 +265,7 @@ class TopicConfig:
         self.retention_ms: Final = self._number("retention.ms")
         self.retention_bytes: Final = max(UNLIMITED, self._number("retention.bytes"))
         self.local_retention: Final = self._local_retention()
+        self.diskless: Final = self._diskless()
         self.deletes_remote: Final = (
             self.value(REMOTE) == "false" and self._text("remote.log.delete.on.disable") == "true"
         )
@@ -291,8 +299,9 @@ class TopicConfig:
     @classmethod
     def stored(cls, overrides: Mapping[str, str], settings: CoreSettings) -> TopicConfig:
         """A stored topic's configs, which may date from a time when there was an object store."""
-        if not settings.object_store and overrides.get(REMOTE) == "true":
-            overrides = {name: value for name, value in overrides.items() if name != REMOTE}
+        if not settings.object_store:
+            needing = (REMOTE, "true"), (DISKLESS, "true")
+            overrides = dict(each for each in overrides.items() if each not in needing)
         return cls(overrides, settings)
 
     def value(self, name: str) -> str | None:
@@ -301,6 +310,9 @@ class TopicConfig:
             return self.imposed[name]
         if name == REMOTE and self.compact:
             return "false"
+        if name == DISKLESS and name not in self.overrides and self._settings.diskless_topics:
+            movable = self.local_retention is not None and self.value("placement") != "home"
+            return "true" if movable else "false"
         return self.overrides.get(name, option(name).default_for(self._settings))
 
     def changed(self, changes: Mapping[str, str | None]) -> TopicConfig:
@@ -321,6 +333,14 @@ class TopicConfig:
         # Retention deletes local records too, so AS_RETENTION needs no limit of its own.
         ms, size = self._number("local.retention.ms"), self._number("local.retention.bytes")
         return LocalRetention(max(ms, UNLIMITED), max(size, UNLIMITED))
+
+    def _diskless(self) -> bool:
+        if self.overrides.get(DISKLESS) == "true" and self.local_retention is None:
+            why = "while the topic's records may not move to the object store"
+            why = "for a compacted topic" if self.compact else why
+            why = why if self._settings.object_store else "as the broker has no object_store"
+            raise _invalid(f"{DISKLESS} cannot be true {why}")
+        return self.value(DISKLESS) == "true"
 
     def _text(self, name: str) -> str:
         return self.value(name) or ""

@@ -10,7 +10,7 @@ from broker.errors import missing
 from broker.messages import Envelope, Item, SubscriptionOptions
 from broker.routing import TOPIC
 from broker.shard import CONTROL, TRANSACTIONAL, Log, keys
-from broker.store import Entry
+from broker.store import Entry, LocalRetention
 from broker.topics import compaction
 from broker.topics.config import TopicConfig
 from broker.topics.errors import NotLeaderOrFollower, OffsetOutOfRange, PolicyViolation
@@ -20,6 +20,9 @@ from broker.topics.producers import NO_OFFSET, Origin, Producers, Written
 
 if TYPE_CHECKING:
     from broker.topics.topic import Topic
+
+
+NOTHING_LOCAL: Final = LocalRetention(0, 0, direct=True)
 
 
 class Follower:
@@ -98,8 +101,10 @@ class Partition:
     def configure(self) -> None:
         """Tell the store whether to move the log's older records to the object store."""
         tier = self.log.journal.tier
-        if tier is not None:
-            tier.keep(self.log.id, self.config.local_retention, self.log.cached)
+        if tier is not None and self.remote is None:
+            direct = self.config.diskless and bool(self.topic.shards)
+            local = NOTHING_LOCAL if direct else self.config.local_retention
+            tier.keep(self.log.id, local, self.log.cached)
 
     def is_committed(self, entry: Entry) -> bool:
         """Whether an entry below the last stable offset is for `read_committed` readers."""

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from broker.access import Caller
 from broker.errors import Invalid
-from broker.topics.config import TopicConfig
+from broker.topics.config import DISKLESS, TopicConfig
 from broker.topics.partition import Partition
 from broker.topics.topic import Topic
 
@@ -27,7 +27,9 @@ def is_spread(config: TopicConfig, placer: Placer | None) -> bool:
     if placer is None and config.placement == "spread":
         text = "placement cannot be spread: the namespace has no partition shards"
         raise Invalid(f"{text} (partition_shards)", "config")
-    return placer is not None and config.placement != "home"
+    spread = placer is not None and config.placement != "home"
+    _check_diskless(config, spread)
+    return spread
 
 
 def check_stays(client: Caller, topic: Topic, config: TopicConfig) -> None:
@@ -35,8 +37,16 @@ def check_stays(client: Caller, topic: Topic, config: TopicConfig) -> None:
     if config.placement not in (None, topic.placement):
         text = f"the placement of topic {topic.name!r} is {topic.placement}, and cannot change"
         raise Invalid(text, "config")
+    _check_diskless(config, bool(topic.shards))
     # Records that nobody has checked for their keys' subjects may be on their way at any time.
     keyed = config.mesh_subject == "topic+key" != topic.publishes
     if keyed and topic.shards and not client.user.admin:
         text = f"only an admin can change the mesh.subject of spread topic {topic.name!r}"
         raise Invalid(f"{text} to topic+key", "config")
+
+
+def _check_diskless(config: TopicConfig, spread: bool) -> None:
+    """An upload would hold up every commit of the home shard, and so its queues."""
+    if not spread and config.overrides.get(DISKLESS) == "true":
+        text = f"{DISKLESS} can be true only for a spread topic (partition_shards, placement)"
+        raise Invalid(text, "config")

@@ -94,10 +94,11 @@ def entrance(directory, python, config, cluster):
 
 
 @contextmanager
-def spread_out(directory, python, shards):
+def spread_out(directory, python, shards, diskless):
     """A node of three that has a partition shard of the default namespace, but not its home."""
     with Postgres() as postgres, Nodes(directory, postgres.url, python) as nodes:
-        three = [nodes.add(LONG_LEASE) for _ in range(3)]
+        objects = [f"--object-store={(directory / 'objects').as_uri()}", "--diskless-topics"]
+        three = [nodes.add(LONG_LEASE, *objects * diskless) for _ in range(3)]
         body = json.dumps({"partition_shards": shards}).encode()
         headers = {"Content-Type": "application/json"}
         put = Request(f"{three[0].http_url}/v1/namespaces/%2F", body, headers, method="PUT")

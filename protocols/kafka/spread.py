@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Final
 from broker.access import Right
 from broker.errors import BrokerError, NotFound, Unavailable
 from broker.node import NotOwner
+from broker.settings import MB
 from broker.shard import Action, Future, Journal
 from broker.spread import Spread
 from broker.topics import LONGEST_NAME, NotLeaderOrFollower, Origin, Partition
@@ -52,6 +53,8 @@ DEFINING_APIS: Final = frozenset(
 )
 ENDING_APIS: Final = frozenset(["EndTxn", "InitProducerId"])
 SHORT_METADATA_BYTES: Final = 4096
+# A commit that becomes an object may grow by this much, as it waits for the upload before it.
+DISKLESS_BYTES: Final = 4 * MB
 MOST_REFUSED: Final = 10_000
 
 
@@ -97,6 +100,8 @@ class SpreadConnection:
         topic.check_index(index)
         shard, partition = self._spread.led(topic, index)
         self._touched[shard.journal] = None
+        if topic.config.diskless:
+            shard.journal.make_room(DISKLESS_BYTES)
         if shard.journal not in self._used and not self._closed:
             self._used[shard.journal] = None
             shard.journal.close_watchers[self._shard_closed] = None

@@ -147,7 +147,8 @@ def _owner(shard: str, log: int, load: Load) -> str:
     owner, index = divmod(log, 1 << INDEX_BITS)
     records = load(CATALOGUE, *keys.under(NAMESPACE_KIND))
     namespaces = [keys.unpack(value, StoredNamespace) for _, value in records]
-    namespace = next((each.name for each in namespaces if each.shard == shard), shard)
+    holders = (it for it in namespaces if shard in (it.shard, *it.partition_shard_names()))
+    namespace = next((each.name for each in holders), shard)
     for kind, field, part in OWNERS:
         for _, value in load(shard, *keys.under(kind, owner)):
             name = keys.unpack(value, dict[str, object])[field]

@@ -1,6 +1,6 @@
 """Deletes the objects that have been unused for the grace period, and those never pointed to."""
 
-from collections.abc import Container
+from collections.abc import Collection, Container
 from functools import partial
 from typing import Final
 
@@ -15,7 +15,7 @@ PAGE_KEYS: Final = 100
 
 
 class Collector:
-    def __init__(self, ledger: Ledger, ownership: Ownership, intents: dict[bytes, None]) -> None:
+    def __init__(self, ledger: Ledger, ownership: Ownership, intents: Collection[bytes]) -> None:
         self.job = Job(ledger, "delete unused objects")
         self._ledger = ledger
         self._ownership = ownership

@@ -135,7 +135,8 @@ class Reader:
         block = self._cache.find(state, offset)
         if block is not None:
             return block
-        released = state.record.released
+        # A diskless log's entries are released as their pointer joins the queue of commits.
+        released = min(state.record.released, state.durable.uploaded)
         for extent in await self._ledger.extents(state.id, offset, 1):
             return (
                 self._cache.block(state, extent, offset) if offset >= state.record.start else None

@@ -22,8 +22,9 @@ Executor = Callable[[Callable[[], Action]], None]
 PUT: Final = "put"
 GET: Final = "get"
 DELETE: Final = "delete"
-# Each kind has its own slots, so that uploads that hang hold up no read.
-SLOTS: Final = {PUT: 4, GET: 4, DELETE: 2}
+# Each kind has its own slots, so that uploads that hang hold up no read. The mover makes
+# three uploads at once, and each shard with diskless logs one.
+SLOTS: Final = {PUT: 16, GET: 4, DELETE: 2}
 # A request that has taken this long raises the alarm, and readers stop waiting for it.
 SLOW_MS: Final = {PUT: 10 * SECOND, GET: 5 * SECOND, DELETE: 10 * SECOND}
 # A failure that no later request has outdone stops counting after this.

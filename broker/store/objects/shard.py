@@ -1,5 +1,6 @@
 """A shard of any store, with the older entries of some of its logs in objects."""
 
+from collections import ChainMap
 from collections.abc import Callable
 from functools import partial
 from typing import Final
@@ -9,6 +10,7 @@ from broker.store.changes import Append, Change, DeleteLog, Drop, Entry, Erase, 
 from broker.store.interface import Pairs, Seek, ShardStore, Span, StoreError
 from broker.store.objects.collector import Collector
 from broker.store.objects.context import Context
+from broker.store.objects.direct import DirectWriter
 from broker.store.objects.ledger import Done, Ledger, LogState
 from broker.store.objects.mover import Mover
 from broker.store.objects.ownership import Ownership
@@ -51,7 +53,9 @@ class TieredShard:
         self._mover = Mover(ledger, self._ownership)
         self._releaser = Releaser(ledger)
         self._settler = Settler(ledger, self._reader, self._ownership)
-        self._collector = Collector(ledger, self._ownership, self._mover.intents)
+        self._direct = DirectWriter(ledger, self._ownership, self._mover)
+        intents = ChainMap(self._mover.intents, self._direct.intents)
+        self._collector = Collector(ledger, self._ownership, intents)
         self._mover.on_pointers = self._releaser.note
         self._jobs = [self._mover.job, self._releaser.job, self._settler.job, self._collector.job]
         self._when_tidy: Callable[[int | None], None] | None = None
@@ -93,7 +97,9 @@ class TieredShard:
         return self._base.size(log) if state is None else state.local + state.durable.remote_only
 
     def commit(self, changes: list[Change], done: Done) -> None:
-        if self._context.braking and not self._context.requests.trouble(PUT):
+        if self._direct.logs and self.ledger.failure is None:
+            self._direct.write(changes, lambda rest, own: self._commit(rest, done, own))
+        elif self._context.braking and not self._context.requests.trouble(PUT):
             appends = (
                 each for each in changes if isinstance(each, Append) and each.log in self._logs
             )
@@ -138,6 +144,9 @@ class TieredShard:
         elif state.next_upload < state.appended:  # how long it has waited is not known
             self._mover.waiting.setdefault(state, 0)
         state.retention, state.recent = local, recent
+        self._direct.logs.pop(log, None)
+        if local is not None and local.direct:
+            self._direct.logs[log] = state
 
     def placement(self, log: int) -> Placement | None:
         state = self._logs.get(log)
@@ -195,13 +204,16 @@ class TieredShard:
         elif not self.ledger.closed:  # a failure has been reported through `on_failure`
             self._commit(changes, done)
 
-    def _commit(self, changes: list[Change], done: Done) -> None:
+    def _commit(
+        self, changes: list[Change], done: Done, own: Callable[[], list[Change]] = list
+    ) -> None:
+        """`own` gives the tier's changes that go first, in place of diskless appends."""
         ledger, logs, now = self.ledger, self._logs, self._context.clock.now()
         refusal = ledger.failure or self._refusal(changes)
         if refusal is not None:
             self._context.clock.soon(partial(done, refusal))
             return
-        grown, edited = 0, []
+        first, grown, edited = own(), 0, []
         for change in changes:
             state = logs.get(getattr(change, "log", -1))
             if state is None:
@@ -219,7 +231,7 @@ class TieredShard:
             else:
                 state.edits += 1
                 edited.append(state)
-        ledger.write(changes, partial(self._committed, grown, edited, done), now=True)
+        ledger.write([*first, *changes], partial(self._committed, grown, edited, done), now=True)
 
     def _committed(
         self, grown: int, edited: list[LogState], done: Done, error: StoreError | None
@@ -254,5 +266,6 @@ class TieredShard:
     def _delete(self, state: LogState) -> None:
         self._trim(state, state.appended)
         state.retention = state.recent = None
+        self._direct.logs.pop(state.id, None)
         state.edits += 1
         self.ledger.update(state, deleted=True, settled=not state.record.uploaded)

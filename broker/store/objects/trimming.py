@@ -43,7 +43,7 @@ class Releaser:
         """Whether the oldest extent must go, given when it ended and the log's local bytes."""
         if state.retention is None:
             return False
-        ms, size = state.retention
+        ms, size, _ = state.retention
         if 0 <= size < local or (excess and local >= state.local * (1 - excess)):
             return True
         return ms >= 0 and arrival <= latest_aged(ms, self._ledger.clock.now())
@@ -56,7 +56,9 @@ class Releaser:
             ]
             changes: list[Change] = []
             for state, extent in chosen:
-                if extent is not None and extent.end > state.record.start:
+                if extent is not None and extent.end > max(
+                    state.record.start, state.record.released
+                ):
                     ledger.update(state, released=extent.end, freed=extent.before + extent.size)
                     changes.append(Trim(state.id, extent.end))
             if changes:
