@@ -2,10 +2,13 @@
 
 import asyncio
 import json
+from collections import defaultdict
 from functools import partial
 from unittest.mock import patch
 
 from broker.access import passwords
+from protocols.amqp.gateway import Gateway
+from protocols.amqp.settings import AmqpSettings
 from protocols.http.adapter import HttpAdapter
 from protocols.http.routes import OPERATIONS
 from protocols.http.settings import HttpSettings
@@ -106,7 +109,8 @@ def check_requests(data):
 
 
 async def _converse(stage, parts):
-    adapter, receipt, answers = HttpAdapter(stage.node, HttpSettings()), b"", []
+    adapter = HttpAdapter(stage.node, HttpSettings(), amqp=Gateway(AmqpSettings(), "1"))
+    receipt, answers = b"", []
     # Loaded here, since the adapter would do it on a thread.
     adapter.site = partial(asyncio.ensure_future, _done(Site(adapter)))
     for part in parts:
@@ -159,19 +163,17 @@ def _places(container):
             yield from _places(value)
 
 
-def _request(line, body=None):
+def request(line, body=None):
     # The room for changes is generous, so that a mutation often lands in it.
     text = b"" if body is None else json.dumps(body, separators=(",", ":")).encode() + bytes(61)
     return line.encode() + b"\n\n" + text
 
 
 def _usual(method, path):
-    target = path.format_map(
-        dict.fromkeys(("client_id", "user", "access_key", "name"), "n") | NAMES
-    )
+    target = path.format_map(defaultdict(lambda: "n", NAMES))
     if method in ("GET", "DELETE"):
-        return _request(f"{method} {target}?{QUERY}")
-    return _request(f"{method} {target}", BODIES.get(path.rpartition("/")[2]))
+        return request(f"{method} {target}?{QUERY}")
+    return request(f"{method} {target}", BODIES.get(path.rpartition("/")[2]))
 
 
 def requests():
@@ -179,7 +181,7 @@ def requests():
     for each in OPERATIONS:
         before = []
         if "{group}" in each.path:
-            before.append(_request("PUT /v1/topics/t/groups/g", {"start": "earliest"}))
+            before.append(request("PUT /v1/topics/t/groups/g", {"start": "earliest"}))
         if each.path.endswith("/ack"):
             before.append(_usual("POST", each.path.replace("/ack", "/receive")))
         seeds.append(joined(*before, _usual(each.method, each.path)))
@@ -187,5 +189,5 @@ def requests():
 
 
 def definitions():
-    export = _request("GET /v1/definitions")
-    return [joined(_request("POST /v1/definitions", each), export) for each in DEFINITIONS]
+    export = request("GET /v1/definitions")
+    return [joined(request("POST /v1/definitions", each), export) for each in DEFINITIONS]

@@ -1,6 +1,6 @@
 """Every target, by name."""
 
-from tests.fuzz import amqp, config, kafka, logins, mqtt, patterns, rest, stored
+from tests.fuzz import amqp, config, kafka, logins, management, mqtt, patterns, rest, stored
 from tests.fuzz.target import Target
 
 TARGETS = {
@@ -10,6 +10,7 @@ TARGETS = {
     "kafka-requests": Target(kafka.check_requests, kafka.conversations),
     "kafka-batches": Target(kafka.check_batch, kafka.batches),
     "rest-requests": Target(rest.check_requests, rest.requests),
+    "management": Target(rest.check_requests, management.requests),
     "definitions": Target(rest.check_requests, rest.definitions),
     "logins": Target(logins.check_login, logins.attempts),
     "stored-frames": Target(stored.check_segment, stored.segments),
