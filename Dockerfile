@@ -3,7 +3,7 @@ RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-de
 COPY . /source
 RUN python -m venv /opt/triwire \
     && TRIWIRE_COMPILE=on /opt/triwire/bin/pip install \
-        --constraint /source/constraints.txt "/source[oidc,postgres]"
+        --constraint /source/constraints.txt "/source[oidc,postgres,s3]"
 
 FROM python:3.13-slim
 COPY --from=build /opt/triwire /opt/triwire

@@ -14,6 +14,7 @@ LOWEST := .cache/lowest
 NEWEST := .cache/python-$(NEWEST_PYTHON)
 # The tests that lean on a dependency: HTTP, the command line, codecs, compression, TLS and the store.
 LIBRARY_TESTS := tests/http tests/front tests/kafka tests/mqtt/conformance tests/store/format_1
+LIBRARY_TESTS += tests/objects/test_location.py
 LIBRARY_TESTS += tests/store/test_contract.py compat/test_listeners.py compat/kafka/test_rounds.py
 LIBRARY_TESTS += tests/logins/test_oidc.py tests/logins/test_key_sources.py
 
@@ -59,7 +60,7 @@ format: .venv/.done
 bench: .venv/.done .cache/compiled/.postgres
 	$(DEV)/python -m bench --compiled "$(COMPILED)/python" $(ARGS)
 
-depth soak: .venv/.done .cache/compiled/.done
+depth soak: .venv/.done .cache/compiled/.postgres
 	$(DEV)/python -m bench.$@ --compiled "$(COMPILED)/python" $(ARGS)
 
 # atheris has wheels for few platforms, so only this target asks for it.
@@ -106,5 +107,5 @@ $(WHEELS)/.done: $(SOURCES) pyproject.toml setup.py | .cache/compiled/pyvenv.cfg
 	@touch $@
 
 .cache/compiled/.postgres: .cache/compiled/.done
-	@"$(COMPILED)/python" $(PIP) install --constraint constraints.txt "$$(ls $(WHEELS)/*.whl)[postgres]"
+	@"$(COMPILED)/python" $(PIP) install --constraint constraints.txt "$$(ls $(WHEELS)/*.whl)[postgres,s3]"
 	@touch $@

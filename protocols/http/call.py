@@ -117,7 +117,10 @@ class Call:
         return await wait(ask, self._check_store, self._closings())
 
     async def task(self, task: tasks.Task[T]) -> T:
-        return await self.wait(lambda done: tasks.run(task, done))
+        outcome: T | Exception = await self.wait(lambda done: tasks.run(tasks.caught(task), done))
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
     async def linger(self, ask: Ask[T], check: Callable[[], None] = lambda: None) -> T:
         """Wait for messages, while the login, the caller's rights and the broker last."""
