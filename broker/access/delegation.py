@@ -1,7 +1,8 @@
 """Which users' credentials and quotas are in the hands of someone with an ACL on the cluster.
 
 Such an ACL belongs to one namespace, while users belong to the broker. So it does not reach
-admins, nor users of other namespaces. Only the default namespace's reaches quotas for everyone.
+admins, nor users of other namespaces. Only the default namespace's reaches the names that are not
+stored: one may belong to the bearer of a token, who would take on whatever was stored under it.
 """
 
 from broker.access.caller import Caller

@@ -17,7 +17,7 @@ from broker.access.users import Account, Users
 from broker.errors import Conflict, Invalid, NotFound
 
 KIND: Final = "credential"
-ITERATIONS: Final = range(4096, passwords.ITERATIONS + 1)  # as Apache Kafka allows
+ITERATIONS: Final = range(4096, 16_384 + 1)  # as Apache Kafka allows
 MAX_SALT_BYTES: Final = 1024
 
 
@@ -42,14 +42,13 @@ class ScramCredentials:
         """
         users, account = self._users, self._users.accounts.get(name)
         by.require(Right.ALTER, CLUSTER, "")
+        require_user(by, users, name)
         if account is None:
             account = Account(name, UserDefinition(namespace=by.shard.name), {}, "")
             try:
                 users.check(name, account.definition, None)
             except Invalid as error:
                 raise Invalid(str(error), KIND, name) from None
-        else:
-            require_user(by, users, name)
         _check(name, digest, salt, iterations, salted)
         verifiers = {each: kept for each, kept in account.verifiers.items() if kept.separate}
         verifier = passwords.verifier_of(digest, salted, salt, iterations)

@@ -24,7 +24,7 @@ LEAST_RSA_BITS: Final = 2048
 MAX_KEYS: Final = 100
 REFRESH_MS: Final = 5 * MINUTE  # so long a withdrawn key may go on being trusted
 # Anyone can send a token with an unknown key, so those cause a few fetches and then one at a time.
-REFETCH_MS: Final = 10 * SECOND
+REFETCH_MS: Final = 5 * SECOND
 REFETCH_BURST: Final = 3
 
 

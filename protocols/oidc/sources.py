@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Final
@@ -17,6 +18,7 @@ log = logging.getLogger("triwire.oidc")
 
 DISCOVERY_PATH: Final = "/.well-known/openid-configuration"
 FETCH_SECONDS: Final = 5  # for discovery and the keys together; so long a login may wait
+DISCOVERY_SECONDS: Final = 3600  # for which its answer is used, while the keys are found there
 MAX_DOCUMENT_BYTES: Final = MB
 LOOPBACK: Final = ("localhost", "127.0.0.1", "::1")
 
@@ -38,6 +40,7 @@ class KeySource:
         """`jwks` is a file, a URL, or empty for discovery."""
         self._issuer = issuer
         self._jwks = jwks
+        self._discovered = "", 0.0  # a URL, and until when it is used
         self._task: asyncio.Task[None] | None = None
 
     def fetch(self, done: Callable[[list[Key] | ProviderError], None]) -> None:
@@ -65,8 +68,12 @@ class KeySource:
     async def _keys(self) -> list[Key]:
         if isinstance(self._jwks, Path):
             return await asyncio.to_thread(keys_in_file, self._jwks)
-        url = self._jwks or await self._discover()
-        return await asyncio.to_thread(read_keys, await _get(url), url)
+        (url, until), self._discovered = self._discovered, ("", 0.0)
+        if until <= time.monotonic():
+            url, until = self._jwks or await self._discover(), time.monotonic() + DISCOVERY_SECONDS
+        keys = await asyncio.to_thread(read_keys, await _get(url), url)
+        self._discovered = url, until
+        return keys
 
     async def _discover(self) -> str:
         url = self._issuer.rstrip("/") + DISCOVERY_PATH

@@ -17,11 +17,25 @@ def provider():
         yield running
 
 
-async def fetched(issuer, jwks=""):
+def fetched(issuer, jwks=""):
+    return fetched_from(sources.KeySource(issuer, jwks))
+
+
+async def fetched_from(source):
     outcome = asyncio.Future()
-    source = sources.KeySource(issuer, jwks)
     source.fetch(outcome.set_result)
     return await outcome
+
+
+async def test_discovery_is_repeated_only_when_the_keys_have_gone(provider):
+    source = sources.KeySource(provider.issuer, "")
+    await fetched_from(source)
+    provider.answers["/moved"] = provider.answers.pop(KEYS)
+    provider.answers[DISCOVERY][1]["jwks_uri"] = provider.jwks.replace(KEYS, "/moved")
+
+    assert "answered 404" in str(await fetched_from(source))
+    assert [key.id for key in await fetched_from(source)] == ["first"]
+    assert provider.asked == [DISCOVERY, KEYS, KEYS, DISCOVERY, "/moved"]
 
 
 async def test_keys_are_discovered_or_taken_from_the_url_given(provider):

@@ -2,8 +2,9 @@
 
 import pytest
 
-from broker.access import Entity, RoleDefinition
+from broker.access import Acl, Entity, RoleDefinition
 from broker.errors import Denied, Invalid, LimitReached
+from broker.shard import Limits
 from protocols.amqp.adapter import AmqpAdapter
 from protocols.amqp.codec import frames
 from protocols.amqp.codec import methods as m
@@ -307,6 +308,33 @@ def test_a_wrong_quota_is_refused_and_changes_nothing(rig, entity, values, fault
         rig.node.client_quotas.alter(rig.client, entity, values)
 
     assert not rig.node.client_quotas.stored
+
+
+def test_an_acl_on_a_tenants_cluster_reaches_only_that_tenants_users(rig):
+    users, node = rig.node.users, rig.node
+    node.put_namespace(users.anonymous, "tenant", Limits())
+    for name in "terraform", "own":
+        rig.put(name, None, namespace="tenant")
+    rig.put("foreign", PASSWORD, publish_bytes_per_second=RATE)
+    rig.put("root", None, namespace="tenant", admin=True)
+    rule = {"resource_type": "cluster", "name": "kafka-cluster", "operation": "all"}
+    users.acls.declare(users.anonymous, "tenant", [Acl(principal="User:terraform", **rule)])
+    terraform = rig.connect(user="terraform")
+    changes = [
+        lambda name: node.client_quotas.alter(terraform, Entity(name), {PUBLISH: 1}),
+        lambda name: node.scram_credentials.upsert(
+            terraform, name, "sha256", b"s", 4096, bytes(32)
+        ),
+    ]
+
+    for change in changes:
+        change("own")
+        for name in "foreign", "root", "unstored", "":
+            with pytest.raises(Denied, match="only an admin"):
+                change(name)
+
+    assert [entity.user for entity, _ in node.client_quotas.visible(terraform)] == ["own"]
+    assert list(node.scram_credentials.visible(terraform)) == ["own"]
 
 
 def test_a_user_cannot_lift_its_own_quota(rig):
