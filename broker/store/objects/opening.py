@@ -28,7 +28,9 @@ logger = logging.getLogger("triwire.objects")
 
 FORMAT: Final = 1
 PROBE: Final = b"Triwire wrote this to try the object store, and deletes it at once."
-PROBE_SECONDS: Final = 8
+# How long start-up waits for a new address, and for one that it can start without.
+NEW_SECONDS: Final = 20
+KNOWN_SECONDS: Final = 5
 LEAST_TICK_MS: Final = 20
 
 
@@ -51,7 +53,9 @@ async def attach(
         old = read_binding(catalogue.load(records.BINDING_KEY, records.BINDING_KEY + b"\0"))
     binding = Binding(FORMAT, old.id if old else secrets.token_hex(8), bucket.url, bucket.address)
     needed = old if isinstance(base, Lasting) and base.has_pointers() else None
-    fault = _within_time(lambda: _try(bucket, needed))
+    fault = _within_time(
+        lambda: _try(bucket, needed), KNOWN_SECONDS if binding == old else NEW_SECONDS
+    )
     if fault is not None and (binding != old or isinstance(fault, Refused | Missing)):
         raise StoreError(f"cannot use the object store {bucket.address}: {fault}")
     origin = Origin(binding.id, base.identity() if isinstance(base, Lasting) else "memory")
@@ -109,7 +113,7 @@ def _try(bucket: Bucket, needed: Binding | None) -> None:
         raise Refused("it does not give back what it was given")
 
 
-def _within_time(work: Callable[[], None]) -> BucketError | None:
+def _within_time(work: Callable[[], None], seconds: int) -> BucketError | None:
     outcomes: SimpleQueue[BucketError | None] = SimpleQueue()
 
     def attempt() -> None:
@@ -122,6 +126,6 @@ def _within_time(work: Callable[[], None]) -> BucketError | None:
 
     threading.Thread(target=attempt, name="objects", daemon=True).start()
     try:
-        return outcomes.get(timeout=PROBE_SECONDS)
+        return outcomes.get(timeout=seconds)
     except Empty:
-        return BucketError(f"it has not answered for {PROBE_SECONDS} s")
+        return BucketError(f"it has not answered for {seconds} s")
