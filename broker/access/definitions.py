@@ -38,6 +38,12 @@ class Rights(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     permissions: Expressions | None = None
     topic_permissions: tuple[TopicPermission, ...] = ()
 
+    @property
+    def only_narrows(self) -> bool:
+        """Whether it has topic permissions alone, which as on RabbitMQ let nobody in."""
+        patterns = self.read or self.write or self.manage or self.describe
+        return bool(self.topic_permissions) and not patterns and self.permissions is None
+
 
 NO_RIGHTS: Final = Rights()
 

@@ -71,6 +71,9 @@ class User:
             for name, rights in ((place, each.home_rights()), *each.namespaces.items()):
                 if name:
                     self._rights.setdefault(name, []).extend([rights] * (rights != NO_RIGHTS))
+        for name, rules in list(self._rights.items()):
+            if rules and all(each.only_narrows for each in rules):
+                del self._rights[name]
         # Where a client goes that names no namespace.
         self.namespace = home or (HOME if HOME in self._rights else min(self._rights, default=HOME))
         self._shared: dict[str, Permissions] = {}

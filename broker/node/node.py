@@ -262,6 +262,7 @@ class Node:
         # A user who has only RabbitMQ's permissions there loses them, as on RabbitMQ.
         accounts = self.users.accounts.values()
         homed = [each for each in accounts if each.definition.namespace == name]
+        homed = [each for each in homed if not each.definition.only_narrows]
         users = [each.name for each in homed if each.definition.permissions is None]
         if name == DEFAULT_NAMESPACE:
             raise Conflict("the default namespace cannot be deleted", NAMESPACE_KIND, name)

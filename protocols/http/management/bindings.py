@@ -61,7 +61,10 @@ async def list_bindings_into(call: Call, vhost: str, exchange: str, query: Filte
 @route("GET /api/exchanges/{vhost}/{exchange}/bindings/source")
 async def list_bindings_from(call: Call, vhost: str, exchange: str, query: Filter) -> Listed:
     def outgoing(client: Client) -> list[tuple[str, AnyBinding]]:
-        source = client.namespace.exchanges.open(client, exchange_name(exchange))
+        try:
+            source = client.namespace.exchanges.open(client, exchange_name(exchange))
+        except NotFound:
+            return []
         if source.name:
             return _ordered(client.visible_bindings([source]))
         return _ordered(DefaultBinding(name) for name, _ in figures.visible_queues(client))

@@ -73,4 +73,4 @@ class Call(rest.Call):
         if account is None:
             return True
         rights = account.definition.by_namespace().values()
-        return any(each.permissions is None and not each.topic_permissions for each in rights)
+        return any(each.permissions is None and not each.only_narrows for each in rights)

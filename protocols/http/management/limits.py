@@ -5,7 +5,7 @@ from typing import Annotated, Final
 from msgspec import Meta
 from msgspec.structs import replace
 
-from broker.access import Account
+from broker.access import Account, UserDefinition
 from broker.errors import Denied, Invalid, missing
 from protocols.http.management.call import ADMINISTRATOR, MANAGEMENT, Call
 from protocols.http.management.errors import not_served
@@ -18,10 +18,21 @@ CHANNELS: Final = "max-channels"
 _VHOST_LIMITS: Final = {CONNECTIONS: "max_connections", "max-queues": "max_queues"}
 
 
-class Limit(Body):
-    """A value below zero is no limit."""
+LimitValue = Annotated[int, Meta(le=2**62)]  # below zero is no limit
 
-    value: Annotated[int, Meta(le=2**62)]
+
+class Limit(Body):
+    value: LimitValue
+
+
+def with_limit(definition: UserDefinition, limit: str, value: int) -> UserDefinition:
+    if limit == CONNECTIONS:
+        return replace(definition, max_connections=None if value < 0 else value)
+    if limit != CHANNELS:
+        raise Invalid(f"{limit!r:.100} is not a limit; there is {CONNECTIONS}")
+    if value >= 0:
+        raise not_served("limit on a user's channels; amqp_max_channels limits each connection's")
+    return definition
 
 
 def user_limits(account: Account) -> dict[str, int]:
@@ -91,10 +102,5 @@ async def _limit_user(call: Call, user: str, limit: str, value: int) -> None:
     users = call.node.users
     if user not in users.accounts:
         raise Invalid(f"no user {user!r}")
-    if limit == CONNECTIONS:
-        changed = replace(users.find(user).definition, max_connections=None if value < 0 else value)
-        await call.succeed(lambda done: users.put(call.user, user, changed, None, done))
-    elif limit != CHANNELS:
-        raise Invalid(f"{limit!r:.100} is not a limit; there is {CONNECTIONS}")
-    elif value >= 0:
-        raise not_served("limit on a user's channels; amqp_max_channels limits each connection's")
+    changed = with_limit(users.find(user).definition, limit, value)
+    await call.succeed(lambda done: users.put(call.user, user, changed, None, done))

@@ -7,7 +7,7 @@ from typing import Final
 from broker.access import GUEST, NO_PASSWORD, Account, Password, UserDefinition, rabbitmq_hash
 from broker.errors import NotFound
 from protocols.http.management.call import ADMINISTRATOR, MANAGEMENT, Call
-from protocols.http.management.limits import user_limits
+from protocols.http.management.limits import LimitValue, user_limits, with_limit
 from protocols.http.management.listing import Columns, Filter, Listed, of_rows, selected
 from protocols.http.management.routes import (
     Body,
@@ -33,6 +33,7 @@ class UserDeclaration(Body):
     password: str | None = None
     password_hash: str | None = None
     hashing_algorithm: str | None = None
+    limits: dict[str, LimitValue] | tuple[()] | None = None
 
 
 class UserNames(Body):
@@ -55,7 +56,7 @@ async def list_users(call: Call, query: Filter) -> Listed:
 
 @route("GET /api/users/without-permissions")
 async def list_users_without_permissions(call: Call, query: Filter) -> Listed:
-    idle = (each for each in _accounts(call) if not each.definition.by_namespace())
+    idle = [each for each in _accounts(call) if not call.node.users.by_name[each.name].entered]
     return await of_rows(call, query, await call.each(map(_view, idle)))
 
 
@@ -71,6 +72,8 @@ async def put_user(call: Call, user: str, body: UserDeclaration) -> Reply:
     before = users.accounts.get(user)
     definition = UserDefinition(namespace="") if before is None else before.definition
     definition = definition.with_tags(split_tags(body.tags or ""))
+    for limit, value in dict(body.limits or ()).items():
+        definition = with_limit(definition, limit, value)
     await call.succeed(lambda done: users.put(call.user, user, definition, password, done))
     return made(before is None)
 
