@@ -170,7 +170,7 @@ class Logins:
 
     def _external(self, name: str, roles: tuple[str, ...]) -> User:
         try:
-            return self._users.external(name, roles, inherit=True)
+            return self._users.external(name, roles)
         except Invalid as error:
             raise LoginFailed(str(error)) from None
 

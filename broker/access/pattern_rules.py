@@ -23,14 +23,14 @@ class _Node:
     def __init__(self) -> None:
         self.literals: dict[str, _Node] = {}
         self.prefixes: dict[str, _Node] = {}
-        self.prefix_lengths: set[int] = set()
+        self.prefix_lengths: tuple[int, ...] = ()
         self.variables: dict[str, _Node] = {}
         self.ending = 0  # the lists with a pattern that ends here
         self.open_ended = 0  # those with one that also takes any further levels
 
     def child(self, kind: int, text: str) -> _Node:
         if kind != LITERAL:
-            self.prefix_lengths.add(len(text))
+            self.prefix_lengths = tuple({*self.prefix_lengths, len(text)})
             return self.prefixes.setdefault(text, _Node())
         return (self.variables if text in VARIABLES else self.literals).setdefault(text, _Node())
 

@@ -123,7 +123,9 @@ class Permissions:
         if any(each.permissions is not None for each in rights):
             self.restricted = True
             self.only_expressions = not self._lists & ~IN_DESCRIBE
-            self._lists |= IN_READ | IN_WRITE
+            for field, bit in (("read", IN_READ), ("write", IN_WRITE), ("manage", IN_MANAGE)):
+                if any(_allows_some(each, field) for each in rights):
+                    self._lists |= bit
         topics = [topic for each in rights for topic in each.topic_permissions]
         if topics:
             values = {"username": self.name, "vhost": self.namespace, "client_id": client_id}

@@ -1,15 +1,17 @@
-"""A user as its connections know it: its definition merged with its roles, and kept up to date."""
+"""A user as its connections know it: one live object, with its current permissions."""
 
-from collections.abc import Mapping
 from typing import Final
 
 import msgspec
 
 from broker.access.authorizer import Authorizer
-from broker.access.definitions import HOME, NO_RIGHTS, Rights, RoleDefinition, UserDefinition
+from broker.access.definitions import UserDefinition
 from broker.access.permissions import Permissions
+from broker.access.profile import Profile, merge
 
 SEPARATOR: Final = "\0"  # between the parts of a key; no name has one
+_ADMIN: Final = merge(UserDefinition(admin=True), {})
+_PLAIN: Final = merge(UserDefinition(), {})
 
 
 class User:
@@ -21,8 +23,7 @@ class User:
         self.name = name
         self.authorizer = authorizer or Authorizer()
         self.given_roles: tuple[str, ...] | None = None  # by a token or a certificate
-        self.inherits = False  # if external, it also has the stored user's definition
-        self.define(UserDefinition(admin=admin), {})
+        self.define(_ADMIN if admin else _PLAIN)
 
     @property
     def external(self) -> bool:
@@ -50,32 +51,10 @@ class User:
     def may_enter(self, namespace: str) -> bool:
         return self.admin or namespace in self._rights
 
-    def would_be_admin(self, own: UserDefinition, roles: Mapping[str, RoleDefinition]) -> bool:
-        held = _with_nested((*own.roles, *(self.given_roles or ())), roles)
-        return own.admin or any(each.admin for each in held.values())
-
-    def define(self, own: UserDefinition, roles: Mapping[str, RoleDefinition]) -> None:
-        """Take on a definition. Call `Authorizer.changed` if the user may be in use."""
-        held = _with_nested((*own.roles, *(self.given_roles or ())), roles)
-        sources: list[RoleDefinition] = [own, *held.values()]
-        self.roles = tuple(held)
-        self.admin = any(each.admin for each in sources)
-        self.tags = tuple({tag: None for each in sources for tag in each.tags})
-        self.max_connections = _quota(sources, "max_connections")
-        self.publish_bytes_per_second = _quota(sources, "publish_bytes_per_second")
-        self.consume_bytes_per_second = _quota(sources, "consume_bytes_per_second")
-        home = _home(own, sources)
-        self._rights: dict[str, list[Rights]] = {home: []} if home else {}
-        for each in sources:
-            place = home if each is own else each.namespace or home
-            for name, rights in ((place, each.home_rights()), *each.namespaces.items()):
-                if name:
-                    self._rights.setdefault(name, []).extend([rights] * (rights != NO_RIGHTS))
-        for name, rules in list(self._rights.items()):
-            if rules and all(each.only_narrows for each in rules):
-                del self._rights[name]
-        # Where a client goes that names no namespace.
-        self.namespace = home or (HOME if HOME in self._rights else min(self._rights, default=HOME))
+    def define(self, profile: Profile) -> None:
+        """Take on a profile. Call `Authorizer.changed` if the user may be in use."""
+        self.admin, self.namespace, self._rights, self.roles, self.tags, quotas = profile
+        self.max_connections, self.publish_bytes_per_second, self.consume_bytes_per_second = quotas
         self._shared: dict[str, Permissions] = {}
 
     def permissions(self, namespace: str, client_id: str = "", host: str = "") -> Permissions:
@@ -100,33 +79,4 @@ class User:
     def _login(self) -> str:
         if self.given_roles is None:
             return ""
-        return msgspec.json.encode((self.inherits, self.given_roles)).decode()
-
-
-def _with_nested(
-    names: tuple[str, ...], roles: Mapping[str, RoleDefinition]
-) -> dict[str, RoleDefinition]:
-    """Those of the named roles that exist, and the roles that they have in turn."""
-    held: dict[str, RoleDefinition] = {}
-    unvisited = list(reversed(names))
-    while unvisited:
-        name = unvisited.pop()
-        if name in roles and name not in held:
-            held[name] = roles[name]
-            unvisited += reversed(roles[name].roles)
-    return held
-
-
-def _home(own: UserDefinition, sources: list[RoleDefinition]) -> str:
-    """A user who has neither a namespace nor rules of their own lives where their roles say."""
-    if own.namespace != HOME or own.home_rights() != NO_RIGHTS:
-        return own.namespace
-    return next((each.namespace for each in sources[1:] if each.namespace), HOME)
-
-
-def _quota(sources: list[RoleDefinition], field: str) -> int | None:
-    """The user's own quota, or else the lowest of their roles'."""
-    values: list[int | None] = [getattr(each, field) for each in sources]
-    if values[0] is not None:
-        return values[0]
-    return min((value for value in values if value is not None), default=None)
+        return msgspec.json.encode(self.given_roles).decode()

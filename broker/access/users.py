@@ -21,6 +21,7 @@ from broker.access.definitions import RoleDefinition, UserDefinition
 from broker.access.imported_hashes import ImportedHash
 from broker.access.passwords import Password, Verifier
 from broker.access.permissions import Permissions
+from broker.access.profile import Profile, merge
 from broker.access.roles import Roles
 from broker.access.user import SEPARATOR, User
 from broker.access.validation import check_definition, check_principal_name, log_warnings
@@ -34,6 +35,7 @@ CLOSED_KEY: Final = keys.key("closed")  # there since the first user was defined
 SEED_KEY: Final = keys.key("seed")
 MAX_ACCESS_KEYS: Final = 100
 CACHED_OWNERS: Final = 32_768
+CACHED_PROFILES: Final = 1024
 NO_ACCESS: Final = UserDefinition(namespace="")
 NO_RULES: Final = UserDefinition()
 
@@ -60,28 +62,29 @@ class Users:
         self.authorizer = Authorizer(catalogue.clock, catalogue.has_keyed_topic)
         self.anonymous = User("", True, self.authorizer)  # everyone, while the broker is open
         self.nobody = User("", False, self.authorizer)  # stands in for a deleted user
-        self.nobody.define(NO_ACCESS, {})
+        self.nobody.define(merge(NO_ACCESS, {}))
         self.by_name: dict[str, User] = {}
         self.accounts: dict[str, Account] = {}
         self.roles = Roles(catalogue, self)
         self.acls = Acls(catalogue, self.authorizer)
         self._node = catalogue
         self._seed = b""
-        self._external: WeakValueDictionary[tuple[str, bool, tuple[str, ...]], User]
+        self._external: WeakValueDictionary[tuple[str, tuple[str, ...]], User]
         self._external = WeakValueDictionary()
+        self._profiles: dict[tuple[str, ...], Profile] = {}  # of unstored users, by their roles
         self._owners: dict[tuple[str, str], Permissions] = {}
 
-    def external(self, name: str, roles: Iterable[str], inherit: bool = False) -> User:
+    def external(self, name: str, roles: Iterable[str]) -> User:
         """The user of a token or a certificate, who lasts only while something refers to it.
 
-        With `inherit` it also has the definition of the stored user of that name, if there is one.
+        It also has the definition of the stored user of that name, if there is one.
         """
-        identity = (name, inherit, tuple(dict.fromkeys(roles)))
+        identity = (name, tuple(dict.fromkeys(roles)))
         user = self._external.get(identity)
         if user is None:
             check_principal_name(KIND, name)
             user = self._external[identity] = User(name, False, self.authorizer)
-            _, user.inherits, user.given_roles = identity
+            user.given_roles = identity[1]
             self._define(user)
         return user
 
@@ -90,8 +93,7 @@ class Users:
         name, login, *_ = *key.split(SEPARATOR, 2), ""
         if key in self.by_name or not login:
             return self.by_name.get(key) or self.by_name.get(name, self.nobody)
-        inherit, roles = msgspec.json.decode(login, type=tuple[bool, tuple[str, ...]])
-        return self.external(name, roles, inherit)
+        return self.external(name, msgspec.json.decode(login, type=list[str]))
 
     def owner_in(self, namespace: str, key: str | None) -> Permissions:
         """The current rights of a stored `Caller.key`. What was made while open has them all."""
@@ -123,13 +125,13 @@ class Users:
         before = self.roles.by_name
         self.roles.load()
         self.acls.load()
+        if self.roles.by_name != before:
+            self._define_all()
         for name in self.accounts.keys() - {account.name for account in stored}:
             self._forget(name)
         for account in stored:
             if account != self.accounts.get(account.name):
                 self._adopt(account)
-        if self.roles.by_name != before:
-            self._define_all()
 
     def find(self, name: str) -> Account:
         if name not in self.accounts:
@@ -319,12 +321,11 @@ class Users:
         """Refuse to give a user this definition, or the roles these, if none could administer."""
 
         def stays_admin(user: User) -> bool:
-            stored = user is self.by_name.get(user.name) or user.inherits
-            own = wanted if stored and user.name == name else self._definition(user)
-            return user.would_be_admin(own, roles)
+            own = wanted if user.name == name else self._definition(user.name)
+            return merge(own, roles, user.given_roles or ()).admin
 
         known = by.external or by is self.by_name.get(by.name)
-        if known and not stays_admin(by):
+        if known and by.admin and not stays_admin(by):
             why = f"user {by.name!r} is the only admin; make another first"
         elif not known and ":" in name and wanted.admin and not self._is_admin(name):
             why = f"the first admin cannot be {name!r}: HTTP's Basic login takes no ':' in a name"
@@ -336,14 +337,21 @@ class Users:
     def _is_admin(self, name: str) -> bool:
         return name in self.by_name and self.by_name[name].admin
 
-    def _definition(self, user: User) -> UserDefinition:
-        account = self.accounts.get(user.name) if user.inherits or not user.external else None
-        return NO_RULES if account is None else account.definition
+    def _definition(self, name: str) -> UserDefinition:
+        return self.accounts[name].definition if name in self.accounts else NO_RULES
 
     def _define(self, user: User) -> None:
-        user.define(self._definition(user), self.roles.by_name)
+        """The devices of a fleet share one profile."""
+        own, given = self._definition(user.name), user.given_roles or ()
+        profile = self._profiles.get(given) if own is NO_RULES else None
+        if profile is None:
+            profile = merge(own, self.roles.by_name, given)
+            if own is NO_RULES and len(self._profiles) < CACHED_PROFILES:
+                self._profiles[given] = profile
+        user.define(profile)
 
     def _define_all(self) -> None:
+        self._profiles.clear()
         for user in (*self.by_name.values(), *self._external.values()):
             self._define(user)
 
@@ -365,7 +373,7 @@ class Users:
 
     def _forget(self, name: str) -> None:
         del self.accounts[name]
-        self.by_name.pop(name).define(NO_ACCESS, {})
+        self.by_name.pop(name).define(merge(NO_ACCESS, {}))
         self._define_heirs(name)
 
 

@@ -68,12 +68,12 @@ def test_a_devices_binding_keeps_its_role_over_a_restart(world):
     assert world.drain("inbox") == ["mine"]
 
 
-def test_only_an_inheriting_login_has_the_stored_users_rights(world):
-    heir, namesake = (world.users.external("root", [], inherit) for inherit in (True, False))
+def test_a_login_with_roles_also_has_the_rights_of_the_stored_user_of_its_name(world):
+    bearer = world.users.external("root", ["device"])
     world.user("root", admin=True)
 
-    assert (heir.admin, namesake.admin) == (True, False)
-    assert world.users.by_key(namesake.key) is namesake
+    assert bearer.admin
+    assert world.users.by_key(bearer.key) is bearer
     with pytest.raises(Invalid):
         world.users.external("root\0", [])
 

@@ -199,6 +199,16 @@ def test_an_acl_beats_a_groups_first_user_and_reserves_the_name(world):
     assert bob.may_use(Right.DESCRIBE, GROUP, "g", "bob")
 
 
+@pytest.mark.parametrize("fields", [{}, {"describe": [">"]}, {"permissions": {"write": "^$"}}])
+def test_a_user_who_may_use_nothing_cannot_take_a_group_or_a_transactional_id(world, fields):
+    idler = world.user(**fields)
+
+    with pytest.raises(Denied):
+        world.namespace.transactions.init_producer_id(idler, "pay", 1000, None)
+    with pytest.raises(Denied):
+        world.namespace.groups.configs.configure(idler, "g", {"share.delivery.count.limit": "1"})
+
+
 def test_a_denial_of_a_shared_group_ends_its_live_consumer(world, ann):
     topic = world.topic("t")
     group = world.namespace.shared_groups.create(ann, topic, "g", GroupDefinition())

@@ -1,6 +1,7 @@
 """Members of the group "g" that call the core directly."""
 
 from broker.access import User, UserDefinition
+from broker.access.profile import merge
 from broker.groups.classic import ClassicMembership
 from broker.groups.consumer import ConsumerMembership
 from broker.groups.membership import MemberIdentity
@@ -33,7 +34,9 @@ def committed(world, topic="t"):
 def user(world, name, **patterns):
     """A client of a user who has these patterns for read, write and manage."""
     account = User(name)
-    account.define(UserDefinition(**{right: tuple(each) for right, each in patterns.items()}), {})
+    account.define(
+        merge(UserDefinition(**{right: tuple(each) for right, each in patterns.items()}), {})
+    )
     return world.namespace.caller("kafka", account)
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from broker.access import User, UserDefinition
+from broker.access.profile import merge
 from protocols.kafka.codes import Code
 from protocols.kafka.schemas.fetch import FETCH, FetchPartition, FetchRequest, FetchTopic
 from protocols.kafka.schemas.produce import PRODUCE, PartitionData, ProduceRequest, TopicData
@@ -93,7 +94,7 @@ def test_records_deleted_during_a_read_are_reported_and_not_silently_skipped(wor
 def test_a_right_lost_during_the_wait_is_not_served(world):
     consumer = send_fetch(world)
     user = User("alice")
-    user.define(UserDefinition(read=("other",)), {})
+    user.define(merge(UserDefinition(read=("other",)), {}))
     consumer.connection.client.become(user)
     world.produce("secret")
     assert fetched(consumer) == (Code.TOPIC_AUTHORIZATION_FAILED, [])

@@ -3,6 +3,7 @@
 import pytest
 
 from broker.access import User, UserDefinition
+from broker.access.profile import merge
 from broker.errors import Denied, Unavailable
 from broker.routing.destination import REFUSED
 from broker.topics import producers
@@ -73,7 +74,7 @@ def test_a_low_disk_refuses_new_batches_but_still_confirms_a_repeat(world):
 def test_a_subject_made_from_a_key_needs_the_right_to_write_it(world):
     world.topic(config={"mesh.subject": "topic+key"})
     user = User("alice")
-    user.define(UserDefinition(write=("t", "t/mine")), {})
+    user.define(merge(UserDefinition(write=("t", "t/mine")), {}))
     alice = world.namespace.caller("kafka", user)
 
     with pytest.raises(Denied, match="t/theirs"):

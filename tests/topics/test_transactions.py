@@ -3,6 +3,7 @@
 import pytest
 
 from broker.access import User, UserDefinition
+from broker.access.profile import merge
 from broker.errors import Denied, NotFound
 from broker.groups.membership import MemberIdentity
 from broker.groups.records import Commit
@@ -27,7 +28,7 @@ def group_offsets(world):
 
 def user(world, name, manage=()):
     account = User(name)
-    account.define(UserDefinition(write=("t",), manage=tuple(manage)), {})
+    account.define(merge(UserDefinition(write=("t",), manage=tuple(manage)), {}))
     return world.namespace.caller("kafka", account)
 
 

@@ -193,7 +193,8 @@ async def _fetch(
     fetched = []
     for topic in topics:
         if not client.sees_offsets(topic.name):
-            fetched.append(_without_offsets(topic, Code.TOPIC_AUTHORIZATION_FAILED))
+            denial = client.lacks(Right.SEE_OFFSETS, "topic", topic.name)
+            fetched.append(_without_offsets(topic, code_for(denial)))
         elif group is None:
             fetched.append(_without_offsets(topic, Code.NONE))
         else:
