@@ -6,7 +6,7 @@ from broker.errors import Denied
 from broker.shard.quotas import Limits
 from protocols.listener import Listener
 from tests.mqtt.rig import Rig
-from tests.mqtt.wire import PUBACK, SUBACK, Will
+from tests.mqtt.wire import PUBACK, PUBCOMP, PUBLISH, PUBREL, SUBACK, Will
 
 
 @pytest.fixture
@@ -107,6 +107,24 @@ def test_revoking_reaches_the_backlog_of_a_connected_session(rig, expiry):
     rig.user("ann", read=["shop/open/kept"])
 
     assert [got.topic for got in reader.drain()] == ["shop/open/sent", "shop/open/kept"]
+    assert rig.namespace.shard.discards["denied"] == 1
+
+
+@pytest.mark.parametrize("qos", [1, 2])
+def test_a_message_in_flight_is_not_sent_again_once_its_right_is_lost(rig, qos):
+    reader = rig.persistent("c", login=rig.ann)
+    reader.subscribe("shop/#", qos)
+    rig(login=rig.root).publish("shop/open/a", qos=qos)
+    sent = reader.expect(PUBLISH)
+    reader.vanish()
+
+    rig.user("ann")
+
+    reader = rig.persistent("c", login=rig.ann)
+    if qos == 2:
+        assert reader.expect(PUBREL).id == sent.id
+        reader.answer(PUBCOMP, sent.id)
+    assert reader.drain() == []
     assert rig.namespace.shard.discards["denied"] == 1
 
 
