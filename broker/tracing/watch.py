@@ -203,6 +203,6 @@ def _may_see(client: Caller, router: Router, event: Event) -> bool:
     if exchange in (MESH, DOTTED_MESH):
         return client.may(Right.READ, SUBJECT, address.subject)
     if not exchange:
-        return client.may(Right.READ, QUEUE, key)
+        return client.may(Right.READ, QUEUE if router.find_stream(key) is None else TOPIC, key)
     keyed = router.may_use_key(client.permissions, Right.READ, exchange, key)
     return keyed and client.may(Right.READ, EXCHANGE, exchange)
