@@ -203,7 +203,7 @@ class Spreading:
         spread.show_in(outpost.topics)
         self._recheck_subjects(stored.name)
         home = Peer(self.network, stored.shard, shard.journal)
-        ActivityReporter(node.id, shard, home, lambda: len(outpost.clients), allow)
+        ActivityReporter(node.id, outpost.router, home, lambda: len(outpost.clients), allow)
 
     def _close_outpost(self, name: str, why: str) -> None:
         self._spreads[name].show_in(None)

@@ -112,12 +112,26 @@ class Verified(Body):
     position: int  # the end of the asking shard's outbox at that moment
 
 
+class TracedBatch(msgspec.Struct, array_like=True):
+    """A batch that a Kafka client has produced or fetched at an outpost."""
+
+    user: str
+    client: str
+    peer: tuple[str, int]
+    log: int
+    row: Row
+    repeated: bool
+    fetched_from: int | None  # None if it was produced
+
+
 class Activity(Body):
     """What a node's Kafka clients have done in the namespace since its last such call."""
 
     node: int
     connections: int
     traffic: tuple[int, int, int, int]  # messages and bytes published, and then delivered
+    batches: list[TracedBatch] = msgspec.field(default_factory=list)  # during a trace
+    missed: int = 0  # records for which `batches` had no room
 
 
 class QuotaState(Body):
@@ -126,6 +140,7 @@ class QuotaState(Body):
     refusal: str
     wait_ms: int
     connections: int  # at the other nodes
+    traced: bool = False
 
 
 class Refusal(Body):

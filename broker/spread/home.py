@@ -31,6 +31,7 @@ from broker.spread.mirror import MARKS_KIND, Mirror
 from broker.spread.network import Network, Peer, Reply
 from broker.spread.outbox import packed
 from broker.spread.remote_shard import RemoteShard
+from broker.spread.tracing import replay
 from broker.topics import Origin, Partition, Topic, Topics
 from broker.transactions import TransactionCoordinator
 
@@ -198,7 +199,19 @@ class Home:
         totals.delivered_bytes += delivered_bytes
         self._elsewhere[call.node] = self._shard.clock.now(), call.connections
         others = self._connections() + self.connections_elsewhere(call.node)
-        return QuotaState(self._shard.refusal, self._ingress.charge(published), others)
+        traced = self._trace(call)
+        return QuotaState(self._shard.refusal, self._ingress.charge(published), others, traced)
+
+    def _trace(self, call: Activity) -> bool:
+        tracer = self._ingress.router.tracer
+        if tracer is None:
+            return False
+        for batch in call.batches:
+            if partition := self._topics.by_log.get(batch.log):
+                replay(tracer, batch, self._caller(batch.user), partition)
+        if call.missed:
+            tracer.missed(call.missed)
+        return True
 
     def _remote_of(self, partition: Partition) -> RemoteShard:
         return self.remotes[partition.topic.shards[partition.index]]

@@ -39,7 +39,7 @@ def test_the_controls_reach_a_spread_topic(launch):
 @pytest.mark.extended
 def test_a_trace_has_the_records_that_other_nodes_lead(tmp_path, request):
     python = request.config.getoption("server_python")
-    with spread_out(tmp_path, python, 3) as node, Kafka(node) as kafka:
+    with spread_out(tmp_path, python, 3, diskless=False) as node, Kafka(node) as kafka:
         rest = Rest(node.http_url)
         rest.put("/v1/topics/orders", partitions=3)
 
