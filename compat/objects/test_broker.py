@@ -49,7 +49,6 @@ def test_cold_records_are_read_by_every_protocol_after_a_kill_and_then_deleted(l
     moved(broker)
     broker.kill()
     broker.restart()
-    topic.reconnect()
     with pika.BlockingConnection(pika.URLParameters(broker.amqp_url)) as connection:
         connection.channel().queue_declare("t", durable=True, arguments={"x-queue-type": "stream"})
 
@@ -58,6 +57,7 @@ def test_cold_records_are_read_by_every_protocol_after_a_kill_and_then_deleted(l
         "record 038",
         "record 039",
     ]
+    topic.reconnect()
     assert [topic.offset(time).offset for time in (1025, EARLIEST_LOCAL, LATEST_TIERED)] == [
         25,
         40,

@@ -46,7 +46,8 @@ class LogState:
         self.recent: Recent | None = None
         self.edits = 0  # when this changes, what has been read for an upload is void
         self.examined = 0  # nothing below this offset is left to upload
-        self.oldest: int | None = None  # when the oldest local copy's extent ended, if known
+        self.release_at = 0  # none of its local copies is too old before this time
+        self.counted = (0, 0)  # its part of the ledger's `backlog` and `movable`
 
     @property
     def next_upload(self) -> int:
@@ -86,6 +87,8 @@ class Ledger:
         self.on_failure: Callable[[StoreError], None] = lambda _: None
         self.logs: dict[int, LogState] = {}
         self.unsettled: dict[LogState, None] = {}
+        # Of the logs that are being moved: the bytes that wait, and all their local bytes.
+        self.backlog = self.movable = 0
         self._spans = base.logs()
         self._changes: list[Change] = []
         self._waiters: list[Done] = []
@@ -108,6 +111,13 @@ class Ledger:
     def add(self, log: int, record: LogRecord) -> LogState:
         state = self.logs[log] = LogState(log, record, self._spans.pop(log, Span(0, 0, 0)))
         return state
+
+    def recount(self, state: LogState) -> None:
+        """A log's bytes or its storage class have changed."""
+        backlog, movable = state.backlog, 0 if state.retention is None else state.local
+        self.backlog += backlog - state.counted[0]
+        self.movable += movable - state.counted[1]
+        state.counted = backlog, movable
 
     def touch(self, state: LogState) -> None:
         """The next commit changes this log."""
@@ -225,6 +235,7 @@ class Ledger:
             return
         for state, record, end in sent:
             state.durable, state.end, state.local = record, end, self.base.size(state.id)
+            self.recount(state)
             if record.deleted and record.settled:
                 self.logs.pop(state.id, None)
         self._committing = False

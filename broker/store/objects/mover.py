@@ -68,13 +68,15 @@ class Mover:
         self._ledger = ledger
         self._context = ledger.context
         self._ownership = ownership
+        self._looked_at = 0  # the backlog when every log was last looked at
         self._uploads: deque[Upload] = deque()
         self._drained: Callable[[None], None] | None = None
 
     def review(self) -> None:
         """Start a round of uploads if one is due."""
-        if not self.waiting or not self.job.free:
+        if not self.waiting or not self.job.free or not self._may_be_due():
             return
+        self._looked_at = self._ledger.backlog
         context, sizes = self._context, self._context.sizes
         self.waiting = {
             state: since
@@ -84,11 +86,9 @@ class Mover:
         backlogs = {state: state.backlog for state in self.waiting if state.next_upload < state.end}
         if not backlogs:
             return
-        now = context.clock.now()
-        late = now + sizes.tick_ms - min(self.waiting.values())
         enough = min(max(sizes.object_bytes, sizes.extent_bytes * len(backlogs)), sizes.round_bytes)
         plenty = len(backlogs) > 1 and sum(backlogs.values()) >= enough
-        if late >= context.settings.object_store_flush_ms or context.urgent or plenty:
+        if plenty or self._pressed():
             runs = dict.fromkeys(backlogs, OBJECTS_A_LOG)
         else:
             runs = {state: size // sizes.object_bytes for state, size in backlogs.items()}
@@ -98,8 +98,20 @@ class Mover:
             if runs[state]
         ]
         if goals:
-            self.began = now
+            self.began, self._looked_at = context.clock.now(), 0
             self.job.start(self._round(goals))
+
+    def _pressed(self) -> bool:
+        """Whether the backlog can wait no longer for objects to fill."""
+        context = self._context
+        waited = context.clock.now() + context.sizes.tick_ms - min(self.waiting.values())
+        return context.urgent or waited >= context.settings.object_store_flush_ms
+
+    def _may_be_due(self) -> bool:
+        """Spares thousands of quiet logs a look at each tick."""
+        backlog, object_bytes = self._ledger.backlog, self._context.sizes.object_bytes
+        grown = backlog >= object_bytes and 8 * abs(backlog - self._looked_at) >= object_bytes
+        return grown or self._pressed()
 
     async def _round(self, goals: list[Goal]) -> None:
         """Raises the error of any log that could not be read, once the others have moved."""

@@ -144,6 +144,8 @@ class TieredShard:
         elif state.next_upload < state.appended:  # how long it has waited is not known
             self._mover.waiting.setdefault(state, 0)
         state.retention, state.recent = local, recent
+        self.ledger.recount(state)
+        self._releaser.note(state)
         self._direct.logs.pop(log, None)
         if local is not None and local.direct:
             self._direct.logs[log] = state
@@ -170,12 +172,6 @@ class TieredShard:
     def when_tidy(self, done: Callable[[int | None], None]) -> None:
         self._when_tidy = done
         self._context.clock.soon(self.ledger.guarded(self.review))
-
-    def movable(self) -> tuple[int, int]:
-        """The bytes that wait to be uploaded, and those plus the local copies."""
-        states = {**self._mover.waiting, **self._releaser.copies}
-        local = sum([state.local for state in states if state.retention is not None])
-        return sum([state.backlog for state in self._mover.waiting]), local
 
     def review(self) -> None:
         """Start whatever work is due."""
@@ -261,7 +257,6 @@ class TieredShard:
             settled = record.settled and record.start >= record.uploaded
             trimmed = record.total if start >= record.uploaded else record.trimmed
             self.ledger.update(state, start=start, trimmed=trimmed, settled=settled)
-            state.oldest = None
 
     def _delete(self, state: LogState) -> None:
         self._trim(state, state.appended)

@@ -89,8 +89,8 @@ class TieredStore:
 
     def _measure(self) -> None:
         self._shards = [shard for shard in self._shards if not shard.ledger.closed]
-        sizes = [shard.movable() for shard in self._shards]
-        self.context.measure(sum([each[0] for each in sizes]), sum([each[1] for each in sizes]))
+        backlog = sum([shard.ledger.backlog for shard in self._shards])
+        self.context.measure(backlog, sum([shard.ledger.movable for shard in self._shards]))
 
     def _on_growth(self, size: int) -> None:
         self._grown += size

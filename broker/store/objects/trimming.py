@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Final
 
+from broker.settings import MINUTE
 from broker.store.changes import Change, DeleteLog, Put, Trim
 from broker.store.objects import records
 from broker.store.objects.layout import Extent
@@ -10,34 +11,38 @@ from broker.store.objects.ledger import Job, Ledger, LogState
 from broker.store.objects.ownership import Ownership
 from broker.store.objects.reader import Reader
 from broker.store.tier import POINTERS, RemoteError
-from broker.time import latest_aged
+from broker.time import age_of, latest_aged
 
 LOGS_A_COMMIT: Final = 200
+LONGEST_WAIT_MS: Final = 10 * MINUTE  # a step of the system clock may age records meanwhile
 
 
 class Releaser:
     """Removes uploaded entries from the base store, a whole extent at a time."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self.copies = {state: None for state in ledger.logs.values() if state.has_copies}
         self.job = Job(ledger, "remove local copies")
         self._ledger = ledger
+        self._copies: dict[LogState, int] = {}  # the logs that have any, and when to look again
 
     def note(self, state: LogState) -> None:
-        """More of a log has been uploaded."""
-        self.copies[state] = None
+        """More of a log has been uploaded, or its storage class has been set."""
+        if state.has_copies:
+            self._copies[state] = state.release_at = 0
 
     def review(self) -> None:
-        if self.copies and self.job.free:
-            self.copies = {state: None for state in self.copies if state.has_copies}
-            excess = self._ledger.context.excess
-            if due := [state for state in self.copies if self._may_be_due(state, excess)]:
+        if self._copies and self.job.free:
+            now, excess = self._ledger.clock.now(), self._ledger.context.excess
+            due = [state for state, at in self._copies.items() if excess or at <= now]
+            if due := [state for state in due if self._needs_look(state, now, excess)]:
                 self.job.start(self._release(due, excess))
 
-    def _may_be_due(self, state: LogState, excess: float) -> bool:
-        if state.retention is None:
+    def _needs_look(self, state: LogState, now: int, excess: float) -> bool:
+        if state.retention is None or not state.has_copies:
+            del self._copies[state]
             return False
-        return state.oldest is None or self._must_go(state, state.oldest, state.local, excess)
+        # One that is limited in size is due at each tick, as it may have grown.
+        return bool(excess) or now >= state.release_at or 0 <= state.retention.size < state.local
 
     def _must_go(self, state: LogState, arrival: int, local: int, excess: float) -> bool:
         """Whether the oldest extent must go, given when it ended and the log's local bytes."""
@@ -56,9 +61,8 @@ class Releaser:
             ]
             changes: list[Change] = []
             for state, extent in chosen:
-                if extent is not None and extent.end > max(
-                    state.record.start, state.record.released
-                ):
+                gone = max(state.record.start, state.record.released)
+                if extent is not None and extent.end > gone:
                     ledger.update(state, released=extent.end, freed=extent.before + extent.size)
                     changes.append(Trim(state.id, extent.end))
             if changes:
@@ -66,15 +70,22 @@ class Releaser:
         if excess:
             ledger.context.origin.reclaim()
 
+    def _wait(self, state: LogState, arrival: int) -> None:
+        """A log's oldest local copy, which ended at this time, stays for now."""
+        if state.retention is not None:
+            ms, now = state.retention.ms, self._ledger.clock.now()
+            left = LONGEST_WAIT_MS if ms < 0 else min(ms - age_of(arrival, now), LONGEST_WAIT_MS)
+            state.release_at = now + left
+            self._copies[state] = state.release_at if state.retention.size < 0 else 0
+
     async def _last_to_go(self, state: LogState, excess: float) -> Extent | None:
         local, uploaded, last = state.local, state.durable.uploaded, None
-        state.oldest = None
         at = max(state.record.released, state.record.start)
         for extent in await self._ledger.extents(state.id, at):
             if extent.end > uploaded:
                 break
             if not self._must_go(state, extent.arrival, local, excess):
-                state.oldest = extent.arrival
+                self._wait(state, extent.arrival)
                 break
             local, last = local - extent.size, extent
         return last
