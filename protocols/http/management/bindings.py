@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from http import HTTPStatus
 from typing import Any, Final, NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote_plus
 
 from msgspec import msgpack
 
@@ -110,8 +110,9 @@ async def unbind(call: Call, vhost: str, key: str, **ends: str) -> None:
 
 async def _one(call: Call, client: Client, key: str, ends: dict[str, str]) -> AnyBinding:
     wanted = respelled(key)
+    routing_key = unquote_plus(wanted.partition("~")[0])
     for binding in _between(client, **ends):
-        if _view(client, binding)["properties_key"] == wanted:
+        if _ends(binding)[2] == routing_key and _view(client, binding)["properties_key"] == wanted:
             return binding
         await call.pace()
     raise missing("binding", key)

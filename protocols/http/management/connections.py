@@ -101,8 +101,8 @@ async def list_consumers(call: Call, query: Filter, vhost: str | None = None) ->
     return await in_vhosts(call, query, vhost, every, lambda _, each: _consumer(call, *each))
 
 
-def consumer_views(call: Call, queue: Queue | Topic) -> list[Row]:
-    return [_consumer(call, *each) for each in _consumers(queue)]
+async def consumer_views(call: Call, queue: Queue | Topic) -> list[Row]:
+    return await call.each(_consumer(call, *each) for each in _consumers(queue))
 
 
 async def _find(

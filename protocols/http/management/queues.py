@@ -59,8 +59,8 @@ async def rabbit_queue(call: Call, vhost: str, queue: str, query: Columns) -> Ro
     client = call.vhost(vhost)
     await call.catch_up(queue)
     found = client.queue_or_stream(queue, None)
-    consumers = consumer_views(call, found)
-    return selected({**_view(call, client, found), "consumer_details": consumers}, query)
+    row = _view(call, client, found)
+    return selected({**row, "consumer_details": await consumer_views(call, found)}, query)
 
 
 @route("PUT /api/queues/{vhost}/{queue}", audited=True)
