@@ -130,7 +130,7 @@ ACL = '[[acls]]\nprincipal = "User:a"\nresource_type = "topic"\nname = "t"\n'
         ('[roles.r]\npassword = "x"', r"\[roles.r\]: unknown key 'password'"),
         ('[roles.a]\nroles = ["b"]\n[roles.b]\nroles = ["c"]', r"\[roles.b\]: roles\[0\]"),
         ('[users.u.permissions]\nread = "("', r"\[users.u\]: permissions.read"),
-        (f'{ACL}operation = "read"\n{ACL}operation = "eat"', r"\[acls.2\]: .*'eat'"),
+        (f'{ACL}operation = "READ"\n{ACL}operation = "eat"', r"\[acls.2\]: .*'eat'"),
         (f'{ACL}operation = "read"\nhost = "db.local"', r"\[acls.1\]: the host 'db.local'"),
         ('[acls.first]\nname = "t"', r"begin each of acls with a line \[\[acls\]\]"),
         ('[users."ops:admin"]\nadmin = true', "the first admin cannot be 'ops:admin'"),

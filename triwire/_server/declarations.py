@@ -1,6 +1,7 @@
 """Brings a node into line with what the config file declares. It never deletes anything."""
 
 import asyncio
+import dataclasses
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -25,6 +26,7 @@ from triwire._server.keys import SetupError
 
 log = logging.getLogger("triwire.config")
 
+ACL_WORDS: Final = ("resource_type", "pattern_type", "operation", "permission")
 OPERATOR: Final = User("(config)", admin=True)  # as the audit log names it
 # The tables of what lives in a namespace.
 CONTENTS: Final = ("queues", "topics", "exchanges", "policies", "operator_policies", "acls")
@@ -169,8 +171,10 @@ def _declare_acls(config: Config, node: Node) -> None:
 
 
 def _acl(table: Table) -> Acl:
+    """Kafka's tools print an ACL's fixed words in capitals, so those are read in any case."""
+    words = {k: str(v).lower() for k, v in table.entries.items() if k.lower() in ACL_WORDS}
     with _errors_at(table.place):
-        return declared(table.struct(Acl))
+        return declared(dataclasses.replace(table, entries={**table.entries, **words}).struct(Acl))
 
 
 async def _declare_users(config: Config, node: Node) -> None:
