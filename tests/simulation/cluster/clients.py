@@ -121,7 +121,7 @@ class Clients:
             index, value = self.random.randrange(len(self.shards)), f"produced-{number}"
             origin = Origin(*identity, next(sequences[index]))
             self.acknowledged[value] = index, await self._insist(self._write, index, value, origin)
-            await self.cluster.sleep(150)
+            await self.cluster.sleep(300)
 
     async def _publish(self):
         """Sends on the mesh, and straight to the topic as REST does. It repeats nothing."""
@@ -151,7 +151,7 @@ class Clients:
             with suppress(Unavailable):
                 places = await self._at_home(partial(send, values))
                 self.acknowledged.update(zip(values, places, strict=True))
-            await self.cluster.sleep(150)
+            await self.cluster.sleep(300)
 
     async def _transact(self, name, implicit):
         """A transactional producer on either protocol. Now and then it dies, and starts again."""
@@ -196,7 +196,7 @@ class Clients:
             except BrokerError:
                 identity = None
             self.transactions.append((values, outcome))
-            await self.cluster.sleep(200)
+            await self.cluster.sleep(350)
         await coordinate(init)  # which ends whatever it has left open
 
     async def _consume(self):

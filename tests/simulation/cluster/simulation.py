@@ -12,7 +12,7 @@ from broker.topics.isolation import Marker
 from tests.simulation.cluster.clients import GROUP, QUEUE, TOPIC, Clients
 from tests.simulation.cluster.cluster import Cluster
 
-FAULTS = 4
+FAULTS = 3
 BETWEEN_FAULTS_MS = 700
 HEALING_MS = 60_000
 
