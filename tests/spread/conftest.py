@@ -1,0 +1,37 @@
+import pytest
+
+from tests.topics.logs import Logs
+
+
+class Spreading(Logs):
+    """One node that serves the home shard and all the partition shards."""
+
+    def partition(self, topic="t", index=0):
+        """The partition itself, on its shard."""
+        return self.namespace.spread.led(self.namespace.topics.find(topic), index)[1]
+
+    def mirror(self, topic="t", index=0):
+        return self.namespace.topics.find(topic).partitions[index]
+
+    def crash(self):
+        for shard in self.node.spreading.shards():
+            shard.journal.close()
+        super().crash()
+
+    def cut(self):
+        """Leave every call between shards unanswered, until the function returned is called."""
+        network, held = self.node.spreading.network, []
+        receive, network.receive = network.receive, lambda *call: held.append(call)
+
+        def mend():
+            network.receive = receive
+            for call in held:
+                receive(*call)
+            self.clock.run()
+
+        return mend
+
+
+@pytest.fixture
+def world():
+    return Spreading(partition_shards=3)
