@@ -24,17 +24,20 @@ WHERE lease_until > now()
 class Nodes:
     """`url` is the tests' own way to the database; each node may be given another."""
 
-    def __init__(self, directory, url, python=None):
+    def __init__(self, directory, url, python=None, env=None):
         self.url = url
         self.by_name = {}
         self._directory = directory
         self._python = python
+        self._env = env
 
     def add(self, *flags, url=None, config=None):
         name = f"node-{len(self.by_name) + 1}"
         (self._directory / name).mkdir()
         flags = [f"--store={url or self.url}", f"--node-name={name}", *flags]
-        self.by_name[name] = Launched(self._directory / name, flags, config, python=self._python)
+        self.by_name[name] = Launched(
+            self._directory / name, flags, config, self._env, self._python
+        )
         return self.by_name[name]
 
     def owners(self):

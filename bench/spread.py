@@ -1,0 +1,220 @@
+"""Measures how spread topics divide the work, and what diskless ones save: `-m bench.spread`."""
+
+import argparse
+import io
+import os
+import random
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, redirect_stdout
+from pathlib import Path
+from statistics import median, quantiles
+
+import pika
+
+from bench.depth.topics import BulkTopic
+from bench.depth.trial import require_count
+from bench.gauges import cpu_seconds
+from bench.rest import rest
+from bench.tables import MB, table
+from compat.cluster.nodes import LONG_LEASE, Nodes
+from compat.cluster.postgres import Postgres, query
+from compat.cluster.wire import Wire as SlowWire
+from compat.kafka.admin import metadata_of
+from compat.kafka.wire import Wire
+from compat.peers import seaweedfs
+from compat.peers.process import HOST
+from compat.toolchains import CACHE
+from tests.kafka.batches import batch
+
+PARTITIONS, SHARDS = 24, 8
+BATCH_BYTES = 100 * 1024
+# What one run writes, by the size of a record.
+RUN_BYTES = {100: 250 * MB, 1024: 500 * MB}
+# With this many connections, enough is in flight to fill the uploads of a node's shards.
+PRODUCERS = 4
+DELAY_SECONDS = 0.1
+# While latency is measured, each client sends this often on average, however fast it is answered.
+PRODUCE_SECONDS, CONFIRM_SECONDS = 0.3, 0.02
+WAL = "SELECT pg_wal_lsn_diff(pg_current_wal_insert_lsn(), '0/0')::bigint"
+
+
+class Leader(BulkTopic):
+    """A connection to the node that leads some partitions of a topic which exists."""
+
+    def __init__(self, node, name: str, topic_id: bytes, partitions: list[int]) -> None:
+        self.name, self.id, self.partitions = name, topic_id, partitions
+        self.wire = Wire(node.kafka)
+
+    def write_each(self, data: bytes, rounds: int) -> None:
+        self.write(dict.fromkeys(self.partitions, data) for _ in range(rounds))
+
+    def read_all(self) -> int:
+        places, records = dict.fromkeys(self.partitions, 0), 0
+        while places:
+            records += self._read(places)
+        return records
+
+
+class Bench(ExitStack):
+    def __init__(self, python: str | None, scale: float) -> None:
+        super().__init__()
+        self.python, self.scale = python, scale
+        self.rows: list[list[str]] = []
+        CACHE.mkdir(exist_ok=True)
+        self.postgres = self.enter_context(Postgres())
+
+    def report(self, what: str, figure: float, target: str, met: bool, detail: str = "") -> None:
+        self.rows.append([what, f"{figure:,.2f}", target, detail, "" if met else "missed"])
+        print(" ", *self.rows[-1], file=sys.stderr)
+
+    @contextmanager
+    def cluster(self, count: int, *flags: str, env: dict[str, str] | None = None):
+        database = self.postgres.new_database()
+        with (
+            tempfile.TemporaryDirectory(dir=CACHE) as scratch,
+            redirect_stdout(io.StringIO()),  # where the nodes leave their logs
+            Nodes(Path(scratch), self.postgres.url_of(database), self.python, env) as nodes,
+        ):
+            flags = (LONG_LEASE, f"--partition-shards={SHARDS}", *flags)
+            nodes.evened_out(SHARDS, [nodes.add(*flags) for _ in range(count)])
+            yield nodes
+        query(self.postgres.url, f"DROP DATABASE {database} WITH (FORCE)")
+
+    def divide(self, counts: list[int]) -> None:
+        """Each record is produced and fetched once. The costs are the busiest node's."""
+        lone = {}
+        for count in 1, *counts:
+            with self.cluster(count) as nodes:
+                costs = {size: self._cost(nodes, size) for size in RUN_BYTES}
+            lone = lone or costs
+            for size, cost in costs.items() if count > 1 else ():
+                ratio, detail = cost * count / lone[size], f"{cost:.2f} and {lone[size]:.2f} µs"
+                what = f"{count} nodes, {size:,} B: the busiest's CPU, to 1/{count} of a lone one's"
+                self.report(what, ratio, "1.4", ratio <= 1.4, detail)
+
+    def diskless(self) -> None:
+        scratch = Path(self.enter_context(tempfile.TemporaryDirectory(dir=CACHE)))
+        server = self.enter_context(seaweedfs.start(scratch))
+        with self.cluster(1, f"--object-store={server.url}/fast", env=server.env) as nodes:
+            stored = self._carry(nodes, "stored", remote_storage_enable="false")
+            rate, cpu, wal = self._carry(nodes, "diskless", diskless_enable="true")
+            _, undelayed = self._latencies(nodes)
+        self.report(
+            "Diskless: WAL, % of the records", wal, "under 2", wal < 2, f"{stored[2]:.0f}% without"
+        )
+        detail = f"{rate:.0f} and {stored[0]:.0f} MB/s; {cpu:.1f} and {stored[1]:.1f} s of CPU a GB"
+        self.report(
+            "Diskless: MB/s, to PostgreSQL", rate / stored[0], "2", rate >= 2 * stored[0], detail
+        )
+
+        with closing(SlowWire(server.port, round_trip_seconds=DELAY_SECONDS)) as slow:
+            env = seaweedfs.variables(f"http://{HOST}:{slow.port}")
+            with self.cluster(1, f"--object-store={server.url}/slow", env=env) as nodes:
+                produce, confirm = self._latencies(nodes)
+        self.report("Uploads 100 ms slower: produce p99, ms", produce, "under 600", produce < 600)
+        ratio, detail = confirm / undelayed, f"{confirm:.1f} and {undelayed:.1f} ms"
+        self.report(
+            "Uploads 100 ms slower: a queue's confirm, to before",
+            ratio,
+            "1.1",
+            ratio <= 1.1,
+            detail,
+        )
+
+    def _leaders(self, nodes: Nodes, name: str, copies: int = 1, **configs: str) -> list[Leader]:
+        home, led = nodes.owner(), defaultdict(list)
+        config = {key.replace("_", "."): value for key, value in configs.items()}
+        shown = rest(home, f"PUT /v1/topics/{name}", partitions=PARTITIONS, config=config)
+        with Wire(home.kafka) as wire:
+            topic = metadata_of(wire, name).topic_id
+        for each in shown["offsets"]:
+            led[nodes.by_name[each["node"]]].append(each["partition"])
+        return [Leader(node, name, topic, led[node]) for node in led for _ in range(copies)]
+
+    def _cost(self, nodes: Nodes, size: int) -> float:
+        leaders, count = self._leaders(nodes, f"of-{size}"), BATCH_BYTES // size
+        data, rounds = _random_batch(count, size), self._rounds(RUN_BYTES[size])
+        before = {node: cpu_seconds(node.pid) for node in nodes.by_name.values()}
+        _together(leaders, lambda each: each.write_each(data, rounds))
+        records = sum(_together(leaders, Leader.read_all))
+        require_count("records", records, PARTITIONS * rounds * count)
+        return max(cpu_seconds(node.pid) - began for node, began in before.items()) * 1e6 / records
+
+    def _carry(self, nodes: Nodes, name: str, **configs: str) -> tuple[float, float, float]:
+        """MB/s written, the node's CPU seconds a GB, and the WAL as a percentage of the records."""
+        leaders, node = self._leaders(nodes, name, PRODUCERS, **configs), nodes.owner()
+        data = _random_batch(BATCH_BYTES // 1024, 1024)
+        rounds = self._rounds(2 * RUN_BYTES[1024] // PRODUCERS)
+        size = len(data) * PARTITIONS * rounds * PRODUCERS
+        wal, cpu, began = query(nodes.url, WAL)[0][0], cpu_seconds(node.pid), time.monotonic()
+        _together(leaders, lambda each: each.write_each(data, rounds))
+        seconds, cpu = time.monotonic() - began, cpu_seconds(node.pid) - cpu
+        wal = query(nodes.url, WAL)[0][0] - wal
+        records = PARTITIONS * rounds * PRODUCERS * (BATCH_BYTES // 1024)
+        require_count("records", leaders[0].read_all(), records)
+        return size / MB / seconds, cpu * 1024 * MB / size, 100 * wal / size
+
+    def _latencies(self, nodes: Nodes) -> tuple[float, float]:
+        """In ms: the p99 of a diskless produce, and the median confirm of a queue meanwhile."""
+        leaders = self._leaders(nodes, "timed", PRODUCERS, diskless_enable="true")
+        data, until = _random_batch(10, 1024), time.monotonic() + max(3, 20 * self.scale)
+
+        def timed(step) -> list[float]:
+            waits = []
+            while (began := time.monotonic()) < until:
+                step()
+                waits.append((time.monotonic() - began) * 1000)
+                pace = CONFIRM_SECONDS if step is confirm else PRODUCE_SECONDS
+                time.sleep(max(0, began + pace * random.uniform(0.5, 1.5) - time.monotonic()))
+            return waits
+
+        with pika.BlockingConnection(pika.URLParameters(nodes.owner().amqp_url)) as connection:
+            channel, durable = connection.channel(), pika.BasicProperties(delivery_mode=2)
+            channel.queue_declare("timed", durable=True)
+            channel.confirm_delivery()
+
+            def confirm() -> None:
+                channel.basic_publish("", "timed", b"message", durable)
+
+            steps = [confirm, *(lambda each=each: each.write_each(data, 1) for each in leaders)]
+            confirms, *produces = _together(steps, timed)
+        waits = [wait for each in produces for wait in each]
+        return quantiles(waits, n=100, method="inclusive")[-1], median(confirms)
+
+    def _rounds(self, size: int) -> int:
+        return max(1, round(self.scale * size / BATCH_BYTES / PARTITIONS))
+
+
+def _random_batch(count: int, size: int) -> bytes:
+    """Random, so that PostgreSQL cannot compress it."""
+    return batch(*(os.urandom(size) for _ in range(count)))
+
+
+def _together(items: list, work) -> list:
+    with ThreadPoolExecutor(len(items)) as pool:
+        return list(pool.map(work, items))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("bench.spread", description=__doc__)
+    add = parser.add_argument
+    add("--compiled", help="the Python that has Triwire's wheel; by default the checkout runs")
+    add("--scale", type=float, default=1, help="multiplies what is written (1)")
+    add("--nodes", type=int, nargs="*", default=[2, 4, 8], help="one run for each (2 4 8)")
+    add("--skip-diskless", action="store_true", help="leave out what needs SeaweedFS")
+    options = parser.parse_args()
+    with Bench(options.compiled, options.scale) as bench:
+        if options.nodes:
+            bench.divide(options.nodes)
+        if not options.skip_diskless:
+            bench.diskless()
+    print(table(["Measure", "Figure", "Target", "From", "Missed"], bench.rows))
+    return int(any(row[-1] for row in bench.rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
