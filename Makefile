@@ -36,6 +36,8 @@ test-extended: .venv/.done $(WHEELS)/.done
 
 test-cluster: .venv/.done .cache/compiled/.postgres
 	$(PYTEST) -m "not extended" --server-python "$(COMPILED)/python" --cluster compat $(ARGS)
+	$(PYTEST) -m "not extended" --server-python "$(COMPILED)/python" --spread 6 --diskless \
+		compat/mesh/test_topics.py compat/kafka/logs/test_clients.py compat/kafka/test_client_defaults.py
 
 # The lowest versions go ahead of .venv's own, for the tests and for the brokers that they start.
 test-lowest: .venv/.done $(LOWEST)/.done

@@ -42,7 +42,7 @@ def pytest_collection_modifyitems(config, items):
 
 def _suits_spread(item, shards):
     """A bare Kafka connection follows no leader, so it needs all partitions at its own node."""
-    bare = not {"wire", "make_topic", "member"}.isdisjoint(item.fixturenames)
+    bare = not {"wire", "make_topic"}.isdisjoint(item.fixturenames) or "Wire" in vars(item.module)
     if item.get_closest_marker("unspread") or "launch" in item.fixturenames:
         return False
     return shards == 1 if bare else "server" in item.fixturenames
