@@ -45,6 +45,17 @@ def stored_codecs(address, topic):
 
 
 def _fetch(wire, topic):
+    """The first partition, from its leader."""
+    found = wire.call(METADATA, MetadataRequest(topics=[WantedTopic(name=topic)]))
+    leaders = [each.leader_id for each in found.topics[0].partitions if not each.partition_index]
+    for broker in found.brokers if len(found.brokers) > 1 else ():
+        if broker.node_id in leaders:
+            with Wire(f"{broker.host}:{broker.port}") as leader:
+                return _fetch_here(leader, topic)
+    return _fetch_here(wire, topic)
+
+
+def _fetch_here(wire, topic):
     first = FetchPartition(partition=0, fetch_offset=0, partition_max_bytes=2**20)
     topics = [FetchTopic(topic=topic, partitions=[first])]
     response = wire.call(FETCH, FetchRequest(max_wait_ms=0, min_bytes=0, topics=topics), 12)
