@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from compat.console.driver import PATIENCE_MS, Console
+from tests.http.rest import PASSWORD, Rest, basic
 
 QUIET = ["--disable-gpu", "--disable-quic"]  # Playwright turns off background networking itself
 
@@ -25,8 +26,8 @@ def visit(browser):
     """`visit(broker)` gives a `Console` in a fresh browser profile."""
     consoles = []
 
-    def start(broker, **options):
-        consoles.append(Console(browser.new_page(**options), broker))
+    def start(broker, api=None, driver=Console, **options):
+        consoles.append(driver(browser.new_page(**options), broker, api))
         return consoles[-1]
 
     yield start
@@ -38,3 +39,12 @@ def visit(browser):
 @pytest.fixture
 def console(launch, visit):
     return visit(launch())
+
+
+@pytest.fixture
+def admins_console(launch, visit):
+    """The console of a broker that has users, not yet logged in. Its `rest` is the admin's."""
+    broker = launch("--memory", "--admin-password", PASSWORD)
+    console = visit(broker, Rest(broker.http_url, basic("admin")))
+    console.excuse(401)
+    return console

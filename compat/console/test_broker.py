@@ -9,8 +9,7 @@ PASSWORD = "Corréct-horse-1"
 
 
 def log_in(console, user, password=PASSWORD):
-    console.fill({"User": user, "Password": password})
-    console.press("Log in")
+    console.log_in(user, password)
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from compat.cluster.nodes import entered_elsewhere
+from compat.console.scenario import queue_from_its_making_to_a_redrive
 
 pytestmark = pytest.mark.extended
 
@@ -38,3 +39,11 @@ def test_a_namespace_shows_its_use_though_another_node_serves_it(entrance, visit
 
     expect(console.column("namespaces", 1)).to_contain_text(["on node-1"])
     expect(console.column("namespaces", 3)).to_have_text(["0"])
+
+
+def test_the_main_scenario_runs_through_a_node_that_relays(entrance, visit):
+    console = visit(entrance)
+    queue_from_its_making_to_a_redrive(console)
+    console.open("nodes")
+    for queue in ("orders", "dead"):
+        console.rest("DELETE", f"queues/{queue}")

@@ -14,7 +14,7 @@ from tests.http.rest import PASSWORD, Rest, basic
 pytestmark = [pytest.mark.extended, pytest.mark.own]
 
 CHECKS = "not_a_server_error,content_type_conformance,response_schema_conformance"
-# Most requests name what exists, or they would end at 404. A tail and a long poll never end.
+# Most requests name what exists, or they would end at 404. Streams and long polls never end.
 CONFIG = """
 [dictionaries.names]
 values = ["one", "two"]
@@ -22,6 +22,7 @@ values = ["one", "two"]
 "query.namespace" = "/"
 "path.queue" = { dictionary = "names", probability = 0.9 }
 "path.topic" = { dictionary = "names", probability = 0.9 }
+"path.exchange" = { dictionary = "names", probability = 0.9 }
 "path.group" = { dictionary = "names", probability = 0.9 }
 "path.user" = { dictionary = "names", probability = 0.9 }
 """
@@ -48,10 +49,12 @@ def test_schemathesis_finds_no_server_error(launch, tmp_path):
         rest.put(f"{rest.put(f'/v1/topics/{name}')}/groups/one")
         rest.put(f"/v1/queues/{name}", subscriptions=[">"])
         rest.publish(name, "a", "b")
+        rest.post(f"{rest.put(f'/v1/exchanges/{name}')}/bindings", name=name)
     (tmp_path / "schemathesis.toml").write_text(CONFIG)
     (tmp_path / "hooks.py").write_text(HOOKS)
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{rest.url}/v1/openapi.json"]
     command += ["--auth", f"admin:{PASSWORD}", "--checks", CHECKS, "--exclude-path", "/v1/tail"]
+    command += ["--exclude-path", "/v1/trace"]
     command += ["--phases", "fuzzing", "--max-examples", "15", "--seed", "1", "--no-color"]
     command += ["--suppress-health-check", "all", "--request-timeout", "60"]
     environment = {"SCHEMATHESIS_HOOKS": "hooks", "PYTHONPATH": str(tmp_path)}

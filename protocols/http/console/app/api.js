@@ -3,6 +3,7 @@
 import { queryText } from "./address.js";
 
 const TOKEN = "triwire.token";
+const ABOUT_NAME = /^the \w+ name |^(queue|group) .* (exists|is a)|reserved$/;
 const WORKING_DAY_MS = 8 * 3600 * 1000;
 
 /** Tells of a `login` or logout, a call `refused` for want of one, and a change of one's `rights`. */
@@ -39,15 +40,13 @@ export const api = {
   edit,
 };
 
-/** A plain PUT would change what exists already, which someone who asks for a new one does not mean. */
+/** A plain PUT would change what exists, which someone who asks for a new one does not mean. */
 export function create(collection, name, fields) {
   const options = { body: fields, conditions: { "If-None-Match": "*" } };
   return json("PUT", [collection, name].flat(), options).catch((problem) => {
     if (problem.status === 412) throw new Problem({ detail: "That name is taken.", field: "name" });
-    const aboutName = !problem.field && /^the \w+ name |^(queue|group) .* (exists|is a)|reserved$/;
-    throw aboutName && aboutName.test(problem.message)
-      ? new Problem({ detail: problem.message, field: "name" })
-      : problem;
+    if (problem.field || !ABOUT_NAME.test(problem.message)) throw problem;
+    throw new Problem({ detail: problem.message, field: "name" });
   });
 }
 

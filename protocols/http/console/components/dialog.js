@@ -45,7 +45,9 @@ export function ask(view, { title, about, load, foresee, submit, ...options }) {
   }
   review?.changed(asking);
   const first = asking.element.querySelector(".field:not([hidden]) :is(input, select, textarea)");
-  (first && first.type !== "checkbox" ? first : cancel).focus();
+  // Enter in a checkbox would submit, so what cannot be undone starts on Cancel.
+  const hasty = first?.type === "checkbox" && options.tone?.includes("danger");
+  (first && !hasty ? first : cancel).focus();
 }
 
 /** Asks before something that cannot be undone. The gravest need the name to be `typed`. */

@@ -3,6 +3,7 @@
 import { api } from "../app/api.js";
 import { h, patch } from "../app/dom.js";
 import { count, plural, reason } from "../app/format.js";
+import { may } from "../app/rights.js";
 import { ask } from "./dialog.js";
 import { integer, text } from "./fields.js";
 import { ARRIVED, SIZE, SUBJECT, bodyColumn, deliveries, moment } from "./messages.js";
@@ -70,7 +71,7 @@ export function queuedMessages(view, path, maySend) {
       SIZE,
     ];
     const words = dead ? "This queue holds dead messages." : "This queue takes dead messages.";
-    const action = button("Redrive", () => redrive(view, path));
+    const action = may(view, "write") && button("Redrive", () => redrive(view, path));
     return [
       (dead || takesDead) && h("div.notice.warn", {}, words, action),
       table("Messages", columns, messages, (each) => `${each.priority} ${each.offset}`),

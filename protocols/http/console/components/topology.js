@@ -2,7 +2,7 @@
 
 import { address } from "../app/address.js";
 import { api } from "../app/api.js";
-import { h, svg } from "../app/dom.js";
+import { h, patch, svg } from "../app/dom.js";
 import { PROTOCOLS, capital, count, plural } from "../app/format.js";
 import { chips, faint, link as pageLink, placeholder } from "./parts.js";
 import { column, table } from "./table.js";
@@ -25,7 +25,26 @@ const WAYS = {
 };
 
 export function topology(view, kind, name) {
-  return view.live((signal) => api.get("topology", { kind, name }, signal), routes);
+  const region = h("div.stack");
+  view.poll(
+    (signal) => api.get("topology", { kind, name }, signal),
+    (found) => {
+      const first = !region.childElementCount;
+      patch(region, routes(found));
+      if (first) centre(region.querySelector(".focus"));
+    },
+  );
+  return region;
+}
+
+/** Scrolls a drawing that is wider than the window sideways, to the place that it is about. */
+function centre(place) {
+  const frame = place?.ownerSVGElement.parentElement;
+  const middle = (element) => {
+    const { left, right } = element.getBoundingClientRect();
+    return (left + right) / 2;
+  };
+  frame?.scrollBy(middle(place) - middle(frame), 0);
 }
 
 function routes({ places, links }) {

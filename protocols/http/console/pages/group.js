@@ -150,7 +150,7 @@ function reset(view, path, group) {
   }
   if (group.kind === "kafka" && group.consumers > 0) {
     throw new Error(
-      `Stop its ${plural(group.consumers, "consumer")} first: Kafka's would not move.`,
+      `A Kafka group cannot be reset while it has members. It has ${group.consumers}.`,
     );
   }
   ask(view, {

@@ -8,7 +8,7 @@ import { ask, confirm } from "../components/dialog.js";
 import { openEditor } from "../components/editing.js";
 import { NAME, choice, integer, size, text } from "../components/fields.js";
 import { badge, button, faint, heading, link, placeholder, row } from "../components/parts.js";
-import { actions, column, figure, listing } from "../components/table.js";
+import { actions, column, listing } from "../components/table.js";
 
 const DEFAULT = "/";
 const RELAY_MS = 3000;
@@ -46,6 +46,8 @@ export function namespacesPage(view) {
     space.name === DEFAULT && badge("Default"),
     space.name === current && badge("Current", "accent"),
     space.description && h("small", {}, space.description),
+    space.partition_shards > 0 &&
+      h("small", {}, format.plural(space.partition_shards, "partition shard")),
     space.node && h("small", {}, `on ${space.node}`),
   ];
   const changes = (space) =>
@@ -74,7 +76,6 @@ export function namespacesPage(view) {
         usage("Storage", "storage_bytes", format.size),
         column("Publishing", rate),
         column("New queues", (space) => format.capital(space.default_queue_type)),
-        figure("Partition shards", "partition_shards"),
         ...(admin ? [actions(changes)] : []),
       ],
     }),
@@ -102,7 +103,7 @@ function usage(title, field, spell = format.count) {
         "aria-label": `${title} used`,
       });
     return [
-      known ? spell(used) : faint("–"),
+      known ? h("span.amount", {}, spell(used)) : faint("–"),
       most !== null && [faint(` of ${spell(most)}`), gauge],
     ];
   });

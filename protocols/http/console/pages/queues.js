@@ -2,14 +2,15 @@
 
 import { api } from "../app/api.js";
 import { h } from "../app/dom.js";
-import { plural, size } from "../app/format.js";
+import { plural, size, visibly } from "../app/format.js";
 import { may } from "../app/rights.js";
 import { createButton } from "../components/editing.js";
-import { badge, chips, heading, link, placeholder } from "../components/parts.js";
+import { badge, heading, link, placeholder } from "../components/parts.js";
 import { DEAD_LETTERS, QUEUE } from "../components/settings.js";
 import { column, figure, listing, table } from "../components/table.js";
 
 const STREAMS = 50;
+const NAMED_PATTERNS = 2;
 
 export function queuesPage(view) {
   const manages = may(view, "manage");
@@ -31,10 +32,9 @@ export function queuesPage(view) {
         figure("Backlog", "backlog"),
         figure("Ready", "ready"),
         figure("Unacknowledged", "unacked"),
-        figure("Delayed or retrying", "delayed"),
+        figure("Delayed", "delayed"),
         figure("Size", "ready_bytes", size),
         figure("Consumers", "consumers"),
-        column("Fed by", sources),
       ],
     }),
   ];
@@ -46,16 +46,18 @@ function name(queue) {
     queue.effective.access === "exclusive" && badge("Exclusive", "accent"),
     !queue.durable && badge("Transient"),
     queue.warnings.length > 0 && badge("Check its patterns", "warn"),
+    sources(queue),
   ];
 }
 
-function sources({ name, subscriptions, bindings }) {
-  const bound = link(plural(bindings, "binding"), ["queues", name, "subscriptions"]);
-  return [
-    (subscriptions.length > 0 || !bindings) && chips(subscriptions, 2),
-    " ",
-    bindings > 0 && bound,
-  ];
+function sources({ subscriptions, bindings }) {
+  const unnamed = subscriptions.length - NAMED_PATTERNS;
+  const parts = [
+    ...subscriptions.slice(0, NAMED_PATTERNS).map(visibly),
+    unnamed > 0 && plural(unnamed, "more pattern"),
+    bindings > 0 && plural(bindings, "AMQP binding"),
+  ].filter(Boolean);
+  return parts.length > 0 && h("small", {}, `From ${parts.join(", ")}`);
 }
 
 async function streams(search, signal) {
