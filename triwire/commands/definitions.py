@@ -13,7 +13,7 @@ import click
 import msgspec
 
 from broker.errors import Invalid
-from protocols.http.definitions.document import Definitions
+from protocols.http.definitions.document import CONTENT_SECTIONS, Definitions
 from protocols.http.definitions.report import Report
 from protocols.http.validation import read_body
 from triwire.commands.display import Display, cell_text, printable, progress, table
@@ -28,10 +28,8 @@ HASHING_MS: Final = 200
 # The sections that make namespaces, and those that every namespace's export has in full.
 _NAMESPACES: Final = ("vhosts", "parameters")
 _SHARED: Final = ("users", "roles")
-# The sections of what lives in a namespace.
 _POLICIES: Final = ("policies", "triwire_policies")
 _AFTER_QUEUES: Final = ("groups", "bindings", "subscriptions", "acls")
-_CONTENTS: Final = (*_POLICIES, "exchanges", "topics", "queues", *_AFTER_QUEUES)
 _FILE: Final = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -133,7 +131,7 @@ def _steps(sections: Sections, whole: bool) -> Iterator[Step]:
     rest = dict(sections)
     yield Step(None, {name: rest.pop(name) for name in _NAMESPACES if name in rest})
     by_vhost: dict[str | None, Sections] = defaultdict(lambda: defaultdict(list))
-    for name in _CONTENTS:
+    for name in CONTENT_SECTIONS:
         for record in rest.pop(name, ()):
             by_vhost[record.get("vhost")][name].append(record)
     for vhost, contents in by_vhost.items():

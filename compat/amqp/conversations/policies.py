@@ -12,6 +12,8 @@ class RoutingWithPolicies(Routing):
         super().__init__(amqp, seed, prefix)
         self.api = api
         self.prefix = prefix
+        # RabbitMQ applies a new limit under the old overflow, so they change only on empty queues.
+        self.changes_overflow = bool(seed % 2)
         self.priorities = self.chance.sample(range(-100, 100), 200)  # RabbitMQ has no rule for ties
 
     def actions(self):
@@ -24,7 +26,7 @@ class RoutingWithPolicies(Routing):
     def definition(self, operator):
         limit = {"max-length": self.pick([1, 2, 5])}
         overflow = {"overflow": self.pick(["drop-head", "reject-publish", "reject-publish-dlx"])}
-        choices = [limit, limit | overflow, overflow]
+        choices = [limit, limit | overflow, overflow] if self.changes_overflow else [limit]
         if not operator:
             dead = {"dead-letter-exchange": "", "dead-letter-routing-key": self.dead}
             choices += [dead, dead | limit, limit | {"alternate-exchange": self.exchanges[1]}]
@@ -38,15 +40,17 @@ class RoutingWithPolicies(Routing):
             "priority": self.priorities.pop(),
             "definition": self.definition(operator),
         }
-        return self.applied(self.api.ask("PUT", self.path(operator), policy))
+        return self.change("PUT", self.path(operator), policy)
 
     def clear_policy(self):
-        return self.applied(self.api.ask("DELETE", self.path(self.chance.random() < 0.3)))
+        return self.change("DELETE", self.path(self.chance.random() < 0.3))
 
     def fill(self):
         queue = self.pick(self.queues)
         self.amqp.publish(queue, *(str(self.chance.random()) for _ in range(3)), delivery_mode=1)
 
-    def applied(self, response):
+    def change(self, *request):
         """RabbitMQ's queues hear of a change after it has answered, but before the next request."""
-        return response.status, [self.amqp.ready(queue) for queue in self.queues]
+        for queue in self.queues if self.changes_overflow else ():
+            self.amqp.channel.queue_purge(queue)
+        return self.api.ask(*request).status, [self.amqp.ready(queue) for queue in self.queues]

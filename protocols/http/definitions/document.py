@@ -5,13 +5,19 @@ so an export keeps what only Triwire has in fields and sections of its own. A `v
 from the export of a single one.
 """
 
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from msgspec import Struct, field
 
 from broker.access import Acl, Rights, RoleDefinition
 from protocols.http.declarations import GroupFields, QuotaFields, TopicFields
 from protocols.http.definitions.spellings import tidied
+
+# The sections of what lives in a namespace.
+CONTENT_SECTIONS: Final = (
+    *("policies", "triwire_policies", "exchanges", "topics", "queues"),
+    *("groups", "bindings", "subscriptions", "acls"),
+)
 
 
 class VhostRecord(Struct, omit_defaults=True):

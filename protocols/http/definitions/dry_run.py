@@ -13,7 +13,7 @@ from broker.node import Client, Node
 from broker.store import MemoryStore
 from protocols.http.call import Call
 from protocols.http.declarations import NamespaceFields, shared_fields
-from protocols.http.definitions.document import Definitions
+from protocols.http.definitions.document import CONTENT_SECTIONS, Definitions
 from protocols.http.definitions.export import export_contents
 from protocols.http.definitions.importer import Importer
 from protocols.http.definitions.report import Report
@@ -89,8 +89,8 @@ class _Copy:
             await self.pace()
         await self.succeed(self.node.after_catalogue)
         named = {
-            getattr(record, "vhost", None) or self.namespace
-            for section in file.__struct_fields__
+            record.vhost or self.namespace
+            for section in CONTENT_SECTIONS
             for record in getattr(file, section)
         }
         contents = Definitions()
@@ -98,12 +98,25 @@ class _Copy:
             await export_contents(self._call, contents, self._call.enter(name).namespace)
         await Importer(self, contents).run()
         users.roles.by_name = dict(real.users.roles.by_name)
-        for account in list(real.users.accounts.values()):
-            users.save(account)
-            await self.pace()
+        if file.users or file.permissions or file.topic_permissions or file.roles:
+            for account in list(real.users.accounts.values()):
+                users.save(account)
+                await self.pace()
         users.open = real.users.open
         self.user = users.by_name.get(self._call.user.name, self.user)
         self.user = self.user if self.user.admin else users.anonymous
+
+    async def empty(self) -> None:
+        """Delete what it holds, since the collector is slow to find cycles that have lasted."""
+        for namespace in self.node.namespaces.values():
+            client = namespace.caller(HTTP, self.node.users.anonymous)
+            for queue in list(namespace.queues.by_id.values()):
+                namespace.queues.remove(queue)
+                await self.pace()
+            for policy in namespace.policies.defined(False) + namespace.policies.defined(True):
+                namespace.policies.delete(client, policy.name, policy.operator)
+                await self.pace()
+        await self.succeed(self.node.after_catalogue)
 
     def close(self) -> None:
         self.node.closing = True
@@ -121,7 +134,9 @@ async def dry_run(call: Call, file: Definitions, **options: bool) -> Report:
     copy = _Copy(call)
     try:
         await copy.fill(file)
-        return await Importer(copy, file, None, **options).run()
+        report = await Importer(copy, file, None, **options).run()
+        await copy.empty()
+        return report
     finally:
         copy.close()
         _in_copy.reset(token)

@@ -30,7 +30,7 @@ def tidied(document: Any, sections: Collection[str]) -> Any:
 def _record(record: dict[str, Any]) -> dict[str, Any]:
     tidy = {name: value for name, value in record.items() if value is not None}
     for name in tidy.keys() & _TABLES:
-        tidy[name] = _table(tidy[name])
+        tidy[name] = _table(tidy[name]) if name == "arguments" else _whole(_table(tidy[name]))
     if isinstance(tidy.get("tags"), str):
         tidy["tags"] = [tag.strip() for tag in tidy["tags"].split(",") if tag.strip()]
     return tidy
@@ -44,11 +44,21 @@ def _table(value: Any) -> Any:
     return value
 
 
+def _whole(table: Any) -> Any:
+    """Some tools write every number with a point, and a limit of 5.0 must not be lost."""
+    if not isinstance(table, dict):
+        return table
+    return {
+        name: int(value) if isinstance(value, float) and value.is_integer() else value
+        for name, value in table.items()
+    }
+
+
 def _unfold_parameters(document: dict[str, Any]) -> None:
     """Move the policies that are among the parameters to the other policies."""
     others = []
     for parameter in document.get("parameters", ()):
-        value = parameter["value"] = _table(parameter.get("value"))
+        value = parameter["value"] = _whole(_table(parameter.get("value")))
         if parameter.get("component") in _PARAMETERS_THAT_ARE_POLICIES and isinstance(value, dict):
             operator = parameter["component"] == "operator_policy"
             named = {name: parameter.get(name) for name in ("name", "vhost")}
