@@ -115,6 +115,7 @@ def answers(broker):
         try:
             said[what] = request(*arguments, **options)
         except ChannelClosedByBroker as error:
+            print(what, error.reply_text)
             said[what] = error.reply_code
         except (NackError, UnroutableError) as error:
             said[what] = type(error).__name__
@@ -167,7 +168,8 @@ def _take_orders(broker, ask):
         ask("the delivery limit", lambda: _death(ops.take("dead", True)))
         shop.queue("tmp.1", x_max_length=5)
         ask("the operator's limit", shop.publish, "tmp.1", "a", "b")
-        ask("read the stream", lambda: bodies(read_stream(shop, "orders.log", 2)))
+    with connect(broker, "shop") as reader:  # pika would raise an earlier channel's refusal again
+        ask("read the stream", lambda: bodies(read_stream(reader, "orders.log", 2)))
 
 
 def _bill(broker, ask):

@@ -80,6 +80,7 @@ def test_the_same_clients_get_the_same_answers_after_the_move(old, new, tmp_path
     theirs = shop.answers(old)
     print(theirs)
     assert shop.answers(new) == theirs
+    assert theirs["read the stream"] == shop.WAITING["shop", "orders.log"]
     assert {403, 406, 530, "NackError"} <= {each for each in theirs.values() if each.__hash__}
     seen = Rest(new.http_url, basic("mailer", "m")).get("/v1/queues", namespace="shop")
     assert {"audit", "orders.new"} <= {each["name"] for each in seen["items"]}

@@ -12,7 +12,7 @@ from broker.messages import HTTP
 from broker.node import Client, Namespace
 from broker.policies import POLICY_KEYS, PolicyDefinition
 from broker.queues import QueueDefinition
-from broker.routing import BUILT_IN, EXCHANGE, QUEUE, RESERVED_PREFIX, Destination
+from broker.routing import BUILT_IN, EXCHANGE, QUEUE, Destination
 from protocols.http.declarations import put_group, put_topic
 from protocols.http.definitions.arguments import ImportedArguments
 from protocols.http.definitions.document import (
@@ -30,6 +30,9 @@ from protocols.http.definitions.report import Report
 _TYPES: Final = (rabbitmq.CLASSIC, rabbitmq.QUORUM, rabbitmq.STREAM)
 # RabbitMQ 3 exports a queue's type as the name of an Erlang module.
 _TYPE_NAMES: Final = {name: kind for kind in _TYPES for name in (kind, f"rabbit_{kind}_queue")}
+
+# An export may have these although nobody declared them. A binding from one is reported.
+_RABBITMQS_OWN: Final = ("amq.rabbitmq.log", "amq.rabbitmq.trace", "amq.rabbitmq.event")
 
 
 class Placed(Protocol):
@@ -62,7 +65,8 @@ class ContentImporter:
         # The highest first, or a queue could lose messages to one that is about to be outranked.
         ranked = sorted(of(policies.values()), key=lambda each: (-each.priority, each.name))
         yield from carry("policies", ranked, self._policy)
-        yield from carry("exchanges", of(file.exchanges), self._exchange)
+        exchanges = of(each for each in file.exchanges if each.name not in _RABBITMQS_OWN)
+        yield from carry("exchanges", exchanges, self._exchange)
         yield from carry("topics", of(t for t in file.topics if not t.stream), self._topic)
         yield from carry("queues", of(file.queues), self._queue)
         yield from carry("topics", of(t for t in file.topics if t.stream), self._topic)
@@ -92,8 +96,6 @@ class ContentImporter:
         definition = rabbitmq.read_exchange(arguments, record.type, *flags)
         existing = client.namespace.exchanges.by_name.get(record.name)
         if existing is None:
-            if record.name.startswith(RESERVED_PREFIX):
-                raise Invalid("it is RabbitMQ's own, and has no counterpart")
             client.namespace.exchanges.create(client, record.name, definition)
         elif record.name not in BUILT_IN and existing.definition != replace(
             definition,
