@@ -75,7 +75,7 @@ CHANGES = [
 ]
 
 
-@pytest.mark.parametrize("flags", [["--memory"], []], ids=["memory", "disk"])
+@pytest.mark.parametrize("flags", [["--memory"], pytest.param([], marks=pytest.mark.extended)])
 def test_no_state_survives_a_reset(launch, flags):
     kit = addresses(launch("--testing", *flags, config="[queues.declared]").listeners)
     rest, new = Rest(kit.http_url), everything(kit)

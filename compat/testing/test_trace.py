@@ -168,6 +168,23 @@ def test_a_missing_exchange_and_a_purge_are_explained(rest, amqp, name):
     assert refusal["event"] == "refused" and f"no exchange '{name}'" in refusal["why"]
 
 
+@pytest.mark.extended
+@pytest.mark.parametrize("stock", [Amqp, Mqtt])
+def test_an_oversized_message_is_explained(launch, stock):
+    broker = launch("--memory", "--max-message-bytes=100")
+
+    with tracing(Rest(broker.http_url), pattern="big") as take, stock(broker) as client:
+        if stock is Amqp:
+            with pytest.raises(pika.exceptions.ChannelClosedByBroker):
+                client.publish("big", Note(b"x" * 101))
+        else:
+            client._client.publish("big", b"x" * 101)
+        (refusal,) = take(1)
+
+    assert (refusal["event"], refusal["reason"]) == ("refused", "too_large")
+    assert "101" in refusal["why"]
+
+
 def test_a_user_sees_only_what_it_may_read_and_not_who_else_is_there(admin, user, name):  # noqa: F811
     admin.put(f"/v1/queues/secret.{name}", subscriptions=[f"{name}/>"])
     user.refused(403, "GET", "/v1/trace", queue=f"secret.{name}")

@@ -1,5 +1,6 @@
 """The console's files, which anyone may fetch: all that they show comes from REST."""
 
+from functools import cache
 from pathlib import Path
 from typing import Final
 
@@ -17,6 +18,7 @@ _MEDIA_TYPES: Final = {
 }
 
 
+@cache
 def console_files() -> dict[str, tuple[Path, str]]:
     """Each file and its media type, by the one path that it is served at."""
     files = {

@@ -4,8 +4,8 @@ import logging
 from functools import partial
 from typing import Final
 
-from broker.errors import Denied, Invalid, Unavailable
-from broker.messages import USUAL, Envelope, codecs
+from broker.errors import Denied, Invalid, TooLarge, Unavailable
+from broker.messages import MESH, USUAL, Address, Envelope, codecs
 from broker.publishing import INJECTED, NO_STORAGE
 from broker.routing import REFUSED, STORED, Route
 from broker.sessions import InflightWindow, Session
@@ -95,7 +95,7 @@ class Inbound:
         elif self._v5:
             body += 1
         if end - body > self._max_payload:
-            raise too_large("the payload has", end - body, self._max_payload, "max_message_bytes")
+            raise self._oversize(topic, end - body)
         if qos == 2 and self._is_repeat(id):
             return
         try:
@@ -200,6 +200,12 @@ class Inbound:
         self._routes[topic] = route
         self._routes_bytes += 3 * len(topic) + ROUTE_BYTES
         return route
+
+    def _oversize(self, topic: bytes, size: int) -> ProtocolError:
+        error = too_large("the payload has", size, self._max_payload, "max_message_bytes")
+        client, address = self._outbound.client, Address(MESH, topic.decode(errors="replace"))
+        self._ingress.router.refused(client, address, TooLarge(str(error)))
+        return error
 
     def _unalias(self, topic: bytes, properties: Properties) -> bytes:
         alias, limit = properties.number(TOPIC_ALIAS, -1), self._max_aliases

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import subprocess
 import sys
 from urllib.parse import urlsplit
@@ -158,3 +159,15 @@ def pytest_in(directory, *options):
         text=True,
     )
     return ended.stdout
+
+
+@pytest.mark.extended
+def test_the_tests_in_the_readme_and_the_guide_pass(tmp_path):
+    pages = (CHECKOUT / "README.md").read_text() + (CHECKOUT / "docs/testing.md").read_text()
+    blocks = re.findall(r"```python\n(.*?)```", pages, re.DOTALL)
+    tests = [block for block in blocks if "def test_" in block]
+    (tmp_path / "test_mine.py").write_text("\n".join(["import pika", *tests]))
+
+    said = pytest_in(tmp_path)
+
+    assert "2 passed" in said, said

@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -86,6 +87,7 @@ class Key:
         raise ValueError("one of " + ", ".join(self.choices))
 
 
+@cache
 def keys_of(*sections: type[Any]) -> dict[str, Key]:
     """The settings that these dataclasses declare."""
     return {
