@@ -5,7 +5,6 @@ from typing import Final, Protocol, cast
 
 from msgspec.structs import replace
 
-from broker.delivery.delivery import Delivery
 from broker.delivery.policy import Policy
 from broker.messages import PLAIN, Address, Death, DeliveryProperties, Item, SubscriptionOptions
 from broker.routing import QUEUE, Destination, Router, Target
@@ -33,7 +32,7 @@ class DeadLetterRouter:
         self.router = router
         self._dead_message_queue = dead_message_queue
 
-    def send(self, origin: Origin, item: Item, reason: str) -> None:
+    def send(self, origin: Origin, item: Item, reason: str, deliveries: int = 0) -> None:
         """Pass a message on in the commit that settles it. A full target takes it all the same."""
         shard, policy, tracer = self.router.shard, origin.policy, self.router.tracer
         props, address = item.envelope.props, item.address()
@@ -48,9 +47,8 @@ class DeadLetterRouter:
         now = shard.clock.now()
         keys = (address.key, *props.copies)
         place = origin.place_of(item)
-        tries = item.delivery_count if isinstance(item, Delivery) else 0
         death = Death(
-            origin.name, reason, 1, now, address.exchange, keys, props.ttl_ms, place, tries
+            origin.name, reason, 1, now, address.exchange, keys, props.ttl_ms, place, deliveries
         )
         props = _after_death(props, death)
         targets: list[Target]

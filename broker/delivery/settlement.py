@@ -247,7 +247,7 @@ class Settlement(Destination):
             self.requeue_and_store(dying, 0)
         else:
             self.settle(delivery)
-            self.dead_letters.send(self, delivery, reason)
+            self.dead_letters.send(self, delivery, reason, delivery.delivery_count)
 
     def dead_letter_dying(self, cursor: Cursor) -> None:
         """Finish what `dead_letter` has put off. A pass follows if some must still wait."""
@@ -276,7 +276,8 @@ class Settlement(Destination):
     def _dead_letter_first(self, cursor: Cursor) -> None:
         delivery = heappop(cursor.dying)[1]
         self.settle(delivery)
-        self.dead_letters.send(self, delivery, _REASONS[-1 - delivery.step])
+        reason = _REASONS[-1 - delivery.step]
+        self.dead_letters.send(self, delivery, reason, delivery.delivery_count)
 
     def _set_deadline(self, delivery: Delivery, due: int) -> None:
         delivery.due = due

@@ -208,5 +208,5 @@ def test_the_openapi_document_comes_from_the_types_that_validate(rest):
 def test_the_manual_has_every_route():
     docs = Path(__file__).parents[2] / "docs"
     manual = (docs / "rest.md").read_text() + (docs / "operations.md").read_text()
-    documented = set(re.findall(r"/(?:v1|api|metrics)[\w/{}]*", manual))
+    documented = set(re.findall(r"/(?:v1|api|metrics)[\w/{}-]*", manual))
     assert {each.path for each in OPERATIONS} - documented == set()
