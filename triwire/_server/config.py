@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Final, TypeVar
+from typing import Any, Final, TypeVar, cast
 
 from triwire._process import PROTOCOLS
 from triwire._server.config_file import Table, read_file
@@ -52,7 +52,8 @@ class Config:
         self.listeners = _listeners(self.server, self.file.named("listeners"))
 
     def section(self, kind: type[Section]) -> Section:
-        return kind(**{name: self._values[name] for name in keys_of(kind) if name in self._values})
+        names = keys_of(cast(type, kind))
+        return kind(**{name: self._values[name] for name in names if name in self._values})
 
     def _overlay(self, layer: dict[str, Any]) -> None:
         stores = [name for name in STORE_CHOICES if layer.get(name)]
