@@ -22,10 +22,8 @@ from broker.shard import keys
 KIND: Final = "quota"
 DEFAULT: Final = ""  # as an entity's name: each of those that have no quota of their own
 CONNECTION_RATE: Final = "connection_creation_rate"
-IN_DEFINITION: Final = (
-    PUBLISH_QUOTA,
-    CONSUME_QUOTA,
-)  # for a stored user, these are fields of the user
+# For a stored user, these are fields of the user.
+IN_DEFINITION: Final = (PUBLISH_QUOTA, CONSUME_QUOTA)
 WHOLE: Final = (PUBLISH_QUOTA, CONSUME_QUOTA, CONNECTION_RATE)
 LARGEST: Final = 2**63
 
@@ -70,25 +68,18 @@ class ClientQuotas:
     def check(self, by: Caller, entity: Entity, changes: Mapping[str, float | None]) -> None:
         by.require(Right.ALTER_CONFIGS, CLUSTER, "")
         require_user(by, self._users, entity.user)
-        _check_entity(entity)
-        for name, value in changes.items():
-            _check_value(entity, name, value)
-        limit = self._node.settings.max_entities
-        if entity not in self.stored and len(self.stored) >= limit:
-            raise LimitReached(f"there are {limit} entities with quotas (max_entities)")
+        self._check_changes(entity, changes)
 
     def alter(self, by: Caller, entity: Entity, changes: Mapping[str, float | None]) -> None:
         """Set quotas, or remove those that are None. Follow it with `after_catalogue`."""
         self.check(by, entity, changes)
-        self._node.require_catalogue()
         self.put(entity, changes)
         audit("quota set", by=by.user.name, **entity._asdict(), **changes)
 
     def put(self, entity: Entity, changes: Mapping[str, float | None]) -> None:
-        """As `alter`, for the config file. An open broker stays open."""
-        _check_entity(entity)
-        for name, value in changes.items():
-            _check_value(entity, name, value)
+        """As `alter`, for the config file or an import. An open broker stays open."""
+        self._check_changes(entity, changes)
+        self._node.require_catalogue()
         changes = {k: v if v is None or k not in WHOLE else int(v) for k, v in changes.items()}
         account = self._users.accounts.get(entity.user or "")
         own = {name: changes[name] for name in IN_DEFINITION if name in changes}
@@ -99,6 +90,14 @@ class ClientQuotas:
             self._store(entity, changes | dict.fromkeys(own))
             definition = replace(account.definition, **own)
             self._users.save(replace(account, definition=definition), closes=False)
+
+    def _check_changes(self, entity: Entity, changes: Mapping[str, float | None]) -> None:
+        _check_entity(entity)
+        for name, value in changes.items():
+            _check_value(entity, name, value)
+        limit = self._node.settings.max_entities
+        if entity not in self.stored and len(self.stored) >= limit:
+            raise LimitReached(f"there are {limit} entities with quotas (max_entities)")
 
     def _store(self, entity: Entity, changes: Mapping[str, float | None]) -> None:
         merged = {**self.stored.get(entity, {}), **changes}

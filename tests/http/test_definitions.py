@@ -211,11 +211,15 @@ def test_an_export_imports_as_the_same_broker_and_holds_no_secret(launch):
     team.post("/v1/acls", principal="User:*", resource_type="topic", name="t", operation="read")
     first.put("/v1/roles/r", describe=[">"])
     first.put("/v1/users/alice", roles=["r"], namespaces={"/": {"permissions": {"read": "a"}}})
+    first.put("/v1/quotas", user="alice", publish_bytes_per_second=7, request_percentage=2.5)
+    first.put("/v1/quotas", user="", client_id="etl", consume_bytes_per_second=9)
+    first.put("/v1/quotas", ip="192.0.2.1", connection_creation_rate=3)
     exported = first.get("/v1/definitions")
     for _ in range(2):
         report = second.post("/v1/definitions", **exported)
         assert set(reasons(report)) == {("users", "alice")}
     assert second.get("/v1/definitions") == exported
-    for path in ("/v1/queues/q", "/v1/topics/t", "/v1/topics/t/groups/g"):
+    assert len(second.get("/v1/quotas")["items"]) == 3
+    for path in ("/v1/quotas", "/v1/queues/q", "/v1/topics/t", "/v1/topics/t/groups/g"):
         assert second.get(path, namespace="team") == team.get(path)
     assert "password" not in str(exported)

@@ -27,7 +27,7 @@ STEP: Final = 500
 HASHING_MS: Final = 200
 # The sections that make namespaces, and those that every namespace's export has in full.
 _NAMESPACES: Final = ("vhosts", "parameters")
-_SHARED: Final = ("users", "roles")
+_SHARED: Final = ("users", "roles", "client_quotas")
 _POLICIES: Final = ("policies", "triwire_policies")
 _AFTER_QUEUES: Final = ("groups", "bindings", "subscriptions", "acls")
 _FILE: Final = click.Path(exists=True, dir_okay=False, path_type=Path)

@@ -10,6 +10,7 @@ from typing import Any, Final, Literal
 from msgspec import Struct, field
 
 from broker.access import Acl, Rights, RoleDefinition
+from protocols.http.client_quotas import ClientQuotaFields
 from protocols.http.declarations import GroupFields, QuotaFields, TopicFields
 from protocols.http.definitions.spellings import tidied
 
@@ -150,6 +151,13 @@ class AclRecord(Struct):
         return f"{self.acl.principal} {self.acl.operation} {self.acl.name}"
 
 
+class ClientQuotaRecord(ClientQuotaFields, kw_only=True, omit_defaults=True):
+    @property
+    def name(self) -> str:
+        parts = self.entity()._asdict().items()
+        return " ".join(f"{kind}={name}" for kind, name in parts if name is not None)
+
+
 class Definitions(Struct, omit_defaults=True):
     """RabbitMQ's definitions. The sections from `topics` on are Triwire's.
 
@@ -173,6 +181,7 @@ class Definitions(Struct, omit_defaults=True):
     triwire_policies: list[PolicyRecord] = []
     roles: list[RoleRecord] = []
     acls: list[AclRecord] = []
+    client_quotas: list[ClientQuotaRecord] = []
 
     @staticmethod
     def tidied(document: Any) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Container
 from typing import Any, Final
 
+from msgspec import convert
 from msgspec.structs import asdict, replace
 
 from broker.access import Account
@@ -21,6 +22,7 @@ from protocols.http.definitions.arguments import binding_arguments
 from protocols.http.definitions.document import (
     AclRecord,
     BindingRecord,
+    ClientQuotaRecord,
     Definitions,
     ExchangeRecord,
     GroupRecord,
@@ -52,6 +54,11 @@ async def export(call: Call, namespaces: list[str]) -> Definitions:
         _add_user(out, account, exported)
         await call.pace()
     out.roles = [RoleRecord(*each) for each in sorted(users.roles.by_name.items())]
+    quotas = await call.each(
+        convert(entity._asdict() | values, ClientQuotaRecord)
+        for entity, values in list(call.node.client_quotas.stored.items())
+    )
+    out.client_quotas = sorted(quotas, key=lambda each: each.name)
     for name in namespaces:
         namespace = call.enter(name).namespace
         _add_vhost(out, call.node.known[name])

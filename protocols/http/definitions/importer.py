@@ -14,7 +14,12 @@ from broker.errors import BrokerError, Invalid, missing
 from broker.node import NAMESPACE_KIND, BarrierTimeout, Client, Namespace, Node
 from protocols.http.declarations import NamespaceFields, put_namespace, shared_fields
 from protocols.http.definitions.contents import ContentImporter
-from protocols.http.definitions.document import Definitions, ParameterRecord, VhostRecord
+from protocols.http.definitions.document import (
+    ClientQuotaRecord,
+    Definitions,
+    ParameterRecord,
+    VhostRecord,
+)
 from protocols.http.definitions.report import Report
 from protocols.http.definitions.users import UserChange, UserPlanner
 from protocols.http.waiting import Ask
@@ -86,7 +91,8 @@ class Importer:
         if self._vhost is None:
             self._put_roles()
             await self._put_users()
-        if file.acls or file.roles:
+            await self._paced(report.carry("client_quotas", file.client_quotas, self._put_quota))
+        if file.acls or file.roles or file.client_quotas:
             await self._catalogue_durable()
         return report
 
@@ -135,6 +141,10 @@ class Importer:
                 omissions.append(f"the limit {key} of {limit} has no counterpart")
         put_namespace(self._target.node, self._target.user, name, fields)
         return omissions
+
+    def _put_quota(self, record: ClientQuotaRecord) -> list[str]:
+        self._target.node.client_quotas.put(record.entity(), record.changes())
+        return []
 
     def _put_roles(self) -> None:
         """Roles may name each other, so all of them are imported or none."""

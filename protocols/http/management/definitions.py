@@ -29,6 +29,7 @@ _OF_ALL: Final = (
     "vhosts",
     "users",
     "roles",
+    "client_quotas",
     "permissions",
     "topic_permissions",
     "global_parameters",
