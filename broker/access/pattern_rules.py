@@ -40,7 +40,6 @@ class PatternRules:
 
     def __init__(self, rights: Rights) -> None:
         self.lists = 0  # those that allow anything
-        self.excludes = False
         self.uses_client_id = False
         self.describes_all = ">" in rights.describe and not any(
             text.startswith("!") for text in rights.describe
@@ -92,7 +91,6 @@ class PatternRules:
 
     def _add(self, pattern: Pattern, bit: int) -> None:
         if pattern.excludes:
-            self.excludes = True
             bit <<= EXCLUDED
         else:
             self.lists |= bit

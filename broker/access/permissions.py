@@ -150,11 +150,15 @@ class Permissions:
         wanted: int = right
         return not self.admin and bool(self._verdict(kind, name) >> RIGHT_BITS & wanted)
 
+    def denies(self, right: Right, kind: str, name: str) -> bool:
+        """Whether an ACL or an exclusion denies a right, as against no rule allowing it."""
+        return self.denied_by_acl(right, kind, name) or self._excludes(right, kind, name)
+
     def may_in_cluster(self, right: Right, topic: str) -> bool:
         """As in Kafka, CREATE or DELETE on the cluster is enough, whatever a topic's ACLs say."""
         if self.may(right, TOPIC, topic):
             return True
-        return self.may(right, CLUSTER, "") and not self._by_patterns(TOPIC, topic)[1] & _MANAGE
+        return self.may(right, CLUSTER, "") and not self._excludes(right, TOPIC, topic)
 
     def may_use_key(self, right: Right, exchange: str, key: str) -> bool:
         """Whether its topic permissions let it publish with a key, or with READ bind with it."""
@@ -180,12 +184,6 @@ class Permissions:
             return False
         return any(index.may_read_some(pattern, self._host) for index in self._indexes)
 
-    def has_denials(self) -> bool:
-        """Whether an ACL, an exclusion or a topic permission denies it anything."""
-        by_acl = any(index.denials for index in self._indexes)
-        excluding = any(rules.excludes for rules in self._patterns)
-        return by_acl or excluding or self._topic_rules is not None
-
     def may_somewhere(self, right: Right) -> bool:
         """Whether a rule allows READ, WRITE, MANAGE or DESCRIBE on any name at all."""
         field = right.name.lower()
@@ -199,6 +197,10 @@ class Permissions:
             for index in self._indexes
             for acl in index.allowing(operation, self._host)
         )
+
+    def _excludes(self, right: Right, kind: str, name: str) -> bool:
+        wanted: int = right
+        return bool(self._by_patterns(kind, name)[1] & wanted)
 
     def _verdict(self, kind: str, name: str) -> int:
         verdicts = self._verdicts.get(kind)

@@ -21,7 +21,7 @@ class Origin(Protocol):
 
     name: str
     owner: str  # the user whose permissions apply to its dead letters
-    policy_routes: bool
+    policy_owner: str | None
     policy: Policy
 
     def place_of(self, item: Item) -> tuple[str, int, int] | None: ...
@@ -63,7 +63,8 @@ class DeadLetterRouter:
                 props = replace(props, copies=(), blind_copies=())
             address = Address(policy.dead_letter_exchange, address.key if key is None else key)
             envelope = item.envelope.resent(now, address, props)
-            targets = self.router.targets_of(envelope, "" if origin.policy_routes else origin.owner)
+            owner = origin.owner if origin.policy_owner is None else origin.policy_owner
+            targets = self.router.targets_of(envelope, owner)
 
         cycle = _cycle_queues(props.deaths)
         onward = [each for each in targets if each[0].kind != QUEUE or each[0].name not in cycle]

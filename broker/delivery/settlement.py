@@ -45,7 +45,7 @@ class Settlement(Destination):
         self.throttle = shard.throttle
         self.unsettled = Tally(shard.memory.unsettled)  # unacked, requeued, waiting or dying
         self.owner = ""  # the user whose permissions apply to its dead letters
-        self.policy_routes = False  # a policy routes its dead letters, and needs no permission
+        self.policy_owner: str | None = None  # takes the owner's place, if a policy routes them
         self.policy = Policy()
         self.cursors: list[Cursor] = []
         self.ready = 0  # a reader of a topic counts only those that it has read so far

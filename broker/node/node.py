@@ -225,6 +225,7 @@ class Node:
             self.clock.soon(watcher)
         for namespace in self.occupied():
             namespace.router.changed()
+            namespace.policies.rights_changed()
             for client in list(namespace.clients.values()):
                 user = client.user
                 if self.user_exists(user) and user.may_enter(namespace.name):

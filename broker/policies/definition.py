@@ -30,6 +30,7 @@ class PolicyDefinition(msgspec.Struct, frozen=True, omit_defaults=True):
     apply_to: str = "all"
     priority: int = 0
     operator: bool = False
+    owner: str = ""  # the `Caller.key` of whoever last set it, unless that was an admin
 
     @property
     def kind(self) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from bisect import insort
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from heapq import merge
 from typing import Final, NamedTuple
 
@@ -69,13 +69,16 @@ class Matcher:
             if not self._by_start[start]:
                 del self._by_start[start]
 
-    def best(self, name: str, type: str) -> PolicyDefinition | None:
-        """The first by rank of those that match a name and can apply to this type of thing."""
+    def best(
+        self, name: str, type: str, permitted: Callable[[PolicyDefinition, str, str], bool]
+    ) -> PolicyDefinition | None:
+        """The first by rank that matches a name, suits this type of thing and is `permitted`."""
         if not self._by_name:
             return None
         starts = (self._by_start.get(name[:length]) for length in range(len(name) + 1))
         for entry in merge(*filter(None, starts)):
-            if type in entry.reach and entry.expression.search(name):
+            matches = type in entry.reach and entry.expression.search(name)
+            if matches and permitted(entry.policy, name, type):
                 return entry.policy
         return None
 

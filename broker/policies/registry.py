@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Final, NamedTuple
 
-from broker.access import MANAGEMENT_TAGS, Caller, audit
+from msgspec.structs import replace
+
+from broker.access import MANAGEMENT_TAGS, Caller, Right, audit
 from broker.arguments import STREAM
 from broker.delivery import Policy
 from broker.errors import Invalid, missing
@@ -12,7 +14,7 @@ from broker.policies.definition import PolicyDefinition, kind_of
 from broker.policies.matching import Matcher
 from broker.policies.precedence import merged, queue_settings, stream_configs
 from broker.queues import Queue, QueueDefinition, Queues
-from broker.routing import EXCHANGE, Exchange, Exchanges, Router
+from broker.routing import EXCHANGE, QUEUE, TOPIC, Exchange, Exchanges, Router
 from broker.shard import keys
 from broker.time import TurnBudget
 from broker.topics import Topic, Topics
@@ -32,6 +34,7 @@ class Applied(NamedTuple):
     policy: str | None
     operator_policy: str | None
     definition: dict[str, Any]
+    owner: str = ""  # of the policy
 
 
 NOTHING: Final = Applied(None, None, {})
@@ -93,11 +96,13 @@ class Policies:
         """Make or replace a policy, and say whether it is new. Follow it with `when_applied`."""
         _require(client, policy.operator)
         policy.check()
-        _check_rerouting(client, policy)
+        policy = _owned_by(client, policy)
         target = merged(policy.definition, {}).get("dead-message-queue")
         if target is not None and target in self._queues.streams:
             text = f"{target!r} is a stream, so it cannot be a dead-message-queue"
             raise Invalid(text, "setting", "definition")
+        if policy.owner:
+            self._check_targets(client, policy)
         matcher = self._matchers[policy.operator]
         before = matcher.get(policy.name)
         if policy != before:
@@ -125,12 +130,12 @@ class Policies:
         if deleted:
             matchers[policy.operator].remove(policy.name)
         else:
-            matchers[policy.operator].put(policy)
+            matchers[policy.operator].put(_owned_by(client, policy))
         streams = self._queues.streams
         for queue in list(self._queues.by_name.values()):
-            yield queue, _applied(matchers, queue.name, queue.definition.type).definition
+            yield queue, self._select(matchers, queue.name, queue.definition.type).definition
         for topic in [each for each in streams.topics() if not streams.by_name[each.name].attached]:
-            yield topic, _applied(matchers, topic.name, STREAM).definition
+            yield topic, self._select(matchers, topic.name, STREAM).definition
 
     def when_applied(self, action: Callable[[], None]) -> None:
         """Run an action, in a later turn, once everything is in line with the changes so far."""
@@ -153,8 +158,50 @@ class Policies:
         """How many queues, streams and exchanges a policy governs."""
         return self._matches[policy.operator, policy.name]
 
+    def rights_changed(self) -> None:
+        """What a policy governs depends on its owner's rights."""
+        if any(policy.owner for policy in self._matchers[False]):
+            self._begin_pass()
+
+    def _check_targets(self, client: Caller, policy: PolicyDefinition) -> None:
+        """Refuse a route that the client could not have given to a queue or an exchange."""
+        definition = merged(policy.definition, {})
+        exchange = definition.get("dead-letter-exchange")
+        routes = Policy(
+            dead_letter_exchange=exchange,
+            dead_letter_key=None if exchange is None else definition.get("dead-letter-routing-key"),
+            dead_message_queue=definition.get("dead-message-queue"),
+        )
+        self._queues.check_policy(client, routes, None)
+        if alternate := definition.get("alternate-exchange"):
+            self._exchanges.check_alternate(client, alternate)
+
+    def _permitted(self, policy: PolicyDefinition, name: str, type: str) -> bool:
+        """A policy changes nothing that is denied to its owner, and drains only what they read."""
+        if not policy.owner:
+            return True
+        owner = self._router.owner(policy.owner)
+        kind = {STREAM: TOPIC, EXCHANGE: EXCHANGE}.get(type, QUEUE)
+        if owner.denies(Right.ALTER_CONFIGS, kind, name):
+            return False
+        return REROUTING_KEYS.isdisjoint(policy.definition) or owner.may(Right.READ, kind, name)
+
+    def _select(self, matchers: Sequence[Matcher], name: str, type: str) -> Applied:
+        policy, operator = (each.best(name, type, self._permitted) for each in matchers)
+        if policy is None and operator is None:
+            return NOTHING
+        return Applied(
+            policy.name if policy else None,
+            operator.name if operator else None,
+            merged(policy.definition if policy else {}, operator.definition if operator else {}),
+            policy.owner if policy else "",
+        )
+
     def _changed(self, client: Caller, policy: PolicyDefinition, verb: str) -> None:
         audit(f"{policy.kind} {verb}", name=policy.name, by=client.user.name, at=self._shard.name)
+        self._begin_pass()
+
+    def _begin_pass(self) -> None:
         if not self._stale and self._pass is None:
             self._shard.journal.soon(self._carry_on)
         self._stale = True
@@ -204,10 +251,9 @@ class Policies:
         if definition.get("dead-message-queue", "") in self._queues.streams:  # declared since
             del definition["dead-message-queue"]
         settings = queue_settings(queue.name, declared, definition) if definition else own
-        queue.policy_routes = (settings.dead_letter_exchange, settings.dead_letter_key) != (
-            own.dead_letter_exchange,
-            own.dead_letter_key,
-        )
+        route = settings.dead_letter_exchange, settings.dead_letter_key
+        rerouted = route != (own.dead_letter_exchange, own.dead_letter_key)
+        queue.policy_owner = self.applied(queue).owner if rerouted else None
         if queue.closed or settings == queue.policy:
             return False
         queue.apply(settings)
@@ -235,7 +281,7 @@ class Policies:
         self._count(self._applied.pop(place, NOTHING), -1)
         if type is None:
             return {}
-        applied = _applied(self._matchers, governed.name, type)
+        applied = self._select(self._matchers, governed.name, type)
         if applied is NOTHING:
             return {}
         self._applied[place] = applied
@@ -250,26 +296,12 @@ class Policies:
                     del self._matches[place]
 
 
-def _applied(matchers: Sequence[Matcher], name: str, type: str) -> Applied:
-    policy, operator = (each.best(name, type) for each in matchers)
-    if policy is None and operator is None:
-        return NOTHING
-    return Applied(
-        policy.name if policy else None,
-        operator.name if operator else None,
-        merged(policy.definition if policy else {}, operator.definition if operator else {}),
-    )
-
-
 def _key(policy: PolicyDefinition) -> bytes:
     return keys.key(KIND, int(policy.operator), policy.name)
 
 
-def _check_rerouting(client: Caller, policy: PolicyDefinition) -> None:
-    """A policy's routes act with every right, so they would be a way round a denial."""
-    if not REROUTING_KEYS.isdisjoint(policy.definition) and client.permissions.has_denials():
-        text = f"user {client.user.name!r} has rules that deny, so their policies cannot reroute"
-        raise client.denied(text, kind_of(policy.operator), policy.name)
+def _owned_by(client: Caller, policy: PolicyDefinition) -> PolicyDefinition:
+    return replace(policy, owner="" if client.user.admin else client.key)
 
 
 def _require(client: Caller, operator: bool) -> None:

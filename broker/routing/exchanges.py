@@ -87,15 +87,18 @@ class Exchanges:
             raise Invalid(text, "setting", "type")
         if definition.alternate:
             client.require(Right.READ, EXCHANGE, name)
-            on_mesh = definition.alternate in (MESH, DOTTED_MESH)
-            if not on_mesh or client.permissions.only_expressions:
-                client.require(Right.WRITE, EXCHANGE, definition.alternate)
+            self.check_alternate(client, definition.alternate)
         self.shard.check_room("exchanges", len(self.by_name) - len(BUILT_IN) + 1)
         id = self.shard.new_id(definition.durable)
         stored = StoredExchange(id, check_name(EXCHANGE, name), definition)
         if definition.durable:
             self.shard.journal.put(keys.key(KIND, id), keys.pack(stored))
         return self._add(stored)
+
+    def check_alternate(self, client: Caller, name: str) -> None:
+        """Refuse an alternate exchange that the client may not write to."""
+        if name not in (MESH, DOTTED_MESH) or client.permissions.only_expressions:
+            client.require(Right.WRITE, EXCHANGE, name)
 
     def delete(self, client: Caller, name: str, if_unused: bool = False) -> None:
         self._check_changeable(client, name)

@@ -98,16 +98,66 @@ def test_a_dead_letter_does_not_reach_a_topic_that_its_queues_owner_is_denied(
     assert length(pay) == 1
 
 
-def test_a_policy_is_no_way_round_its_makers_denial(world):
-    ann = world.user(**EVERYTHING["patterns"], tags=["policymaker"])
-    policy = PolicyDefinition("p", "^q$", {"dead-letter-exchange": "amq.topic"})
-    denial = world.acl("deny write topic pay")
+def put_policy(world, client, definition):
+    world.namespace.policies.put(client, PolicyDefinition("p", "", definition))
+    world.clock.run()
 
-    with pytest.raises(Denied):
-        world.namespace.policies.put(ann, policy)
 
-    world.users.acls.remove(world.client, denial)
-    assert world.namespace.policies.put(ann, policy)
+def test_a_policys_dead_letters_go_only_where_its_owner_may_write_at_the_time(world):
+    ann, pay = world.user(**EVERYTHING["patterns"], tags=["policymaker"]), stream(world, "pay")
+    world.queue("q", ttl_ms=0)
+    put_policy(world, ann, {"dead-letter-exchange": "amq.topic", "dead-letter-routing-key": "pay"})
+    world.publish("allowed")
+    world.clock.advance(10)
+
+    world.acl("deny write topic pay")
+    world.restart()
+    world.publish("denied")
+    world.clock.advance(10)
+
+    assert length(world.namespace.topics.find(pay.name)) == 1
+
+
+@pytest.mark.parametrize(
+    "route",
+    [
+        {"dead-letter-exchange": "theirs"},
+        {"dead-letter-exchange": "amq.topic", "dead-letter-routing-key": "theirs"},
+        {"dead-message-queue": "theirs"},
+        {"alternate-exchange": "theirs"},
+    ],
+)
+def test_a_policy_cannot_name_a_target_that_its_owner_may_not_write(world, route):
+    ann = world.user(read=[">"], write=["own/>"], tags=["policymaker"])
+
+    with pytest.raises(Denied, match="theirs"):
+        put_policy(world, ann, route)
+
+
+def test_a_policy_drains_only_the_queues_that_its_owner_may_read_at_the_time(world):
+    rights = {"write": ["own/>"], "tags": ["policymaker"]}
+    ann, secret = world.user(read=["own/>", "lent"], **rights), world.queue("secret")
+    lent, loot = world.queue("lent"), world.queue("own.loot")
+    put_policy(world, ann, {"max-length": 1, "dead-message-queue": "own.loot"})
+    for queue in secret, lent:
+        world.publish(f"{queue.name} 1", f"{queue.name} 2", key=queue.name)
+
+    world.user(read=["own/>"], **rights)
+    world.publish("lent 3", key="lent")
+
+    assert world.drain(loot) == ["lent 1"]
+    assert world.drain(secret) + world.drain(lent) == ["secret 1", "secret 2", "lent 2", "lent 3"]
+
+
+def test_a_policy_changes_nothing_that_a_rule_denies_to_its_owner(world):
+    ann = world.user(manage=["!kept"], tags=["policymaker"])
+    world.acl("deny all topic pay")
+    named = [world.queue("kept"), stream(world, "pay"), world.queue("q"), stream(world, "s")]
+
+    put_policy(world, ann, {"max-length-bytes": 1})
+
+    policies = [world.namespace.policies.applied(each).policy for each in named]
+    assert policies == [None, None, "p", "p"]
 
 
 def test_an_exclusion_beats_an_acl_and_an_expression(world):

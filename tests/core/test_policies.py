@@ -100,7 +100,8 @@ def test_an_operator_policy_caps_what_a_policy_gives(world):
     put(world, {"max-length": 9, "message-ttl": 5, "overflow": "drop-head"})
     put(world, {"max-length": 3, "message-ttl": 8, "overflow": "reject-publish"}, operator=True)
     applied = world.namespace.policies.applied(declare(world))
-    assert applied == ("p", "p", {"max-length": 3, "message-ttl": 5, "overflow": "reject-publish"})
+    assert (applied.policy, applied.operator_policy) == ("p", "p")
+    assert applied.definition == {"max-length": 3, "message-ttl": 5, "overflow": "reject-publish"}
 
 
 def test_new_limits_reach_the_messages_that_wait(world):

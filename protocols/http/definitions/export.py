@@ -137,7 +137,7 @@ def _add_user(out: Definitions, account: Account, exported: Container[str]) -> N
 
 def _add_policy(out: Definitions, vhost: str, policy: PolicyDefinition) -> None:
     """RabbitMQ gets the keys that it takes. If there are others, the whole policy is given too."""
-    record = PolicyRecord(vhost=vhost, **asdict(policy))
+    record = PolicyRecord(vhost=vhost, **shared_fields(policy, PolicyRecord))
     taken = {
         key: value
         for key, value in policy.definition.items()
