@@ -24,14 +24,17 @@ Answer = Callable[[Identity | BrokerError], None]
 class Attempt:
     """A login that may have to wait. `done` is called once, unless it is cancelled first."""
 
-    def __init__(self, origin: LoginOrigin, name: str, password: bytes, done: Answer) -> None:
+    def __init__(
+        self, origin: LoginOrigin, name: str, password: bytes, done: Answer, client_id: str = ""
+    ) -> None:
         self.origin = origin
         self.name = name[:256]
         self.password = password
+        self.client_id = client_id  # if its protocol gives each device its own
         self.lane: OrderedDict[Attempt, Any] | None = None  # while it waits in one
         self.waited = False  # others were ahead of it
         self.had_turn = False  # among the logins that are slowed after failures
-        self.on_abandon: Callable[[], None] | None = None  # if cancelled in a lane
+        self.counted = False  # as a guess
         self._done: Answer | None = done
 
     @property
@@ -50,12 +53,9 @@ class Attempt:
     def cancel(self) -> None:
         """Cancel the login of a client that has left, so that it need not be checked."""
         self._done = None
-        if self.queued and self.on_abandon is not None:
-            self.on_abandon()
         self.leave_lane()
 
     def leave_lane(self) -> None:
-        self.on_abandon = None
         if self.lane is not None:
             del self.lane[self]
             self.lane = None

@@ -62,11 +62,13 @@ class Logins:
             return tokens.looks_like_token(secret)
         return tokens.own_claims(self._users, secret) is not None
 
-    def password(self, origin: LoginOrigin, name: str, password: bytes, done: Answer) -> Attempt:
+    def password(
+        self, origin: LoginOrigin, name: str, password: bytes, done: Answer, client_id: str = ""
+    ) -> Attempt:
         """Log in with a password, or with a token in its place, beside which any name will do."""
         if self.is_token(password):
             return self.token(origin, password, done)
-        attempt = Attempt(origin, name, password, done)
+        attempt = Attempt(origin, name, password, done, client_id)
         if self._users.open and (name, password) == (GUEST, GUEST.encode()):
             attempt.answer(Identity(self._users.anonymous))
         elif self._settings.accept_any_login:

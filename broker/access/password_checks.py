@@ -67,13 +67,17 @@ class PasswordChecks:
         name, digest = attempt.name, self._digest(attempt)
         refuse = partial(self._conclude, attempt, False, digest)
         if self._throttle.is_stale(attempt, digest):
-            return partial(self._clock.after, PAUSE_MS, refuse)
+            return partial(self._refuse_stale, attempt, refuse)
         if self._throttle.must_wait(attempt):
             return partial(self._wait_turn, attempt, partial(self.check, attempt))
         if hmac.compare_digest(self._known_digest(name), digest):
             return partial(self._conclude, attempt, True, digest)
         no_such_user = self._users.open and name not in self._users.accounts
         return refuse if no_such_user or len(attempt.password) > passwords.MAX_BYTES else None
+
+    def _refuse_stale(self, attempt: Attempt, refuse: Callable[[], None]) -> None:
+        self._throttle.skip_pause(attempt)
+        self._clock.after(PAUSE_MS, refuse)
 
     def _known_digest(self, name: str) -> bytes:
         """The digest of a user's present password, or nothing until that has been proved."""
@@ -100,16 +104,13 @@ class PasswordChecks:
     def _enqueue(self, attempt: Attempt) -> None:
         if self._known_digest(attempt.name):
             # The right one would have been answered at once, so a guesser need not wait to know.
-            attempt.on_abandon = partial(self._conclude, attempt, False, None)
+            self._throttle.guessed(attempt, self._digest(attempt))
         user = self._users.by_name.get(attempt.name)
         if self._waiting.add(attempt, user is not None and user.admin):
             self._hash_next()
             attempt.waited = attempt.waited or attempt.queued
-            return
-        if attempt.on_abandon is not None:
-            attempt.on_abandon = None
-            self._throttle.failed(attempt)
-        self._turn_away(attempt)
+        else:
+            self._turn_away(attempt)
 
     def _hash_next(self) -> None:
         while self._hashing < HASHES_AT_ONCE and (attempt := self._waiting.take()):

@@ -26,10 +26,10 @@ async def authenticate(service: Service, request: Request) -> Identity:
     if node.users.open or not scheme:
         return Identity(logins.anonymous(listener.anonymous_user, listener.require_login))
     if scheme.lower() == "basic":
-        return await _answer(partial(logins.password, origin, *_basic(credentials.strip())))
+        return await logged_in(partial(logins.password, origin, *_basic(credentials.strip())))
     if scheme.lower() == "bearer":
         token = credentials.strip().encode(errors="replace")
-        return await _answer(partial(logins.token, origin, token))
+        return await logged_in(partial(logins.token, origin, token))
     if ALGORITHM.fullmatch(scheme):
         date = date_of(node.clock.now())
         signature = Signature(scheme, credentials.strip(), request.headers, date)
@@ -45,7 +45,8 @@ def _basic(credentials: str) -> tuple[str, bytes]:
         raise LoginFailed("Basic credentials must be `name:password` in base64") from None
 
 
-async def _answer(log_in: Callable[[Answer], Attempt]) -> Identity:
+async def logged_in(log_in: Callable[[Answer], Attempt]) -> Identity:
+    """Wait for a login, which is cancelled if its client leaves."""
     attempts = []
     try:
         outcome: Identity | BrokerError = await wait(lambda done: attempts.append(log_in(done)))

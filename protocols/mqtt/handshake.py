@@ -118,7 +118,8 @@ class Handshake:
         name, password = request.user or "", request.password or b""
         offers_password = name and (request.password is not None or certified is None)
         if (offers_password or logins.is_token(password)) and not connection.node.users.open:
-            connection.attempt = logins.password(connection.origin, name, password, done)
+            origin = connection.origin
+            connection.attempt = logins.password(origin, name, password, done, request.client_id)
             return
         try:
             user = connection.anonymous() if certified is None else connection.certified(certified)

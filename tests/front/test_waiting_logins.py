@@ -252,8 +252,8 @@ def test_a_guess_counts_as_a_failure_though_the_guesser_does_not_wait_for_it(roo
     storm.finish()
     storm.crowd(HASHES_AT_ONCE + 1 - room)
 
-    for _ in range(3):
-        storm.ask("device", password="Wrong-123")
+    for number in range(3):
+        storm.ask("device", password=f"Wrong-{number}")
         storm.attempt.cancel()
 
     assert storm.ask("device") == [], "the right one, which is known, now waits its turn"

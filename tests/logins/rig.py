@@ -12,10 +12,11 @@ class LoginRig(Rig):
         assert outcomes == [None]
         return users.find(name)
 
-    def ask(self, name, password, host="192.0.2.1"):
+    def ask(self, name, password, host="192.0.2.1", client_id=""):
         """A list that gets the login's outcome, once there is one."""
         outcomes, origin = [], LoginOrigin("mqtt", host)
-        self.attempt = self.node.logins.password(origin, name, password.encode(), outcomes.append)
+        log_in = self.node.logins.password
+        self.attempt = log_in(origin, name, password.encode(), outcomes.append, client_id)
         self.clock.run()
         return outcomes
 

@@ -6,7 +6,13 @@ from itertools import count
 import pytest
 
 from broker.access import LoginOrigin
-from broker.access.login_throttle import LEAST_PAUSE_MS, LINE_MS, NAMES_PER_ADDRESS, PAUSE_MS
+from broker.access.login_throttle import (
+    HURRIED_PER_HOUR,
+    LEAST_PAUSE_MS,
+    LINE_MS,
+    NAMES_PER_ADDRESS,
+    PAUSE_MS,
+)
 from broker.errors import Busy, LoginFailed
 from tests.logins.rig import LoginRig
 from tests.mqtt.rig import PASSWORD
@@ -22,8 +28,8 @@ def rig(rig):
     return rig
 
 
-def guess(rig, times):
-    return [rig.ask("fleet", f"guess {next(NUMBERS)}") for _ in range(times)]
+def guess(rig, times, **how):
+    return [rig.ask("fleet", f"guess {next(NUMBERS)}", **how) for _ in range(times)]
 
 
 def test_a_stale_device_is_slowed_and_holds_up_nobody(rig):
@@ -35,6 +41,21 @@ def test_a_stale_device_is_slowed_and_holds_up_nobody(rig):
     assert not any(stale)
     rig.clock.advance(PAUSE_MS)
     assert all("max_failed_logins" in str(refusal) for [refusal] in stale)
+
+
+@pytest.mark.parametrize("guesses", [0, LIMIT + 1])
+def test_a_stale_fleet_that_connects_all_at_once_holds_up_nobody(rig, guesses):
+    assert rig.gets_in("fleet", PASSWORD)
+    guess(rig, guesses)
+    for _ in range(500):
+        rig.node.logins.password(
+            LoginOrigin("mqtt", "192.0.2.1"), "fleet", b"Stale", lambda _: None
+        )
+
+    answer = rig.ask("fleet", PASSWORD)
+    rig.clock.advance(PAUSE_MS + LEAST_PAUSE_MS)
+
+    assert answer[0].user.name == "fleet"
 
 
 def test_a_stale_password_works_at_once_when_it_is_made_the_right_one(rig):
@@ -63,6 +84,37 @@ def test_a_guesser_with_many_connections_is_held_to_the_least_pause(rig):
     rig.clock.advance(10_000)
 
     assert sum(map(len, answers)) <= LIMIT + 1 + 10_000 // LEAST_PAUSE_MS
+
+
+def test_a_guesser_who_keeps_on_gets_one_answer_a_second_however_many_connections(rig):
+    answers = guess(rig, LIMIT + 2 * HURRIED_PER_HOUR)
+    rig.clock.advance(HURRIED_PER_HOUR * LEAST_PAUSE_MS + PAUSE_MS)
+    before = sum(map(len, answers))
+
+    assert rig.gets_in("other", PASSWORD)
+    rig.clock.advance(100 * PAUSE_MS)
+
+    assert sum(map(len, answers)) == before + 100
+
+
+def test_guesses_sent_all_at_once_are_counted_before_any_is_hashed(rig):
+    assert rig.gets_in("fleet", PASSWORD)
+    answers, origin = [], LoginOrigin("mqtt", "192.0.2.1")
+
+    for password in [*(f"guess {number}" for number in range(LIMIT)), PASSWORD]:
+        rig.node.logins.password(origin, "fleet", password.encode(), answers.append)
+
+    assert answers == []
+
+
+def test_a_device_that_has_got_in_before_passes_the_line_and_its_id_gives_one_guess(rig):
+    assert rig.ask("fleet", PASSWORD, client_id="d1")[0].user.name == "fleet"
+    guess(rig, 100)
+
+    for _ in range(3):
+        assert rig.ask("fleet", PASSWORD, client_id="d1")[0].user.name == "fleet"
+    assert not rig.ask("fleet", PASSWORD, client_id="d2")
+    assert [len(answer) for answer in guess(rig, 3, client_id="d1")] == [1, 0, 0]
 
 
 def test_a_whole_fleet_gets_in_between_two_guesses(rig):

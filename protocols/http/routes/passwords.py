@@ -1,13 +1,15 @@
 """Users' changes of their own passwords."""
 
-from broker.access import Identity, LoginOrigin
-from broker.errors import BrokerError, Denied, LoginFailed
+from functools import partial
+
+from broker.access import LoginOrigin
+from broker.errors import Denied, LoginFailed
 from broker.messages import HTTP
+from protocols.http.authentication import logged_in
 from protocols.http.call import Call
 from protocols.http.declarations import Fields
 from protocols.http.operation import Routes
 from protocols.http.problems import invalid
-from protocols.http.waiting import wait
 
 route = Routes("Users")
 
@@ -28,9 +30,8 @@ async def change_password(call: Call, user: str, body: PasswordChange) -> None:
     if node.logins.is_token(current):
         raise wrong
     origin = LoginOrigin(HTTP, call.host)
-    proof: Identity | BrokerError = await wait(
-        lambda done: node.logins.password(origin, user, current, done)
-    )
-    if isinstance(proof, BrokerError):
-        raise wrong if isinstance(proof, LoginFailed) else proof
+    try:
+        proof = await logged_in(partial(node.logins.password, origin, user, current))
+    except LoginFailed:
+        raise wrong from None
     await call.succeed(lambda done: node.users.change_password(proof.user, body.password, done))
