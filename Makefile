@@ -17,6 +17,8 @@ LIBRARY_TESTS := tests/http tests/front tests/kafka tests/mqtt/conformance tests
 LIBRARY_TESTS += tests/objects/test_location.py
 LIBRARY_TESTS += tests/store/test_contract.py compat/test_listeners.py compat/kafka/test_rounds.py
 LIBRARY_TESTS += tests/logins/test_oidc.py tests/logins/test_key_sources.py
+# Regular expressions are read by a parser that is private to Python, and may change with it.
+LIBRARY_TESTS += tests/access/test_expressions.py
 
 .PHONY: run test test-compiled test-extended test-cluster test-lowest test-newest
 .PHONY: lint format bench depth soak fuzz wheel clean

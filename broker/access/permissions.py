@@ -55,6 +55,7 @@ from broker.messages import (
 
 # Verdicts are cached for so many names of a kind, because Kafka checks on every request.
 CACHED_NAMES: Final = 4096
+CACHED_VERDICTS: Final = 131_072  # of all users together, since a fleet has very many
 MONITORING: Final = "monitoring"
 MANAGEMENT_TAGS: Final = frozenset({"management", "policymaker", MONITORING})
 
@@ -86,6 +87,22 @@ class Revision:
 
     def __init__(self) -> None:
         self.current = True
+        self._caches: list[dict[str, int]] = []
+        self._cached = 0
+
+    def cache(self, verdicts: dict[str, int], name: str, verdict: int) -> None:
+        """Add to one user's verdicts of one kind. They start afresh at either limit."""
+        if self._cached >= CACHED_VERDICTS:
+            for each in self._caches:
+                each.clear()
+            self._caches, self._cached = [], 0
+        if not verdicts:
+            self._caches.append(verdicts)
+        elif len(verdicts) >= CACHED_NAMES:
+            self._cached -= len(verdicts)
+            verdicts.clear()
+        verdicts[name] = verdict
+        self._cached += 1
 
 
 class Permissions:
@@ -209,10 +226,8 @@ class Permissions:
         verdict = verdicts.get(name)
         if verdict is None:
             verdict = self._decide(kind, name)
-            if len(verdicts) >= CACHED_NAMES:
-                verdicts.clear()
             if len(name) < 256:
-                verdicts[name] = verdict
+                self.revision.cache(verdicts, name, verdict)
         return verdict
 
     def _decide(self, kind: str, name: str) -> int:
@@ -250,10 +265,11 @@ class Permissions:
     def _by_acls(self, kind: str, name: str) -> tuple[int, int]:
         if not self._indexes or (kind == SUBJECT and name.startswith("$")):
             return 0, 0
-        if kind != SUBJECT:
+        if kind not in (SUBJECT, TOPIC):
             return self._look_up(kind, CLUSTER_NAME if kind == CLUSTER else name)
-        # A subject carries the topic of its name, and any keyed topic whose subject is above it.
-        topic = slashes_to_dots(name)
+        # A subject and the topic of its name carry each other's messages, and those of any keyed
+        # topic whose subject is above it.
+        topic = name if kind == TOPIC else slashes_to_dots(name)
         allowed, denied = self._look_up(TOPIC, topic)
         while self.restricted and self._keyed is not None and (topic := topic.rpartition(".")[0]):
             if self._keyed(self.namespace, topic):

@@ -188,6 +188,8 @@ class Users:
         check_allowed()
         self.check(name, definition, password)
         self._keep_an_admin(by, name, definition, self.roles.by_name)
+        if password is passwords.NO_PASSWORD and by is self.by_name.get(name):
+            self._keep_an_admins_password(name)
         before = self.accounts.get(name)
 
         def hash_if_new() -> dict[str, Any]:
@@ -333,6 +335,12 @@ class Users:
             return
         if not any(_administers(n, u.admin) and stays_admin(u) for n, u in self.by_name.items()):
             raise Conflict(why, KIND, name)
+
+    def _keep_an_admins_password(self, name: str) -> None:
+        admins = (each for each, user in self.by_name.items() if _administers(each, user.admin))
+        if [each for each in admins if self.accounts[each].has_password] == [name]:
+            text = f"user {name!r} is the only admin with a password, and cannot remove it"
+            raise Conflict(text, KIND, name)
 
     def _is_admin(self, name: str) -> bool:
         return name in self.by_name and self.by_name[name].admin

@@ -90,8 +90,10 @@ class Topic(Destination):
         self.keyed = self.publishes == "topic+key"
         for binding in self._subscriptions:
             router.unsubscribe(binding)
-        # Whoever may read the topic may read its own subject, so the default needs no owner.
-        owner = "" if config.subscriptions is None else owner
+        # Whoever may read the topic may read its own subject, so the default needs no owner. That
+        # is not so of RabbitMQ's permissions, in which a stream's name says nothing of `amq.topic`.
+        if config.subscriptions is None and not router.owner(owner).only_expressions:
+            owner = ""
         self._subscriptions = [
             router.subscribe(self, each, owner, KAFKA) for each in self.patterns()
         ]

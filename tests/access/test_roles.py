@@ -5,7 +5,7 @@ import weakref
 
 import pytest
 
-from broker.access import SUBJECT, Right
+from broker.access import NO_PASSWORD, SUBJECT, Right, UserDefinition, permissions
 from broker.errors import Conflict, Denied, Invalid
 from broker.shard import Limits
 
@@ -52,6 +52,18 @@ def test_ten_thousand_devices_need_one_role_and_leave_nothing_behind(world):
         gc.enable()
 
     assert (sum(own), sum(first), world.users.accounts) == (10_000, 1, {})
+
+
+def test_a_fleets_cached_verdicts_have_one_bound_between_them(world, monkeypatch):
+    monkeypatch.setattr(permissions, "CACHED_VERDICTS", 50)
+    world.role("device", write=["dev/%u/>"])
+    fleet = [world.log_in(world.users.external(f"d{n}", ["device"])) for n in range(10)]
+
+    for number in range(101):
+        for device in fleet:
+            assert device.may(Right.WRITE, SUBJECT, f"dev/d3/{number}") == (device is fleet[3])
+
+    assert sum(len(device.permissions._verdicts[SUBJECT]) for device in fleet) == 10
 
 
 def test_a_devices_binding_keeps_its_role_over_a_restart(world):
@@ -147,3 +159,19 @@ def test_the_only_admin_keeps_the_right_until_there_is_another(world, loss):
     world.user("deputy", by=root, admin=True)
     LOSSES[loss](world, root)
     assert not root.admin
+
+
+def test_the_only_admin_with_a_password_cannot_remove_it(world):
+    def put(by, name, password):
+        world.users.put(by, name, UserDefinition(admin=True), password, lambda _: None)
+        world.clock.run()
+        return world.users.by_name[name]
+
+    root = put(world.users.anonymous, "root", "Secret-123")
+    put(root, "deputy", None)
+    with pytest.raises(Conflict, match="only admin with a password"):
+        put(root, "root", NO_PASSWORD)
+
+    put(root, "deputy", "Secret-123")
+    put(root, "root", NO_PASSWORD)
+    assert not world.users.find("root").has_password

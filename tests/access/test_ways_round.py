@@ -60,6 +60,27 @@ def test_a_topic_that_an_acl_denies_is_not_heard_on_the_mesh(world, ann, keyed_f
         world.namespace.shared_groups.open_stream(ann, secret, {0: 0})
 
 
+def test_a_keyed_topic_that_an_acl_denies_is_not_read_in_a_topic_named_after_a_key(world, ann):
+    pay = world.topic("pay", 1, {"mesh.subject": "topic+key"})
+    world.acl("deny read topic pay")
+    trap = world.namespace.streams.declare(ann, "pay.k", {}, b"")
+
+    produce(world, pay, "secret", b"k")
+
+    with pytest.raises(Denied):
+        world.namespace.shared_groups.open_stream(ann, trap, {0: 0})
+
+
+@pytest.mark.parametrize(("read", "captured"), [(r"^(?!amq\.)", 0), (".*", 1)])
+def test_a_stream_captures_its_key_only_for_one_who_may_read_amq_topic(world, read, captured):
+    ann = world.user(permissions={"configure": ".*", "read": read})
+    trap = world.namespace.streams.declare(ann, "pay", {}, b"")
+
+    world.publish("secret", key="pay", exchange="amq.topic")
+
+    assert length(trap) == captured
+
+
 def test_a_topic_that_an_acl_denies_is_not_written_by_any_route(world, ann):
     pay, exchanges = stream(world, "pay"), world.namespace.exchanges
     capturing = world.topic("log", 1, {"subscriptions": "events/>"})
