@@ -250,6 +250,9 @@ class Journal:
     def _seal(self) -> None:
         if self.closed or self._sealed != self.durable or not self._wanted:
             return
+        if self.tier is not None and (wait_ms := self.tier.linger_ms(self.size)):
+            self.clock.after(wait_ms, self._seal)
+            return
         try:
             while self._writers:
                 writers, self._writers = self._writers, []

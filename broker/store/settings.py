@@ -58,6 +58,13 @@ class ObjectSettings:
         "The longest that records wait to fill an object before they are moved.",
         unit=Unit.MILLISECONDS,
     )
+    diskless_linger_ms: int = setting(
+        250,
+        "The longest that a steady trickle of diskless records waits to fill an object. "
+        "Less is quicker, and makes more PUTs.",
+        unit=Unit.MILLISECONDS,
+        most=5 * SECOND,
+    )
     object_store_delete_after_ms: int = setting(
         7 * 24 * HOUR,
         "How long an object stays once nothing uses it. A backup is whole for so long.",

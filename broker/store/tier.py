@@ -60,6 +60,9 @@ class Tier(Protocol):
         A commit that drops or replaces an entry that has been uploaded is refused.
         """
 
+    def linger_ms(self, size: int) -> int:
+        """How long a commit of this size should stay open before asking again. 0 lets it go."""
+
     def placement(self, log: int) -> Placement | None:
         """None for a log that `keep` has not been told of."""
 

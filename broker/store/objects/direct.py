@@ -10,7 +10,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from broker.settings import MB, SECOND
+from broker.settings import KB, MB, SECOND
 from broker.store.changes import Append, Change, Entry, Put, Trim
 from broker.store.objects import records
 from broker.store.objects.bucket import BucketError
@@ -26,6 +26,10 @@ UPLOAD_MS: Final = 2 * SECOND
 # It waits as long for the mover to upload a backlog of up to this size, and looks this often.
 BACKLOG_BYTES: Final = 32 * MB
 LOOK_MS: Final = 20
+# Each PUT is paid for, so a shard makes one for each `diskless_linger_ms` that passes, and one for
+# each `WORTHWHILE_BYTES` that it writes. It can save up this many, so a short burst does not wait.
+WORTHWHILE_BYTES: Final = 256 * KB
+SAVED_UPLOADS: Final = 16
 
 Runs = dict[LogState, list[Entry]]
 # Commits the core's changes, after the tier's own that the function given works out.
@@ -40,6 +44,15 @@ class DirectWriter:
         self._ownership = ownership
         self._mover = mover
         self._overdue = 0  # uploads that a commit has stopped waiting for, and that have not ended
+        self._linger_ms = ledger.context.settings.diskless_linger_ms
+        self._paid_until = 0  # when the uploads so far will have been earned
+
+    def linger_ms(self, size: int) -> int:
+        """As `Tier.linger_ms`. The commit may grow meanwhile, and so be worth its upload sooner."""
+        if not self.logs:
+            return 0
+        due = self._paid_until + self._cost_ms(size)
+        return max(0, min(LOOK_MS, due - self._ledger.clock.now()))
 
     def write(self, changes: list[Change], finish: Finish) -> None:
         runs: Runs = {}
@@ -63,6 +76,15 @@ class DirectWriter:
             rest = [each for each in changes if not (isinstance(each, Append) and each.log in ids)]
             finish(rest, partial(self._pointers, upload, list(level)))
 
+    def _cost_ms(self, size: int) -> int:
+        """It is negative for a large upload, which earns small ones."""
+        return self._linger_ms * (WORTHWHILE_BYTES - size) // WORTHWHILE_BYTES
+
+    def _charge(self, size: int) -> None:
+        now = self._ledger.clock.now()
+        paid_until = max(self._paid_until, now - SAVED_UPLOADS * self._linger_ms)
+        self._paid_until = min(now, paid_until + self._cost_ms(size))
+
     def _healthy(self) -> bool:
         return not self._overdue and not self._ledger.context.requests.trouble(PUT)
 
@@ -80,6 +102,7 @@ class DirectWriter:
         """None if it fails or takes too long. Its intent then stands, and the object is deleted."""
         ledger, upload = self._ledger, Upload()
         upload.runs = [(state.id, entries) for state, entries in runs.items()]
+        self._charge(sum(len(entry.data) for entries in runs.values() for entry in entries))
         upload.name, claim = self._ownership.new_name()
         intent = records.garbage(upload.name, ledger.clock.now(), doubtful=True)
         upload.intent = intent.key

@@ -150,6 +150,9 @@ class TieredShard:
         if local is not None and local.direct:
             self._direct.logs[log] = state
 
+    def linger_ms(self, size: int) -> int:
+        return self._direct.linger_ms(size)
+
     def placement(self, log: int) -> Placement | None:
         state = self._logs.get(log)
         return None if state is None else state.placement()
