@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from broker.access import Right
 from broker.errors import missing
 from broker.node import Client
-from broker.topics import Partition
+from broker.topics import NotLeaderOrFollower, Partition
 from protocols.kafka.codec import NO_UUID
 from protocols.kafka.codes import Code
 from protocols.kafka.errors import Refused
@@ -33,9 +33,12 @@ def find_led(
 ) -> Partition:
     """As `find_partition`, for a request that only the partition's leader may serve."""
     spread = call.handler.spread
-    if spread is None:
-        return find_partition(call.client, right, topic, index, topic_id)
-    return spread.partition(right, topic, index, topic_id)
+    if spread is not None:
+        return spread.partition(right, topic, index, topic_id)
+    partition = find_partition(call.client, right, topic, index, topic_id)
+    if partition.remote is not None:  # the namespace got its first shards during this request
+        raise NotLeaderOrFollower.of(partition.topic.name, index)
+    return partition
 
 
 def check_leader_epoch(partition: Partition, expected: int) -> None:

@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any, Final
 
 from broker.access import Right
 from broker.errors import BrokerError, NotFound, Unavailable
+from broker.memory import MemoryBudget, Reservation
 from broker.node import NotOwner
+from broker.routing import TOPIC
 from broker.settings import MB
 from broker.shard import Action, Future, Journal
 from broker.spread import Spread
@@ -65,6 +67,7 @@ class SpreadConnection:
         self._namespace = handler.client.namespace
         self._used: dict[Journal, None] = {}  # those of the shards that it has read or written
         self._touched: dict[Journal, None] = {}  # the same, in the request that is being served
+        self._request_bytes = 0  # of that request
         self._definitions = 0  # the home shard's count, as that request began
         self._forwarder: Forwarder | None = None
         self._waiting = False  # for the answer to a request that was passed on
@@ -75,7 +78,7 @@ class SpreadConnection:
     def takes(self, call: Call[Any], data: bytes, start: int, body: int, stop: int) -> bool:
         """Begin a request, which is yet to be decoded. True if it is not for the usual handler."""
         api, relayed = call.api_handler.api.name, self._handler.connection.proxy_header is not None
-        self._touched = {}
+        self._touched, self._request_bytes = {}, stop - start
         if api in LEADERS_APIS:
             if relayed:  # before there were partition shards, so it takes this node for another
                 self._end("it now has partition shards")
@@ -93,6 +96,8 @@ class SpreadConnection:
         client, topics = self._handler.client, self._namespace.topics
         topic = topics.by_name.get(name) if topic_id == NO_UUID else topics.by_uuid.get(topic_id)
         if topic is None and self._namespace.outpost:
+            if topic_id == NO_UUID:  # or the error would tell a stranger which topics exist
+                client.require(right or Right.DESCRIBE, TOPIC, name)
             raise NotLeaderOrFollower.of(name, index)  # only the home shard knows every topic
         if topic is None or not topic.shards:
             return find_partition(client, right, name, index, topic_id)
@@ -141,8 +146,13 @@ class SpreadConnection:
                 self._refused[key] = origin
 
     async def room(self) -> None:
-        """Wait for the commits of the shards that this request has outrun."""
-        for journal in list(self._touched):
+        """Count a Produce as memory until it is durable, and wait for the shards it has outrun."""
+        memory, journals = self._handler.connection.node.memory, list(self._touched)
+        for journal in journals:
+            share = Reservation(self._request_bytes // len(journals), lambda: None)
+            memory.take(share)
+            journal.when_ended(partial(_release, memory, share))
+        for journal in journals:
             if journal.congested:
                 await Future[object](partial(_when_committed, journal))
 
@@ -225,3 +235,7 @@ def spread_connection(handler: KafkaHandler) -> SpreadConnection:
 
 def _when_committed(journal: Journal, done: Callable[[object], None]) -> None:
     journal.when_ended(lambda error: journal.clock.soon(partial(done, error)))
+
+
+def _release(memory: MemoryBudget, share: Reservation, _: BrokerError | None) -> None:
+    memory.release(share)

@@ -76,3 +76,17 @@ def test_nobody_writes_under_a_transactional_producers_id_outside_its_transactio
     socket.send(produce.PRODUCE, request(identity.producer, 99, 0), version=VERSION)
 
     assert codes(socket) == [Code.INVALID_TXN_STATE]
+
+
+def test_a_produce_counts_as_memory_until_its_shard_has_committed(world):
+    world.topic()
+    socket, large = Socket(world), request()
+    large.topic_data[0].partition_data[0].records = batch(b"x" * 100_000)
+    world.store.commits.hold()
+
+    socket.send(produce.PRODUCE, large, large, version=VERSION)
+    assert 200_000 < world.node.memory.intake < 201_000
+    world.store.commits.release()
+    world.clock.run()
+
+    assert world.node.memory.intake == 0
