@@ -116,9 +116,10 @@ class Connection(Writer):
             self.client, self._paced = None, 0
         namespace = namespace or self.listener.namespace
         self._muted = False  # the relaying node has not answered this, whether it succeeds or not
+        forwarded = self.proxy_header is not None and self.proxy_header.forwarded_by != 0
         try:
             self.client = self.node.connect(
-                self.listener.protocol, self.peer, name, user, namespace, self.dismiss
+                self.listener.protocol, self.peer, name, user, namespace, self.dismiss, forwarded
             )
         except NotOwner as not_owner:
             if self.transcript is not None and self.proxy_header is None:
@@ -145,7 +146,7 @@ class Connection(Writer):
         if client is not None and identity.user is not client.user:
             if identity.user.name != client.user.name:
                 raise LoginFailed("a connection cannot change its user")
-            self.node.enter(identity.user, client.namespace.name)
+            self.node.enter(identity.user, client.namespace.name, client.namespace.outpost)
             client.become(identity.user)
         self.expires_at = identity.expires_at
         self.logged_in()

@@ -2,8 +2,8 @@
 
 from typing import Final
 
+from broker.access.quota_rate import QuotaRate
 from broker.errors import Throttled
-from broker.shard import Rate
 
 PUBLISH_QUOTA: Final = "publish_bytes_per_second"
 CONSUME_QUOTA: Final = "consume_bytes_per_second"
@@ -18,7 +18,7 @@ OVERDRAFT_MS: Final = 100
 class Allowance:
     """Only a client that has a quota has one. What it uses is never refused, but is waited for."""
 
-    def __init__(self, user: str, rates: dict[str, Rate], basis: object) -> None:
+    def __init__(self, user: str, rates: dict[str, QuotaRate], basis: object) -> None:
         self.user = user
         self.basis = basis  # the quotas that it was worked out from
         self.rates = rates  # by quota

@@ -31,6 +31,8 @@ class Caller:
         self.protocol = protocol
         self.user = user
         self.id = 0  # of its connection, if it has one
+        # It carries some requests of a connection at another node, which counts and lists that.
+        self.forwarded = False
         self.name = ""  # the client id or connection name that the client gave
         self.peer: tuple[str, int] = ("", 0)
         self.connected_at: int = shard.clock.now()

@@ -1,4 +1,4 @@
-"""Enforces users' quotas on this node: finds those of each client, and counts what they use."""
+"""Enforces users' quotas: finds those of each client, and counts what they use."""
 
 from collections.abc import Iterator
 from typing import Final
@@ -12,15 +12,13 @@ from broker.access.client_quotas import (
     ClientQuotas,
     Entity,
 )
+from broker.access.quota_rate import QuotaRate, Sharers
 from broker.errors import Busy, LimitReached
 from broker.messages import KAFKA, MQTT
-from broker.shard import Rate
 from broker.time import Clock
 
 ANONYMOUS: Final = "ANONYMOUS"  # Kafka's name for a client that has not logged in
 LEAST_SWEPT: Final = 1024
-
-Sharers = tuple[str, float, Entity]  # a quota's name and limit, and those who use it together
 
 
 class UserQuotas:
@@ -29,14 +27,14 @@ class UserQuotas:
         self._clock = clock
         self._connections: dict[str, dict[Caller, None]] = {}  # of the users who have a quota
         # A rate outlives its clients, so that connecting again does not clear what they owe.
-        self._rates: dict[Sharers, Rate] = {}
+        self._rates: dict[Sharers, QuotaRate] = {}
         self._sweep_at = LEAST_SWEPT
 
     def admit(self, client: Caller) -> None:
         """Count a new connection, or raise. One that takes over an MQTT session adds none."""
         user = client.user
         others, limit = self._connections.get(user.name, {}), user.max_connections
-        if limit is not None and len(others) >= limit:
+        if limit is not None and len(others) >= limit and not client.forwarded:
             place = MQTT, client.name, client.shard
             same = (each for each in others if (each.protocol, each.name, each.shard) == place)
             if client.protocol != MQTT or not any(same):
@@ -57,16 +55,20 @@ class UserQuotas:
         rates = {name: rate for name in CLIENT_RATES if (rate := self._rate_for(client, name))}
         if rates or user.max_connections is not None:
             client.allowance = Allowance(user.name, rates, basis)
-            if client.id:
+            if client.id and not client.forwarded:
                 self._connections.setdefault(user.name, {})[client] = None
 
     def release(self, client: Caller) -> None:
         allowance, client.allowance = client.allowance, None
-        if allowance is not None and client.id:
+        if allowance is not None and client.id and not client.forwarded:
             connections = self._connections[allowance.user]
             del connections[client]
             if not connections:
                 del self._connections[allowance.user]
+
+    def charge_reported(self, sharers: Sharers, amount: float) -> int:
+        """Count what clients have used at another node, and return the ms that they must wait."""
+        return self._rate(sharers).charge_reported(amount)
 
     def check_address(self, host: str) -> Busy | None:
         """Count a new Kafka connection against its address's quota, unless that is used up."""
@@ -86,7 +88,7 @@ class UserQuotas:
             return bool(stored)
         return (name, None, None) in stored or (DEFAULT, None, None) in stored
 
-    def _rate_for(self, client: Caller, quota: str) -> Rate | None:
+    def _rate_for(self, client: Caller, quota: str) -> QuotaRate | None:
         if client.protocol != KAFKA and quota not in IN_DEFINITION:
             return None
         name = client.user.name or ANONYMOUS
@@ -101,11 +103,11 @@ class UserQuotas:
                 return self._rate((quota, limit * scale, sharers))
         return None
 
-    def _rate(self, key: Sharers) -> Rate:
+    def _rate(self, key: Sharers) -> QuotaRate:
         if key not in self._rates:
             if len(self._rates) >= self._sweep_at:
                 self._sweep()
-            self._rates[key] = Rate(key[1], self._clock)
+            self._rates[key] = QuotaRate(key, self._clock)
         return self._rates[key]
 
     def _sweep(self) -> None:

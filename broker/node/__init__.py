@@ -3,6 +3,7 @@
 from broker.node.admission import ListenerAddress
 from broker.node.client import Client, Socket
 from broker.node.cluster import BarrierTimeout, Cluster, NotOwner
+from broker.node.connections import close_matching, connections_seen_by
 from broker.node.history import KEPT_MS, SAMPLE_MS
 from broker.node.migration import migrate_directory
 from broker.node.namespace import Namespace

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Protocol
 
@@ -38,6 +39,7 @@ class Client(Caller):
         self.journal = namespace.shard.journal
         self.on_refusal: Callable[[], None] | None = None  # `shard.refusal` has changed
         self.connection: Socket | None = None  # the adapters' side of it
+        self.elsewhere = 0  # if it only stands for a connection at another node, that node's id
 
     def queue_or_stream(self, name: str, right: Right | None) -> Queue | Topic:
         """What AMQP calls a queue."""
@@ -45,11 +47,22 @@ class Client(Caller):
             return self.namespace.topics.open(self, name, right)
         return self.namespace.queues.get(self, name, right)
 
-    def visible_connections(self) -> list[Client]:
+    def sees_connections_of(self, name: str) -> bool:
         """Admins and monitors see all of the namespace's connections, and others their own."""
-        user, clients = self.user, self.namespace.clients.values()
-        everyone = user.admin or MONITORING in user.tags
-        return [each for each in clients if everyone or each.user.name == user.name]
+        return self.user.admin or MONITORING in self.user.tags or name == self.user.name
+
+    def visible_connections(self) -> list[Client]:
+        """Those at this node."""
+        clients = self.namespace.clients.values()
+        return [it for it in clients if not it.forwarded and self.sees_connections_of(it.user.name)]
+
+    def count_connections(self) -> Counter[str]:
+        """How many it may see, by protocol, at all nodes."""
+        counts = Counter([each.protocol for each in self.visible_connections()])
+        if self.namespace.home is not None:
+            by_user = self.namespace.home.outposts.connections().items()
+            counts[KAFKA] += sum([n for name, n in by_user if self.sees_connections_of(name)])
+        return counts
 
     def visible_bindings(self, exchanges: list[Exchange]) -> list[Binding]:
         bindings = (each for exchange in exchanges for each in exchange.outgoing.values())
@@ -82,6 +95,7 @@ class Client(Caller):
     def close(self) -> None:
         """Close its consumers, and delete its exclusive queues."""
         self.namespace.clients.pop(self.id, None)
+        self.namespace.forwarded.discard(self.id)
         self.drop = self.on_refusal = self.on_throttle = self.connection = None
         if self.allowance is not None:
             self.namespace.node.user_quotas.release(self)

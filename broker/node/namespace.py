@@ -11,7 +11,7 @@ from broker.delivery import Receivers
 from broker.errors import BrokerError
 from broker.feed import Feeds
 from broker.groups import GroupCoordinator
-from broker.messages import HTTP
+from broker.messages import HTTP, KAFKA
 from broker.node.client import Client
 from broker.node.history import History
 from broker.policies import Policies
@@ -46,6 +46,7 @@ class Namespace:
         self.shard = shard
         self.shard_name = shard_name  # in the store
         self.clients: dict[int, Client] = {}
+        self.forwarded: set[int] = set()  # the ids of those that are `Caller.forwarded`
         self.spread: Spread | None = None  # once it has partition shards
         self.home: Home | None = None  # the same, unless this is an outpost
         self.outpost = False  # it holds Kafka clients at a node that does not serve the home shard
@@ -100,10 +101,9 @@ class Namespace:
 
     def connections(self) -> int:
         """Its connections, at all nodes."""
-        elsewhere = (
-            self.told_connections if self.home is None else self.home.connections_elsewhere()
-        )
-        return len(self.clients) + elsewhere
+        home = self.home
+        elsewhere = self.told_connections if home is None else home.outposts.connections().total()
+        return len(self.clients) - len(self.forwarded) + elsewhere
 
     def place_of(self, partition: Partition) -> tuple[int | None, str | None]:
         """Its partition shard if it has one, and in a cluster the name of its leader."""
@@ -117,6 +117,11 @@ class Namespace:
         client = Client(self, protocol, user)
         client.peer = (host, 0)
         return client
+
+    def kafka_caller(self, key: str) -> Client:
+        """A client that stands for a Kafka connection at another node, by its user's key."""
+        users = self.node.users
+        return self.caller(KAFKA, users.by_key(key) if key else users.anonymous)
 
     def redrive(
         self,

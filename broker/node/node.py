@@ -43,6 +43,7 @@ FASTEST_BYTES_PER_MS: Final = 1024 * 1024
 CLOSEST_WATCH_MS: Final = 10
 RECENT_MS: Final = 5 * MINUTE
 FOR_EVER: Final = 1 << 60
+ID_STEP: Final = 100  # in a cluster, a connection's id ends in two digits of its node's
 LEASE_TICK_MS: Final = 12  # the clock of leases moves in steps, so one may end this much early
 
 
@@ -184,17 +185,23 @@ class Node:
         user: User,
         namespace_name: str | None,
         drop: Callable[[BrokerError], None],
+        forwarded: bool = False,
     ) -> Client:
         namespace = self.enter(user, namespace_name, outpost=protocol == KAFKA)
         if not self.user_exists(user):
             raise Denied("the login is no longer valid")
-        namespace.shard.quotas.check("max_connections", namespace.connections())
+        if not forwarded:
+            namespace.shard.quotas.check("max_connections", namespace.connections())
         # Ids follow the clock, so that neither a restart nor another node uses one again.
-        self._connections = max(self._connections + 1, self.clock.now() * 1000)
+        step = 1 if self.cluster is None else ID_STEP
+        self._connections = max(self._connections + step, self.clock.now() * 1000 + self.id % step)
         client = Client(namespace, protocol, user)
         client.id, client.name, client.peer, client.drop = self._connections, name, peer, drop
+        client.forwarded = forwarded
         self.user_quotas.admit(client)
         namespace.clients[client.id] = client
+        if forwarded:
+            namespace.forwarded.add(client.id)
         return client
 
     def user_exists(self, user: User) -> bool:

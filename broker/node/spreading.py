@@ -12,7 +12,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Final, NamedTuple
 
 from broker.errors import Unavailable
-from broker.messages import KAFKA
 from broker.node.cluster import FREE, place_partition_shards
 from broker.node.hosting import LOAD_AGAIN_MS, LOADS_AT_ONCE, NO_DATABASE
 from broker.node.loading import BULK, Loader, load_now, open_shard
@@ -20,14 +19,16 @@ from broker.node.namespace import Namespace
 from broker.routing import Router
 from broker.shard import Action
 from broker.spread import (
-    ActivityReporter,
     Home,
     Link,
     Network,
+    Outpost,
+    Outposts,
     PartitionShard,
     Peer,
     QuotaState,
     Spread,
+    outpost_name,
 )
 from broker.store import Member, MemoryStore, RemoteStore, ShardAssignment, ShardStore, StoreError
 from broker.time import Clock
@@ -71,6 +72,13 @@ class Spreading:
             return None
         return owner, node.link
 
+    def others(self) -> list[tuple[Member, Link]]:
+        node = self._node
+        if node.cluster is None or node.link is None:
+            return []
+        members = node.cluster.view.members.values()
+        return [(it, node.link) for it in members if it.live and it.info.link and it.id != node.id]
+
     def leased(self) -> bool:
         node = self._node
         if node.clock.now() >= node.serving_until:
@@ -86,17 +94,18 @@ class Spreading:
 
     def home_for(self, namespace: Namespace) -> tuple[Spread, Home]:
         """Give a namespace that this node serves, or is loading, the means to spread its topics."""
-        spread, users = self._spread(namespace.shard_name), self._node.users
-        home = Home(
+        node, topics = self._node, namespace.topics
+        spread = self._spread(namespace.shard_name)
+        outposts = Outposts(
             spread.name,
             self.network,
-            namespace.topics,
-            namespace.transactions,
+            topics,
             namespace.ingress,
-            lambda key: namespace.caller(KAFKA, users.by_key(key) if key else users.anonymous),
-            lambda: len(namespace.clients),
+            node.user_quotas,
+            namespace.kafka_caller,
+            namespace.connections,
         )
-        return spread, home
+        return spread, Home(spread.name, self.network, topics, namespace.transactions, outposts)
 
     def reconcile(self) -> None:
         """Serve the partition shards that this node should, and no others."""
@@ -203,10 +212,12 @@ class Spreading:
         spread.show_in(outpost.topics)
         self._recheck_subjects(stored.name)
         home = Peer(self.network, stored.shard, shard.journal)
-        ActivityReporter(node.id, outpost.router, home, lambda: len(outpost.clients), allow)
+        served = Outpost(node.id, outpost.router, home, outpost.clients, allow)
+        self.network.served[outpost_name(stored.shard)] = served
 
     def _close_outpost(self, name: str, why: str) -> None:
         self._spreads[name].show_in(None)
+        del self.network.served[outpost_name(name)]
         self.outposts.pop(name).abandon(Unavailable(why))
 
     def _load(self, name: str, place: _Place) -> None:

@@ -46,17 +46,21 @@ class Ingress:
         return self._shard.refusal if verdict & NO_STORAGE else self._shard.memory.alarm
 
     def charge(self, messages: int) -> int:
+        """The ms for which a publisher should wait, for the rate quota or for an outbox."""
+        wait_ms = self.charge_rate(messages)
+        return max(wait_ms, self._held_back()) if messages and self._shard.hold_back_ms else wait_ms
+
+    def charge_rate(self, messages: int) -> int:
         """Count messages against the rate quota; return the ms to wait. One second's are free."""
         rate = self._shard.quotas.limits.max_publish_rate
         if rate is None:
-            return self._held_back() if messages and self._shard.hold_back_ms else 0
+            return 0
         self._rate.per_second = rate
-        return max(self._held_back() if messages else 0, self._rate.charge(messages))
+        return self._rate.charge(messages)
 
     def owe(self, wait_ms: int) -> None:
         """The namespace as a whole is this far over its rate, with what other nodes have taken."""
-        if wait_ms:
-            self._rate.owe(wait_ms)
+        self._rate.owe(wait_ms)
 
     def _held_back(self) -> int:
         wait_ms, self._shard.hold_back_ms = self._shard.hold_back_ms, 0

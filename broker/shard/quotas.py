@@ -41,7 +41,8 @@ class Rate:
 
     def owe(self, wait_ms: int) -> None:
         """Count use that was made elsewhere, as far as it makes this long a wait."""
-        self._paid_until = max(self._paid_until, self._clock.now() + wait_ms)
+        if wait_ms:
+            self._paid_until = max(self._paid_until, self._clock.now() + wait_ms)
 
     def within(self, ms: int) -> int:
         """How much may be used now with no longer a wait than this."""

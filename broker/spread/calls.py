@@ -8,6 +8,7 @@ from typing import Final
 
 import msgspec
 
+from broker.access import Sharers
 from broker.errors import BrokerError
 from broker.store import Entry, Placement
 
@@ -128,8 +129,9 @@ class Activity(Body):
     """What a node's Kafka clients have done in the namespace since its last such call."""
 
     node: int
-    connections: int
+    connections: dict[str, int]  # by user
     traffic: tuple[int, int, int, int]  # messages and bytes published, and then delivered
+    use: list[tuple[Sharers, float]]  # of each quota on bytes that its clients have
     batches: list[TracedBatch] = msgspec.field(default_factory=list)  # during a trace
     missed: int = 0  # records for which `batches` had no room
 
@@ -140,7 +142,32 @@ class QuotaState(Body):
     refusal: str
     wait_ms: int
     connections: int  # at the other nodes
+    owed_ms: list[int]  # the wait for each of `Activity.use`
     traced: bool = False
+
+
+class ListConnections(Body):
+    """Ask an outpost for its connections."""
+
+
+class ListedConnection(msgspec.Struct, array_like=True):
+    id: int
+    user: str  # its key
+    name: str
+    peer: tuple[str, int]
+    connected_at: int
+    published: int
+    delivered: int
+
+
+class Connections(Body):
+    listed: list[ListedConnection]
+
+
+class CloseConnections(Body):
+    """Close those of an outpost's connections that have these ids. The answer lists none."""
+
+    ids: list[int]
 
 
 class Refusal(Body):
@@ -171,8 +198,12 @@ class Failure(Body):
     sent: bool = False
 
 
-Call = Deliver | Poll | Read | Find | Append | Verify | Activity
-Answer = Delivered | Report | Entries | Offsets | Verified | QuotaState | Refusal | Failure
+Call = (
+    Deliver | Poll | Read | Find | Append | Verify | Activity | ListConnections | CloseConnections
+)
+Answer = (
+    Delivered | Report | Entries | Offsets | Verified | QuotaState | Connections | Refusal | Failure
+)
 
 
 class Request(msgspec.Struct, array_like=True):

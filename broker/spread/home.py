@@ -1,6 +1,6 @@
 """The home shard's part in spread topics: it places partitions, and tells their shards of changes.
 
-It also answers the partition shards for the transaction coordinator, and the nodes for the quotas.
+It also answers the partition shards for the transaction coordinator.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,29 +9,19 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from broker.access import Caller
 from broker.errors import BrokerError, Unavailable, missing
-from broker.messages import KAFKA, PLAIN, Envelope, Item
-from broker.publishing import Ingress
+from broker.messages import PLAIN, Envelope, Item
 from broker.routing import TOPIC
 from broker.settings import SECOND
 from broker.shard import SHARD_COUNT_KEY, Action, Journal, keys, partition_shard_name
-from broker.spread.calls import (
-    Activity,
-    Call,
-    Marks,
-    QuotaState,
-    Refusal,
-    Verified,
-    Verify,
-    row_of,
-)
+from broker.spread.calls import Activity, Call, Marks, Refusal, Verified, Verify, row_of
 from broker.spread.commands import Define, Delete
 from broker.spread.mirror import MARKS_KIND, Mirror
 from broker.spread.network import Network, Peer, Reply
 from broker.spread.outbox import packed
+from broker.spread.outposts import Outposts
 from broker.spread.remote_shard import RemoteShard
-from broker.spread.tracing import replay
+from broker.spread.waiting import when_all
 from broker.topics import Origin, Partition, Topic, Topics
 from broker.transactions import TransactionCoordinator
 
@@ -39,11 +29,8 @@ from broker.transactions import TransactionCoordinator
 LANDING_MS: Final = 15 * SECOND
 # A view of a topic waits so long for its shards, and then shows what was last heard.
 REFRESH_MS: Final = SECOND
-# A node that has not called for this long is taken to have no connections.
-SILENT_MS: Final = 3 * SECOND
 
 Done = Callable[[BrokerError | None], None]
-Wait = Callable[[Action], None]
 
 
 class Home:
@@ -53,11 +40,9 @@ class Home:
         network: Network,
         topics: Topics,
         transactions: TransactionCoordinator,
-        ingress: Ingress,
-        caller: Callable[[str], Caller],
-        connections: Callable[[], int],
+        outposts: Outposts,
     ) -> None:
-        """`caller` gives a Kafka client for a user's key; `connections` counts those at home."""
+        self.outposts = outposts
         self.remotes: list[RemoteShard] = []
         self.definitions = 0  # how many have been sent since it was loaded
         self._name = name
@@ -65,10 +50,6 @@ class Home:
         self._shard = topics.shard
         self._topics = topics
         self._transactions = transactions
-        self._ingress = ingress
-        self._caller = caller
-        self._connections = connections
-        self._elsewhere: dict[int, tuple[int, int]] = {}  # by node: when it called, its connections
         self._stored: dict[int, Marks] = {}  # while loading
         topics.placer = self
         topics.on_change.append(self._define)
@@ -113,11 +94,6 @@ class Home:
         remote.peer.heard_epoch = max(remote.peer.heard_epoch, mirror.marks.epoch)
         return mirror.partition
 
-    def connections_elsewhere(self, but_at: int = 0) -> int:
-        since = self._shard.clock.now() - SILENT_MS
-        heard = self._elsewhere.items()
-        return sum(count for node, (at, count) in heard if at > since and node != but_at)
-
     def when_defined(self, done: Done) -> None:
         """Wait until every shard has the topics as they now are, or fail."""
         self._when_landed([(each, each.defined) for each in self.remotes], done)
@@ -140,7 +116,7 @@ class Home:
             for each in remotes
             if each.mirrors and each.peer.assignment.owner is not None
         ]
-        self._when_all(waits, REFRESH_MS, undo, done)
+        when_all(self._shard.clock, waits, REFRESH_MS, undo, done)
 
     def append(
         self,
@@ -172,7 +148,7 @@ class Home:
 
     def answer(self, call: Call, reply: Reply) -> None:
         if isinstance(call, Activity):
-            reply(self._quota_state(call))
+            reply(self.outposts.heard(call))
             return
         assert isinstance(call, Verify)
         try:
@@ -184,34 +160,11 @@ class Home:
         partition = self._topics.by_log.get(call.log)
         if partition is None:
             raise missing(TOPIC, f"of log {call.log}")
-        client, origin = self._caller(call.user), Origin(*call.origin)
+        client, origin = self.outposts.caller(call.user), Origin(*call.origin)
         client.name, client.peer = call.client, call.peer
         name = call.transactional_id
         self._transactions.check_write(client, name, origin, partition, call.implicit)
         return Verified(self._remote_of(partition).outbox.end)
-
-    def _quota_state(self, call: Activity) -> QuotaState:
-        totals = self._shard.traffic[KAFKA]
-        published, published_bytes, delivered, delivered_bytes = call.traffic
-        totals.published += published
-        totals.published_bytes += published_bytes
-        totals.delivered += delivered
-        totals.delivered_bytes += delivered_bytes
-        self._elsewhere[call.node] = self._shard.clock.now(), call.connections
-        others = self._connections() + self.connections_elsewhere(call.node)
-        traced = self._trace(call)
-        return QuotaState(self._shard.refusal, self._ingress.charge(published), others, traced)
-
-    def _trace(self, call: Activity) -> bool:
-        tracer = self._ingress.router.tracer
-        if tracer is None:
-            return False
-        for batch in call.batches:
-            if partition := self._topics.by_log.get(batch.log):
-                replay(tracer, batch, self._caller(batch.user), partition)
-        if call.missed:
-            tracer.missed(call.missed)
-        return True
 
     def _remote_of(self, partition: Partition) -> RemoteShard:
         return self.remotes[partition.topic.shards[partition.index]]
@@ -240,30 +193,4 @@ class Home:
 
         undo: list[Action] = []
         waits = [partial(wait, each, at) for each, at in positions if at > each.outbox.landed]
-        self._when_all(waits, LANDING_MS, undo, ended)
-
-    def _when_all(
-        self, waits: Sequence[Wait], limit_ms: int, undo: list[Action], done: Callable[[bool], None]
-    ) -> None:
-        """Tell `done` whether every wait has ended in time. If not, `undo` calls them off."""
-        left = set(range(len(waits)))
-
-        def ended(index: int) -> None:
-            if index in left:
-                left.remove(index)
-                if not left:
-                    timer.cancel()
-                    done(True)
-
-        def overdue() -> None:
-            left.clear()
-            for action in undo:
-                action()
-            done(False)
-
-        if not waits:
-            done(True)
-            return
-        timer = self._shard.clock.after(limit_ms, overdue)
-        for index, wait in enumerate(waits):
-            wait(partial(ended, index))
+        when_all(self._shard.clock, waits, LANDING_MS, undo, ended)

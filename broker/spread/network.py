@@ -28,7 +28,7 @@ class Link(Protocol):
 
 
 class Served(Protocol):
-    """A shard that this node serves."""
+    """A shard that this node serves, or an outpost that it keeps."""
 
     @property
     def journal(self) -> Journal: ...
@@ -43,6 +43,9 @@ class Directory(Protocol):
 
     def route(self, shard: str) -> tuple[Member, Link] | None:
         """The way to another node that owns the shard, if there is one."""
+
+    def others(self) -> list[tuple[Member, Link]]:
+        """The way to each other live node."""
 
     def leased(self) -> bool:
         """Whether this node may serve. If not, it has stopped serving its shards."""
@@ -62,8 +65,8 @@ class Network:
         self._clock = clock
         self._pending: dict[Reply, _Pending] = {}
 
-    def send(self, request: Request, done: Reply) -> None:
-        """Call `done` exactly once, in a later turn."""
+    def send(self, request: Request, done: Reply, to: tuple[Member, Link] | None = None) -> None:
+        """Call the shard's node, or the one given. `done` is called once, in a later turn."""
 
         def answered(answer: Answer) -> None:
             if self._pending.pop(answered, None) is not None:
@@ -73,7 +76,7 @@ class Network:
             self._clock.soon(partial(answered, answer))
 
         shard = request.shard
-        route = None if shard in self.served else self.directory.route(shard)
+        route = to or (None if shard in self.served else self.directory.route(shard))
         if route is None:
             self._clock.soon(partial(self.receive, request, answered_soon))
         give_up = _nothing if route is None else route[1].call(route[0], request, answered)

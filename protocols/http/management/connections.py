@@ -8,7 +8,7 @@ from broker.access import GUEST, MONITORING
 from broker.delivery import Acks, Consumer, Dispatcher
 from broker.errors import Unavailable, missing
 from broker.messages import AMQP, KAFKA, MQTT
-from broker.node import Client
+from broker.node import Client, close_matching, connections_seen_by
 from broker.queues import Queue
 from broker.time import date_of
 from broker.topics import Topic
@@ -27,8 +27,8 @@ _REASON: Final = "Closed via management plugin"
 
 @route("GET /api/connections", "GET /api/vhosts/{vhost}/connections")
 async def list_connections(call: Call, query: Filter, vhost: str | None = None) -> Listed:
-    def named(client: Client) -> list[tuple[str, Client]]:
-        return [(_name(each), each) for each in client.visible_connections()]
+    async def named(client: Client) -> list[tuple[str, Client]]:
+        return [(_name(each), each) for each in await call.task(connections_seen_by(client))]
 
     return await in_vhosts(call, query, vhost, named, lambda _, each: _connection(call, each))
 
@@ -41,7 +41,7 @@ async def list_connections_of(call: Call, user: str, query: Filter) -> Listed:
 
 @route("DELETE /api/connections/username/{user}", audited=True)
 async def close_connections_of(call: Call, user: str) -> None:
-    await _find(call, lambda each: _user(each) == user, partial(_close, call))
+    await _close(call, lambda each: _user(each) == user)
 
 
 @route("GET /api/connections/{name}")
@@ -54,7 +54,7 @@ async def get_connection(call: Call, name: str, query: Columns) -> Row:
 
 @route("DELETE /api/connections/{name}", audited=True)
 async def close_connection(call: Call, name: str) -> None:
-    if not await _find(call, lambda each: _name(each) == name, partial(_close, call)):
+    if not await _close(call, lambda each: _name(each) == name, unique=True):
         raise missing("connection", name)
 
 
@@ -114,7 +114,7 @@ async def _find(
     """The rows of each connection that is `wanted`, whichever node has it."""
 
     async def collect(client: Client) -> list[list[Row]]:
-        connections = client.visible_connections()
+        connections = await call.task(connections_seen_by(client))
         found = await call.each(rows_of(each) if wanted(each) else [] for each in connections)
         return list(filter(None, found))
 
@@ -122,14 +122,13 @@ async def _find(
     return [row for part in parts.values() for rows in part for row in rows]
 
 
-def _close(call: Call, client: Client) -> list[Row]:
-    row = {"name": _name(client)}
+async def _close(call: Call, wanted: Callable[[Client], bool], unique: bool = False) -> int:
     reason = call.request.header("X-Reason").encode(errors="replace").decode() or _REASON
-    if client.user.name != call.user.name:
-        call.node.require_admin(call.user)
-    if client.drop is not None:
-        client.drop(Unavailable(reason))
-    return [row]
+
+    async def close(client: Client) -> int:
+        return await call.task(close_matching(client, wanted, Unavailable(reason), unique))
+
+    return sum((await from_vhosts(call, close)).values())
 
 
 def _local(client: Client) -> tuple[str, int]:

@@ -58,7 +58,7 @@ async def vhost_counts(call: Call, client: Client) -> dict[str, dict[str, int]]:
     none = {"messages": 0, "messages_ready": 0, "messages_unacknowledged": 0}
     traffic, connections = client.shard.traffic.values(), client.visible_connections()
     objects = {
-        "connections": len(connections),
+        "connections": client.count_connections().total(),
         "channels": sum(await call.each(len(call.amqp.channels(each)) for each in connections)),
         "consumers": sum(len(each.consumers) for queue in queues for each in dispatchers(queue)),
         "exchanges": len(client.namespace.exchanges.visible(client)),

@@ -1,6 +1,6 @@
 """Listings with RabbitMQ's parameters: a name filter, sorting, pages and `columns`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import Annotated, Any, TypeVar
 
@@ -41,14 +41,15 @@ async def in_vhosts(
     call: Call,
     query: Filter,
     vhost: str | None,
-    things: Callable[[Client], Iterable[tuple[str, T]]],
+    things: Callable[[Client], Iterable[tuple[str, T]] | Awaitable[Iterable[tuple[str, T]]]],
     view: Callable[[Client, T], Row],
 ) -> Listed:
     """List what `things` gives, each with its name, in one vhost or in all."""
     matches = _matcher(query)
 
     async def collect(client: Client) -> tuple[int, list[Entry]]:
-        named = list(things(client))
+        found = things(client)
+        named = list(await found if isinstance(found, Awaitable) else found)
         kept = await call.each(matches(name) for name, _ in named)
         entries: list[Entry] = [
             partial(view, client, each) for (_, each), keep in zip(named, kept, strict=True) if keep

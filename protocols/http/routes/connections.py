@@ -1,5 +1,6 @@
 """Lists and closes Kafka, AMQP and MQTT connections."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -7,7 +8,7 @@ from msgspec import Meta, Struct
 from broker.access import Caller
 from broker.errors import ClosedByOperator, missing
 from broker.messages import MQTT
-from broker.node import Client
+from broker.node import Client, close_matching, connections_seen_by
 from broker.time import date_of
 from protocols.http.call import Call
 from protocols.http.declarations import Text
@@ -71,15 +72,16 @@ def address_of(client: Caller) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def _close(client: Client) -> None:
-    if client.drop is not None:
-        client.drop(ClosedByOperator("an operator closed this connection"))
+async def _close(call: Call, wanted: Callable[[Client], bool], unique: bool = False) -> int:
+    why = ClosedByOperator("an operator closed this connection")
+    return await call.task(close_matching(call.client, wanted, why, unique))
 
 
 @route("GET /v1/connections")
 async def list_connections(call: Call, query: ConnectionListing) -> Page[ConnectionView]:
     """List connections. `search` looks in the protocol, name, user and address."""
-    theirs = (it for it in call.client.visible_connections() if query.user in ("", it.user.name))
+    visible = await call.task(connections_seen_by(call.client))
+    theirs = (each for each in visible if query.user in ("", each.user.name))
     return await page(
         call,
         (each for each in theirs if query.id in ("", str(each.id))),
@@ -95,16 +97,11 @@ async def close_connections(call: Call, query: OfUser) -> Closed:
     """Close all of one user's connections in the namespace, as after a new password."""
     if query.user != call.user.name:
         call.node.require_admin(call.user)
-    theirs = [each for each in call.client.visible_connections() if each.user.name == query.user]
-    return Closed(len(await call.each(map(_close, theirs))))
+    return Closed(await _close(call, lambda each: each.user.name == query.user))
 
 
 @route("DELETE /v1/connections/{id}", audited=True)
 async def close_connection(call: Call, id: str) -> None:
     """Close a connection. Its unacknowledged messages are delivered again."""
-    found = next((each for each in call.client.visible_connections() if str(each.id) == id), None)
-    if found is None or found.drop is None:
+    if not await _close(call, lambda each: str(each.id) == id, unique=True):
         raise missing("connection", id)
-    if found.user.name != call.user.name:  # a monitor sees it, and no more
-        call.node.require_admin(call.user)
-    _close(found)

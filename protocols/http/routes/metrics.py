@@ -131,7 +131,7 @@ def _object_store(out: Exposition, status: ObjectStatus) -> None:
 
 def _traffic(out: Exposition, client: Client) -> None:
     namespace = client.namespace
-    connections = Counter(each.protocol for each in client.visible_connections())
+    connections = client.count_connections()
     for protocol, totals in namespace.shard.traffic.items():
         values: dict[str, float] = {
             "triwire_connections": connections[protocol],

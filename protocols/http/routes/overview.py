@@ -164,7 +164,7 @@ def _object_store(call: Call) -> ObjectStoreView | None:
 
 def _traffic(call: Call, backlogs: Counter[str]) -> dict[str, TrafficView]:
     namespace = call.client.namespace
-    connections = Counter(each.protocol for each in call.client.visible_connections())
+    connections = call.client.count_connections()
 
     def view(protocol: str) -> TrafficView:
         totals = namespace.shard.traffic[protocol]
