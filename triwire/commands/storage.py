@@ -20,7 +20,7 @@ from broker.store.local import (
     check_directory,
     repair_directory,
 )
-from broker.store.objects import Bucket, Flaw, Inventory, locate, mend
+from broker.store.objects import Bucket, Flaw, Inventory, locate, mend, reconcile
 from triwire._server.keys import from_home, reporting_store_errors
 from triwire._server.settings import ServerSettings
 
@@ -83,12 +83,15 @@ def repair(data_dir: Path, **objects: Any) -> None:
     """Salvage a damaged data directory and its objects, and list what is gone."""
     with reporting_store_errors():
         findings, set_aside = repair_directory(data_dir, _owner)
+        transfer, inventory = Transfer(), Inventory(findings.tiered)
         try:
+            if inventory.objects and set_aside is not None:
+                with closing(LocalStore(data_dir, transfer.post)) as store:
+                    reconcile(transfer, store, inventory)
             bucket, flaws = _check_objects(findings, **objects)
         finally:
             _show(findings)
         if bucket is not None and flaws:
-            transfer = Transfer()
             with closing(LocalStore(data_dir, transfer.post)) as store:
                 mend(transfer, store, bucket, flaws)
     if set_aside is None and not flaws:

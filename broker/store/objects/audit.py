@@ -3,19 +3,21 @@
 import secrets
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from broker.store.changes import Append, Change, Drop, Entry, Put, Replace
 from broker.store.cluster import CATALOGUE
-from broker.store.interface import ShardStore, Store, StoreError
+from broker.store.interface import ShardStore, Span, Store, StoreError
 from broker.store.local import LocalStore
 from broker.store.objects import layout, records
 from broker.store.objects.bucket import Bucket, BucketError, Missing
 from broker.store.objects.layout import Contents, Extent
 from broker.store.objects.opening import read_binding, require_same_objects
-from broker.store.objects.records import Binding, Claim, LogRecord
+from broker.store.objects.records import Binding, Claim, LogRecord, ObjectRecord
 from broker.store.tier import POINTERS
 from broker.store.transfer import Transfer
 
@@ -46,10 +48,11 @@ class Inventory:
 
     def __init__(self, shards: Mapping[str, list[Change]]) -> None:
         self.objects: dict[tuple[str, str], list[Part]] = {}  # by shard and name
+        self.keys: dict[str, dict[bytes, bytes]] = {}  # by shard
         self.size = 0
         self.binding: Binding | None = None
         for shard, changes in shards.items():
-            keys = {
+            keys = self.keys[shard] = {
                 each.key: each.value for each in changes if isinstance(each, Put) and each.value
             }
             if records.BINDING_KEY in keys:
@@ -82,6 +85,45 @@ class Inventory:
                 yield Flaw(shard, name, state, parts, [each for each in broken if each.needed])
 
 
+def reconcile(transfer: Transfer, store: Store, inventory: Inventory) -> None:
+    """Make the tier's keys agree with the pointers, after a repair that may have lost updates.
+
+    A stale key could otherwise have an object deleted while it is in use.
+    """
+    for name, keys in inventory.keys.items():
+        used = {each: parts for (owner, each), parts in inventory.objects.items() if owner == name}
+        with closing(store.open(name)) as shard:
+            changes = [*_object_keys(keys, used), *_log_keys(shard.logs(), used)]
+            if changes := [each for each in changes if keys.get(each.key) != each.value]:
+                transfer.commit(shard, list(changes))
+
+
+def _object_keys(keys: Mapping[bytes, bytes], used: Mapping[str, list[Part]]) -> Iterator[Put]:
+    for key in keys:
+        if key.startswith(records.GARBAGE) and records.read_garbage(key)[1] in used:
+            yield Put(key, None)
+    for name, parts in used.items():
+        stored = keys.get(key := records.object_key(name))
+        doubtful = stored is None or records.decode(stored, ObjectRecord).doubtful
+        yield records.put(key, ObjectRecord(len(parts), doubtful))
+
+
+def _log_keys(spans: Mapping[int, Span], used: Mapping[str, list[Part]]) -> Iterator[Put]:
+    by_log: dict[int, list[Part]] = {}
+    for part in chain.from_iterable(used.values()):
+        by_log.setdefault(part.log, []).append(part)
+    for log, parts in by_log.items():
+        record, totals = parts[0].record, {it.end: it.before + it.size for _, it, _ in parts}
+        if (end := max(totals)) > record.uploaded:
+            record = replace(record, uploaded=end, total=totals[end], settled=False)
+        # A trim and a release look alike here. Taking it for a release loses nothing.
+        local_start = min(spans[log].start, record.uploaded) if log in spans else 0
+        if local_start > max(record.start, record.released):
+            freed = max((size for end, size in totals.items() if end <= local_start), default=0)
+            record = replace(record, released=local_start, freed=freed, settled=False)
+        yield records.put(records.log_key(log), record)
+
+
 def mend(transfer: Transfer, store: Store, bucket: Bucket, flaws: Iterable[Flaw]) -> None:
     """Put what is left of each flawed object, there or locally, in a new one. Drop the rest."""
     for flaw in flaws:
@@ -97,7 +139,8 @@ def mend(transfer: Transfer, store: Store, bucket: Bucket, flaws: Iterable[Flaw]
 def _mended(transfer: Transfer, shard: ShardStore, bucket: Bucket, flaw: Flaw) -> list[Change]:
     whole = _whole(bucket, flaw.name)
     changes: list[Change] = [Put(records.object_key(flaw.name), None)]
-    changes.append(records.garbage(flaw.name, time.time_ns() // 1_000_000, doubtful=False))
+    if whole is not None:  # one that is missing may yet be found, and is then not destroyed
+        changes.append(records.garbage(flaw.name, time.time_ns() // 1_000_000, doubtful=False))
     kept: list[tuple[Part, list[Entry]]] = []
     for part in flaw.parts:
         if entries := _salvaged(transfer, shard, part, _contents(whole, part.extent)):
@@ -108,9 +151,7 @@ def _mended(transfer: Transfer, shard: ShardStore, bucket: Bucket, flaw: Flaw) -
         name = f"{flaw.name.rpartition('/')[0]}/repaired-{secrets.token_hex(8)}"
         pieces, extents = layout.encode(name, [(part.log, entries) for part, entries in kept])
         bucket.put(name, pieces)
-        changes.append(
-            records.put(records.object_key(name), records.ObjectRecord(len(kept), False))
-        )
+        changes.append(records.put(records.object_key(name), ObjectRecord(len(kept), False)))
         for ((log, old, _), _), new in zip(kept, extents, strict=True):
             new = replace(new, base=old.base, end=old.end, before=old.before + old.size - new.size)
             changes.append(Replace(log | POINTERS, new.pointer()))

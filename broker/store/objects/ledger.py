@@ -34,7 +34,7 @@ FIRST_BACKOFF_MS: Final = 200
 
 class LogState:
     def __init__(self, id: int, record: LogRecord, span: Span) -> None:
-        if span.start > record.released:  # it may have been trimmed with no object store
+        if span.start > record.uploaded:  # it may have been trimmed with no object store
             record = replace(record, start=max(record.start, span.start))
         self.id = id
         self.record = record  # with every change in the queue
