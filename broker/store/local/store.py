@@ -66,9 +66,12 @@ class LocalStore:
             return list(self._index.shards)
 
     def identity(self) -> str:
-        """What tells this directory from a copy of it. Renaming it changes nothing."""
-        paths = (Path(self._host.path(name)) for name in (layout.ROOT, LOCK_FILE))
-        return ":".join(str(path.stat().st_ino) for path in paths)
+        """What tells this directory from a copy of it. Renaming it changes nothing.
+
+        New volumes hand out the same inodes, but a backup's lock file has a time of its own.
+        """
+        root, lock = (Path(self._host.path(name)).stat() for name in (layout.ROOT, LOCK_FILE))
+        return f"{root.st_ino}:{lock.st_ino}:{int(lock.st_mtime)}"
 
     def has_pointers(self) -> bool:
         """Whether any shard has entries in an object store."""

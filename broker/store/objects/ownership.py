@@ -2,7 +2,8 @@
 
 Objects are named after a lineage, and a shard deletes only those of lineages that it owns. It
 gives them up, and starts another, when it finds that it is a copy: because its directory or
-database is not the one it was, or because another has written to the lineage's marker.
+database is not the one it was, or because another has written to the lineage's marker. In the
+second case nothing shows which is the original, so it makes the other give them up too.
 """
 
 import logging
@@ -34,7 +35,7 @@ class Ownership:
         self._folder = f"{origin.id}/{re.sub(r'[^A-Za-z0-9_-]', '_', shard) or '_'}"
         self._opening = f"{ledger.base.epoch}-{origin.token()}"
         self._sequence = 0
-        self._marked = False  # this opening has written the marker
+        self._found: str | None = None  # the token that the marker was last seen to hold
         found = ledger.base.load(records.CLAIM_KEY, records.CLAIM_KEY + b"\0")
         self._stored = records.decode(found[0][1], Claim) if found else None
         self.claim = self._stored or Claim(origin.place, origin.token())
@@ -43,10 +44,7 @@ class Ownership:
         if self.claim.place not in ("", origin.place):
             self._give_up("is a copy, or has been moved or restored")
         self.claim = replace(self.claim, place=origin.place)
-        if ledger.context.settings.object_store_adopt and self.claim.inherited:
-            self.claim = replace(
-                self.claim, owned=self.claim.owned + self.claim.inherited, inherited=()
-            )
+        self._adopt_if_allowed()
 
     @property
     def lineages(self) -> tuple[str, ...]:
@@ -84,13 +82,13 @@ class Ownership:
 
         token, _ = await self._ledger.insist(GET, read)
         if token is None or token in self.claim.tokens:
+            self._found = token
             return True
         # The commit fails if the other is merely this shard's next owner in a cluster.
         await self._ledger.commit()
-        if self._marked:  # both are running, and the other does not know yet
-            await self._write(marker, self._origin.token())
+        await self._write(marker, self._origin.token())  # a token that neither knows
         self._give_up("has another copy that uses the same object store")
-        self._marked = False
+        self._adopt_if_allowed()
         await self._ledger.commit(self.changes())
         return False
 
@@ -98,15 +96,16 @@ class Ownership:
         """Write a token that older copies of the shard do not know."""
         await self.verify()
         token = self._origin.token()
-        self.claim = replace(self.claim, tokens=(*self.claim.tokens, token)[-TOKENS:])
+        # The token that is there stays known, however many openings fail to replace it.
+        tokens = sorted(self.claim.tokens, key=lambda each: each == self._found)
+        self.claim = replace(self.claim, tokens=(*tokens, token)[-TOKENS:])
         await self._ledger.commit(self.changes())
         await self._write(self._marker(self.claim.lineage), token)
-        self._marked = True
         self.mark_at = self._ledger.clock.now() + self._ledger.context.sizes.marker_ms
 
     async def unmark(self) -> None:
         """Delete the markers of a shard that has no objects left."""
-        self.mark_at, self._marked = NEVER, False
+        self.mark_at = NEVER
         for marker in map(self._marker, self.lineages):
             await self._delete(marker)
 
@@ -118,6 +117,11 @@ class Ownership:
 
     async def _delete(self, marker: str) -> None:
         await self._ledger.insist(DELETE, lambda bucket: bucket.delete(marker))
+
+    def _adopt_if_allowed(self) -> None:
+        if self._ledger.context.settings.object_store_adopt:
+            owned = self.claim.owned + self.claim.inherited
+            self.claim = replace(self.claim, owned=owned, inherited=())
 
     def _give_up(self, why: str) -> None:
         inherited = self.claim.inherited + self.lineages
