@@ -4,7 +4,7 @@ import logging
 from typing import Final
 
 from broker.errors import Unavailable
-from broker.settings import SECOND
+from broker.settings import HOUR, SECOND
 from broker.shard import ColdReadFailed, Future, find, page
 from broker.store import Entry, RemoteError, Seek, StoreError
 from broker.time import age_of, latest_aged
@@ -15,6 +15,9 @@ logger: Final = logging.getLogger("triwire.topics")
 
 # How soon retention looks again at a partition whose objects could not be read.
 COLD_RETRY_MS: Final = 5 * SECOND
+# Each look at a record in an object costs a GET, so those may outstay retention.ms by this part
+# of it, and an hour at most.
+COLD_SLACK_PARTS: Final = 100
 
 
 def grace_ms(config: TopicConfig) -> int | None:
@@ -46,8 +49,11 @@ async def _retain(partition: Partition) -> int | None:
         return None
     await _expire(partition, latest_aged(config.retention_ms, log.journal.clock.now()))
     oldest = await oldest_arrival(partition)
+    if oldest is None:
+        return None
     now = log.journal.clock.now()
-    return None if oldest is None else now + config.retention_ms - age_of(oldest, now)
+    slack_ms = min(config.retention_ms // COLD_SLACK_PARTS, HOUR) if log.is_cold(log.start) else 0
+    return now + max(slack_ms, config.retention_ms - age_of(oldest, now))
 
 
 async def oldest_arrival(partition: Partition) -> int | None:

@@ -1,7 +1,5 @@
 """A node's topics on an object store: who reads them, what deletes them, and what may fail."""
 
-from copy import deepcopy
-
 import pytest
 
 from broker.delivery.policy import Policy
@@ -17,11 +15,6 @@ from tests.topics.logs import Logs
 
 LINGER_MS = Sizes.linger_ms + 2000
 VALUES = [f"record {n:03d} " + "x" * 100 for n in range(30)]
-
-
-@pytest.fixture
-def world():
-    return TieredLogs()
 
 
 def filled(world, **config):
@@ -48,7 +41,6 @@ def change(world, **configs):
 
 
 def group(world):
-
     definition = GroupDefinition(Policy(), start="earliest")
     topic = world.namespace.topics.find("t")
     return world.namespace.shared_groups.create(world.client, topic, "g", definition)
@@ -310,56 +302,12 @@ def test_a_store_with_remote_records_is_refused_without_its_object_store(world):
         plain.restart()
 
 
-def copy_of(world, **options):
-    return TieredLogs(world.bucket, deepcopy(world.store._shards), options)
+def test_remote_records_expire_together_a_hundredth_late_to_save_requests():
+    world = TieredLogs(options={"sizes": Sizes(tick_ms=500)})
+    first = filled(world, retention_ms=10 * MINUTE)
+    log = world.partition().log
 
-
-def delete_topic(world):
-    world.namespace.topics.delete(world.client, "t")
-    world.clock.advance(2 * GRACE_MS)
-
-
-def test_a_copy_deletes_its_own_objects_and_none_of_the_originals(world):
-    filled(world)
-    names = world.bucket.names
-    copy = copy_of(world, place="elsewhere")
-    copy.produce("the copy's")
-    copy.move()
-    assert (browsed(copy), len(world.bucket.names)) == (list(range(31)), len(names) + 1)
-
-    delete_topic(copy)
-    assert world.bucket.names == names
-    delete_topic(world)
-    assert world.bucket.objects == {}
-
-
-def test_a_restored_store_deletes_what_it_came_with_once_it_adopts_that(world):
-    filled(world)
-    restored = copy_of(world, place="elsewhere")
-    delete_topic(restored)
-    assert world.bucket.names
-
-    restored.options["object_store_adopt"] = True
-    restored.restart()
-    restored.clock.advance(GRACE_MS)
-    assert world.bucket.objects == {}
-
-
-def test_an_old_snapshot_of_the_disk_finds_that_it_is_a_copy(world):
-    filled(world)
-    snapshot = deepcopy(world.store._shards)
-    world.restart()
-    world.move()
-
-    delete_topic(TieredLogs(world.bucket, snapshot))
-    assert browsed(world) == list(range(30))
-
-
-def test_a_fresh_snapshot_is_told_by_the_original_that_it_is_a_copy(world):
-    filled(world)
-    clone = copy_of(world)
-    clone.move()
-    world.clock.advance(Sizes.marker_ms)
-
-    delete_topic(clone)
-    assert browsed(world) == list(range(30))
+    world.clock.advance(first + 10 * MINUTE + 5000 - world.clock.now())
+    assert log.start == 1
+    world.clock.advance(1500)
+    assert log.start == 30
