@@ -5,6 +5,7 @@ import json
 import os
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from typing import ClassVar
 
 import pytest
 
@@ -14,6 +15,9 @@ from broker.store.objects.bucket import BucketError, Missing, Refused
 from broker.store.objects.location import KEYS
 
 AWS = {"AWS_ACCESS_KEY_ID": "key", "AWS_SECRET_ACCESS_KEY": "secret"}
+# The variables that move each provider's metadata service, here to the test's own server.
+METADATA_URLS = ("AWS_METADATA_ENDPOINT", "AZURE_MSI_ENDPOINT", "IDENTITY_ENDPOINT")
+METADATA_HOSTS = ("GCE_METADATA_HOST", "GCE_METADATA_ROOT", "GCE_METADATA_IP")
 
 
 @pytest.mark.parametrize(
@@ -43,6 +47,20 @@ def test_a_url_may_have_spaces_slashes_and_escapes():
 
 
 @pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("AWS_ACCESS_KEY_ID", "key\n"),
+        ("AWS_SESSION_TOKEN", "t\u00a0"),
+        ("AWS_REGION", '"eu-west-1"'),
+        ("AWS_ENDPOINT_URL", "http://127.0.0.1/a b"),
+    ],
+)
+def test_a_variable_that_no_request_could_carry_is_refused_by_name(name, value):
+    with pytest.raises(StoreError, match=f"^{name} has a space, a line break or a stray"):
+        locate("s3://bucket", False, AWS | {name: value})
+
+
+@pytest.mark.parametrize(
     ("scheme", "variables"),
     [
         ("s3", {}),
@@ -65,20 +83,23 @@ def test_without_keys_there_is_no_client_unless_the_instance_role_is_allowed(sch
 def test_the_keys_that_were_found_are_given_to_the_client(monkeypatch, scheme, options):
     given = {}
     monkeypatch.setitem(cloud.CLIENTS, scheme, lambda _, config, **more: given.update(config))
-    variables = {variable: f"value of {option}" for option, variable in options.items()}
+    variables = {variable: f"the-{option}" for option, variable in options.items()}
 
     locate(
         f"{scheme}://b", False, variables | {"AZURE_CREDENTIAL_TYPE": "managed_identity"}
     ).connect()
 
-    assert all(given[option] == f"value of {option}" for option in options)
+    assert all(given[option] == f"the-{option}" for option in options)
     assert scheme != "az" or given["credential_type"] == "auto"
 
 
 class Answering(BaseHTTPRequestHandler):
     """Answers with the status that the object is named after."""
 
+    paths: ClassVar[list[str]] = []
+
     def do_GET(self):
+        self.paths.append(self.path)
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.send_response(int(self.path.partition("?")[0][-3:]))
         self.send_header("Content-Length", "0")
@@ -99,7 +120,9 @@ def endpoint():
 
 
 @pytest.mark.parametrize("scheme", KEYS)
-def test_each_providers_errors_are_told_apart_and_take_one_line(monkeypatch, endpoint, scheme):
+def test_each_providers_errors_are_told_apart_and_no_metadata_service_is_asked(
+    monkeypatch, endpoint, scheme
+):
     account = dict.fromkeys(("private_key", "private_key_id", "client_email"), "")
     account |= {"gcs_base_url": endpoint, "disable_oauth": True}
     variables = {
@@ -110,6 +133,9 @@ def test_each_providers_errors_are_told_apart_and_take_one_line(monkeypatch, end
         "AZURE_STORAGE_ACCOUNT_NAME": "account",
         "AZURE_STORAGE_ACCOUNT_KEY": base64.b64encode(b"key").decode(),
         "AZURE_STORAGE_ENDPOINT": endpoint,
+        "AZURE_CREDENTIAL_TYPE": "managed_identity",
+        **dict.fromkeys(METADATA_URLS, f"{endpoint}/metadata/404"),
+        **dict.fromkeys(METADATA_HOSTS, endpoint.removeprefix("http://")),
     }
     for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "AZURE_"))]:
         monkeypatch.delenv(name)
@@ -124,3 +150,4 @@ def test_each_providers_errors_are_told_apart_and_take_one_line(monkeypatch, end
     with pytest.raises(Refused):
         bucket.put("403", [b"a", b"b"])
     assert bytes(bucket.get("416", 5, 10)) == b""
+    assert [path for path in Answering.paths if "bucket/prefix" not in path] == []

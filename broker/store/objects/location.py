@@ -40,6 +40,12 @@ ENDPOINTS: Final = {
     "gs": ("GOOGLE_BASE_URL",),
     "az": ("AZURE_STORAGE_ENDPOINT", "AZURE_ENDPOINT"),
 }
+# These go into a request's headers or URL as they are, and obstore panics at what may not.
+ONE_WORD: Final = {
+    "s3": ("AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_DEFAULT_REGION"),
+    "gs": (),
+    "az": ("AZURE_STORAGE_ACCOUNT_NAME",),
+}
 
 
 class Location(NamedTuple):
@@ -79,6 +85,9 @@ def locate(url: str, instance_role: bool, variables: Mapping[str, str]) -> Locat
         return Location(url.rstrip("/"), scheme, "", path)
     if scheme not in KEYS or not re.fullmatch(r"[\w.-]+", parts.netloc, re.ASCII):
         raise wrong
+    for name in (*ONE_WORD[scheme], *ENDPOINTS[scheme]):
+        if re.search(r'[^!-~]|["<>\\^`]', variables.get(name, "")):
+            raise StoreError(f"{name} has a space, a line break or a stray character; remove it")
     keys = {} if instance_role else _keys(scheme, variables)
     endpoint = next(filter(None, map(variables.get, ENDPOINTS[scheme])), "")
     return Location(url.rstrip("/"), scheme, parts.netloc, path.strip("/"), endpoint, keys)

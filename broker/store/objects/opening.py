@@ -18,7 +18,7 @@ from broker.store.objects.bucket import Bucket, BucketError, Missing, Refused
 from broker.store.objects.context import Context, Origin, Sizes
 from broker.store.objects.folder import Folder
 from broker.store.objects.records import Binding
-from broker.store.objects.requests import PUT, Action, Requests, Threads
+from broker.store.objects.requests import PUT, Action, Requests, Threads, attempt
 from broker.store.objects.store import TieredRemoteStore, TieredStore
 from broker.store.settings import ObjectSettings
 from broker.store.tier import Lasting
@@ -53,9 +53,8 @@ async def attach(
         old = read_binding(catalogue.load(records.BINDING_KEY, records.BINDING_KEY + b"\0"))
     binding = Binding(FORMAT, old.id if old else secrets.token_hex(8), bucket.url, bucket.address)
     needed = old if isinstance(base, Lasting) and base.has_pointers() else None
-    fault = _within_time(
-        lambda: _try(bucket, needed), KNOWN_SECONDS if binding == old else NEW_SECONDS
-    )
+    seconds = KNOWN_SECONDS if binding == old else NEW_SECONDS
+    fault = _within_time(partial(_try, needed=needed), bucket, seconds)
     if fault is not None and (binding != old or isinstance(fault, Refused | Missing)):
         raise StoreError(f"cannot use the object store {bucket.address}: {fault}")
     origin = Origin(binding.id, base.identity() if isinstance(base, Lasting) else "memory")
@@ -113,18 +112,13 @@ def _try(bucket: Bucket, needed: Binding | None) -> None:
         raise Refused("it does not give back what it was given")
 
 
-def _within_time(work: Callable[[], None], seconds: int) -> BucketError | None:
+def _within_time(
+    work: Callable[[Bucket], None], bucket: Bucket, seconds: int
+) -> BucketError | None:
     outcomes: SimpleQueue[BucketError | None] = SimpleQueue()
-
-    def attempt() -> None:
-        try:
-            work()
-        except BucketError as error:
-            outcomes.put(error)
-        else:
-            outcomes.put(None)
-
-    threading.Thread(target=attempt, name="objects", daemon=True).start()
+    threading.Thread(
+        target=lambda: outcomes.put(attempt(work, bucket)), name="objects", daemon=True
+    ).start()
     try:
         return outcomes.get(timeout=seconds)
     except Empty:

@@ -119,16 +119,8 @@ class Requests:
         started = self._clock.now()
         self._started[kind].append(started)
         self.counts[kind] += 1
-        self._execute(lambda: partial(self._finish, kind, started, done, self._attempt(work)))
-
-    def _attempt(self, work: Callable[[Bucket], T]) -> T | BucketError:
-        try:
-            return work(self.bucket)
-        except BucketError as error:
-            return type(error)(str(error))  # its traceback would keep the payload alive
-        except BaseException as error:  # a panic in obstore is no Exception, and must be answered
-            logger.exception("internal error in a request to the object store")
-            return BucketError(f"an internal error ({type(error).__name__})")
+        finish = partial(self._finish, kind, started, done)
+        self._execute(lambda: partial(finish, attempt(work, self.bucket)))
 
     def _finish(
         self,
@@ -144,3 +136,14 @@ class Requests:
             logger.info("the object store answers a %s again", kind.upper())
         self._admit(kind)
         done(result)
+
+
+def attempt(work: Callable[[Bucket], T], bucket: Bucket) -> T | BucketError:
+    """The result of work that makes requests, or why it failed. Blocks, and never raises."""
+    try:
+        return work(bucket)
+    except BucketError as error:
+        return type(error)(str(error))  # its traceback would keep the payload alive
+    except BaseException as error:  # a panic in obstore is no Exception, and must be answered
+        logger.exception("internal error in a request to the object store")
+        return BucketError(f"an internal error ({type(error).__name__})")
