@@ -10,6 +10,7 @@ import msgspec
 from fastcrc.crc32 import iscsi as crc32c
 from msgspec.structs import replace
 
+from broker.settings import KB
 from broker.store.changes import Entry
 
 FORMAT: Final = 1
@@ -22,6 +23,8 @@ TRAILER: Final = struct.Struct("<III4s")
 # A pointer is an entry, whose count has 32 bits.
 MOST_OFFSETS: Final = 2**32 - 1
 MOST_ENTRIES: Final = 4096  # that one read returns
+# Entries that are this large on average are sent as they are, which spares a copy of the object.
+LEAST_PIECE: Final = 16 * KB
 
 
 class Extent(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -115,15 +118,19 @@ def encode(name: str, runs: Sequence[tuple[int, list[Entry]]]) -> tuple[list[byt
     extents: list[Extent] = []
     position = 0
     for _, entries in runs:
-        rows, data = _rows(entries), b"".join([entry.data for entry in entries])
-        first = entries[0]
-        place = (name, position, len(rows), crc32c(rows), len(data), crc32c(data))
+        rows, data = _rows(entries), [entry.data for entry in entries]
+        first, size, checksum = entries[0], sum(map(len, data)), 0
+        if size < LEAST_PIECE * len(data):
+            data = [b"".join(data)]
+        for piece in data:
+            checksum = crc32c(piece, checksum)
+        place = (name, position, len(rows), crc32c(rows), size, checksum)
         times = (max([each.arrival for each in entries]), max([each.produced for each in entries]))
         extents.append(
             Extent(*place, first.base, entries[-1].end, first.arrival, first.produced, *times)
         )
-        pieces += rows, data
-        position += len(rows) + len(data)
+        pieces += rows, *data
+        position += len(rows) + size
     extents = [replace(each, neighbours=len(extents) - 1) for each in extents]
     index = msgspec.msgpack.encode(
         [(log, each) for (log, _), each in zip(runs, extents, strict=True)]
