@@ -1,7 +1,7 @@
 """ListOffsets (0 to 10), DeleteRecords (0 to 2) and OffsetForLeaderEpoch (0 to 4).
 
 ListOffsets 1 brings look-up by time, 2 isolation and 7 the greatest timestamp. 8 and 9 ask about
-tiered storage, and here all data is local.
+tiered storage: the first local offset, and the last one in the object store.
 """
 
 from collections.abc import Callable

@@ -122,6 +122,14 @@ function losses({ unrouted, discarded, dead_lettered: dead }) {
   return facts(Object.fromEntries(some));
 }
 
+function requests(store) {
+  const ofKind = ([kind, made]) => {
+    const failed = store.failures[kind] ? ` (${count(store.failures[kind])} failed)` : "";
+    return `${count(made)} ${kind.toUpperCase()}${failed}`;
+  };
+  return Object.entries(store.requests).map(ofKind).join(", ");
+}
+
 function nodeFacts({ node, time }) {
   return facts({
     "Up for": duration(time - node.started_at),
@@ -130,6 +138,7 @@ function nodeFacts({ node, time }) {
     "Disk free": node.disk_free_bytes !== null && size(node.disk_free_bytes),
     "In object storage": Boolean(node.object_store) && size(node.object_store.remote_bytes),
     "To upload": Boolean(node.object_store) && size(node.object_store.upload_backlog_bytes),
+    "Object store requests": Boolean(node.object_store) && requests(node.object_store),
     Mesh: node.mesh ? "On" : "Off",
   });
 }
