@@ -294,10 +294,10 @@ class Permissions:
             allowed = DESCRIBING
         if kind == CLUSTER and (self._lists or self._acls is None):
             return allowed | OPEN_ON_THE_CLUSTER
-        needed = IN_WRITE if kind == TRANSACTIONAL_ID else IN_READ | IN_WRITE | IN_MANAGE
-        if kind in _OWNED_KINDS and self._lists & needed:
+        if kind in _OWNED_KINDS and self._lists & ~IN_DESCRIBE:
             reserved = self._acls is not None and self._acls.reserves(kind, name)
-            return allowed | (_OWN if reserved else OWNING)
+            barred = kind == TRANSACTIONAL_ID and not self._lists & IN_WRITE
+            return allowed | (_OWN if reserved or barred else OWNING)
         return allowed
 
 

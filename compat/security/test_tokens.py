@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pika
 import pytest
-from confluent_kafka import KafkaError, Producer
+from confluent_kafka import KafkaError, KafkaException, Producer
 from pika.exceptions import AMQPConnectionError, ConnectionClosedByBroker
 
 from compat.cluster.nodes import entrance
@@ -46,6 +46,8 @@ def broker(request, provider, tmp_path_factory):
     directory, python = tmp_path_factory.mktemp("oidc"), request.config.getoption("server_python")
     config = f'oidc_issuer = "{provider.issuer}"\noidc_audience = "triwire"\n{CONFIG}'
     with entrance(directory, python, config, request.param == "cluster") as (node, _):
+        # On a busy machine, the fetch of the keys that begins during start-up can time out.
+        eventually(lambda: http(node, provider.token("ann")).ask("GET", "/v1/whoami").status == 200)
         yield node
 
 
@@ -80,7 +82,10 @@ def producer(broker, new_token, **more):
 
 def produce(client, topic, value="sent"):
     errors = []
-    client.produce(topic, value, on_delivery=lambda error, _: errors.append(error))
+    try:
+        client.produce(topic, value, on_delivery=lambda error, _: errors.append(error))
+    except KafkaException as error:  # librdkafka has heard of the refusal already
+        return error.args[0].code()
     eventually(lambda: client.poll(0.01) is not None and errors)
     return errors[0] and errors[0].code()
 

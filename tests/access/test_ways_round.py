@@ -280,6 +280,17 @@ def test_a_user_who_may_use_nothing_cannot_take_a_group_or_a_transactional_id(wo
         world.namespace.groups.configs.configure(idler, "g", {"share.delivery.count.limit": "1"})
 
 
+def test_a_user_who_only_reads_keeps_their_transactional_id_and_takes_no_other(world):
+    ann, transactions = world.user(write=["t"]), world.namespace.transactions
+    transactions.init_producer_id(ann, "kept", 1000, None)
+
+    world.user(read=["t"])
+
+    transactions.check_use(ann, "kept")
+    with pytest.raises(Denied):
+        transactions.init_producer_id(ann, "new", 1000, None)
+
+
 def test_a_denial_of_a_shared_group_ends_its_live_consumer(world, ann):
     topic = world.topic("t")
     group = world.namespace.shared_groups.create(ann, topic, "g", GroupDefinition())

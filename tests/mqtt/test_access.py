@@ -39,7 +39,7 @@ def test_packets_sent_behind_a_login_are_served_after_it(rig):
     assert client.expect(SUBACK).reasons == [1]
 
 
-def test_a_listener_can_let_anonymouss_in_as_a_user(rig):
+def test_a_listener_can_let_anonymous_clients_in_as_a_user(rig):
     rig.listener = Listener("mqtt", anonymous_user="ann")
     anonymous = rig()
     assert (anonymous.subscribe("shop/open/a"), anonymous.subscribe("shop/safe")) == (1, 0x87)
