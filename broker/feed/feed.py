@@ -167,7 +167,7 @@ class Feed(Follower):
             if len(targets) >= WIDE or self._served:
                 break
             if envelope is None:
-                self._shard.discards["key_not_a_subject"] += 1
+                self._keep_off_mesh(items[sent])
             else:
                 for target, options in targets:
                     self._offer(target, items[sent].offset, envelope, options)
@@ -196,7 +196,7 @@ class Feed(Follower):
             envelope = self._on_mesh(item.envelope)
             targets = [] if envelope is None else self._router.listeners(envelope)
             if envelope is None and not served:
-                self._shard.discards["key_not_a_subject"] += 1
+                self._keep_off_mesh(item)
             looked_at = fan_out.add(item.offset, envelope or item.envelope, targets)
             throttle.spend(looked_at, 0, self._shard.journal.paced)
             sent += 1
@@ -293,6 +293,11 @@ class Feed(Follower):
         if envelope.address is address:
             return envelope
         return envelope.resent(envelope.arrival, address, envelope.props)
+
+    def _keep_off_mesh(self, item: Item) -> None:
+        self._shard.discards["key_not_a_subject"] += 1
+        if self._router.tracer is not None:
+            self._router.tracer.discarded(self._partition.topic, item, "key_not_a_subject", "")
 
     def _move(self, position: Position, offset: int) -> None:
         position.offset = offset

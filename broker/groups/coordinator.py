@@ -20,7 +20,7 @@ from broker.groups.membership import Kind, MemberIdentity, Membership
 from broker.groups.modern import Heartbeat, ModernMembership
 from broker.groups.records import NO_PRODUCER, Commit, GroupHeader, load_records
 from broker.groups.share import ShareMembership
-from broker.routing import TOPIC
+from broker.routing import TOPIC, GroupName
 from broker.settings import MINUTE
 from broker.shared_groups import SharedGroups
 from broker.time import latest_aged
@@ -330,7 +330,8 @@ class GroupCoordinator:
         if topic is not None and (tracer := topic.router.tracer) is not None:
             last = group.offsets.committed.get(commit.topic_partition)
             start = 0 if last is None else last.offset
-            tracer.committed(client, group.name, topic, commit.partition, start, commit.offset)
+            named = GroupName(group.name, group.owner)
+            tracer.committed(client, named, topic, commit.partition, start, commit.offset)
 
     def _note_transaction(self, group: Group, commit: Commit) -> None:
         if commit.producer != NO_PRODUCER:

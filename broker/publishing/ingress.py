@@ -78,9 +78,6 @@ class Ingress:
         tracer = self.router.tracer
         if tracer is not None:
             return self._traced(tracer, route.client, envelope, route, None)
-        return self._publish(route, envelope)
-
-    def _publish(self, route: Route, envelope: Envelope) -> int:
         outcome = self.router.publish(route, envelope)
         return outcome | self.retained.keep(envelope) if envelope.flags & RETAINED else outcome
 
@@ -157,11 +154,16 @@ class Ingress:
             if route is None:
                 outcome = self._reply(client, queue, envelope)
             else:
-                outcome = self._publish(route, envelope)
+                outcome = self.router.publish(route, envelope)
         except BrokerError as error:
             tracer.failed(client, envelope, error)
             if isinstance(error, InjectedRefusal):
                 return ROUTED | REFUSED | INJECTED
             raise
-        tracer.concluded(client, envelope, outcome)
-        return outcome
+        kept = self.retained.keep(envelope) if envelope.flags & RETAINED else 0
+        if kept & REFUSED:
+            tracer.failed(client, envelope, Unavailable(self._shard.refusal))
+        elif not outcome:
+            tracer.unrouted(client, envelope, "retained" if kept and envelope.size else "no_route")
+        tracer.concluded(client, envelope, outcome | kept)
+        return outcome | kept

@@ -215,6 +215,8 @@ class Retained:
         if envelope.address.subject not in changed:
             self._clear(envelope.address.subject)
             self._shard.discards["expired"] += 1
+            if self._router.tracer is not None:
+                self._router.tracer.retained_expired(envelope)
         return False
 
     def _clear(self, subject: str) -> None:

@@ -18,5 +18,5 @@ from broker.routing.exchanges import BUILT_IN, RESERVED_PREFIX, Exchanges
 from broker.routing.explanation import Cause, Omission, omissions
 from broker.routing.mesh import EVERY_PROTOCOL
 from broker.routing.router import WIDE, Route, Router
-from broker.routing.tracer import Tracer
+from broker.routing.tracer import GroupName, Tracer
 from broker.routing.trie import Trie

@@ -134,7 +134,7 @@ class Router:
         if not search.found:
             self.shard.unrouted += 1
             if self.tracer is not None:
-                self.tracer.unrouted(item.envelope)
+                self.tracer.unrouted(None, item.envelope, "no_route")
         self.copy(item.envelope, search.targets())
 
     def listeners(self, envelope: Envelope, protocol: str = messages.KAFKA) -> list[Target]:

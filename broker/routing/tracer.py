@@ -3,13 +3,20 @@
 `Router.tracer` is None unless somebody watches, so each point costs one test of that attribute.
 """
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from broker.access import Caller
 from broker.errors import BrokerError
 from broker.messages import Address, Envelope, Item
 from broker.routing.destination import Destination, Target
 from broker.store import Entry
+
+
+class GroupName(NamedTuple):
+    """A group, with the owner by which a reader's right to know of it is decided."""
+
+    name: str
+    owner: str
 
 
 class Tracer(Protocol):
@@ -42,8 +49,11 @@ class Tracer(Protocol):
     def refused(self, place: Destination, envelope: Envelope, reason: str) -> None:
         """One of a message's destinations has refused it."""
 
-    def unrouted(self, envelope: Envelope) -> None:
-        """A message that an exchange had held back has reached nothing."""
+    def unrouted(self, client: Caller | None, envelope: Envelope, reason: str) -> None:
+        """A message has reached no queue, session or topic. No `client` means the broker."""
+
+    def retained_expired(self, envelope: Envelope) -> None:
+        """A retained message has been cleared for its age. Its data may not have been read."""
 
     def routed(self, place: Destination, envelope: Envelope, index: int, offset: int) -> None:
         """The offset is negative if another shard is going to choose it."""
@@ -67,7 +77,13 @@ class Tracer(Protocol):
     def acked(self, place: Destination, item: Item) -> None: ...
 
     def committed(
-        self, client: Caller, group: str, topic: Destination, index: int, start: int, stop: int
+        self,
+        client: Caller,
+        group: GroupName,
+        topic: Destination,
+        index: int,
+        start: int,
+        stop: int,
     ) -> None:
         """A Kafka group has moved its offset from `start` to `stop`."""
 

@@ -35,6 +35,8 @@ class Share:
             hand_over(delivery, session, self.members[session])
         else:
             shard.discards["denied"] += 1
+            if router.tracer is not None:
+                router.tracer.discarded(self.queue, delivery, "denied", "")
             delivery.ack()
 
 

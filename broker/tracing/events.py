@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from broker.access import Caller
 from broker.messages import Address, Envelope
-from broker.routing import Destination
+from broker.routing import Destination, GroupName
 from broker.shard import unpack
 from broker.store import Entry
 from broker.time import TURN_RECORDS
@@ -53,7 +53,7 @@ class Event(Struct):
     offset: int | None = None
     attempt: int | None = None
     count: int | None = None
-    group: str | None = None  # a Kafka group, which is no `Destination`
+    group: GroupName | None = None  # a Kafka group, which is no `Destination`
     records: Records | None = None
     address: Address | None = None  # where there is no envelope
 

@@ -10,7 +10,7 @@ from collections import deque
 from typing import Final
 
 from broker.delivery import UNREAD, Delivery
-from broker.messages import Envelope, Item
+from broker.messages import RETAINED, Envelope, Item
 from broker.routing import Destination
 from broker.shared_groups import TopicReader
 from broker.tracing.recent import Recent
@@ -27,16 +27,24 @@ class MessageIds:
         self._stored: Recent[tuple[int, int, int], int] = Recent(REMEMBERED)
         # Equal messages that one place delays are released in the order in which they came.
         self._delayed: Recent[tuple[int, int], deque[int]] = Recent(REMEMBERED)
+        self._retained: Recent[int, int] = Recent(REMEMBERED)  # by `_retained_key`
 
     def new(self) -> int:
         self._serial += 1
         return self._serial * _ODD & _BITS or 1
 
+    def begin(self, envelope: Envelope) -> None:
+        """Give a client's message its id."""
+        envelope.trace_id = self.new()
+        if envelope.flags & RETAINED:
+            self._retained.put(_retained_key(envelope), envelope.trace_id)
+
     def of(self, envelope: Envelope) -> int:
         if envelope is UNREAD:
             return self.new()
         if not envelope.trace_id:
-            envelope.trace_id = self.new()
+            retained = envelope.flags & RETAINED and self._retained.get(_retained_key(envelope))
+            envelope.trace_id = retained or self.new()
         return envelope.trace_id
 
     def of_item(self, item: Item) -> int:
@@ -66,3 +74,7 @@ class MessageIds:
     def release(self, place: Destination, envelope: Envelope) -> None:
         if waiting := self._delayed.get((place.id, hash(envelope.data))):
             envelope.trace_id = waiting.popleft()
+
+
+def _retained_key(envelope: Envelope) -> int:
+    return hash((envelope.address.subject, envelope.arrival))

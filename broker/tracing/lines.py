@@ -3,13 +3,14 @@
 from typing import Final
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from broker.access import Caller
 from broker.routing import TOPIC
 from broker.shared_groups import TopicReader
 from broker.time import date_of
 from broker.tracing import words
-from broker.tracing.events import Event
+from broker.tracing.events import REFUSED, Event
 
 # A line shows this many of a message's headers, and this many bytes of each and of its key.
 MOST_HEADERS: Final = 32
@@ -58,6 +59,8 @@ def line_of(event: Event, reader: Caller | None) -> Line:
         if reader is None or reader.user.admin or reader.user is client.user:
             peer = "{}:{}".format(*client.peer) if client.peer[0] else None
             line.client, line.user = client.name or peer, client.user.name or None
+        elif event.kind == REFUSED and event.reason == "denied":  # the error names the user
+            line.why = words.why(replace(event, detail="its publisher lacks the permission"))
     return line
 
 
@@ -75,7 +78,7 @@ def _add_message(line: Line, event: Event) -> None:
 
 
 def _add_place(line: Line, event: Event) -> None:
-    place, line.group = event.place, event.group
+    place, line.group = event.place, None if event.group is None else event.group.name
     if isinstance(place, TopicReader):
         line.group, place = place.name if place.durable else None, place.topic
     if place is None:

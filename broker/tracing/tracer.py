@@ -4,12 +4,11 @@ from collections import deque
 from collections.abc import Callable
 from typing import Final
 
-from broker import routing
 from broker.access import Caller
 from broker.delivery import UNREAD, Delivery
 from broker.errors import BrokerError, Denied, InjectedRefusal, NotFound, TooLarge
-from broker.messages import RETAINED, Address, Envelope, Item
-from broker.routing import Destination, Router, Target
+from broker.messages import Address, Envelope, Item
+from broker.routing import Destination, GroupName, Router, Target
 from broker.shard import CONTROL
 from broker.store import Entry
 from broker.topics import Topic
@@ -55,13 +54,11 @@ class EventTracer:
         pass
 
     def published(self, client: Caller, envelope: Envelope) -> None:
-        envelope.trace_id = self._ids.new()
+        self._ids.begin(envelope)
         self._emit(self._event(events.PUBLISHED, envelope, client, None))
 
     def concluded(self, client: Caller, envelope: Envelope, outcome: int) -> None:
-        if not outcome & routing.ROUTED:
-            reason = "retained" if envelope.flags & RETAINED and envelope.size else "no_route"
-            self._emit(self._event(events.UNROUTED, envelope, client, None, reason))
+        pass
 
     def produced(
         self, client: Caller, topic: Destination, index: int, entry: Entry, repeated: bool
@@ -91,8 +88,13 @@ class EventTracer:
         event.detail = self.router.shard.refusal if reason == "storage_full" else ""
         self._emit(event)
 
-    def unrouted(self, envelope: Envelope) -> None:
-        self._emit(self._event(events.UNROUTED, envelope, None, None, "no_route"))
+    def unrouted(self, client: Caller | None, envelope: Envelope, reason: str) -> None:
+        self._emit(self._event(events.UNROUTED, envelope, client, None, reason))
+
+    def retained_expired(self, envelope: Envelope) -> None:
+        event = self._event(events.DISCARDED, envelope, None, None, "expired")
+        event.envelope, event.address = envelope if envelope.data else None, envelope.address
+        self._emit(event)
 
     def routed(self, place: Destination, envelope: Envelope, index: int, offset: int) -> None:
         event = self._event(events.ROUTED, envelope, None, place)
@@ -135,7 +137,13 @@ class EventTracer:
             self._emit(self._of_item(events.ACKED, place, item))
 
     def committed(
-        self, client: Caller, group: str, topic: Destination, index: int, start: int, stop: int
+        self,
+        client: Caller,
+        group: GroupName,
+        topic: Destination,
+        index: int,
+        start: int,
+        stop: int,
     ) -> None:
         for first, end in sorted(set(self._fetched.get((topic.id, index)) or ())):
             first, end = max(first, start), min(end, stop)

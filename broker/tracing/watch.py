@@ -4,9 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Final, NamedTuple
 
-from broker.access import SUBJECT, Caller, Right
+from broker.access import GROUP, SUBJECT, Caller, Right
 from broker.messages import DOTTED_MESH, MESH, Address, Envelope, Pattern, codecs
-from broker.routing import EXCHANGE, QUEUE, TOPIC, Destination, Router
+from broker.routing import EXCHANGE, QUEUE, TOPIC, Destination, GroupName, Router
 from broker.settings import MB
 from broker.shared_groups import TopicReader
 from broker.tracing import events, words
@@ -194,6 +194,11 @@ def _may_see(client: Caller, router: Router, event: Event) -> bool:
     """A reader sees the events of messages that it could itself have read at that point."""
     if client.user.admin:
         return True
+    group = event.group
+    if isinstance(event.place, TopicReader) and event.place.durable:
+        group = GroupName(event.place.name, event.place.owner)
+    if group is not None and not client.may_use(Right.DESCRIBE, GROUP, *group):
+        return False
     place, address = _holder(event), event.sent_to
     if place is not None and words.kind_of(place) in (QUEUE, TOPIC):
         return client.may(Right.READ, place.kind, place.name)

@@ -30,6 +30,7 @@ _CAUSES: Final = {
     "repeated": "was sent again by its producer, and {} has it already",
     "denied": "was dropped from {}, as its user may no longer read the subject",
     "subject_too_long": "was dropped from {}, as its subject is too long for a routing key",
+    "key_not_a_subject": "stays in {} and off the mesh, as its key cannot be part of a subject",
     "unfit_for_reader": "was dropped from {}: too large for its client, or not on an MQTT topic",
 }
 # Why a dead message became no dead letter. The dead-letter exchange stands for the braces.
@@ -71,6 +72,8 @@ def why(event: Event) -> str:
         return f"it was published to {place or _target(address)}"
     if event.kind == events.ROUTED:
         return f"it is held by {place} for {detail} (x-delay)" if detail else f"it entered {place}"
+    if event.kind == events.DISCARDED and event.place is None:
+        return f"it expired as the retained message of {_target(address)}"
     if event.kind == events.UNROUTED:
         kept = ", but it is retained" if event.reason == "retained" else ", so it was dropped"
         return _no_route(address) + kept
@@ -78,7 +81,7 @@ def why(event: Event) -> str:
         settled = ", with no acknowledgement expected" if event.reason else ""
         return f"it was delivered from {place}{settled}"
     if event.kind == events.ACKED:
-        done = "acknowledged" if event.group is None else f"committed by group {event.group!r}"
+        done = "acknowledged" if event.group is None else f"committed by group {event.group.name!r}"
         return f"it was {done} in {place}"
     if event.kind == events.REFUSED and event.place is None:
         return f"it was refused on its way to {_target(address)}: {detail}"

@@ -11,9 +11,10 @@ import pika
 import pytest
 
 from compat.mesh.clients import Amqp, Kafka, Mqtt, Note
+from compat.mqtt.paho_client import properties
 from compat.waiting import eventually
 from tests.http.fixtures import admin, guarded, user  # noqa: F401
-from tests.http.rest import Rest
+from tests.http.rest import PASSWORD, Rest, basic
 
 pytestmark = pytest.mark.own
 
@@ -197,6 +198,56 @@ def test_a_user_sees_only_what_it_may_read_and_not_who_else_is_there(admin, user
 
     seen = [(each["event"], each["subject"], each.get("user")) for each in events]
     assert seen == [("published", f"{name}/a", None), ("published", f"{name}/b", name)]
+
+
+def test_a_denial_and_a_group_do_not_show_another_user(admin, user, name):  # noqa: F811
+    topic = f"/v1/topics/{name}.t"
+    admin.put(f"/v1/users/{name}.bob", password=PASSWORD, read=[f"{name}/>"])
+    admin.put(topic, partitions=1)
+    bob = admin.using(basic(f"{name}.bob"))
+    bob.put(f"{topic}/groups/bobs.{name}")
+    admin.send(topic, "kettle")
+
+    with tracing(user) as take:
+        assert len(bob.wait(f"{topic}/groups/bobs.{name}", auto_ack=True)) == 1
+        bob.refused(
+            403, "POST", "/v1/publish", {"messages": [{"subject": f"{name}/a", "body": ""}]}
+        )
+        (refusal,) = take(1)
+
+    assert refusal["reason"] == "denied" and "bob" not in json.dumps(refusal)
+
+
+def test_a_retained_message_keeps_its_id_until_it_expires(server, rest, name):
+    with Mqtt(server) as mqtt, tracing(rest, pattern=f"{name}/*") as take:
+        mqtt.publish(f"{name}/kept", Note(b"on"), retain=True)
+        mqtt.subscribe(f"{name}/kept")
+        kept = take(5)
+        brief = properties(MessageExpiryInterval=1)
+        mqtt._client.publish(f"{name}/brief", b"on", retain=True, properties=brief)
+        expired = take(2)
+        eventually(lambda: not rest.get("/v1/retained", pattern=f"{name}/brief")["messages"])
+        expired += take(1)
+
+    assert story(kept) == "published unrouted routed delivered acked"
+    assert kept[1]["why"].endswith("but it is retained")
+    assert story(expired) == "published unrouted discarded"
+    assert expired[2]["why"] == f"it expired as the retained message of subject '{name}/brief'"
+
+
+def test_an_oversized_request_and_a_key_that_is_no_subject_are_explained(rest, name):
+    rest.put(f"/v1/topics/{name}", config={"mesh.subject": "topic+key"})
+    rest.put(f"/v1/queues/{name}.q", subscriptions=[f"{name}/>"])
+    large = {"messages": [{"body": "x" * 600_000}]}
+
+    with tracing(rest, topic=name) as take:
+        rest.refused(413, "POST", f"/v1/topics/{name}/messages", large)
+        rest.send(f"/v1/topics/{name}", "kettle", key_base64="/w==")
+        refusal, *kept = take(4)
+
+    assert (refusal["event"], refusal["reason"]) == ("refused", "too_large")
+    assert story(kept) == "published routed discarded"
+    assert "its key cannot be part of a subject" in kept[2]["why"]
 
 
 def test_a_reader_that_falls_behind_is_told_how_much_it_missed(rest, name):

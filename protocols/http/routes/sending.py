@@ -1,9 +1,10 @@
 """Sending: to the mesh, a queue or a topic. Every message is checked before any is sent."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from http import HTTPStatus
+from itertools import islice
 from typing import Annotated, Final
 
 from msgspec import Meta, Struct
@@ -85,7 +86,8 @@ async def publish(call: Call, body: Publications) -> Published:
 
     429 with `refused` means that some destination refused; the others keep their copies.
     """
-    client, messages = call.client, _checked(call, body.messages)
+    addresses = (Address(MESH, each.subject) for each in body.messages)
+    client, messages = call.client, _checked(call, body.messages, addresses)
     routes = []
     for index, sent in enumerate(body.messages):
         with about(f"messages[{index}].subject"):
@@ -97,8 +99,9 @@ async def publish(call: Call, body: Publications) -> Published:
 @route("POST /v1/queues/{queue}/messages")
 async def send_to_queue(call: Call, queue: str, body: Batch) -> Published:
     """Put messages straight into a queue."""
-    client, messages = call.client, _checked(call, body.messages)
-    with _tracing_refusal(client, [Address("", queue)]):
+    addresses = [Address("", queue)]
+    client, messages = call.client, _checked(call, body.messages, addresses)
+    with _tracing_refusal(client, addresses):
         client.namespace.queues.get(client, queue, Right.SEND)
     way = client.namespace.router.route(client, "", queue)
     return await _send(call, [(way, DURABLE)] * len(messages), messages)
@@ -110,8 +113,9 @@ async def send_to_topic(call: Call, topic: str, body: Batch) -> Produced:
 
     A key picks the partition as it does for a Kafka producer; without one, partitions take turns.
     """
-    client, messages = call.client, _checked(call, body.messages)
-    with _tracing_refusal(client, [Address(MESH, dots_to_slashes(topic))]):
+    addresses = [Address(MESH, dots_to_slashes(topic))]
+    client, messages = call.client, _checked(call, body.messages, addresses)
+    with _tracing_refusal(client, addresses):
         target = client.namespace.topics.open(client, topic, Right.WRITE)
     now = call.node.clock.now()
     stamped = (replace(each, timestamp=date_of(now)) for each in messages)  # as its record will be
@@ -147,12 +151,13 @@ async def _forward(call: Call, topic: Topic, envelopes: list[Envelope]) -> Produ
     )
 
 
-def _checked(call: Call, sent: Sequence[Outgoing]) -> list[Message]:
+def _checked(call: Call, sent: Sequence[Outgoing], addresses: Iterable[Address]) -> list[Message]:
     now = date_of(call.node.clock.now())
     messages = [neutral(each, f"messages[{index}]", now) for index, each in enumerate(sent)]
     size, limit = sum(map(size_of, messages)), call.settings.http_max_message_bytes
     if size > limit:
-        raise TooLarge(f"The message size is {size}, larger than the size limit {limit}")
+        with _tracing_refusal(call.client, addresses):
+            raise TooLarge(f"The message size is {size}, larger than the size limit {limit}")
     pass_on(call.trace_context, messages)
     return messages
 
@@ -184,11 +189,11 @@ async def _admit_to(call: Call, addresses: list[Address]) -> None:
 
 
 @contextmanager
-def _tracing_refusal(client: Client, addresses: list[Address]) -> Iterator[None]:
+def _tracing_refusal(client: Client, addresses: Iterable[Address]) -> Iterator[None]:
     try:
         yield
     except BrokerError as error:
-        for address in addresses[:TRACED_REFUSALS]:
+        for address in islice(addresses, TRACED_REFUSALS):
             client.namespace.router.refused(client, address, error)
         raise
 
