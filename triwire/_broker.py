@@ -29,7 +29,10 @@ class NotPublished(AssertionError, TimeoutError):
 
 @dataclass(frozen=True, kw_only=True)
 class Message:
-    """A message that a client published. A key that is not UTF-8 has surrogate escapes."""
+    """A message that a client published. Keys and headers that are not UTF-8 are escaped.
+
+    `value.encode(errors="surrogateescape")` gives their bytes.
+    """
 
     subject: str
     body: bytes
@@ -42,6 +45,8 @@ class Message:
     correlation_id: str | None
     reply_to: str | None
     namespace: str
+    properties: dict[str, str | int | bool]  # its protocol's own, such as `delivery_mode` or `qos`
+    tombstone: bool
 
     def json(self) -> Any:
         """The body, parsed as JSON."""
@@ -95,6 +100,8 @@ class Broker:
             warnings.warn(text, RuntimeWarning, stacklevel=2)
         if len(messages) < count:
             raise NotPublished(self._shortfall(pattern, count, timeout, len(messages)))
+        if not messages and any(each in pattern for each in ".#+"):
+            self._warn_of_spelling(pattern)
         return messages
 
     def advance(self, seconds: float | timedelta) -> None:
@@ -138,6 +145,13 @@ class Broker:
     def _published(self, pattern: str, count: int, timeout: float) -> Any:
         query = urlencode({"pattern": pattern, "count": count, "timeout": timeout})
         return self._call("GET", f"published?{query}", wait=timeout)
+
+    def _warn_of_spelling(self, pattern: str) -> None:
+        """A test that expects nothing would pass, although what it meant has been published."""
+        meant = pattern.translate(str.maketrans(".#+", "/>*"))
+        if self._published(meant, 0, 0)["messages"]:
+            text = f"nothing matches {pattern!r}, but some messages match {meant!r}"
+            warnings.warn(text, RuntimeWarning, stacklevel=3)
 
     def _shortfall(self, pattern: str, count: int, timeout: float, found: int) -> str:
         everything = [_message(each) for each in self._published(">", 0, 0)["messages"]]
@@ -186,8 +200,15 @@ def _message(shown: dict[str, Any]) -> Message:
     text = shown.get("body")
     fields["body"] = b64decode(shown["body_base64"]) if text is None else text.encode()
     if "key_base64" in shown:
-        fields["key"] = b64decode(shown["key_base64"]).decode(errors="surrogateescape")
+        fields["key"] = _escaped(shown["key_base64"])
+    for header in shown["header_list"]:
+        if "value_base64" in header:
+            shown["headers"].setdefault(header["name"], _escaped(header["value_base64"]))
     return Message(**fields)  # type: ignore[arg-type]
+
+
+def _escaped(base64: str) -> str:
+    return b64decode(base64).decode(errors="surrogateescape")
 
 
 def _last(what: str, lines: Sequence[str]) -> list[str]:

@@ -44,6 +44,7 @@ class BrokerProcess:
     @property
     def broker(self) -> Broker:
         broker = addresses(self._process.listeners)
+        KEYS.pop(self._url, None)  # a reset may have moved the port
         self._url, KEYS[broker.http_url] = broker.http_url, self._key
         return broker
 

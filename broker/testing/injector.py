@@ -34,6 +34,7 @@ class Injector(EventTracer):
         self._doubled: Recent[tuple[int, int, int], None] = Recent(REMEMBERED)
         # A group tracks each offset once, so its copy waits until the original is acknowledged.
         self._owed: Recent[tuple[int, int, int], Envelope] = Recent(REMEMBERED)
+        self._taken: Envelope | None = None  # the latest to have entered a destination
 
     def offered(self, client: Caller, address: Address, count: int) -> None:
         if _socket_of(client) is None:
@@ -43,11 +44,20 @@ class Injector(EventTracer):
             raise InjectedRefusal(text, "fault", fault.error)
 
     def concluded(self, client: Caller, envelope: Envelope, outcome: int) -> None:
-        super().concluded(client, envelope, outcome)
-        if not outcome & REFUSED:
+        """A message that one destination has refused still counts if another has taken it."""
+        taken, self._taken = self._taken, None
+        if taken is envelope or not outcome & REFUSED:
             event = Event(PUBLISHED, envelope.arrival, envelope.trace_id, envelope)
             self._log.add(Publication(self._namespace, client.protocol, envelope.address, event))
             self._spoil_answer(client, envelope.address, 1)
+
+    def routed(self, place: Destination, envelope: Envelope, index: int, offset: int) -> None:
+        super().routed(place, envelope, index, offset)
+        self._note_taken(envelope)
+
+    def delayed(self, place: Destination, envelope: Envelope) -> None:
+        super().delayed(place, envelope)
+        self._note_taken(envelope)
 
     def produced(
         self, client: Caller, topic: Destination, index: int, entry: Entry, repeated: bool
@@ -109,6 +119,10 @@ class Injector(EventTracer):
                 copy = envelope.resent(now, envelope.address, envelope.props)
                 offset = partition.add(copy, replace(item.options, routed=True))
                 self._doubled.put((topic.id, index, offset), None)
+
+    def _note_taken(self, envelope: Envelope) -> None:
+        if not envelope.props.deaths:  # a full queue may dead-letter what it refuses
+            self._taken = envelope
 
     def _doubles(self, client: Caller, where: tuple[int, int, int], address: Address) -> bool:
         """Whether a fault makes the message at a place come again."""

@@ -1,7 +1,8 @@
 """Each fault, as a stock client of each protocol sees it."""
 
 import time
-from contextlib import closing
+from collections import Counter
+from contextlib import closing, nullcontext
 from http.client import HTTPException
 
 import confluent_kafka
@@ -14,7 +15,7 @@ import triwire
 from compat.mesh.clients import Amqp, Kafka, Mqtt, Note
 from compat.mqtt.paho_client import Paho
 from compat.waiting import eventually
-from tests.http.rest import bodies
+from tests.http.rest import Rest, bodies
 
 pytestmark = pytest.mark.own
 
@@ -85,6 +86,31 @@ def test_refuse_is_503_for_a_whole_rest_request(kit, rest, stored):
     assert stored() == []
     rest.ok("POST", "/v1/publish", batch)
     assert stored() == ["a"]
+
+
+def test_a_fault_meets_only_what_is_sent_while_it_lasts(kit, enter):
+    channel = enter(pika.BlockingConnection(pika.URLParameters(kit.amqp_url))).channel()
+    bodies_and_faults = (b"before", nullcontext), (b"during", lambda: kit.fault("refuse"))
+
+    for body, fault in bodies_and_faults:
+        with fault():  # the client waits for no confirm, so the broker may be far behind
+            for _ in range(2000):
+                channel.basic_publish("", "nowhere", body * 200)
+    channel.queue_declare("flushed")
+
+    assert Counter(each.body[:6] for each in kit.published()) == {b"before": 2000}
+
+
+def test_rabbitmqs_management_api_meets_faults(kit, rest, stored):
+    path = "/api/exchanges/%2F/amq.topic/publish"
+    sent = {"routing_key": "orders", "payload": "x", "payload_encoding": "string", "properties": {}}
+
+    with kit.fault("refuse"):
+        assert rest.ask("POST", path, sent).status == 400  # as for any nack
+    with kit.fault("lose_ack"), pytest.raises((ConnectionError, HTTPException)):
+        rest.ask("POST", path, sent)
+
+    assert stored() == ["x"]
 
 
 def test_lose_ack_cuts_amqp_off_after_storing(kit, amqp, stored):
@@ -206,6 +232,17 @@ def test_disconnect_cuts_off_one_protocol(kit, amqp, enter):
     kit.disconnect()
     with pytest.raises(pika.exceptions.StreamLostError):
         amqp.publish("orders", Note(b"gone"))
+
+
+@pytest.mark.extended
+def test_a_websocket_client_is_shaken_off_and_a_rest_client_is_not(launch, enter):
+    broker = launch("--testing", "--memory")
+    rest, (host, port) = Rest(broker.http_url), broker.listeners["http"]
+    enter(rest.open("GET", "/v1/trace"))
+    assert rest.post("/v1/testing/reset", shake_off=True)["listeners"]["http"] == f"{host}:{port}"
+
+    enter(closing(Paho(transport="websockets").connect(host, port)))
+    assert rest.post("/v1/testing/reset", shake_off=True)["listeners"]["http"] != f"{host}:{port}"
 
 
 @pytest.mark.parametrize(

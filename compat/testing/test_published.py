@@ -3,6 +3,7 @@
 import threading
 
 import confluent_kafka
+import pika
 import pytest
 
 from compat.mesh.clients import Note
@@ -29,6 +30,40 @@ def test_every_protocol_is_listed_in_order_and_nothing_is_consumed(kit, amqp, mq
     assert (last.protocol, last.exchange, last.subject, last.body) == ("http", "", queue, b"text")
     assert [m.subject for m in kit.published("order/pa*")] == ["order/paid", "order/packed"]
     assert len(rest.receive(f"/v1/queues/{queue}")) == 2
+
+
+def test_binary_headers_tombstones_and_properties_are_shown(kit, amqp, kafka):
+    amqp.publish("orders", Note(b"x"), delivery_mode=2)
+    kafka.producer.send("orders", None, b"\xff", [("id", b"\xfe")]).get(30)
+
+    persistent, tombstone = kit.published()
+    assert (persistent.properties["delivery_mode"], persistent.tombstone) == (2, False)
+    assert (tombstone.key, tombstone.headers, tombstone.tombstone) == (
+        "\udcff",
+        {"id": "\udcfe"},
+        True,
+    )
+
+
+def test_a_message_is_listed_unless_every_destination_refused_it(kit, amqp):
+    full = {"x-max-length": 0, "x-overflow": "reject-publish-dlx", "x-dead-letter-exchange": "dead"}
+    amqp.channel.exchange_declare("dead", "fanout")
+    amqp.bind("dead", "")
+    amqp.bind("amq.topic", "order.*", arguments=full)
+    amqp.bind("amq.topic", "order.kept")
+
+    for key in "order/kept", "order/lost":
+        with pytest.raises(pika.exceptions.NackError):
+            amqp.publish(key, Note(b"x"))
+
+    assert [m.subject for m in kit.published()] == ["order/kept"]
+
+
+def test_a_pattern_in_another_protocols_spelling_is_warned_of(kit, rest):
+    rest.publish("order/paid", "x")
+
+    with pytest.warns(RuntimeWarning, match="some messages match 'order/>'"):
+        assert kit.published("order.#") == []
 
 
 def test_it_waits_for_a_count(kit, rest):

@@ -9,6 +9,7 @@ from kafka import KafkaProducer
 
 from compat.mesh.clients import Amqp, Kafka, Note
 from compat.mqtt.paho_client import Paho
+from compat.waiting import eventually
 from tests.http.rest import PASSWORD, Rest, basic, names
 from triwire._run import addresses
 
@@ -16,6 +17,8 @@ pytestmark = pytest.mark.own
 
 # What differs between any two new brokers: ids, times, and measures of the process.
 VARYING = ("_at", "time", "cluster_id", "uptime", "memory", "disk", "resident", "rate")
+SHORT = {"max-length": 100}
+DENIAL = {"resource_type": "topic", "name": "*", "operation": "all", "permission": "deny"}
 STREAMS = ("/v1/tail", "/v1/trace")
 
 
@@ -69,6 +72,11 @@ CHANGES = [
     delay_a_message,
     lambda kit, rest, name, _: rest.publish(name, "kept", retain=True),
     lambda kit, rest, name, _: rest.put(f"/v1/namespaces/{name}"),
+    lambda kit, rest, name, _: rest.put(f"/v1/namespaces/{name}", partition_shards=2),
+    lambda kit, rest, name, _: rest.put(f"/v1/policies/{name}", pattern=".", definition=SHORT),
+    lambda kit, rest, name, _: rest.put(f"/v1/roles/{name}", read=[">"]),
+    lambda kit, rest, name, _: rest.post("/v1/acls", principal=f"User:{name}", **DENIAL),
+    lambda kit, rest, name, _: rest.put("/v1/quotas", user=name, publish_bytes_per_second=1),
     lambda kit, rest, name, _: kit.fault("refuse", match="never"),
     lambda kit, rest, name, _: kit.advance(1000),
     lambda kit, rest, name, _: kit.restart(),
@@ -80,11 +88,12 @@ def test_no_state_survives_a_reset(launch, flags):
     kit = addresses(launch("--testing", *flags, config="[queues.declared]").listeners)
     rest, new = Rest(kit.http_url), everything(kit)
 
-    for seed in range(5):
+    for seed in range(4):
         choose = random.Random(seed)
         with ExitStack() as stack:
-            for step in range(choose.randint(1, 10)):
-                choose.choice(CHANGES)(kit, rest, f"n{step}", stack)
+            count = choose.randint(1, len(CHANGES)) if seed else len(CHANGES)
+            for step, change in enumerate(choose.sample(CHANGES, count)):
+                change(kit, rest, f"n{step}", stack)
             if choose.random() < 0.5:
                 rest.put("/v1/users/root", password="x", admin=True)
                 rest.using(basic("root", "x")).post("/v1/testing/reset")
@@ -96,6 +105,43 @@ def test_no_state_survives_a_reset(launch, flags):
             rest.put("/v1/topics/n0", partitions=1)
             assert rest.send("/v1/topics/n0", "first")["messages"][0]["offset"] == 0
             kit.reset()
+
+
+@pytest.mark.extended
+def test_a_reset_forgets_failed_logins(launch):
+    flags = "--admin-password", PASSWORD, "--max-failed-logins=1", "--testing-key=k3y"
+    nobody = Rest(launch("--testing", "--memory", *flags).http_url)
+    guesser = nobody.using(basic("admin", "wrong"))
+    eventually(lambda: "max_failed_logins" in guesser.ask("GET", "/v1/queues").value["detail"])
+
+    nobody.using({"Authorization": "Bearer k3y"}).post("/v1/testing/reset")
+
+    assert "max_failed_logins" not in guesser.refused(401, "GET", "/v1/queues")["detail"]
+
+
+@pytest.mark.extended
+def test_a_reset_deletes_only_the_objects_of_a_store_that_the_process_made(launch, tmp_path):
+    bucket = tmp_path / "bucket"
+    broker = launch("--testing", f"--object-store={bucket.as_uri()}", "--object-store-flush-ms=50")
+
+    def objects():
+        return {path for path in bucket.rglob("*") if path.is_file()}
+
+    def move_a_record():
+        rest = Rest(broker.http_url)
+        rest.put("/v1/topics/t", partitions=1, config={"local.retention.ms": "0"})
+        rest.send("/v1/topics/t", "kettle")
+        eventually(lambda: len({each for each in objects() if not each.suffix}) == 2)
+
+    move_a_record()
+    addresses(broker.listeners).reset()
+    assert objects() == set()
+
+    move_a_record()
+    broker.restart()  # from here on, a backup or a copy might share the objects
+    kept = objects()
+    addresses(broker.listeners).reset()
+    assert objects() == kept
 
 
 @pytest.mark.parametrize("flags", [["--memory"], []], ids=["memory", "disk"])

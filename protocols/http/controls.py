@@ -17,6 +17,9 @@ class Controls(Protocol):
     key: str  # a bearer token that stands for an admin, or ""
     kit: Kit
 
+    async def read_input(self) -> None:
+        """Wait until what clients have already sent has been handled."""
+
     async def advance(self, ms: int) -> None: ...
 
     async def restart(self, spared: asyncio.BaseTransport) -> None: ...

@@ -12,6 +12,7 @@ from aiohttp.http import HttpProcessingError
 
 from broker.errors import Invalid, TooLarge
 from broker.settings import SECOND
+from protocols.http.controls import RequestSocket
 from protocols.http.pacing import Pacing
 from protocols.http.problems import Refusal
 from protocols.pacing import LARGE_INPUT_BYTES
@@ -31,6 +32,7 @@ class Request:
         self.target = raw.raw_path
         self.path = raw.rel_url.raw_path  # still escaped
         self.pacing = Pacing(adapter.node, self.connection)
+        self.socket = None if adapter.controls is None else RequestSocket(transport)  # for faults
         self.answer_headers: dict[str, str] = {}
         self._settings = adapter.settings
         self._body: bytes | None = None

@@ -22,7 +22,6 @@ from protocols.http.assets import CONTENT_SECURITY_POLICY, console_files
 from protocols.http.authentication import authenticate
 from protocols.http.call import Call, Service
 from protocols.http.conditions import Conditions
-from protocols.http.controls import RequestSocket
 from protocols.http.framing import Framing
 from protocols.http.meter import Meter
 from protocols.http.operation import JSON, JSON_LINES, MONITORING, SEND, TESTING, Operation, resolve
@@ -52,7 +51,7 @@ _ALWAYS: Final = {
 _PREFLIGHT: Final = {
     "Access-Control-Allow-Methods": "GET, PUT, POST, DELETE",
     "Access-Control-Allow-Headers": "Authorization, Content-Type, X-Requested-With, If-Match, "
-    "If-None-Match",
+    "If-None-Match, traceparent, tracestate",
     "Access-Control-Max-Age": "600",
 }
 
@@ -91,6 +90,8 @@ class Site:
         finally:
             request.pacing.release()
         if not response.prepared:
+            if request.socket is not None:
+                await request.socket.before_answer()
             response.headers.update(self._headers(request))
         controls = self._adapter.controls
         if controls is not None and controls.kit.node is not self._adapter.node:
@@ -153,9 +154,7 @@ class Site:
         call = Call(self._service, identity, namespace, request.connection.host)
         if not keyed:
             call.check_welcome()
-        if self._adapter.controls is not None:
-            call.controls = self._adapter.controls
-            call.socket = RequestSocket(request.connection.transport)
+        call.controls, call.socket = self._adapter.controls, request.socket
         if operation.shows_topics:
             await call.catch_up(arguments.get("topic"))
         if operation.tag == SEND:
@@ -173,8 +172,6 @@ class Site:
         with request.pacing.holding(body):
             if operation.tag != MONITORING:
                 await call.durable()
-            if call.socket is not None:
-                await call.socket.before_answer()
             request.pacing.release()
             if empty:
                 return web.Response(status=HTTPStatus.NO_CONTENT)
@@ -203,6 +200,8 @@ class Site:
     async def _send_large(
         self, request: Request, body: bytes, media_type: str
     ) -> web.StreamResponse:
+        if request.socket is not None:
+            await request.socket.before_answer()
         headers = {**self._headers(request), "Content-Type": media_type}
         response = web.StreamResponse(headers=headers)
         response.content_length = len(body)

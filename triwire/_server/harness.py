@@ -6,18 +6,19 @@ listening sockets, and for a restart the store's contents, pass to the next one.
 
 import asyncio
 import gc
+import logging
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Final
+from typing import Final, Protocol, runtime_checkable
 
 from broker.errors import Conflict, Invalid, Unavailable
 from broker.memory import resident_bytes
 from broker.messages import HTTP, MQTT
 from broker.node import Node
 from broker.settings import MB
-from broker.store import MemoryStore
-from broker.store.local import erase_directory
+from broker.store import MemoryStore, StoreError
+from broker.store.local import erase_directory, holds_store
 from broker.testing import Kit
 from broker.time import CALENDAR, Calendar
 from protocols.kafka.codes import Code
@@ -27,11 +28,21 @@ from triwire._server import time_travel
 from triwire._server.clock import LoopClock
 from triwire._server.endpoint import Endpoint
 
+log = logging.getLogger("triwire")
+
 # Acknowledgements that have reached the node are stored before a crash, if that takes no longer.
 CRASH_WAIT_SECONDS: Final = 1
-# Frozen objects are collected too once the dead nodes have left this much behind.
+# Frozen objects are collected too once the dead nodes are this large, or this many.
 GARBAGE_BYTES: Final = 32 * MB
+GARBAGE_NODES: Final = 400
 GARBAGE_SECONDS: Final = 0.1  # by when the request that asked has let go of the last one
+
+
+@runtime_checkable
+class Erasable(Protocol):
+    """A store with an object store under it. That code is not imported unless there is one."""
+
+    def erase_objects(self) -> None: ...
 
 
 class Harness:
@@ -49,6 +60,9 @@ class Harness:
         self._fresh = True  # the next node starts with nothing
         self._cut: set[Endpoint] = set()  # their clients may be waiting to connect again
         self._resident = resident_bytes()
+        self._dead_nodes = 0
+        # The objects of a store that was there before may be shared with a copy or a backup.
+        self._made_store = data_dir is None or not holds_store(data_dir)
         for endpoint in endpoints:
             endpoint.outlive_node()
 
@@ -77,11 +91,15 @@ class Harness:
             await running.aclose()
             forget_outbox(self.kit.node)
             if self._fresh:
-                self._erase()
+                await self._erase()
             self._crashed = False
             await start(running)
             self._started.set()
             asyncio.get_running_loop().call_later(GARBAGE_SECONDS, self._collect_garbage)
+
+    async def read_input(self) -> None:
+        transports = [each for endpoint in self._endpoints for each in endpoint.transports()]
+        await time_travel.read_input(self.kit.node, self._clock, transports)
 
     async def advance(self, ms: int) -> None:
         self._check_alone("move time")
@@ -106,7 +124,8 @@ class Harness:
                 if spoken == HTTP:
                     spoken = spoken_by.get(peer_of(transport.get_extra_info("peername")), HTTP)
                 if transport is not spared and protocol in (None, spoken):
-                    self._cut.add(endpoint)
+                    if spoken != HTTP:
+                        self._cut.add(endpoint)
                     transport.abort()
                     count += 1
         return count
@@ -134,14 +153,20 @@ class Harness:
             self.disconnect(spared, None)
             if shake_off:
                 for endpoint in self._cut:
-                    if endpoint.settings.protocol != HTTP:
-                        endpoint.change_port()
+                    endpoint.change_port()
                 self._cut.clear()
             self._started.clear()
             self._crash.set()
             await self._started.wait()
 
-    def _erase(self) -> None:
+    async def _erase(self) -> None:
+        store = self.kit.node.store
+        if self._made_store and isinstance(store, Erasable):
+            try:
+                await asyncio.to_thread(store.erase_objects)
+            except StoreError as error:
+                log.warning("the reset has left objects in the object store: %s", error)
+        self._made_store = True
         self._memory = MemoryStore(self._soon)
         CALENDAR.restore(Calendar().eras)
         if self._data_dir is not None:
@@ -149,11 +174,12 @@ class Harness:
 
     def _collect_garbage(self) -> None:
         """Free the dead nodes, which would count against the new one's memory budget."""
-        if resident_bytes() > self._resident + GARBAGE_BYTES:
+        self._dead_nodes += 1
+        if self._dead_nodes >= GARBAGE_NODES or resident_bytes() > self._resident + GARBAGE_BYTES:
             gc.unfreeze()
             gc.collect()
             gc.freeze()
-            self._resident = resident_bytes()
+            self._resident, self._dead_nodes = resident_bytes(), 0
 
     def _check_alone(self, action: str) -> None:
         if self.kit.node.cluster is not None:

@@ -1,6 +1,7 @@
-"""Moves a node's time on for the test kit, so that what falls due happens in its order."""
+"""Moves a node's time on for the test kit, and waits for what is due or has been sent."""
 
 import asyncio
+import select
 from collections.abc import Iterator
 from typing import Final
 
@@ -15,6 +16,8 @@ from triwire._server.clock import LoopClock
 STOPS: Final = 1000
 # Clients that never pause could keep the node busy for ever, so the waits have this limit in all.
 SETTLE_SECONDS: Final = 60
+# A control waits at most this long for input that was sent before it, for the same reason.
+INPUT_SECONDS: Final = 3
 DISK_POLL_SECONDS: Final = 0.001
 
 
@@ -39,12 +42,41 @@ async def settle(node: Node, clock: LoopClock, until: float) -> None:
     """Wait until the node has no work left and all is durable, or the loop's time is `until`."""
     loop = asyncio.get_running_loop()
     while loop.time() < until:
-        unsettled = [each for each in _journals(node) if each.reading or not each.idle]
+        unsettled = _unsettled(node)
         if clock.idle and not unsettled:
             return
         for journal in unsettled:
             journal.mark()
         await asyncio.sleep(0 if clock.has_actions else DISK_POLL_SECONDS)
+
+
+async def read_input(node: Node, clock: LoopClock, transports: list[asyncio.Transport]) -> None:
+    """Wait until each client's input has been handled, so that a control does not overtake it.
+
+    A connection that is not being read is waited for only while the node has work to do.
+    """
+    loop = asyncio.get_running_loop()
+    until = loop.time() + INPUT_SECONDS
+    while loop.time() < until:
+        busy = not clock.idle or bool(_unsettled(node))
+        transports = [
+            each
+            for each in transports
+            if not each.is_closing() and (_is_readable(each) if each.is_reading() else busy)
+        ]
+        if not transports:
+            return
+        await asyncio.sleep(0)
+
+
+def _is_readable(transport: asyncio.Transport) -> bool:
+    poll = select.poll()
+    poll.register(transport.get_extra_info("socket"), select.POLLIN)
+    return bool(poll.poll(0))
+
+
+def _unsettled(node: Node) -> list[Journal]:
+    return [each for each in _journals(node) if each.reading or not each.idle]
 
 
 def _leap(node: Node, clock: LoopClock, ms: int, began: int) -> None:

@@ -6,6 +6,10 @@ from pathlib import Path
 from broker.store.local import directory as layout
 
 
+def holds_store(directory: Path) -> bool:
+    return (directory / layout.FORMAT_FILE).exists()
+
+
 def erase_directory(directory: Path) -> None:
     """Delete the files of a store that has been closed, and leave any others."""
     shutil.rmtree(directory / layout.SEGMENTS)

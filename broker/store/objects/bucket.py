@@ -1,6 +1,6 @@
 """What Triwire needs of an object store. Every call blocks, so none is made on the loop."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from broker.store.interface import StoreError
@@ -35,5 +35,5 @@ class Bucket(Protocol):
     def delete(self, name: str) -> None:
         """Delete an object, if it exists."""
 
-    def has_any(self, folder: str) -> bool:
-        """Whether any object's name starts with this and a slash."""
+    def names(self, folder: str) -> Iterator[str]:
+        """The names that start with this and a slash. They are listed as they are needed."""

@@ -68,9 +68,10 @@ class CloudBucket:
         with suppress(Missing), _translating():
             self._client.delete(name)
 
-    def has_any(self, folder: str) -> bool:
+    def names(self, folder: str) -> Iterator[str]:
         with _translating():
-            return any(self._client.list(folder, chunk_size=1))
+            for chunk in self._client.list(folder):
+                yield from (each["path"] for each in chunk)
 
 
 def _is_web_address(endpoint: str) -> bool:

@@ -54,9 +54,10 @@ class Folder:
             (self._root / (name + UNFINISHED)).unlink(missing_ok=True)
             (self._root / name).unlink(missing_ok=True)
 
-    def has_any(self, folder: str) -> bool:
+    def names(self, folder: str) -> Iterator[str]:
         with self._translating():
-            return any(path.is_file() for path in (self._root / folder).rglob("*"))
+            files = (path for path in (self._root / folder).rglob("*") if path.is_file())
+            yield from (str(path.relative_to(self._root)) for path in files)
 
     @contextmanager
     def _translating(self) -> Iterator[None]:

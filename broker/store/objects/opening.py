@@ -87,7 +87,7 @@ def read_binding(found: list[tuple[bytes, bytes]]) -> Binding | None:
 
 def require_same_objects(bucket: Bucket, binding: Binding) -> None:
     """Accept another address for the object store only if the objects have been copied there."""
-    if bucket.address != binding.address and not bucket.has_any(binding.id):
+    if bucket.address != binding.address and not any(bucket.names(binding.id)):
         raise Refused(f"it has none of the records that were moved to {binding.address}")
 
 

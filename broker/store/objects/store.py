@@ -78,6 +78,12 @@ class TieredStore:
         self._on_close()
         self.base.close()
 
+    def erase_objects(self) -> None:
+        """Delete all its objects once it is closed, for the test kit's reset. It blocks."""
+        bucket = self.context.requests.bucket
+        for name in list(bucket.names(self.context.origin.id)):
+            bucket.delete(name)
+
     def review(self) -> None:
         """Start whatever work is due."""
         self._timer.at(self.context.clock.now() + self.context.sizes.tick_ms)

@@ -31,6 +31,7 @@ class Call(rest.Call):
         super().__init__(service, identity, None, request.connection.host)
         self.request = request
         self.amqp = amqp
+        self.socket = request.socket
 
     def vhost(self, name: str) -> Client:
         """As on RabbitMQ, one that does not exist is 404 even to a user with no rights there."""
@@ -43,6 +44,7 @@ class Call(rest.Call):
         """The caller as an AMQP client. With the mesh off, each protocol keeps to itself."""
         client = self.vhost(vhost).namespace.caller(AMQP, self.user, self.host)
         self.node.user_quotas.apply(client)
+        client.connection = self.socket
         return client
 
     def at_one_node(self) -> None:

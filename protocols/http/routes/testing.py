@@ -98,7 +98,10 @@ class Rebalance(Fields):
 
 
 class Reset(Fields):
-    """With `shake_off`, a listener that took a free port takes another if it still has clients."""
+    """With `shake_off`, a listener that took a free port takes another if it has cut off clients.
+
+    REST clients do not count, and those of MQTT over WebSocket do.
+    """
 
     shake_off: bool = False
 
@@ -113,7 +116,8 @@ async def list_published(call: Call, query: Wanted) -> PublishedMessages:
 
     If the wait for `count` runs out, the answer has those that there are.
     """
-    log, patterns = _controls(call).kit.published, [mesh_pattern(query.pattern)]
+    controls = await _controls(call)
+    log, patterns = controls.kit.published, [mesh_pattern(query.pattern)]
     with about("pattern"):
         check_depth(query.pattern, call.node.settings.max_subject_levels)
     found: list[Publication] = []
@@ -149,19 +153,21 @@ async def list_published(call: Call, query: Wanted) -> PublishedMessages:
 @route("GET /v1/testing/events")
 async def list_recent_events(call: Call) -> RecentEvents:
     """List the last 100 trace events."""
-    return RecentEvents(_controls(call).kit.recent())
+    controls = await _controls(call)
+    return RecentEvents(controls.kit.recent())
 
 
 @route("POST /v1/testing/clock")
 async def advance_clock(call: Call, body: Advance) -> None:
     """Move time on for messages, and answer once all that fell due has happened."""
-    await _controls(call).advance(body.advance_ms)
+    controls = await _controls(call)
+    await controls.advance(body.advance_ms)
 
 
 @route("POST /v1/testing/faults")
 async def add_fault(call: Call, body: FaultFields) -> FaultView:
     """Inject a fault."""
-    controls = _controls(call)
+    controls = await _controls(call)
     if (body.ms is None) == (body.kind == LATENCY):
         raise invalid("ms", "a latency fault needs ms, and no other kind takes it")
     if body.error is not None and (body.kind != REFUSE or body.protocol not in (None, "kafka")):
@@ -181,20 +187,23 @@ async def add_fault(call: Call, body: FaultFields) -> FaultView:
 @route("GET /v1/testing/faults")
 async def list_faults(call: Call) -> FaultList:
     """List the faults that are not yet used up."""
-    views = [_view(fault) for fault in _controls(call).kit.faults.by_id.values()]
+    controls = await _controls(call)
+    views = [_view(fault) for fault in controls.kit.faults.by_id.values()]
     return FaultList(views, len(views))
 
 
 @route("DELETE /v1/testing/faults")
 async def delete_faults(call: Call) -> None:
     """End every fault."""
-    _controls(call).kit.faults.by_id.clear()
+    controls = await _controls(call)
+    controls.kit.faults.by_id.clear()
 
 
 @route("DELETE /v1/testing/faults/{id}")
 async def delete_fault(call: Call, id: str) -> None:
     """End one fault."""
-    faults = _controls(call).kit.faults
+    controls = await _controls(call)
+    faults = controls.kit.faults
     if not (id.isascii() and id.isdigit() and len(id) < 20):
         raise invalid("id", f"a fault's id is a number, not {id!r}")
     faults.remove(int(id))
@@ -203,29 +212,38 @@ async def delete_fault(call: Call, id: str) -> None:
 @route("POST /v1/testing/disconnect")
 async def disconnect_clients(call: Call, body: Disconnection) -> Disconnected:
     """Cut the connections of one protocol, or of all, as a network failure would."""
-    return Disconnected(_controls(call).disconnect(_transport(call), body.protocol))
+    controls = await _controls(call)
+    return Disconnected(controls.disconnect(_transport(call), body.protocol))
 
 
 @route("POST /v1/testing/rebalance")
 async def rebalance_group(call: Call, body: Rebalance) -> None:
     """Make the members of a Kafka group give up their partitions, and be assigned some afresh."""
-    _controls(call)
+    await _controls(call)
     call.client.namespace.groups.find(call.client, body.group).rebalance()
 
 
 @route("POST /v1/testing/restart")
 async def restart_broker(call: Call) -> None:
     """Crash, and start again on the same ports with only what is durable."""
-    await _controls(call).restart(_transport(call))
+    controls = await _controls(call)
+    await controls.restart(_transport(call))
 
 
 @route("POST /v1/testing/reset")
 async def reset_broker(call: Call, body: Reset) -> Listeners:
     """Erase everything, the data directory included, and be as newly started."""
-    return Listeners(await _controls(call).reset(_transport(call), body.shake_off))
+    return Listeners(await _admitted(call).reset(_transport(call), body.shake_off))
 
 
-def _controls(call: Call) -> Controls:
+async def _controls(call: Call) -> Controls:
+    """Admit an admin, once the broker has handled what clients sent before this request."""
+    controls = _admitted(call)
+    await controls.read_input()
+    return controls
+
+
+def _admitted(call: Call) -> Controls:
     if not call.user.admin or call.controls is None:
         raise Denied(f"the test kit is for admins, and user {call.user.name!r} is not one")
     return call.controls
