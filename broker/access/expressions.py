@@ -35,7 +35,9 @@ _POSIX: Final = {
     "xdigit": "0-9a-fA-F",
 }
 # What PCRE spells otherwise than Python does. The last choice passes over any other escape.
-_PCRE: Final = re.compile(r"\\Q(.*?)(?:\\E|\Z)|\[:(\w+):\]|\(\?<(?=\w)|\\.", re.DOTALL)
+_PCRE: Final = re.compile(
+    r"\\Q(.*?)(?:\\E|\Z)|\[:(\w+):\]|\A\^(\(\?[is]+\))|(\\[dsw])-|\(\?<(?=\w)|\\.", re.DOTALL
+)
 
 
 class _Text:
@@ -212,4 +214,8 @@ def _respelled(found: re.Match[str]) -> str:
         if found[2] not in _POSIX:
             raise re.error(f"there is no character class {found[0]}")
         return _POSIX[found[2]]
+    if found[3] is not None:  # Python wants flags first
+        return f"{found[3]}^"
+    if found[4] is not None:  # in `[\w-.]` the hyphen is a member, and starts no range
+        return f"{found[4]}\\-"
     return {"(?<": "(?P<", r"\z": r"\Z"}.get(found[0], found[0])

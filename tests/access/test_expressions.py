@@ -46,6 +46,8 @@ def test_random_expressions_match_what_pythons_own_matcher_does():
         (r"^\Qa.b\E$", "a.b", "axb"),
         (r"^(?<team>red|blue)-", "red-1", "green-1"),
         (r"(?i)^orders$", "ORDERS", "order"),
+        (r"^(?i)orders$", "ORDERS", "my orders"),
+        (r"^[\w-.]+\d-$", "a-b.1-", "a/b.1-"),
         (r"^zamówienia\.", "zamówienia.1", "zamowienia.1"),
     ],
 )
