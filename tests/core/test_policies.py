@@ -219,11 +219,14 @@ def test_a_wrong_policy_is_refused_and_the_old_one_stays(world, definition, more
 def test_a_policy_for_each_queue_has_no_limit_but_patterns_that_start_alike_do(world):
     for index in range(MAX_SAME_START):
         put(world, {"max-length": index}, f"^q{index}$", f"own{index}", priority=1)
-        put(world, {"max-length": 1}, f"x{index}", f"loose{index}")
+        put(world, {"max-length": 1}, f".*x{index}", f"loose{index}")
     put(world, {"max-length": 2}, "^another$", "another")
+    put(world, {"max-length": 3}, r"other\.s?", "unanchored")
     with pytest.raises(LimitReached):
-        put(world, {"max-length": 1}, "y", "one too many")
+        put(world, {"max-length": 1}, ".*y", "one too many")
     assert declare(world, "q41").policy.max_messages == 41
+    limits = {"another": 2, "an.another": None, "another.": 3, "other": None, "ax7": 1}
+    assert {name: declare(world, name).policy.max_messages for name in limits} == limits
 
 
 def test_a_new_default_type_does_not_change_what_an_untyped_declaration_means(world):
