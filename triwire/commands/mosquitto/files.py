@@ -16,8 +16,10 @@ _SECURITY: Final = (
     "acl_file",
     "allow_anonymous",
     "auth_plugin",
+    "global_plugin",
     "password_file",
     "plugin",
+    "plugin_use",
     "psk_file",
 )
 # These always do.

@@ -14,11 +14,11 @@ from triwire.commands.mosquitto.rules import USER_NAME, patterns_for
 ANONYMOUS: Final = "anonymous"
 CERTIFICATE_ROLE: Final = "mosquitto"
 _EVERYTHING: Final = [Rule("readwrite", "#", False), Rule("read", "$SYS/#", False)]
+_PLUGINS: Final = ("auth_plugin", "global_plugin", "plugin", "plugin_use")
 # Each of these may hold a client to less than the ACL file says, or than having none does.
-_LIMITING: Final = ("plugin", "auth_plugin", "mount_point")
+_LIMITING: Final = (*_PLUGINS, "mount_point")
 _LEFT_OUT: Final = {
-    "auth_plugin": "a plugin's users and rules cannot be read",
-    "plugin": "a plugin's users and rules cannot be read",
+    **dict.fromkeys(_PLUGINS, "a plugin's users and rules cannot be read"),
     "mount_point": "clients must put this before their topics themselves",
     "psk_file": "there are no pre-shared keys; use passwords or certificates",
     "use_subject_as_username": "a certificate's user is its common name",
