@@ -83,8 +83,9 @@ def mosquitto_hash(text: str) -> ImportedHash:
 
 
 def _decoded(text: str) -> bytes:
+    """The `base64` command breaks a long hash over lines, and RabbitMQ takes that."""
     try:
-        return b64decode(text, validate=True)
+        return b64decode("".join(text.split()), validate=True)
     except ValueError:
         raise _invalid("is not base64") from None
 

@@ -1,8 +1,13 @@
 """Importing RabbitMQ's definitions, and exporting."""
 
+import hashlib
+import json
+from base64 import encodebytes
+
 import pytest
 
 from tests.http.rest import PASSWORD, Rest, basic, names
+from tests.http.test_commands import Shell
 
 
 def reasons(report):
@@ -125,6 +130,75 @@ def test_a_file_as_people_write_it_is_taken(admin, name):
     assert types == {"q": "quorum", "old": "classic"}
     assert theirs.get(f"/v1/namespaces/{name}")["max_queues"] == 5
     assert theirs.get("/v1/whoami")["tags"] == ["a", "b"]
+
+
+def test_what_rabbitmq_would_pass_over_is_listed_and_is_no_error(alone, name):
+    quorum = {"x-queue-type": "quorum"}
+    report = alone.post(
+        f"/api/definitions/{name}",
+        exchanges=[{"name": "amq.mine", "type": "topic"}],
+        queues=[
+            {"name": "amq.gen-1"},
+            {"name": "fleeting", "auto_delete": True, "arguments": quorum},
+            {"name": "typed", "type": "quorum"},
+            {"name": "limited", "arguments": {"x-delivery-limit": 2}},
+        ],
+        bindings=[
+            {"source": "amq.topic", "destination": "amq.gen-1", "routing_key": "#"},
+            {"source": "", "destination": "typed", "routing_key": "other"},
+        ],
+    )
+    ignored = {each["name"] for each in report["skipped"] if each["reason"].startswith("ignored")}
+    assert ignored == {"amq.mine", "amq.gen-1", "fleeting", "amq.topic -> amq.gen-1", " -> typed"}
+    assert "it is classic" in reasons(report)["queues", "typed"]
+    assert "RabbitMQ 3 ignores" in reasons(report)["queues", "limited"]
+    types = {each["name"]: each["type"] for each in alone.get("/v1/queues")["items"]}
+    assert types == {"limited": "classic", "typed": "classic"}
+
+
+def test_a_wrapped_hash_and_padded_tags_are_read_and_an_unlimited_admin_is_noted(admin, name):
+    hashed = encodebytes(b"salt" + hashlib.sha512(b"saltold").digest()).decode()
+    user = {"name": name, "password_hash": hashed, "tags": [" administrator"]}
+    report = admin.post("/v1/definitions", users=[user])
+    assert Rest(admin.url, basic(name, "old")).get("/v1/whoami")["admin"]
+    assert [f"limits the administrator {name!r}" in each for each in report["notes"]] == [True]
+
+
+def test_the_export_of_one_vhost_takes_no_rights_away_in_another(admin, name):
+    rights = {"permissions": {"configure": "", "write": ".*", "read": ""}}
+    rights["topic_permissions"] = [{"exchange": "amq.topic", "write": "^own", "read": ""}]
+    admin.put(f"/v1/namespaces/{name}")
+    path = admin.put(f"/v1/users/{name}", namespace=name, namespaces={"/": rights}, **rights)
+    before, exported = admin.get(path), admin.get("/v1/definitions", vhost=name)
+    own = [each for each in exported["users"] if each["name"] == name]
+    admin.post("/v1/definitions", users=own, permissions=exported["permissions"])
+    assert admin.get(path) == before
+
+
+def test_rabbitmqs_export_of_one_vhost_brings_its_default_type_to_a_named_namespace(alone, name):
+    metadata = {"default_queue_type": "rabbit_quorum_queue"}
+    file = json.dumps({"original_vhost_name": "old", "metadata": metadata, "queues": []})
+    shell = Shell(url=alone.url)
+    assert "--namespace" in reasons(shell.json("import -", input=file))["vhosts", "old"]
+    assert reasons(shell.json(f"import --namespace {name} -", input=file)) == {}
+    assert alone.get(f"/v1/namespaces/{name}")["default_queue_type"] == "quorum"
+
+
+def test_the_releases_export_is_known_by_its_quotas_in_every_request(alone, name):
+    file = {"vhosts": [{"name": name, "quotas": {}}], "queues": [{"name": "q", "vhost": name}]}
+    Shell(url=alone.url)("import -", input=json.dumps(file))
+    assert [each["exact"] for each in alone.get("/v1/definitions", vhost=name)["queues"]] == [False]
+
+
+def test_what_would_make_rabbitmq_refuse_an_export_is_kept_apart(alone, name):
+    odd = {"x-void": [None], "x-initial-cluster-size": 1, "x-queue-version": 9}
+    alone.put(f"/api/queues/{name}/q", durable=True, arguments=odd | {"x-note": 1})
+    alone.post(f"/api/bindings/{name}/e/amq.headers/q/q", arguments={"present": None})
+    exported = alone.get("/v1/definitions", vhost=name)
+    (queue,), (binding,) = exported["queues"], exported["subscriptions"]
+    assert queue["arguments"] == {"x-note": 1, "x-queue-type": "classic"}
+    assert (queue["triwire_arguments"], binding["arguments"]) == (odd, {"present": None})
+    assert exported.get("bindings", []) == []
 
 
 def test_no_user_gets_more_than_the_file_gives_and_all_that_is_dropped_is_listed(admin, name):

@@ -49,12 +49,12 @@ def test_the_manual_names_every_resource_that_is_served():
     assert resources - set(re.findall(r"`/?([\w-]+)", page)) == set()
 
 
-def test_keda_does_not_count_delayed_messages_as_ready(alone, name):
+def test_keda_does_not_count_delayed_messages(alone, name):
     queue = alone.put("/v1/queues/jobs")
     alone.send(queue, *"abcde", headers={"x-delay": 3_600_000})
     alone.send(queue, "now")
     shown = alone.get(f"/api/queues/{name}/jobs")
-    assert (shown["messages"], shown["messages_ready"]) == (6, 1)
+    assert (shown["messages"], shown["messages_ready"]) == (1, 1)
 
 
 def test_keda_finds_queues_and_streams_in_any_case_and_by_look_ahead(alone, name):
@@ -220,3 +220,13 @@ def test_an_import_that_leaves_a_record_out_is_not_a_success(admin, name):
     file = {"queues": [{"name": name, "vhost": "/"}], "parameters": [shovel]}
     assert "'mover'" in admin.refused(400, "POST", "/api/definitions", file)["reason"]
     assert admin.get(f"/api/queues/%2F/{name}")["durable"]
+
+
+def test_definitions_may_be_uploaded_as_a_form(alone, name):
+    form = alone.using({"Content-Type": "multipart/form-data; boundary=b"})
+    body = '--b\r\nContent-Disposition: form-data; name="file"\r\n\r\n{}\r\n--b--\r\n'
+    body = body.format('{"queues": [{"name": "zamówienia"}]}').encode()
+    path = f"/api/definitions/{name}"
+    assert "no field" in form.refused(400, "POST", path, body.replace(b"file", b"x"))["reason"]
+    assert form.ask("POST", path, body).status == 204
+    assert names(alone.get("/v1/queues")) == ["zamówienia"]

@@ -10,11 +10,10 @@ from broker.messages import HTTP
 from broker.node import DEFAULT_NAMESPACE, Client, Namespace, Node
 from protocols.http.definitions.contents import ContentImporter
 from protocols.http.definitions.document import Definitions
+from protocols.http.definitions.files import read_definitions
 from protocols.http.definitions.importer import Importer
 from protocols.http.definitions.report import Report
-from protocols.http.validation import read_body
 from protocols.http.waiting import Ask
-from triwire._server.config_file import read_text
 from triwire._server.keys import SetupError
 
 log = logging.getLogger("triwire.config")
@@ -73,10 +72,11 @@ class DefinitionsFiles:
 
 def _read(path: Path) -> Definitions:
     try:
-        definitions: Definitions = read_body(read_text(path).encode(), Definitions)
+        return read_definitions(path.read_bytes())[1]
+    except OSError as error:
+        raise SetupError(f"cannot read {path}: {error.strerror}") from None
     except Invalid as error:
         raise SetupError(f"{path} is not a definitions file: {error}") from None
-    return definitions
 
 
 def _log(path: Path, report: Report) -> None:

@@ -14,8 +14,8 @@ import msgspec
 
 from broker.errors import Invalid
 from protocols.http.definitions.document import CONTENT_SECTIONS, Definitions
+from protocols.http.definitions.files import read_definitions
 from protocols.http.definitions.report import Report
-from protocols.http.validation import read_body
 from triwire.commands.display import Display, cell_text, printable, progress, table
 from triwire.commands.mosquitto.users import Choices, MosquittoUsers
 from triwire.commands.remote import Remote, over_rest
@@ -79,7 +79,7 @@ def import_(remote: Remote, display: Display, file: BinaryIO, strict: bool, **gi
         sections, report = mosquitto.sections, mosquitto.report
         given["without_admin"] = True  # Mosquitto has none
     else:
-        sections, report = _read(file), Report({}, [])
+        sections, report = _read(file, remote.namespace)
     _send(remote, sections, {name: "true" for name, on in given.items() if on}, report)
     result, imported = msgspec.to_builtins(report), dict(+Counter(report.imported))
     verb = "would import" if given["dry_run"] else "imported"
@@ -93,16 +93,23 @@ def import_(remote: Remote, display: Display, file: BinaryIO, strict: bool, **gi
         raise click.ClickException("not all of it can be carried over")
 
 
-def _read(file: BinaryIO) -> Sections:
+def _read(file: BinaryIO, namespace: str | None) -> tuple[Sections, Report]:
     """Read and check the whole file first, so that a faulty one changes nothing."""
     try:
-        sections: Sections = Definitions.tidied(json.loads(file.read()))
-        read_body(json.dumps(sections).encode(), Definitions)
-    except (Invalid, ValueError, RecursionError) as error:
+        document, _ = read_definitions(file.read())
+    except Invalid as error:
         raise click.ClickException(f"that is not a definitions file: {error}") from None
+    sections, report = Definitions.tidied(document), Report({}, [])
     if not sections:
         raise click.ClickException("that has none of the sections of a definitions file")
-    return sections
+    # The export of one vhost has that vhost's own settings at its top.
+    if "vhosts" not in sections and isinstance(metadata := document.get("metadata"), dict):
+        if namespace:
+            sections["vhosts"] = [{"name": namespace, "metadata": metadata}]
+        else:
+            why = "give --namespace to import a single vhost's default queue type and description"
+            report.left_out("vhosts", None, str(document.get("original_vhost_name", "")), why)
+    return sections, report
 
 
 def _send(remote: Remote, sections: Sections, options: dict[str, str], report: Report) -> None:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from broker import arguments as rabbitmq
 from broker.access import User, declared
+from broker.arguments import CLASSIC
 from broker.errors import Conflict, Invalid, missing
 from broker.messages import HTTP
 from broker.node import Client, Namespace
@@ -25,12 +26,9 @@ from protocols.http.definitions.document import (
     QueueRecord,
     TopicRecord,
 )
-from protocols.http.definitions.report import Report
+from protocols.http.definitions.report import Ignored, Report
 
-_TYPES: Final = (rabbitmq.CLASSIC, rabbitmq.QUORUM, rabbitmq.STREAM)
-# RabbitMQ 3 exports a queue's type as the name of an Erlang module.
-_TYPE_NAMES: Final = {name: kind for kind in _TYPES for name in (kind, f"rabbit_{kind}_queue")}
-
+_RESERVED: Final = "amq."
 # An export may have these although nobody declared them. A binding from one is reported.
 _RABBITMQS_OWN: Final = ("amq.rabbitmq.log", "amq.rabbitmq.trace", "amq.rabbitmq.event")
 
@@ -51,8 +49,6 @@ class ContentImporter:
         self._report = report
         self._by = by
         self._enter = enter
-        # Only Triwire writes quotas, and its first release did not say which queues are exact.
-        self._from_triwire = {each.name for each in file.vhosts if each.quotas is not None}
 
     def steps(self, wanted: Callable[[str | None], bool] = lambda _: True) -> Iterator[None]:
         """Import the records of the vhosts that are wanted, each after those that it needs."""
@@ -96,6 +92,8 @@ class ContentImporter:
         definition = rabbitmq.read_exchange(arguments, record.type, *flags)
         existing = client.namespace.exchanges.by_name.get(record.name)
         if existing is None:
+            if record.name.startswith(_RESERVED):
+                raise Ignored(f"names that start with {_RESERVED} are reserved")
             client.namespace.exchanges.create(client, record.name, definition)
         elif record.name not in BUILT_IN and existing.definition != replace(
             definition,
@@ -108,18 +106,15 @@ class ContentImporter:
     def _queue(self, record: QueueRecord) -> list[str]:
         client, name = self._client(record.vhost), record.name
         queues = client.namespace.queues
+        if not name:
+            raise Invalid("a queue needs a name")
+        arguments = ImportedArguments(record.arguments | record.triwire_arguments)
+        # RabbitMQ reads only the argument, but exports none for a queue older than the default.
         usual = queues.type_for(name, record.durable, False, record.auto_delete)
-        kind = record.arguments.get(rabbitmq.QUEUE_TYPE)
-        if not kind or kind == rabbitmq.UNDEFINED:
-            kind = _TYPE_NAMES.get(record.type or "", usual)
-        if not name or (kind := _TYPE_NAMES.get(str(kind))) is None:
-            raise Invalid("a queue needs a name, and the type classic, quorum or stream")
-        table = record.arguments | record.triwire_arguments | {rabbitmq.QUEUE_TYPE: kind}
-        arguments = ImportedArguments(table)
-        exact = (
-            client.shard.name not in self._from_triwire if record.exact is None else record.exact
-        )
-        if rabbitmq.read_queue_type(arguments) == rabbitmq.STREAM:
+        kind = rabbitmq.read_queue_type(arguments, CLASSIC if record.type == CLASSIC else usual)
+        exact = record.exact is not False
+        remarks = _rabbitmqs_reading(record, kind) if record.exact is None else []
+        if kind == rabbitmq.STREAM:
             config = rabbitmq.read_stream(arguments)
             records = (arguments.record() if exact else b"", arguments.record_others())
             queues.streams.declare(client, name, config, *records)
@@ -127,7 +122,9 @@ class ContentImporter:
                 {},
                 arguments.accepted,
             )
-            return arguments.omissions() if same else ["it exists, and keeps its arguments"]
+            return remarks + (
+                arguments.omissions() if same else ["it exists, and keeps its arguments"]
+            )
         definition = QueueDefinition.read(arguments, record.durable, record.auto_delete)
         definition = definition if exact else replace(definition, arguments=b"")
         existing = queues.by_name.get(name)
@@ -137,7 +134,7 @@ class ContentImporter:
             definition = replace(definition, default_type=existing.definition.default_type)
             if definition != existing.definition:
                 queues.update(client, existing, definition)
-        return arguments.omissions()
+        return remarks + arguments.omissions()
 
     def _topic(self, record: TopicRecord) -> list[str]:
         put_topic(self._client(record.vhost), record.name, record.settings)
@@ -155,10 +152,14 @@ class ContentImporter:
             target = namespace.exchanges.get(name)
         else:
             target = namespace.queues.by_name.get(name) or namespace.streams.topic(name)
+        if target is None and name.startswith(_RESERVED):
+            raise Ignored("its queue was named by the old broker")
         if target is None:
             raise missing(QUEUE, name)
         if not record.source and record.routing_key == name:  # every queue has this one
             return []
+        if not record.source:
+            raise Ignored("the default exchange takes no bindings")
         try:
             namespace.exchanges.bind(
                 client, record.source, target, record.routing_key, record.arguments
@@ -171,3 +172,17 @@ class ContentImporter:
         namespace = self._enter(record.vhost)
         namespace.node.users.acls.declare(self._by, namespace.name, [declared(record.acl)])
         return []
+
+
+def _rabbitmqs_reading(record: QueueRecord, kind: str) -> list[str]:
+    """Raise `Ignored` if RabbitMQ would not make the queue, or else say what may surprise."""
+    if record.name.startswith(_RESERVED):  # its client has gone, so it would only fill
+        raise Ignored("it was named by the old broker, for one client")
+    if kind != CLASSIC and (record.auto_delete or not record.durable):
+        raise Ignored(f"a {kind} queue must be durable, and not auto-delete")
+    remarks = []
+    if record.type not in (None, kind):
+        remarks.append(f"it is {kind}, as on RabbitMQ; only the argument x-queue-type sets a type")
+    if kind == CLASSIC and "x-delivery-limit" in record.arguments:
+        remarks.append("x-delivery-limit, which RabbitMQ 3 ignores on a classic queue, holds here")
+    return remarks

@@ -120,6 +120,11 @@ class UserRecord(Struct, kw_only=True, omit_defaults=True):
     publish_bytes_per_second: int | None = None
     consume_bytes_per_second: int | None = None
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is in Triwire's terms, and so replaces the user's patterns and roles."""
+        return self.namespace is not None or bool(self.read or self.write or self.manage)
+
 
 class PermissionRecord(Struct):
     user: str
@@ -161,8 +166,8 @@ class ClientQuotaRecord(ClientQuotaFields, kw_only=True, omit_defaults=True):
 class Definitions(Struct, omit_defaults=True):
     """RabbitMQ's definitions. The sections from `topics` on are Triwire's.
 
-    `subscriptions` are bindings from `amq.mesh`. `triwire_policies` have keys that RabbitMQ 4
-    would refuse, and replace any of the same names in the other sections.
+    `subscriptions` are the bindings that RabbitMQ would refuse, such as those from `amq.mesh`.
+    `triwire_policies` have keys that it would, and replace any of the same names elsewhere.
     """
 
     vhosts: list[VhostRecord] = []

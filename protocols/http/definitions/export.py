@@ -7,7 +7,7 @@ from msgspec import convert
 from msgspec.structs import asdict, replace
 
 from broker.access import Account
-from broker.arguments import CLASSIC, DELAYED, MAX_TTL_MS, QUORUM, STREAM, exchange_arguments
+from broker.arguments import CLASSIC, DELAYED, STREAM, exchange_arguments
 from broker.messages import HTTP, MESH
 from broker.node import Namespace, StoredNamespace
 from broker.policies import POLICY_KEYS, PolicyDefinition
@@ -18,7 +18,7 @@ from broker.topics import Topic
 from protocols.http import declarations
 from protocols.http.call import Call
 from protocols.http.declarations import GroupFields, QuotaFields, TopicFields, shared_fields
-from protocols.http.definitions.arguments import binding_arguments
+from protocols.http.definitions.arguments import binding_arguments, has_null, rabbitmq_takes
 from protocols.http.definitions.document import (
     AclRecord,
     BindingRecord,
@@ -38,11 +38,6 @@ from protocols.http.definitions.document import (
 )
 from protocols.http.definitions.importer import LIMIT_FIELDS, VHOST_LIMITS
 
-# The starts of the arguments that RabbitMQ refuses for each type of queue, and Triwire takes.
-_REFUSED: Final = {
-    CLASSIC: ("x-delivery-limit", "x-dead-letter-strategy", "x-quorum-", "x-max-in-memory-"),
-    QUORUM: ("x-max-priority", "x-queue-mode", "x-queue-version", "x-queue-master-locator"),
-}
 # The starts of the policy keys that RabbitMQ 4 has dropped, or takes only with a plugin.
 _REFUSED_KEYS: Final = ("ha-", "federation-")
 
@@ -89,8 +84,8 @@ async def export_contents(call: Call, out: Definitions, namespace: Namespace) ->
         for each in its
         if each.target.durable
     ):
-        on_mesh = MESH in (record.source, record.destination)
-        (out.subscriptions if on_mesh else out.bindings).append(record)
+        only_here = MESH in (record.source, record.destination) or has_null(record.arguments)
+        (out.subscriptions if only_here else out.bindings).append(record)
     out.topics += await call.each(_topic(topic, name in declared) for name, topic in topics)
     out.groups += await call.each(map(_group, groups))
     out.acls += await call.each(AclRecord(namespace.name, acl) for _, acl in acls)
@@ -162,32 +157,32 @@ def _queue(queue: Queue) -> QueueRecord:
     definition = queue.definition
     record = QueueRecord(name=queue.name, vhost=queue.shard.name, type=definition.type)
     record.auto_delete, record.exact = definition.auto_delete, bool(definition.arguments)
-    for name, value in definition.declared_arguments().items():
-        refused = name.startswith(_REFUSED[definition.type]) or _too_large(name, value)
-        (record.triwire_arguments if refused else record.arguments)[name] = value
-    return record
-
-
-def _too_large(name: str, value: Any) -> bool:
-    return name in ("x-message-ttl", "x-expires") and type(value) is int and value > MAX_TTL_MS
+    return _with_arguments(record, definition.type, definition.declared_arguments())
 
 
 def _stream(namespace: Namespace, name: str) -> QueueRecord:
     record = QueueRecord(name=name, vhost=namespace.name, type=STREAM)
-    record.arguments = namespace.streams.declared_arguments(name)
     record.exact = bool(namespace.streams.by_name[name].arguments)
+    return _with_arguments(record, STREAM, namespace.streams.declared_arguments(name))
+
+
+def _with_arguments(record: QueueRecord, kind: str, arguments: dict[str, Any]) -> QueueRecord:
+    for name, value in arguments.items():
+        taken = rabbitmq_takes(kind, name, value)
+        (record.arguments if taken else record.triwire_arguments)[name] = value
     return record
 
 
 def _exchange(exchange: Exchange) -> ExchangeRecord:
     definition = exchange.definition
+    arguments = exchange_arguments(definition)  # one with a null has no effect
     return ExchangeRecord(
         name=exchange.name,
         vhost=exchange.shard.name,
         type=DELAYED if definition.delayed else definition.type,
         auto_delete=definition.auto_delete,
         internal=definition.internal,
-        arguments=exchange_arguments(definition),
+        arguments={name: value for name, value in arguments.items() if not has_null(value)},
     )
 
 

@@ -21,6 +21,7 @@ from protocols.http.definitions.document import (
     VhostRecord,
 )
 from protocols.http.definitions.report import Report
+from protocols.http.definitions.spellings import VHOST_DETAILS
 from protocols.http.definitions.users import UserChange, UserPlanner
 from protocols.http.waiting import Ask
 
@@ -28,7 +29,6 @@ from protocols.http.waiting import Ask
 USER_BATCH: Final = 64
 VHOST_LIMITS: Final = "vhost-limits"
 LIMIT_FIELDS: Final = {"max-queues": "max_queues", "max-connections": "max_connections"}
-_DETAILS: Final = ("default_queue_type", "description", "tags")
 # Global parameters that only describe the old cluster.
 _REDUNDANT: Final = (
     "internal_cluster_id",
@@ -113,12 +113,14 @@ class Importer:
         return namespace
 
     def _put_vhost(self, record: VhostRecord) -> list[str]:
-        details = {name: value for name, value in record.metadata.items() if name in _DETAILS}
+        details = {name: value for name, value in record.metadata.items() if name in VHOST_DETAILS}
         if details.get("default_queue_type") in (UNDEFINED, ""):
             del details["default_queue_type"]
         quotas = {} if record.quotas is None else shared_fields(record.quotas, NamespaceFields)
         omissions = self._put_namespace(record.name, quotas | details, record.limits)
-        others = [name for name, value in record.metadata.items() if value and name not in _DETAILS]
+        others = [
+            name for name, value in record.metadata.items() if value and name not in VHOST_DETAILS
+        ]
         return omissions + [f"{name} has no counterpart" for name in others]
 
     def _put_parameter(self, record: ParameterRecord) -> list[str]:

@@ -1,11 +1,13 @@
 """The report on an import: what is now in place, and all that was left out."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol, TypeVar
+from typing import Final, Protocol, TypeVar
 
 from msgspec import Struct
 
 from broker.errors import BrokerError
+
+_REFUSED: Final = "not imported"
 
 
 class Record(Protocol):
@@ -16,6 +18,10 @@ class Record(Protocol):
 R = TypeVar("R", bound=Record)
 
 
+class Ignored(BrokerError):
+    """Raised by a step for a record that RabbitMQ's own import would pass over too."""
+
+
 class Omission(Struct):
     """Something that was left out, whole or in part."""
 
@@ -23,6 +29,11 @@ class Omission(Struct):
     vhost: str | None
     name: str
     reason: str
+
+    @property
+    def refused(self) -> bool:
+        """Whether a whole record is missing that RabbitMQ would have imported."""
+        return self.reason.startswith(_REFUSED)
 
 
 class Report(Struct, omit_defaults=True):
@@ -38,7 +49,8 @@ class Report(Struct, omit_defaults=True):
 
     def left_out(self, section: str, vhost: str | None, name: str, why: object) -> None:
         self.imported.setdefault(section, 0)
-        self.skipped.append(Omission(section, vhost, name, f"not imported: {why}"))
+        verdict = "ignored, as by RabbitMQ" if isinstance(why, Ignored) else _REFUSED
+        self.skipped.append(Omission(section, vhost, name, f"{verdict}: {why}"))
 
     def carry(
         self, section: str, records: Iterable[R], step: Callable[[R], list[str]]

@@ -3,10 +3,14 @@
 from collections.abc import Collection
 from typing import Any, Final
 
+from broker.arguments import CLASSIC, QUORUM, STREAM
+
 # Erlang writes an empty table as an empty list, and some tables as lists of pairs.
 _TABLES: Final = ("arguments", "definition", "limits", "metadata")
 _PARAMETERS_THAT_ARE_POLICIES: Final = ("policy", "operator_policy")
-_VHOST_DETAILS: Final = ("default_queue_type", "description", "tags")
+VHOST_DETAILS: Final = ("default_queue_type", "description", "tags")
+# RabbitMQ may write a queue's type as the name of its Erlang module.
+_MODULES: Final = {f"rabbit_{kind}_queue": kind for kind in (CLASSIC, QUORUM, STREAM)}
 
 
 def tidied(document: Any, sections: Collection[str]) -> Any:
@@ -20,9 +24,10 @@ def tidied(document: Any, sections: Collection[str]) -> Any:
     if all(isinstance(records, list) for records in tidy.values()):
         _unfold_parameters(tidy)
         _unfold_users(tidy)
+        _mark_inexact_queues(tidy)
         for vhost in tidy.get("vhosts", ()):
             if isinstance(metadata := vhost.get("metadata", {}), dict):
-                given = {name: vhost[name] for name in _VHOST_DETAILS if name in vhost}
+                given = {name: vhost[name] for name in VHOST_DETAILS if name in vhost}
                 vhost["metadata"] = _record(metadata) | given
     return tidy
 
@@ -31,8 +36,12 @@ def _record(record: dict[str, Any]) -> dict[str, Any]:
     tidy = {name: value for name, value in record.items() if value is not None}
     for name in tidy.keys() & _TABLES:
         tidy[name] = _table(tidy[name]) if name == "arguments" else _whole(_table(tidy[name]))
-    if isinstance(tidy.get("tags"), str):
-        tidy["tags"] = [tag.strip() for tag in tidy["tags"].split(",") if tag.strip()]
+    for name in "type", "default_queue_type":
+        if isinstance(tidy.get(name), str):
+            tidy[name] = _MODULES.get(tidy[name], tidy[name])
+    tags = tidy["tags"].split(",") if isinstance(tidy.get("tags"), str) else tidy.get("tags")
+    if isinstance(tags, list) and all(isinstance(tag, str) for tag in tags):
+        tidy["tags"] = [tag.strip() for tag in tags if tag.strip()]
     return tidy
 
 
@@ -80,3 +89,11 @@ def _unfold_users(document: dict[str, Any]) -> None:
             if isinstance(rights, dict):
                 permission = _record(rights) | {"user": user.get("name"), "vhost": vhost}
                 document.setdefault("permissions", []).insert(0, permission)
+
+
+def _mark_inexact_queues(document: dict[str, Any]) -> None:
+    """Only Triwire writes quotas, and its first release did not say which queues are exact."""
+    ours = {str(each.get("name")) for each in document.get("vhosts", ()) if "quotas" in each}
+    for queue in document.get("queues", ()):
+        if str(queue.get("vhost", "/")) in ours:
+            queue.setdefault("exact", False)

@@ -156,33 +156,46 @@ class UserPlanner:
             self._report.left_out("topic_permissions", topic.vhost, name, why)
 
     def _notes(self, change: UserChange) -> Iterator[str]:
-        local = change.name == GUEST and change.definition.from_rabbitmq()
-        if local and not self._node.settings.remote_guest:
+        theirs = change.definition.from_rabbitmq()
+        if change.name == GUEST and theirs and not self._node.settings.remote_guest:
             yield "as on RabbitMQ, guest may log in only over loopback, unless remote_guest is on"
         held = change.definition.by_namespace().values()
         limited = any(each.topic_permissions or each.permissions != _EVERYTHING for each in held)
-        if (
-            change.definition.admin
-            and change.grants
-            and (limited or len(held) < len(self._node.known))
-        ):
+        if change.definition.admin and theirs and (limited or len(held) < len(self._node.known)):
             yield (
                 f"no permission limits the administrator {change.name!r} here; "
                 "on RabbitMQ, one could grant themself any"
             )
+        record = self._records.get(change.name)
+        own = change.definition.roles or any(each.read + each.write + each.manage for each in held)
+        if own and record is not None and not record.is_whole:
+            yield f"the user {change.name!r} also keeps the patterns and roles that they had here"
 
 
 def _defined(record: UserRecord, before: UserDefinition, omissions: list[str]) -> UserDefinition:
-    """The definition that a user's own record gives. Triwire's records are whole."""
-    if record.namespace is not None or record.read or record.write or record.manage:
+    """The definition that a user's own record gives."""
+    if record.is_whole:
         home = "/" if record.namespace is None else record.namespace
-        before = replace(UserDefinition(**shared_fields(record, UserDefinition)), namespace=home)
+        whole = replace(UserDefinition(**shared_fields(record, UserDefinition)), namespace=home)
+        before = _keeping_expressions(whole, before)
     definition = before.with_tags(record.tags)
     for name, limit in record.limits.items():
         if name == "max-connections" and type(limit) is int:
             definition = replace(definition, max_connections=limit if limit >= 0 else None)
         elif limit != -1:
             omissions.append(f"the limit {name} of {limit} has no counterpart")
+    return definition
+
+
+def _keeping_expressions(definition: UserDefinition, before: UserDefinition) -> UserDefinition:
+    """Expressions are records of their own, and a file need not have those of every vhost."""
+    for vhost, old in before.by_namespace().items():
+        if old.permissions is not None or old.topic_permissions:
+            new = definition.by_namespace().get(vhost, Rights())
+            kept = replace(
+                new, permissions=old.permissions, topic_permissions=old.topic_permissions
+            )
+            definition = definition.with_rights(vhost, kept)
     return definition
 
 

@@ -7,6 +7,7 @@ from broker.access import audit
 from broker.errors import Denied
 from protocols.http.authentication import authenticate
 from protocols.http.call import Service
+from protocols.http.definitions.document import Definitions
 from protocols.http.management import (
     bindings,
     connections,
@@ -65,7 +66,10 @@ class ManagementApi:
         if operation.query is not None:
             arguments["query"] = read_query(request.query(), operation.query)
         if operation.body is not None:
-            arguments["body"] = read_body(await request.body(), operation.body)
+            data = await request.body()
+            if operation.body is Definitions:
+                data = definitions.uploaded(request.header("Content-Type"), data)
+            arguments["body"] = read_body(data, operation.body)
         call.check_welcome()
         try:
             result = await operation.handler(call, **arguments)

@@ -1,5 +1,6 @@
 """Exporting and importing definitions, of the whole broker or of one vhost."""
 
+from email import message_from_bytes
 from http import HTTPStatus
 from typing import Any, Final
 
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 
 from broker.errors import Invalid, Unavailable
 from broker.node import Client
-from protocols.http.definitions.document import Definitions
+from protocols.http.definitions.document import CONTENT_SECTIONS, Definitions
 from protocols.http.definitions.export import export
 from protocols.http.definitions.importer import Importer
 from protocols.http.definitions.report import Omission
@@ -19,12 +20,7 @@ from protocols.http.relaying import wants_part
 
 route = ManagementRoutes(ADMINISTRATOR)
 
-# The sections whose records are stored in their vhost, and so by the node that serves it.
-_CONTENTS: Final = (
-    *("policies", "triwire_policies", "exchanges", "topics", "queues", "groups"),
-    *("bindings", "subscriptions"),
-)
-# Those that the export of one vhost does not have.
+# The sections that the export of one vhost does not have.
 _OF_ALL: Final = (
     "vhosts",
     "users",
@@ -59,7 +55,7 @@ async def export_all(call: Call) -> Row:
 async def export_vhost(call: Call, vhost: str) -> Row:
     """Its records do not name the vhost, so that they can be imported into another."""
     whole = await _exported(call, [vhost])
-    for section in (*_CONTENTS, "parameters", "acls"):
+    for section in (*CONTENT_SECTIONS, "parameters"):
         await call.each(each.pop("vhost", None) for each in whole[section])
     whole["metadata"] = whole["vhosts"][0].get("metadata", {})
     return {name: value for name, value in whole.items() if name not in _OF_ALL}
@@ -81,7 +77,9 @@ async def import_all(call: Call, body: Definitions) -> Reply:
     done = await from_vhosts(call, collect)
     # The rest is users, which may end open access, and records whose vhost is missing or down.
     left = [sections for vhost, sections in contents.items() if vhost not in done]
-    rest = {name: [each for part in left for each in part.get(name, [])] for name in _CONTENTS}
+    rest = {
+        name: [each for part in left for each in part.get(name, [])] for name in CONTENT_SECTIONS
+    }
     omissions = msgspec.convert([each for part in done.values() for each in part], list[Omission])
     return _outcome(omissions + await _imported(call, replace(body, **rest)))
 
@@ -90,6 +88,18 @@ async def import_all(call: Call, body: Definitions) -> Reply:
 async def import_vhost(call: Call, vhost: str, body: Definitions) -> Reply:
     call.vhost(vhost)
     return _outcome(await _imported(call, body, vhost))
+
+
+def uploaded(content_type: str, body: bytes) -> bytes:
+    """The definitions that were posted: the body, or a form's `file`, as `curl -F` sends it."""
+    if not content_type.startswith("multipart/"):
+        return body
+    head = f"Content-Type: {content_type}\r\n\r\n".encode(errors="replace")
+    for part in message_from_bytes(head + body).walk():
+        named = part.get_param("name", header="content-disposition") == "file"
+        if named and isinstance(data := part.get_payload(decode=True), bytes):
+            return data
+    raise Invalid("the form has no field named file")
 
 
 async def _exported(call: Call, vhosts: list[str]) -> Row:
@@ -111,7 +121,7 @@ async def _imported(
 
 def _by_vhost(call: Call, definitions: Definitions) -> dict[str, dict[str, Any]]:
     found: dict[str, dict[str, Any]] = {}
-    for section in _CONTENTS:
+    for section in CONTENT_SECTIONS:
         for record in getattr(definitions, section):
             sections = found.setdefault(record.vhost or call.namespace, {})
             sections.setdefault(section, []).append(record)
@@ -120,7 +130,7 @@ def _by_vhost(call: Call, definitions: Definitions) -> dict[str, dict[str, Any]]
 
 def _outcome(omissions: list[Omission]) -> Reply:
     """A record that was left out whole is an error, although all the others are now in place."""
-    if refused := [each for each in omissions if each.reason.startswith("not imported")]:
+    if refused := [each for each in omissions if each.refused]:
         told = (
             f"{each.section} {each.name!r} {each.reason}" for each in refused[:LISTED_OMISSIONS]
         )

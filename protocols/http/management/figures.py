@@ -28,13 +28,17 @@ def visible_queues(client: Client) -> list[tuple[str, Queue | Topic]]:
 
 
 def message_counts(queue: Queue | Topic) -> dict[str, int]:
-    """A message that waits for its delay or its retry is in `messages`, and is not ready."""
+    """One that waits for its delay or its retry is not counted, or KEDA would scale up for it."""
     if isinstance(queue, Topic):
-        held = ready = sum(max(0, p.last_stable_offset - p.log.start) for p in queue.partitions)
+        ready = sum(max(0, p.last_stable_offset - p.log.start) for p in queue.partitions)
         unacked = 0
     else:
-        held, ready, unacked = queue.held, queue.available, queue.unacked - len(queue.requeueing)
-    return {"messages": held, "messages_ready": ready, "messages_unacknowledged": unacked}
+        ready, unacked = queue.available, queue.unacked - len(queue.requeueing)
+    return {
+        "messages": ready + unacked,
+        "messages_ready": ready,
+        "messages_unacknowledged": unacked,
+    }
 
 
 def summed(counts: Iterable[dict[str, int]]) -> dict[str, int]:
