@@ -12,6 +12,7 @@ from broker.messages.envelope import DURABLE, MESH, wrap
 from broker.messages.message import Message
 from broker.queues.definition import QueueDefinition
 from broker.shard.quotas import Limits
+from broker.shard.shard import partition_shard_name
 from broker.shard.tasks import Future, run
 from broker.shared_groups.group import GroupDefinition
 from broker.topics.config import TopicConfig
@@ -102,7 +103,9 @@ class Clients:
                 offset = client.ingress.produce(client, partition, *batch).offset
             except OutOfOrderSequenceNumber:
                 # A node whose lease was ended early has missed the batches before this one.
-                if self.cluster.database.fences(shard.journal.store.name, partition.epoch):
+                if self.cluster.database.fences(
+                    partition_shard_name("default", shard.number), partition.epoch
+                ):
                     raise Unavailable("it is no longer the leader") from None
                 raise
             await durable(shard.journal)

@@ -9,6 +9,7 @@ from broker.settings.core import CoreSettings
 from broker.shard.tasks import Future, run
 from tests.core.fake_clock import FakeClock
 from tests.simulation.cluster.database import LEASE_MS, Database
+from tests.simulation.cluster.objects import Bucket
 from tests.simulation.cluster.process import Process
 
 NODES = (1, 2, 3)
@@ -19,7 +20,11 @@ class Cluster:
     def __init__(self, seed):
         self.random = Random(seed)
         self.clock = FakeClock()
+        self.bucket = Bucket(self)
+        diskless = self.random.random() < 1 / 3
         self.settings = CoreSettings(
+            object_store=self.bucket.url if diskless else "",
+            diskless_topics=diskless,
             partition_shards=self.random.randint(2, 4),
             max_memory_bytes=2**30,
             cache_bytes=self.random.choice([0, 2**20]),

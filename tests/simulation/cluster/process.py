@@ -24,7 +24,9 @@ class Process:
         self._cluster, self._clock = cluster, cluster.clock
         self._held = None  # what has fallen due while it is paused
         self.store = NodeStore(cluster.database, self)
-        self.node = Node(cluster.settings, self, self.store, self.store.lease, lambda: 0)
+        diskless = cluster.settings.diskless_topics
+        store = cluster.bucket.under(self.store, self) if diskless else self.store
+        self.node = Node(cluster.settings, self, store, self.store.lease, lambda: 0)
         self.node.link = self
         self.node.cluster.show(link=("node", id))
 

@@ -34,7 +34,9 @@ def simulate(seed):
     _until(cluster, lambda: clients.attach() or _settled(cluster), "the cluster never settled")
     _check(cluster, clients)
     commits = sum(outcome is True for _, outcome in clients.transactions)
-    return cluster.faults + Counter(messages=len(clients.acknowledged), transactions=commits)
+    objects = len(cluster.bucket.names)
+    counts = Counter(messages=len(clients.acknowledged), transactions=commits, objects=objects)
+    return cluster.faults + counts
 
 
 def _until(cluster, met, otherwise):
@@ -56,8 +58,13 @@ def _home(cluster):
 
 
 def _stored(cluster, topic, index):
+    """What the database has of a partition's shard, and the id of its log."""
     name = partition_shard_name("default", topic.shards[index])
-    return cluster.database.shards[name].contents.log(topic.log_id(index))
+    return cluster.database.shards[name].contents, topic.log_id(index)
+
+
+def _end(contents, log):
+    return contents.log(log).end
 
 
 def _settled(cluster):
@@ -69,7 +76,7 @@ def _settled(cluster):
     return (
         all(each.outbox.landed == each.outbox.end for each in home.home.remotes)
         and all(
-            it.last_stable_offset == _stored(cluster, topic, it.index).end
+            it.last_stable_offset == _end(*_stored(cluster, topic, it.index))
             for it in topic.partitions
         )
         and all(each.feed.idle for each in topic.partitions)
@@ -77,10 +84,10 @@ def _settled(cluster):
     )
 
 
-def _committed(log):
+def _committed(entries):
     """Each committed value with its offset, worked out from the entries alone."""
     found, open_ = [], defaultdict(list)
-    for entry in log.read(0, 2**60):
+    for entry in entries:
         if entry.encoding == codecs.MARKER:
             ended = open_.pop(entry.producer, [])
             found += ended if keys.unpack(entry.data, Marker).committed else []
@@ -94,7 +101,8 @@ def _committed(log):
 def _check(cluster, clients):
     home = _home(cluster)
     topic = home.topics.find(TOPIC)
-    logs = [_committed(_stored(cluster, topic, index)) for index in range(len(topic.shards))]
+    stored = [_stored(cluster, topic, index) for index in range(len(topic.shards))]
+    logs = [_committed(cluster.bucket.entries(*each)) for each in stored]
     values = Counter(value for log in logs for _, value in log)
     places = {value: (index, offset) for index, log in enumerate(logs) for offset, value in log}
     assert not (doubled := [it for it in values if values[it] > 1]), f"doubled: {doubled}"
