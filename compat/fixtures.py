@@ -45,7 +45,7 @@ def _suits_spread(item, shards):
     bare = not {"wire", "make_topic"}.isdisjoint(item.fixturenames) or "Wire" in vars(item.module)
     if item.get_closest_marker("unspread") or "launch" in item.fixturenames:
         return False
-    return shards == 1 if bare else "server" in item.fixturenames
+    return "server" in item.fixturenames and (shards == 1 or not bare)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """Runs many seeds: `python -m tests.simulation.cluster COUNT [FIRST]`."""
 
+import gc
 import logging
 import sys
 import time
@@ -7,6 +8,8 @@ import traceback
 from collections import Counter
 
 from tests.simulation.cluster.simulation import simulate
+
+PROGRESS_SEEDS = 500
 
 
 class Tracebacks(logging.Handler):
@@ -24,7 +27,11 @@ class Tracebacks(logging.Handler):
 def main(count, first=0):
     tracebacks, totals, failed = Tracebacks(), Counter(), []
     logging.getLogger().addHandler(tracebacks)
-    for seed in range(first, first + count):
+    gc.freeze()
+    gc.set_threshold(200_000)  # a seed makes many cycles, which all end with it
+    for done, seed in enumerate(range(first, first + count)):
+        if done and done % PROGRESS_SEEDS == 0:
+            print(f"{done} seeds so far, {len(failed)} failed", flush=True)
         tracebacks.records.clear()
         try:
             totals += simulate(seed)
