@@ -49,6 +49,7 @@ class Feed(Follower):
         self._targets: list[Target] = []  # the last that a queue's options were looked up in
         self._options: dict[Destination, SubscriptionOptions] = {}
         self._awaited: Envelope | None = None  # the last record that a full queue was left with
+        self._reading: set[Position] = set()  # those that wait for a page, and have a turn
         self._dirty = False
 
     @property
@@ -76,6 +77,11 @@ class Feed(Follower):
         if self._lead is not None:
             for position in (self._lead, *self._behind.values()):
                 self._step(position)
+
+    def stalled(self) -> None:
+        reading, self._reading = self._reading, set()
+        for _ in reading:
+            self._pages.release()
 
     def erase(self) -> None:
         if self._lead is not None:
@@ -127,13 +133,22 @@ class Feed(Follower):
 
     def _fetch(self, position: Position) -> None:
         if self._log.ready(position.offset, partial(self._wake, position)):
-            position.chunks.fetch(position.offset, partial(self._fetched, position))
+            self._reading.add(position)
+            position.chunks.fetch(position.offset, partial(self._arrived, position))
         else:
             self._pages.release()  # other partitions go on while this waits for the object store
 
     def _wake(self, position: Position) -> None:
         position.busy = False
         self.advance()
+
+    def _arrived(self, position: Position, entries: list[Entry], end: int) -> None:
+        if position in self._reading:
+            self._reading.remove(position)
+            self._fetched(position, entries, end)
+        else:
+            fetched = partial(self._fetched, position, entries, end)
+            self._pages.acquire(partial(self._shard.throttle.run, fetched))
 
     def _fetched(self, position: Position, entries: list[Entry], end: int) -> None:
         partition, limit = self._partition, self._limit(position)

@@ -67,6 +67,12 @@ class Pager:
         """A cursor's read is over. Follow it with `holds`, once it has delivered what it can."""
         self._reading.discard(cursor)
 
+    def stalled(self, cursor: PageReader) -> None:
+        """If a cursor is reading, that will take long, so others may read meanwhile."""
+        if cursor in self._reading:
+            self._reading.remove(cursor)
+            self._clock.soon(self._admit)
+
     def holds(self, cursor: PageReader, size: int) -> None:
         if size and not cursor.reading:
             self._pages[cursor] = self._clock.now(), size
@@ -78,9 +84,7 @@ class Pager:
         self._drop(cursor)
         self._waiting.pop(cursor, None)
         self._newcomers.pop(cursor, None)
-        if cursor in self._reading:
-            self._reading.remove(cursor)
-            self._clock.soon(self._admit)
+        self.stalled(cursor)
 
     def _admit(self) -> None:
         while (self._waiting or self._newcomers) and len(self._reading) < READS:

@@ -126,6 +126,10 @@ class Peer:
         self._journal = journal
 
     @property
+    def closed(self) -> bool:
+        return self._journal.closed
+
+    @property
     def assignment(self) -> ShardAssignment:
         return self._network.directory.assignment(self.shard)
 

@@ -13,13 +13,17 @@ from broker.spread.calls import Answer, Call, Entries, Failure, Find, Marks, Off
 from broker.spread.network import Peer
 from broker.store import Entry, Placement, RemoteError, Seek, StoreError
 from broker.time import Clock
+from broker.topics import Partition
 
 # A read is tried for this long, which covers a failover, before it has failed for now.
 READ_MS: Final = 10 * SECOND
+# A shard that takes this long over a read is taken to be away, as a paused one says nothing.
+STALL_MS: Final = 250
 
 
 class Heard(Protocol):
     marks: Marks
+    partition: Partition
 
 
 class RemoteLogs:
@@ -38,8 +42,10 @@ class RemoteLogs:
         return self
 
     def went_away(self) -> None:
-        if self._waiting is None:
+        if self._waiting is None and not self._peer.closed:
             self._waiting = {}
+            for mirror in list(self._mirrors.values()):
+                mirror.partition.stalled()
 
     def came_back(self) -> None:
         waiting, self._waiting = self._waiting, None
@@ -65,9 +71,13 @@ class RemoteLogs:
         done: Callable[[list[Entry] | StoreError], None],
     ) -> None:
         def answered(answer: Answer) -> None:
+            timer.cancel()
             rows = answer.rows if isinstance(answer, Entries) else []
             done(self._error(log, offset, answer) or [Entry(*row) for row in rows])
+            if rows:
+                self.came_back()
 
+        timer = self._clock.after(STALL_MS, self.went_away)
         self._ask(log, Read(log, offset, max_bytes), answered)
 
     def find(

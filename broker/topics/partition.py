@@ -39,6 +39,9 @@ class Follower:
     def advance(self) -> None:
         """More records may have become stable."""
 
+    def stalled(self) -> None:
+        """Any read that is under way will take long, and must not keep others from their turn."""
+
     def erase(self) -> None:
         """The partition has been deleted."""
 
@@ -209,6 +212,12 @@ class Partition:
         for reader in self.topic.readers:
             reader.advanced(self.index)
         self._tell_watchers()
+
+    def stalled(self) -> None:
+        """The shard that this mirrors has stopped answering."""
+        self.feed.stalled()
+        for reader in self.topic.readers:
+            reader.stalled(self.index)
 
     def erase(self) -> None:
         self.feed.erase()

@@ -36,6 +36,9 @@ class Reader(Protocol):
 
     def advanced(self, index: int) -> None: ...
 
+    def stalled(self, index: int) -> None:
+        """As `Follower.stalled`, for one partition."""
+
     def erase(self) -> None: ...
 
 

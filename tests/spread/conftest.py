@@ -8,7 +8,8 @@ class Spreading(Logs):
 
     def partition(self, topic="t", index=0):
         """The partition itself, on its shard."""
-        return self.namespace.spread.led(self.namespace.topics.find(topic), index)[1]
+        found = self.namespace.topics.find(topic)
+        return self.namespace.spread.led(found, index)[1] if found.shards else found.partitions[0]
 
     def mirror(self, topic="t", index=0):
         return self.namespace.topics.find(topic).partitions[index]
@@ -18,10 +19,17 @@ class Spreading(Logs):
             shard.journal.close()
         super().crash()
 
-    def cut(self):
-        """Leave every call between shards unanswered, until the function returned is called."""
+    def cut(self, kind=object):
+        """Leave calls between shards unanswered, until the function returned is called."""
         network, held = self.node.spreading.network, []
-        receive, network.receive = network.receive, lambda *call: held.append(call)
+
+        def hold(request, reply):
+            if isinstance(request.call, kind):
+                held.append((request, reply))
+            else:
+                receive(request, reply)
+
+        receive, network.receive = network.receive, hold
 
         def mend():
             network.receive = receive

@@ -3,7 +3,11 @@
 import pytest
 
 from broker.routing import REFUSED
+from broker.shard.journal import READS
+from broker.shared_groups import GroupDefinition
 from broker.spread import mirror
+from broker.spread.calls import Read
+from broker.spread.remote_logs import STALL_MS
 from broker.spread.remote_shard import BURST, REPORT_MS
 from broker.topics import browse_partition, record_count
 from broker.transactions.errors import ConcurrentTransactions
@@ -116,3 +120,37 @@ def test_a_transaction_is_preparing_until_its_markers_have_landed(world, committ
 
     assert coordinator.state_name(transaction).startswith("Complete")
     assert browsed(world) == ["record"] * committed
+
+
+def test_a_shard_that_does_not_answer_holds_up_no_other_reader(world):
+    def read(name, **config):
+        topic = world.topic(name, config=config)
+        world.queue(f"from-{name}", subscriptions=[name])
+        group = world.namespace.shared_groups.create(world.client, topic, "g", GroupDefinition())
+        inbox = world.consume(group.reader())
+        world.produce(name, topic=name)
+        return inbox
+
+    mend, names = world.cut(Read), [f"away-{number}" for number in range(2 * READS)]
+    inboxes = [read(name) for name in names]
+    at_home = read("home", placement="home")
+    assert at_home.bodies == []
+
+    world.clock.advance(3 * STALL_MS)
+    assert at_home.bodies == world.drain("from-home") == ["home"]
+
+    mend()
+    assert [inbox.bodies for inbox in inboxes] == [[name] for name in names]
+    assert [world.drain(f"from-{name}") for name in names] == [[name] for name in names]
+
+
+def test_a_long_aborted_batch_is_passed_over(world):
+    world.topic()
+    world.queue(subscriptions=["t"])
+    producer = world.begin()
+    records = ["aborted"] * 5000
+    producer.send(*records)
+    producer.end(False)
+    world.produce("kept")
+
+    assert browsed(world) == world.drain() == ["kept"]
