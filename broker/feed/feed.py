@@ -78,7 +78,7 @@ class Feed(Follower):
             for position in (self._lead, *self._behind.values()):
                 self._step(position)
 
-    def stalled(self) -> None:
+    def went_away(self) -> None:
         reading, self._reading = self._reading, set()
         for _ in reading:
             self._pages.release()

@@ -67,7 +67,7 @@ class Pager:
         """A cursor's read is over. Follow it with `holds`, once it has delivered what it can."""
         self._reading.discard(cursor)
 
-    def stalled(self, cursor: PageReader) -> None:
+    def end_turn(self, cursor: PageReader) -> None:
         """If a cursor is reading, that will take long, so others may read meanwhile."""
         if cursor in self._reading:
             self._reading.remove(cursor)
@@ -84,7 +84,7 @@ class Pager:
         self._drop(cursor)
         self._waiting.pop(cursor, None)
         self._newcomers.pop(cursor, None)
-        self.stalled(cursor)
+        self.end_turn(cursor)
 
     def _admit(self) -> None:
         while (self._waiting or self._newcomers) and len(self._reading) < READS:

@@ -159,8 +159,8 @@ class TopicReader(Dispatcher):
         if self.consumers or self.watchers or overtaken or cursor.scans_ahead:
             self.wake()
 
-    def stalled(self, index: int) -> None:
-        self.shard.pager.stalled(self.partitions[index])
+    def went_away(self, index: int) -> None:
+        self.shard.pager.end_turn(self.partitions[index])
 
     def require(self, client: Caller, right: Right) -> None:
         self.topic.require(client, right)

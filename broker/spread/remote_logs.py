@@ -45,7 +45,7 @@ class RemoteLogs:
         if self._waiting is None and not self._peer.closed:
             self._waiting = {}
             for mirror in list(self._mirrors.values()):
-                mirror.partition.stalled()
+                mirror.partition.went_away()
 
     def came_back(self) -> None:
         waiting, self._waiting = self._waiting, None

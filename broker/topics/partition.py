@@ -39,7 +39,7 @@ class Follower:
     def advance(self) -> None:
         """More records may have become stable."""
 
-    def stalled(self) -> None:
+    def went_away(self) -> None:
         """Any read that is under way will take long, and must not keep others from their turn."""
 
     def erase(self) -> None:
@@ -213,11 +213,11 @@ class Partition:
             reader.advanced(self.index)
         self._tell_watchers()
 
-    def stalled(self) -> None:
+    def went_away(self) -> None:
         """The shard that this mirrors has stopped answering."""
-        self.feed.stalled()
+        self.feed.went_away()
         for reader in self.topic.readers:
-            reader.stalled(self.index)
+            reader.went_away(self.index)
 
     def erase(self) -> None:
         self.feed.erase()

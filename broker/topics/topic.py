@@ -36,8 +36,8 @@ class Reader(Protocol):
 
     def advanced(self, index: int) -> None: ...
 
-    def stalled(self, index: int) -> None:
-        """As `Follower.stalled`, for one partition."""
+    def went_away(self, index: int) -> None:
+        """As `Follower.went_away`, for one partition."""
 
     def erase(self) -> None: ...
 
