@@ -19,7 +19,15 @@ from broker.access.logins import GUEST, Logins
 from broker.access.passwords import NO_PASSWORD, ImportedPassword, Password
 from broker.access.permissions import MANAGEMENT_TAGS, MONITORING, Permissions
 from broker.access.quota_rate import QuotaRate, Sharers
-from broker.access.rights import CLUSTER, GROUP, NAMED_RIGHTS, SUBJECT, TRANSACTIONAL_ID, Right
+from broker.access.rights import (
+    CLUSTER,
+    GROUP,
+    NAMED_RIGHTS,
+    SESSION,
+    SUBJECT,
+    TRANSACTIONAL_ID,
+    Right,
+)
 from broker.access.scram_credentials import ScramCredentials
 from broker.access.tokens import Bearer
 from broker.access.user import User

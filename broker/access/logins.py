@@ -16,7 +16,7 @@ from broker.access.passwords import Verifier
 from broker.access.tokens import Bearer, Claims, IdentityProvider
 from broker.access.user import User
 from broker.access.users import Users
-from broker.errors import BrokerError, Denied, Invalid, LoginFailed, Unavailable
+from broker.errors import BrokerError, Invalid, LoginFailed, Unavailable
 from broker.settings import MINUTE, CoreSettings
 from broker.time import Clock, date_of
 
@@ -106,7 +106,8 @@ class Logins:
     def issue_token(self, user: User, lifetime_ms: int) -> tuple[str, int]:
         """A JSON Web Token, and when it expires in Unix milliseconds."""
         if user.name not in self._users.accounts:
-            raise Denied(f"only stored users are given tokens, and {user.name!r} is not one")
+            text = f"only stored users are given tokens, and {user.name!r} is not one"
+            raise user.denied(text, "get", "token")
         now = date_of(self._clock.now())
         expires = -(-(now + lifetime_ms) // 1000)
         claims = Claims(user.name, expires, now // 1000, self._users.find(user.name).stamp)

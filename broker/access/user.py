@@ -8,6 +8,7 @@ from broker.access.authorizer import Authorizer
 from broker.access.definitions import UserDefinition
 from broker.access.permissions import Permissions
 from broker.access.profile import Profile, merge
+from broker.errors import Denied
 
 SEPARATOR: Final = "\0"  # between the parts of a key; no name has one
 _ADMIN: Final = merge(UserDefinition(admin=True), {})
@@ -50,6 +51,11 @@ class User:
 
     def may_enter(self, namespace: str) -> bool:
         return self.admin or namespace in self._rights
+
+    def denied(self, text: str, action: str, kind: str, name: str = "", **origin: str) -> Denied:
+        """Audit a refusal that no `Caller` is at hand for, and return the error to raise."""
+        self.authorizer.denials.record(self.name, action, kind, name, **origin)
+        return Denied(text, kind, name)
 
     def define(self, profile: Profile) -> None:
         """Take on a profile. Call `Authorizer.changed` if the user may be in use."""

@@ -108,6 +108,8 @@ def _invalid(place: str, why: str) -> Invalid:
 
 
 def _advice(pattern: str) -> str:
+    if pattern == "!":
+        return "'!' excludes only the empty name; '!>' excludes everything"
     meant = ">" if pattern in (".*", "^.*", "^.*$") else pattern
     for foreign, ours in _FROM_EXPRESSIONS.items():
         meant = meant.replace(foreign, ours)

@@ -66,7 +66,7 @@ class Client(Caller):
 
     def visible_bindings(self, exchanges: list[Exchange]) -> list[Binding]:
         bindings = (each for exchange in exchanges for each in exchange.outgoing.values())
-        return [each for each in bindings if self.sees(each.target.kind, each.target.name)]
+        return [each for each in bindings if each.target.seen_by(self)]
 
     def backlogs(self) -> Iterator[tuple[str, int]]:
         """Each backlog that it may see, under the protocol of its usual readers.
@@ -75,7 +75,7 @@ class Client(Caller):
         """
         namespace = self.namespace
         for queue in list(namespace.queues.by_id.values()):
-            seen = self.sees(queue.kind, queue.name)
+            seen = queue.seen_by(self)
             yield MQTT if queue.private else AMQP, queue.held if seen else 0
         for shared in namespace.shared_groups.visible(self):
             yield HTTP, shared.backlog or 0

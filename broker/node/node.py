@@ -123,13 +123,17 @@ class Node:
         """The names of the namespaces that a user may know of."""
         return sorted(self.known) if user.admin else user.entered
 
-    def enter(self, user: User, name: str | None, outpost: bool = False) -> Namespace:
-        """The namespace named, or the user's own, if the user may be in it. Or its `outpost`."""
+    def enter(
+        self, user: User, name: str | None, outpost: bool = False, **origin: str
+    ) -> Namespace:
+        """The namespace named, or the user's own, if the user may be in it. Or its `outpost`.
+
+        `origin` is the client's `protocol` and `host`, for the audit log.
+        """
         name = user.namespace if name is None else name
         if not user.may_enter(name):
-            self.users.authorizer.denials.record(user.name, "enter", NAMESPACE_KIND, name)
             text = f"user {user.name!r} may not enter namespace {name!r}"
-            raise Denied(text, NAMESPACE_KIND, name)
+            raise user.denied(text, "enter", NAMESPACE_KIND, name, **origin)
         if name not in self.known:
             raise missing(NAMESPACE_KIND, name)
         if self.clock.now() >= self.serving_until:
@@ -187,9 +191,10 @@ class Node:
         drop: Callable[[BrokerError], None],
         forwarded: bool = False,
     ) -> Client:
-        namespace = self.enter(user, namespace_name, outpost=protocol == KAFKA)
+        origin = {"protocol": protocol, "host": peer[0]}
+        namespace = self.enter(user, namespace_name, protocol == KAFKA, **origin)
         if not self.user_exists(user):
-            raise Denied("the login is no longer valid")
+            raise user.denied("the login is no longer valid", "enter", "broker", **origin)
         if not forwarded:
             namespace.shard.quotas.check("max_connections", namespace.connections())
         # Ids follow the clock, so that neither a restart nor another node uses one again.
@@ -212,8 +217,7 @@ class Node:
 
     def require_admin(self, user: User) -> None:
         if not user.admin:
-            self.users.authorizer.denials.record(user.name, "administer", "broker", "")
-            raise Denied(f"user {user.name!r} is not an admin")
+            raise user.denied(f"user {user.name!r} is not an admin", "administer", "broker")
         self.require_catalogue()
 
     def require_catalogue(self) -> None:

@@ -11,7 +11,7 @@ from broker.groups import Group
 from broker.messages import AMQP, DOTTED_MESH, KAFKA, MESH, dots_to_slashes, mesh_pattern
 from broker.node.client import Client
 from broker.queues import Queue
-from broker.routing import Binding, Destination, Exchange, Tap
+from broker.routing import Binding, Destination, Exchange
 from broker.shard import Sliced
 from broker.shared_groups import SharedGroup
 from broker.topics import Topic
@@ -214,6 +214,4 @@ class Topology:
             return place in self._namespace.shared_groups.visible(client, place.name)
         if isinstance(place, KafkaGroup):
             return client.sees_offsets(place.topic.name)
-        return place is self._mesh or (
-            not isinstance(place, Tap) and client.sees(place.kind, place.name)
-        )
+        return place is self._mesh or place.seen_by(client)

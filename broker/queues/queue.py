@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from broker.access import Caller, Right
+from broker.access import SESSION, Caller, Right
 from broker.delivery import (
     DROP_HEAD,
     OVERFLOWED,
@@ -97,6 +97,12 @@ class Queue(Dispatcher):
         self.open_delays().load()
         if self.ready or self.waiting or self.dying:
             self.wake()
+
+    def seen_by(self, client: Caller) -> bool:
+        """A session's queue has the session's name, to which rules on queues give no right."""
+        if not self.private:
+            return client.sees(QUEUE, self.name)
+        return self.owner == client.user.name or client.sees(SESSION, self.name)
 
     def require(self, client: Caller, right: Right) -> None:
         own = client is self.exclusive_to

@@ -35,6 +35,10 @@ class Destination:
     def require(self, client: Caller, right: Right) -> None:
         client.require(right, self.kind, self.name)
 
+    def seen_by(self, client: Caller) -> bool:
+        """Whether the client may know of it."""
+        return client.sees(self.kind, self.name)
+
     def subject_of(self, key: bytes | None) -> str | None:
         """If it is `keyed`, the subject for a key, unless the key cannot be part of one."""
         return None
@@ -59,6 +63,9 @@ class Tap(Destination):
     def __init__(self, name: str, show: Callable[[Item], None]) -> None:
         super().__init__("tap", name, TAP_ID, False)
         self._show = show
+
+    def seen_by(self, client: Caller) -> bool:
+        return False
 
     def offer(self, envelope: Envelope, options: SubscriptionOptions, force: bool) -> int:
         self._show(Item(0, envelope, options))

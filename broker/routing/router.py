@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from broker import messages
 from broker.access import SUBJECT, Caller, Permissions, Right
-from broker.errors import BrokerError, Denied, LimitReached, missing
+from broker.errors import BrokerError, LimitReached, missing
 from broker.messages import AMQP, MESH, PLAIN, SYSTEM, USUAL, Address, Envelope, dots_to_slashes
 from broker.routing.binding import Binding
 from broker.routing.destination import EXCHANGE, QUEUE, TOPIC, Destination, Target
@@ -44,6 +44,8 @@ class Router:
         # What the default exchange reaches by name. The queues' registry sets these.
         self.find_queue: Callable[[str], Destination | None] = lambda _: None
         self.find_stream: Callable[[str], Destination | None] = lambda _: None
+        # Whether a topic publishes its records on a subject. The topics' registry sets this.
+        self.carries_records: Callable[[str], bool] = lambda _: False
         self.tracer: Tracer | None = None  # while somebody watches
         self.version = 0
         self._cache: dict[tuple[str, str, str], list[Target]] = {}
@@ -191,6 +193,12 @@ class Router:
             text = f"{subscriptions} subscriptions are over {limit} (max_subscriptions)"
             raise LimitReached(text)
 
+    def may_receive(self, user: Permissions, subject: str) -> bool:
+        """Whether a user may have a message on this subject, which could be a topic's record."""
+        if user.may(Right.READ_RECORDS, SUBJECT, subject):
+            return True
+        return user.may(Right.READ, SUBJECT, subject) and not self.carries_records(subject)
+
     def may_write(self, user: Permissions, exchange: str, key: str) -> bool:
         right, kind, name = self._needed(exchange, key)
         return user.may(right, kind, name) and self.may_use_key(user, Right.WRITE, exchange, key)
@@ -228,6 +236,9 @@ class Router:
     def _renew(self, route: Route) -> None:
         client, address = route.client, route.address
         self.check_writer(client, address.exchange, address.key)
+        if self.exchange(address.exchange).definition.internal:
+            text = f"cannot publish to internal exchange {address.exchange!r}"
+            raise client.denied(text, EXCHANGE, address.exchange, Right.WRITE)
         route.targets = self._targets(
             client.permissions, client.protocol, address.exchange, address.key, route.sender
         )
@@ -240,8 +251,6 @@ class Router:
         if targets is not None:
             return targets
         exchange = self.exchange(name)
-        if exchange.definition.internal:
-            raise Denied(f"cannot publish to internal exchange {name!r}", EXCHANGE, name)
         search = Search(self, user, protocol, sender, None)
         search.start(exchange, (key,))
         if search.varies:

@@ -57,7 +57,7 @@ class Session:
         self._shard = queue.shard
         self._last_id = 0
         self._timer: Timer | None = None
-        queue.live_only = True
+        queue.live_only, queue.owner = True, record.owner
 
     @property
     def owner(self) -> str:
@@ -212,7 +212,7 @@ class Session:
             reply()
 
     def _save(self, record: StoredSession) -> None:
-        self.record = record
+        self.record, self.queue.owner = record, record.owner
         self.store(keys.key(SESSION, self.queue.id), record)
 
     def _publish_will(self) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from broker.access import SUBJECT, Right
 from broker.delivery import Delivery, Policy
 from broker.messages import SubscriptionOptions
 from broker.queues import Queue, Queues
@@ -29,7 +28,7 @@ class Share:
         """Give a message that one member may not read to a member who may."""
         shard, subject = self.queue.shard, delivery.envelope.address.subject
         owners = {one: router.owner(one.key) for one in self.members}
-        allowed = [one for one, owner in owners.items() if owner.may(Right.READ, SUBJECT, subject)]
+        allowed = [one for one, owner in owners.items() if router.may_receive(owner, subject)]
         if allowed:
             session = min(allowed, key=lambda each: (each.inflight is None, each.queue.ready))
             hand_over(delivery, session, self.members[session])

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from broker.access import SUBJECT, Caller, Right
+from broker.access import Caller, Right
 from broker.delivery import Acks, Consumer, Delivery
 from broker.errors import BrokerError, Invalid
 from broker.messages import MQTT, Pattern, SubscriptionOptions, parse
@@ -219,9 +219,8 @@ class Subscriptions:
         options, consumer, own = held.record.options, held.consumer, self.session.queue
         if delivery.options.qos < options.qos:
             options = replace(options, qos=delivery.options.qos)
-        if not inflight.transport.client.may(
-            Right.READ, SUBJECT, delivery.envelope.address.subject
-        ):
+        member = inflight.transport.client.permissions
+        if not self._router.may_receive(member, delivery.envelope.address.subject):
             share.pass_on(delivery, self._router)
         elif min(options.qos, delivery.envelope.qos) < 2:
             inflight.acquire(delivery, options, "")

@@ -7,6 +7,7 @@ from typing import Final
 
 from broker.access import Caller, Right, audit
 from broker.errors import Conflict, Invalid, Unavailable, missing
+from broker.messages import slashes_to_dots
 from broker.routing import TOPIC, Exchanges, Router
 from broker.shard import keys
 from broker.topics import compaction, isolation, producers
@@ -40,6 +41,7 @@ class Topics:
         self.on_delete: list[Callable[[Topic], None]] = [exchanges.unbind_all]
         self._router = router
         self._exchanges = exchanges
+        router.carries_records = self._publishes_on
 
     def __contains__(self, name: str) -> bool:
         return name in self.by_name
@@ -176,6 +178,15 @@ class Topics:
             del self.by_log[partition.log.id]
             self.log_cleaner.forget(partition)
             partition.erase()
+
+    def _publishes_on(self, subject: str) -> bool:
+        name = slashes_to_dots(subject)
+        if name in self.by_name and self.by_name[name].publishes != "none":
+            return True
+        while name := name.rpartition(".")[0]:
+            if name in self.by_name and self.by_name[name].keyed:
+                return True
+        return False
 
     def _check(self, client: Caller, count: int, new: TopicConfig, old: TopicConfig | None) -> None:
         most = 1 if new.global_fifo else self.shard.settings.max_partitions

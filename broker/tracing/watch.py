@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Final, NamedTuple
 
-from broker.access import GROUP, SUBJECT, Caller, Right
+from broker.access import GROUP, Caller, Right
 from broker.messages import DOTTED_MESH, MESH, Address, Envelope, Pattern, codecs
 from broker.routing import EXCHANGE, QUEUE, TOPIC, Destination, GroupName, Router
 from broker.settings import MB
@@ -202,11 +202,11 @@ def _may_see(client: Caller, router: Router, event: Event) -> bool:
     place, address = _holder(event), event.sent_to
     if place is not None and words.kind_of(place) in (QUEUE, TOPIC):
         return client.may(Right.READ, place.kind, place.name)
-    if address is None or (place is not None and not client.sees(place.kind, place.name)):
+    if address is None or (place is not None and not place.seen_by(client)):
         return False
     exchange, key = address.exchange, address.key
     if exchange in (MESH, DOTTED_MESH):
-        return client.may(Right.READ, SUBJECT, address.subject)
+        return router.may_receive(client.permissions, address.subject)
     if not exchange:
         return client.may(Right.READ, QUEUE if router.find_stream(key) is None else TOPIC, key)
     keyed = router.may_use_key(client.permissions, Right.READ, exchange, key)

@@ -51,10 +51,10 @@ def resume_session(mqtt, n):
     Mqtt(n.broker, mqtt.client.username, n.session, clean_start=False).close()
 
 
-def tail(http, n):
-    with http.open("GET", "/v1/tail", pattern=n.subject) as response:
+def follow(http, path, **query):
+    with http.open("GET", path, **query) as response:
         if response.status != 200:
-            http.get("/v1/tail", pattern=n.subject)
+            http.get(path, **query)
 
 
 def rest(method, path, **body):
@@ -62,6 +62,7 @@ def rest(method, path, **body):
 
 
 ONE = [{"body": "sent"}]
+GET_ONE = {"count": 1, "ackmode": "ack_requeue_false", "encoding": "auto"}
 GROUP_PATH = "/v1/topics/{topic}/groups/{group}"
 ACTIONS = {
     "kafka produce": (lambda c, n: c.produce(n.topic), TOPIC, DONE),
@@ -143,7 +144,10 @@ ACTIONS = {
     "mqtt subscribe to $queue": (lambda c, n: c.watch(f"$queue/{n.queue}"), 0x87, 0x8F),
     "mqtt resume a session": (resume_session, *MQTT),
     "http publish": (lambda c, n: c.publish(n.subject, "sent"), *HTTP),
-    "http tail": (tail, *HTTP),
+    "http tail": (lambda c, n: follow(c, "/v1/tail", pattern=n.subject), *HTTP),
+    "http trace a topic": (lambda c, n: follow(c, "/v1/trace", topic=n.topic), *HTTP),
+    "http search a topic": (lambda c, n: follow(c, f"/v1/topics/{n.topic}/search"), *HTTP),
+    "http draw a topic": (lambda c, n: c.get("/v1/topology", kind="topic", name=n.topic), *HTTP),
     "http list retained": (lambda c, n: c.get("/v1/retained", pattern=n.subject), *HTTP),
     "http clear retained": (lambda c, n: c.delete("/v1/retained", subject=n.subject), *HTTP),
     "http end a session": (rest("DELETE", "/v1/sessions/{session}"), *HTTP),
@@ -151,6 +155,8 @@ ACTIONS = {
     "http change a queue": (rest("PUT", "/v1/queues/{queue}", max_messages=5), *HTTP),
     "http show a queue": (rest("GET", "/v1/queues/{queue}"), *HTTP),
     "http show it as RabbitMQ": (rest("GET", "/api/queues/%2F/{queue}"), *HTTP),
+    "http get as RabbitMQ": (rest("POST", "/api/queues/%2F/{queue}/get", **GET_ONE), *HTTP),
+    "http purge as RabbitMQ": (rest("DELETE", "/api/queues/%2F/{queue}/contents"), *HTTP),
     "http list consumers": (rest("GET", "/v1/queues/{queue}/consumers"), *HTTP),
     "http delete a queue": (rest("DELETE", "/v1/queues/{queue}"), *HTTP),
     "http send to a queue": (rest("POST", "/v1/queues/{queue}/messages", messages=ONE), *HTTP),

@@ -20,6 +20,7 @@ DESCRIBING = [
     "http show a queue",
     "http list consumers",
     "http show a topic",
+    "http draw a topic",
     "http show a group",
 ]
 # One who sees the topic is told its leader, and so gets further than a stranger does.
@@ -45,6 +46,9 @@ ON_THE_TOPIC = [
     "mqtt subscribe to $share",
     "http publish",
     "http tail",
+    "http trace a topic",
+    "http search a topic",
+    "http draw a topic",
     "http list retained",
     "http clear retained",
     "http change a topic",

@@ -50,6 +50,11 @@ def precondition(explanation: str) -> Refusal:
     return Refusal(Code.PRECONDITION_FAILED, explanation)
 
 
+def access_refused(client: Client, explanation: str, kind: str, name: str) -> Refusal:
+    """The audited refusal of a name that AMQP reserves."""
+    return Refusal(Code.ACCESS_REFUSED, str(client.denied(explanation, kind, name)))
+
+
 def resource(client: Client, kind: str, name: str) -> str:
     return f"{kind} '{name}' in vhost '{client.namespace.name}'"
 

@@ -14,7 +14,7 @@ from protocols.amqp import queues
 from protocols.amqp.arguments import Arguments
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.tables import Table
-from protocols.amqp.errors import Code, Refusal, precondition, resource
+from protocols.amqp.errors import access_refused, precondition, resource
 from protocols.amqp.translation import plain_table
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def declare(channel: Channel, method: m.ExchangeDeclare) -> None:
 
 
 def declare_exchange(client: Client, method: m.ExchangeDeclare) -> None:
-    exchanges, name = client.namespace.exchanges, _named(method.exchange)
+    exchanges, name = client.namespace.exchanges, _named(client, method.exchange)
     if name not in BUILT_IN or client.permissions.only_expressions:
         client.require(Right.FIND if method.passive else Right.DECLARE, EXCHANGE, name)
     if method.passive:
@@ -39,15 +39,15 @@ def declare_exchange(client: Client, method: m.ExchangeDeclare) -> None:
             current = exchanges.get(name).definition
             arguments.require_same(_as_declared(definition), _as_declared(current))
         else:
-            queues.check_unreserved(EXCHANGE, name)
+            queues.check_unreserved(client, EXCHANGE, name)
             exchanges.create(client, name, definition)
 
 
 def delete(channel: Channel, method: m.ExchangeDelete) -> None:
-    name = _named(method.exchange)
+    name = _named(channel.client, method.exchange)
     if name.startswith(RESERVED_PREFIX):
-        about = resource(channel.client, EXCHANGE, name)
-        raise Refusal(Code.ACCESS_REFUSED, f"deletion of system {about} not allowed")
+        text = f"deletion of system {resource(channel.client, EXCHANGE, name)} not allowed"
+        raise access_refused(channel.client, text, EXCHANGE, name)
     with suppress(NotFound):
         channel.namespace.exchanges.delete(channel.client, name, method.if_unused)
     channel.answer_when_durable(m.ExchangeDeleteOk)
@@ -73,7 +73,7 @@ def unbind_queue(channel: Channel, method: m.QueueUnbind) -> None:
 
 def bind_exchange(channel: Channel, method: m.ExchangeBind) -> None:
     exchanges = channel.namespace.exchanges
-    source, destination = _named(method.source), _named(method.destination)
+    source, destination = _ends(channel.client, method)
     exchanges.get(source)
     target, arguments = exchanges.get(destination), plain_table(method.arguments)
     exchanges.bind(channel.client, source, target, method.routing_key, arguments)
@@ -82,25 +82,31 @@ def bind_exchange(channel: Channel, method: m.ExchangeBind) -> None:
 
 def unbind_exchange(channel: Channel, method: m.ExchangeUnbind) -> None:
     exchanges = channel.namespace.exchanges
-    source, destination = _named(method.source), _named(method.destination)
+    source, destination = _ends(channel.client, method)
     with suppress(NotFound):
         target, arguments = exchanges.get(destination), plain_table(method.arguments)
         exchanges.unbind(channel.client, source, target, method.routing_key, arguments)
     channel.answer_when_durable(m.ExchangeUnbindOk)
 
 
-def _named(name: str) -> str:
+def _named(client: Client, name: str) -> str:
     name = queues.cleaned(name)
     if not name:
-        raise Refusal(Code.ACCESS_REFUSED, "operation not permitted on the default exchange")
+        raise access_refused(
+            client, "operation not permitted on the default exchange", EXCHANGE, ""
+        )
     return name
+
+
+def _ends(client: Client, method: m.ExchangeBind | m.ExchangeUnbind) -> tuple[str, str]:
+    return _named(client, method.source), _named(client, method.destination)
 
 
 def _queue_binding(channel: Channel, method: m.QueueBind | m.QueueUnbind) -> tuple[str, str, str]:
     """The exchange, the queue and the key. With no queue and no key, both are the last queue."""
     name = queues.name_of(channel, method.queue)
     key = method.routing_key if method.queue or method.routing_key else name
-    return _named(method.exchange), name, key
+    return _named(channel.client, method.exchange), name, key
 
 
 def _definition(method: m.ExchangeDeclare, arguments: Arguments) -> ExchangeDefinition:

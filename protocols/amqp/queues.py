@@ -15,7 +15,7 @@ from protocols.amqp import streams
 from protocols.amqp.arguments import Arguments
 from protocols.amqp.codec import methods as m
 from protocols.amqp.direct_replies import REPLY_QUEUE, is_reply_address
-from protocols.amqp.errors import Code, Refusal, precondition, resource
+from protocols.amqp.errors import Code, Refusal, access_refused, precondition, resource
 
 if TYPE_CHECKING:
     from protocols.amqp.channel import Channel
@@ -28,9 +28,10 @@ def cleaned(name: str) -> str:
     return name.replace("\n", "").replace("\r", "")
 
 
-def check_unreserved(kind: str, name: str) -> None:
+def check_unreserved(client: Client, kind: str, name: str) -> None:
     if name.startswith(RESERVED_PREFIX):
-        raise Refusal(Code.ACCESS_REFUSED, f"{kind} name '{name}' contains reserved prefix 'amq.*'")
+        text = f"{kind} name '{name}' contains reserved prefix 'amq.*'"
+        raise access_refused(client, text, kind, name)
 
 
 def name_of(channel: Channel, name: str) -> str:
@@ -97,7 +98,7 @@ def declare_queue(client: Client, name: str, method: m.QueueDeclare) -> Queue | 
         existing = client.queue_or_stream(name, Right.DECLARE)
         _check_kind(existing, method, kind, arguments)
     else:
-        check_unreserved(QUEUE, name)
+        check_unreserved(client, QUEUE, name)
     if kind != CLASSIC:
         _check_permanent(method, kind, arguments)
     if kind == STREAM:

@@ -12,7 +12,7 @@ from broker.access import CONSUME_QUOTA, Identity, User
 from broker.errors import BrokerError, Denied, LoginFailed, Unavailable
 from broker.memory import SHARED_BYTES
 from broker.messages import HTTP, Headers, Item
-from broker.node import Client, Node
+from broker.node import NAMESPACE_KIND, Client, Node
 from broker.settings import SECOND
 from broker.shard import tasks
 from broker.time import Timer, TurnBudget
@@ -77,7 +77,7 @@ class Call:
 
     def enter(self, namespace: str) -> Client:
         if namespace not in self._entered:
-            entered = self.node.enter(self.user, namespace)
+            entered = self.node.enter(self.user, namespace, protocol=HTTP, host=self.host)
             self._entered[namespace] = entered.caller(HTTP, self.user, self.host)
             self.node.user_quotas.apply(self._entered[namespace])
             if entered.home is not None:
@@ -211,8 +211,14 @@ class Call:
         expires = self.identity.expires_at
         if not self.node.user_exists(self.user) or (expires and expires <= self.node.clock.now()):
             raise LoginFailed("the login is no longer valid")
-        if not all(map(self.user.may_enter, self._entered)):
-            raise Denied(f"user {self.user.name!r} may no longer enter this namespace")
+        for name in self._entered:
+            if not self.user.may_enter(name):
+                text = f"user {self.user.name!r} may no longer enter this namespace"
+                raise self.denied(text, "enter", NAMESPACE_KIND, name)
+
+    def denied(self, text: str, action: str, kind: str, name: str = "") -> Denied:
+        """Audit a refusal, and return the error to raise."""
+        return self.user.denied(text, action, kind, name, protocol=HTTP, host=self.host)
 
     def _closings(self) -> list[Watchers]:
         return [client.journal.close_watchers for client in self._entered.values()]

@@ -1,9 +1,10 @@
 """Keeps other sites' pages away from the broker, by the `Origin` and `Host` of their requests."""
 
 import socket
+from functools import partial
 from ipaddress import ip_address
 
-from broker.errors import Denied
+from broker.messages import HTTP
 from broker.node import Node
 from protocols.http.settings import HttpSettings
 from protocols.listener import Listener
@@ -16,12 +17,15 @@ class Origins:
         names = ("localhost", socket.gethostname(), *settings.http_allowed_hosts)
         self._hosts = {name.lower() for name in names}
 
-    def check(self, listener: Listener, host: str, origin: str | None) -> None:
+    def check(self, listener: Listener, host: str, origin: str | None, address: str) -> None:
+        """Refuse a request by its headers. `address` is its client's, for the audit log."""
+        denied = partial(self._node.users.nobody.denied, protocol=HTTP, host=address)
         if not self.answers_to(listener, host):
             text = f"a listener that asks for no login does not answer to Host {host!r}"
-            raise Denied(f"{text} (http_allowed_hosts)")
+            raise denied(f"{text} (http_allowed_hosts)", "use", "host", host)
         if origin is not None and not self.allows(origin) and not _same_site(origin, host):
-            raise Denied(f"pages of {origin!r} may not call this broker (http_allowed_origins)")
+            text = f"pages of {origin!r} may not call this broker (http_allowed_origins)"
+            raise denied(text, "use", "origin", origin)
 
     def allows(self, origin: str) -> bool:
         return not self._origins.isdisjoint(("*", origin.lower()))

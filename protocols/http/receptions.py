@@ -56,7 +56,7 @@ class Receptions:
         named, hidden = [], Reception("hidden", None)
         for target, count in offered.items():
             refused = self._refused[target]
-            if self._client.sees(target.kind, target.name):
+            if target.seen_by(self._client):
                 counts = (count - refused, refused, self._reasons.get(target))
                 named.append(Reception(kind_of(target), target.name, *counts))
             else:

@@ -116,7 +116,8 @@ class Site:
         # A browser sends Origin on every WebSocket, so one without it is not from a page.
         from_device = upgrade and origin is None
         if not relayed and not from_device:  # a relaying node has checked already
-            adapter.origins.check(request.connection.listener, request.header("Host"), origin)
+            listener, address = request.connection.listener, request.connection.host
+            adapter.origins.check(listener, request.header("Host"), origin, address)
         if request.method == "OPTIONS" and origin:
             return web.Response(status=HTTPStatus.NO_CONTENT, headers=_PREFLIGHT)
         if request.method in ("GET", "HEAD"):

@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from broker.access import GROUP, SUBJECT, Right
+from broker.access import GROUP, SUBJECT, Expressions, Right
 from broker.access.audit_log import DENIAL_INTERVAL_MS, DENIALS_PER_USER
 from broker.delivery import Policy
 from broker.errors import Denied
@@ -13,6 +13,7 @@ from broker.policies import PolicyDefinition
 from broker.queues import QueueDefinition
 from broker.shared_groups import GroupDefinition
 from tests.groups.members import commit
+from tests.mqtt.rig import Rig
 
 EVERYTHING = {
     "patterns": {"read": [">"], "write": [">"], "manage": [">"]},
@@ -253,6 +254,33 @@ def test_amq_topic_alone_neither_reads_nor_writes_a_topic(world):
     world.broadcast("pay", "a message", client=ann)
 
     assert (world.drain(inbox), length(pay)) == (["a message"], 1)
+
+
+def test_a_share_gives_a_topics_records_only_to_a_member_who_may_read_the_topic():
+    rig = Rig()
+    root, pay = rig.user("root", admin=True), rig.topic("pay")
+    ann = rig.user("ann", permissions=Expressions(read=r"^amq\.topic$"))
+    members = [rig(login=login) for login in (ann, root)]
+    for member in members:
+        member.subscribe("$share/g/#")
+
+    rig.client = rig.connect("kafka", "root")
+    for number in range(4):
+        produce(rig, pay, f"record {number}")
+
+    assert [len(member.drain()) for member in members] == [0, 4]
+
+
+def test_a_session_is_not_shown_by_a_right_to_a_queue_of_its_name():
+    rig = Rig()
+    rig.persistent("c", login=rig.user("ann", read=["own"]))
+    rig.user("reader", read=[">"])
+    rig.user("watcher", describe=(">",))
+    queue = rig.namespace.sessions.by_name["c"].queue
+
+    seen = [queue.seen_by(rig.connect("http", user)) for user in ("ann", "reader", "watcher")]
+
+    assert seen == [True, False, True]
 
 
 def test_an_acl_beats_a_groups_first_user_and_reserves_the_name(world):

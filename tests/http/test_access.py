@@ -1,5 +1,6 @@
 """Logging in over HTTP, managing users, and what a user may see and do."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -189,3 +190,27 @@ def test_changes_are_audited_and_secrets_are_not_logged(guarded, user, name):
     eventually(lambda: f"token issued name='{name}'" in guarded.log())
     assert f"request='DELETE /v1/queues/{name}.q' by='{name}'" in guarded.log()
     assert not any(secret in guarded.log() for secret in (PASSWORD, *secrets))
+
+
+def test_every_kind_of_refusal_is_audited(launch):
+    broker = launch("--memory", "--testing", "--admin-password", PASSWORD)
+    admin, ann = (Rest(broker.http_url, basic(each)) for each in ("admin", "ann"))
+    admin.put("/v1/users/ann", password=PASSWORD, write=[">"])
+    admin.ok("PUT", "/api/exchanges/%2F/inner", {"internal": True})
+    message = {"routing_key": "", "payload": "", "payload_encoding": "string", "properties": {}}
+
+    ann.ask("POST", "/v1/users/admin/password", {"current_password": "a", "password": "b"})
+    ann.ask("GET", "/v1/testing/faults")
+    ann.ask("GET", "/v1/queues", namespace="theirs")
+    ann.ask("GET", "/api/users")
+    ann.ask("POST", "/api/exchanges/%2F/inner/publish", message)
+    ann.ask("PUT", "/api/queues/%2F/amq.mine", {})
+    ann.using({"Origin": "http://other.test"}).ask("GET", "/v1/queues")
+
+    def denials():
+        line = r"denied name='(.*?)'.* resource='(.*?)'.* host='127.0.0.1'"
+        return re.findall(line, broker.log())
+
+    eventually(lambda: ("", "http://other.test") in denials())
+    resources = ["admin", "", "theirs", "administrator", "inner", "amq.mine"]
+    assert denials()[:-1] == [("ann", each) for each in resources]

@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote_plus
 
 from msgspec import msgpack
 
-from broker.errors import Denied, NotFound, missing
+from broker.errors import NotFound, missing
 from broker.node import Client
 from broker.routing import BUILT_IN, EXCHANGE, QUEUE, Binding, Destination
 from protocols.http.definitions.arguments import binding_arguments
@@ -102,7 +102,7 @@ async def unbind(call: Call, vhost: str, key: str, **ends: str) -> None:
     client = call.vhost(vhost)
     binding = await _one(call, client, key, ends)
     if isinstance(binding, DefaultBinding):
-        raise Denied("the default exchange's bindings cannot be deleted")
+        raise client.denied("the default exchange's bindings cannot be deleted", EXCHANGE, "")
     arguments = msgpack.decode(binding.arguments) if binding.arguments else None
     source = exchange_name(ends["source"])
     client.namespace.exchanges.unbind(client, source, binding.target, binding.key, arguments)

@@ -67,7 +67,8 @@ class Call(rest.Call):
     def require_tag(self, tag: str) -> None:
         for each in MANAGEMENT, tag:
             if not self.has_tag(each):
-                raise Refusal(HTTPStatus.UNAUTHORIZED, _REFUSALS[each])
+                denial = self.denied(_REFUSALS[each], "use", "tag", each)
+                raise Refusal(HTTPStatus.UNAUTHORIZED, str(denial))
 
     def _native(self) -> bool:
         """Whether the caller has rights in Triwire's own terms, which need no tag."""

@@ -6,7 +6,8 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from broker.access import Account, UserDefinition
-from broker.errors import Denied, Invalid, missing
+from broker.errors import Invalid, missing
+from broker.node import NAMESPACE_KIND
 from protocols.http.management.call import ADMINISTRATOR, MANAGEMENT, Call
 from protocols.http.management.errors import not_served
 from protocols.http.management.routes import Body, ManagementRoutes, Row
@@ -46,7 +47,8 @@ async def list_vhost_limits(call: Call, vhost: str | None = None) -> list[Row]:
         if vhost not in call.node.known:
             raise missing("vhost", vhost)
         if vhost not in call.visible():
-            raise Denied("User not authorised to access virtual host")
+            text = "User not authorised to access virtual host"
+            raise call.denied(text, "enter", NAMESPACE_KIND, vhost)
     rows = []
     for name in call.visible() if vhost is None else [vhost]:
         limits = call.node.known[name].limits

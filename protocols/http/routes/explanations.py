@@ -9,7 +9,7 @@ from broker.access import SUBJECT, Right
 from broker.messages import KAFKA, MESH, Address, Envelope, Message, dots_to_slashes, wrap
 from broker.node import Client
 from broker.queues import Fate, Outcome, kind_of, outcome_at
-from broker.routing import TOPIC, Binding, Cause, Destination, Omission, Tap, omissions
+from broker.routing import TOPIC, Binding, Cause, Omission, Tap, omissions
 from protocols.http.call import Call
 from protocols.http.declarations import Text
 from protocols.http.operation import Routes
@@ -67,12 +67,12 @@ async def explain_route(call: Call, query: Question) -> Explanation:
     topic = client.namespace.topics.get(dots_to_slashes(subject))
     if topic is not None and topic.publishes == "none":
         note = f"Kafka records produced to topic {topic.name!r} stay off the mesh (mesh.subject)"
-        notes += [note] if _sees(client, topic) else []
+        notes += [note] if topic.seen_by(client) else []
         if query.protocol == KAFKA:
             why = "the topic's mesh.subject is none"
             left_out += [Omission(b, "off_mesh", why) for b in followed if b.target is not topic]
             followed = [each for each in followed if each.target is topic]
-    hidden = {each.target for each in followed if not _sees(client, each.target)}
+    hidden = {each.target for each in followed if not each.target.seen_by(client)}
     if not client.may(Right.WRITE, SUBJECT, subject):
         notes.append("you may not publish on this subject yourself")
     probe = wrap(Message(b" "), Address(MESH, subject), call.node.clock.now())
@@ -86,16 +86,12 @@ async def explain_route(call: Call, query: Question) -> Explanation:
     )
 
 
-def _sees(client: Client, target: Destination) -> bool:
-    return not isinstance(target, Tap) and client.sees(target.kind, target.name)
-
-
 def _order(binding: Binding) -> tuple[str, str]:
     return kind_of(binding.target), binding.target.name
 
 
 def _visible(client: Client, left_out: list[Omission]) -> list[Omission]:
-    seen = (each for each in left_out if _sees(client, each.binding.target))
+    seen = (each for each in left_out if each.binding.target.seen_by(client))
     return sorted(seen, key=lambda each: _order(each.binding))
 
 

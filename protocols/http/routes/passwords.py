@@ -3,7 +3,7 @@
 from functools import partial
 
 from broker.access import LoginOrigin
-from broker.errors import Denied, LoginFailed
+from broker.errors import LoginFailed
 from broker.messages import HTTP
 from protocols.http.authentication import logged_in
 from protocols.http.call import Call
@@ -24,7 +24,8 @@ async def change_password(call: Call, user: str, body: PasswordChange) -> None:
     """Change one's own password. It takes the current one, so a stolen token is not enough."""
     node, current = call.node, body.current_password.encode()
     if user != call.user.name:
-        raise Denied("only your own password is changed here; an admin sets others' with PUT")
+        text = "only your own password is changed here; an admin sets others' with PUT"
+        raise call.denied(text, "change the password of", "user", user)
     node.users.find(user)
     wrong = invalid("current_password", "that is not the current password")
     if node.logins.is_token(current):

@@ -6,7 +6,6 @@ from typing import Annotated, Final, Literal
 
 from msgspec import Meta, Struct
 
-from broker.errors import Denied
 from broker.messages import MAX_DELAY_MS, PLAIN, Item, check_depth, mesh_pattern
 from broker.settings import HOUR
 from broker.testing import LATENCY, REFUSE, Fault, Publication
@@ -245,7 +244,8 @@ async def _controls(call: Call) -> Controls:
 
 def _admitted(call: Call) -> Controls:
     if not call.user.admin or call.controls is None:
-        raise Denied(f"the test kit is for admins, and user {call.user.name!r} is not one")
+        text = f"the test kit is for admins, and user {call.user.name!r} is not one"
+        raise call.denied(text, "use", "test kit")
     return call.controls
 
 

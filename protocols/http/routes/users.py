@@ -8,7 +8,6 @@ from msgspec.structs import asdict
 
 from broker.access import CLUSTER, Account, Right, UserDefinition, warnings
 from broker.errors import Conflict, Denied
-from broker.messages import HTTP
 from broker.node import BarrierTimeout
 from broker.settings import HOUR, SECOND
 from protocols.http.call import Call
@@ -75,9 +74,7 @@ def _view(account: Account) -> UserView:
 
 
 def _no_lasting_login(call: Call, what: str) -> Denied:
-    denials = call.node.users.authorizer.denials
-    denials.record(call.user.name, "outlast", "token", "", protocol=HTTP, host=call.host)
-    return Denied(f"a token cannot get {what}, or it would never expire")
+    return call.denied(f"a token cannot get {what}, or it would never expire", "outlast", "token")
 
 
 @route("GET /v1/whoami")
