@@ -250,7 +250,7 @@ def test_a_websocket_client_is_shaken_off_and_a_rest_client_is_not(launch, enter
     [
         ("explode", {}, "kind"),
         ("latency", {}, "needs ms"),
-        ("refuse", {"error": "NOPE"}, "Kafka has no error 'NOPE'"),
+        ("refuse", {"error": "MSG_SIZE_TOO_LARGE"}, "did you mean MESSAGE_TOO_LARGE"),
         ("refuse", {"error": "NONE"}, "Kafka has no error"),
         ("refuse", {"times": 0}, "times"),
         ("refuse", {"protocol": "stomp"}, "protocol"),

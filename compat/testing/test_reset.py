@@ -1,6 +1,7 @@
 """`restart` keeps only what is durable, `reset` keeps nothing, and both are for admins."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pika
@@ -105,6 +106,17 @@ def test_no_state_survives_a_reset(launch, flags):
             rest.put("/v1/topics/n0", partitions=1)
             assert rest.send("/v1/topics/n0", "first")["messages"][0]["offset"] == 0
             kit.reset()
+
+
+def test_controls_from_several_threads_leave_it_sound(kit, testing_server):
+    controls = [kit.reset, kit.restart, lambda: kit.advance(5), kit.published] * 10
+
+    with ThreadPoolExecutor(6) as threads:
+        errors = [each.exception() for each in [*map(threads.submit, controls)]]
+
+    assert all(each is None or "got no answer" in str(each) for each in errors), errors
+    assert kit.published() == []
+    assert "stepped" not in testing_server.log()
 
 
 @pytest.mark.extended

@@ -138,3 +138,16 @@ async def test_after_a_sleep_the_timers_that_fell_due_fire_unprompted(machine):
     [left] = clock.timers
     left.cancel()
     assert not clock.timers
+
+
+async def test_a_halted_clock_leaves_the_calendar_to_its_successor(machine, caplog):
+    clock, fresh = machine.clock, Calendar().eras
+    clock.leap(HOUR, clock.now())
+    clock.halt()
+    module.CALENDAR.restore(fresh)
+
+    for _ in range(3):
+        machine.wait(10_000)
+        clock.now()
+
+    assert (module.CALENDAR.eras, module.CALENDAR.unconfirmed_ms, caplog.text) == (fresh, 0, "")

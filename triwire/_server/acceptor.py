@@ -60,7 +60,8 @@ class Acceptor:
         self._closed = True
         self._loop.remove_reader(self._socket.fileno())
         self._socket.close()
-        for task in self._opening:
+        # uvloop does not tell a protocol if its opening is cancelled, so only waits are.
+        for task in self._opening if self.tls or self._prepare else ():
             task.cancel()
 
     def _listen(self) -> None:
@@ -95,7 +96,9 @@ class Acceptor:
             transport, _ = await self._loop.connect_accepted_socket(
                 connect, client, ssl=self.tls, ssl_handshake_timeout=seconds
             )
-            if self.on_open is not None:
+            if self._closed:
+                transport.abort()
+            elif self.on_open is not None:
                 self.on_open(transport)
         except OSError as error:
             log.debug("a connection ended before it was served: %r", error)

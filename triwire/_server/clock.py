@@ -81,6 +81,8 @@ class LoopClock:
 
     def _check(self) -> int:
         timekeeper = self.timekeeper
+        if self._halted:  # the calendar now belongs to the next node's clock
+            return self._epoch + monotonic_ns() // NS_PER_MS
         if timekeeper.check():
             self.soon(self._reset_timers)
         self._epoch, self._checked_at = timekeeper.epoch, timekeeper.reading.steady

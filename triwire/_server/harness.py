@@ -27,6 +27,7 @@ from protocols.output import forget_outbox
 from triwire._server import time_travel
 from triwire._server.clock import LoopClock
 from triwire._server.endpoint import Endpoint
+from triwire._server.keys import nearest
 
 log = logging.getLogger("triwire")
 
@@ -103,15 +104,15 @@ class Harness:
 
     async def advance(self, ms: int) -> None:
         self._check_alone("move time")
-        await asyncio.shield(self._advance(ms))
+        await self._in_turn(lambda: time_travel.advance(self.kit.node, self._clock, ms))
 
     async def restart(self, spared: asyncio.BaseTransport) -> None:
         self._check_alone("restart")
-        await asyncio.shield(self._replace(spared, fresh=False, shake_off=False))
+        await self._in_turn(lambda: self._replace(spared, fresh=False, shake_off=False))
 
     async def reset(self, spared: asyncio.BaseTransport, shake_off: bool) -> dict[str, str]:
         self._check_alone("reset")
-        await asyncio.shield(self._replace(spared, fresh=True, shake_off=shake_off))
+        await self._in_turn(lambda: self._replace(spared, fresh=True, shake_off=shake_off))
         return {endpoint.name: endpoint.address for endpoint in self._endpoints}
 
     def disconnect(self, spared: asyncio.BaseTransport, protocol: str | None) -> int:
@@ -132,32 +133,35 @@ class Harness:
 
     def check_error(self, name: str) -> None:
         if not Code.__members__.get(name):
-            raise Invalid(f"Kafka has no error {name!r}; one that it has is NOT_ENOUGH_REPLICAS")
+            near = nearest(name, (each.name for each in Code if each))
+            raise Invalid(f"Kafka has no error {name!r}; did you mean {near}?")
 
-    async def _advance(self, ms: int) -> None:
-        async with self._turn:
-            await time_travel.advance(self.kit.node, self._clock, ms)
+    async def _in_turn(self, control: Callable[[], Awaitable[None]]) -> None:
+        """If its client leaves, a control that has begun goes on, and one that waits does not."""
+        await self._turn.acquire()
+        running = asyncio.ensure_future(control())
+        running.add_done_callback(lambda _: self._turn.release())
+        await asyncio.shield(running)
 
     async def _replace(self, spared: asyncio.BaseTransport, fresh: bool, shake_off: bool) -> None:
-        async with self._turn:
-            if self.kit.node.closing:
-                raise Unavailable("the broker is shutting down")
-            if not fresh:
-                until = asyncio.get_running_loop().time() + CRASH_WAIT_SECONDS
-                await time_travel.settle(self.kit.node, self._clock, until)
-            self._crashed, self._fresh = True, fresh
-            self._clock.halt()
-            self.kit.detach()
-            for endpoint in self._endpoints:
-                endpoint.close()
-            self.disconnect(spared, None)
-            if shake_off:
-                for endpoint in self._cut:
-                    endpoint.change_port()
-                self._cut.clear()
-            self._started.clear()
-            self._crash.set()
-            await self._started.wait()
+        if self.kit.node.closing:
+            raise Unavailable("the broker is shutting down")
+        if not fresh:
+            until = asyncio.get_running_loop().time() + CRASH_WAIT_SECONDS
+            await time_travel.settle(self.kit.node, self._clock, until)
+        self._crashed, self._fresh = True, fresh
+        self._clock.halt()
+        self.kit.detach()
+        for endpoint in self._endpoints:
+            endpoint.close()
+        self.disconnect(spared, None)
+        if shake_off:
+            for endpoint in self._cut:
+                endpoint.change_port()
+            self._cut.clear()
+        self._started.clear()
+        self._crash.set()
+        await self._started.wait()
 
     async def _erase(self) -> None:
         store = self.kit.node.store
