@@ -141,6 +141,7 @@ class Namespace:
             + sum(cursor.log.size for queue in queues for cursor in queue.cursors)
             + sum(queue.delays.size for queue in queues if queue.delays is not None)
             + self.sessions.retained_count.stored_bytes()
+            + sum(each.outbox.size for each in (self.home.remotes if self.home else ()))
         )
 
     def set_refusal(self, reason: str) -> None:

@@ -183,8 +183,9 @@ class SpreadConnection:
             return False
         flexible, topics = call.version >= call.api_handler.api.flexible, self._namespace.topics
         named = decode(MetadataRequest, data, call.version, flexible, body, stop).topics
-        known = (it.name in topics.by_name or it.topic_id in topics.by_uuid for it in named or ())
-        return bool(named) and all(known)
+        if named is None or (not named and call.version == 0):  # it asks for every topic
+            return False
+        return all(it.name in topics.by_name or it.topic_id in topics.by_uuid for it in named)
 
     def _shard_closed(self) -> None:
         """A read or a commit that the connection waits for may never end."""

@@ -154,3 +154,12 @@ def test_a_long_aborted_batch_is_passed_over(world):
     world.produce("kept")
 
     assert browsed(world) == world.drain() == ["kept"]
+
+
+def test_what_waits_in_an_outbox_counts_as_stored(world):
+    world.topic()
+    world.cut()
+
+    world.broadcast("t", "x" * 10_000)
+
+    assert 10_000 < world.namespace.stored_bytes() < 11_000

@@ -12,6 +12,7 @@ from broker.shard import Limits, tasks
 from broker.topics import TopicConfig
 from protocols.kafka.codes import Code
 from protocols.kafka.schemas import produce
+from protocols.kafka.schemas.metadata import METADATA, MetadataRequest
 from tests.kafka.fake_socket import Socket
 from tests.simulation.cluster.cluster import Cluster
 from tests.spread.test_kafka import VERSION, codes, request
@@ -83,6 +84,14 @@ def test_a_stranger_is_refused_alike_whether_or_not_the_topic_exists(secured):
     socket.send(produce.PRODUCE, request(), missing, version=VERSION)
 
     assert codes(socket) == [Code.TOPIC_AUTHORIZATION_FAILED] * 2
+
+
+def test_the_brokers_are_listed_without_the_home_shard(three):
+    socket = three.socket(three.away.users.anonymous)
+
+    socket.send(METADATA, MetadataRequest(topics=[]))
+
+    assert socket.responses(METADATA)[0].brokers[0].node_id == three.away.id
 
 
 def test_a_token_is_renewed_with_other_roles(secured):
