@@ -6,7 +6,7 @@ from typing import Any, Final
 
 import pytest
 
-from triwire._broker import Broker, ControlError
+from triwire._broker import Broker
 from triwire._run import BrokerProcess
 
 # A broker with one of these reads files that a test may change, holds what another may need, or
@@ -36,7 +36,7 @@ class KeptProcesses:
     def give_back(self, process: BrokerProcess) -> None:
         names = process.settings
         if not any(name in UNSHARED or name.endswith(UNSHARED_ENDINGS) for name in names):
-            with suppress(ControlError):  # the test has broken it, so the next starts another
+            with suppress(Exception):  # the test has broken it, or mocks HTTP: start another
                 process.reset()
                 self._idle[bool(names)] = process
                 return
@@ -77,6 +77,6 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     """Add the last trace events to the report of a test that has failed."""
     report = (yield).get_result()
     if report.failed and _BROKER in item.stash:
-        with suppress(ControlError):
+        with suppress(Exception):
             if events := item.stash[_BROKER]._trace()[-REPORTED_EVENTS:]:
                 report.sections.append(("Triwire: the last trace events", "\n".join(events)))

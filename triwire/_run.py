@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from triwire._broker import KEYS, Broker, ControlError
+from triwire._broker import KEYS, Broker
 from triwire._process import PROTOCOLS, ServerProcess, StartError, listeners_of
 
 
@@ -56,7 +56,7 @@ class BrokerProcess:
         """Have it load its REST API now, so that a test's first control is as quick as the rest."""
         if not self._warm:
             self._warm = True
-            with suppress(ControlError):
+            with suppress(Exception):  # a test that mocks HTTP may need no control
                 self.broker._call("GET", "faults")
 
     def reset(self) -> None:

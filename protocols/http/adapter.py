@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import importlib
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -57,8 +58,9 @@ class HttpAdapter:
             connection.close()
 
     async def _load(self) -> Site:
-        # On a thread, so that other clients are served meanwhile.
-        await asyncio.to_thread(importlib.import_module, "protocols.http.site")
+        # On a thread, so that other clients are served meanwhile. After a reset it is loaded.
+        if "protocols.http.site" not in sys.modules:
+            await asyncio.to_thread(importlib.import_module, "protocols.http.site")
         from protocols.http.site import Site
 
         return Site(self)

@@ -241,7 +241,7 @@ def _operations(testing: bool) -> tuple[Operation, ...]:
         return tuple(OPERATIONS)
     from protocols.http.routes.testing import route
 
-    return (*OPERATIONS, *route.operations)
+    return (*route.operations, *OPERATIONS)  # first, as every test of a suite asks for some
 
 
 @cache

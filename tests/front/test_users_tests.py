@@ -55,7 +55,12 @@ def test_a_data_directory_is_not_erased(triwire, before):
     assert Rest(triwire.http_url).get("/v1/queues")["total"] == before
     Rest(triwire.http_url).put("/v1/queues/kept")
 
+def test_mocks_http_and_leaves_a_message(monkeypatch, triwire):
+    Rest(triwire.http_url).publish("orders", "kettle")
+    monkeypatch.setattr("http.client.HTTPConnection", None)
+
 def test_fails(triwire):
+    assert triwire.published() == []
     Rest(triwire.http_url).publish("orders/typo", "kettle")
     assert False
 """
@@ -122,7 +127,7 @@ def test_the_fixture_keeps_a_process_and_shakes_off_what_a_test_leaves(tmp_path)
 
     said = pytest_in(tmp_path)
 
-    assert "1 failed, 5 passed" in said, said
+    assert "1 failed, 6 passed" in said, said
     assert "Triwire: the last trace events" in said
     assert "no subscription or binding matches subject 'orders/typo'" in said
 
