@@ -1,9 +1,10 @@
-"""How often a shard uploads the records of diskless topics."""
+"""When a shard uploads the records of diskless topics, and when it cannot."""
 
 import pytest
 
-from broker.settings import KB, SECOND
-from broker.store.objects.direct import SAVED_UPLOADS
+from broker.settings import KB, MB, SECOND
+from broker.shard import page
+from broker.store.objects.direct import SAVED_UPLOADS, UPLOAD_MS
 from tests.objects.rig import TieredLogs
 
 
@@ -14,6 +15,12 @@ class Diskless(TieredLogs):
 
     def partition(self, topic="t"):
         return self.namespace.spread.led(self.namespace.topics.find(topic), 0)[1]
+
+    def stored(self, topic="t"):
+        log, entries = self.partition(topic).log, []
+        while (offset := entries[-1].end if entries else 0) < log.end:
+            entries += self.result(page(log, offset, MB))
+        return entries
 
     def write(self, size, count):
         """Produce a record every 10 ms, and give the longest that any has waited."""
@@ -43,3 +50,20 @@ def test_nothing_waits_for_more(size, count, options):
     world = Diskless(**options)
 
     assert (world.write(size, count), len(world.bucket.names)) == (0, count)
+
+
+def test_records_go_to_the_store_while_an_upload_hangs_and_leave_it_afterwards(caplog):
+    world = Diskless()
+    log, world.bucket.hung = world.partition().log, True
+
+    world.produce("a=waits")
+    world.clock.advance(UPLOAD_MS - 1)
+    assert log.high_watermark == 0
+    world.clock.advance(1)
+    world.produce("b=does not")
+    assert (log.high_watermark, log.placement.remote) == (2, 0)
+    assert "diskless records go to the store" in caplog.text
+
+    world.bucket.resume()
+    world.write(100, 1)
+    assert world.committed() == {0: "a", 1: "b", 2: ""}

@@ -4,6 +4,7 @@ While the object store fails or is slow, the entries are committed as those of a
 that their shard goes on. The mover uploads those, and then the log is written directly again.
 """
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Final
@@ -21,8 +22,11 @@ from broker.store.objects.requests import PUT
 from broker.store.tier import POINTERS
 from broker.time import Future, run
 
-# A commit waits so long for its upload, and then goes on without it.
-UPLOAD_MS: Final = 2 * SECOND
+logger = logging.getLogger("triwire.objects")
+
+# A commit waits so long for its upload, and then goes on without it. An object store that is
+# merely busy should slow producers down, and not send their bytes through the database.
+UPLOAD_MS: Final = 5 * SECOND
 # It waits as long for the mover to upload a backlog of up to this size, and looks this often.
 BACKLOG_BYTES: Final = 32 * MB
 LOOK_MS: Final = 20
@@ -117,6 +121,8 @@ class DirectWriter:
             nonlocal late
             late = True
             self._overdue += 1
+            text = "an upload has taken %d s, so diskless records go to the store until it ends"
+            logger.warning(text, UPLOAD_MS // SECOND)
             done(False)
 
         def ended(size: int | BucketError) -> None:

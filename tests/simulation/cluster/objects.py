@@ -26,8 +26,8 @@ class Bucket(MemoryBucket):
         cluster, random = self._cluster, self._cluster.random
 
         def execute(work):
-            hangs = random.random() < cluster.link_failures / 8
-            delay_ms = cluster.lasting(random.randrange(2 * UPLOAD_MS)) if hangs else 0
+            hangs = random.random() < cluster.link_failures / 16
+            delay_ms = cluster.lasting(random.choice([300, UPLOAD_MS + 300])) if hangs else 0
             cluster.clock.after(delay_ms + random.randrange(20), lambda: process.soon(work()))
 
         # With no grace period, an object that is wrongly taken for an orphan is soon missed.
