@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from pathlib import Path
 from statistics import median, quantiles
+from typing import NamedTuple
 
 import pika
 
@@ -31,15 +32,39 @@ from compat.toolchains import CACHE
 from tests.kafka.batches import batch
 
 PARTITIONS, SHARDS = 24, 8
+GB = 1024 * MB
 BATCH_BYTES = 100 * 1024
 # What one run writes, by the size of a record.
 RUN_BYTES = {100: 250 * MB, 1024: 500 * MB}
+WARM_UP_BYTES = 20 * MB  # a node loads its Kafka handlers, and connects, for its first client
 # With this many connections, enough is in flight to fill the uploads of a node's shards.
 PRODUCERS = 4
-DELAY_SECONDS = 0.1
+DELAY_SECONDS, SLOWER = 0.1, "Uploads 100 ms slower"
 # While latency is measured, each client sends this often on average, however fast it is answered.
 PRODUCE_SECONDS, CONFIRM_SECONDS = 0.3, 0.02
 WAL = "SELECT pg_wal_lsn_diff(pg_current_wal_insert_lsn(), '0/0')::bigint"
+
+
+class Carried(NamedTuple):
+    """What it took one node to store records as fast as they came."""
+
+    rate: float  # MB/s, as is the next
+    replay: float
+    cpu: float  # seconds a GB
+    wal: float  # as a percentage of the records
+    puts: float  # a GB
+
+    def __str__(self) -> str:
+        costs = f"{self.cpu:.1f} s of CPU and {self.puts:.0f} PUTs a GB"
+        return f"{self.rate:.0f} MB/s, {costs}, replayed at {self.replay:.0f} MB/s"
+
+
+class Trickled(NamedTuple):
+    """Small diskless produces, with a queue's confirms beside them."""
+
+    produce_p99: float  # ms
+    confirm: float  # the median, in ms
+    puts: float  # a second
 
 
 class Leader(BulkTopic):
@@ -89,7 +114,11 @@ class Bench(ExitStack):
         lone = {}
         for count in 1, *counts:
             with self.cluster(count) as nodes:
-                costs = {size: self._cost(nodes, size) for size in RUN_BYTES}
+                self._cost(nodes, "warm-up", 1024, WARM_UP_BYTES)
+                costs = {
+                    size: self._cost(nodes, f"of-{size}", size, RUN_BYTES[size])
+                    for size in RUN_BYTES
+                }
             lone = lone or costs
             for size, cost in costs.items() if count > 1 else ():
                 ratio, detail = cost * count / lone[size], f"{cost:.2f} and {lone[size]:.2f} µs"
@@ -100,30 +129,25 @@ class Bench(ExitStack):
         scratch = Path(self.enter_context(tempfile.TemporaryDirectory(dir=CACHE)))
         server = self.enter_context(seaweedfs.start(scratch))
         with self.cluster(1, f"--object-store={server.url}/fast", env=server.env) as nodes:
+            before = self._trickle(nodes)  # first, as a new SeaweedFS takes time to make volumes
             stored = self._carry(nodes, "stored", remote_storage_enable="false")
-            rate, cpu, wal = self._carry(nodes, "diskless", diskless_enable="true")
-            _, undelayed = self._latencies(nodes)
-        self.report(
-            "Diskless: WAL, % of the records", wal, "under 2", wal < 2, f"{stored[2]:.0f}% without"
-        )
-        detail = f"{rate:.0f} and {stored[0]:.0f} MB/s; {cpu:.1f} and {stored[1]:.1f} s of CPU a GB"
-        self.report(
-            "Diskless: MB/s, to PostgreSQL", rate / stored[0], "2", rate >= 2 * stored[0], detail
-        )
-
-        with closing(SlowWire(server.port, round_trip_seconds=DELAY_SECONDS)) as slow:
-            env = seaweedfs.variables(f"http://{HOST}:{slow.port}")
+            fast = self._carry(nodes, "diskless", diskless_enable="true")
+        with closing(SlowWire(server.port, round_trip_seconds=DELAY_SECONDS)) as wire:
+            env = seaweedfs.variables(f"http://{HOST}:{wire.port}")
             with self.cluster(1, f"--object-store={server.url}/slow", env=env) as nodes:
-                produce, confirm = self._latencies(nodes)
-        self.report("Uploads 100 ms slower: produce p99, ms", produce, "under 600", produce < 600)
-        ratio, detail = confirm / undelayed, f"{confirm:.1f} and {undelayed:.1f} ms"
-        self.report(
-            "Uploads 100 ms slower: a queue's confirm, to before",
-            ratio,
-            "1.1",
-            ratio <= 1.1,
-            detail,
-        )
+                after = self._trickle(nodes)
+                slow = self._carry(nodes, "diskless", diskless_enable="true")
+        wal, detail = fast.wal, f"{stored.wal:.0f}% through PostgreSQL"
+        self.report("Diskless: WAL, % of the records", wal, "under 2", wal < 2, detail)
+        ratio, detail = fast.rate / stored.rate, f"{fast}; through PostgreSQL {stored}"
+        self.report("Diskless: MB/s, to PostgreSQL", ratio, "2", ratio >= 2, detail)
+        self.report(f"{SLOWER}: MB/s, to before", slow.rate / fast.rate, "", True, str(slow))
+        p99, detail = after.produce_p99, f"{before.produce_p99:.0f} ms without"
+        detail += f"; {after.puts:.0f} and {before.puts:.0f} PUTs a second"
+        self.report(f"{SLOWER}: produce p99, ms", p99, "under 600", p99 < 600, detail)
+        ratio = after.confirm / before.confirm
+        detail = f"{after.confirm:.2f} and {before.confirm:.2f} ms"
+        self.report(f"{SLOWER}: a queue's confirm, to before", ratio, "1.1", ratio <= 1.1, detail)
 
     def _leaders(self, nodes: Nodes, name: str, copies: int = 1, **configs: str) -> list[Leader]:
         home, led = nodes.owner(), defaultdict(list)
@@ -135,33 +159,35 @@ class Bench(ExitStack):
             led[nodes.by_name[each["node"]]].append(each["partition"])
         return [Leader(node, name, topic, led[node]) for node in led for _ in range(copies)]
 
-    def _cost(self, nodes: Nodes, size: int) -> float:
-        leaders, count = self._leaders(nodes, f"of-{size}"), BATCH_BYTES // size
-        data, rounds = _random_batch(count, size), self._rounds(RUN_BYTES[size])
+    def _cost(self, nodes: Nodes, name: str, size: int, total: int) -> float:
+        leaders, count = self._leaders(nodes, name), BATCH_BYTES // size
+        data, rounds = _random_batch(count, size), self._rounds(total)
         before = {node: cpu_seconds(node.pid) for node in nodes.by_name.values()}
         _together(leaders, lambda each: each.write_each(data, rounds))
         records = sum(_together(leaders, Leader.read_all))
         require_count("records", records, PARTITIONS * rounds * count)
         return max(cpu_seconds(node.pid) - began for node, began in before.items()) * 1e6 / records
 
-    def _carry(self, nodes: Nodes, name: str, **configs: str) -> tuple[float, float, float]:
-        """MB/s written, the node's CPU seconds a GB, and the WAL as a percentage of the records."""
+    def _carry(self, nodes: Nodes, name: str, **configs: str) -> Carried:
         leaders, node = self._leaders(nodes, name, PRODUCERS, **configs), nodes.owner()
         data = _random_batch(BATCH_BYTES // 1024, 1024)
         rounds = self._rounds(2 * RUN_BYTES[1024] // PRODUCERS)
         size = len(data) * PARTITIONS * rounds * PRODUCERS
+        puts = _puts(node)
         wal, cpu, began = query(nodes.url, WAL)[0][0], cpu_seconds(node.pid), time.monotonic()
         _together(leaders, lambda each: each.write_each(data, rounds))
         seconds, cpu = time.monotonic() - began, cpu_seconds(node.pid) - cpu
-        wal = query(nodes.url, WAL)[0][0] - wal
+        wal, puts = query(nodes.url, WAL)[0][0] - wal, _puts(node) - puts
         records = PARTITIONS * rounds * PRODUCERS * (BATCH_BYTES // 1024)
+        began = time.monotonic()
         require_count("records", leaders[0].read_all(), records)
-        return size / MB / seconds, cpu * 1024 * MB / size, 100 * wal / size
+        rates, gigabytes = (size / MB / seconds, size / MB / (time.monotonic() - began)), size / GB
+        return Carried(*rates, cpu / gigabytes, 100 * wal / size, puts / gigabytes)
 
-    def _latencies(self, nodes: Nodes) -> tuple[float, float]:
-        """In ms: the p99 of a diskless produce, and the median confirm of a queue meanwhile."""
+    def _trickle(self, nodes: Nodes) -> Trickled:
         leaders = self._leaders(nodes, "timed", PRODUCERS, diskless_enable="true")
-        data, until = _random_batch(10, 1024), time.monotonic() + max(3, 20 * self.scale)
+        data, seconds, node = _random_batch(10, 1024), max(3, 20 * self.scale), nodes.owner()
+        puts, until = _puts(node), time.monotonic() + seconds
 
         def timed(step) -> list[float]:
             waits = []
@@ -172,7 +198,7 @@ class Bench(ExitStack):
                 time.sleep(max(0, began + pace * random.uniform(0.5, 1.5) - time.monotonic()))
             return waits
 
-        with pika.BlockingConnection(pika.URLParameters(nodes.owner().amqp_url)) as connection:
+        with pika.BlockingConnection(pika.URLParameters(node.amqp_url)) as connection:
             channel, durable = connection.channel(), pika.BasicProperties(delivery_mode=2)
             channel.queue_declare("timed", durable=True)
             channel.confirm_delivery()
@@ -183,7 +209,8 @@ class Bench(ExitStack):
             steps = [confirm, *(lambda each=each: each.write_each(data, 1) for each in leaders)]
             confirms, *produces = _together(steps, timed)
         waits = [wait for each in produces for wait in each]
-        return quantiles(waits, n=100, method="inclusive")[-1], median(confirms)
+        p99 = quantiles(waits, n=100, method="inclusive")[-1]
+        return Trickled(p99, median(confirms), (_puts(node) - puts) / seconds)
 
     def _rounds(self, size: int) -> int:
         return max(1, round(self.scale * size / BATCH_BYTES / PARTITIONS))
@@ -192,6 +219,10 @@ class Bench(ExitStack):
 def _random_batch(count: int, size: int) -> bytes:
     """Random, so that PostgreSQL cannot compress it."""
     return batch(*(os.urandom(size) for _ in range(count)))
+
+
+def _puts(node) -> int:
+    return rest(node, "GET /v1/overview")["node"]["object_store"]["requests"]["put"]
 
 
 def _together(items: list, work) -> list:
