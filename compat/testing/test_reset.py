@@ -17,7 +17,7 @@ from triwire._run import addresses
 pytestmark = pytest.mark.own
 
 # What differs between any two new brokers: ids, times, and measures of the process.
-VARYING = ("_at", "time", "cluster_id", "uptime", "memory", "disk", "resident", "rate")
+VARYING = ("_at", "time", "cluster_id", "uptime", "memory", "disk", "resident", "rate", "samples")
 SHORT = {"max-length": 100}
 DENIAL = {"resource_type": "topic", "name": "*", "operation": "all", "permission": "deny"}
 STREAMS = ("/v1/tail", "/v1/trace")

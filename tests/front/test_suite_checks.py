@@ -17,7 +17,7 @@ if "serve" in sys.orig_argv:
     atexit.register(lambda: 1 / 0)
 """
 TESTS = """
-import logging, pytest
+import logging, pytest, triwire
 
 def log_exception(logger):
     try:
@@ -28,8 +28,9 @@ def log_exception(logger):
 def test_launch(launch):
     launch("--memory").stop()
 
-def test_fixture(triwire):
-    pass
+def test_run():
+    with triwire.run():
+        pass
 
 def test_shared(server):
     with (server.data_dir.parent / "server.log").open("a") as log:
@@ -96,7 +97,7 @@ def test_a_traceback_fails_its_test_and_no_rerun_hides_it(tmp_path):
 
     assert set(re.findall(r"^(?:FAILED|ERROR) test_it.py::test_(\S+)", said, re.MULTILINE)) == {
         "launch",
-        "fixture",
+        "run",
         "shared",
         "in_process",
         "another_expected",

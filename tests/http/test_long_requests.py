@@ -8,16 +8,18 @@ import pytest
 from broker.errors import Unavailable
 from broker.shared_groups.group import GroupDefinition
 from protocols.http.call import Call, Service
+from protocols.http.management import call as management
+from protocols.http.management.listing import Filter
+from protocols.http.management.queues import rabbit_queues_in
 from protocols.http.meter import Meter
 from protocols.http.paging import Listing
 from protocols.http.routes import (
     definitions,
+    exchanges,
     groups,
-    mesh,
     metrics,
     overview,
     queues,
-    rabbitmq,
     topics,
 )
 from protocols.http.settings import HttpSettings
@@ -26,15 +28,20 @@ from tests.core.world import World
 NAMES = [f"n{number:02}" for number in range(40)]
 REQUESTS = {
     "queues": lambda call: queues.list_queues(call, Listing(sort="-ready")),
-    "topics": lambda call: topics.list_topics(call, Listing()),
+    "topics": lambda call: topics.list_topics(call, topics.TopicListing()),
     "groups": lambda call: groups.list_groups(call, Listing()),
-    "bindings": lambda call: mesh.list_bindings(call, mesh.BindingListing()),
-    "rabbitmq": lambda call: rabbitmq.rabbit_queues(call, rabbitmq.Filter()),
+    "bindings": lambda call: exchanges.list_bindings(call, exchanges.BindingListing()),
+    "rabbitmq": lambda call: rabbit_queues_in(as_management(call), "/", Filter()),
     "metrics": metrics.get_metrics,
     "overview": overview.get_overview,
     "export": lambda call: definitions.export_definitions(call, definitions.Scope()),
 }
 each_request = pytest.mark.parametrize("ask", REQUESTS.values(), ids=REQUESTS)
+
+
+def as_management(call):
+    request = SimpleNamespace(connection=SimpleNamespace(host=""), socket=None)
+    return management.Call(call._service, call.identity, request, None)
 
 
 @pytest.fixture

@@ -103,7 +103,8 @@ def test_the_example_rules_and_the_manual_keep_to_the_metrics_there_are():
         return set(re.findall(r"\b(?:triwire|process)_\w+", (CHECKOUT / path).read_text()))
 
     assert set() < named("examples/prometheus/rules.yml") <= MEANINGS.keys()
-    assert named("docs/operations.md") == MEANINGS.keys()
+    export_fields = {"triwire_arguments", "triwire_policies"}
+    assert named("docs/operations.md") - export_fields == MEANINGS.keys()
 
 
 def test_flower_and_keda_find_a_queues_length(alone, name):
