@@ -32,6 +32,8 @@ OPERATOR: Final = User("(config)", admin=True)  # as the audit log names it
 CONTENTS: Final = ("queues", "topics", "exchanges", "policies", "operator_policies", "acls")
 
 Done = Callable[[BrokerError | None], None]
+# It is given a namespace, and what is to follow the import of its contents.
+ImportContents = Callable[[Namespace, Callable[[], None]], None]
 
 
 class Credentials(msgspec.Struct, frozen=True):
@@ -58,7 +60,7 @@ async def declare(config: Config, node: Node) -> None:
     for namespace in list(node.namespaces.values()):
         _declare_contents(config, namespace)
     if node.cluster is not None:
-        node.on_serve = partial(_declare_on_takeover, config, import_contents)
+        node.on_serve = partial(_on_takeover, config, import_contents)
     _declare_roles(config, node)
     _declare_acls(config, node)
     await _declare_users(config, node)
@@ -70,10 +72,10 @@ async def declare(config: Config, node: Node) -> None:
         await _durably(node.after_catalogue)
 
 
-async def _import_definitions(config: Config, node: Node) -> Callable[[Namespace], None]:
+async def _import_definitions(config: Config, node: Node) -> ImportContents:
     """Returns what imports the contents of a namespace that a cluster later gives to this node."""
     if not config.server.definitions:
-        return lambda _: None
+        return lambda _, then: then()
     from triwire._server.definitions import DefinitionsFiles
 
     files = DefinitionsFiles(Path(config.server.definitions), OPERATOR)
@@ -140,11 +142,12 @@ def _declare_exchanges(client: Client, tables: dict[str, Table]) -> None:
                 declare_binding(client, name, binding.struct(BindingFields))
 
 
-def _declare_on_takeover(
-    config: Config, import_contents: Callable[[Namespace], None], namespace: Namespace
-) -> None:
+def _on_takeover(config: Config, import_contents: ImportContents, namespace: Namespace) -> None:
+    import_contents(namespace, partial(_declare_while_serving, config, namespace))
+
+
+def _declare_while_serving(config: Config, namespace: Namespace) -> None:
     """A node that is already serving must not stop over a fault in its file."""
-    import_contents(namespace)
     try:
         _declare_contents(config, namespace)
     except SetupError as error:

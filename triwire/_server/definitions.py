@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Final
 
 from broker.access import User
 from broker.errors import BrokerError, Invalid
@@ -17,6 +19,9 @@ from protocols.http.waiting import Ask
 from triwire._server.keys import SetupError
 
 log = logging.getLogger("triwire.config")
+
+# A small file is imported before any client is served. A large one must let the lease be renewed.
+SLICE_MS: Final = 100
 
 
 class StartingNode:
@@ -60,13 +65,28 @@ class DefinitionsFiles:
             importer = Importer(target, file, replace_users=True, without_admin=True)
             _log(path, await importer.run(served))
 
-    def import_contents(self, namespace: Namespace) -> None:
+    def import_contents(self, namespace: Namespace, then: Callable[[], None] | None = None) -> None:
         """Import the contents of a namespace that this node has begun to serve."""
+        clock, steps = namespace.shard.clock, self._steps(namespace)
+
+        def carry_on() -> None:
+            if namespace.node.namespaces.get(namespace.name) is not namespace:
+                return  # whichever node serves it next starts again
+            until = clock.now() + SLICE_MS
+            if any(clock.now() >= until for _ in steps):
+                clock.soon(carry_on)
+            elif then is not None:
+                then()
+
+        carry_on()
+
+    def _steps(self, namespace: Namespace) -> Iterator[None]:
+        def wanted(vhost: str | None) -> bool:
+            return (vhost or DEFAULT_NAMESPACE) == namespace.name
+
         for path, file in self._files.items():
             report = Report({}, [])
-            importer = ContentImporter(file, report, self._by, lambda _: namespace)
-            for _ in importer.steps(lambda vhost: (vhost or DEFAULT_NAMESPACE) == namespace.name):
-                pass
+            yield from ContentImporter(file, report, self._by, lambda _: namespace).steps(wanted)
             _log(path, report)
 
 

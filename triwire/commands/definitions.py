@@ -25,8 +25,9 @@ Sections = dict[str, list[Any]]
 STEP: Final = 500
 # Users go in one request, since the first ends open access. Each plain password may take so long.
 HASHING_MS: Final = 200
-# The sections that make namespaces, and those that every namespace's export has in full.
-_NAMESPACES: Final = ("vhosts", "parameters")
+# The sections that make namespaces, each with the field that names one.
+_NAMESPACES: Final = {"vhosts": "name", "parameters": "vhost"}
+# Those that every namespace's export has in full.
 _SHARED: Final = ("users", "roles", "client_quotas")
 _POLICIES: Final = ("policies", "triwire_policies")
 _AFTER_QUEUES: Final = ("groups", "bindings", "subscriptions", "acls")
@@ -113,24 +114,30 @@ def _read(file: BinaryIO, namespace: str | None) -> tuple[Sections, Report]:
 
 
 def _send(remote: Remote, sections: Sections, options: dict[str, str], report: Report) -> None:
-    """A dry run leaves no namespace for the next request, so each request makes them again."""
     dry_run = "dry_run" in options
-    first, *others = _steps(sections, whole=dry_run)
+    steps = list(_steps(sections, whole=dry_run))
     remote.extend_timeout(HASHING_MS * len(sections.get("users", ())))
-    repeated = Report({}, [])
-    with progress("records", sum(step.size for step in (first, *others))) as advance:
-        for step in (first, *others):
-            body = {**first.sections, **step.sections} if dry_run else step.sections
+    with progress("records", sum(step.size for step in steps)) as advance:
+        for step in steps:
             namespace = step.vhost or remote.namespace
+            again = _namespaces(sections, step.vhost) if dry_run and step is not steps[0] else {}
+            body = again | step.sections
             answer = remote.call("POST", ["definitions"], body, namespace=namespace, **options)
             part = msgspec.convert(answer, Report)
             for section, count in part.imported.items():
-                count -= repeated.imported.get(section, 0)
-                report.imported[section] = report.imported.get(section, 0) + count
-            report.skipped += part.skipped[len(repeated.skipped) :]
+                if section not in again:
+                    report.imported[section] = report.imported.get(section, 0) + count
+            report.skipped += [each for each in part.skipped if each.section not in again]
             report.notes += part.notes
-            repeated = part if dry_run and step is first else repeated
             advance(step.size)
+
+
+def _namespaces(sections: Sections, vhost: str | None) -> Sections:
+    """The records that make one namespace, or all. A dry run leaves none for its next request."""
+    return {
+        name: [each for each in sections.get(name, ()) if vhost in (None, each.get(field, vhost))]
+        for name, field in _NAMESPACES.items()
+    }
 
 
 def _steps(sections: Sections, whole: bool) -> Iterator[Step]:

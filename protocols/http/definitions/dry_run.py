@@ -81,24 +81,28 @@ class _Copy:
             raise error
 
     async def fill(self, file: Definitions) -> None:
-        """Copy the namespaces and users, and the contents of the namespaces that a file names."""
+        """Copy what the file could meet: the contents that it names, namespaces and users."""
         real, users = self._call.node, self.node.users
-        for record in list(real.known.values()):
-            details = shared_fields(record, NamespaceFields)
-            self.node.put_namespace(self.user, record.name, record.limits, **details)
-            await self.pace()
-        await self.succeed(self.node.after_catalogue)
         named = {
             record.vhost or self.namespace
             for section in CONTENT_SECTIONS
             for record in getattr(file, section)
         }
+        # Users may have rights anywhere. Otherwise a run for each vhost would copy them all.
+        of_users = file.users or file.permissions or file.topic_permissions or file.roles
+        wanted = named | {each.name for each in file.vhosts}
+        wanted |= {each.vhost or self.namespace for each in file.parameters}
+        for record in [each for each in real.known.values() if of_users or each.name in wanted]:
+            details = shared_fields(record, NamespaceFields)
+            self.node.put_namespace(self.user, record.name, record.limits, **details)
+            await self.pace()
+        await self.succeed(self.node.after_catalogue)
         contents = Definitions()
         for name in named & real.namespaces.keys():
             await export_contents(self._call, contents, self._call.enter(name).namespace)
         await Importer(self, contents).run()
         users.roles.by_name = dict(real.users.roles.by_name)
-        if file.users or file.permissions or file.topic_permissions or file.roles:
+        if of_users:
             for account in list(real.users.accounts.values()):
                 users.save(account)
                 await self.pace()
