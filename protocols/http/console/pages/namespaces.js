@@ -6,7 +6,7 @@ import { h } from "../app/dom.js";
 import * as format from "../app/format.js";
 import { ask, confirm } from "../components/dialog.js";
 import { openEditor } from "../components/editing.js";
-import { NAME, choice, integer, size, text } from "../components/fields.js";
+import { NAME, choice, integer, names, size, text } from "../components/fields.js";
 import { badge, button, faint, heading, link, placeholder, row } from "../components/parts.js";
 import { actions, column, listing } from "../components/table.js";
 
@@ -15,6 +15,7 @@ const RELAY_MS = 3000;
 const UNLIMITED = { placeholder: "No limit" };
 const SETTINGS = [
   text("description", "Description", { blank: "", wide: true }),
+  names("tags", "Tags", { placeholder: "None", hint: "With commas between." }),
   choice(
     "default_queue_type",
     "Default queue type",
