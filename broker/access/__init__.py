@@ -7,6 +7,7 @@ from broker.access.audit_log import audit
 from broker.access.caller import Caller
 from broker.access.client_quotas import ClientQuotas, Entity
 from broker.access.definitions import (
+    USER_LIMITS,
     Expressions,
     Rights,
     RoleDefinition,

@@ -36,6 +36,7 @@ class Caller:
         self.name = ""  # the client id or connection name that the client gave
         self.peer: tuple[str, int] = ("", 0)
         self.connected_at: int = shard.clock.now()
+        self.channels = 0  # that its AMQP connection has open
         self.published = 0
         self.delivered = 0
         self.consumers: dict[OwnedConsumer, None] = {}

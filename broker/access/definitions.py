@@ -9,7 +9,9 @@ from msgspec.structs import asdict, replace
 HOME: Final = "/"
 ADMINISTRATOR: Final = "administrator"
 PATTERN_LISTS: Final = ("read", "write", "manage", "describe")
-QUOTAS: Final = ("max_connections", "publish_bytes_per_second", "consume_bytes_per_second")
+# RabbitMQ's limits of a user, and the quota that each is.
+USER_LIMITS: Final = {"max-connections": "max_connections", "max-channels": "max_channels"}
+QUOTAS: Final = (*USER_LIMITS.values(), "publish_bytes_per_second", "consume_bytes_per_second")
 
 
 class Expressions(Struct, frozen=True, forbid_unknown_fields=True):
@@ -57,6 +59,7 @@ class RoleDefinition(Rights, frozen=True):
     roles: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     max_connections: int | None = None
+    max_channels: int | None = None
     publish_bytes_per_second: int | None = None
     consume_bytes_per_second: int | None = None
 
@@ -94,6 +97,15 @@ class UserDefinition(RoleDefinition, frozen=True):
         """A copy with RabbitMQ's tags, of which `administrator` makes an admin."""
         given = tuple(tags)
         return replace(self, tags=given, admin=ADMINISTRATOR in given)
+
+    def with_limit(self, limit: str, value: int) -> Self:
+        """A copy with one of `USER_LIMITS`. As on RabbitMQ, a value below zero is no limit."""
+        return replace(self, **{USER_LIMITS[limit]: value if value >= 0 else None})
+
+    def limits(self) -> dict[str, int]:
+        """Those of `USER_LIMITS` that it has."""
+        values = {limit: getattr(self, field) for limit, field in USER_LIMITS.items()}
+        return {limit: value for limit, value in values.items() if value is not None}
 
     def all_tags(self) -> tuple[str, ...]:
         """Its tags as RabbitMQ shows them: with `administrator` exactly if it is an admin."""

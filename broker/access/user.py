@@ -60,7 +60,8 @@ class User:
     def define(self, profile: Profile) -> None:
         """Take on a profile. Call `Authorizer.changed` if the user may be in use."""
         self.admin, self.namespace, self._rights, self.roles, self.tags, quotas = profile
-        self.max_connections, self.publish_bytes_per_second, self.consume_bytes_per_second = quotas
+        self.max_connections, self.max_channels = quotas[:2]
+        self.publish_bytes_per_second, self.consume_bytes_per_second = quotas[2:]
         self._shared: dict[str, Permissions] = {}
 
     def permissions(self, namespace: str, client_id: str = "", host: str = "") -> Permissions:

@@ -42,18 +42,28 @@ class UserQuotas:
                 raise LimitReached(text, "quota", "max_connections")
         self.apply(client)
 
+    def admit_channel(self, client: Caller) -> None:
+        """Count a new AMQP channel, or raise. Its closing lowers `Caller.channels`."""
+        name, limit = client.user.name, client.user.max_channels
+        connections = self._connections.get(name, ())
+        if limit is not None and sum(each.channels for each in connections) >= limit:
+            text = f"user {name!r} has reached its quota max_channels of {limit}"
+            raise LimitReached(text, "quota", "max_channels")
+        client.channels += 1
+
     def apply(self, client: Caller) -> None:
         """Give a client the allowance that its quotas now come to."""
         user, quotas = client.user, self._quotas
-        own = user.max_connections, user.publish_bytes_per_second, user.consume_bytes_per_second
+        counted = user.max_connections is not None or user.max_channels is not None
+        own = counted, user.publish_bytes_per_second, user.consume_bytes_per_second
         basis = user.name, own, quotas.version
         if client.allowance is not None and client.allowance.basis == basis:
             return
         self.release(client)
-        if own == (None, None, None) and not self._may_have_stored(client):
+        if own == (False, None, None) and not self._may_have_stored(client):
             return
         rates = {name: rate for name in CLIENT_RATES if (rate := self._rate_for(client, name))}
-        if rates or user.max_connections is not None:
+        if rates or counted:
             client.allowance = Allowance(user.name, rates, basis)
             if client.id and not client.forwarded:
                 self._connections.setdefault(user.name, {})[client] = None

@@ -44,7 +44,7 @@ def check_definition(
         if role not in roles:
             raise _invalid(f"roles[{index}]", f"there is no role {role!r}")
     for field in QUOTAS:
-        least, value = int(field != "max_connections"), getattr(definition, field)
+        least, value = int(not field.startswith("max_")), getattr(definition, field)
         if value is not None and not least <= value <= 2**63 - 1:
             raise _invalid(field, f"it is {value}, and must be from {least} to {2**63 - 1}")
     for prefix, rights in _places(definition):

@@ -86,6 +86,21 @@ def test_roles_rules_and_quotas_are_made_and_shown(console):
     assert (stored["user"], stored["publish_bytes_per_second"]) == ("", 2**20)
 
 
+def test_topic_permissions_are_edited_a_line_for_each_exchange(console):
+    console.open("roles")
+    written = 'amq.topic ^dev\\.{username} ""\n"my events" .* .*'
+    fields = {"Name": "device", "Topic permissions": written, "Most AMQP channels": "2"}
+    console.complete("New role", fields, "Create")
+    role = console.rest("GET", "roles/device")
+    assert role["topic_permissions"] == [
+        {"exchange": "amq.topic", "write": r"^dev\.{username}", "read": ""},
+        {"exchange": "my events", "write": ".*", "read": ".*"},
+    ]
+    assert role["max_channels"] == 2
+    console.press("Edit")
+    expect(console.field("Topic permissions")).to_have_value(written)
+
+
 def test_a_trace_says_why_a_message_went_nowhere(console):
     console.open("trace?pattern=lost/>")
     expect(console.main).to_contain_text("Watching")

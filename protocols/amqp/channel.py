@@ -246,4 +246,5 @@ class Channel:
 
     def _forget(self) -> None:
         del self.handler.channels[self.number]
+        self.client.channels -= 1
         self.discard()

@@ -10,7 +10,7 @@ import logging
 from enum import Enum
 from typing import Final
 
-from broker.errors import BrokerError
+from broker.errors import BrokerError, LimitReached
 from broker.memory import MemoryBudget
 from broker.node import Client
 from broker.time import Timer
@@ -253,6 +253,10 @@ class AmqpHandler:
         if len(self.channels) >= most:
             text = f"number of channels opened ({most}) has reached the negotiated channel_max"
             raise Refusal(Code.NOT_ALLOWED, f"{text} (amqp_max_channels)")
+        try:
+            client.namespace.node.user_quotas.admit_channel(client)
+        except LimitReached as error:
+            raise Refusal(Code.NOT_ALLOWED, str(error)) from None
         self.channels[number] = Channel(self, client, number)
         self.channels[number].send(m.ChannelOpenOk())
 

@@ -150,6 +150,7 @@ class GrantFields(Fields, kw_only=True):
     roles: tuple[Text, ...] | UnsetType = UNSET
     tags: tuple[Text, ...] | UnsetType = UNSET
     max_connections: Count | UnsetType | None = UNSET
+    max_channels: Count | UnsetType | None = UNSET
     publish_bytes_per_second: Positive | UnsetType | None = UNSET
     consume_bytes_per_second: Positive | UnsetType | None = UNSET
 

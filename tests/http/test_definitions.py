@@ -203,7 +203,7 @@ def test_what_would_make_rabbitmq_refuse_an_export_is_kept_apart(alone, name):
 
 def test_no_user_gets_more_than_the_file_gives_and_all_that_is_dropped_is_listed(admin, name):
     other = f"{name}-other"
-    limits = {"max-connections": 3, "max-channels": 9}
+    limits = {"max-connections": 3, "max-channels": 9, "max-widgets": 1}
     report = admin.post(
         "/v1/definitions",
         vhosts=[{"name": name}, {"name": other}],
@@ -222,8 +222,9 @@ def test_no_user_gets_more_than_the_file_gives_and_all_that_is_dropped_is_listed
     assert view["permissions"] == {"configure": "", "write": r"^amq\.default$", "read": "b+"}
     assert view["topic_permissions"] == [{"exchange": "x", "write": "(?!)", "read": "^a"}]
     assert (view["namespaces"], view["max_connections"], view["has_password"]) == ({}, 3, False)
+    assert view["max_channels"] == 9
     said = [each["reason"] for each in report["skipped"]]
-    words = ("no vhost", "no user", "max-channels", "new password", "nothing here", "to limit")
+    words = ("no vhost", "no user", "max-widgets", "new password", "nothing here", "to limit")
     assert [sum(word in each for each in said) for word in words] == [1] * len(said)
 
 

@@ -35,7 +35,6 @@ def message(key, payload="x", **properties):
         ("GET", "/api/feature-flags", None),
         ("GET", "/api/", None),
         ("PUT", "/api/vhosts/traced", {"tracing": True}),
-        ("PUT", "/api/user-limits/admin/max-channels", {"value": 5}),
         ("DELETE", "/api/bindings/%2F/e/amq.direct/z/jobs/key", None),
     ],
 )
@@ -230,3 +229,19 @@ def test_definitions_may_be_uploaded_as_a_form(alone, name):
     assert "no field" in form.refused(400, "POST", path, body.replace(b"file", b"x"))["reason"]
     assert form.ask("POST", path, body).status == 204
     assert names(alone.get("/v1/queues")) == ["zamówienia"]
+
+
+def test_a_users_channels_are_limited_across_their_connections(guarded, admin, name):
+    admin.put(f"/api/users/{name}", password=PASSWORD, tags="")
+    admin.put(f"/api/permissions/%2F/{name}", **EVERYTHING)
+    login = pika.URLParameters(f"amqp://{name}:{PASSWORD}@127.0.0.1:{guarded.amqp_port}/%2F")
+    first, second = pika.BlockingConnection(login), pika.BlockingConnection(login)
+    first.channel()
+    admin.put(f"/api/user-limits/{name}/max-channels", value=2)
+    second.channel().close()
+    second.channel()
+    with pytest.raises(pika.exceptions.ConnectionClosedByBroker, match=r"530.*max_channels of 2"):
+        first.channel()
+    assert second.channel().is_open  # the refused connection's channel has gone with it
+    second.close()
+    assert admin.get(f"/v1/users/{name}")["max_channels"] == 2

@@ -123,8 +123,7 @@ def _add_user(out: Definitions, account: Account, exported: Container[str]) -> N
         vhost: replace(rights, permissions=None, topic_permissions=())
         for vhost, rights in definition.namespaces.items()
     }
-    if definition.max_connections is not None:
-        record.limits = {"max-connections": definition.max_connections}
+    record.limits = definition.limits()
     if account.imported is not None and (hashed := account.imported.for_rabbitmq()):
         record.password_hash, record.hashing_algorithm = hashed
     out.users.append(record)

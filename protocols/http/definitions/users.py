@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from broker.access import (
     GUEST,
     NO_PASSWORD,
+    USER_LIMITS,
     Account,
     Expression,
     Expressions,
@@ -180,10 +181,10 @@ def _defined(record: UserRecord, before: UserDefinition, omissions: list[str]) -
         before = _keeping_expressions(whole, before)
     definition = before.with_tags(record.tags)
     for name, limit in record.limits.items():
-        if name == "max-connections" and type(limit) is int:
-            definition = replace(definition, max_connections=limit if limit >= 0 else None)
-        elif limit != -1:
-            omissions.append(f"the limit {name} of {limit} has no counterpart")
+        if name in USER_LIMITS and type(limit) is int:
+            definition = definition.with_limit(name, limit)
+        else:
+            omissions.append(f"the limit {name} of {limit!r} has no counterpart")
     return definition
 
 

@@ -1,23 +1,19 @@
 """The limits of vhosts and of users, which are among the core's quotas."""
 
-from typing import Annotated, Final
+from collections.abc import Collection
+from typing import Annotated
 
 from msgspec import Meta
 from msgspec.structs import replace
 
-from broker.access import Account, UserDefinition
+from broker.access import USER_LIMITS, UserDefinition
 from broker.errors import Invalid, missing
 from broker.node import NAMESPACE_KIND
+from protocols.http.definitions.importer import LIMIT_FIELDS
 from protocols.http.management.call import ADMINISTRATOR, MANAGEMENT, Call
-from protocols.http.management.errors import not_served
 from protocols.http.management.routes import Body, ManagementRoutes, Row
 
 route = ManagementRoutes(ADMINISTRATOR)
-
-CONNECTIONS: Final = "max-connections"
-CHANNELS: Final = "max-channels"
-_VHOST_LIMITS: Final = {CONNECTIONS: "max_connections", "max-queues": "max_queues"}
-
 
 LimitValue = Annotated[int, Meta(le=2**62)]  # below zero is no limit
 
@@ -27,18 +23,8 @@ class Limit(Body):
 
 
 def with_limit(definition: UserDefinition, limit: str, value: int) -> UserDefinition:
-    if limit == CONNECTIONS:
-        return replace(definition, max_connections=None if value < 0 else value)
-    if limit != CHANNELS:
-        raise Invalid(f"{limit!r:.100} is not a limit; there is {CONNECTIONS}")
-    if value >= 0:
-        raise not_served("limit on a user's channels; amqp_max_channels limits each connection's")
-    return definition
-
-
-def user_limits(account: Account) -> dict[str, int]:
-    most = account.definition.max_connections
-    return {} if most is None else {CONNECTIONS: most}
+    _check_known(limit, USER_LIMITS)
+    return definition.with_limit(limit, value)
 
 
 @route("GET /api/vhost-limits", "GET /api/vhost-limits/{vhost}", needs=MANAGEMENT)
@@ -52,7 +38,7 @@ async def list_vhost_limits(call: Call, vhost: str | None = None) -> list[Row]:
     rows = []
     for name in call.visible() if vhost is None else [vhost]:
         limits = call.node.known[name].limits
-        values = {limit: getattr(limits, field) for limit, field in _VHOST_LIMITS.items()}
+        values = {limit: getattr(limits, field) for limit, field in LIMIT_FIELDS.items()}
         if given := {limit: value for limit, value in values.items() if value is not None}:
             rows.append({"vhost": name, "value": given})
     return rows
@@ -74,7 +60,9 @@ async def list_user_limits(call: Call, user: str | None = None) -> list[Row]:
     if user not in (None, call.user.name):
         call.node.require_admin(call.user)
     accounts = users.visible(call.user) if user is None else [users.find(user)]
-    rows = await call.each({"user": each.name, "value": user_limits(each)} for each in accounts)
+    rows = await call.each(
+        {"user": each.name, "value": each.definition.limits()} for each in accounts
+    )
     return [each for each in rows if each["value"]]
 
 
@@ -92,9 +80,8 @@ async def _limit_vhost(call: Call, vhost: str, limit: str, value: int) -> None:
     call.at_one_node()
     if vhost not in call.node.known:
         raise missing("vhost", vhost)
-    if limit not in _VHOST_LIMITS:
-        raise Invalid(f"{limit!r:.100} is not a limit; there are {', '.join(_VHOST_LIMITS)}")
-    change = {_VHOST_LIMITS[limit]: None if value < 0 else value}
+    _check_known(limit, LIMIT_FIELDS)
+    change = {LIMIT_FIELDS[limit]: None if value < 0 else value}
     call.node.put_namespace(call.user, vhost, replace(call.node.known[vhost].limits, **change))
     await call.catalogue_durable()
 
@@ -106,3 +93,8 @@ async def _limit_user(call: Call, user: str, limit: str, value: int) -> None:
         raise Invalid(f"no user {user!r}")
     changed = with_limit(users.find(user).definition, limit, value)
     await call.succeed(lambda done: users.put(call.user, user, changed, None, done))
+
+
+def _check_known(limit: str, limits: Collection[str]) -> None:
+    if limit not in limits:
+        raise Invalid(f"{limit!r:.100} is not a limit; there are {', '.join(limits)}")

@@ -7,7 +7,7 @@ from typing import Final
 from broker.access import GUEST, NO_PASSWORD, Account, Password, UserDefinition, rabbitmq_hash
 from broker.errors import NotFound
 from protocols.http.management.call import ADMINISTRATOR, MANAGEMENT, Call
-from protocols.http.management.limits import LimitValue, user_limits, with_limit
+from protocols.http.management.limits import LimitValue, with_limit
 from protocols.http.management.listing import Columns, Filter, Listed, of_rows, selected
 from protocols.http.management.routes import (
     Body,
@@ -119,5 +119,5 @@ def _view(account: Account) -> Row:
         "password_hash": digest,
         "hashing_algorithm": algorithm,
         "tags": account.definition.all_tags(),
-        "limits": user_limits(account),
+        "limits": account.definition.limits(),
     }

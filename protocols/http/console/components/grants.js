@@ -7,6 +7,7 @@ import {
   PATTERN_HINT,
   checkbox,
   integer,
+  lines,
   literal,
   names,
   patterns,
@@ -32,20 +33,42 @@ const EXPRESSIONS = { configure: "Configure", write: "Write", read: "Read" };
 const LIMITED = { when: ({ admin }) => !admin };
 const UNLIMITED = { placeholder: "No limit" };
 
+const TOPIC_PARTS = ["exchange", "write", "read"];
+const QUOTED = /^"(?:[^"\\]|\\.)*"$/;
+
+/** A line for each exchange. A part that is empty or has a space is a JSON string. */
+const TOPIC_PERMISSIONS = lines("topic_permissions", "Topic permissions", {
+  placeholder: "Any routing key",
+  hint: 'One a line: an exchange, then the write and read expressions. "" is an empty one.',
+  read: (given) => lines().read(given).map(topicPermission),
+  write: (list) =>
+    list.map((each) => TOPIC_PARTS.map((part) => quoted(each[part])).join(" ")).join("\n"),
+});
+
+const quoted = (part) => (/^[^\s"]\S*$/.test(part) ? part : JSON.stringify(part));
+
+function topicPermission(line) {
+  const parts = line.match(/"(?:[^"\\]|\\.)*"|\S+/g);
+  if (parts.length !== 3) throw new Error(`Write “${line}” as exchange, write and read.`);
+  const values = parts.map((part) => (QUOTED.test(part) ? JSON.parse(part) : part));
+  return Object.fromEntries(TOPIC_PARTS.map((part, index) => [part, values[index]]));
+}
+
 const RULES = [
   ...Object.entries(RIGHTS).map(([right, label]) =>
     patterns(right, label, { ...LIMITED, placeholder: "Nothing", hint: HINTS[right] }),
   ),
-  section(
-    "RabbitMQ's permissions",
-    Object.entries(EXPRESSIONS).map(([right, label]) =>
+  section("RabbitMQ's permissions", [
+    ...Object.entries(EXPRESSIONS).map(([right, label]) =>
       literal(`${right}_expression`, `${label} expression`, { placeholder: "Nothing", blank: "" }),
     ),
-  ),
+    TOPIC_PERMISSIONS,
+  ]),
 ];
 
 const QUOTAS = section("Quotas", [
   integer("max_connections", "Most connections", UNLIMITED),
+  integer("max_channels", "Most AMQP channels", UNLIMITED),
   size("publish_bytes_per_second", "Most published a second", { ...UNLIMITED, least: 1 }),
   size("consume_bytes_per_second", "Most consumed a second", { ...UNLIMITED, least: 1 }),
 ]);
