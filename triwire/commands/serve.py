@@ -67,11 +67,12 @@ def serve(config: Path | None, check: bool, stop_with_stdin: bool, **flags: str 
         unblock()  # a check that is interrupted must not exit with 0
     signals = None if check else Signals()
     gc.disable()  # nothing loaded at start-up is garbage, and then the Collector takes over
-    from triwire._server import lifecycle  # --help has no need of the adapters
+    from triwire._server import lifecycle, objects  # --help has no need of the adapters
 
     given = {name: value for name, value in flags.items() if value is not None}
     merged = Config(given, os.environ, config)
     if signals is None:
         lifecycle.check(merged)
     else:
+        objects.share_one_heap(merged)
         lifecycle.serve(merged, signals, stop_with_stdin)
