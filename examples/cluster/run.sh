@@ -33,8 +33,14 @@ await() {
 }
 
 start_postgres() {
-    [ -d postgres ] || initdb --username=triwire --auth=trust postgres >postgres.log
-    start postgres -D postgres -h 127.0.0.1 -p 5439 -k "" 2>>postgres.log
+    mkdir -p postgres
+    set --
+    if [ "$(id -u)" = 0 ]; then # PostgreSQL refuses root
+        chown nobody postgres
+        set -- setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups
+    fi
+    [ -f postgres/PG_VERSION ] || "$@" initdb --username=triwire --auth=trust postgres >postgres.log
+    start "$@" postgres -D postgres -h 127.0.0.1 -p 5439 -k "" 2>>postgres.log
     await pg_isready -h 127.0.0.1 -p 5439 -U triwire -d postgres
     export TRIWIRE_STORE=postgresql://triwire@127.0.0.1:5439/postgres
 }
@@ -61,13 +67,13 @@ s3() {
         --user "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY" "$@"
 }
 
-need triwire haproxy
+need triwire haproxy curl
 case "${1:-}" in
 postgres://* | postgresql://*)
     export TRIWIRE_STORE="$1"
     ;;
 *)
-    need initdb postgres pg_isready weed curl
+    need initdb postgres pg_isready weed
     mkdir -p "${1:-triwire-cluster}"
     cd "${1:-triwire-cluster}"
     start_postgres
@@ -79,6 +85,9 @@ esac
 for n in 1 2 3; do
     start triwire serve --node-name "node-$n" --kafka-port $((9092 + n)) \
         --amqp-port $((5672 + n)) --mqtt-port $((1883 + n)) --http-port $((15672 + n))
+done
+for n in 1 2 3; do
+    await curl -fs --noproxy '*' "http://127.0.0.1:$((15672 + n))/readyz"
 done
 start haproxy -db -f "$here/haproxy.cfg"
 wait

@@ -31,11 +31,12 @@ def status(remote: Remote, display: Display, rates: bool) -> None:
     }
     traffic = [{"protocol": name, **totals} for name, totals in overview["protocols"].items()]
     flow = "published publish_rate delivered deliver_rate" if rates else "published delivered"
+    spread = any(each.get("partition_shards") for each in overview["nodes"])
     alarms = "\n".join(f"ALARM {printable(each['detail'])}" for each in overview["alarms"])
     display.result(
         overview,
         fields(summary),
         table(traffic, f"protocol connections {flow} backlog"),
-        table(overview["nodes"], "name id live draining namespaces"),
+        table(overview["nodes"], "name id live draining namespaces" + " partition_shards" * spread),
         alarms or "no alarms",
     )
