@@ -17,7 +17,7 @@ from triwire._run import addresses
 pytestmark = pytest.mark.own
 
 # What differs between any two new brokers: ids, times, and measures of the process.
-VARYING = ("_at", "time", "cluster_id", "uptime", "memory", "disk", "resident", "rate", "samples")
+VARYING = ("_at", "time", "cluster_id", "uptime", "memory", "disk", "resident", "rate")
 SHORT = {"max-length": 100}
 DENIAL = {"resource_type": "topic", "name": "*", "operation": "all", "permission": "deny"}
 STREAMS = ("/v1/tail", "/v1/trace")
@@ -35,7 +35,11 @@ def everything(kit):
     paths = rest.get("/v1/openapi.json")["paths"]
     plain = [path for path in paths if "get" in paths[path] and "{" not in path]
     asked = [path for path in plain if path.startswith("/v1/") and path not in STREAMS]
-    return {path: steady(rest.ask("GET", path).value) for path in asked}
+    answers = {path: steady(rest.ask("GET", path).value) for path in asked}
+    # An idle broker gains empty samples as time passes.
+    samples = answers["/v1/history"]["samples"]
+    samples[:] = [each for each in samples if any(any(part.values()) for part in each.values())]
+    return answers
 
 
 def leave_session(kit, rest, name, stack):
