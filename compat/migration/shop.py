@@ -115,7 +115,6 @@ def answers(broker):
         try:
             said[what] = request(*arguments, **options)
         except ChannelClosedByBroker as error:
-            print(what, error.reply_text)
             said[what] = error.reply_code
         except (NackError, UnroutableError) as error:
             said[what] = type(error).__name__

@@ -78,7 +78,6 @@ def test_the_same_clients_get_the_same_answers_after_the_move(old, new, tmp_path
         ]
         assert kept == [(text, 1, "id") for text in texts]
     theirs = shop.answers(old)
-    print(theirs)
     assert shop.answers(new) == theirs
     assert theirs["read the stream"] == shop.WAITING["shop", "orders.log"]
     assert {403, 406, 530, "NackError"} <= {each for each in theirs.values() if each.__hash__}
@@ -101,6 +100,10 @@ def test_an_export_imports_into_rabbitmq_with_what_only_triwire_has_in_it(old, n
     admin.put("/v1/policies/only-own", pattern="^y", definition={"redelivery-delay": 5})
     admin.put(f"{admin.put('/v1/topics/t')}/groups/g")
     admin.put("/v1/users/patterned", password=PASSWORD, read=["a/>"])
+    odd = {"x-void": None, "x-initial-cluster-size": 1, "x-queue-version": 9}
+    admin.put("/api/queues/back/odd", durable=True, arguments=odd)
+    admin.post("/api/bindings/back/e/amq.headers/q/odd", arguments={"present": None})
+    admin.put("/api/user-limits/kept/max-channels", value=9)
     file = tmp_path / "export.json"
     Shell(url=new.http_url, user="admin", password=PASSWORD)("export", file)
 
@@ -119,4 +122,5 @@ def test_an_export_imports_into_rabbitmq_with_what_only_triwire_has_in_it(old, n
         for vhost, queue, arguments in shop.QUEUES:
             if vhost == "shop":
                 client.channel.queue_declare(queue, durable=True, arguments=arguments)
-        assert client.exists("own")
+        assert [client.exists("own"), client.exists("odd")] == [True, True]
+    assert api.get("/api/user-limits/kept")[0]["value"] == {"max-channels": 9}
