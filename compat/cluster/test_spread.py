@@ -17,6 +17,8 @@ from compat.cluster.test_failover import writing
 from compat.cluster.wire import Wire
 from compat.crash.test_kills import await_progress
 from compat.kafka.streams.test_word_count import WordCount
+from compat.kafka.test_metadata import all_names
+from compat.kafka.wire import Wire as KafkaWire
 from compat.waiting import eventually
 from tests.http.rest import PASSWORD, Rest, basic
 
@@ -84,6 +86,11 @@ def test_a_node_that_joins_takes_its_share_and_one_that_stops_hands_it_over(node
     assert set(Counter(each["node"] for each in shown["offsets"]).values()) == {2}
     assert [len(it["partition_shards"]["/"]) for it in rest.get("/v1/nodes")["items"]] == [2] * 3
     eventually(lambda: rest.get("/v1/overview")["protocols"]["kafka"]["published"] >= SHARDS + 2)
+    with KafkaWire(third.kafka, "at-an-outpost") as wire:
+        assert all_names(wire) == ["t"]  # which it asks the home shard for
+        (listed,) = rest.get("/v1/connections", search="at-an-outpost")["items"]
+        rest.delete(f"/v1/connections/{listed['id']}")
+        assert wire.socket.recv(1) == b""
 
     assert first.stop() == 0
     eventually(lambda: leaders(third, "t") == {port(second): 3, port(third): 3})
