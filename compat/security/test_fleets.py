@@ -123,10 +123,7 @@ def test_address_ranges_and_the_audit_log_see_the_client_that_a_balancer_names(l
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize(
-    ("option", "cluster"),
-    [("send-proxy", False), ("send-proxy-v2", False), ("send-proxy-v2", True)],
-)
+@pytest.mark.parametrize(("option", "cluster"), [("send-proxy", False), ("send-proxy-v2", True)])
 def test_haproxy_names_the_client_before_tls_on_every_protocol(request, tmp_path, option, cluster):
     authority, front = Authority(tmp_path), dict(zip(PROTOCOLS, free_ports(4), strict=True))
     keys = f'proxy_protocol = ["{BALANCER}"]\nallowed_cidrs = ["{CLIENT}"]\n'

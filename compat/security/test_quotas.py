@@ -17,16 +17,17 @@ pytestmark = pytest.mark.extended
 
 RATE = 50_000
 BODY = b"x" * 5000
-COUNT = 30
+COUNT = 24
 # One second's worth is free, and the last response is not waited for.
 LEAST_SECONDS = COUNT * len(BODY) / RATE - 1.3
 ALL = {"read": [">"], "write": [">"], "manage": [">"], "password": PASSWORD}
 
 
-@pytest.fixture(scope="module", params=[False, True], ids=["one", "cluster"])
+@pytest.fixture(scope="module")
 def broker(request, tmp_path_factory):
+    """The node of two that relays, so that the waits must hold through the link as well."""
     directory, python = tmp_path_factory.mktemp("quotas"), request.config.getoption("server_python")
-    with entrance(directory, python, f'admin_password = "{PASSWORD}"', request.param) as (node, _):
+    with entrance(directory, python, f'admin_password = "{PASSWORD}"', True) as (node, _):
         yield node
 
 

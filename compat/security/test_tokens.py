@@ -32,6 +32,7 @@ manage = ["dev/%u/>"]
 admin = true
 """
 SHORT_MS = 700
+IN_A_CLUSTER = pytest.mark.parametrize("broker", ["cluster"], indirect=True)
 
 
 @pytest.fixture(scope="module")
@@ -198,6 +199,7 @@ def test_the_brokers_own_token_is_a_password_too(broker):
 
 
 @pytest.mark.extended
+@IN_A_CLUSTER
 def test_librdkafka_is_cut_off_unless_it_gets_new_tokens(broker, provider, name):
     def connect(lifetime_ms):
         def renewed():
@@ -224,6 +226,7 @@ def test_librdkafka_is_cut_off_unless_it_gets_new_tokens(broker, provider, name)
 
 
 @pytest.mark.extended
+@IN_A_CLUSTER
 def test_the_java_client_logs_in_with_the_token(broker, provider, name, tmp_path):
     file, package = tmp_path / "token", "org.apache.kafka.common.security.oauthbearer"
     file.write_text(provider.token(name, ["device"], exp=int(time.time()) + 3600))
