@@ -3,6 +3,9 @@ PYTHON ?= python3
 WORKERS ?= 2
 NEWEST_PYTHON ?= 3.15
 
+# Container images often set this, and the tests' many brokers would then each compile the source.
+unexport PYTHONDONTWRITEBYTECODE
+
 DEV := .venv/bin
 WHEELS := .cache/wheel
 COMPILED := $(CURDIR)/.cache/compiled/bin
@@ -29,14 +32,14 @@ run: .cache/compiled/.done
 test: .venv/.done
 	$(PYTEST) -m "not extended" $(ARGS)
 
-test-compiled: .venv/.done .cache/compiled/.done
+test-compiled: .venv/.done .cache/compiled/.extras
 	$(PYTEST) -m "not extended" --server-python "$(COMPILED)/python" compat $(ARGS)
 
 # The first run of a test may download and build what it needs.
-test-extended: .venv/.done $(WHEELS)/.done
-	$(PYTEST) -m extended --timeout 900 $(ARGS)
+test-extended: .venv/.done .cache/compiled/.extras
+	$(PYTEST) -m extended --server-python "$(COMPILED)/python" --timeout 900 $(ARGS)
 
-test-cluster: .venv/.done .cache/compiled/.postgres
+test-cluster: .venv/.done .cache/compiled/.extras
 	$(PYTEST) -m "not extended" --server-python "$(COMPILED)/python" --cluster compat $(ARGS)
 	$(PYTEST) -m "not extended" --server-python "$(COMPILED)/python" --spread 6 --diskless \
 		compat/mesh/test_topics.py compat/kafka/logs/test_clients.py compat/kafka/test_client_defaults.py
@@ -61,10 +64,10 @@ format: .venv/.done
 	$(DEV)/ruff format
 	$(DEV)/python -m tests.front.settings_page
 
-bench: .venv/.done .cache/compiled/.postgres
+bench: .venv/.done .cache/compiled/.extras
 	$(DEV)/python -m bench --compiled "$(COMPILED)/python" $(ARGS)
 
-depth soak: .venv/.done .cache/compiled/.postgres
+depth soak: .venv/.done .cache/compiled/.extras
 	$(DEV)/python -m bench.$@ --compiled "$(COMPILED)/python" $(ARGS)
 
 # atheris has wheels for few platforms, so only this target asks for it.
@@ -99,6 +102,7 @@ $(WHEELS)/.done: $(SOURCES) pyproject.toml setup.py | .cache/compiled/pyvenv.cfg
 	@echo "Building Triwire. With a C compiler this takes a minute or two, once." >&2
 	@rm -rf $(WHEELS) && mkdir -p $(WHEELS)/source
 	@cp -R triwire broker protocols pyproject.toml setup.py README.md $(WHEELS)/source
+	@find $(WHEELS)/source -name __pycache__ -prune -exec rm -r {} +
 	@"$(COMPILED)/python" $(PIP) wheel --no-deps --wheel-dir $(WHEELS) $(WHEELS)/source
 	@rm -rf $(WHEELS)/source && touch $@
 
@@ -110,6 +114,6 @@ $(WHEELS)/.done: $(SOURCES) pyproject.toml setup.py | .cache/compiled/pyvenv.cfg
 	@"$(COMPILED)/python" $(PIP) install --constraint constraints.txt $(WHEELS)/*.whl
 	@touch $@
 
-.cache/compiled/.postgres: .cache/compiled/.done
-	@"$(COMPILED)/python" $(PIP) install --constraint constraints.txt "$$(ls $(WHEELS)/*.whl)[postgres,s3]"
+.cache/compiled/.extras: .cache/compiled/.done
+	@"$(COMPILED)/python" $(PIP) install --constraint constraints.txt "$$(ls $(WHEELS)/*.whl)[oidc,postgres,s3]"
 	@touch $@
