@@ -17,12 +17,14 @@ from bench.growth import growth
 from bench.load import LoadError
 from bench.page import Page
 from bench.report import Report
+from bench.rule_costs import rule_costs
 from bench.scenarios import SCENARIOS
 from bench.starts import starts
 from compat.toolchains import CACHE
 
 # The parts that have a table to themselves.
 STUDIES = {
+    "rules": lambda options: rule_costs(options.compiled, options.runs, options.scale),
     "start": lambda options: starts(options.compiled, options.runs),
     "fixture": lambda options: fixture(options.compiled, options.runs, options.scale),
     "growth": lambda options: growth(options.compiled, options.runs, options.scale),
