@@ -16,7 +16,7 @@ from broker.settings import SECOND
 from broker.shard import SHARD_COUNT_KEY, Action, Journal, keys, partition_shard_name
 from broker.spread.calls import Activity, Call, Marks, Refusal, Verified, Verify, row_of
 from broker.spread.commands import Define, Delete
-from broker.spread.mirror import MARKS_KIND, Mirror
+from broker.spread.mirror import MARKS_KIND, Mirror, UnstoredMarks
 from broker.spread.network import Network, Peer, Reply
 from broker.spread.outbox import packed
 from broker.spread.outposts import Outposts
@@ -51,6 +51,7 @@ class Home:
         self._topics = topics
         self._transactions = transactions
         self._stored: dict[int, Marks] = {}  # while loading
+        self._unstored = UnstoredMarks(self.journal)
         topics.placer = self
         topics.on_change.append(self._define)
         topics.on_impose.append(self._define)
@@ -75,7 +76,7 @@ class Home:
             self.journal.put(SHARD_COUNT_KEY, keys.pack(count))
         for number in range(len(self.remotes), count):
             peer = Peer(self._network, partition_shard_name(self._name, number), self.journal)
-            self.remotes.append(RemoteShard(self._shard, number, peer))
+            self.remotes.append(RemoteShard(self._shard, number, peer, self._unstored))
 
     def place(self, placed: Sequence[int], count: int) -> list[int]:
         """Add to a topic's shards until it has `count`: evenly, and first on the emptiest."""

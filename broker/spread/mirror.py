@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Final
 from msgspec.structs import replace
 
 from broker.messages import Envelope, SubscriptionOptions
-from broker.shard import INDEX_BITS, Log, keys
+from broker.shard import INDEX_BITS, Journal, Log, keys
 from broker.spread.calls import Marks
 from broker.spread.commands import Mark
 from broker.spread.outbox import BEHIND_BYTES, FULL_BYTES
+from broker.spread.pace import Pace
 from broker.store import Span
 from broker.topics import Partition, Topic
 
@@ -68,12 +69,21 @@ class Mirror:
         """Take a report. As for a local append, the feed decides now, and readers see it later."""
         if marks == self.marks:
             return
-        partition, journal = self.partition, self._shard.journal
+        partition = self.partition
         if marks.captured > partition.log.end:
             partition.feed.expect(marks.stable < marks.end)
         self.marks, partition.log.end = marks, marks.end
-        journal.put(keys.key(MARKS_KIND, self._id), keys.pack(marks))
-        journal.when_durable(lambda: self._reveal(marks))
+        if self.followed:
+            self.store()
+        else:
+            self._remote.unstored.add(self)
+
+    def store(self) -> None:
+        """Commit the latest marks, and then show them."""
+        marks, journal = self.marks, self._shard.journal
+        if not self.partition.log.deleted:
+            journal.put(keys.key(MARKS_KIND, self._id), keys.pack(marks))
+            journal.when_durable(lambda: self._reveal(marks))
 
     def _reveal(self, marks: Marks) -> None:
         if not self.partition.log.deleted:
@@ -87,3 +97,32 @@ class Mirror:
         if marks.clean:
             cleaned = {"clean": marks.clean, "clean_records": marks.clean_records}
             partition.compacted = replace(partition.compacted, **cleaned)
+
+
+class UnstoredMarks:
+    """Lets the mirrors that nothing follows share a commit, whichever shards they have heard from.
+
+    With a commit for each report, the home shard's node had twice the work of any other of eight.
+    """
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._pace = Pace(journal.clock)
+        self._mirrors: dict[Mirror, None] = {}
+        self._due = False
+
+    def add(self, mirror: Mirror) -> None:
+        self._mirrors[mirror] = None
+        if not self._due:
+            self._due = True
+            self._journal.clock.after(self._pace.take_turn(), self._fall_due)
+
+    def store(self) -> None:
+        mirrors, self._mirrors = self._mirrors, {}
+        for mirror in mirrors:
+            mirror.store()
+
+    def _fall_due(self) -> None:
+        self._due = False
+        if not self._journal.closed:
+            self.store()

@@ -1,7 +1,6 @@
 """One partition shard as the home shard sees it: its outbox, and the mirrors of its partitions."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Final, cast
 
 from broker.errors import BrokerError, Unavailable
@@ -18,22 +17,20 @@ from broker.spread.calls import (
     Report,
     Row,
 )
-from broker.spread.mirror import Mirror
+from broker.spread.mirror import Mirror, UnstoredMarks
 from broker.spread.network import Peer
 from broker.spread.outbox import Outbox
+from broker.spread.pace import Pace
 from broker.spread.remote_logs import RemoteLogs
 from broker.store import ShardStore
 
-# While nothing at home follows a shard's partitions, it reports once in this time. After a quiet
-# spell it reports a few changes at once, so that light traffic shows without delay.
-REPORT_MS: Final = 250
-BURST: Final = 16
 # A forwarded append waits so long for its shard to be served, which covers a failover.
 FORWARD_MS: Final = 15 * SECOND
 
 
 class RemoteShard:
-    def __init__(self, shard: Shard, number: int, peer: Peer) -> None:
+    def __init__(self, shard: Shard, number: int, peer: Peer, unstored: UnstoredMarks) -> None:
+        self.unstored = unstored
         self.number = number
         self.peer = peer
         self.outbox = Outbox(shard, number, peer)
@@ -45,7 +42,7 @@ class RemoteShard:
         self._home = shard.journal
         self._clock = shard.clock
         self._heard: tuple[Opening, int] = ((0, 0), 0)
-        self._rested_at = 0  # when all the reports so far will have been within `REPORT_MS` each
+        self._pace = Pace(shard.clock)
         self._home.soon(self._poll)
 
     def refresh(self, done: Action) -> None:
@@ -54,6 +51,7 @@ class RemoteShard:
         def answered(answer: Answer) -> None:
             if isinstance(answer, Report):
                 self._take(answer)
+            self.unstored.store()
             self._home.when_durable(done)
 
         self.peer.ask(Poll(*self._heard, wait=False), answered)
@@ -94,13 +92,12 @@ class RemoteShard:
             return
         self._take(report)
         self._logs.came_back()
-        delay_ms, now = 0, self._clock.now()
         changed = (self.mirrors.get(log) for log in report.marks)
-        if not any(mirror is not None and mirror.followed for mirror in changed):
-            self._rested_at = max(self._rested_at, now) + REPORT_MS
-            delay_ms = self._rested_at - now - BURST * REPORT_MS
-        poll = self._poll if delay_ms <= 0 else partial(self._clock.after, delay_ms, self._poll)
-        self._home.when_durable(cast("Action", poll))
+        followed = any(mirror is not None and mirror.followed for mirror in changed)
+        if not followed and (delay_ms := self._pace.take_turn()):
+            self._clock.after(delay_ms, self._poll)
+        else:
+            self._home.when_durable(self._poll)
 
     def _take(self, report: Report) -> None:
         """A report that a later one has overtaken is dropped."""

@@ -7,8 +7,8 @@ from broker.shard.journal import READS
 from broker.shared_groups import GroupDefinition
 from broker.spread import mirror
 from broker.spread.calls import Read
+from broker.spread.pace import BURST, PERIOD_MS
 from broker.spread.remote_logs import STALL_MS
-from broker.spread.remote_shard import BURST, REPORT_MS
 from broker.topics import browse_partition, record_count
 from broker.transactions.errors import ConcurrentTransactions
 
@@ -59,9 +59,26 @@ def test_a_busy_shard_that_nobody_follows_reports_at_a_steady_pace(world):
         world.produce("record")
     assert world.mirror().log.end < 2 * BURST
 
-    world.clock.advance(REPORT_MS)
+    world.clock.advance(2 * PERIOD_MS)
 
-    assert world.mirror().log.end == 10 * BURST
+    assert world.mirror().log.high_watermark == 10 * BURST
+
+
+def test_the_reports_of_busy_shards_that_nobody_follows_share_commits_at_home(world):
+    names, journal = ["a", "b", "c"], world.namespace.shard.journal
+    for name in names:
+        world.topic(name)
+    before, periods = journal.durable, 40
+
+    for _ in range(10 * periods):
+        for name in names:
+            world.produce("record", topic=name)
+            world.clock.advance(PERIOD_MS // 30)
+
+    assert journal.durable - before <= BURST + periods
+    world.namespace.home.refresh(None, lambda _: None)
+    world.clock.run()
+    assert [world.mirror(name).log.high_watermark for name in names] == [10 * periods] * 3
 
 
 def test_a_mirror_keeps_its_offsets_while_its_shard_is_away(world):
