@@ -33,6 +33,33 @@ async def durable(journal):
     await Future(lambda done: journal.when_durable(partial(journal.soon, partial(done, None))))
 
 
+class Connection:
+    """A producer's connection to its coordinator, which it replaces when it gets no answer.
+
+    On the older protocol, only the connection tells a late EndTxn from the next transaction's.
+    """
+
+    def __init__(self, clients):
+        self._clients = clients
+        self._id = 1
+
+    async def send(self, serve):
+        id = self._id
+        reached = [each.node.namespaces["/"] for each in self._clients.cluster.homes()]
+
+        async def served(client):
+            if client.namespace not in reached:
+                raise Unavailable("the connection ended with the namespace that it had reached")
+            client.id = id
+            return serve(client)
+
+        try:
+            return await self._clients.at_home(served)
+        except Unavailable:
+            self._id += 1
+            raise
+
+
 class Clients:
     def __init__(self, cluster):
         self.cluster, self.random = cluster, cluster.random
@@ -55,7 +82,7 @@ class Clients:
                 namespace.shared_groups.create(client, topic, GROUP, GroupDefinition())
             return list(topic.shards)
 
-        self.shards = await self._insist(self._at_home, declare)
+        self.shards = await self._insist(self.at_home, declare)
         tasks = [self._produce(), self._publish(), self._consume(), self._administer()]
         for task in *tasks, self._transact("old", False), self._transact("new", True):
             self.running += 1
@@ -64,7 +91,7 @@ class Clients:
     def _ended(self, _):
         self.running -= 1
 
-    async def _at_home(self, serve):
+    async def at_home(self, serve):
         """Run a function at the home shard, and answer once what it has changed is durable."""
 
         async def served(client):
@@ -119,7 +146,7 @@ class Clients:
         async def init(client):
             return client.namespace.transactions.new_producer()
 
-        identity, sequences = await self._insist(self._at_home, init), defaultdict(count)
+        identity, sequences = await self._insist(self.at_home, init), defaultdict(count)
         for number in self._rounds():
             index, value = self.random.randrange(len(self.shards)), f"produced-{number}"
             origin = Origin(*identity, next(sequences[index]))
@@ -152,19 +179,20 @@ class Clients:
             values = [f"published-{3 * number + n}" for n in range(self.random.randint(1, 3))]
             send = self.random.choice([on_mesh, on_mesh, forwarded])
             with suppress(Unavailable):
-                places = await self._at_home(partial(send, values))
+                places = await self.at_home(partial(send, values))
                 self.acknowledged.update(zip(values, places, strict=True))
             await self.cluster.sleep(300)
 
     async def _transact(self, name, implicit):
         """A transactional producer on either protocol. Now and then it dies, and starts again."""
         identity, sequences, timeout_ms = None, None, self.random.choice([400, 60_000])
+        connection = Connection(self)
 
-        async def coordinate(method, *arguments):
-            async def serve(client):
+        def coordinate(method, *arguments):
+            def serve(client):
                 return method(client, client.namespace.transactions, *arguments)
 
-            return await self._insist(self._at_home, serve)
+            return self._insist(connection.send, serve)
 
         def init(client, it):
             return it.init_producer_id(client, name, timeout_ms, None)
@@ -258,7 +286,7 @@ class Clients:
         for _ in self._rounds():
             await self.cluster.sleep(1200)
             with suppress(Unavailable):
-                self.shards = await self._at_home(self.random.choice([widen, grow, churn, churn]))
+                self.shards = await self.at_home(self.random.choice([widen, grow, churn, churn]))
 
     def _rounds(self):
         for number in count():
