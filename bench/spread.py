@@ -36,7 +36,8 @@ GB = 1024 * MB
 BATCH_BYTES = 100 * 1024
 # What one run writes, by the size of a record.
 RUN_BYTES = {100: 250 * MB, 1024: 500 * MB}
-WARM_UP_BYTES = 20 * MB  # a node loads its Kafka handlers, and connects, for its first client
+RUNS = 3  # of which the median counts
+WARM_UP_BYTES = 40 * MB  # for each node, which loads its Kafka handlers and fills its cache
 # With this many connections, enough is in flight to fill the uploads of a node's shards.
 PRODUCERS = 4
 DELAY_SECONDS, SLOWER = 0.1, "Uploads 100 ms slower"
@@ -114,10 +115,10 @@ class Bench(ExitStack):
         lone = {}
         for count in 1, *counts:
             with self.cluster(count) as nodes:
-                self._cost(nodes, "warm-up", 1024, WARM_UP_BYTES)
+                self._cost(nodes, "warm-up", 1024, count * WARM_UP_BYTES)
                 costs = {
-                    size: self._cost(nodes, f"of-{size}", size, RUN_BYTES[size])
-                    for size in RUN_BYTES
+                    size: median(self._cost(nodes, f"{size}-{n}", size, total) for n in range(RUNS))
+                    for size, total in RUN_BYTES.items()
                 }
             lone = lone or costs
             for size, cost in costs.items() if count > 1 else ():
@@ -125,22 +126,25 @@ class Bench(ExitStack):
                 what = f"{count} nodes, {size:,} B: the busiest's CPU, to 1/{count} of a lone one's"
                 self.report(what, ratio, "1.4", ratio <= 1.4, detail)
 
-    def diskless(self) -> None:
+    def in_folder(self) -> None:
+        """A folder takes no CPU of its own, as an object store on other machines takes none."""
+        with (
+            tempfile.TemporaryDirectory(dir=CACHE) as folder,
+            self.cluster(1, f"--object-store={Path(folder).as_uri()}") as nodes,
+        ):
+            self._compare(nodes, "Diskless in a folder")
+
+    def on_seaweedfs(self) -> None:
         scratch = Path(self.enter_context(tempfile.TemporaryDirectory(dir=CACHE)))
         server = self.enter_context(seaweedfs.start(scratch))
         with self.cluster(1, f"--object-store={server.url}/fast", env=server.env) as nodes:
             before = self._trickle(nodes)  # first, as a new SeaweedFS takes time to make volumes
-            stored = self._carry(nodes, "stored", remote_storage_enable="false")
-            fast = self._carry(nodes, "diskless", diskless_enable="true")
+            fast = self._compare(nodes, "Diskless on SeaweedFS")
         with closing(SlowWire(server.port, round_trip_seconds=DELAY_SECONDS)) as wire:
             env = seaweedfs.variables(f"http://{HOST}:{wire.port}")
             with self.cluster(1, f"--object-store={server.url}/slow", env=env) as nodes:
                 after = self._trickle(nodes)
                 slow = self._carry(nodes, "diskless", diskless_enable="true")
-        wal, detail = fast.wal, f"{stored.wal:.0f}% through PostgreSQL"
-        self.report("Diskless: WAL, % of the records", wal, "under 2", wal < 2, detail)
-        ratio, detail = fast.rate / stored.rate, f"{fast}; through PostgreSQL {stored}"
-        self.report("Diskless: MB/s, to PostgreSQL", ratio, "2", ratio >= 2, detail)
         self.report(f"{SLOWER}: MB/s, to before", slow.rate / fast.rate, "", True, str(slow))
         p99, detail = after.produce_p99, f"{before.produce_p99:.0f} ms without"
         detail += f"; {after.puts:.0f} and {before.puts:.0f} PUTs a second"
@@ -148,6 +152,15 @@ class Bench(ExitStack):
         ratio = after.confirm / before.confirm
         detail = f"{after.confirm:.2f} and {before.confirm:.2f} ms"
         self.report(f"{SLOWER}: a queue's confirm, to before", ratio, "1.1", ratio <= 1.1, detail)
+
+    def _compare(self, nodes: Nodes, what: str) -> Carried:
+        direct = self._carry(nodes, "diskless", diskless_enable="true")
+        stored = self._carry(nodes, "stored", remote_storage_enable="false")
+        wal, detail = direct.wal, f"{stored.wal:.0f}% through PostgreSQL"
+        self.report(f"{what}: WAL, % of the records", wal, "under 2", wal < 2, detail)
+        ratio, detail = direct.rate / stored.rate, f"{direct}; through PostgreSQL {stored}"
+        self.report(f"{what}: MB/s, to PostgreSQL", ratio, "2", ratio >= 2, detail)
+        return direct
 
     def _leaders(self, nodes: Nodes, name: str, copies: int = 1, **configs: str) -> list[Leader]:
         home, led = nodes.owner(), defaultdict(list)
@@ -162,6 +175,7 @@ class Bench(ExitStack):
     def _cost(self, nodes: Nodes, name: str, size: int, total: int) -> float:
         leaders, count = self._leaders(nodes, name), BATCH_BYTES // size
         data, rounds = _random_batch(count, size), self._rounds(total)
+        self._settle()
         before = {node: cpu_seconds(node.pid) for node in nodes.by_name.values()}
         _together(leaders, lambda each: each.write_each(data, rounds))
         records = sum(_together(leaders, Leader.read_all))
@@ -174,6 +188,7 @@ class Bench(ExitStack):
         rounds = self._rounds(2 * RUN_BYTES[1024] // PRODUCERS)
         size = len(data) * PARTITIONS * rounds * PRODUCERS
         puts = _puts(node)
+        self._settle()
         wal, cpu, began = query(nodes.url, WAL)[0][0], cpu_seconds(node.pid), time.monotonic()
         _together(leaders, lambda each: each.write_each(data, rounds))
         seconds, cpu = time.monotonic() - began, cpu_seconds(node.pid) - cpu
@@ -212,6 +227,11 @@ class Bench(ExitStack):
         p99 = quantiles(waits, n=100, method="inclusive")[-1]
         return Trickled(p99, median(confirms), (_puts(node) - puts) / seconds)
 
+    def _settle(self) -> None:
+        """Finish the writing that earlier runs have left, which would slow the next one."""
+        query(self.postgres.url, "CHECKPOINT")
+        os.sync()
+
     def _rounds(self, size: int) -> int:
         return max(1, round(self.scale * size / BATCH_BYTES / PARTITIONS))
 
@@ -236,13 +256,14 @@ def main() -> int:
     add("--compiled", help="the Python that has Triwire's wheel; by default the checkout runs")
     add("--scale", type=float, default=1, help="multiplies what is written (1)")
     add("--nodes", type=int, nargs="*", default=[2, 4, 8], help="one run for each (2 4 8)")
-    add("--skip-diskless", action="store_true", help="leave out what needs SeaweedFS")
+    add("--skip-seaweedfs", action="store_true", help="leave out what needs SeaweedFS")
     options = parser.parse_args()
     with Bench(options.compiled, options.scale) as bench:
         if options.nodes:
             bench.divide(options.nodes)
-        if not options.skip_diskless:
-            bench.diskless()
+        bench.in_folder()
+        if not options.skip_seaweedfs:
+            bench.on_seaweedfs()
     print(table(["Measure", "Figure", "Target", "From", "Missed"], bench.rows))
     return int(any(row[-1] for row in bench.rows))
 
