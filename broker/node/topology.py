@@ -101,10 +101,12 @@ class Topology:
             yield
 
     def _walk(self, direction: int, links_of: Callable[[Place], Links]) -> Sliced[None]:
+        """A place in a cycle is on both sides, and is walked from in both directions."""
         room, unvisited = MOST_PLACES, deque[Place]([self.focus])
+        steps: dict[Place, int] = {self.focus: 0}
         while unvisited:
             place, added = unvisited.popleft(), 0
-            step = self.steps[place] + direction
+            step = steps[place] + direction
             # Every subscription leaves the mesh, and most have nothing to do with the focus.
             if place is self._mesh and direction > 0 and place is not self.focus:
                 continue
@@ -115,12 +117,13 @@ class Topology:
                 other = link.target if direction > 0 else link.source
                 if not self._sees(other):
                     continue
-                if other not in self.steps:
+                if other not in steps:
                     if not room or added == MOST_NEIGHBOURS or abs(step) > MOST_STEPS:
                         self.omitted[place].add(other)
                         continue
                     room, added = room - 1, added + 1
-                    self.steps[other] = step
+                    steps[other] = step
+                    self.steps.setdefault(other, step)
                     unvisited.append(other)
                 alike = self.links.setdefault(link[:3], [])
                 if len(alike) < MOST_LABELS and link not in alike:

@@ -27,3 +27,12 @@ def test_a_user_is_shown_only_what_they_may_see(admin, user, name):
     found = user.get("/v1/topology", kind="queue", name=f"{name}.work")
     assert [each["name"] for each in found["places"]] == [f"{name}.work"]
     user.refused(403, "GET", "/v1/topology", kind="queue", name=f"secret-{name}")
+
+
+def test_a_retry_loop_does_not_hide_where_its_messages_come_from(alone):
+    looping = {"dead_letter_exchange": ""}
+    alone.put("/v1/queues/work", subscriptions=["jobs"], dead_letter_key="retry", **looping)
+    alone.put("/v1/queues/retry", dead_letter_key="work", **looping)
+    found = alone.get("/v1/topology", kind="queue", name="retry")
+    places = [(each["name"], each["step"]) for each in found["places"]]
+    assert places == [("retry", 0), ("work", 1), ("amq.mesh", -2)]
