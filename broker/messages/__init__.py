@@ -57,4 +57,11 @@ from broker.messages.patterns import (
     slashes_to_dots,
 )
 from broker.messages.protocols import AMQP, HTTP, KAFKA, MQTT, PROTOCOLS
-from broker.messages.spelling import Slip, binding_key_slip, name_slip, pattern_slip, tags_slip
+from broker.messages.spelling import (
+    Slip,
+    binding_key_slip,
+    did_you_mean,
+    name_slip,
+    pattern_slip,
+    tags_slip,
+)

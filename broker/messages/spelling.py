@@ -1,6 +1,8 @@
 """Finds the slips that make a valid pattern, tag filter or name match other than was meant."""
 
 import re
+from collections.abc import Iterable
+from difflib import get_close_matches
 from typing import NamedTuple
 
 
@@ -59,3 +61,9 @@ def name_slip(text: str) -> Slip | None:
     if text == text.strip():
         return None
     return Slip(text, "its outer spaces are part of it", text.strip())
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """The end of an error about an unknown name: the known one that is most like it, if any is."""
+    near = get_close_matches(name[:100], list(known), 1)
+    return f"; did you mean {near[0]}?" if near else ""

@@ -7,7 +7,7 @@ import msgspec
 from broker.arguments import CLASSIC, QUORUM, STREAM
 from broker.delivery import Policy
 from broker.errors import Invalid
-from broker.messages import check_name
+from broker.messages import check_name, did_you_mean
 from broker.policies.keys import POLICY_KEYS
 from broker.routing import EXCHANGE, QUEUE
 
@@ -57,7 +57,8 @@ class PolicyDefinition(msgspec.Struct, frozen=True, omit_defaults=True):
         for name, value in self.definition.items():
             key = POLICY_KEYS.get(name)
             if key is None or (self.operator and not key.operator):
-                raise _wrong(f"{name!r:.100} is not a recognised {self.kind} key")
+                advice = did_you_mean(name, POLICY_KEYS) if key is None else ""
+                raise _wrong(f"{name!r:.100} is not a recognised {self.kind} key{advice}")
             if key.name != name and key.name in self.definition:
                 raise _wrong(f"{name} and {key.name} are the same key")
             key.check(value)

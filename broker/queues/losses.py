@@ -16,25 +16,32 @@ _TOP_PRIORITY: Final = 255
 class Losses(NamedTuple):
     messages: int
     exact: bool  # or else counting stopped early, and there may be more
+    dead_lettered: bool = False  # they would go to a dead message queue or an exchange
 
 
 async def losses_under(queue: Queue, policy: Policy) -> Losses:
+    messages, exact = await _count(queue, policy)
+    kept = bool(policy.dead_message_queue) and not policy.respect_dmq_eligible
+    return Losses(messages, exact, kept or policy.dead_letter_exchange is not None)
+
+
+async def _count(queue: Queue, policy: Policy) -> tuple[int, bool]:
     """Walk from each priority's head, as a pass would, up to the first new message that stays."""
     walk, old = _Walk(queue, policy), queue.policy
     by_age = (policy.ttl_ms, policy.max_redeliveries) != (old.ttl_ms, old.max_redeliveries)
     if not by_age and not walk.over_bytes():
-        return Losses(walk.surplus(), True)
+        return walk.surplus(), True
     priority, offset = _TOP_PRIORITY, 0
     for _ in range(MOST_PAGES):
         page = await _page(queue, priority, offset)
         if not page:
-            return Losses(walk.dropped, True)
+            return walk.dropped, True
         for seen in page:
             priority, offset = seen.priority, seen.item.offset + 1
             if not walk.passes(seen):
                 priority, offset = priority - 1, 0
                 break
-    return Losses(walk.dropped + walk.surplus(), False)
+    return walk.dropped + walk.surplus(), False
 
 
 async def _page(queue: Queue, priority: int, offset: int) -> list[PeekedMessage]:

@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import Final, NamedTuple
 
 from broker.errors import Invalid
+from broker.messages import did_you_mean
 from broker.settings import HOUR, KB, MB, MINUTE, CoreSettings
 from broker.store import LocalRetention
 
@@ -241,7 +242,8 @@ TOPIC_OPTIONS: Final[Mapping[str, Option]] = MappingProxyType({each.name: each f
 def option(name: str) -> Option:
     """The config of that name. Raises `Invalid`."""
     if name not in TOPIC_OPTIONS:
-        raise _invalid(f"Unknown topic config name: {name[:100]!r}")
+        advice = did_you_mean(name, TOPIC_OPTIONS)
+        raise _invalid(f"Unknown topic config name: {name[:100]!r}{advice}")
     return TOPIC_OPTIONS[name]
 
 

@@ -94,6 +94,23 @@ def test_a_group_lags_in_the_partitions_where_it_has_committed_nothing(server, r
     assert (group["backlog"], rows) == (4, [(0, True), (2, False), (2, False)])
 
 
+def test_a_live_group_lists_its_members_and_its_lag_before_any_commit(server, rest, name):
+    topic = rest.put(f"/v1/topics/{name}", partitions=3)
+    rest.send(topic, *"abcdef")
+    identity = {"group_id": name, "client_id": "worker-7", "enable_auto_commit": False}
+    consumer = KafkaConsumer(name, bootstrap_servers=server.kafka, **identity)
+    eventually(lambda: consumer.poll(100) or consumer.assignment())
+
+    group = rest.get(f"{topic}/groups/{name}")
+    (member,) = rest.get(f"{topic}/groups/{name}/members", search="WORKER")["items"]
+    consumer.close()
+
+    assert [each["backlog"] for each in group["offsets"]] == [2, 2, 2]
+    assert (member["client_id"], member["instance_id"]) == ("worker-7", None)
+    assert "127.0.0.1" in member["host"]
+    rest.refused(404, "GET", rest.put(f"{topic}/groups/shared-{name}") + "/members")
+
+
 @pytest.mark.parametrize(("will", "published"), [("publish", ["gone"]), ("discard", [])])
 def test_an_operator_who_ends_a_session_chooses_what_its_will_does(
     server, rest, name, will, published

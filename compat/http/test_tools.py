@@ -24,6 +24,8 @@ values = ["one", "two"]
 "path.topic" = { dictionary = "names", probability = 0.9 }
 "path.exchange" = { dictionary = "names", probability = 0.9 }
 "path.group" = { dictionary = "names", probability = 0.9 }
+"path.policy" = { dictionary = "names", probability = 0.9 }
+"path.role" = { dictionary = "names", probability = 0.9 }
 "path.user" = { dictionary = "names", probability = 0.9 }
 """
 HOOKS = """
@@ -49,6 +51,9 @@ def test_schemathesis_finds_no_server_error(launch, tmp_path):
         rest.put(f"{rest.put(f'/v1/topics/{name}')}/groups/one")
         rest.put(f"/v1/queues/{name}", subscriptions=[">"])
         rest.publish(name, "a", "b")
+        rest.put(f"/v1/roles/{name}")
+        for kind in ("policies", "operator-policies"):
+            rest.put(f"/v1/{kind}/{name}", pattern=name, definition={"max-length": 100})
         rest.post(f"{rest.put(f'/v1/exchanges/{name}')}/bindings", name=name)
     (tmp_path / "schemathesis.toml").write_text(CONFIG)
     (tmp_path / "hooks.py").write_text(HOOKS)

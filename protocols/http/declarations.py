@@ -208,8 +208,7 @@ def put_topic(client: Client, name: str, fields: TopicFields) -> Topic:
     topics = client.namespace.topics
     topic = topics.get(name)
     count = None if fields.partitions is UNSET else fields.partitions
-    before = TopicConfig({}, client.shard.settings) if topic is None else topic.config
-    config = topic_config(before, fields)
+    config = topic_config(client, topic, fields)
     if topic is None:
         return topics.create(client, name, count, config)
     topics.change(client, topic, count or len(topic.partitions), config)
@@ -256,7 +255,8 @@ def group_fields(definition: GroupDefinition) -> dict[str, Any]:
     return shared_fields(definition, GroupFields) | shared_fields(definition.policy, GroupFields)
 
 
-def topic_config(before: TopicConfig, fields: TopicFields) -> TopicConfig:
+def topic_config(client: Client, topic: Topic | None, fields: TopicFields) -> TopicConfig:
+    before = TopicConfig({}, client.shard.settings) if topic is None else topic.config
     with about("config"):
         return before.changed(_configs(fields))
 

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from difflib import get_close_matches
 from typing import Any, Final, get_origin, get_type_hints
 
 import msgspec
 
 from broker.errors import Invalid
+from broker.messages import did_you_mean
 from protocols.http.problems import invalid
 
 # msgspec gives the place of an error only in its text.
@@ -53,11 +53,10 @@ def _naming_field(error: msgspec.ValidationError, kind: type[Any]) -> Invalid:
     assert parts is not None
     fault, place = parts[1][:200], parts[2] or ""
     if named := _ABOUT_FIELD.fullmatch(fault):
-        near = [] if place else get_close_matches(named[2], kind.__struct_fields__, 1)
+        advice = "" if place else did_you_mean(named[2], kind.__struct_fields__)
         place = f"{place}.{named[2]}" if place else named[2]
         if named[1] == "missing required":
             return invalid(place, f"{place} is required")
-        advice = f"; did you mean {near[0]}?" if near else ""
         return invalid(place, f"{place} is not a known field{advice}")
     fault = _in_words(fault)
     return invalid(place, f"{place}: {fault}") if place else Invalid(f"the body: {fault}")

@@ -92,6 +92,16 @@ def test_a_preview_goes_by_the_settings_that_a_policy_leaves_in_force(alone):
     assert alone.post(f"{Q}/preview", overflow="drop-head")["dropped"] == 3
 
 
+def test_a_policys_preview_says_dead_lettered_only_if_none_would_be_lost(alone):
+    alone.send(alone.put(Q, dead_letter_exchange="amq.fanout"), *"abc")
+    alone.send(alone.put("/v1/queues/q2"), *"abc")
+    for pattern, expected in ("^q$", (3, True)), ("^q", (6, False)):
+        preview = alone.post(
+            "/v1/policies/p/preview", pattern=pattern, definition={"message-ttl": 0}
+        )
+        assert (preview["dropped"], preview["dead_lettered"]) == expected
+
+
 def test_a_preview_warns_of_ineligible_dead_messages_and_of_clients_declarations(alone):
     alone.put(Q, max_messages=5)
     (ineligible,) = alone.post(f"{Q}/preview", dead_message_queue="dead")["warnings"]

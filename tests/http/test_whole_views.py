@@ -160,6 +160,17 @@ def test_groups_are_found_by_their_topic(alone):
     assert names(alone.get("/v1/groups", search="ORD")) == ["g"]
 
 
+def test_a_misspelt_config_or_policy_key_is_refused_with_its_spelling_before_it_is_sent(alone):
+    config = {"config": {"cleanup.polcy": "compact"}}
+    policy = {"pattern": "q", "definition": {"max-lenght": 1}}
+    for path, body, meant in (
+        ("topics/new", config, "cleanup.policy"),
+        ("policies/new", policy, "max-length"),
+    ):
+        problem = alone.refused(400, "POST", f"/v1/{path}/preview", body)
+        assert problem["detail"].endswith(f"; did you mean {meant}?")
+
+
 def test_a_refusal_is_in_words(alone):
     wrong = alone.refused(400, "PUT", "/v1/topics/t", {"partitions": None})
     several = alone.refused(400, "PUT", "/v1/topics/t", {"partitions": 3, "fifo": "global"})

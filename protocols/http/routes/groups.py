@@ -55,6 +55,15 @@ class GroupView(GroupFields, kw_only=True):
     warnings: list[str]
 
 
+class GroupMemberView(Struct):
+    """A member of a Kafka group. Only a static one has an `instance_id`."""
+
+    id: str
+    client_id: str
+    host: str
+    instance_id: str | None
+
+
 class Reset(Fields):
     """`to` is `earliest`, `latest`, an ISO 8601 time, or an offset by partition."""
 
@@ -188,6 +197,23 @@ async def list_group_consumers(
     groups = call.client.namespace.shared_groups
     found = groups.find(call.client, _topic(call, topic), group, Right.DESCRIBE)
     return await consumer_page(call, list(found.readers.values()), query)
+
+
+@route("GET /v1/topics/{topic}/groups/{group}/members")
+async def list_group_members(
+    call: Call, topic: str, group: str, query: Listing
+) -> Page[GroupMemberView]:
+    """List a Kafka group's members. `search` looks in their ids and hosts."""
+    found = _find_in_use(call, topic, group)
+    if isinstance(found, SharedGroup):
+        raise missing("Kafka group", group)
+    return await page(
+        call,
+        found.group.members.values(),
+        query,
+        lambda each: f"{each.client_id} {each.id} {each.instance_id or ''} {each.host}",
+        lambda each: GroupMemberView(each.id, each.client_id, each.host, each.instance_id),
+    )
 
 
 @route("POST /v1/topics/{topic}/groups/{group}/reset", audited=True)

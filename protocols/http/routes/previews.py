@@ -38,7 +38,7 @@ _SPELLERS: Final[dict[str, Callable[[str], Slip | None]]] = {
 class Preview(Struct, kw_only=True):
     """The messages that a PUT of this body would drop now. Unless `exact`, there may be more.
 
-    `dead_lettered` says that they would go to a dead message queue or a dead-letter exchange.
+    `dead_lettered` says that all would go to a dead message queue or a dead-letter exchange.
     """
 
     dropped: int = 0
@@ -83,11 +83,10 @@ async def preview_queue(call: Call, queue: str, body: QueueFields) -> Preview:
     warnings += _queue_warnings(found, old, new)
     new = client.namespace.policies.settings_for(found, replace(found.definition, policy=new))
     losses = await call.task(queues.losses_under(found, new))
-    kept = bool(new.dead_message_queue) and not new.respect_dmq_eligible
     return Preview(
         dropped=losses.messages,
         exact=losses.exact,
-        dead_lettered=kept or new.dead_letter_exchange is not None,
+        dead_lettered=losses.dead_lettered,
         warnings=warnings,
     )
 
@@ -97,9 +96,9 @@ async def preview_topic(call: Call, topic: str, body: TopicFields) -> Preview:
     """Say what a PUT of this body would delete, and change nothing."""
     call.client.require(Right.ALTER_CONFIGS, TOPIC, topic)
     found, warnings = call.client.namespace.topics.get(topic), [*_slips(topic, body.subscriptions)]
+    config = declarations.topic_config(call.client, found, body)
     if found is None:
         return Preview(warnings=warnings)
-    config = declarations.topic_config(found.config, body)
     held = sum(map(topics.record_count, found.partitions))
     compacts = held > 0 and config.compact and not found.config.compact
     if compacts:
@@ -144,13 +143,18 @@ async def _preview_policy(call: Call, name: str, body: PolicyChange, operator: b
         policy = registry.get(client, name, operator)
     else:
         policy = declarations.changed_policy(client, name, body, operator)
-    preview = Preview(warnings=[f"{key} has no effect here" for key in policy.inert_keys()])
+    preview = Preview(warnings=[])
     for governed, definition in registry.foresee(client, policy, body.delete):
         if definition != registry.applied(governed).definition:
             losses = await call.task(policies.losses_under(governed, definition))
+            if losses.messages:
+                so_far = preview.dead_lettered or not preview.dropped
+                preview.dead_lettered = so_far and losses.dead_lettered
             preview.dropped += losses.messages
             preview.exact &= losses.exact
         await call.pace()
+    if not body.delete:
+        preview.warnings += [f"{key} has no effect here" for key in policy.inert_keys()]
     return preview
 
 

@@ -25,7 +25,11 @@ class UserView(GrantFields, kw_only=True):
     name: str
     has_password: bool
     access_keys: tuple[str, ...]
+    admin: bool
     namespace: str
+    read: tuple[str, ...]
+    write: tuple[str, ...]
+    manage: tuple[str, ...]
     warnings: list[str]
 
 
