@@ -81,6 +81,7 @@ def _play(console, amqp):
     console.follow("Summary")
     console.follow("dead")
     expect(console.rows("Messages")).to_contain_text(["Out of redeliveries in orders"])
+    expect(console.column("Messages", 5)).to_have_text(["2"])
 
     consumers.picky = False
     console.complete("Redrive", {}, "Redrive")

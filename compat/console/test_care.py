@@ -57,6 +57,8 @@ def test_an_edit_counts_what_it_drops_and_undoes_nobody_elses(console):
     console.press("Save")
     expect(console.dialog).to_contain_text("it has been deleted")
     assert console.api.get("/v1/queues")["total"] == 0
+    expect(console.main.get_by_role("alert")).to_have_text("No queue 'q'.")
+    expect(console.main.locator(".button:visible, .tiles:visible")).to_have_count(0)
 
 
 def test_a_double_click_sends_once_and_a_refusal_names_its_cause(console):
@@ -121,6 +123,21 @@ def test_slips_are_caught_as_they_are_typed(console):
     console.press("Create")
     console.expect_error("Name", "required")
 
+    console.excuse(400)
+    for address, opener, label, typed, advice in (
+        ("tail", None, "Pattern", "plant/#", "plant/>"),
+        ("retained", None, "Pattern", "plant/+/heat", "plant/[*]/heat"),
+        ("roles", "New role", "May read", "a/>\norders.*", "orders/[*]"),
+        ("rules", "New rule", "Name", "orders*", "This prefix"),
+        ("topics", "New topic", "Configs", "cleanup.polcy: compact", "did you mean cleanup.policy"),
+    ):
+        console.open(address)
+        if opener:
+            console.press(opener)
+            console.fill({"Name": "new"})
+        console.fill({label: typed})
+        console.expect_error(label, advice)
+
 
 def test_a_message_shows_its_bytes_and_a_topic_opens_where_they_are(console):
     topic = console.api.put("/v1/topics/t", partitions=5)
@@ -137,6 +154,25 @@ def test_a_message_shows_its_bytes_and_a_topic_opens_where_they_are(console):
     expect(console.fact("Partition")).to_have_text(str(place["partition"]))
     console.field("Key, headers and properties as").get_by_role("button", name="Text").click()
     expect(console.fact("Key")).to_have_text("␀␀␀*")
+
+
+def test_a_stream_is_among_the_queues_and_a_consumer_leads_to_its_connection(console):
+    with connect(console) as amqp, connect(console):
+        channel = amqp.channel()
+        channel.queue_declare("log", durable=True, arguments={"x-queue-type": "stream"})
+        channel.queue_declare("jobs", durable=True)
+        channel.basic_consume("jobs", lambda *_: None)
+        console.api.send("/v1/queues/jobs", "later", headers={"x-delay": 3_600_000})
+        console.open("queues")
+        expect(console.rows("Streams")).to_contain_text(["log"])
+        console.follow("jobs")
+        console.follow("Delayed")
+        expect(console.rows("Delayed messages")).to_contain_text(["later"])
+
+        console.follow("Consumers")
+        console.rows("consumers").get_by_role("link").click()
+
+        expect(console.column("connections", 7)).to_have_text(["1"])
 
 
 def test_an_exchange_is_made_bound_and_deleted(console):
@@ -183,7 +219,7 @@ def test_the_switcher_names_the_namespace_acted_on_and_a_reader_is_offered_no_ch
 ):
     console = admins_console
     console.api.put("/v1/namespaces/shop")
-    console.api.put("/v1/users/ann", password=PASSWORD, read=[">"])
+    console.api.put("/v1/users/ann", password=PASSWORD, read=["jobs", "door"])
     console.api.publish("door", "open", retain=True)
     console.open("queues")
     console.log_in("admin")
@@ -191,6 +227,8 @@ def test_the_switcher_names_the_namespace_acted_on_and_a_reader_is_offered_no_ch
     console.api.put("/v1/users/admin", namespace="shop")
     console.complete("New queue", {"Name": "jobs"}, "Create")
     assert console.api.get("/v1/queues/jobs", namespace="/")["name"] == "jobs"
+    at_home = console.api.using(namespace="/")
+    at_home.post(f"{at_home.put('/v1/exchanges/secret')}/bindings", name="jobs")
 
     console.open("queues?namespace=shop")
     expect(console.field("Namespace")).to_have_value("shop")
@@ -201,6 +239,9 @@ def test_the_switcher_names_the_namespace_acted_on_and_a_reader_is_offered_no_ch
     for address, sign, offered in (
         ("queues", "jobs", []),
         ("queues/jobs", "Receive", ["Receive"]),
+        ("queues/jobs/subscriptions", "1 binding that you may not see", ["Receive"]),
+        ("connections", "Only those that you may see", []),
+        ("send", "You may not use this page", []),
         ("retained", "door", ["Filter"]),
         ("users/ann", "No access keys", ["Change password"]),
     ):
@@ -235,6 +276,7 @@ def test_on_a_phone_a_rows_actions_are_in_view_and_a_next_page_starts_at_its_top
         console.api.publish(f"devices/with/a/long/name/{number:03}", "on", retain=True)
     console.open("retained")
     expect(console.button("Clear devices/with/a/long/name/000")).to_be_in_viewport(ratio=1)
+    expect(console.button("on").first).to_be_in_viewport(ratio=1)
 
     console.press("Next")
 

@@ -63,6 +63,8 @@ def test_groups_of_both_kinds_show_their_lag_and_are_reset(console):
     console.follow("analytics")
     console.complete("Reset", {"Move to": "Offsets", "Offsets": "0: 9"}, "Reset group")
     expect(console.fact("Lag")).to_have_text("1")
+    console.follow("Consumers")
+    expect(console.main).to_contain_text("No consumers")
 
 
 def test_an_open_transaction_is_named_while_it_holds_records_back(console):

@@ -47,15 +47,13 @@ def furnish(api):
     api.publish("office/door", MARKUP, retain=True)
 
 
-def stops(console, with_names=True):
+def stops(console):
     """Yield a name for each page, tab and dialog, while it is on show. The console lists them."""
     page = console.page
     patterns = page.evaluate("import('./app/pages.js').then(({ PAGES }) => Object.keys(PAGES))")
     page.evaluate(_COUNT_CALLS)
     opened = set()
     for pattern in patterns:
-        if ":" in pattern and not with_names:
-            continue
         parts = [each for each in pattern.split("/") if not each.endswith("?")]
         path = "/".join(NAMES.get(it[1:], OTHER_NAME) if it.startswith(":") else it for it in parts)
         _go(page, f"#/{path}{QUERIES.get(path, '')}")
@@ -77,8 +75,8 @@ def _dialogs(console, path, opened):
     main = console.main
     labels = filter(OPENS_DIALOG.match, main.locator("button.button").all_inner_texts())
     buttons = {label: main.locator("button.button", has_text=label) for label in labels}
-    if main.locator("button.preview").count():
-        buttons["a message"] = main.locator("button.preview")
+    if main.locator("td.body button").count():
+        buttons["a message"] = main.locator("td.body button")
     for label, button in buttons.items():
         if (path, label) not in opened:
             opened.add((path, label))

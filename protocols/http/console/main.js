@@ -4,11 +4,11 @@ import { here, matchPath, remember } from "./app/address.js";
 import { api, events, suspend, useNamespace } from "./app/api.js";
 import { h } from "./app/dom.js";
 import { monitor } from "./app/monitor.js";
-import { PAGES } from "./app/pages.js";
+import { MENU, PAGES, isOffered } from "./app/pages.js";
 import { shell } from "./app/shell.js";
 import { applyTheme } from "./app/theme.js";
 import { View } from "./app/view.js";
-import { button, heading, link, placeholder } from "./components/parts.js";
+import { button, closed, heading, link, placeholder } from "./components/parts.js";
 import { loginDialog, loginPage } from "./pages/login.js";
 
 const root = document.getElementById("app");
@@ -75,7 +75,7 @@ function enter(caller, signal) {
     if ((here().query.get("namespace") ?? caller.home) !== caller.namespace) return start();
     const onTab = document.activeElement?.closest(".tabs");
     const first = view === null;
-    const [page, names] = findPage(here().path);
+    const [page, names] = findPage(here().path, background);
     view?.end();
     view = new View(caller, names, signal);
     frame.show(view.problems, page(view, traffic));
@@ -92,7 +92,11 @@ function enter(caller, signal) {
   show();
 }
 
-function findPage(path) {
+function findPage(path, view) {
+  if (!isOffered(view, path[0])) {
+    const titles = Object.assign({}, ...Object.values(MENU));
+    return [() => [heading(titles[path[0]]), closed("use this page")], {}];
+  }
   for (const [pattern, page] of Object.entries(PAGES)) {
     const names = matchPath(pattern, path);
     if (names) return [page, names];

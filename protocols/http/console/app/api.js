@@ -56,13 +56,17 @@ async function edit(path) {
   const conditions = { "If-Match": response.headers.get("ETag") ?? "*" };
   const save = (body) =>
     json("PUT", path, { body, conditions }).catch((problem) => {
-      if (problem.status !== 412) throw problem;
-      const detail = problem.message.includes("does not exist")
-        ? "Nothing was saved: it has been deleted since you opened this."
-        : "Nothing was saved: it has been changed since you opened this. Cancel, and look again.";
-      throw new Problem({ detail, status: problem.status });
+      throw problem.status === 412 ? outdated(problem.message.includes("does not exist")) : problem;
     });
   return { values: await response.json(), save };
+}
+
+/** The refusal of a form that was opened before someone else's change. */
+export function outdated(deleted) {
+  const detail = deleted
+    ? "Nothing was saved: it has been deleted since you opened this."
+    : "Nothing was saved: it has been changed since you opened this. Cancel, and look again.";
+  return new Problem({ detail, status: 412 });
 }
 
 /** Resolves once a stream of JSON lines has begun, to an iterator over batches of them. */

@@ -18,7 +18,7 @@ export function monitor(background) {
   }
 
   background.poll(load, ([overview, history]) => {
-    if (history) samples = history.samples;
+    if (history) samples = [...history.samples, sample(null, overview)];
     else if (overview.time > latest.time) samples.push(sample(latest, overview));
     while (samples[1]?.time < overview.time - HOUR_MS) samples.shift();
     latest = overview;
@@ -37,19 +37,19 @@ export function monitor(background) {
 
 /** Rates come from totals: the broker's own cover the time since anyone at all last looked. */
 function sample(before, after) {
-  const seconds = (after.time - before.time) / 1000;
   const each = (figure) =>
     Object.fromEntries(
-      Object.entries(after.protocols).map(([name, now]) => [
-        name,
-        figure(now, before.protocols[name]),
-      ]),
+      Object.entries(after.protocols).map(([name, it]) => [name, figure(it, name)]),
     );
-  const rate = (total) => each((now, then) => Math.max(0, now[total] - then[total]) / seconds);
+  const rate = (total) =>
+    each((now, name) => {
+      const seconds = (after.time - before.time) / 1000;
+      return Math.max(0, now[total] - before.protocols[name][total]) / seconds;
+    });
   return {
     time: after.time,
-    published: rate("published"),
-    delivered: rate("delivered"),
+    published: before && rate("published"),
+    delivered: before && rate("delivered"),
     backlog: each((now) => now.backlog),
   };
 }

@@ -25,6 +25,7 @@ import { topicsPage } from "../pages/topics.js";
 import { tracePage } from "../pages/trace.js";
 import { userPage } from "../pages/user.js";
 import { usersPage } from "../pages/users.js";
+import { may } from "./rights.js";
 
 export const PAGES = {
   "": overviewPage,
@@ -79,8 +80,8 @@ export const MENU = {
   Broker: { namespaces: "Namespaces", nodes: "Nodes" },
 };
 
-/** The right that a page needs, to anything at all, to be in the menu. */
-export const NEEDS = {
+/** The right that a page needs, to anything at all. */
+const NEEDS = {
   retained: "read",
   send: "write",
   receive: "read",
@@ -90,3 +91,5 @@ export const NEEDS = {
   policies: "policies",
   quotas: "quotas",
 };
+
+export const isOffered = (view, page) => !Object.hasOwn(NEEDS, page) || may(view, NEEDS[page]);

@@ -5,8 +5,7 @@ import { address, go, here } from "./address.js";
 import { api, hasToken, logOut } from "./api.js";
 import { h, patch, uniqueId } from "./dom.js";
 import { plural } from "./format.js";
-import { MENU, NEEDS } from "./pages.js";
-import { may } from "./rights.js";
+import { MENU, isOffered } from "./pages.js";
 import { THEMES, chooseTheme, chosenTheme } from "./theme.js";
 
 const NAMESPACES_MS = 10_000;
@@ -49,7 +48,7 @@ export function shell(background, traffic, askToLogIn) {
 function menuItems(view, alarms) {
   const current = here().path[0] ?? "";
   const item = ([path, title]) => {
-    if (NEEDS[path] && !may(view, NEEDS[path])) return null;
+    if (!isOffered(view, path)) return null;
     const alarm = !path && alarms > 0 && badge(plural(alarms, "alarm"), "bad");
     const attributes = { href: address([path]), "aria-current": path === current && "page" };
     return h("li", {}, h("a", attributes, title, alarm));

@@ -67,12 +67,11 @@ export class View {
   }
 
   #report(poll, problem) {
-    if (problem) this.#failures.set(poll, sentence(problem.message));
+    if (problem) this.#failures.set(poll, problem);
     else this.#failures.delete(poll);
-    const texts = [...new Set(this.#failures.values())];
-    patch(
-      this.problems,
-      texts.map((text) => h("p.notice.bad", {}, text)),
-    );
+    const notice = ({ message, status }) =>
+      h("p.notice.bad", { class: status === 404 && "missing" }, sentence(message));
+    const distinct = new Map([...this.#failures.values()].map((each) => [each.message, each]));
+    patch(this.problems, [...distinct.values()].map(notice));
   }
 }

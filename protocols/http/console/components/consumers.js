@@ -1,4 +1,4 @@
-// The consumers of a queue or a shared group.
+// The consumers of a queue or a group.
 
 import { badge, faint, link, placeholder, protocol } from "./parts.js";
 import { column, figure, listing } from "./table.js";
@@ -23,6 +23,24 @@ export function consumerListing(view, path, advice) {
       figure("Delivered", "delivered"),
       figure("Unacknowledged", "unacked"),
       column("Connection", connection),
+    ],
+  });
+}
+
+/** A member is not tied to one connection, so it links to all that have its client id. */
+export function memberListing(view, path) {
+  const client = ({ client_id: id }) =>
+    id ? link(id, ["connections"], { search: id }) : faint("–");
+  return listing(view, {
+    noun: "consumers",
+    path: [...path, "members"],
+    key: (each) => each.id,
+    empty: () => placeholder("No consumers", "Its lag only grows until one joins."),
+    columns: [
+      column("Client id", client, "client_id"),
+      column("Host", (each) => each.host, "host"),
+      column("Member id", (each) => each.id, "id"),
+      column("Instance id", (each) => each.instance_id ?? faint("–"), "instance_id"),
     ],
   });
 }

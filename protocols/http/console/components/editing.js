@@ -11,7 +11,7 @@ const unchanged = (values) => values;
 
 /**
  * Makes one more in `collection`, and goes to its `page(name)`. `adjust(changes, before, all)` has
- * the last word on what is sent.
+ * the last word on what is sent. With `preview`, the broker judges the fields as they are typed.
  */
 export function createButton(view, noun, collection, fields, options = {}) {
   const { page = (name) => [collection, name], name = NAME, values, adjust = unchanged } = options;
@@ -19,9 +19,16 @@ export function createButton(view, noun, collection, fields, options = {}) {
     await create(collection, given, adjust(changes, {}, all));
     go(page(given));
   }
-  const title = `New ${noun}`;
+  async function judge(all, { name: given, ...changes }) {
+    if (!given || !Object.keys(changes).length) return {};
+    await api.post([collection, given, "preview"], adjust(changes, {}, all)).catch((problem) => {
+      if (problem.status === 400) throw problem; // creating may be allowed where changing is not
+    });
+    return {};
+  }
+  const [title, foresee] = [`New ${noun}`, options.preview && judge];
   const open = () =>
-    ask(view, { title, fields: [name, ...fields], values, action: "Create", submit });
+    ask(view, { title, fields: [name, ...fields], values, action: "Create", foresee, submit });
   return button(title, open, "primary");
 }
 

@@ -52,10 +52,23 @@ export function form({
     return reworded(text, all, field);
   }
 
+  function culprit(problem) {
+    const names = problem?.field?.split(/[.[\]]/) ?? [];
+    return shown().find((entry) => names.includes(entry.field.name));
+  }
+
+  /** Shows a refusal beside the field that it names, until the next edit of any field. */
+  function warn(problem) {
+    const faulty = culprit(problem);
+    if (!faulty?.edited() || faulty.control.ariaInvalid) return;
+    faulty.complain(explain(problem.message, faulty.field));
+    const clearing = { once: true, capture: true };
+    element.addEventListener("input", () => faulty.complain(""), clearing);
+  }
+
   /** Returns the control at fault, if there is one. */
   function blame(problem) {
-    const names = problem?.field?.split(/[.[\]]/) ?? [];
-    const faulty = shown().find((entry) => names.includes(entry.field.name));
+    const faulty = culprit(problem);
     const words = problem && explain(problem.message, faulty?.field);
     for (const entry of entries) entry.complain(entry === faulty ? words : "");
     failure.replaceChildren(
@@ -96,6 +109,7 @@ export function form({
   const self = {
     element,
     blame,
+    warn,
     explain,
     /** The values so far, without those that cannot be read yet. */
     draft: () => read(shown().filter((entry) => entry.readable())),

@@ -2,6 +2,7 @@
 
 import { api } from "../app/api.js";
 import { h } from "../app/dom.js";
+import { capital } from "../app/format.js";
 import { ask, confirm } from "./dialog.js";
 import {
   PATTERN_HINT,
@@ -98,9 +99,14 @@ export const GRANT_FORM = {
   },
 };
 
-export const rightColumns = Object.entries(RIGHTS).map(([right, title]) =>
-  column(title, (grant) => (grant.admin ? faint("Everything") : chips(grant[right] ?? [], 2))),
-);
+/** A line for each right that is held, in either spelling. */
+export const RIGHTS_COLUMN = column("Rights", (grant) => {
+  if (grant.admin) return faint("Everything");
+  const lists = Object.keys(RIGHTS).map((right) => [capital(right), grant[right] ?? []]);
+  const held = [...lists, ["RabbitMQ", expressions(grant)]].filter(([, list]) => list.length);
+  const line = ([label, list]) => h("div.right", {}, faint(label), " ", chips(list, 3));
+  return held.length ? held.map(line) : faint("–");
+});
 
 export const roleLinks = (roles) =>
   roles.length
@@ -116,7 +122,7 @@ export function grantCards(view, path, grant, first) {
   const quotas = card(QUOTAS.title, settingFacts(QUOTAS.fields, grant));
   return [
     warnings(grant.warnings),
-    h("div.columns.two", {}, first, card("Permissions", ruleFacts(grant)), quotas),
+    h("div.columns", {}, first, card("Permissions", ruleFacts(grant)), quotas),
     !grant.admin && otherNamespaces(view, path, grant),
   ];
 }
@@ -153,8 +159,7 @@ function otherNamespaces(view, path, grant) {
     );
   const columns = [
     column("Namespace", (each) => each.name),
-    ...rightColumns,
-    column("RabbitMQ", (each) => chips(expressions(each), 3)),
+    RIGHTS_COLUMN,
     ...(admin ? [actions(changes)] : []),
   ];
   const add = admin && button("Add a namespace", () => editRules(view, path));

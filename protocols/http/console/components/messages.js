@@ -16,8 +16,9 @@ export const moment = (ms) => (ms === null ? faint("–") : h("time", {}, time(m
 export const OFFSET = { ...column("Offset", (message) => message.offset), kind: "number" };
 export const ARRIVED = column("Arrived", (message) => moment(message.arrived_at));
 export const TIMESTAMP = column("Timestamp", (message) => moment(message.timestamp));
-export const SUBJECT = column("Subject", ({ subject }) =>
-  subject === null ? faint("–") : code(subject),
+/** A message that did not come by the mesh has only its routing key. */
+export const SUBJECT = column("Subject", ({ subject, routing_key: key }) =>
+  subject || key ? code(subject ?? key) : faint("–"),
 );
 export const KEY = column("Key", (message) => {
   const key = bytesAt(message, "key");

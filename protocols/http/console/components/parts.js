@@ -5,17 +5,22 @@ import { h } from "../app/dom.js";
 import { PROTOCOLS, capital, sentence, visibly } from "../app/format.js";
 
 const TOAST_MS = 6000;
+const LONG = 22; // characters
 const busy = new WeakSet(); // the buttons whose action is under way
 
 const named = (text) => (typeof text === "string" ? visibly(text) : text);
+
+/** Marks text that may wrap in a table. Short names keep their columns from being squeezed. */
+export const longClass = (text) => typeof text === "string" && text.length > LONG && "long";
 
 /** The second click of a double click, which nobody means as a second action. */
 export const isRepeat = (click) => click.detail > 1;
 
 export const brand = () => h("span.brand", {}, h("img", { src: "icon.svg", alt: "" }), "Triwire");
-export const link = (text, path, query) => h("a", { href: address(path, query) }, named(text));
+export const link = (text, path, query) =>
+  h("a", { href: address(path, query), class: longClass(text) }, named(text));
 export const badge = (text, tone) => h("span.badge", { class: tone }, text);
-export const code = (text) => h("code", {}, text);
+export const code = (text) => h("code", { class: longClass(text) }, text);
 export const faint = (text) => h("span.faint", {}, text);
 export const row = (...children) => h("div.row", {}, children);
 export const protocol = (name) => h("span.protocol", { class: name }, PROTOCOLS[name] ?? name);
@@ -81,6 +86,12 @@ export const warnings = (texts) => texts.map((text) => h("p.notice.warn", {}, se
 
 /** Stands for a part of a page that needs a right which the user lacks. */
 export const closed = (what) => placeholder(`You may not ${what}`, "An admin can allow it.");
+
+/** Stands for an empty list, which to a user who is no admin does not mean that there are none. */
+export function noneSeen({ caller }, noun, title, advice) {
+  if (caller.admin) return placeholder(title, advice);
+  return placeholder(`No ${noun} to show`, "Only those that you may see are listed.");
+}
 
 /** Large figures, by their labels. */
 export const tiles = (figures) => h("dl.tiles", {}, definitions(figures));

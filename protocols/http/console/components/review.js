@@ -4,6 +4,7 @@ import { h, patch } from "../app/dom.js";
 import { sentence } from "../app/format.js";
 
 const PAUSE_MS = 200;
+const JUDGING_MS = 600; // a further pause, so that half a word is not called wrong
 const GROWTH = 1.1; // a loss that has grown by more since it was shown is confirmed again
 
 /**
@@ -28,15 +29,19 @@ export class Review {
     clearTimeout(this.#timer);
     this.#timer = setTimeout(async () => {
       if (!this.element.isConnected) return;
-      // What is not valid yet has no preview, and its fault shows on submitting.
-      const outlook = await this.#foresee(form.draft(), form.changes()).catch(() => ({}));
-      if (turn === this.#turn) this.#show(form, outlook);
+      const asking = this.#foresee(form.draft(), form.changes());
+      const { problem, ...outlook } = await asking.catch((problem) => ({ problem }));
+      if (turn !== this.#turn) return;
+      this.#show(form, outlook);
+      // Any other failure shows on submitting.
+      if (problem?.status === 400) this.#timer = setTimeout(() => form.warn(problem), JUDGING_MS);
     }, PAUSE_MS);
   }
 
   /** Resolves to whether the change may be made, or has yet to be confirmed. */
   async allows(form, values, changes) {
     const turn = ++this.#turn;
+    clearTimeout(this.#timer);
     const outlook = await this.#foresee(values, changes);
     const { loss } = outlook;
     if (!loss || (this.#confirming && loss.amount <= GROWTH * this.#confirming.amount)) return true;

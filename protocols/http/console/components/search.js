@@ -76,6 +76,7 @@ export function topicSearch(view, path) {
     submit: start,
   });
   show();
+  if (FIELDS.some(({ name }) => view.query[name])) start(asking.draft()).catch(asking.blame);
   return [card(null, asking.element), region];
 }
 

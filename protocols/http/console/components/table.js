@@ -4,7 +4,7 @@ import { remember } from "../app/address.js";
 import { api } from "../app/api.js";
 import { h, patch } from "../app/dom.js";
 import { count } from "../app/format.js";
-import { button, placeholder, row } from "./parts.js";
+import { button, longClass, placeholder, row } from "./parts.js";
 
 const PAGE = 50;
 const TYPING_MS = 150;
@@ -21,16 +21,27 @@ export function figure(title, field, format = count) {
 export const actions = (cell) => ({ title: "Actions", cell, kind: "actions" });
 
 export function table(label, columns, items, key, order) {
-  const cells = (item) => columns.map((each) => h("td", { class: each.kind }, each.cell(item)));
+  const cell = (each, item) =>
+    h("td", { class: each.kind, "data-title": each.title }, wrapping(each.cell(item)));
+  const cells = (item) => columns.map((each) => cell(each, item));
   const rows = items.map((item) => h("tr", { "data-key": key(item) }, cells(item)));
   const titles = h(
     "tr",
     {},
     columns.map((each) => title(each, order)),
   );
-  const element = h("table", { "aria-label": label }, h("thead", {}, titles), h("tbody", {}, rows));
-  return h("div.table", { tabindex: 0 }, element); // so that the keyboard can scroll it
+  const attributes = { "aria-label": label, class: isBroad(columns) && "broad" };
+  const element = h("table", attributes, h("thead", {}, titles), h("tbody", {}, rows));
+  return h("div.table.scrolling", { tabindex: 0 }, element); // so that the keyboard can scroll it
 }
+
+/** On a phone, each row of a broad table becomes a block with its own titles. */
+function isBroad(columns) {
+  return columns.length > 4 || columns.filter((each) => each.kind !== "number").length > 2;
+}
+
+const wrapping = (content) =>
+  [content].flat().map((it) => (longClass(it) ? h("span.long", {}, it) : it));
 
 /** Buttons to the pages before and after. A missing one is disabled, but keeps the focus. */
 export function pager(text, steps) {

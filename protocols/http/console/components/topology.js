@@ -4,17 +4,20 @@ import { address } from "../app/address.js";
 import { api } from "../app/api.js";
 import { h, patch, svg } from "../app/dom.js";
 import { PROTOCOLS, capital, count, plural } from "../app/format.js";
-import { chips, faint, link as pageLink, placeholder } from "./parts.js";
+import { layOut } from "./graph.js";
+import { chips, faint, link as pageLink, noneSeen } from "./parts.js";
 import { column, table } from "./table.js";
 
 // The drawing's measures, in pixels.
-const BOX = { width: 176, height: 52 };
-const GAP = { x: 124, y: 22 };
-const MARGIN = 12;
-const DETOUR = 34; // how far below the boxes a route runs when it leads backwards
-const NAME_CHARACTERS = 22;
-const NOTE_CHARACTERS = 30;
-const LABEL_CHARACTERS = 16;
+const BOX = { width: 168, height: 64 };
+const HEIGHTS = { place: BOX.height + 16, lane: 18 };
+const BEND = 64; // between two columns, for the routes to rise and fall in
+const LABEL = 108; // and beside that, for their labels
+const RETURN = 16; // how far below the middle a route runs when it leads backwards
+const MARGIN = 16;
+const SMALLEST_SCALE = 0.8; // a drawing that is still too wide scrolls
+const LABEL_CHARACTERS = 15;
+const ENDING_CHARACTERS = 7;
 
 const WAYS = {
   binding: "Binding",
@@ -23,6 +26,7 @@ const WAYS = {
   dead_letter: "Dead letters",
   group: "Read by",
 };
+const DIVERSIONS = ["dead_letter", "alternate"];
 
 export function topology(view, kind, name) {
   const region = h("div.stack");
@@ -30,29 +34,27 @@ export function topology(view, kind, name) {
     (signal) => api.get("topology", { kind, name }, signal),
     (found) => {
       const first = !region.childElementCount;
-      patch(region, routes(found));
+      patch(region, routes(view, found, region.parentElement.clientWidth - MARGIN));
       if (first) centre(region.querySelector(".focus"));
     },
   );
   return region;
 }
 
-/** Scrolls a drawing that is wider than the window sideways, to the place that it is about. */
+/** Scrolls a drawing that is larger than its frame to the place that it is about. */
 function centre(place) {
-  const frame = place?.ownerSVGElement.parentElement;
-  const middle = (element) => {
-    const { left, right } = element.getBoundingClientRect();
-    return (left + right) / 2;
-  };
-  frame?.scrollBy(middle(place) - middle(frame), 0);
+  if (!place) return;
+  const frame = place.closest(".topology");
+  const [inner, outer] = [place, frame].map((element) => element.getBoundingClientRect());
+  const apart = (from, to) => (inner[from] + inner[to] - outer[from] - outer[to]) / 2;
+  frame.scrollBy(apart("left", "right"), apart("top", "bottom"));
 }
 
-function routes({ places, links }) {
+function routes(view, { places, links }, room) {
   if (!links.length) {
     const advice = "Nothing is bound or subscribed to it, so only what names it gets there.";
-    return placeholder("No routes", advice);
+    return noneSeen(view, "routes", "No routes", advice);
   }
-  const omitted = places.reduce((sum, place) => sum + place.omitted, 0);
   const columns = [
     column("From", (link) => named(places[link.source])),
     column("To", (link) => named(places[link.target])),
@@ -62,87 +64,114 @@ function routes({ places, links }) {
   ];
   const picture = { tabindex: 0, role: "group", "aria-label": "Picture of the routes" };
   return [
-    h("div.card.topology", picture, drawing(places, links)),
-    omitted > 0 && h("p.notice", {}, `${plural(omitted, "more neighbour")} did not fit.`),
+    h("div.topology.scrolling", picture, drawing(places, links, room)),
+    legend(places, links),
     table("Routes", columns, links, (link) => `${link.source} ${link.target} ${link.kind}`),
   ];
 }
 
-function drawing(places, links) {
-  const spots = layOut(places);
-  const right = Math.max(...spots.map((spot) => spot.x)) + BOX.width + MARGIN;
-  const floor = Math.max(...spots.map((spot) => spot.y)) + BOX.height;
-  const backwards = links.some((link) => spots[link.target].x <= spots[link.source].x);
-  const arrow = svg(
-    "marker",
-    { id: "arrow", viewBox: "0 0 8 8", refX: 8, refY: 4, markerWidth: 6, orient: "auto" },
-    svg("path", { d: "M0 0L8 4L0 8z" }),
-  );
-  // A label stands at the end of its route where fewer routes meet.
-  const meeting = (end, at) => links.filter((link) => link[end] === at).length;
-  const way = (link) => {
-    const early = meeting("source", link.source) < meeting("target", link.target);
-    return route(link, spots[link.source], spots[link.target], floor + DETOUR, early);
-  };
+function legend(places, links) {
+  const drawn = DIVERSIONS.filter((kind) => links.some((link) => link.kind === kind));
+  const rest = (place) => `Not shown: ${plural(place.omitted, "neighbour")} of ${nameOf(place)}.`;
+  const parts = [
+    ...drawn.map((kind) => h("span.diversion", { class: kind }, WAYS[kind])),
+    ...places.filter((place) => place.omitted > 0).map((place) => h("span", {}, rest(place))),
+  ];
+  return parts.length > 0 && h("p.key", {}, parts);
+}
+
+function drawing(places, links, room) {
+  const { spots, ways, height } = layOut(places, links, HEIGHTS);
+  const labels = labelled(links, ways);
+  const lefts = [MARGIN];
+  for (let at = 0; at < Math.max(...spots.map((spot) => spot.column)); at++) {
+    const wide = labels.some((label) => label.gap === at);
+    lefts.push(lefts[at] + BOX.width + BEND + (wide ? LABEL : 0));
+  }
+  const [across, down] = [lefts.at(-1) + BOX.width + MARGIN, height + MARGIN];
+  const scale = Math.max(SMALLEST_SCALE, Math.min(1, room / across));
+  const viewBox = `0 ${-MARGIN / 2} ${across} ${down}`;
+  const tip = { viewBox: "0 0 8 8", refX: 8, refY: 4, markerWidth: 6, markerHeight: 6 };
+  const arrow = svg("path", { d: "M0 0L8 4L0 8z" });
   return svg(
     "svg",
-    {
-      width: right + (backwards ? DETOUR : 0),
-      height: floor + MARGIN + (backwards ? DETOUR : 0),
-    },
-    svg("defs", {}, arrow),
-    links.map(way),
-    places.map((place, at) => box(place, spots[at], at === 0)),
+    { viewBox, width: Math.floor(scale * across), height: Math.floor(scale * down) },
+    svg("marker", { id: "arrow", orient: "auto-start-reverse", ...tip }, arrow),
+    links.map((link, at) => route(link, ways[at], lefts, labels)),
+    labels.map((label) => caption(label, lefts)),
+    places.map((place, at) => box(place, lefts[spots[at].column], spots[at].y, at === 0)),
   );
 }
 
-/** A column for each step, centred on the tallest. */
-function layOut(places) {
-  const columns = Map.groupBy(places, (place) => place.step);
-  const first = Math.min(...columns.keys());
-  const rows = Math.max(...[...columns.values()].map((each) => each.length));
-  return places.map((place) => {
-    const others = columns.get(place.step);
-    const row = others.indexOf(place) + (rows - others.length) / 2;
-    return {
-      x: 2 * MARGIN + (place.step - first) * (BOX.width + GAP.x),
-      y: MARGIN + row * (BOX.height + GAP.y),
-    };
-  });
-}
-
-function route(link, from, to, below, early) {
-  const [x1, y1] = [from.x + BOX.width, from.y + BOX.height / 2];
-  const [x2, y2] = [to.x, to.y + BOX.height / 2];
-  const middle = (x1 + x2) / 2;
-  const more = link.labels.length > 1 ? ` +${link.labels.length - 1}` : "";
-  const diverted = link.kind === "dead_letter" || link.kind === "alternate";
-  const words = diverted ? WAYS[link.kind].toLowerCase() : (link.labels[0] ?? "");
-  let path = `M${x1} ${y1}C${middle} ${y1} ${middle} ${y2} ${x2} ${y2}`;
-  let spot = early ? { x: x1 + 6, y: y1 - 6 } : { x: x2 - 10, y: y2 - 6, "text-anchor": "end" };
-  if (x2 <= x1) {
-    path = `M${x1} ${y1}h16V${below}H${x2 - 16}V${y2}H${x2}`;
-    spot = { x: middle, y: below - 6, "text-anchor": "middle" };
+/** A route's patterns stand at the end where fewer routes meet. Those that coincide are joined. */
+function labelled(links, ways) {
+  function label({ kind, labels: texts }, at) {
+    const { spots, reversed } = ways[at];
+    const [from, to] = [spots[0], spots.at(-1)];
+    if (!texts.length || DIVERSIONS.includes(kind) || from === to) return [];
+    const early = from.after.length < to.before.length;
+    const y = (early ? from : to).y + (reversed ? RETURN : 0);
+    return [{ texts, early, y, gap: early ? from.column : to.column - 1, way: ways[at] }];
   }
-  return svg(
-    "g.route",
-    { class: link.kind },
-    svg("title", {}, [WAYS[link.kind], ...link.labels].join("\n")),
-    svg("path", { d: path, "marker-end": "url(#arrow)" }),
-    svg("text", spot, shortened(words, LABEL_CHARACTERS) + (diverted ? "" : more)),
-  );
+  const alike = Map.groupBy(links.flatMap(label), (it) => `${it.gap} ${it.early} ${it.y}`);
+  return [...alike.values()].map((all) => ({
+    ...all[0],
+    texts: [...new Set(all.flatMap((each) => each.texts))],
+    ways: all.map((each) => each.way),
+  }));
 }
 
-function box(place, { x, y }, focus) {
-  const parts = [
-    svg("title", {}, `${kindOf(place)}: ${nameOf(place)}\n${noteOf(place)}`),
-    svg("rect", { x, y, rx: place.kind === "mesh" || place.kind === "exchange" ? 22 : 8, ...BOX }),
-    svg("text.name", { x: x + 14, y: y + 22 }, shortened(nameOf(place), NAME_CHARACTERS)),
-    svg("text.note", { x: x + 14, y: y + 39 }, shortened(noteOf(place), NOTE_CHARACTERS)),
-  ];
-  const page = !focus && pageOf(place);
-  const attributes = { class: focus && "focus", href: page && address(...page) };
-  return svg(page ? "a.place" : "g.place", attributes, parts);
+function caption({ texts, early, y, gap }, lefts) {
+  const more = texts.length > 1 ? ` +${texts.length - 1}` : "";
+  const at = early
+    ? { x: lefts[gap] + BOX.width + 6 }
+    : { x: lefts[gap + 1] - 10, "text-anchor": "end" };
+  const words = shortened(texts[0], LABEL_CHARACTERS - more.length) + more;
+  return svg("text", { ...at, y: y - 5 }, svg("title", {}, texts.join("\n")), words);
+}
+
+function route(link, way, lefts, labels) {
+  const { spots, reversed } = way;
+  const label = labels.find((each) => each.ways.includes(way));
+  const level = (spot) => spot.y + (reversed && spot.height === HEIGHTS.place ? RETURN : 0);
+  // A route runs straight where its label stands.
+  function hop(to, at) {
+    const from = spots[at];
+    const straight = (early) => (label?.gap === from.column && label.early === early ? LABEL : 0);
+    const x1 = lefts[from.column] + BOX.width + straight(true);
+    const x2 = lefts[to.column] - Math.max(straight(false), 8);
+    const [middle, y1, y2] = [(x1 + x2) / 2, level(from), level(to)];
+    return `H${x1}C${middle} ${y1} ${middle} ${y2} ${x2} ${y2}H${lefts[to.column]}`;
+  }
+  const right = lefts[spots[0].column] + BOX.width;
+  const d =
+    link.source === link.target
+      ? `M${right - 24} ${spots[0].y - BOX.height / 2}c0 -18 -30 -18 -30 0`
+      : `M${right} ${level(spots[0])}${spots.slice(1).map(hop).join("")}`;
+  const ending = { [reversed ? "marker-start" : "marker-end"]: "url(#arrow)" };
+  const title = svg("title", {}, [WAYS[link.kind], ...link.labels].join("\n"));
+  return svg("path.route", { class: link.kind, d, ...ending }, title);
+}
+
+/** A long name loses its middle, since names that begin alike differ at their ends. */
+function box(place, x, y, focus) {
+  const [name, page] = [nameOf(place), !focus && pageOf(place)];
+  const characters = [...name];
+  const halves = [characters.splice(0, characters.length - ENDING_CHARACTERS), characters];
+  const label = `${kindOf(place)}: ${name}`;
+  const linked = page ? { href: address(...page), "aria-label": label } : {};
+  const content = h(
+    page ? "a.place" : "div.place",
+    { class: focus ? `${place.kind} focus` : place.kind, title: label, ...linked },
+    h(
+      "strong",
+      {},
+      halves.map((half) => h("span", {}, half.join(""))),
+    ),
+    h("small", {}, kindOf(place)),
+    h("small", {}, noteOf(place)),
+  );
+  return svg("foreignObject", { x, y: y - BOX.height / 2, ...BOX }, content);
 }
 
 function named(place) {
@@ -172,7 +201,7 @@ function noteOf(place) {
     ([protocol, number]) => `${count(number)} ${PROTOCOLS[protocol]}`,
   );
   const backlog = place.backlog > 0 && `${count(place.backlog)} waiting`;
-  return [kindOf(place), backlog, ...consumers].filter(Boolean).join(" · ");
+  return [backlog, ...consumers].filter(Boolean).join(" · ");
 }
 
 const protocolNames = (names) => names.map((name) => PROTOCOLS[name] ?? name).join(", ");

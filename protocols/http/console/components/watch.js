@@ -36,7 +36,7 @@ export function watching(view, { path, fields, noun, idle, render, trim = (items
     try {
       for await (const lines of batches) {
         take(mine, lines);
-        mine.items = trim(mine.items.slice(0, KEPT));
+        mine.items = trim(mine.items).slice(0, KEPT);
         drawing ??= setTimeout(show, DRAW_MS);
       }
       throw new Problem({ detail: "The broker ended the watch." });

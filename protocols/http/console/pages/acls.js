@@ -5,7 +5,7 @@ import { capital } from "../app/format.js";
 import { may } from "../app/rights.js";
 import { ask, confirm } from "../components/dialog.js";
 import { choice, text } from "../components/fields.js";
-import { badge, button, closed, code, faint, heading, placeholder } from "../components/parts.js";
+import { badge, button, code, faint, heading, placeholder } from "../components/parts.js";
 import { actions, column, listing } from "../components/table.js";
 
 const spoken = (word) => capital(word.replaceAll("_", " "));
@@ -33,9 +33,14 @@ const FIELDS = [
   ),
   choice("resource_type", "Resource", choices("topic group transactional_id cluster")),
   choice("pattern_type", "Match", { literal: "This name", prefixed: "This prefix" }, NAMED),
-  text("name", "Name", { ...NAMED, required: true, hint: "* is every name." }),
+  text("name", "Name", { ...NAMED, required: true, hint: "* is every name.", check: starSlips }),
   text("host", "From the address", { placeholder: "Any", blank: "*" }),
 ];
+
+async function starSlips(name) {
+  const problem = "* is a wildcard only on its own. For a prefix, match “This prefix”";
+  return /^[^*]+\*$/.test(name) ? [{ text: name, problem, meant: name.slice(0, -1) }] : [];
+}
 
 export function aclsPage(view) {
   const changeable = may(view, "alter_acls");
@@ -50,7 +55,7 @@ export function aclsPage(view) {
     });
   return [
     heading("Rules", { about, actions: changeable && button("New rule", add, "primary") }),
-    may(view, "describe_acls") ? rules(view, changeable) : closed("see rules"),
+    rules(view, changeable),
   ];
 }
 

@@ -4,7 +4,16 @@ import { api } from "../app/api.js";
 import { h } from "../app/dom.js";
 import { time } from "../app/format.js";
 import { confirm } from "../components/dialog.js";
-import { button, code, faint, heading, link, placeholder, protocol } from "../components/parts.js";
+import {
+  button,
+  code,
+  faint,
+  heading,
+  link,
+  noneSeen,
+  placeholder,
+  protocol,
+} from "../components/parts.js";
 import { actions, column, figure, listing } from "../components/table.js";
 
 const peer = ({ host, port }) => (host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`);
@@ -47,7 +56,9 @@ export function connectionsPage(view) {
       empty: () =>
         id || user
           ? placeholder("Not connected", "It has ended, or is in another namespace.")
-          : placeholder(
+          : noneSeen(
+              view,
+              "connections",
               "Nobody is connected",
               "Point a Kafka, AMQP or MQTT client at this broker, and it appears here.",
             ),

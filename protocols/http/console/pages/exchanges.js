@@ -14,7 +14,7 @@ import {
 } from "../components/bindings.js";
 import { createButton } from "../components/editing.js";
 import { checkbox, choice, text } from "../components/fields.js";
-import { chips, heading, placeholder } from "../components/parts.js";
+import { chips, heading, noneSeen } from "../components/parts.js";
 import { column, figure, listing } from "../components/table.js";
 
 const HASH = "x-consistent-hash";
@@ -55,7 +55,7 @@ export function exchangesPage(view) {
     listing(view, {
       noun: "exchanges",
       path: "exchanges",
-      empty: () => placeholder("No exchanges", "You have no right to any. Ask an admin for one."),
+      empty: () => noneSeen(view, "exchanges"),
       columns: [
         column("Name", (each) => exchangeLink(each.name), "name"),
         column("Type", (each) => each.type, "type"),
@@ -89,7 +89,8 @@ export function bindingListing(view, query, editable, action) {
     query,
     action,
     key: bindingKey,
-    empty: () => placeholder("No bindings", "A binding leads an exchange's messages to a queue."),
+    empty: () =>
+      noneSeen(view, "bindings", "No bindings", "A binding leads from an exchange to a queue."),
     columns: [EXCHANGE, PATTERN, DESTINATION, KIND, ...(editable ? [unbindColumn(view)] : [])],
   });
 }

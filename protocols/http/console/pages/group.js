@@ -4,7 +4,7 @@ import { Problem, api } from "../app/api.js";
 import { h, patch } from "../app/dom.js";
 import { count, plural } from "../app/format.js";
 import { rightsTo } from "../app/rights.js";
-import { consumerListing } from "../components/consumers.js";
+import { consumerListing, memberListing } from "../components/consumers.js";
 import { ask } from "../components/dialog.js";
 import { deleteButton, editButton } from "../components/editing.js";
 import { choice, integer, moment, pairs } from "../components/fields.js";
@@ -37,19 +37,18 @@ export function groupPage(view) {
   const [buttons, figures, parts] = [h("div.row"), h("div.stack"), h("div.stack")];
   const progress = () => view.live(load, lags);
 
-  // Only a shared group has settings and consumers to show, and the address does not tell its kind.
+  // Only a shared group has settings to show, and the address does not tell its kind.
   function furnish(group) {
     groupActions(view, path, group).then((offered) => buttons.append(...offered.filter(Boolean)));
-    if (group.kind === "kafka") return parts.append(progress());
     const advice = "Receive over REST, or join it with a Kafka share consumer.";
-    const consumers = () => consumerListing(view, path, advice);
-    parts.append(
-      ...tabs(view, ["groups", topic, name], {
-        progress,
-        consumers,
-        settings: () => view.live(load, settings),
-      }),
-    );
+    const own =
+      group.kind === "kafka"
+        ? { consumers: () => memberListing(view, path) }
+        : {
+            consumers: () => consumerListing(view, path, advice),
+            settings: () => view.live(load, settings),
+          };
+    parts.append(...tabs(view, ["groups", topic, name], { progress, ...own }));
   }
 
   view.poll(load, (group) => {
@@ -93,12 +92,13 @@ async function groupActions(view, path, { name, topic, kind, owned }) {
   ];
 }
 
-function loss({ topic, backlog, consumers }) {
+function loss({ topic, kind, backlog, consumers }) {
   return [
     `Its place in ${topic} is forgotten`,
     backlog > 0 && `, with ${plural(backlog, "message")} still to go`,
     ". The topic's messages stay.",
     consumers > 0 && ` It has ${plural(consumers, "consumer")} now.`,
+    consumers > 0 && kind === "kafka" && " Those that read this topic must stop first.",
   ];
 }
 

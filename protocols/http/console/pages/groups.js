@@ -1,6 +1,6 @@
 // The groups that read topics, with their lag.
 
-import { badge, heading, link, placeholder } from "../components/parts.js";
+import { badge, heading, link, noneSeen } from "../components/parts.js";
 import { column, figure, listing } from "../components/table.js";
 
 export function groupsPage(view) {
@@ -16,7 +16,7 @@ export function groupListing(view, path, action) {
     path,
     action,
     key: (group) => `${group.topic} ${group.name}`,
-    empty: () => placeholder("No groups yet", advice),
+    empty: () => noneSeen(view, "groups", "No groups yet", advice),
     columns: [
       column("Name", (group) => link(group.name, ["groups", group.topic, group.name]), "name"),
       column("Topic", (group) => link(group.topic, ["topics", group.topic]), "topic"),

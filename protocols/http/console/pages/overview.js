@@ -3,18 +3,23 @@
 import { api } from "../app/api.js";
 import { h, patch } from "../app/dom.js";
 import { capital, count, duration, reason, sentence, size } from "../app/format.js";
-import { chart } from "../components/chart.js";
+import { charts } from "../components/chart.js";
+import { objectStoreCard } from "../components/objects.js";
 import { card, facts, faint, heading, link, protocol, tiles } from "../components/parts.js";
 import { column, figure, table } from "../components/table.js";
 
 const LONGEST = 5;
 
 export function overviewPage(view, traffic) {
-  const [top, ends, node] = [h("div.stack"), h("div"), h("div")];
+  const [top, totals, ends] = [h("div.stack"), h("div.stack"), h("div")];
+  const [history, node] = [charts(), h("div.contents")];
   traffic.watch(view, (overview, samples) => {
-    patch(top, alarms(overview), counts(overview), charts(samples), protocols(overview));
+    patch(top, alarms(overview), counts(overview));
+    history.show(samples);
+    patch(totals, protocols(overview));
     patch(ends, losses(overview));
-    patch(node, nodeFacts(overview));
+    const { object_store: objects } = overview.node;
+    patch(node, card("Node", nodeFacts(overview)), objects && objectStoreCard(objects));
   });
   const longest = view.live(
     (signal) => api.get("queues", { sort: "-backlog", limit: LONGEST }, signal),
@@ -28,9 +33,9 @@ export function overviewPage(view, traffic) {
     card("Longest queues", longest),
     card("Dead message queues", dead),
     card("Not delivered since the start", ends),
-    card("Node", node),
+    node,
   ];
-  return [heading("Overview"), top, h("div.columns.two", {}, cards)];
+  return [heading("Overview"), top, history.element, totals, h("div.columns.two", {}, cards)];
 }
 
 function alarms(overview) {
@@ -60,16 +65,6 @@ function counts({ protocols, queues, topics, groups, alarms }) {
     Groups: link(count(groups), ["groups"]),
     Alarms: alarms.length ? count(alarms.length) : "None",
   });
-}
-
-function charts(samples) {
-  return h(
-    "div.columns",
-    {},
-    chart("Published", "a second", samples, "published"),
-    chart("Delivered", "a second", samples, "delivered"),
-    chart("Backlog", "messages", samples, "backlog"),
-  );
 }
 
 function protocols(overview) {
@@ -122,23 +117,12 @@ function losses({ unrouted, discarded, dead_lettered: dead }) {
   return facts(Object.fromEntries(some));
 }
 
-function requests(store) {
-  const ofKind = ([kind, made]) => {
-    const failed = store.failures[kind] ? ` (${count(store.failures[kind])} failed)` : "";
-    return `${count(made)} ${kind.toUpperCase()}${failed}`;
-  };
-  return Object.entries(store.requests).map(ofKind).join(", ");
-}
-
 function nodeFacts({ node, time }) {
   return facts({
     "Up for": duration(time - node.started_at),
     Memory: size(node.memory_bytes),
     Stored: size(node.disk_used_bytes),
     "Disk free": node.disk_free_bytes !== null && size(node.disk_free_bytes),
-    "In object storage": Boolean(node.object_store) && size(node.object_store.remote_bytes),
-    "To upload": Boolean(node.object_store) && size(node.object_store.upload_backlog_bytes),
-    "Object store requests": Boolean(node.object_store) && requests(node.object_store),
     Mesh: node.mesh ? "On" : "Off",
   });
 }

@@ -2,12 +2,19 @@
 
 import { api, create } from "../app/api.js";
 import { h } from "../app/dom.js";
-import { may } from "../app/rights.js";
 import { ask, confirm } from "../components/dialog.js";
 import { lossOf, openEditor } from "../components/editing.js";
 import { NAME, choice, integer, literal, pairs } from "../components/fields.js";
-import { badge, button, chips, closed, code, heading, placeholder } from "../components/parts.js";
-import { row, tabs } from "../components/parts.js";
+import {
+  badge,
+  button,
+  chips,
+  code,
+  heading,
+  placeholder,
+  row,
+  tabs,
+} from "../components/parts.js";
 import { actions, column, figure, listing, table } from "../components/table.js";
 
 const APPLY_TO = {
@@ -24,16 +31,15 @@ const KINDS = {
 };
 
 export function policiesPage(view) {
-  const about = "Settings by name. Of the policies that match, the one of highest priority applies.";
+  const about =
+    "Settings by name. Of the policies that match, the one of highest priority applies.";
   return [
     heading("Policies", { about }),
-    may(view, "policies")
-      ? tabs(view, ["policies"], {
-          policies: () => policies(view, KINDS.policies),
-          operator: () => policies(view, KINDS.operator),
-          keys: () => view.live(loadKeys, keyTable),
-        })
-      : closed("see policies"),
+    tabs(view, ["policies"], {
+      policies: () => policies(view, KINDS.policies),
+      operator: () => policies(view, KINDS.operator),
+      keys: () => view.live(loadKeys, keyTable),
+    }),
   ];
 }
 
@@ -42,6 +48,7 @@ const loadKeys = (signal) => api.get("policy-keys", {}, signal);
 function policies(view, kind) {
   const { collection, noun, operator } = kind;
   const changeable = view.caller.admin || !operator;
+  const pattern = (each) => [code(each.pattern), h("small", {}, APPLY_TO[each.apply_to])];
   const settings = ({ definition, inert }) => [
     chips(Object.entries(definition).map(([key, value]) => `${key}: ${written(value)}`)),
     inert.length > 0 && badge(`No effect: ${inert.join(", ")}`, "warn"),
@@ -61,8 +68,7 @@ function policies(view, kind) {
     empty: () => placeholder(`No ${collection.replace("-", " ")}`, advice),
     columns: [
       column("Name", (each) => each.name, "name"),
-      column("Pattern", (each) => code(each.pattern), "pattern"),
-      column("Applies to", (each) => APPLY_TO[each.apply_to], "apply_to"),
+      column("Pattern", pattern, "pattern"),
       column("Settings", settings),
       figure("Priority", "priority"),
       figure("Governs", "matches"),

@@ -129,7 +129,8 @@ function summary(queue) {
     "Survives a restart": queue.durable ? "Yes" : "No",
     "Deleted with": queue.owned ? "Its connection" : queue.auto_delete && "Its last consumer",
     Policy: policy && link(policy, ["policies"], { search: policy }),
-    "Operator policy": operatorPolicy,
+    "Operator policy":
+      operatorPolicy && link(operatorPolicy, ["policies", "operator"], { search: operatorPolicy }),
     "Published since the start": count(queue.published),
   });
   const sections = [LIMITS, REDELIVERY, AMQP_OPTIONS].map((each) =>
@@ -143,15 +144,23 @@ function summary(queue) {
 function bindings(view, name, editable) {
   const title = "AMQP bindings";
   const columns = [EXCHANGE, PATTERN, ...(editable ? [unbindColumn(view)] : [])];
-  const list = view.live(
-    (signal) => api.get("bindings", { destination: name, limit: 10_000 }, signal),
-    ({ items }) => {
-      const others = items.filter((each) => each.kind === "queue" && each.exchange !== MESH);
-      return others.length
-        ? table(title, columns, others, bindingKey)
-        : h("p.faint", {}, "None, but the default exchange reaches every queue by its name.");
-    },
-  );
+  const load = (signal) =>
+    Promise.all([
+      api.get("bindings", { destination: name, limit: 10_000 }, signal),
+      api.get(["queues", name], {}, signal),
+    ]);
+  const list = view.live(load, ([{ items }, queue]) => {
+    const seen = items.filter((each) => each.kind === "queue" && each.exchange !== MESH);
+    const hidden = view.caller.admin ? 0 : queue.bindings - seen.length;
+    const words =
+      hidden > 0
+        ? `It has ${plural(hidden, "binding")} that you may not see.`
+        : !seen.length && "None, but the default exchange reaches every queue by its name.";
+    return [
+      seen.length > 0 && table(title, columns, seen, bindingKey),
+      words && h("p.faint", {}, words),
+    ];
+  });
   const add = editable && bindButton(view, { kind: "queue", name });
   return [h("div.heading", {}, h("h2", {}, title), add), list];
 }

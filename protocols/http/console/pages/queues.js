@@ -5,7 +5,7 @@ import { h } from "../app/dom.js";
 import { plural, size, visibly } from "../app/format.js";
 import { may } from "../app/rights.js";
 import { createButton } from "../components/editing.js";
-import { badge, heading, link, placeholder } from "../components/parts.js";
+import { badge, heading, link, noneSeen } from "../components/parts.js";
 import { DEAD_LETTERS, QUEUE } from "../components/settings.js";
 import { column, figure, listing, table } from "../components/table.js";
 
@@ -14,18 +14,17 @@ const NAMED_PATTERNS = 2;
 
 export function queuesPage(view) {
   const manages = may(view, "manage");
-  const advice = manages
-    ? "Make one with New queue, or declare one from any AMQP client."
-    : "Only those to which you have a right are listed.";
+  const advice = "Make one with New queue, or declare one from any AMQP client.";
   return [
     heading("Queues", {
       about: "A queue keeps each message until one consumer has acknowledged it.",
-      actions: manages && createButton(view, "queue", "queues", QUEUE, DEAD_LETTERS),
+      actions:
+        manages && createButton(view, "queue", "queues", QUEUE, { ...DEAD_LETTERS, preview: true }),
     }),
     listing(view, {
       noun: "queues",
       path: "queues",
-      empty: () => placeholder("No queues yet", advice),
+      empty: () => noneSeen(view, "queues", "No queues yet", advice),
       below: streams,
       columns: [
         column("Name", name, "name"),

@@ -3,10 +3,14 @@
 import { api } from "../app/api.js";
 import { createButton, deleteButton, editButton } from "../components/editing.js";
 import { text } from "../components/fields.js";
-import { GRANT_FORM, grantCards, grantFields } from "../components/grants.js";
-import { rightColumns, roleLinks } from "../components/grants.js";
-import { badge, card, chips, facts, faint, heading } from "../components/parts.js";
-import { link, placeholder } from "../components/parts.js";
+import {
+  GRANT_FORM,
+  RIGHTS_COLUMN,
+  grantCards,
+  grantFields,
+  roleLinks,
+} from "../components/grants.js";
+import { badge, card, chips, facts, faint, heading, link, noneSeen } from "../components/parts.js";
 import { column, listing } from "../components/table.js";
 
 const HOLDERS_HOME = "Its holder's home";
@@ -31,8 +35,8 @@ export function rolesPage(view) {
     listing(view, {
       noun: "roles",
       path: "roles",
-      empty: () => placeholder("No roles", advice),
-      columns: [column("Name", name, "name"), column("Namespace", home), ...rightColumns],
+      empty: () => noneSeen(view, "roles", "No roles", advice),
+      columns: [column("Name", name, "name"), column("Namespace", home), RIGHTS_COLUMN],
     }),
   ];
 }

@@ -6,7 +6,7 @@ import { duration, plural, time } from "../app/format.js";
 import { may } from "../app/rights.js";
 import { confirm } from "../components/dialog.js";
 import { checkbox } from "../components/fields.js";
-import { badge, button, chips, faint, heading, placeholder } from "../components/parts.js";
+import { badge, button, chips, faint, heading, noneSeen } from "../components/parts.js";
 import { actions, column, figure, listing } from "../components/table.js";
 
 export function sessionsPage(view) {
@@ -28,7 +28,12 @@ export function sessionsPage(view) {
       noun: "sessions",
       path: "sessions",
       empty: () =>
-        placeholder("No sessions", "Connect an MQTT client, and its session appears here."),
+        noneSeen(
+          view,
+          "sessions",
+          "No sessions",
+          "Connect an MQTT client, and its session appears.",
+        ),
       columns: [
         column("Client id", (each) => [each.name, each.user && h("small", {}, each.user)], "name"),
         column("State", state, "connected"),

@@ -1,12 +1,14 @@
 // One topic: its partitions, a browser for its messages, its groups and its subscriptions.
 
 import { api } from "../app/api.js";
-import { h } from "../app/dom.js";
+import { h, patch } from "../app/dom.js";
 import { count, plural, size, time as localTime } from "../app/format.js";
 import { permitted } from "../app/rights.js";
 import { createButton, deleteButton, editButton } from "../components/editing.js";
 import { choice } from "../components/fields.js";
+import { objectStoreCard } from "../components/objects.js";
 import {
+  badge,
   card,
   closed,
   facts,
@@ -39,7 +41,7 @@ const START = choice("start", "Start at", {
   latest: "New messages",
 });
 
-export function topicPage(view) {
+export function topicPage(view, traffic) {
   const name = view.names.topic;
   const path = ["topics", name];
   const load = (signal) => api.get(path, {}, signal);
@@ -61,7 +63,7 @@ export function topicPage(view) {
       topic.open_transactions.length > 0 && openTransactions(topic.open_transactions),
     ]),
     tabs(view, path, {
-      partitions: () => view.live(load, partitions),
+      partitions: () => [view.live(load, partitions), objectStore(view, traffic)],
       messages: () => toReader(() => recordBrowser(view, path)),
       search: () => toReader(() => topicSearch(view, path)),
       groups: () =>
@@ -84,7 +86,7 @@ function topicActions(view, path, may) {
   return [
     may("write") && linkButton("Send", ["send"], { to: "topic", topic: path[1] }),
     may("alter_configs") &&
-      editButton(view, path, fields, { adjust: withRemovedConfigs, preview: true }),
+      editButton(view, path, fields, { adjust: withEditedConfigs, preview: true }),
     may("delete") && deleteButton(view, "topic", path, ["topics"], loss, withGroups),
   ];
 }
@@ -109,11 +111,12 @@ function figures(topic) {
   });
 }
 
-/** A config whose line was deleted goes back to its default. */
-function withRemovedConfigs(changes, before) {
-  if (!changes.config) return changes;
-  const cleared = Object.fromEntries(Object.keys(before.config).map((name) => [name, null]));
-  return { ...changes, config: { ...cleared, ...changes.config } };
+/** Only the lines that were edited are sent. A config whose line was deleted gets its default. */
+function withEditedConfigs({ config, ...changes }, before) {
+  if (!config) return changes;
+  const names = Object.keys({ ...before.config, ...config });
+  const edited = names.filter((name) => config[name] !== before.config[name]);
+  return { ...changes, config: Object.fromEntries(edited.map((it) => [it, config[it] ?? null])) };
 }
 
 function settings(topic) {
@@ -153,6 +156,14 @@ function openTransactions(holds) {
   );
 }
 
+function objectStore(view, traffic) {
+  const region = h("div.narrow");
+  traffic.watch(view, ({ node }) => {
+    if (node.object_store) patch(region, objectStoreCard(node.object_store));
+  });
+  return region;
+}
+
 function partitions(topic) {
   const browse = ({ partition }) =>
     link(`Partition ${partition}`, ["topics", topic.name, "messages"], { partition });
@@ -168,10 +179,10 @@ function partitions(topic) {
     columns.push(figure("To upload", "upload_backlog_bytes", size));
   }
   if (topic.placement === "spread") {
-    columns.push(
-      figure("Shard", "shard"),
-      column("Node", ({ node }) => node ?? faint("–")),
-    );
+    columns.push({ ...column("Shard", ({ shard }) => shard), kind: "number" });
+    if (topic.offsets.some(({ node }) => node)) {
+      columns.push(column("Node", ({ node }) => node ?? badge("None", "bad")));
+    }
   }
   return table("Partitions", columns, topic.offsets, (each) => each.partition);
 }

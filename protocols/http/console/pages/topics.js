@@ -3,7 +3,7 @@
 import { size } from "../app/format.js";
 import { may } from "../app/rights.js";
 import { createButton } from "../components/editing.js";
-import { badge, chips, heading, link, placeholder } from "../components/parts.js";
+import { badge, chips, heading, link, noneSeen } from "../components/parts.js";
 import { TOPIC, TOPIC_CONFIG, TOPIC_NAME } from "../components/settings.js";
 import { column, figure, listing } from "../components/table.js";
 
@@ -21,17 +21,20 @@ export function topicsPage(view) {
       about: "A topic keeps messages for its retention time, read or not.",
       actions:
         may(view, "manage") &&
-        createButton(view, "topic", "topics", [...TOPIC, TOPIC_CONFIG], { name: TOPIC_NAME }),
+        createButton(view, "topic", "topics", [...TOPIC, TOPIC_CONFIG], {
+          name: TOPIC_NAME,
+          preview: true,
+        }),
     }),
     listing(view, {
       noun: "topics",
       path: "topics",
       empty: () =>
-        placeholder(
+        noneSeen(
+          view,
+          "topics",
           "No topics yet",
-          may(view, "manage")
-            ? "Make one with New topic, or from any Kafka client."
-            : "Only those to which you have a right are listed.",
+          "Make one with New topic, or from a Kafka client.",
         ),
       columns: [
         column("Name", name, "name"),

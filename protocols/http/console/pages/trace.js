@@ -1,7 +1,7 @@
 // Following messages as they are published, routed, delivered and settled.
 
 import { h } from "../app/dom.js";
-import { capital, timeOfDay } from "../app/format.js";
+import { capital, exactTime } from "../app/format.js";
 import { pattern, text } from "../components/fields.js";
 import { badge, button, code, faint, heading, protocol } from "../components/parts.js";
 import { column, table } from "../components/table.js";
@@ -24,7 +24,8 @@ const FIELDS = [
 ];
 
 export function tracePage(view) {
-  let followed = null; // the id of the one message whose events are shown
+  let followed = null; // the id of the one message whose events are shown and kept
+  const trim = (events) => events.filter(({ message }) => [null, message].includes(followed));
 
   function render(events, redraw) {
     const follow = (id) => () => {
@@ -38,26 +39,26 @@ export function tracePage(view) {
         message.slice(0, SHOWN_DIGITS),
       );
     const columns = [
-      column("Time", (event) => h("time", {}, timeOfDay(event.time))),
+      column("Time", (event) => h("time", {}, exactTime(event.time).split(" ")[1])),
       column("Message", id),
       column("Event", ({ event }) => badge(capital(event), TONES[event])),
       column("Subject", ({ subject }) => (subject ? code(subject) : faint("–"))),
       column("Where and why", (event) => capital(event.why)),
       column("Client", client),
     ];
-    const shown = events.filter((event) => followed === null || event.message === followed);
     const all = button("Show every message", follow(null), "small");
     return [
       followed !== null && h("div.pager", {}, h("span", {}, "Only ", code(followed)), all),
-      table("Events", columns, shown, (event) => event.serial),
+      table("Events", columns, trim(events), (event) => event.serial),
     ];
   }
 
-  const about = "See what becomes of each message, and why. No body is shown, and nothing is taken.";
+  const about =
+    "See what becomes of each message, and why. No body is shown, and nothing is taken.";
   const idle = "Narrow it down or not, and press Watch.";
   return [
     heading("Trace", { about }),
-    watching(view, { path: "trace", fields: FIELDS, noun: "event", idle, render }),
+    watching(view, { path: "trace", fields: FIELDS, noun: "event", idle, render, trim }),
   ];
 }
 

@@ -4,7 +4,7 @@ import { create, logIn } from "../app/api.js";
 import { ask } from "../components/dialog.js";
 import { createButton } from "../components/editing.js";
 import { NAME, password, text } from "../components/fields.js";
-import { GRANT_FORM, grantFields, rightColumns, roleLinks } from "../components/grants.js";
+import { GRANT_FORM, RIGHTS_COLUMN, grantFields, roleLinks } from "../components/grants.js";
 import { badge, button, faint, heading, link, placeholder } from "../components/parts.js";
 import { column, listing } from "../components/table.js";
 
@@ -45,7 +45,7 @@ export function usersPage(view) {
         ),
         column("Namespace", (user) => user.namespace || faint("None"), "namespace"),
         column("Roles", (user) => roleLinks(user.roles)),
-        ...rightColumns,
+        RIGHTS_COLUMN,
       ],
     }),
   ];
