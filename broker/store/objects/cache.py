@@ -23,8 +23,10 @@ logger = logging.getLogger("triwire.objects")
 KEEP_MS: Final = 2 * SECOND
 # While others wait, it is kept no longer than this in all.
 LONGEST_KEEP_MS: Final = 10 * SECOND
-# Once its last entry has been read, it is kept in case the reader could not take that.
-FINISHED_MS: Final = 250
+# Once its last entry has been read, it is kept in case the reader could not take that: briefly
+# if it was within the size that the reader asked for.
+FINISHED_MS: Final = 10
+OVERSIZE_MS: Final = 250
 IDLE_MS: Final = 30 * SECOND  # after which it goes although nothing needs the room
 # A request that has waited so long is repeated by its reader, or it is dropped.
 STALE_MS: Final = SECOND
@@ -145,6 +147,12 @@ class Cache:
         block.first_used = block.first_used or now
         block.kept_until = min(now + keep_ms, block.first_used + LONGEST_KEEP_MS)
         block.expires = now + IDLE_MS
+
+    def finished(self, block: Block, fitted: bool) -> None:
+        """A block's last entry has been read, so its room can soon go to one that waits."""
+        self.use(block, FINISHED_MS if fitted else OVERSIZE_MS)
+        if self._queue:
+            self._gathering.by(block.kept_until + 1)
 
     def passed(self, owner: Owner, offset: int) -> None:
         """A reader has reached this offset, so it has no more use for the block that ends there."""

@@ -9,6 +9,7 @@ from typing import Final
 from broker.settings import MB, MINUTE, SECOND
 from broker.store.interface import Usage
 from broker.store.objects.cache import Cache
+from broker.store.objects.pacing import ReplayPacer
 from broker.store.objects.requests import Action, Requests
 from broker.store.settings import ObjectSettings
 from broker.time import Clock
@@ -65,6 +66,7 @@ class Context:
         self.sizes = sizes
         self.extents = Cache(requests, clock, settings.object_store_cache_bytes, True)
         self.rows = Cache(requests, clock, settings.object_store_cache_bytes // ROWS_SHARE, False)
+        self.pacer = ReplayPacer(clock)
         self.braking = False  # publishers are about to fill the disk faster than it is emptied
         self.urgent = False  # there is no more room to wait for objects to fill
         self.excess = 0.0  # the part of their local bytes that logs should give up early

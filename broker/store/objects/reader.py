@@ -7,7 +7,7 @@ from typing import Final, TypeVar
 from broker.settings import KB
 from broker.store.changes import Entry
 from broker.store.interface import Seek, StoreError
-from broker.store.objects.cache import FINISHED_MS, KEEP_MS, Block, Cache
+from broker.store.objects.cache import KEEP_MS, Block, Cache
 from broker.store.objects.layout import Contents, Extent
 from broker.store.objects.ledger import Ledger, LogState
 from broker.store.objects.requests import Action
@@ -89,7 +89,7 @@ class Reader:
                 if block.contents is not None and at >= state.record.start:
                     entries = block.contents.read(at, max_bytes)
                     if block.kept_until and entries[-1].end == block.extent.end:
-                        self._cache.use(block, FINISHED_MS)
+                        self._cache.finished(block, len(entries[0].data) <= max_bytes)
                     await self._give_way(entries)
                     return entries
 
@@ -158,7 +158,10 @@ class Reader:
 
     async def _give_way(self, entries: list[Entry]) -> None:
         """A busy loop keeps the GIL from the threads that commit, so a replay lets them finish."""
-        self._served += sum([len(entry.data) for entry in entries])
+        size = sum([len(entry.data) for entry in entries])
+        if delay_ms := self._ledger.context.pacer.delay_ms(size):
+            await self._ledger.sleep(delay_ms)
+        self._served += size
         if self._served >= GIVE_WAY_BYTES:
             self._served = 0
             await self._ledger.lull(GIVE_WAY_MS)

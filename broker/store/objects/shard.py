@@ -97,6 +97,8 @@ class TieredShard:
         return self._base.size(log) if state is None else state.local + state.durable.remote_only
 
     def commit(self, changes: list[Change], done: Done) -> None:
+        if appended := sum([len(each.entry.data) for each in changes if isinstance(each, Append)]):
+            self._context.pacer.appended(appended)
         if self._direct.logs and self.ledger.failure is None:
             self._direct.write(changes, lambda rest, own: self._commit(rest, done, own))
         elif self._context.braking and not self._context.requests.trouble(PUT):
