@@ -3,33 +3,35 @@
 import argparse
 import multiprocessing
 import os
+import shutil
 import sys
-import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from statistics import quantiles
 
 from obstore.store import S3Store
 
+from bench.contestants import scratch
 from bench.depth.objects import random_batches
 from bench.depth.topics import BulkTopic
 from bench.depth.trial import require_count
 from bench.gauges import cpu_seconds
 from bench.load import PATIENCE, LoadError
 from bench.rest import rest
-from bench.tables import MB, table
+from bench.tables import MB, figure, judged, table
 from compat.kafka.logs.topic import Topic, data_of
 from compat.kafka.wire import Wire
 from compat.launched import Launched
 from compat.peers import seaweedfs
-from compat.toolchains import CACHE
 from protocols.kafka.schemas.fetch import FETCH
 from tests.kafka.batches import batch
 
 GB = 1024 * MB
 REQUEST_RECORDS = 1024  # of 1 KB, in all of a request's batches
 LIVE_PAUSE_SECONDS = 0.005
+PARTITIONS = (4, 100)
 IDLE_PARTITIONS = 1000
 # The object store and the replaying client would be on other machines, so they get what is left.
 NICENESS = 19
@@ -37,67 +39,66 @@ FLUSH_SECONDS = 10  # a sixtieth of the default, so that a short run sees severa
 
 
 class Bench(ExitStack):
-    def __init__(self, python: str | None, scale: float) -> None:
+    def __init__(self, python: str, scale: float) -> None:
         super().__init__()
         self.python = python
         self.scale = scale
         self.rows: list[list[str]] = []
-        CACHE.mkdir(exist_ok=True)
-        self.server = self.enter_context(seaweedfs.start(self.scratch(), NICENESS))
+        self.server = self.enter_context(seaweedfs.start(scratch(self), NICENESS))
+        with suppress(OSError):  # where sessions are scheduled as groups, `nice` alone does nothing
+            Path(f"/proc/{self.server.pid}/autogroup").write_text(str(NICENESS))
 
-    def scratch(self) -> Path:
-        return Path(self.enter_context(tempfile.TemporaryDirectory(dir=CACHE)))
+    def broker(self, prefix: str | None) -> Launched:
+        flags = ["--log-level=error", f"--object-store-flush-ms={FLUSH_SECONDS}s"]
+        flags += [f"--object-store={self.server.url}/{prefix}"] if prefix else []
+        return Launched(scratch(self), flags, env=self.server.env, python=self.python)
 
-    def broker(self, prefix: str | None, *flags: str) -> Launched:
-        objects = [f"--object-store={self.server.url}/{prefix}"] if prefix else []
-        flags = ("--log-level=error", *objects, *flags)
-        return Launched(self.scratch(), flags, env=self.server.env, python=self.python)
-
-    def report(self, what: str, figure: float, target: str, met: bool, detail: str = "") -> None:
-        self.rows.append([what, f"{figure:,.2f}", target, detail, "" if met else "missed"])
+    def report(self, partitions: int, what: str, found: float, target: float, of: str = "") -> None:
+        """A target under 1 is the least that will do, and any other the most."""
+        met = found >= target if target < 1 else found <= target
+        self.rows.append([f"{partitions:,}", what, judged(found, met), figure(target), of])
         print(" ", *self.rows[-1], file=sys.stderr)
 
     def stream(self, partitions: int) -> None:
         """Write 1 GB with and without an object store, and replay it from there."""
-        prefix, named = f"stream-{partitions}", f"{partitions} partitions:"
+        prefix, report = f"stream-{partitions}", partial(self.report, partitions)
         with self.broker(None) as broker:
             _, _, local_cpu = self._produce(broker, partitions)
-        with self.broker(prefix, f"--object-store-flush-ms={FLUSH_SECONDS}s") as broker:
+        shutil.rmtree(broker.data_dir)
+        with self.broker(prefix) as broker:
             topic, records, cpu = self._produce(broker, partitions)
             size = _status(broker)["remote_bytes"]
-            puts = _status(broker)["requests"]["put"] * GB / size
-            self.report(f"{named} PUTs a GB", puts, "under 200", puts < 200)
-            ratio, detail = cpu / local_cpu, f"{cpu:.2f} s and {local_cpu:.2f} s"
-            self.report(f"{named} produce CPU, to local", ratio, "1.5", ratio <= 1.5, detail)
+            report("PUTs a GB", _status(broker)["requests"]["put"] * GB / size, 200)
+            report("Produce CPU ÷ local", cpu / local_cpu, 1.5, f"{cpu:.2f} and {local_cpu:.2f} s")
             broker.restart()
+            os.sync()  # the object store's writing back would delay the broker's own syncs
             topic.reconnect()
             plain, began = self._download(prefix), time.monotonic()
             require_count("records", topic.count(partitions), records)
             rate = size / (time.monotonic() - began)
-            gets = _status(broker)["requests"]["get"] * GB / size
-            self.report(f"{named} GETs a GB", gets, "under 300", gets < 300)
-            detail = f"{rate / MB:.0f} and {plain / MB:.0f} MB/s"
-            self.report(
-                f"{named} replay, to download", rate / plain, "0.5", 2 * rate >= plain, detail
-            )
-            self._live(broker, topic, partitions, named)
+            report("GETs a GB", _status(broker)["requests"]["get"] * GB / size, 300)
+            rates = f"{rate / MB:.0f} and {plain / MB:.0f} MB/s"
+            report("Replay's rate ÷ download's", rate / plain, 0.5, rates)
+            during, alone = self._live(broker, topic, partitions)
+            waits = f"{during * 1000:.1f} and {alone * 1000:.1f} ms"
+            report("Live p99 in a replay ÷ without", during / alone, 2, waits)
 
     def idle(self) -> None:
         seconds = max(1.5, 3.5 * self.scale) * FLUSH_SECONDS
-        with self.broker("idle", f"--object-store-flush-ms={FLUSH_SECONDS}s") as broker:
+        with self.broker("idle") as broker:
             topic, began = BulkTopic(broker.kafka, "idle", IDLE_PARTITIONS, {}), time.monotonic()
             while time.monotonic() - began < seconds:
                 topic.write([dict.fromkeys(range(IDLE_PARTITIONS), batch(b"a reading"))])
                 time.sleep(1)
             puts = _status(broker)["requests"]["put"] * 60 / (time.monotonic() - began)
-        what = f"{IDLE_PARTITIONS:,} nearly idle partitions: PUTs a minute"
-        self.report(what, puts, "under 10", puts < 10, f"flushed every {FLUSH_SECONDS} s")
+        self.report(IDLE_PARTITIONS, "PUTs a minute", puts, 10, "A record a second each")
 
     def _produce(self, broker: Launched, partitions: int) -> tuple[BulkTopic, int, float]:
         """The processor time includes moving every record, and removing its local copy."""
         topic = BulkTopic(broker.kafka, "stream", partitions, {"local_retention_ms": 0})
         width, requests = min(partitions, 16), round(self.scale * GB / MB)
         (data,) = random_batches(1, REQUEST_RECORDS // width)
+        _status(broker)  # the first request loads the HTTP server, which is no part of this
         before, deadline = cpu_seconds(broker.pid), time.monotonic() + 5 * PATIENCE
         topic.write(
             {(turn * width + each) % partitions: data for each in range(width)}
@@ -118,7 +119,8 @@ class Bench(ExitStack):
         began = time.monotonic()
         return sum(len(client.get(name).bytes()) for name in names) / (time.monotonic() - began)
 
-    def _live(self, broker: Launched, topic: BulkTopic, partitions: int, named: str) -> None:
+    def _live(self, broker: Launched, topic: BulkTopic, partitions: int) -> tuple[float, float]:
+        """A live consumer's p99 during a replay, and without one."""
         live, seconds = Topic(broker.kafka, "live", 1, {}), max(2, 8 * self.scale)
         alone = _live_p99(live, seconds)
         replay = multiprocessing.get_context("fork").Process(
@@ -130,10 +132,7 @@ class Bench(ExitStack):
         finally:
             replay.kill()
             replay.join()
-        detail = f"{during * 1000:.1f} and {alone * 1000:.1f} ms"
-        self.report(
-            f"{named} live p99, replaying to not", during / alone, "2", during <= 2 * alone, detail
-        )
+        return during, alone
 
 
 def _status(broker: Launched):
@@ -162,22 +161,16 @@ def _live_p99(topic: Topic, seconds: float) -> float:
     return quantiles(waits, n=100, method="inclusive")[-1]
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser("bench.objects", description=__doc__)
-    add = parser.add_argument
-    add("--compiled", help="the Python that has Triwire's wheel; by default the checkout runs")
-    add("--scale", type=float, default=1, help="multiplies the 1 GB that is written (1)")
-    add("--partitions", type=int, nargs="*", default=[4, 100], help="one run for each (4 100)")
-    add("--skip-idle", action="store_true", help="leave out the nearly idle partitions")
-    options = parser.parse_args()
-    with Bench(options.compiled, options.scale) as bench:
-        for partitions in options.partitions:
+def objects(compiled: str, scale: float) -> str:
+    with Bench(compiled, scale) as bench:
+        for partitions in PARTITIONS:
             bench.stream(partitions)
-        if not options.skip_idle:
-            bench.idle()
-    print(table(["Measure", "Figure", "Target", "From", "Missed"], bench.rows))
-    return int(any(row[-1] for row in bench.rows))
+        bench.idle()
+    return table(["Partitions", "Measure", "Figure", "Target", "From"], bench.rows)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    parser = argparse.ArgumentParser("bench.objects", description=__doc__)
+    parser.add_argument("--compiled", required=True, help="the Python that has Triwire's wheel")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the 1 GB written (1)")
+    print(objects(**vars(parser.parse_args())))

@@ -2,11 +2,10 @@
 
 import random
 import sys
-import tempfile
 from collections import deque
 from contextlib import suppress
-from pathlib import Path
 
+from bench.contestants import scratch
 from bench.depth.topics import BATCH_HEAD, IN_FLIGHT, BulkTopic
 from bench.depth.trial import Trial, require_count
 from bench.gauges import disk_bytes
@@ -15,7 +14,6 @@ from bench.rest import rest
 from bench.tables import MB
 from compat.launched import Launched
 from compat.peers import seaweedfs
-from compat.toolchains import CACHE
 from protocols.kafka.codes import Code
 from protocols.kafka.schemas.produce import PRODUCE, PartitionData
 from tests.kafka.batches import batch
@@ -86,13 +84,12 @@ class CheckedTopic(BulkTopic):
 
 def object_store(trial: Trial) -> None:
     """10 GB into 100 partitions with `max_disk` 1 GB, through SIGKILLs, and all of it read back."""
-    scratch = Path(trial.enter_context(tempfile.TemporaryDirectory(dir=CACHE)))
-    server = trial.enter_context(seaweedfs.start(scratch))
+    server = trial.enter_context(seaweedfs.start(scratch(trial)))
     max_disk = max(trial.scaled(1024 * MB), 128 * MB)
     flags = ["--log-level=error", f"--object-store={server.url}/depth", f"--max-disk={max_disk}"]
     trial.broker.stop()
     trial.broker = trial.enter_context(
-        Launched(scratch, flags, env=server.env, python=trial.python)
+        Launched(scratch(trial), flags, env=server.env, python=trial.python)
     )
     trial.most_bytes, trial.longest_pause = MOST_RESIDENT_BYTES, 2 * trial.longest_pause
     topic = CheckedTopic(trial.broker.kafka)
