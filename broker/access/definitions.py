@@ -83,7 +83,7 @@ class UserDefinition(RoleDefinition, frozen=True):
 
     def from_rabbitmq(self) -> bool:
         """Whether it is as RabbitMQ defines a user: with expressions, or with no namespace."""
-        rights = self.by_namespace().values()
+        rights = [each for each in self.by_namespace().values() if not each.only_narrows]
         return not rights or any(each.permissions is not None for each in rights)
 
     def with_rights(self, namespace: str, rights: Rights | None) -> Self:

@@ -221,11 +221,24 @@ def test_no_user_gets_more_than_the_file_gives_and_all_that_is_dropped_is_listed
     view = admin.get(f"/v1/users/{name}")
     assert view["permissions"] == {"configure": "", "write": r"^amq\.default$", "read": "b+"}
     assert view["topic_permissions"] == [{"exchange": "x", "write": "(?!)", "read": "^a"}]
-    assert (view["namespaces"], view["max_connections"], view["has_password"]) == ({}, 3, False)
-    assert view["max_channels"] == 9
+    assert (view["max_connections"], view["max_channels"], view["has_password"]) == (3, 9, False)
     said = [each["reason"] for each in report["skipped"]]
-    words = ("no vhost", "no user", "max-widgets", "new password", "nothing here", "to limit")
+    words = ("no vhost", "no user", "max-widgets", "new password", "nothing here")
     assert [sum(word in each for each in said) for word in words] == [1] * len(said)
+
+
+def test_a_topic_permission_lets_nobody_in_and_limits_a_permission_that_comes_later(admin, name):
+    users, place = [{"name": name, "password": "theirs"}], {"user": name, "vhost": "/"}
+    own_keys = place | {"exchange": "amq.topic", "write": "^own"}
+    admin.post("/v1/definitions", users=users, topic_permissions=[own_keys])
+    theirs = Rest(admin.url, basic(name, "theirs"))
+    theirs.refused(403, "GET", "/v1/queues")
+
+    report = admin.post("/v1/definitions", users=users, permissions=[place | {"write": ".*"}])
+
+    assert reasons(report) == {}
+    theirs.publish("own/a", "x")
+    theirs.refused(403, "POST", "/v1/publish", {"messages": [{"subject": "other", "body": "x"}]})
 
 
 def test_an_import_changes_the_users_of_an_earlier_one_and_others_only_if_told(admin, name):

@@ -120,8 +120,7 @@ class UserPlanner:
     ) -> UserDefinition:
         for each in self._permissions.get(name, ()):
             vhost = self._vhost if each.vhost is None else each.vhost
-            if vhost not in self._node.known:
-                self._report.left_out("permissions", vhost, name, f"there is no vhost {vhost!r}")
+            if not self._has_vhost("permissions", vhost, name):
                 continue
             omissions: list[str] = []
             texts = (_usable(text, omissions) for text in (each.configure, each.write, each.read))
@@ -136,11 +135,9 @@ class UserPlanner:
     ) -> UserDefinition:
         for each in self._topic_permissions.get(name, ()):
             vhost = self._vhost if each.vhost is None else each.vhost
-            rights = definition.by_namespace().get(vhost)
-            if rights is None:  # to keep it would let the user in
-                why = "the user has no permissions in this vhost for it to limit"
-                self._report.left_out("topic_permissions", vhost, name, why)
+            if not self._has_vhost("topic_permissions", vhost, name):
                 continue
+            rights = definition.by_namespace().get(vhost, Rights())
             omissions: list[str] = []
             texts = (_usable(text, omissions) for text in (each.write, each.read))
             by_exchange = {topic.exchange: topic for topic in rights.topic_permissions}
@@ -149,6 +146,11 @@ class UserPlanner:
             definition = definition.with_rights(vhost, rights)
             grants.append(("topic_permissions", vhost, omissions))
         return definition
+
+    def _has_vhost(self, section: str, vhost: str, user: str) -> bool:
+        if vhost not in self._node.known:
+            self._report.left_out(section, vhost, user, f"there is no vhost {vhost!r}")
+        return vhost in self._node.known
 
     def _leave_out(self, name: str, why: str) -> None:
         for each in self._permissions.get(name, ()):
