@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import takewhile
 from typing import Final
 
 from broker.settings import SECOND
@@ -76,11 +77,9 @@ class Reports:
 
     def _report(self, poll: Poll, reply: Reply) -> None:
         since = poll.version if poll.opening == self._opening else 0
-        marks = {}
-        for partition, version in reversed(self._changed.items()):
-            if version <= since:
-                break
-            marks[partition.log.id] = self._marks(partition)
+        newer = list(takewhile(lambda it: it[1] > since, reversed(self._changed.items())))
+        # In the order of their changes, which is then the order in which they reach the mesh.
+        marks = {partition.log.id: self._marks(partition) for partition, _ in reversed(newer)}
         # A log's start moves before that is durable.
         self._journal.when_durable(partial(reply, Report(self._opening, self._version, marks)))
 

@@ -126,7 +126,7 @@ def test_describe_cluster_agrees_with_metadata(wire):
         metadata.cluster_id,
         metadata.controller_id,
     )
-    assert cluster.brokers[0].port == metadata.brokers[0].port
+    assert {it.port for it in cluster.brokers} == {it.port for it in metadata.brokers}
 
 
 def test_describe_cluster_refuses_to_pass_for_a_controller(wire):

@@ -17,7 +17,7 @@ def admin(server):
         yield client
 
 
-def test_a_partitions_size_is_reported(server, wire, name):
+def test_a_partitions_size_is_reported(server, wire, name, request):
     create_topic(server.kafka, name, partitions=1)
     KafkaPython().produce(server.kafka, name, "none", 0, 100)
     wanted = replicas.TopicPartitions(topic=name, partitions=[0, 5])
@@ -28,7 +28,8 @@ def test_a_partitions_size_is_reported(server, wire, name):
 
     (topic,) = response.results[0].topics
     (partition,) = topic.partitions
-    assert 10_000 < partition.partition_size < 20_000
+    diskless = request.config.getoption("diskless")  # the size is of what is kept locally
+    assert partition.partition_size in ([0] if diskless else range(10_001, 20_000))
 
 
 def test_a_partition_can_be_moved_only_to_the_directory_that_it_is_in(server, admin, name):

@@ -180,3 +180,16 @@ def test_what_waits_in_an_outbox_counts_as_stored(world):
     world.broadcast("t", "x" * 10_000)
 
     assert 10_000 < world.namespace.stored_bytes() < 11_000
+
+
+def test_the_partitions_of_one_report_reach_the_mesh_in_the_order_of_their_records(world):
+    for name in "abcd":  # the first and the last share a shard
+        world.topic(name)
+    world.queue(subscriptions=["a", "d"])
+    mend = world.cut()
+
+    for name in "aad":  # the poll that was waiting has the first
+        world.produce(name, topic=name)
+    mend()
+
+    assert world.drain() == ["a", "a", "d"]
