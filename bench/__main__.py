@@ -1,6 +1,7 @@
 """Measures Triwire beside the real brokers, and writes tables and a chart."""
 
 import argparse
+import resource
 import shlex
 import sys
 import time
@@ -11,10 +12,11 @@ from pathlib import Path
 from bench.chart import chart
 from bench.cluster import cluster
 from bench.contest import contest
-from bench.contestants import OURS, VARIANTS, Contestant
+from bench.contestants import OURS, PEERS, VARIANTS, Contestant
 from bench.fixture import fixture
 from bench.growth import growth
 from bench.load import LoadError
+from bench.overheads import overheads
 from bench.page import Page
 from bench.report import Report
 from bench.rule_costs import rule_costs
@@ -28,6 +30,7 @@ STUDIES = {
     "start": lambda options: starts(options.compiled, options.runs),
     "fixture": lambda options: fixture(options.compiled, options.runs, options.scale),
     "growth": lambda options: growth(options.compiled, options.runs, options.scale),
+    "overheads": lambda options: overheads(options.compiled, options.runs, options.scale),
     "cluster": lambda options: cluster(options.compiled, options.runs, options.scale),
 }
 NAMES = [*(scenario.name for scenario in SCENARIOS), *STUDIES]
@@ -78,29 +81,35 @@ def attempt(name: str, failures: list[str]):
 def compare(options: argparse.Namespace, wanted: set[str], page: Page, failures: list[str]) -> None:
     report = Report()
     scenarios = [scenario for scenario in SCENARIOS if scenario.name in wanted]
-    for peer, group in groupby(scenarios, lambda scenario: scenario.peer):
-        with ExitStack() as running:
+    for (peer, tls), group in groupby(scenarios, lambda each: (each.peer, each.load.tls)):
+        with attempt(PEERS[peer], failures), ExitStack() as running:
             rival, ours, *variants = (
-                running.enter_context(Contestant(kind, options.compiled))
-                for kind in (peer, OURS, *options.also)
+                running.enter_context(Contestant(kind, options.compiled, tls))
+                for kind in (peer, OURS, *(() if tls else options.also))
             )
             for scenario in group:
                 if scenario.against in failures:
                     continue
                 entered = [ours] if scenario.against else [rival, ours]
                 entered += variants if scenario.target else []
-                with attempt(scenario.name, failures):
+                with attempt(scenario.name, failures), ExitStack() as briefly:
+                    if scenario.floor:
+                        entered.append(briefly.enter_context(Contestant(scenario.floor, "")))
                     results = contest(scenario, entered, options.runs, options.scale)
                     report.results[scenario] = results
-                    page.put("cost", report.costs())
+                    page.put("cost", report.costs(stock=True))
+                    page.put("generator", report.costs(stock=False), signed=False)
+                    page.put("floor", report.floors(), signed=False)
                     page.put("speed", report.speeds(), signed=False)
                     page.put("details", report.details(), signed=False)
-                    page.put_chart(chart(report.rows()))
+                    page.put_chart(chart([row for row in report.rows() if row.scenario.stock]))
 
 
 def main() -> int:
     options, wanted = parse_options()
     page = Page(options.output, command_of(options), options.docs)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     failures: list[str] = []
     compare(options, wanted, page, failures)
     for name, study in STUDIES.items():

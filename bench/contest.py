@@ -7,8 +7,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from statistics import median
 
+from bench import floor
 from bench.contestants import OURS, PEERS, Contestant
-from bench.load import Send
+from bench.load import Load, Send
 from bench.scenarios import Scenario
 
 LATENCY_SECONDS = 1
@@ -45,7 +46,11 @@ def contest(
     results = {contestant.name: Result() for contestant in contestants}
     with ExitStack() as sessions:
         turns = [
-            (each, sessions.enter_context(load.generator(each.broker, load)), results[each.name])
+            (
+                each,
+                sessions.enter_context(_generator(each, load)(each.broker, load)),
+                results[each.name],
+            )
             for each in contestants
         ]
         for contestant, send, _ in turns:
@@ -64,6 +69,11 @@ def contest(
                         os.sync()
                         result.latencies += send(paced, half)
     return results
+
+
+def _generator(contestant: Contestant, load: Load):
+    """The floor for Kafka's loads speaks no protocol, so it is sent as many bytes instead."""
+    return floor.batches if contestant.kind == "log" else load.generator
 
 
 def measure(contestant: Contestant, send: Send, count: int, rate: float, result: Result) -> None:

@@ -7,13 +7,22 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
+import trustme
 
-from bench import gauges, rules
+from bench import floor, gauges, rules
 from compat import toolchains
 from compat.launched import Launched
+from compat.ports import HOST
 
 OURS = "Triwire"
-PEERS = {"kafka": "Apache Kafka", "rabbitmq": "RabbitMQ", "mosquitto": "Mosquitto"}
+PEERS = {
+    "kafka": "Apache Kafka",
+    "rabbitmq": "RabbitMQ",
+    "mosquitto": "Mosquitto",
+    "nats": "NATS server",
+}
+FLOOR = "The floor"
+FLOORS = {"mqtt": FLOOR, "log": FLOOR}
 VARIANTS = {
     "interpreted": "Triwire, interpreted",
     "permissions": "Triwire, permissions on",
@@ -26,6 +35,19 @@ SETTLE_SECONDS = 1
 WARM_AFTER = {"kafka": 20}
 CONFIGS = {"permissions": rules.FEW_RULES, "rules": rules.THOUSAND_RULES}
 
+TLS_LISTENERS = "".join(
+    f'[listeners.{each}]\ntls_cert_file = "{{tls}}"\n' for each in ("amqp", "mqtt")
+)
+AUTHORITY = "ca.pem"
+
+
+def _certificate(directory: Path) -> Path:
+    """A file with a server's certificate and key. Its authority's is written beside it."""
+    authority, file = trustme.CA(), directory / "server.pem"
+    authority.cert_pem.write_to_path(directory / AUTHORITY)
+    authority.issue_cert(HOST).private_key_and_cert_chain_pem.write_to_path(file)
+    return file
+
 
 def scratch(stack: ExitStack) -> Path:
     """The system's temporary directory may be in memory, where a sync costs nothing."""
@@ -34,23 +56,30 @@ def scratch(stack: ExitStack) -> Path:
 
 
 class Contestant(ExitStack):
-    """`kind` is OURS, or a key of PEERS or VARIANTS. `compiled` is a Python with our wheel."""
+    """`kind` is OURS, or a key of PEERS, FLOORS or VARIANTS. `compiled` has our wheel."""
 
-    def __init__(self, kind: str, compiled: str) -> None:
+    def __init__(self, kind: str, compiled: str, tls: bool = False) -> None:
         super().__init__()
-        self.name = (PEERS | VARIANTS).get(kind, OURS)
+        self.kind = kind
+        self.name = (PEERS | FLOORS | VARIANTS).get(kind, OURS)
         self.warm_after = WARM_AFTER.get(kind, 0)
         directory = scratch(self)
-        if kind in PEERS:
+        secure = {"tls": _certificate(directory)} if tls else {}
+        if kind in FLOORS:
+            self.broker = self.enter_context(floor.start(directory, kind))
+        elif kind in PEERS:
             peer = importlib.import_module(f"compat.peers.{kind}")
-            self.broker = self.enter_context(peer.start(directory, **AS_SHIPPED.get(kind, {})))
+            self.broker = self.enter_context(
+                peer.start(directory, **secure, **AS_SHIPPED.get(kind, {}))
+            )
             self.ready_seconds = self.broker.ready_seconds
         else:
-            config = CONFIGS.get(kind)
+            config = TLS_LISTENERS.format(**secure) if tls else CONFIGS.get(kind)
             python = None if kind == "interpreted" else compiled
             began = time.monotonic()
             self.broker = self.enter_context(Launched(directory, config=config, python=python))
             self.ready_seconds = time.monotonic() - began
+        self.broker.authority_file = directory / AUTHORITY
         time.sleep(SETTLE_SECONDS)
         self._usage = Usage(self.broker.pid)
         self.idle_bytes = self.resident_bytes()

@@ -1,6 +1,5 @@
 """What a message costs Triwire with ten times the connections, queues, partitions or backlog."""
 
-import resource
 from dataclasses import replace
 from functools import partial
 
@@ -27,8 +26,6 @@ ROWS = (
 
 
 def growth(compiled: str, runs: int, scale: float) -> str:
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     rows = []
     for title, what, load in ROWS:
         loads = [replace(load, **{what: amount}) for amount in (FEW, FEW * TIMES)]

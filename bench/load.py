@@ -30,6 +30,10 @@ class Load:
     queues: int = 1
     burst: int = 1  # how many messages go to one queue before the next has its turn
     connections: int = 2
+    tls: bool = False
+    compression: str = "none"
+    batched: bool = True  # if not, each Kafka request has one record
+    devices: int = 1  # MQTT publishers, which take turns
 
 
 def fresh_name() -> str:

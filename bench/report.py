@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from bench.contest import Result
-from bench.contestants import CONFIGS, OURS, PEERS, VARIANTS
+from bench.contestants import CONFIGS, FLOOR, OURS, PEERS, VARIANTS
 from bench.scenarios import Scenario
 from bench.tables import MB, figure, judged, table
 
@@ -35,8 +35,8 @@ class Report:
             rows.append(Row(scenario, rival, theirs, results[OURS], variants))
         return rows
 
-    def costs(self) -> str:
-        rows = self.rows()
+    def costs(self, stock: bool) -> str:
+        rows = [row for row in self.rows() if row.scenario.stock == stock]
         variants = [kind for kind in VARIANTS if any(kind in row.variants for row in rows)]
         headings = ["Scenario", "Against", "Its µs", "Triwire's µs", "Ratio", "Target"]
         return table(
@@ -50,6 +50,20 @@ class Report:
             ),
         )
 
+    def floors(self) -> str:
+        costs = {
+            scenario: (results[FLOOR].cost, results[OURS].cost)
+            for scenario, results in self.results.items()
+            if FLOOR in results
+        }
+        return table(
+            ["Scenario", "The floor's µs", "Triwire's µs", "Times the floor"],
+            (
+                [scenario.label, figure(least), figure(ours), figure(ours / least)]
+                for scenario, (least, ours) in costs.items()
+            ),
+        )
+
     def speeds(self) -> str:
         headings = ["Scenario", "Peer, a second", "Triwire, a second"]
         headings += ["Peer's p50 ms", "Triwire's p50 ms", "Peer's p99 ms", "Triwire's p99 ms"]
@@ -60,7 +74,7 @@ class Report:
             ["Scenario", "Broker", "CPU µs", "Range", "A second", "Resident MB"],
             (
                 [
-                    scenario.title,
+                    scenario.label,
                     broker,
                     figure(result.cost),
                     f"{figure(min(result.cpu_us))} to {figure(max(result.cpu_us))}",
@@ -103,7 +117,7 @@ def _speed(row: Row) -> list[str]:
     their_p99, our_p99 = theirs.percentile_ms(99), ours.percentile_ms(99)
     comparable = scenario.pipelined and scenario.same_syncing
     return [
-        scenario.title,
+        scenario.label,
         figure(theirs.rate),
         judged(ours.rate, not scenario.pipelined or ours.rate >= theirs.rate),
         figure(theirs.percentile_ms(50)),

@@ -2,7 +2,7 @@
 
 from statistics import median
 
-from bench.contestants import OURS, PEERS, Contestant
+from bench.contestants import OURS, Contestant
 from bench.tables import MB, figure, judged, table
 
 # The peer's figure divided by Triwire's. Mosquitto sets no target.
@@ -11,7 +11,7 @@ WITH_TARGETS = ("kafka", "rabbitmq")
 
 
 def starts(compiled: str, runs: int) -> str:
-    names, taken = {}, {kind: [] for kind in (OURS, "interpreted", *PEERS)}
+    names, taken = {}, {kind: [] for kind in (OURS, "interpreted", *WITH_TARGETS, "mosquitto")}
     for _ in range(runs):
         for kind, figures in taken.items():
             with Contestant(kind, compiled) as broker:

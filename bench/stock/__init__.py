@@ -13,7 +13,9 @@ from compat import toolchains
 class Program:
     """The Go program in this directory, which does one run for each line that it reads."""
 
-    def __init__(self, mode: str, address: str, load: Load, name: str = "") -> None:
+    def __init__(
+        self, mode: str, address: str, load: Load, name: str = "", authority: str = ""
+    ) -> None:
         flags = {
             "mode": mode,
             "address": address,
@@ -21,6 +23,10 @@ class Program:
             "size": load.size,
             "partitions": load.partitions,
             "durable": load.durable,
+            "compression": load.compression,
+            "batched": load.batched,
+            "devices": load.devices,
+            "authority": authority,
             "patience": f"{PATIENCE}s",
         }
         self._process = subprocess.Popen(
@@ -55,11 +61,17 @@ def kafka(broker, load: Load):
 
 
 def amqp(broker, load: Load):
-    return Program("amqp", broker.amqp_url, load)
+    return Program("amqp", broker.amqp_url, load, authority=_authority(broker, load))
 
 
 def mqtt(broker, load: Load):
-    return Program("mqtt", f"{broker.mqtt_host}:{broker.mqtt_port}", load)
+    return Program(
+        "mqtt", f"{broker.mqtt_host}:{broker.mqtt_port}", load, authority=_authority(broker, load)
+    )
+
+
+def _authority(broker, load: Load) -> str:
+    return str(broker.authority_file) if load.tls else ""
 
 
 @contextmanager

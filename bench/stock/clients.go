@@ -3,6 +3,8 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"time"
 
 	paho "github.com/eclipse/paho.mqtt.golang"
@@ -14,6 +16,7 @@ import (
 
 const (
 	window      = 5000
+	windowBytes = 32 << 20
 	unconfirmed = 1000
 	ackEvery    = 100
 	kafkaBuffer = 32 << 20 // the Java producer's buffer.memory
@@ -43,17 +46,24 @@ func readKafka(t *tally) func([]byte) {
 	return nil
 }
 
-// The producer is idempotent with acks=all, and lingers and compresses as the Java one does.
+// The producer is idempotent with acks=all, and lingers as the Java one does.
 func connectKafka(t *tally) func([]byte) {
 	records := min(kafkaBuffer / *size, 50_000)
 	t.unreceived, t.unconfirmed = make(chan struct{}, records), make(chan struct{}, records)
 	readKafka(t)
+	linger := 5 * time.Millisecond
+	if !*batched { // as an application that waits for each record's acknowledgement
+		linger, t.unconfirmed = 0, make(chan struct{}, 1)
+	}
+	codecs := map[string]kgo.CompressionCodec{
+		"none": kgo.NoCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+	}
 	client := must(kgo.NewClient(
 		kgo.SeedBrokers(*address),
 		kgo.DefaultProduceTopic(*name),
 		kgo.MaxBufferedRecords(records),
-		kgo.ProducerLinger(5*time.Millisecond),
-		kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.ProducerLinger(linger),
+		kgo.ProducerBatchCompression(codecs[*compression]),
 	))
 	confirm := func(_ *kgo.Record, err error) {
 		check(err)
@@ -63,9 +73,15 @@ func connectKafka(t *tally) func([]byte) {
 }
 
 func connectAMQP(t *tally) func([]byte) {
-	t.unreceived = make(chan struct{}, window)
-	publisher := must(must(amqp.Dial(*address)).Channel())
-	consumer := must(must(amqp.Dial(*address)).Channel())
+	t.unreceived = make(chan struct{}, min(window, windowBytes / *size))
+	connect := func() *amqp.Channel {
+		if *authority == "" {
+			return must(must(amqp.Dial(*address)).Channel())
+		}
+		secure := strings.Replace(*address, "amqp:", "amqps:", 1)
+		return must(must(amqp.DialTLS(secure, tlsConfig())).Channel())
+	}
+	publisher, consumer := connect(), connect()
 	kind, deliveryMode := "classic", amqp.Transient
 	if *durable {
 		kind, deliveryMode = "quorum", amqp.Persistent
@@ -104,12 +120,29 @@ func connectMQTT(t *tally) func([]byte) {
 		check(token.Error())
 	}
 	connect := func() paho.Client {
-		client := paho.NewClient(paho.NewClientOptions().AddBroker(*address))
+		options := paho.NewClientOptions()
+		if *authority == "" {
+			options.AddBroker(*address)
+		} else {
+			options.AddBroker("ssl://" + *address).SetTLSConfig(tlsConfig())
+		}
+		client := paho.NewClient(options)
 		await(client.Connect())
 		return client
 	}
 	publisher, subscriber := connect(), connect()
 	receive := func(_ paho.Client, message paho.Message) { t.receive(message.Payload()) }
+	if *devices > 1 {
+		await(subscriber.Subscribe(*name+"/+", 0, receive))
+		fleet, topics, turn := make([]paho.Client, *devices), make([]string, *devices), 0
+		for i := range fleet {
+			fleet[i], topics[i] = connect(), fmt.Sprintf("%s/%d", *name, i)
+		}
+		return func(body []byte) {
+			turn = (turn + 1) % len(fleet)
+			fleet[turn].Publish(topics[turn], 0, false, body)
+		}
+	}
 	if !*durable {
 		await(subscriber.Subscribe(*name, 0, receive))
 		return func(body []byte) { publisher.Publish(*name, 0, false, body) }

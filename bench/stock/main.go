@@ -3,30 +3,44 @@
 package main
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/binary"
 	"encoding/json"
 	"flag"
 	"fmt"
 	"log"
+	"math/rand/v2"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
 var (
-	mode       = flag.String("mode", "", "kafka, kafka-read, amqp or mqtt")
-	address    = flag.String("address", "", "host:port, or an AMQP URL")
-	name       = flag.String("name", "", "the topic or queue")
-	size       = flag.Int("size", 100, "bytes in a body, 8 at least")
-	partitions = flag.Int("partitions", 3, "of the Kafka topic")
-	durable    = flag.Bool("durable", false, "flush.messages=1, a confirmed quorum queue, or QoS 1")
-	patience   = flag.Duration("patience", time.Minute, "the longest that a run may take")
+	mode        = flag.String("mode", "", "kafka, kafka-read, amqp or mqtt")
+	address     = flag.String("address", "", "host:port, or an AMQP URL")
+	name        = flag.String("name", "", "the topic or queue")
+	size        = flag.Int("size", 100, "bytes in a body, 8 at least")
+	partitions  = flag.Int("partitions", 3, "of the Kafka topic")
+	durable     = flag.Bool("durable", false, "flush.messages=1, a confirmed quorum queue, or QoS 1")
+	compression = flag.String("compression", "none", "of Kafka batches: none, lz4 or zstd")
+	batched     = flag.Bool("batched", true, "if false, each Kafka request has one record")
+	devices     = flag.Int("devices", 1, "MQTT publishers, which take turns")
+	authority   = flag.String("authority", "", "use TLS, and trust the certificate in this file")
+	patience    = flag.Duration("patience", time.Minute, "the longest that a run may take")
 )
 
-const samplesPerRun = 5000
+const (
+	samplesPerRun = 5000
+	bodyBytes     = 2 << 20 // of different bodies: more than a batch holds
+)
 
-var start = time.Now()
+var (
+	start  = time.Now()
+	bodies [][]byte
+)
 
 // A tally counts messages out and back, and keeps the publisher within a window of both.
 type tally struct {
@@ -54,13 +68,13 @@ func (t *tally) receive(body []byte) {
 }
 
 func (t *tally) send(publish func([]byte), count int64, rate float64) {
-	began, untimed := time.Now(), make([]byte, *size)
+	began := time.Now()
 	for i := range count {
-		body := untimed
+		body := bodies[i%int64(len(bodies))]
 		if rate > 0 {
 			time.Sleep(time.Duration(float64(i)/rate*float64(time.Second)) - time.Since(began))
 			if i%(1+count/samplesPerRun) == 0 {
-				body = make([]byte, *size)
+				body = slices.Clone(body)
 				binary.BigEndian.PutUint64(body, uint64(time.Since(start)))
 			}
 		}
@@ -70,6 +84,27 @@ func (t *tally) send(publish func([]byte), count int64, rate float64) {
 		}
 		publish(body)
 	}
+}
+
+// Bodies are lines of JSON with random values, which compress about as logs do. The first eight
+// bytes are zero, or the time of sending.
+func makeBodies() [][]byte {
+	random, made := rand.New(rand.NewPCG(1, 2)), make([][]byte, 1 + bodyBytes / *size)
+	for i := range made {
+		body := make([]byte, 8)
+		for len(body) < *size {
+			line := `{"device":"sensor-%d","event":"reading","value":%d,"unit":"kPa"}` + "\n"
+			body = fmt.Appendf(body, line, random.IntN(10_000), random.Uint32())
+		}
+		made[i] = body[:*size]
+	}
+	return made
+}
+
+func tlsConfig() *tls.Config {
+	trusted := x509.NewCertPool()
+	trusted.AppendCertsFromPEM(must(os.ReadFile(*authority)))
+	return &tls.Config{RootCAs: trusted}
 }
 
 func check(err error) {
@@ -85,6 +120,7 @@ func must[T any](value T, err error) T {
 
 func main() {
 	flag.Parse()
+	bodies = makeBodies()
 	connect := map[string]func(*tally) func([]byte){
 		"kafka": connectKafka, "kafka-read": readKafka, "amqp": connectAMQP, "mqtt": connectMQTT,
 	}

@@ -1,5 +1,6 @@
 """Mosquitto 2.0 from conda-forge."""
 
+import getpass
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,7 +21,10 @@ def install() -> Path:
 
 
 @contextmanager
-def start(directory: Path, more_config: str = ""):
+def start(directory: Path, more_config: str = "", tls: Path | None = None):
+    """`tls` is a file with the listener's certificate and key."""
+    if tls:  # It would leave root for a user who cannot read the file.
+        more_config += f"certfile {tls}\nkeyfile {tls}\nuser {getpass.getuser()}\n"
     (port,) = free_ports(1)
     config = directory / "mosquitto.conf"
     config.write_text(CONFIG.format(host=HOST, port=port) + more_config)

@@ -8,11 +8,18 @@ from compat import toolchains
 from compat.peers.process import HOST, accepts, free_ports, running
 
 CONFIG = """\
-listeners.tcp.1 = {host}:{port}
 distribution.listener.interface = {host}
 log.console = true
 log.console.level = warning
 log.file = false
+"""
+TCP_CONFIG = "listeners.tcp.1 = {host}:{port}\n"
+TLS_CONFIG = """\
+listeners.tcp = none
+listeners.ssl.1 = {host}:{port}
+ssl_options.certfile = {tls}
+ssl_options.keyfile = {tls}
+ssl_options.verify = verify_none
 """
 MANAGEMENT_CONFIG = """\
 management.tcp.ip = {host}
@@ -32,14 +39,14 @@ def rabbitmqadmin() -> Path:
 
 
 @contextmanager
-def start(directory: Path, *plugins: str):
-    """With the plugin `MANAGEMENT`, the peer has an `http_url`."""
+def start(directory: Path, *plugins: str, tls: Path | None = None):
+    """With the plugin `MANAGEMENT`, the peer has an `http_url`. `tls` has a certificate and key."""
     prefix = install()
     port, http_port, mapper_port, distribution_port = free_ports(4)
     managed = MANAGEMENT in plugins
-    config = CONFIG + MANAGEMENT_CONFIG * managed
+    config = CONFIG + (TLS_CONFIG if tls else TCP_CONFIG) + MANAGEMENT_CONFIG * managed
     ports = {"port": port, "http_port": http_port}
-    (directory / "rabbitmq.conf").write_text(config.format(host=HOST, **ports))
+    (directory / "rabbitmq.conf").write_text(config.format(host=HOST, tls=tls, **ports))
     enabled = ",".join(["rabbitmq_consistent_hash_exchange", *plugins])
     (directory / "enabled_plugins").write_text(f"[{enabled}].\n")
     loopback = "-kernel inet_dist_use_interface {127,0,0,1} -start_epmd false"
