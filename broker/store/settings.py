@@ -38,6 +38,11 @@ class StoreSettings:
         unit=Unit.MILLISECONDS,
         least=SECOND,
     )
+    direct_io: bool = setting(
+        True,
+        "Write commits of 256 KB or more past the page cache, which saves most of their CPU. "
+        "Readers who are further behind than `cache_bytes` then read them from the disk.",
+    )
 
     def fitted(self, capacity: int) -> StoreSettings:
         """The settings as they apply on a disk of so many bytes."""

@@ -49,6 +49,9 @@ class SimulatedFile:
         if self._sync and machine.syncs(self._sync):
             self._inode.sync(change)
 
+    def append(self, position, parts):
+        self.write(position, b"".join(parts))
+
     def truncate(self, size):
         self._machine.hazard()
         self._inode.change(size)

@@ -57,7 +57,7 @@ class CommitLog:
             self._segments.resize(self.segment, self._size)
             parts.append(bytes(self._size - frame.end))
         try:
-            self._file.write(self.end, b"".join(parts))
+            self._file.append(self.end, parts)
         except OSError as error:
             self._ragged = True
             # Under a limit on the size of files, only a new segment can take more.

@@ -28,6 +28,9 @@ class File(Closable, Protocol):
 
     def write(self, position: int, data: bytes) -> None: ...
 
+    def append(self, position: int, parts: list[bytes]) -> None:
+        """Write where nothing but zeros follows. The file may grow by a few more of them."""
+
     def truncate(self, size: int) -> None:
         """Durable after `sync`, in every mode."""
 

@@ -38,13 +38,16 @@ class LocalStore:
         settings: StoreSettings | None = None,
         geometry: Geometry | None = None,
     ) -> None:
-        host = SystemHost(directory) if isinstance(directory, Path) else directory
+        settings = settings or StoreSettings()
+        host = directory
+        if isinstance(host, Path):
+            host = SystemHost(host, settings.direct_io)
         self._host = host
         self._closed = False
         try:
             with ExitStack() as self._held:
                 host.make_directory(layout.ROOT)
-                settings = (settings or StoreSettings()).fitted(host.capacity())
+                settings = settings.fitted(host.capacity())
                 geometry = geometry or Geometry(segment=settings.segment_size)
                 segments = self._recover(host, geometry)
                 self._start(segments, post, settings, geometry)

@@ -1,5 +1,6 @@
 """The real machine: POSIX files and threads."""
 
+import errno
 import fcntl
 import logging
 import os
@@ -12,6 +13,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Final
 
+from broker.store.local.direct import BLOCK, LEAST_DIRECT_BYTES, DirectWriter
 from broker.store.local.directory import ROOT
 from broker.store.local.host import TICK_MS, Closable, Job, Mode
 from broker.store.local.lock import lock_on_every_host, lock_on_this_host
@@ -25,6 +27,7 @@ FLAGS: Final = {
     # One system call, and so one wait for the GIL, instead of a write and a sync.
     Mode.SYNCHRONOUS: os.O_WRONLY | os.O_CREAT | os.O_DSYNC,
 }
+DIRECT: Final[int] = getattr(os, "O_DIRECT", 0)  # macOS has none
 
 
 class SystemFile:
@@ -53,6 +56,9 @@ class SystemFile:
         if self._sync_writes:
             self.sync()
 
+    def append(self, position: int, parts: list[bytes]) -> None:
+        self.write(position, b"".join(parts))
+
     def truncate(self, size: int) -> None:
         os.ftruncate(self.descriptor, size)
 
@@ -70,6 +76,49 @@ class SystemFile:
 
     def close(self) -> None:
         os.close(self.descriptor)
+
+
+class DirectFile(SystemFile):
+    """A synchronous file whose large appends use direct I/O, if its file system has that."""
+
+    def __init__(self, path: Path, writer: DirectWriter) -> None:
+        super().__init__(path, Mode.SYNCHRONOUS)
+        self._writer = writer
+        self._direct: int | None = None  # a second descriptor
+        self._refused = False
+        self._head: tuple[int, bytes] | None = None  # where the last append ended, and its block
+
+    def append(self, position: int, parts: list[bytes]) -> None:
+        if not self._refused and sum(map(len, parts)) >= LEAST_DIRECT_BYTES:
+            try:
+                return self._append_directly(position, parts)
+            except OSError as error:
+                if self._direct is not None and error.errno != errno.EINVAL:
+                    raise
+                self._refused = True
+        return super().append(position, parts)
+
+    def write(self, position: int, data: bytes) -> None:
+        self._head = None
+        super().write(position, data)
+
+    def truncate(self, size: int) -> None:
+        self._head = None
+        super().truncate(size)
+
+    def close(self) -> None:
+        if self._direct is not None:
+            os.close(self._direct)
+        super().close()
+
+    def _append_directly(self, position: int, parts: list[bytes]) -> None:
+        if self._direct is None:
+            self._direct = os.open(self.path, os.O_RDWR | os.O_DSYNC | DIRECT)
+        known, self._head = self._head, None
+        if known is None or known[0] != position:
+            known = position, self._writer.read_head(self._direct, position)
+        head = self._writer.write(self._direct, position - position % BLOCK, [known[1], *parts])
+        self._head = position + sum(map(len, parts)), head
 
 
 class ThreadWorker:
@@ -109,8 +158,9 @@ class ThreadWorker:
 
 
 class SystemHost:
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, direct_io: bool = False) -> None:
         self._root = directory
+        self._direct = DirectWriter() if direct_io and DIRECT else None
 
     def path(self, name: str) -> str:
         return str(self._root / name)
@@ -139,6 +189,8 @@ class SystemHost:
         return take(self._root / directory)
 
     def open(self, name: str, mode: Mode) -> SystemFile:
+        if mode is Mode.SYNCHRONOUS and self._direct is not None:
+            return DirectFile(self._root / name, self._direct)
         return SystemFile(self._root / name, mode)
 
     def rename(self, name: str, to: str) -> None:

@@ -1,0 +1,69 @@
+"""Large appends go past the page cache, and leave the same bytes as any others."""
+
+import errno
+import os
+import random
+from contextlib import closing
+
+import pytest
+
+from broker.store.local import direct
+from broker.store.local.direct import BLOCK, LEAST_DIRECT_BYTES
+from broker.store.local.host import Mode
+from broker.store.local.system import DIRECT, SystemHost
+
+LARGE = LEAST_DIRECT_BYTES
+
+
+@pytest.fixture
+def file(tmp_path):
+    with closing(SystemHost(tmp_path, direct_io=True).open("log", Mode.SYNCHRONOUS)) as opened:
+        yield opened
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_mix_of_appends_and_cuts_reads_back(file, tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(direct, "BUFFER_BYTES", 2 * LARGE)
+    chance, expected = random.Random(seed), b""
+
+    with closing(SystemHost(tmp_path).open("log", Mode.READ)) as reader:
+        for _ in range(15):
+            size = chance.choice([1, 700, LARGE, 2 * LARGE, 5 * LARGE + 3])
+            size += chance.choice([0, -(len(expected) + size) % BLOCK])
+            data, cut = chance.randbytes(size), chance.randrange(size)
+            file.append(len(expected), [data[:cut], b"", data[cut:]])
+            expected += data
+
+            whole = reader.read(0, len(expected) + BLOCK)  # which fills the page cache
+            assert whole == expected.ljust(len(whole), b"\0")
+            assert len(whole) < len(expected) + BLOCK
+            if chance.random() < 0.2:
+                expected = expected[: -chance.randint(1, size)]
+                file.truncate(len(expected))
+
+
+@pytest.mark.parametrize("code", [errno.EINVAL, errno.EMFILE])
+def test_an_append_is_made_although_direct_io_cannot_be_had(file, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "open", refuse)
+        file.append(0, [b"x" * LARGE, b"y"])
+
+    assert file.path.read_bytes() == b"x" * LARGE + b"y"
+
+
+@pytest.mark.skipif(not DIRECT, reason="this system has no direct I/O")
+def test_a_failed_direct_write_is_reported_and_not_tried_again(file, monkeypatch):
+    tries = []
+
+    def fail(*arguments):
+        tries.append(arguments)
+        raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    monkeypatch.setattr(os, "pwrite", fail)
+    with pytest.raises(OSError, match="Input/output error"):
+        file.append(0, [b"x" * LARGE])
+
+    assert len(tries) == 1
