@@ -9,10 +9,10 @@ import time
 from collections.abc import Callable
 from typing import Final, Protocol
 
-# A client is taken not to wait for answers for this long after one read held several messages,
+# A client is taken not to wait for answers for this long after one read held several frames,
 # or if it has been silent for this long.
 PATIENT_MS: Final = 100
-SEVERAL: Final = 4
+SEVERAL_FRAMES: Final = 8
 # A turn that reads this much has spread its costs already.
 ENOUGH_BYTES: Final = 8 * 1024
 
@@ -40,7 +40,7 @@ class Coalescer:
             self._urgent_until = now + 2 * self._delay_ns
         elif self._due:
             self._bytes += size
-        elif now >= self._urgent_until and now - self._turn_ended < self._delay_ns:
+        elif size < ENOUGH_BYTES and self._urgent_until <= now < self._turn_ended + self._delay_ns:
             self._due, self._bytes = True, size
             self._loop.soon(self._rest)
         self._turn_ended = now

@@ -13,6 +13,7 @@ from broker.node import Client, Node, NotOwner
 from broker.publishing import NO_MEMORY, OVER_QUOTA
 from broker.time import TimerHandle, TurnBudget
 from protocols.busy import BusyAnswer, BusyHandler
+from protocols.coalescing import PATIENT_MS, SEVERAL_FRAMES
 from protocols.handler import Handler
 from protocols.listener import Listener, Slot, certificate_name
 from protocols.output import Writer
@@ -72,6 +73,8 @@ class Connection(Writer):
         self._paced = 0  # of the messages that `client` has published
         self._pauses: list[str] = []
         self._reading = True
+        self._frames = 0  # in the latest read
+        self._patient_until = 0  # it is taken not to wait for each answer
         self._budget = TurnBudget(STRIDE_BYTES, node.clock)
 
     @property
@@ -255,6 +258,7 @@ class Connection(Writer):
 
     def spent(self, used: int) -> bool:
         """Whether `receive`, having used so many bytes, should leave the rest for another turn."""
+        self._frames += 1  # it asks before each
         if not self._budget.reach(self._work(used)) or self._transport is None or self.closing:
             return False
         self._wait_turn()
@@ -341,6 +345,7 @@ class Connection(Writer):
         if self._successor is not None:
             self._successor.data_received(data)
             return
+        previous, self._frames = self.now, 0
         self._begin_turn()
         if self.transcript is not None:
             self._transcribe(self.transcript, data)
@@ -353,6 +358,12 @@ class Connection(Writer):
             self._parse(data)
         if len(data) >= LARGE_READ_BYTES and self.clock.now() > self.now:
             self._wait_turn()
+        coalescer = self._outbox.coalescer
+        if coalescer is not None:
+            if self._frames >= SEVERAL_FRAMES:
+                self._patient_until = self.now + PATIENT_MS
+            silent = self.now - previous >= PATIENT_MS
+            coalescer.read(len(data), silent or self.now < self._patient_until)
 
     def pause_writing(self) -> None:
         self.socket_window.open = False

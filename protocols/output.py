@@ -16,6 +16,7 @@ from broker.delivery import PrefetchWindow
 from broker.memory import MemoryBudget
 from broker.node import Node
 from broker.time import STRIDE, TURN_MS, Clock
+from protocols.coalescing import Coalescer
 from protocols.latency import LateTransport
 
 Piece = bytes | memoryview
@@ -47,6 +48,7 @@ class Outbox:
         self._clock = clock
         self.connections: deque[Writer] = deque()
         self.reading = False
+        self.coalescer: Coalescer | None = None
         self._streams: deque[Writer] = deque()
         self._ended = 0  # in this turn
         self._endings: deque[Callable[[], None]] = deque()

@@ -16,6 +16,8 @@ from broker.node import Node
 from broker.settings import CoreSettings
 from broker.store import MemoryStore, Registry, Store, StoreSettings
 from broker.store.local import LocalStore
+from protocols.coalescing import Coalescer
+from protocols.output import outbox_of
 from triwire import __version__
 from triwire._process import READY
 from triwire._server.adapters import start_adapters
@@ -160,6 +162,8 @@ async def _start_node(
     if not dry:
         store = await with_object_store(config, store, clock, running)
     node = Node(config.section(CoreSettings), clock, store, registry)
+    if config.server.read_coalescing_us:
+        outbox_of(node).coalescer = Coalescer(clock, config.server.read_coalescing_us)
     stop = partial(_stop_node, node)
     running.push_async_callback(stop if harness is None else harness.unless_crashed(stop))
     if registry is None:
