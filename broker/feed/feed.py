@@ -176,9 +176,16 @@ class Feed(Follower):
         """Publish the lead's page from an index on, record by record while targets are few."""
         items, journal = lead.unsent, self._shard.journal
         paced, copies, size = journal.paced, 0, 0
+        router, address = self._router, self._partition.topic.address
+        version, fixed = router.version, router.fixed_listeners(address.subject)
         while sent < len(items) and self._lead is lead:
             envelope = self._on_mesh(items[sent].envelope)
-            targets = [] if envelope is None else self._router.listeners(envelope)
+            if envelope is None:
+                targets = []
+            elif fixed is not None and envelope.address is address and router.version == version:
+                targets = fixed
+            else:
+                targets = router.listeners(envelope)
             if len(targets) >= WIDE or self._served:
                 break
             if envelope is None:

@@ -130,8 +130,9 @@ class Envelope:
 
 def wrap(message: Message, address: Address, arrival: int, flags: int = DURABLE) -> Envelope:
     """An envelope for a message that has no wire encoding of its own."""
-    size = 0 if message.body is None else len(message.body)
-    props = props_of(dict(message.headers), USUAL)
+    body, headers = message.body, message.headers
+    size = 0 if body is None else len(body)
+    props = props_of(dict(headers), USUAL) if len(headers) else USUAL
     data: bytes = codecs.encode_neutral(message)
     return Envelope(codecs.NEUTRAL, data, size, flags, arrival, address, props)
 

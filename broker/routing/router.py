@@ -149,6 +149,10 @@ class Router:
             targets = search.targets()
         return targets
 
+    def fixed_listeners(self, subject: str) -> list[Target] | None:
+        """What `listeners` gives for every record until `version` changes; None if it varies."""
+        return self._targets(self.owner(""), messages.KAFKA, MESH, subject, None)
+
     def explain(self, client: Caller, subject: str, protocol: str) -> list[Binding]:
         """Every binding that the client's message on a subject would follow, seen by it or not."""
         messages.check_depth(subject, self.shard.settings.max_subject_levels)
