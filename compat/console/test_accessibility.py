@@ -12,8 +12,12 @@ pytestmark = pytest.mark.extended
 
 WIDE, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 700}
 LOOKS = {"runOnly": ["color-contrast", "scrollable-region-focusable", "link-in-text-block"]}
+# The frame around the pages is the same for all, so only the login and the overview check it.
 SERIOUS = """async (options) => {
-  const { violations } = await axe.run({ ...options, resultTypes: ["violations"], preload: false });
+  const page = location.hash.length > 2 ? document.querySelector("main") : document;
+  const part = document.querySelector("dialog") ?? page;
+  const quickly = { resultTypes: ["violations"], preload: false };
+  const { violations } = await axe.run(part, { ...options, ...quickly });
   const serious = violations.filter(({ impact }) => ["serious", "critical"].includes(impact));
   const faults = serious.map(({ id, nodes }) => `${id}: ${nodes[0].html.slice(0, 150)}`);
   if (document.documentElement.scrollWidth > innerWidth) faults.push("wider than the window");

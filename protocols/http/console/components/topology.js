@@ -17,6 +17,7 @@ const RETURN = 16; // how far below the middle a route runs when it leads backwa
 const MARGIN = 16;
 const SMALLEST_SCALE = 0.8; // a drawing that is still too wide scrolls
 const LABEL_CHARACTERS = 15;
+const NAME_CHARACTERS = 16;
 const ENDING_CHARACTERS = 7;
 
 const WAYS = {
@@ -157,17 +158,13 @@ function route(link, way, lefts, labels) {
 function box(place, x, y, focus) {
   const [name, page] = [nameOf(place), !focus && pageOf(place)];
   const characters = [...name];
-  const halves = [characters.splice(0, characters.length - ENDING_CHARACTERS), characters];
-  const label = `${kindOf(place)}: ${name}`;
-  const linked = page ? { href: address(...page), "aria-label": label } : {};
+  const ending = characters.length > NAME_CHARACTERS ? characters.splice(-ENDING_CHARACTERS) : [];
+  const halves = [characters, ending].map((half) => h("span", {}, half.join("")));
+  const kind = focus ? `${place.kind} focus` : place.kind;
   const content = h(
     page ? "a.place" : "div.place",
-    { class: focus ? `${place.kind} focus` : place.kind, title: label, ...linked },
-    h(
-      "strong",
-      {},
-      halves.map((half) => h("span", {}, half.join(""))),
-    ),
+    { class: kind, title: name, href: page && address(...page) },
+    h("strong", {}, halves),
     h("small", {}, kindOf(place)),
     h("small", {}, noteOf(place)),
   );
