@@ -1,6 +1,7 @@
 # Needs only Python 3.11+ and make. ARGS goes to the program: make run ARGS="--memory".
 PYTHON ?= python3
-WORKERS ?= 2
+# Tests spend about a third of their time waiting, so three workers fill two cores.
+WORKERS ?= 3
 NEWEST_PYTHON ?= 3.15
 
 # Container images often set this, and the tests' many brokers would then each compile the source.

@@ -16,6 +16,7 @@ from bench.contestants import OURS, PEERS, VARIANTS, Contestant
 from bench.fixture import fixture
 from bench.growth import growth
 from bench.load import LoadError
+from bench.objects import objects
 from bench.overheads import overheads
 from bench.page import Page
 from bench.report import Report
@@ -31,6 +32,7 @@ STUDIES = {
     "fixture": lambda options: fixture(options.compiled, options.runs, options.scale),
     "growth": lambda options: growth(options.compiled, options.runs, options.scale),
     "overheads": lambda options: overheads(options.compiled, options.runs, options.scale),
+    "objects": lambda options: objects(options.compiled, options.scale),
     "cluster": lambda options: cluster(options.compiled, options.runs, options.scale),
 }
 NAMES = [*(scenario.name for scenario in SCENARIOS), *STUDIES]

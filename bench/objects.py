@@ -1,6 +1,5 @@
-"""Measures what an object store costs, on SeaweedFS: `python -m bench.objects`."""
+"""Measures what an object store costs, on SeaweedFS."""
 
-import argparse
 import multiprocessing
 import os
 import shutil
@@ -167,10 +166,3 @@ def objects(compiled: str, scale: float) -> str:
             bench.stream(partitions)
         bench.idle()
     return table(["Partitions", "Measure", "Figure", "Target", "From"], bench.rows)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser("bench.objects", description=__doc__)
-    parser.add_argument("--compiled", required=True, help="the Python that has Triwire's wheel")
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the 1 GB written (1)")
-    print(objects(**vars(parser.parse_args())))

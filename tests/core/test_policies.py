@@ -6,8 +6,7 @@ import pytest
 
 from broker.arguments import ArgumentReader, read_stream
 from broker.errors import Invalid, LimitReached
-from broker.policies import PolicyDefinition
-from broker.policies.matching import MAX_SAME_START
+from broker.policies import PolicyDefinition, matching
 from broker.queues import QueueDefinition
 from broker.routing import ExchangeDefinition
 from broker.shard import Limits
@@ -216,8 +215,9 @@ def test_a_wrong_policy_is_refused_and_the_old_one_stays(world, definition, more
     assert declare(world).policy.max_messages == 7
 
 
-def test_a_policy_for_each_queue_has_no_limit_but_patterns_that_start_alike_do(world):
-    for index in range(MAX_SAME_START):
+def test_a_policy_for_each_queue_has_no_limit_but_patterns_that_start_alike_do(world, monkeypatch):
+    monkeypatch.setattr(matching, "MAX_SAME_START", 50)
+    for index in range(50):
         put(world, {"max-length": index}, f"^q{index}$", f"own{index}", priority=1)
         put(world, {"max-length": 1}, f".*x{index}", f"loose{index}")
     put(world, {"max-length": 2}, "^another$", "another")

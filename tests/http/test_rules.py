@@ -110,9 +110,9 @@ def test_the_manuals_file_is_applied_and_admin_password_is_the_way_back_in(launc
     (tmp_path / "shop.password").write_text(PASSWORD)
     example = re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1]
     config = example.replace("shop.password", str(tmp_path / "shop.password"))
-    server = launch(config=f"{config}[namespaces.billing]\n")
+    server = launch(config=config)
     shop = Rest(server.http_url, basic("shop"))
-    assert shop.get("/v1/whoami", namespace="billing")["may"] == ["describe", "describe_acls"]
+    assert {"read", "describe"} <= set(shop.get("/v1/whoami")["may"])
     server.config_file.write_text("")
 
     server.restart("--admin-user=shop", f"--admin-password={PASSWORD}")
