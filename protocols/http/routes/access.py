@@ -14,7 +14,19 @@ from protocols.http.paging import Listing, Page, page
 route = Routes("Roles and ACLs")
 
 
-class RoleView(GrantFields, kw_only=True):
+class GrantView(GrantFields, kw_only=True):
+    """What a user or a role is granted. An import may hold text that a PUT would refuse."""
+
+    admin: bool
+    read: tuple[str, ...]
+    write: tuple[str, ...]
+    manage: tuple[str, ...]
+    describe: tuple[str, ...]
+    roles: tuple[str, ...]
+    tags: tuple[str, ...]
+
+
+class RoleView(GrantView, kw_only=True):
     """`warnings` are about patterns that can only be mistakes."""
 
     name: str

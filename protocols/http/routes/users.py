@@ -11,25 +11,22 @@ from broker.errors import Conflict, Denied
 from broker.node import BarrierTimeout
 from broker.settings import HOUR, SECOND
 from protocols.http.call import Call
-from protocols.http.declarations import Fields, GrantFields, UserFields, merged
+from protocols.http.declarations import Fields, UserFields, merged
 from protocols.http.operation import Routes
 from protocols.http.paging import Listing, Page, page
 from protocols.http.problems import invalid
+from protocols.http.routes.access import GrantView
 
 route = Routes("Users")
 
 
-class UserView(GrantFields, kw_only=True):
+class UserView(GrantView, kw_only=True):
     """`warnings` are about patterns that can only be mistakes."""
 
     name: str
     has_password: bool
     access_keys: tuple[str, ...]
-    admin: bool
     namespace: str
-    read: tuple[str, ...]
-    write: tuple[str, ...]
-    manage: tuple[str, ...]
     warnings: list[str]
 
 
