@@ -52,12 +52,16 @@ class CommitLog:
         if self._rolling or self.end >= self._geometry.segment:
             self.roll()
         frame, parts = frames.build(self._segments.mark, self.segment, self.end, commits, pieces)
+        padding = 0
         if frame.end > self._size:
-            self._size = frame.end + self._padding(frame)
+            padding = self._padding(frame)
+            self._size = frame.end + padding
             self._segments.resize(self.segment, self._size)
-            parts.append(bytes(self._size - frame.end))
         try:
-            self._file.append(self.end, parts)
+            if padding:  # which has to stay in the page cache, for the small frames to come
+                self._file.write(self.end, b"".join([*parts, bytes(padding)]))
+            else:
+                self._file.append(self.end, parts)
         except OSError as error:
             self._ragged = True
             # Under a limit on the size of files, only a new segment can take more.

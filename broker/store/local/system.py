@@ -113,11 +113,13 @@ class DirectFile(SystemFile):
 
     def _append_directly(self, position: int, parts: list[bytes]) -> None:
         if self._direct is None:
-            self._direct = os.open(self.path, os.O_RDWR | os.O_DSYNC | DIRECT)
+            self._direct = os.open(self.path, os.O_RDWR | DIRECT)
         known, self._head = self._head, None
         if known is None or known[0] != position:
             known = position, self._writer.read_head(self._direct, position)
         head = self._writer.write(self._direct, position - position % BLOCK, [known[1], *parts])
+        # Not O_DSYNC: with direct I/O, some releases of ext4 have failed to sync the new size.
+        os.fdatasync(self._direct)
         self._head = position + sum(map(len, parts)), head
 
 
