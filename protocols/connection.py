@@ -13,7 +13,7 @@ from broker.node import Client, Node, NotOwner
 from broker.publishing import NO_MEMORY, OVER_QUOTA
 from broker.time import TimerHandle, TurnBudget
 from protocols.busy import BusyAnswer, BusyHandler
-from protocols.coalescing import PATIENT_MS, SEVERAL_FRAMES
+from protocols.coalescing import PATIENT_MS, PIPELINED_FRAMES
 from protocols.handler import Handler
 from protocols.listener import Listener, Slot, certificate_name
 from protocols.output import Writer
@@ -258,7 +258,7 @@ class Connection(Writer):
 
     def spent(self, used: int) -> bool:
         """Whether `receive`, having used so many bytes, should leave the rest for another turn."""
-        self._frames += 1  # it asks before each
+        self._frames += 1  # handlers call this once for each frame
         if not self._budget.reach(self._work(used)) or self._transport is None or self.closing:
             return False
         self._wait_turn()
@@ -321,6 +321,8 @@ class Connection(Writer):
         transport = self._transport
         if transport is None or transport.get_extra_info("sslcontext") is not None:
             return False
+        if not self.unanswered:
+            self._hang_up()
         self._outbox.end(transport.close)
         return True
 
@@ -336,7 +338,7 @@ class Connection(Writer):
         if self.unanswered and self._pauses and not self.closing:
             self._set_timer(self.clock.after(LINGER_MS, self.close))
         else:
-            self.socket_window.open = False
+            self._hang_up()
             self._outbox.end(self._end)
         if self._successor is not None:
             self._successor.connection_lost(exc)
@@ -360,7 +362,7 @@ class Connection(Writer):
             self._wait_turn()
         coalescer = self._outbox.coalescer
         if coalescer is not None:
-            if self._frames >= SEVERAL_FRAMES:
+            if self._frames >= PIPELINED_FRAMES:
                 self._patient_until = self.now + PATIENT_MS
             silent = self.now - previous >= PATIENT_MS
             coalescer.read(len(data), silent or self.now < self._patient_until)

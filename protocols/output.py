@@ -176,6 +176,7 @@ class Writer(asyncio.Protocol):
         self.socket_window = PrefetchWindow()  # give it to this connection's consumers
         self.closing = False
         self._muted = False
+        self._hung_up = False
         self._transport: asyncio.Transport | None = None
         self._out: list[bytes] = []
         self._out_size = 0
@@ -274,6 +275,11 @@ class Writer(asyncio.Protocol):
             self._streaming = not backlog.empty
         return self._streaming
 
+    def _hang_up(self) -> None:
+        """The client has left. It gets no more deliveries, although its ending may have to wait."""
+        self._hung_up = True
+        self.socket_window.open = False
+
     def _reopen(self) -> None:
         """The socket is taking output. Let deliveries go on, unless the backlog has enough."""
         if self.socket_window.open or (
@@ -282,7 +288,7 @@ class Writer(asyncio.Protocol):
             return
         self._piled = 0
         self.resume(UNREAD_REPLIES)
-        if not self.closing and self._withheld <= WITHHELD_BYTES:
+        if not (self.closing or self._hung_up) and self._withheld <= WITHHELD_BYTES:
             self.socket_window.open = True
             self.socket_window.wake()
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from protocols.coalescing import ENOUGH_BYTES, Coalescer
+from protocols.coalescing import AWAKE, ENOUGH_BYTES, PHASE_MS, Coalescer
 
 DELAY_US = 200
 
@@ -13,6 +13,9 @@ class Loop:
         self.coalescer = Coalescer(self, DELAY_US)
         self.coalescer.now_ns = lambda: self.us * 1000
         self.coalescer.sleep = self._sleep
+        for _ in range(PHASE_MS[AWAKE]):  # the first trial's time awake
+            self.turn(1000, (1, True))
+        self.us += 1000
 
     @property
     def has_actions(self):
@@ -70,6 +73,22 @@ def test_a_client_that_waits_for_answers_keeps_the_loop_awake_between_its_reques
     for _ in range(4):
         loop.turn(30, (100, True))
     assert loop.sleeps == [DELAY_US]
+
+
+@pytest.mark.parametrize(("windowed", "sleeps"), [(False, True), (True, False)])
+def test_the_loop_goes_on_sleeping_only_if_that_does_not_hold_its_clients_up(windowed, sleeps):
+    loop = Loop()
+    sent_until, began = loop.us, loop.us
+
+    while loop.us < began + 2_000_000:
+        if loop.us < began + 600_000:
+            loop.sleeps.clear()
+        # One client sends a byte each microsecond, and the other a window after each answer.
+        size, sent_until = 50 if windowed else loop.us + 50 - sent_until, loop.us + 50
+        loop.turn(50, (size, True))
+
+    asleep = sum(loop.sleeps) / 1_400_000
+    assert asleep > 0.7 if sleeps else asleep < 0.1
 
 
 def test_the_loop_does_not_sleep_while_it_has_work():
