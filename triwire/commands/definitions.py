@@ -49,7 +49,10 @@ class Step(NamedTuple):
 @over_rest
 @click.argument("file", type=click.File("w", "utf-8", lazy=True, atomic=True), default="-")
 def export(remote: Remote, display: Display, file: TextIO) -> None:
-    """Write the definitions, without messages or passwords, to FILE or standard output."""
+    """Write the definitions to FILE or standard output.
+
+    It has no messages, and no passwords but the hashes of imported users who have yet to log in.
+    """
     names = [remote.namespace or ""]
     if not remote.namespace:
         names = [each["name"] for each in remote.listing(["namespaces"])]
