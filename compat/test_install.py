@@ -51,7 +51,7 @@ print(*filter(find_spec, names.split()))
 
 
 def output_of(*command, cwd, **env):
-    env = os.environ | {"PYTHONPATH": ""} | env
+    env = os.environ | {"PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": "1"} | env
     ended = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=600)
     assert ended.returncode == 0, ended.stdout + ended.stderr
     return ended.stdout

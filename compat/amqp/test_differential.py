@@ -42,6 +42,7 @@ def test_both_brokers_route_alike(connect, server, peer, name, differential_seed
     assert ours.dead_letters() == theirs.dead_letters()
 
 
+@pytest.mark.rerun(reason="RabbitMQ may requeue a closed channel's messages after the next get")
 def test_both_brokers_apply_policies_alike(connect, server, peer, name, differential_seed):
     headers = basic("guest", "guest") | {"Content-Type": "application/json"}
     ours, theirs = (

@@ -99,6 +99,7 @@ def test_a_live_group_lists_its_members_and_its_lag_before_any_commit(server, re
     rest.send(topic, *"abcdef")
     identity = {"group_id": name, "client_id": "worker-7", "enable_auto_commit": False}
     consumer = KafkaConsumer(name, bootstrap_servers=server.kafka, **identity)
+    consumer.partitions_for_topic(name)  # it must not assign before it knows them
     eventually(lambda: consumer.poll(100) or consumer.assignment())
 
     group = rest.get(f"{topic}/groups/{name}")

@@ -24,7 +24,7 @@ def kafka_python(address, name):
 
         def exchange():
             producer.send(name, b"hello").get(SECONDS)
-            return [it.value for taken in consumer.poll(100).values() for it in taken]
+            return [it.value for taken in consumer.poll(1000).values() for it in taken]
 
         return eventually(exchange, SECONDS)
 

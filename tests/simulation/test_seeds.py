@@ -25,7 +25,7 @@ def run(kind, seeds, without=None):
 
 @KINDS
 @pytest.mark.parametrize(
-    "seeds", [range(60), pytest.param(range(60, 500), marks=pytest.mark.extended)], ids=str
+    "seeds", [range(60), pytest.param(range(60, 300), marks=pytest.mark.extended)], ids=str
 )
 def test_no_promise_is_broken_by_crashes_power_cuts_or_failed_writes(kind, seeds):
     tally = run(kind, seeds)

@@ -20,11 +20,13 @@ OWN_VALUES = {
 # Configs that only one of the brokers has, or whose defaults differ in value or source.
 OWN_CONFIGS = (
     "consumer.heartbeat.interval.ms",
+    "diskless.enable",
     "fifo",
     "max.decompressed.message.bytes",
     "max.message.bytes",
     "mesh.subject",
     "min.insync.replicas",
+    "placement",
     "share.delivery.count.limit",
     "share.heartbeat.interval.ms",
     "share.isolation.level",
