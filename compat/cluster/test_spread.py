@@ -35,11 +35,11 @@ def three(nodes, *flags):
     return started
 
 
-def produce(node, topic, values, **settings):
-    """Give each partition of six all the values, and return the errors."""
+def produce(node, topic, values, partitions=range(SHARDS), **settings):
+    """Give each of the partitions all the values, and return the errors."""
     errors, settings = [], {"enable.idempotence": True, "log_level": 0, **settings}
     producer = Producer({"bootstrap.servers": node.kafka, **settings})
-    for value, index in itertools.product(values, range(SHARDS)):
+    for value, index in itertools.product(values, partitions):
         producer.produce(topic, value, partition=index, on_delivery=lambda it, _: errors.append(it))
     assert producer.flush(SECONDS) == 0
     return [error.name() for error in errors if error]
@@ -125,7 +125,8 @@ def test_permissions_and_the_storage_quota_hold_at_every_leader(nodes):
     plain = {**login, "enable.idempotence": False, "retries": 0}
 
     assert produce(other, "open", [b"x" * 1000], **login) == []
-    assert produce(home, "closed", [b"no"], **plain) == ["TOPIC_AUTHORIZATION_FAILED"] * SHARDS
+    for index in range(SHARDS):  # after one such refusal, librdkafka fails the others by itself
+        assert produce(home, "closed", [b"no"], [index], **plain) == ["TOPIC_AUTHORIZATION_FAILED"]
     admin.put("/v1/namespaces/%2F", max_storage_bytes=1000)
 
     eventually(lambda: len(produce(other, "open", [b"over"], **plain)) == SHARDS, SECONDS)

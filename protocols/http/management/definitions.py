@@ -74,7 +74,7 @@ async def import_all(call: Call, body: Definitions) -> Reply:
         sections = contents.get(client.namespace.name)
         return await _imported(call, Definitions(**sections)) if sections else []
 
-    done = await from_vhosts(call, collect)
+    done = await from_vhosts(call, collect, awaited=contents)
     # The rest is users, which may end open access, and records whose vhost is missing or down.
     left = [sections for vhost, sections in contents.items() if vhost not in done]
     rest = {

@@ -7,7 +7,7 @@ Each checks the login again, and answers with what it has itself.
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 from broker.errors import NotFound, Unavailable
 from broker.node import Client, NotOwner
@@ -15,6 +15,10 @@ from protocols.http.management.call import Call
 from protocols.http.relaying import ask_for_part, wants_part
 
 T = TypeVar("T")
+
+# A vhost that is new, or has just moved, is served a moment after its owner is known.
+ATTEMPTS: Final = 25
+RETRY_SECONDS: Final = 0.2
 
 
 class Part(Exception):
@@ -26,18 +30,38 @@ class Part(Exception):
 
 
 async def from_vhosts(
-    call: Call, collect: Callable[[Client], Awaitable[T]], vhost: str | None = None
+    call: Call,
+    collect: Callable[[Client], Awaitable[T]],
+    vhost: str | None = None,
+    awaited: Iterable[str | None] = (),
 ) -> dict[str, T]:
     """The results by vhost, for one or else all that the caller may enter. They must be JSON.
 
     A vhost that is down is left out, as on RabbitMQ. A node that does not answer is an error.
+    One that is changing nodes is waited for, as are the `awaited` while they are down, so another
+    node may be asked to `collect` again.
     """
     if vhost is not None:
         return {vhost: await collect(call.vhost(vhost))}
     found: dict[str, T] = {}
+    wanted = set(call.visible()).intersection(awaited)
+    for _ in range(ATTEMPTS):
+        moved = await _add_missing(call, collect, found)
+        if not moved and wanted <= found.keys():
+            break
+        await asyncio.sleep(RETRY_SECONDS)
+    if moved:
+        raise Unavailable(f"vhost {moved[0]!r} is moving to another node; try again")
+    return dict(sorted(found.items()))
+
+
+async def _add_missing(
+    call: Call, collect: Callable[[Client], Awaitable[T]], found: dict[str, T]
+) -> list[str]:
+    """Collect what `found` lacks, and return the vhosts that were not at their known owners."""
     owners: dict[int, NotOwner] = {}
     elsewhere = []
-    for name in call.visible():
+    for name in [each for each in call.visible() if each not in found]:
         try:
             client = call.enter(name)
         except NotOwner as not_owner:
@@ -50,10 +74,8 @@ async def from_vhosts(
     if wants_part(call.request):
         raise Part(found)
     for part in await from_owners(call, owners.values()):
-        found = part | found
-    if moved := [name for name in elsewhere if name not in found and name in call.node.known]:
-        raise Unavailable(f"vhost {moved[0]!r} is moving to another node; try again")
-    return dict(sorted(found.items()))
+        found.update(part | found)
+    return [name for name in elsewhere if name not in found and name in call.node.known]
 
 
 async def from_owners(call: Call, owners: Iterable[NotOwner]) -> list[Any]:
