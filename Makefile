@@ -38,7 +38,7 @@ test-compiled: .venv/.done .cache/compiled/.extras
 
 # The first run of a test may download and build what it needs.
 test-extended: .venv/.done .cache/compiled/.extras
-	$(PYTEST) -m extended --server-python "$(COMPILED)/python" --timeout 900 $(ARGS)
+	$(PYTEST) -m extended --server-python "$(COMPILED)/python" --timeout 900 --seeds 3 $(ARGS)
 
 test-cluster: .venv/.done .cache/compiled/.extras
 	$(PYTEST) -m "not extended" --server-python "$(COMPILED)/python" --cluster compat $(ARGS)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	paho "github.com/eclipse/paho.mqtt.golang"
@@ -18,6 +19,7 @@ const (
 	window      = 5000
 	windowBytes = 32 << 20
 	unconfirmed = 1000
+	atOnce      = 32 // devices that connect
 	ackEvery    = 100
 	kafkaBuffer = 32 << 20 // the Java producer's buffer.memory
 )
@@ -135,9 +137,15 @@ func connectMQTT(t *tally) func([]byte) {
 	if *devices > 1 {
 		await(subscriber.Subscribe(*name+"/+", 0, receive))
 		fleet, topics, turn := make([]paho.Client, *devices), make([]string, *devices), 0
-		for i := range fleet {
-			fleet[i], topics[i] = connect(), fmt.Sprintf("%s/%d", *name, i)
+		var connecting sync.WaitGroup
+		for first := range atOnce {
+			connecting.Go(func() {
+				for i := first; i < len(fleet); i += atOnce {
+					fleet[i], topics[i] = connect(), fmt.Sprintf("%s/%d", *name, i)
+				}
+			})
 		}
+		connecting.Wait()
 		return func(body []byte) {
 			turn = (turn + 1) % len(fleet)
 			fleet[turn].Publish(topics[turn], 0, false, body)
