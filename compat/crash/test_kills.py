@@ -25,12 +25,18 @@ def numbers_from(protocol, bodies):
 
 
 def check_messages(bodies, publishers):
-    """All that was acknowledged is there, in order. Only MQTT's client repeats itself."""
+    """All that was acknowledged is there, in order. Only MQTT's client repeats itself.
+
+    What was never acknowledged has no place in the order: a paused node may pass it on after its
+    publisher has moved to another connection.
+    """
     for protocol, writer in publishers.items():
-        stored = numbers_from(protocol, bodies)
-        assert set(writer.acknowledged) - set(stored) == set(), f"lost from {protocol}"
+        stored, acknowledged = numbers_from(protocol, bodies), set(writer.acknowledged)
+        assert acknowledged - set(stored) == set(), f"lost from {protocol}"
         if protocol != "mqtt":
-            assert stored == sorted(set(stored)), f"repeated or out of order from {protocol}"
+            assert len(stored) == len(set(stored)), f"repeated from {protocol}"
+            promised = [number for number in stored if number in acknowledged]
+            assert promised == sorted(promised), f"out of order from {protocol}"
 
 
 def check_offsets(kafka, writer):
