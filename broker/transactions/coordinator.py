@@ -184,6 +184,10 @@ class TransactionCoordinator:
                 self._begin(client, transaction)  # it cannot know whether its writes arrived
             if renew or transaction.state is not outcome:
                 self._finish(transaction, outcome, fence=renew)
+            else:
+                # It looks like a repeat, but may end a transaction that a newer home shard has
+                # begun. Then this commit fails, and so the request is not answered.
+                self._save(transaction)
         elif transaction.state is State.COMMITTED and not committed:
             raise InvalidTxnState(f"transaction {name!r} has been committed")
         elif transaction.state is not outcome:

@@ -220,3 +220,18 @@ def test_nobody_can_write_under_a_transactional_producers_id_from_outside(world)
     borrowed = Origin(world.begin().identity.producer, 99, 0)
     with pytest.raises(InvalidTxnState):
         world.transactions.check_write(user(world, "bob"), None, borrowed, partition, True)
+
+
+def test_a_repeated_end_is_answered_only_after_a_commit_which_a_deposed_node_would_fail(world):
+    world.topic()
+    producer = world.begin().send("a=1")
+    repeated = world.client, producer.name, producer.identity, True, False
+    world.transactions.end(*repeated)
+    world.clock.run()
+    journal = world.namespace.shard.journal
+
+    world.transactions.end(*repeated)
+
+    assert journal.mark() > journal.durable
+    world.clock.run()
+    assert world.committed() == {0: "a"}
