@@ -44,7 +44,7 @@ HOT = {
     "broker/topics": "log_cleaner murmur partition topic",
     "protocols/amqp": "channel confirms content deliveries handler publishing subscription",
     "protocols/amqp/codec": "frames properties reader tables",
-    "protocols": "coalescing connection output pacing replies",
+    "protocols": "coalescing connection input output pacing replies",
     "protocols/kafka": "addressing fetch_session frames handler",
     "protocols/kafka/apis": "fetch produce",
     "protocols/kafka/codec": "primitives",

@@ -190,11 +190,11 @@ class Writer(asyncio.Protocol):
         self._memory: MemoryBudget = node.memory
 
     def pause(self, reason: str) -> None:
-        """Stop reading the socket. `Connection`, the reading half, implements this."""
+        """Stop reading the socket. `Receiver`, the reading half, implements this."""
         raise NotImplementedError
 
     def resume(self, reason: str) -> None:
-        """Undo `pause`. `Connection` implements this too."""
+        """Undo `pause`. `Receiver` implements this too."""
         raise NotImplementedError
 
     def send(self, data: bytes) -> None:

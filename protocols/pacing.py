@@ -12,7 +12,7 @@ from broker.node import Client
 from protocols.output import WITHHELD_BYTES
 
 if TYPE_CHECKING:
-    from protocols.connection import Connection
+    from protocols.input import Receiver
 
 # A message this large needs room in the memory budget before the rest of it is read.
 LARGE_INPUT_BYTES: Final = 256 * 1024
@@ -29,7 +29,7 @@ RATE: Final = "rate"
 
 
 class Pacing:
-    def __init__(self, connection: Connection, memory: MemoryBudget) -> None:
+    def __init__(self, connection: Receiver, memory: MemoryBudget) -> None:
         self.incoming: Reservation | None = None  # for the large message that is being read
         self._connection = connection
         self._memory = memory

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Final
 
 from broker.memory import MemoryBudget, Reservation
 from broker.node import Node
-from protocols.connection import STALL_MS
+from protocols.input import STALL_MS
 from protocols.output import LEAST_SLICE_BYTES
 from protocols.pacing import LARGE_INPUT_BYTES, SLOWEST_BYTES_PER_MS
 

@@ -9,7 +9,7 @@ from broker.shard.journal import CONGESTED_BYTES, WRITER_BYTES
 from broker.time import STRIDE, TURN_RECORDS
 from protocols.amqp.codec.frames import content_frames, method_frame
 from protocols.amqp.codec.methods import BasicPublish
-from protocols.connection import LARGE_READ_BYTES
+from protocols.input import LARGE_READ_BYTES
 from tests.fuzz.stage import AMQP_OPENING, Stage
 from tests.mqtt.rig import Rig
 from tests.mqtt.wire import frame

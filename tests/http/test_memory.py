@@ -8,9 +8,9 @@ import aiohttp
 import pytest
 
 from broker.settings.declaration import MB
-from protocols.connection import STALL_MS
 from protocols.http.adapter import HttpAdapter
 from protocols.http.settings import HttpSettings
+from protocols.input import STALL_MS
 from protocols.listener import Listener
 from tests.core.world import World
 

@@ -5,7 +5,7 @@ import pytest
 from broker.shard.journal import CONGESTED_BYTES
 from broker.shard.quotas import Limits
 from broker.time import TURN_STEPS
-from protocols.connection import LINGER_MS
+from protocols.input import LINGER_MS
 from protocols.kafka import handler
 from protocols.kafka.apis import commits, metadata
 from protocols.kafka.codec import ELEMENTS_A_TURN, decode_in_slices, encode
