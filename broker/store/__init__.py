@@ -12,7 +12,16 @@ from broker.store.cluster import (
     RemoteStore,
     ShardAssignment,
 )
-from broker.store.interface import Pairs, Seek, ShardStore, Span, Store, StoreError, Usage
+from broker.store.interface import (
+    BULK_BYTES,
+    Pairs,
+    Seek,
+    ShardStore,
+    Span,
+    Store,
+    StoreError,
+    Usage,
+)
 from broker.store.memory import MemoryStore
 from broker.store.settings import ObjectSettings, StoreSettings
 from broker.store.tier import (

@@ -8,11 +8,15 @@ already handed over, but never part of one.
 import sys
 from collections.abc import Callable
 from enum import Enum
-from typing import NamedTuple, Protocol
+from typing import Final, NamedTuple, Protocol
 
+from broker.settings import MB
 from broker.store.changes import Append, Change, Entry, Trim
 
 Pairs = list[tuple[bytes, bytes]]
+
+# A read that asks for this much moves entries elsewhere, so they need not be cached for another.
+BULK_BYTES: Final = 2 * MB
 
 
 class StoreError(Exception):

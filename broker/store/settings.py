@@ -40,7 +40,7 @@ class StoreSettings:
     )
     direct_io: bool = setting(
         True,
-        "Write commits of 256 KB or more past the page cache, which saves most of their CPU. "
+        "Write commits of 64 KB or more past the page cache, which saves most of their CPU. "
         "Readers who are further behind than `cache_bytes` then read them from the disk.",
     )
 

@@ -156,7 +156,7 @@ class Machine:
 
     def open(self, name, mode):
         kind = {"log": Sync.COMMIT, "cold": Sync.COLD}.get(name.rpartition(".")[2], Sync.FORMAT)
-        inode = self._inode(name, None if mode is Mode.READ else Inode)
+        inode = self._inode(name, None if mode in (Mode.READ, Mode.READ_ONCE) else Inode)
         return SimulatedFile(self, inode, kind if mode is Mode.SYNCHRONOUS else None)
 
     def rename(self, name, to):

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from broker.store.local import direct
-from broker.store.local.direct import BLOCK, LEAST_DIRECT_BYTES
+from broker.store.local.direct import BLOCK, LEAST_DIRECT_BYTES, LEAST_DIRECT_READ_BYTES
 from broker.store.local.host import Mode
 from broker.store.local.system import DIRECT, SystemHost
 
@@ -67,3 +67,28 @@ def test_a_failed_direct_write_is_reported_and_not_tried_again(file, monkeypatch
         file.append(0, [b"x" * LARGE])
 
     assert len(tries) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_read_past_the_page_cache_gives_what_a_plain_one_does(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(direct, "BUFFER_BYTES", LARGE)
+    chance = random.Random(seed)
+    data = chance.randbytes(3 * LARGE + chance.randrange(BLOCK))
+    (tmp_path / "log").write_bytes(data)
+
+    with closing(SystemHost(tmp_path, direct_io=True).open("log", Mode.READ_ONCE)) as reader:
+        for _ in range(50):
+            start = chance.choice([0, BLOCK, len(data) + 1, chance.randrange(len(data))])
+            length = chance.choice([1, LEAST_DIRECT_READ_BYTES, LARGE, 2 * LARGE + 3])
+            assert reader.read(start, length) == data[start : start + length]
+
+
+def test_a_read_is_made_although_direct_io_cannot_be_had(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
+
+    (tmp_path / "log").write_bytes(b"x" * LARGE)
+    monkeypatch.setattr(os, "preadv", refuse)
+
+    with closing(SystemHost(tmp_path, direct_io=True).open("log", Mode.READ_ONCE)) as reader:
+        assert reader.read(1, LARGE) == b"x" * (LARGE - 1)

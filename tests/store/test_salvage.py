@@ -6,6 +6,7 @@ import random
 import shutil
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 import pytest
 from fastcrc.crc32 import iscsi as crc32c
@@ -114,14 +115,16 @@ def test_a_bad_sector_is_named_and_costs_only_what_lies_in_it(local, data, monke
         subject.open().commit(Append(1, entry(base, b"<%d>" % base * 3 * PAGE)))
     subject.store.close()
     bad = segment(data).read_bytes().index(b"<1>") // PAGE * PAGE + 2 * PAGE
-    inode, pread = segment(data).stat().st_ino, os.pread
+    inode = segment(data).stat().st_ino
 
-    def failing(descriptor, length, position):
+    def failing(read, descriptor, wanted, position):
+        length = wanted if isinstance(wanted, int) else len(wanted[0])
         if os.fstat(descriptor).st_ino == inode and position <= bad < position + length:
             raise OSError(errno.EIO, "Input/output error")
-        return pread(descriptor, length, position)
+        return read(descriptor, wanted, position)
 
-    monkeypatch.setattr(os, "pread", failing)
+    monkeypatch.setattr(os, "pread", partial(failing, os.pread))
+    monkeypatch.setattr(os, "preadv", partial(failing, os.preadv))
     subject = local()
     with pytest.raises(StoreError, match=r"error in the \d+ bytes at byte \d+ of .*1\.log"):
         subject.open().read(1, 1)

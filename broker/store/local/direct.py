@@ -1,4 +1,4 @@
-"""Writes past the page cache, where filling new pages takes four times the CPU or more."""
+"""Writes and reads past the page cache, where filling pages takes four times the CPU or more."""
 
 import mmap
 import os
@@ -10,22 +10,30 @@ from broker.settings import KB, MB
 # Direct I/O takes whole blocks, from memory that is aligned likewise. No usual disk's are larger.
 BLOCK: Final = 4 * KB
 # A smaller write costs little either way, and may well be read again soon.
-LEAST_DIRECT_BYTES: Final = 256 * KB
+LEAST_DIRECT_BYTES: Final = 64 * KB
+# A smaller read gains more from the system's reading ahead.
+LEAST_DIRECT_READ_BYTES: Final = 32 * KB
 BUFFER_BYTES: Final = 8 * MB
 
 
-class DirectWriter:
+class DirectBuffer:
     """For one thread. Its buffer takes memory only as far as writes have filled it."""
 
     @cached_property
     def _buffer(self) -> memoryview:
         return memoryview(mmap.mmap(-1, BUFFER_BYTES, mmap.MAP_PRIVATE))
 
+    def read(self, descriptor: int, position: int, length: int) -> bytes:
+        """Short at the end of the file, and of the buffer."""
+        start = position % BLOCK
+        stop = start + length
+        found = os.preadv(descriptor, [self._buffer[: stop + -stop % BLOCK]], position - start)
+        return bytes(self._buffer[start : min(found, stop)])
+
     def read_head(self, descriptor: int, position: int) -> bytes:
         """What the block holds before a position, which a write there has to repeat."""
         kept = position % BLOCK
-        found = os.preadv(descriptor, [self._buffer[:BLOCK]], position - kept)
-        return bytes(self._buffer[: min(found, kept)]).ljust(kept, b"\0")
+        return self.read(descriptor, position - kept, kept).ljust(kept, b"\0")
 
     def write(self, descriptor: int, position: int, parts: list[bytes]) -> bytes:
         """Write from the start of a block, with zeros to fill the last. Return that one's head."""
@@ -34,17 +42,17 @@ class DirectWriter:
             rest = memoryview(part)
             while len(rest) >= (room := len(buffer) - filled):
                 buffer[filled:] = rest[:room]
-                _write_all(descriptor, buffer, position)
+                write_all(descriptor, buffer, position)
                 position, filled, rest = position + len(buffer), 0, rest[room:]
             buffer[filled : filled + len(rest)] = rest
             filled += len(rest)
         end = filled + -filled % BLOCK
         buffer[filled:end] = bytes(end - filled)
-        _write_all(descriptor, buffer[:end], position)
+        write_all(descriptor, buffer[:end], position)
         return bytes(buffer[filled - filled % BLOCK : filled])
 
 
-def _write_all(descriptor: int, data: memoryview, position: int) -> None:
+def write_all(descriptor: int, data: memoryview, position: int) -> None:
     written = 0
     while written < len(data):
         written += os.pwrite(descriptor, data[written:], position + written)

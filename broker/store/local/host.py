@@ -14,6 +14,7 @@ TICK_MS: Final = 1000
 
 class Mode(Enum):
     READ = "an existing file, for reading"
+    READ_ONCE = "the same, for data that is not worth caching"
     WRITE = "created if missing; a write is durable after `sync`"
     SYNCHRONOUS = "created if missing; a write is durable when it returns"
 

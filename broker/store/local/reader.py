@@ -8,10 +8,10 @@ from itertools import islice
 from typing import Final, TypeVar
 
 from broker.store.changes import Entry
-from broker.store.interface import Pairs, Seek, StoreError
+from broker.store.interface import BULK_BYTES, Pairs, Seek, StoreError
 from broker.store.local.damage import DamageError, failure
 from broker.store.local.directory import ROOT, SEGMENTS
-from broker.store.local.host import Job
+from broker.store.local.host import Job, Mode
 from broker.store.local.index import Index
 from broker.store.local.rows import Row
 from broker.store.local.segment_reader import SegmentReader, extents
@@ -33,6 +33,7 @@ class Reader:
         self._host = segments.host
         self._post = post
         self._files = SegmentReader(segments)
+        self._bulk_files = SegmentReader(segments, Mode.READ_ONCE)
         self._worker = self._host.worker("reader")
 
     def submit(self, work: Callable[[], T], done: Callable[[T | StoreError], None]) -> None:
@@ -52,13 +53,14 @@ class Reader:
 
     def close(self) -> None:
         self._worker.stop()
-        self._files.close()
+        self._close_files()
 
     def entries(self, shard: str, log: int, offset: int, max_bytes: int) -> list[Entry]:
         """Damage fails the read that starts at it; an earlier read ends before it."""
         entries: list[Entry] = []
+        files = self._bulk_files if max_bytes >= BULK_BYTES else self._files
         for extent in islice(extents(self._rows(shard, log, offset, max_bytes)), MOST_EXTENTS):
-            for row, data in self._files.read(extent):
+            for row, data in files.read(extent):
                 if isinstance(data, DamageError):
                     if entries:
                         return entries
@@ -94,13 +96,17 @@ class Reader:
                     raise
         return rows
 
+    def _close_files(self) -> None:
+        self._files.close()
+        self._bulk_files.close()
+
     def _remove(self, segments: set[int]) -> None:
         removed = False
         try:
             # If a backup has the lock, the checkpointer will ask again.
             if held := self._host.lock(SEGMENTS):
                 with closing(held):
-                    self._files.close()
+                    self._close_files()
                     for segment in sorted(segments):
                         self._segments.remove(segment)
                 removed = True

@@ -38,8 +38,9 @@ def extents(rows: Iterable[Row]) -> Iterator[list[Row]]:
 class SegmentReader:
     """Not thread-safe."""
 
-    def __init__(self, segments: Segments) -> None:
+    def __init__(self, segments: Segments, mode: Mode = Mode.READ) -> None:
         self._segments = segments
+        self._mode = mode
         self._files: dict[int, File] = {}  # the least recently used first
 
     def read(self, extent: list[Row]) -> Iterator[tuple[Row, bytes | DamageError]]:
@@ -69,7 +70,7 @@ class SegmentReader:
             self._files.popitem()[1].close()
 
     def _file(self, segment: int) -> File:
-        file = self._files.pop(segment, None) or self._segments.open(segment, Mode.READ)
+        file = self._files.pop(segment, None) or self._segments.open(segment, self._mode)
         self._files[segment] = file
         if len(self._files) > OPEN_FILES:
             self._files.pop(next(iter(self._files))).close()

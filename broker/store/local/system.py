@@ -13,7 +13,13 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Final
 
-from broker.store.local.direct import BLOCK, LEAST_DIRECT_BYTES, DirectWriter
+from broker.store.local.direct import (
+    BLOCK,
+    LEAST_DIRECT_BYTES,
+    LEAST_DIRECT_READ_BYTES,
+    DirectBuffer,
+    write_all,
+)
 from broker.store.local.directory import ROOT
 from broker.store.local.host import TICK_MS, Closable, Job, Mode
 from broker.store.local.lock import lock_on_every_host, lock_on_this_host
@@ -23,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 FLAGS: Final = {
     Mode.READ: os.O_RDONLY,
+    Mode.READ_ONCE: os.O_RDONLY,
     Mode.WRITE: os.O_WRONLY | os.O_CREAT,
     # One system call, and so one wait for the GIL, instead of a write and a sync.
     Mode.SYNCHRONOUS: os.O_WRONLY | os.O_CREAT | os.O_DSYNC,
@@ -50,9 +57,7 @@ class SystemFile:
         return data
 
     def write(self, position: int, data: bytes) -> None:
-        written = os.pwrite(self.descriptor, data, position)
-        while written < len(data):
-            written += os.pwrite(self.descriptor, data[written:], position + written)
+        write_all(self.descriptor, memoryview(data), position)
         if self._sync_writes:
             self.sync()
 
@@ -79,14 +84,26 @@ class SystemFile:
 
 
 class DirectFile(SystemFile):
-    """A synchronous file whose large appends use direct I/O, if its file system has that."""
+    """A file whose large appends and reads use direct I/O, if its file system has that."""
 
-    def __init__(self, path: Path, writer: DirectWriter) -> None:
-        super().__init__(path, Mode.SYNCHRONOUS)
-        self._writer = writer
+    def __init__(self, path: Path, mode: Mode, buffer: DirectBuffer) -> None:
+        super().__init__(path, mode)
+        self._flags = DIRECT | (os.O_RDWR if mode is Mode.SYNCHRONOUS else os.O_RDONLY)
+        self._buffer = buffer
         self._direct: int | None = None  # a second descriptor
         self._refused = False
         self._head: tuple[int, bytes] | None = None  # where the last append ended, and its block
+
+    def read(self, position: int, length: int) -> bytes:
+        if not self._refused and length >= LEAST_DIRECT_READ_BYTES:
+            try:
+                data = self._buffer.read(self._open_direct(), position, length)
+            except OSError:  # if the fault is the disk's, the plain read says where
+                self._refused = True
+            else:
+                rest = length - len(data)
+                return data + super().read(position + len(data), rest) if rest else data
+        return super().read(position, length)
 
     def append(self, position: int, parts: list[bytes]) -> None:
         if not self._refused and sum(map(len, parts)) >= LEAST_DIRECT_BYTES:
@@ -111,15 +128,19 @@ class DirectFile(SystemFile):
             os.close(self._direct)
         super().close()
 
-    def _append_directly(self, position: int, parts: list[bytes]) -> None:
+    def _open_direct(self) -> int:
         if self._direct is None:
-            self._direct = os.open(self.path, os.O_RDWR | DIRECT)
+            self._direct = os.open(self.path, self._flags)
+        return self._direct
+
+    def _append_directly(self, position: int, parts: list[bytes]) -> None:
+        direct = self._open_direct()
         known, self._head = self._head, None
         if known is None or known[0] != position:
-            known = position, self._writer.read_head(self._direct, position)
-        head = self._writer.write(self._direct, position - position % BLOCK, [known[1], *parts])
+            known = position, self._buffer.read_head(direct, position)
+        head = self._buffer.write(direct, position - position % BLOCK, [known[1], *parts])
         # Not O_DSYNC: with direct I/O, some releases of ext4 have failed to sync the new size.
-        os.fdatasync(self._direct)
+        os.fdatasync(direct)
         self._head = position + sum(map(len, parts)), head
 
 
@@ -162,7 +183,8 @@ class ThreadWorker:
 class SystemHost:
     def __init__(self, directory: Path, direct_io: bool = False) -> None:
         self._root = directory
-        self._direct = DirectWriter() if direct_io and DIRECT else None
+        direct_modes = (Mode.SYNCHRONOUS, Mode.READ_ONCE) if direct_io and DIRECT else ()
+        self._buffers = {mode: DirectBuffer() for mode in direct_modes}  # one thread uses each
 
     def path(self, name: str) -> str:
         return str(self._root / name)
@@ -191,8 +213,8 @@ class SystemHost:
         return take(self._root / directory)
 
     def open(self, name: str, mode: Mode) -> SystemFile:
-        if mode is Mode.SYNCHRONOUS and self._direct is not None:
-            return DirectFile(self._root / name, self._direct)
+        if mode in self._buffers:
+            return DirectFile(self._root / name, mode, self._buffers[mode])
         return SystemFile(self._root / name, mode)
 
     def rename(self, name: str, to: str) -> None:

@@ -11,9 +11,8 @@ from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
-from broker.settings import MB
 from broker.store.changes import Append, Change, Entry, Put
-from broker.store.interface import StoreError
+from broker.store.interface import BULK_BYTES, StoreError
 from broker.store.objects import layout, records
 from broker.store.objects.bucket import Bucket
 from broker.store.objects.layout import Extent
@@ -23,7 +22,6 @@ from broker.store.objects.requests import PUT
 from broker.store.tier import POINTERS
 from broker.time import Future, run
 
-READ_BYTES: Final = 2 * MB  # at a time, so that consumers' reads get their turn
 # A round takes no more than so many objects of one log, so that the others do not wait for it.
 OBJECTS_A_LOG: Final = 16
 
@@ -166,7 +164,7 @@ class Mover:
         return offset
 
     async def _read(self, state: LogState, offset: int) -> list[Entry]:
-        size = min(READ_BYTES, self._context.sizes.object_bytes)
+        size = min(BULK_BYTES, self._context.sizes.object_bytes)
         await self._ledger.pause()
         recent = None if state.recent is None else state.recent(offset, size)
         return recent or await self._ledger.read(state.id, offset, size)
