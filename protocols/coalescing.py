@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable
 from typing import Final, Protocol
 
+from broker.time import NS_PER_MS
+
 # A client is taken not to wait for each answer for this long after one read held so many frames,
 # or if it has been silent for this long.
 PATIENT_MS: Final = 100
@@ -16,13 +18,11 @@ PIPELINED_FRAMES: Final = 8
 # A turn that reads this much has spread its costs already.
 ENOUGH_BYTES: Final = 8 * 1024
 
-NS_PER_MS: Final = 1_000_000
-# The phases of a trial, and their lengths. Longer gaps between reads count as one of this length.
+# A trial has these two phases, and then one in which its verdict holds.
 AWAKE: Final = 0
 SLEEPING: Final = 1
-DECIDED: Final = 2
 PHASE_MS: Final = (10, 30, 500)
-LONGEST_GAP_NS: Final = 2 * NS_PER_MS
+LONGEST_GAP_NS: Final = 2 * NS_PER_MS  # a longer gap between reads counts as this
 LEAST_THROUGHPUT: Final = 0.7  # while sleeping, as a part of that while awake
 
 

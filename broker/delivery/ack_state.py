@@ -39,7 +39,7 @@ class AckState:
         self._blocks: dict[int, dict[int, Delivery]] = {}  # by the high and low bits of an offset
         self._numbers: list[int] = []  # of the blocks, in order
         self._changed: dict[int, None] = {}
-        self._written: set[int] = set()
+        self._written: dict[int, None] = {}
         self._dirty = False
 
     def load(self) -> Iterator[Unsettled] | None:
@@ -53,7 +53,7 @@ class AckState:
         position = keys.unpack(pairs[0][1], list[int])
         self.next, self.fresh, self.fresh_bytes, self.maybe_delivered = position[:4]
         self.oldest, self.least_ttl = position[4:] or (1, 0)  # in format 1, any may have expired
-        self._written = {keys.number_at(key) for key, _ in pairs[1:]}
+        self._written = {keys.number_at(key): None for key, _ in pairs[1:]}
         return chain.from_iterable(map(_rows, pairs[1:]))
 
     def floor(self) -> int:
@@ -109,25 +109,26 @@ class AckState:
         changed, self._changed = self._changed, {}
         if self._stored:
             position = [self.next, self.fresh, self.fresh_bytes, self.maybe_delivered]
-            value = keys.pack([*position, self.oldest, self.least_ttl])
-            self._journal.put(self._key, value)
+            position += [self.oldest, self.least_ttl]
+            self._journal.put(self._key, keys.pack(position))
             for number in changed:
                 self._write_block(number)
         if self.on_settled is not None:
             self.on_settled(0, self.floor())
-            gaps = {bisect_left(self._numbers, n) for n in changed if n not in self._blocks}
-            for after in sorted(gaps - {0}):
-                self._report_gap(after, self.on_settled)
+            if self._numbers:
+                gaps = {bisect_left(self._numbers, n) for n in changed if n not in self._blocks}
+                for after in sorted(gaps - {0}):
+                    self._report_gap(after, self.on_settled)
 
     def _write_block(self, number: int) -> None:
         key = self._key + number.to_bytes(8, "big")
         block = self._blocks.get(number)
         rows = [] if block is None else [_row(each) for each in block.values() if each.durable]
         if rows:
-            self._written.add(number)
+            self._written[number] = None
             self._journal.put(key, keys.pack(rows))
         elif number in self._written:
-            self._written.remove(number)
+            del self._written[number]
             self._journal.delete(key)
 
     def _report_gap(self, after: int, settled: Callable[[int, int], None]) -> None:

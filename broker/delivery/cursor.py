@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 # further multiple of the cache's size that is in use.
 IDLE_BYTES: Final = 32 * 1024
 
+# Stands for the read-ahead of every cursor that has none, as an empty deque takes 0.8 KB or more.
+NONE_AHEAD: Final[deque[Delivery]] = deque(maxlen=0)
+
 Heap = list[tuple[int, Delivery]]  # by offset
 
 
@@ -37,7 +40,7 @@ class Cursor(PageReader):
         self.ack_state = AckState(
             dispatcher.shard.journal, dispatcher.id, index, dispatcher.durable
         )
-        self.ahead: deque[Delivery] = deque()
+        self.ahead = NONE_AHEAD
         self.ahead_bytes = 0
         self.returned: Heap = []
         self.dying: Heap = []  # dead messages that wait for their bodies, or for the throttle
@@ -56,7 +59,10 @@ class Cursor(PageReader):
         return self.log.high_watermark
 
     def read(self, offset: int, done: Callable[[list[Entry], int], None]) -> None:
-        self.log.fetch(offset, PAGE_BYTES, done)
+        self.log.fetch(offset, self.page_bytes(offset), done)
+
+    def page_bytes(self, offset: int) -> int:
+        return PAGE_BYTES
 
     def items(self, entry: Entry) -> list[Item]:
         return unpack(entry, NO_ADDRESS)
@@ -147,7 +153,7 @@ class Cursor(PageReader):
         self._uncount(delivery)
         self.ack_state.next = delivery.offset + 1 if self.ahead else self.loaded
         if self._paged and not self.ahead:
-            self.ahead, self._paged = deque(), False  # an emptied one keeps 8 KB of blocks
+            self.ahead, self._paged = NONE_AHEAD, False  # an emptied one keeps 8 KB of blocks
         self.passed(delivery)
 
     def passed(self, delivery: Delivery) -> None:
@@ -159,6 +165,8 @@ class Cursor(PageReader):
         heappush(self.returned, (delivery.offset, delivery))
 
     def keep(self, delivery: Delivery) -> None:
+        if self.ahead is NONE_AHEAD:
+            self.ahead = deque()
         self.ahead.append(delivery)
         self.ahead_bytes += len(delivery.envelope.data) + OVERHEAD_BYTES
         self.memory.ready.add(delivery.envelope.data, delivery.envelope)

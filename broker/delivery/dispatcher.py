@@ -355,10 +355,10 @@ class Dispatcher(Settlement):
             return True
         self.watch_expiry(expiry, now)
         if self.consumers and not (self.memory.cache_full or self.shard.pager.crowded):
-            return not cursor.head_evicted or self._has_room()
-        return self._has_room()
+            return not cursor.head_evicted or self.has_room()
+        return self.has_room()
 
-    def _has_room(self) -> bool:
+    def has_room(self) -> bool:
         return any(consumer.room() > 0 for consumer in self.consumers)
 
     def _output_drained(self) -> None:

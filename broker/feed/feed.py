@@ -11,7 +11,7 @@ from typing import Final
 
 from broker.feed.fan_out import FanOut, Share
 from broker.feed.records import StoredFeed
-from broker.messages import MESH, Address, Envelope, Item, SubscriptionOptions
+from broker.messages import MESH, PLAIN, Address, Envelope, Item, SubscriptionOptions
 from broker.queues import Queue
 from broker.routing import WIDE, Destination, Router, Target
 from broker.shard import ROUTED, Semaphore, keys, unpack
@@ -159,7 +159,8 @@ class Feed(Follower):
                 for entry in entries
                 if entry.base < limit and not entry.flags & ROUTED and partition.is_committed(entry)
                 for item in unpack(entry, partition.topic.address)
-                if position.offset <= item.offset < limit and not item.options.routed
+                if position.offset <= item.offset < limit
+                and (item.options is PLAIN or not item.options.routed)
             ]
         except Exception:
             self._pages.release()  # one bad page must not stop other partitions
@@ -307,7 +308,7 @@ class Feed(Follower):
         """The message under its subject, or None if its key cannot be part of one."""
         topic = self._partition.topic
         address = topic.address
-        if topic.publishes == "topic+key":
+        if topic.keyed:
             subject = topic.subject_of(envelope.key())
             if subject is None:
                 return None

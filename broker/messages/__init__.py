@@ -14,6 +14,7 @@ from broker.messages.envelope import (
     Envelope,
     Item,
     wrap,
+    wrap_fields,
 )
 from broker.messages.message import (
     CONTENT_TYPE,

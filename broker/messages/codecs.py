@@ -19,8 +19,6 @@ PACKED: Final = 0
 KAFKA_BATCH: Final = 1
 MARKER: Final = 2
 
-encode_neutral: Final = msgspec.msgpack.Encoder().encode
-
 decoders: Final[dict[int, Callable[[bytes], Message]]] = {
     NEUTRAL: msgspec.msgpack.Decoder(Message).decode
 }

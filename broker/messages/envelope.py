@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Final
 
+import msgspec
+
 from broker.messages import codecs
 from broker.messages.message import (
     X_DEATH,
     X_DELAY,
     X_SUBJECT,
     DeliveryProperties,
+    Headers,
     Message,
     SubscriptionOptions,
     deaths_as_json,
@@ -32,6 +35,7 @@ PLAIN: Final = SubscriptionOptions()
 
 # A message this large is decoded once for all its readers.
 _DECODED_ONCE_BYTES: Final = 4 * 1024
+_encode: Final = msgspec.msgpack.Encoder().encode
 
 
 class Address:
@@ -130,10 +134,23 @@ class Envelope:
 
 def wrap(message: Message, address: Address, arrival: int, flags: int = DURABLE) -> Envelope:
     """An envelope for a message that has no wire encoding of its own."""
-    body, headers = message.body, message.headers
+    body, key, headers = message.body, message.key, message.headers
+    return wrap_fields(body, key, headers, message.timestamp, address, arrival, flags)
+
+
+def wrap_fields(
+    body: bytes | None,
+    key: bytes | None,
+    headers: Headers,
+    timestamp: int,
+    address: Address,
+    arrival: int,
+    flags: int = DURABLE,
+) -> Envelope:
+    """As `wrap`, without the cost of making the `Message`."""
     size = 0 if body is None else len(body)
     props = props_of(dict(headers), USUAL) if len(headers) else USUAL
-    data: bytes = codecs.encode_neutral(message)
+    data: bytes = _encode([body, key, headers, timestamp])
     return Envelope(codecs.NEUTRAL, data, size, flags, arrival, address, props)
 
 

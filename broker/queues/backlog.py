@@ -6,12 +6,15 @@ A durable message is always written. Any other is written only when memory has n
 from typing import Final
 
 from broker.delivery import NO_TTL, Cursor, Delivery, Dispatcher
-from broker.memory import OVERHEAD_BYTES
-from broker.messages import DURABLE, USUAL, Envelope, Item, SubscriptionOptions
+from broker.memory import OVERHEAD_BYTES, SHARED_BYTES
+from broker.messages import DURABLE, PLAIN, USUAL, Envelope, Item, SubscriptionOptions
 from broker.shard import PAGE_BYTES, Log
+from broker.store import BULK_BYTES
 
 # One queue's share of the cache: some thousands of small messages, a few socket reads' worth.
 AHEAD_BYTES: Final = 4 * 1024 * 1024
+# That is few large ones. With a consumer, it keeps this many while the cache is `roomy`.
+AHEAD_MESSAGES: Final = 1024
 
 
 class Backlog(Cursor):
@@ -35,12 +38,21 @@ class Backlog(Cursor):
             self.ack_state.touch()
         return found
 
+    @property
+    def roomy(self) -> bool:
+        """Whether half of the cache is free, and no other queue waits to read into it."""
+        memory = self.memory
+        return 2 * memory.ready_bytes < memory.cache_bytes and not self._pager.crowded
+
     def fits(self, envelope: Envelope) -> bool:
         """Whether a new message can wait in memory."""
         if not self.fresh:
             return not self.memory.cache_full or len(envelope.data) < 1024
-        caught_up = self.loaded == self.log.end
-        return caught_up and self.ahead_bytes < AHEAD_BYTES and not self.memory.cache_full
+        if self.loaded != self.log.end or self.memory.cache_full:
+            return False
+        return self.ahead_bytes < AHEAD_BYTES or (
+            self.fresh < AHEAD_MESSAGES and len(self.dispatcher.consumers) > 0 and self.roomy
+        )
 
     def pass_through(self, envelope: Envelope, options: SubscriptionOptions) -> Delivery:
         """Wrap a message that goes straight to a consumer."""
@@ -62,10 +74,10 @@ class Backlog(Cursor):
             log.add(delivery)
         else:
             log.end = delivery.offset + 1
-        self._count(delivery, 1)
+        self._count(delivery, 1, delivery.size)
 
     def passed(self, delivery: Delivery) -> None:
-        self._count(delivery, -1)
+        self._count(delivery, -1, -delivery.size)
         if delivery.offset < self.log.high_watermark or self.log.writing:
             self.ack_state.touch()
 
@@ -80,6 +92,12 @@ class Backlog(Cursor):
 
     def has_more(self) -> bool:
         return self.fresh > len(self.ahead)
+
+    def page_bytes(self, offset: int) -> int:
+        """A usual page holds so few large messages that a consumer could never catch up."""
+        draining = offset == self.loaded and self.dispatcher.has_room()
+        large = self.fresh_bytes >= self.fresh * SHARED_BYTES
+        return BULK_BYTES if draining and large and self.roomy else PAGE_BYTES
 
     def has_little(self) -> bool:
         return self.fresh_bytes + self.fresh * OVERHEAD_BYTES < PAGE_BYTES // 16
@@ -135,12 +153,12 @@ class Backlog(Cursor):
         self.dispatcher.ready_bytes -= self.fresh_bytes
         self.fresh = self.fresh_bytes = self.ack_state.fresh = self.ack_state.fresh_bytes = 0
 
-    def _count(self, delivery: Delivery, change: int) -> None:
-        self.fresh += change
-        self.fresh_bytes += change * delivery.size
+    def _count(self, delivery: Delivery, messages: int, size: int) -> None:
+        self.fresh += messages
+        self.fresh_bytes += size
         if delivery.durable:
-            self.ack_state.fresh += change
-            self.ack_state.fresh_bytes += change * delivery.size
+            self.ack_state.fresh += messages
+            self.ack_state.fresh_bytes += size
             self.ack_state.touch()
 
     def _drop_settled(self, start: int, stop: int) -> None:
@@ -153,4 +171,4 @@ class Backlog(Cursor):
 
 
 def is_durable(envelope: Envelope, options: SubscriptionOptions) -> bool:
-    return envelope.flags & DURABLE != 0 and options.qos > 0
+    return envelope.flags & DURABLE != 0 and (options is PLAIN or options.qos > 0)

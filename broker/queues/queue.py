@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from broker.access import SESSION, Caller, Right
 from broker.delivery import (
@@ -50,7 +50,7 @@ class Queue(Dispatcher):
         self._drops_head = False
         self._room_waiters: list[Callable[[], None]] = []
         self._expiry_timer: Timer | None = None
-        self._backlogs: dict[int, Backlog] = {}
+        self._backlogs: list[Backlog] = []  # the same as `cursors`: the highest priority first
         self._backlog(0)
         self.apply(definition.policy)
 
@@ -87,7 +87,7 @@ class Queue(Dispatcher):
 
     @property
     def _lowest(self) -> Backlog:
-        return self._backlogs[0]
+        return self._backlogs[-1]
 
     def load(self) -> None:
         self._lowest.load()
@@ -193,8 +193,10 @@ class Queue(Dispatcher):
 
     def backlog_from(self, priority: int) -> Backlog | None:
         """The backlog of this priority, or else of the next lower one in use."""
-        lower = [each for each in self._backlogs if each <= priority]
-        return self._backlogs[max(lower)] if lower else None
+        for backlog in self._backlogs:
+            if backlog.index <= priority:
+                return backlog
+        return None
 
     def purge(self) -> int:
         """Drop all but the unacknowledged, and say how many that was."""
@@ -202,7 +204,7 @@ class Queue(Dispatcher):
         count = self.unclaimed
         if self.delays is not None:
             self.delays.clear()
-        for backlog in self._backlogs.values():
+        for backlog in self._backlogs:
             self.forget_pending(backlog)
             backlog.purge()
         self.shard.discards["purged"] += count
@@ -233,14 +235,14 @@ class Queue(Dispatcher):
 
     def close(self, error: BrokerError) -> None:
         super().close(error)
-        self._backlogs = {}
+        self._backlogs = []
         if self._expiry_timer is not None:
             self._expiry_timer.close()
 
     def erase(self) -> None:
         backlogs = self._backlogs
         super().erase()
-        for backlog in backlogs.values():
+        for backlog in backlogs:
             backlog.log.delete()
         self.dispatched()
 
@@ -286,9 +288,9 @@ class Queue(Dispatcher):
             self.wake()
 
     def _backlog(self, priority: int) -> Backlog:
-        backlog = self._backlogs.get(priority)
-        if backlog is None:
+        backlog = self.backlog_from(priority)
+        if backlog is None or backlog.index != priority:
             backlog = Backlog(self, priority, self.shard.open_log(self.id, priority, False))
-            self._backlogs[priority] = backlog
-            self.cursors = [self._backlogs[each] for each in sorted(self._backlogs, reverse=True)]
+            self._backlogs = sorted([*self._backlogs, backlog], key=lambda each: -each.index)
+            self.cursors = cast("list[Cursor]", self._backlogs)
         return backlog

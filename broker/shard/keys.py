@@ -1,11 +1,13 @@
 """Encodes the keys that the core stores, and the records under them."""
 
-from typing import TypeVar
+from typing import Final, TypeVar
 
 import msgspec
 
 T = TypeVar("T")
 Part = int | str | bytes
+
+_encode: Final = msgspec.msgpack.Encoder().encode
 
 
 def key(kind: str, *parts: Part) -> bytes:
@@ -33,7 +35,7 @@ def number_at(encoded: bytes, back: int = 1) -> int:
 
 
 def pack(record: object) -> bytes:
-    return msgspec.msgpack.encode(record)
+    return _encode(record)
 
 
 def unpack(data: bytes, shape: type[T]) -> T:

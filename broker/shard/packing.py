@@ -17,10 +17,8 @@ from broker.messages import (
     DeliveryProperties,
     Envelope,
     Item,
-    Message,
     SubscriptionOptions,
     codecs,
-    wrap,
 )
 from broker.store import Entry
 from broker.time import date_of
@@ -51,8 +49,8 @@ _decode_options: Final = msgspec.msgpack.Decoder(SubscriptionOptions).decode
 _RAW_USUAL: Final = msgspec.Raw(_encode(USUAL))
 _RAW_PLAIN: Final = msgspec.Raw(_encode(PLAIN))
 
-# By entry encoding, as adapters register them: each message of a batch, with its offset.
-splitters: Final[dict[int, Callable[[Entry], list[tuple[int, Message]]]]] = {}
+# By entry encoding, as adapters register them: the messages of a batch, under an address.
+splitters: Final[dict[int, Callable[[Entry, Address], list[Item]]]] = {}
 
 
 def pack_rows(items: list[Item], base: int) -> bytes:
@@ -154,7 +152,7 @@ class Packer:
         options, uniform = items[0].options, True
         for item in items:
             arrival = max(arrival, item.envelope.arrival)
-            if not item.options.routed:
+            if item.options is PLAIN or not item.options.routed:
                 flags = 0
             if item.options is not options and item.options != options:
                 uniform = False
@@ -215,7 +213,4 @@ def unpack(entry: Entry, address: Address) -> list[Item]:
         return _identify(items, entry.producer) if entry.flags & IDENTIFIED else items
     if entry.flags & CONTROL:
         return []
-    return [
-        Item(offset, wrap(message, address, entry.arrival), PLAIN)
-        for offset, message in splitters[entry.encoding](entry)
-    ]
+    return splitters[entry.encoding](entry, address)

@@ -14,4 +14,4 @@ from broker.time.dates import (
     latest_aged,
 )
 from broker.time.timer import Timer
-from broker.time.turn import STRIDE, TURN_MS, TURN_RECORDS, TURN_STEPS, TurnBudget
+from broker.time.turn import NS_PER_MS, STRIDE, TURN_MS, TURN_RECORDS, TURN_STEPS, TurnBudget

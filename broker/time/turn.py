@@ -4,6 +4,7 @@ from typing import Final
 
 from broker.time.clock import Clock
 
+NS_PER_MS: Final = 1_000_000
 TURN_MS: Final = 5
 # Decoding, requeueing or expiring this many records takes a few milliseconds, even uncompiled.
 TURN_RECORDS: Final = 1000

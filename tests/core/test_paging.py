@@ -148,3 +148,27 @@ def test_whatever_consumers_do_each_message_ends_once_and_memory_is_given_back(s
     memory = world.node.memory
     assert (memory.unsettled.count, memory.unsettled.size, memory.ready_bytes) == (0, 0, 0)
     assert world.namespace.stored_bytes() == 0
+
+
+def test_large_messages_wait_in_memory_for_a_consumer_that_is_a_little_behind():
+    world = World()
+    world.queue()
+    world.consume(prefetch=1)
+    commits = world.store.commits.count
+
+    world.publish(*BODIES * 4, durable=False)
+
+    assert world.store.commits.count == commits
+
+
+def test_a_backlog_of_large_messages_is_drained_in_few_reads():
+    world = World()
+    world.queue()
+    world.publish(*BODIES * 4)
+    world.crash()
+    reads = world.store.reads.count
+
+    inbox = world.consume()
+
+    assert numbers(inbox.bodies) == [*range(60)] * 4
+    assert world.store.reads.count - reads <= 8

@@ -18,7 +18,7 @@ from tests.fuzz.stage import TOPIC_ID, UNFRAMED, converse
 from tests.fuzz.target import joined
 from tests.kafka.batches import CODECS, batch, message_set, patched, records, whole
 from tests.kafka.test_every_api import Inventor
-from tests.kafka.test_records import wire_batch
+from tests.kafka.test_records import messages_of, wire_batch
 
 NOW = 1_800_000_000_000
 LONGEST_SEED = 500
@@ -74,7 +74,7 @@ def check_batch(data):
         return
     entry = Entry(5, stored.count, codecs.KAFKA_BATCH, 0, NOW, NOW, -1, stored.data)
     served = wire_batch(entry, 0)
-    ours = [(offset, it.key, it.body, list(it.headers)) for offset, it in entries.split(entry)]
+    ours = [(offset, it.key, it.body, list(it.headers)) for offset, it in messages_of(entry)]
     if any("\ufffd" in name for *_, headers in ours for name, _ in headers):
         return  # Kafka also takes a header's name that is not UTF-8; kafka-python cannot read it
     assert ours == [(it.offset, it.key, it.value, it.headers) for it in records(served)]

@@ -6,7 +6,15 @@ import cramjam
 import pytest
 
 from broker.errors import BrokerError, TooLarge
-from broker.messages import PLAIN, USUAL, DeliveryProperties, Message, SubscriptionOptions, codecs
+from broker.messages import (
+    NO_ADDRESS,
+    PLAIN,
+    USUAL,
+    DeliveryProperties,
+    Message,
+    SubscriptionOptions,
+    codecs,
+)
 from broker.messages.envelope import MESH, Address, Envelope, Item, wrap
 from broker.settings.core import CoreSettings
 from broker.shard.packing import Packer
@@ -54,11 +62,15 @@ def test_a_good_batch_is_stored_as_it_came(codec):
     assert accept(data).data is data
 
 
+def messages_of(entry):
+    return [(item.offset, item.message()) for item in split(entry, NO_ADDRESS)]
+
+
 @every_codec
 def test_a_stored_batch_splits_into_neutral_messages(codec):
     headers = [("é", b"v"), ("empty", None)]
     data = batch(TEXT, None, keys=[None, b"k"], times=[30, 10], headers=headers, codec=codec)
-    assert split(stored(data)) == [
+    assert messages_of(stored(data)) == [
         (100, Message(TEXT, None, headers, 30)),
         (101, Message(None, b"k", headers, 10)),
     ]
@@ -151,7 +163,7 @@ def test_a_damaged_batch_is_refused_or_else_readable(codec):
         except BrokerError:
             refused += 1
         else:
-            assert len(split(entry)) == 2
+            assert len(messages_of(entry)) == 2
     assert refused
 
 

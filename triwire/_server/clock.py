@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from time import monotonic_ns, time_ns
 from typing import Final, TypeVar
 
-from broker.time import CALENDAR, TURN_MS, TimerHandle
-from triwire._server.system_time import NS_PER_MS, SystemTime, Ticker
+from broker.time import CALENDAR, NS_PER_MS, TURN_MS, TimerHandle
+from triwire._server.system_time import SystemTime, Ticker
 from triwire._server.timekeeper import CHECK_MS, STEP_MS, ClockRecord, Timekeeper
 
 T = TypeVar("T")

@@ -2,8 +2,7 @@
 
 import asyncio
 import os
-from contextlib import AsyncExitStack, suppress
-from typing import Final
+from contextlib import AsyncExitStack
 
 from broker.settings import CoreSettings
 from broker.store import NEEDS_OBJECT_STORE, Lasting, ObjectSettings, Store
@@ -11,21 +10,6 @@ from broker.time import run
 from triwire._server.clock import LoopClock
 from triwire._server.config import Config
 from triwire._server.keys import SetupError
-
-M_ARENA_MAX: Final = -8  # from glibc's malloc.h
-
-
-def share_one_heap(config: Config) -> None:
-    """Have all threads allocate from one heap. This must come before the store starts its own.
-
-    glibc gives each thread a heap, which keeps the extents that were freed in it: a replay of
-    100 partitions took 212 MB so, and 173 MB with one heap.
-    """
-    if config.section(CoreSettings).object_store:
-        import ctypes
-
-        with suppress(AttributeError):  # another C library
-            ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
 
 
 def check_object_store(config: Config) -> None:

@@ -51,7 +51,7 @@ class ServerSettings:
         "", "A RabbitMQ definitions file, or a directory of them, to import at each start."
     )
     read_coalescing_us: int = setting(
-        200,
+        500,
         "While small messages stream in, the broker sleeps this many microseconds between turns, "
         "to serve many at once. That saves CPU, and adds as much latency. 0 turns it off.",
         most=10_000,

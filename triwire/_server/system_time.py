@@ -8,7 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Final, NamedTuple
 
-NS_PER_MS: Final = 1_000_000
+from broker.time import NS_PER_MS
+
 # On macOS CLOCK_MONOTONIC counts sleep, and `time.monotonic` does not.
 BOOT_CLOCK: Final = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 LONGEST_READING_MS: Final = 10

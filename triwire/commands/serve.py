@@ -7,7 +7,7 @@ from typing import Any, Final
 
 import click
 
-from broker.settings import Unit
+from broker.settings import CoreSettings, Unit
 from triwire._server.config import Config
 from triwire._server.keys import Key, keys_of
 from triwire._server.settings import KEYS, SECTIONS
@@ -67,12 +67,14 @@ def serve(config: Path | None, check: bool, stop_with_stdin: bool, **flags: str 
         unblock()  # a check that is interrupted must not exit with 0
     signals = None if check else Signals()
     gc.disable()  # nothing loaded at start-up is garbage, and then the Collector takes over
-    from triwire._server import lifecycle, objects  # --help has no need of the adapters
+    from triwire._server import heap, lifecycle  # --help has no need of the adapters
 
     given = {name: value for name, value in flags.items() if value is not None}
     merged = Config(given, os.environ, config)
     if signals is None:
         lifecycle.check(merged)
     else:
-        objects.share_one_heap(merged)
+        heap.reuse_large_buffers()
+        if merged.section(CoreSettings).object_store:
+            heap.share_one_heap()
         lifecycle.serve(merged, signals, stop_with_stdin)

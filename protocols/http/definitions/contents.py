@@ -13,7 +13,7 @@ from broker.messages import HTTP
 from broker.node import Client, Namespace
 from broker.policies import POLICY_KEYS, PolicyDefinition
 from broker.queues import QueueDefinition
-from broker.routing import BUILT_IN, EXCHANGE, QUEUE, Destination
+from broker.routing import BUILT_IN, EXCHANGE, QUEUE, RESERVED_PREFIX, Destination
 from protocols.http.declarations import put_group, put_topic
 from protocols.http.definitions.arguments import ImportedArguments
 from protocols.http.definitions.document import (
@@ -28,7 +28,6 @@ from protocols.http.definitions.document import (
 )
 from protocols.http.definitions.report import Ignored, Report
 
-_RESERVED: Final = "amq."
 # An export may have these although nobody declared them. A binding from one is reported.
 _RABBITMQS_OWN: Final = ("amq.rabbitmq.log", "amq.rabbitmq.trace", "amq.rabbitmq.event")
 
@@ -92,8 +91,8 @@ class ContentImporter:
         definition = rabbitmq.read_exchange(arguments, record.type, *flags)
         existing = client.namespace.exchanges.by_name.get(record.name)
         if existing is None:
-            if record.name.startswith(_RESERVED):
-                raise Ignored(f"names that start with {_RESERVED} are reserved")
+            if record.name.startswith(RESERVED_PREFIX):
+                raise Ignored(f"names that start with {RESERVED_PREFIX} are reserved")
             client.namespace.exchanges.create(client, record.name, definition)
         elif record.name not in BUILT_IN and existing.definition != replace(
             definition,
@@ -152,7 +151,7 @@ class ContentImporter:
             target = namespace.exchanges.get(name)
         else:
             target = namespace.queues.by_name.get(name) or namespace.streams.topic(name)
-        if target is None and name.startswith(_RESERVED):
+        if target is None and name.startswith(RESERVED_PREFIX):
             raise Ignored("its queue was named by the old broker")
         if target is None:
             raise missing(QUEUE, name)
@@ -176,7 +175,7 @@ class ContentImporter:
 
 def _rabbitmqs_reading(record: QueueRecord, kind: str) -> list[str]:
     """Raise `Ignored` if RabbitMQ would not make the queue, or else say what may surprise."""
-    if record.name.startswith(_RESERVED):  # its client has gone, so it would only fill
+    if record.name.startswith(RESERVED_PREFIX):  # its client has gone, so it would only fill
         raise Ignored("it was named by the old broker, for one client")
     if kind != CLASSIC and (record.auto_delete or not record.durable):
         raise Ignored(f"a {kind} queue must be durable, and not auto-delete")

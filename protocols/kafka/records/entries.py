@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from broker.messages import USUAL, Message, codecs
+from broker.messages import PLAIN, USUAL, Address, Item, codecs, wrap_fields
 from broker.shard import CONTROL, keys, splitters, unpack_rows
 from broker.store import Entry
 from broker.time import CALENDAR, date_of
@@ -57,15 +57,16 @@ def _translated(entry: Entry, leader_epoch: int, append_time: bool) -> bytes:
     return builder.finish(leader_epoch)
 
 
-def split(entry: Entry) -> list[tuple[int, Message]]:
-    """The records of a stored batch as neutral messages, each with its offset."""
+def split(entry: Entry, address: Address) -> list[Item]:
+    """The records of a stored batch as neutral messages."""
     batch = Batch(entry.data)
     record = batch.walk()
-    messages: list[tuple[int, Message]] = []
+    items: list[Item] = []
     while record.step():
-        message = Message(record.value(), record.key(), record.headers(), batch.timestamp(record))
-        messages.append((entry.base + record.offset_delta, message))
-    return messages
+        body, key, timestamp = record.value(), record.key(), batch.timestamp(record)
+        envelope = wrap_fields(body, key, record.headers(), timestamp, address, entry.arrival)
+        items.append(Item(entry.base + record.offset_delta, envelope, PLAIN))
+    return items
 
 
 class BatchLayout:

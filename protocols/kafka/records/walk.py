@@ -115,7 +115,21 @@ class RecordWalk:
         return size
 
     def _varint(self, last_shift: i64 = _LAST_INT_SHIFT) -> i64:
-        """A zigzag varint. Its sign is taken off first, so that the rest fits in 63 bits."""
+        """A zigzag varint. Nearly all have one or two bytes."""
+        at = self._at
+        if at + 1 < self._size:
+            number: i64 = self.data[at]
+            if number < 0x80:
+                self._at = at + 1
+                return (number >> 1) ^ -(number & 1)
+            high: i64 = self.data[at + 1]
+            if high < 0x80:
+                self._at = at + 2
+                return (high << 6 | (number & 0x7F) >> 1) ^ -(number & 1)
+        return self._any_varint(last_shift)
+
+    def _any_varint(self, last_shift: i64) -> i64:
+        """Its sign is taken off first, so that the rest fits in 63 bits."""
         at = self._at
         if at >= self._size:
             raise InvalidRecord("A number in a record has no end")
