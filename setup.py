@@ -30,7 +30,7 @@ HOT = {
     "settlement sticky_redelivery",
     "broker/feed": "fan_out feed",
     "broker/memory": "budget tally",
-    "broker/messages": "envelope patterns",
+    "broker/messages": "codecs envelope patterns",
     "broker/node": "client",
     "broker/publishing": "ingress",
     "broker/queues": "backlog queue",

@@ -102,6 +102,7 @@ def compare(options: argparse.Namespace, wanted: set[str], page: Page, failures:
                     page.put("cost", report.costs(stock=True))
                     page.put("generator", report.costs(stock=False), signed=False)
                     page.put("floor", report.floors(), signed=False)
+                    page.put("profiles", report.profiles(), signed=False)
                     page.put("speed", report.speeds(), signed=False)
                     page.put("details", report.details(), signed=False)
                     page.put_chart(chart([row for row in report.rows() if row.scenario.stock]))

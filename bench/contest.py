@@ -5,11 +5,13 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from statistics import median
 
 from bench import floor
 from bench.contestants import OURS, PEERS, Contestant
 from bench.load import Load, Send
+from bench.profile import profile
 from bench.scenarios import Scenario
 
 LATENCY_SECONDS = 1
@@ -24,6 +26,7 @@ class Result:
     resident_bytes: int = 0
     latencies: list[float] = field(default_factory=list)
     shares_us: dict[str, list[float]] = field(default_factory=dict)
+    profile: str = ""  # where its CPU goes, if it has missed a target
 
     @property
     def cost(self) -> float:
@@ -54,8 +57,10 @@ def contest(
             for each in contestants
         ]
         for contestant, send, _ in turns:
+            warm = contestant.warm_after * scale
+            warm = max(warm, contestant.cpu_seconds() + warm / 4)  # each load has code of its own
             send(count, load.rate)
-            while contestant.cpu_seconds() < contestant.warm_after * scale:
+            while contestant.warm_after and contestant.cpu_seconds() < warm:
                 send(count, load.rate)
         for _ in range(runs):
             for contestant, send, result in turns:
@@ -68,7 +73,18 @@ def contest(
                     if contestant.name in (OURS, PEERS[scenario.peer]):
                         os.sync()
                         result.latencies += send(paced, half)
+        for contestant, send, result in turns:
+            if contestant.name == OURS and _missed(scenario, result, results):
+                result.profile = profile(contestant.broker.pid, partial(send, count, load.rate))
     return results
+
+
+def _missed(scenario: Scenario, ours: Result, results: dict[str, Result]) -> bool:
+    theirs = results.get(PEERS[scenario.peer])
+    if theirs is None:
+        return False
+    slower = scenario.pipelined and ours.rate < theirs.rate
+    return slower or theirs.cost < ours.cost * (scenario.target or 0)
 
 
 def _generator(contestant: Contestant, load: Load):

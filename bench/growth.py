@@ -7,6 +7,7 @@ from bench import stock
 from bench.contest import Result, measure
 from bench.contestants import OURS, Contestant
 from bench.load import Load
+from bench.profile import profile
 from bench.raw import drive
 from bench.tables import figure, judged, table
 
@@ -26,11 +27,15 @@ ROWS = (
 
 
 def growth(compiled: str, runs: int, scale: float) -> str:
-    rows = []
+    rows, profiles = [], []
     for title, what, load in ROWS:
         loads = [replace(load, **{what: amount}) for amount in (FEW, FEW * TIMES)]
         small, large = (_steady(compiled, each, runs, scale).cost for each in loads)
         rows.append(_row(title, what, FEW, small, large))
+        if large / small >= TARGET:
+            profiles.append(
+                f"{title}, {FEW * TIMES:,} {what}: {_profile(compiled, loads[1], scale)}."
+            )
 
     depth = max(1, round(BACKLOG * scale))
     shallow, deep = (_backlog(compiled, each, runs) for each in (depth, depth * TIMES))
@@ -47,6 +52,7 @@ def growth(compiled: str, runs: int, scale: float) -> str:
                     [f"Read from a backlog of {depth * TIMES:,}", judged(drained, drained >= live)],
                 ],
             ),
+            *profiles,
         ]
     )
 
@@ -63,6 +69,11 @@ def _steady(compiled: str, load: Load, runs: int, scale: float) -> Result:
         for _ in range(runs):
             measure(ours, send, count, 0, result)
     return result
+
+
+def _profile(compiled: str, load: Load, scale: float) -> str:
+    with Contestant(OURS, compiled) as ours, load.generator(ours.broker, load) as send:
+        return profile(ours.broker.pid, partial(send, max(1, round(load.count * scale)), 0))
 
 
 def _backlog(compiled: str, depth: int, runs: int) -> tuple[Result, Result]:

@@ -5,6 +5,7 @@ from bench.contest import Result, measure
 from bench.contestants import OURS, Contestant
 from bench.load import PATIENCE, Load, fresh_name
 from bench.mqtt_scale import memory
+from bench.profile import profile
 from bench.tables import figure, judged, table
 from compat.waiting import eventually
 from tests.http.rest import Rest
@@ -16,7 +17,8 @@ MOST_FOR_A_CONNECTION_KB = 6
 
 
 def overheads(compiled: str, runs: int, scale: float) -> str:
-    alone, queued = (_record_us(compiled, runs, scale, queue) for queue in (False, True))
+    without, with_queue = (_records(compiled, runs, scale, queue) for queue in (False, True))
+    alone, queued = without.cost, with_queue.cost
     more = judged(queued - alone, queued - alone <= MOST_FOR_A_QUEUE_US)
     count = max(1, round(CONNECTIONS * scale))
     theirs, ours = (_connection_kb(kind, compiled, count) for kind in ("mosquitto", OURS))
@@ -26,6 +28,7 @@ def overheads(compiled: str, runs: int, scale: float) -> str:
                 ["Kafka, 100 B", "Alone", "With a durable queue subscribed", "Difference"],
                 [["µs a record", figure(alone), figure(queued), more]],
             ),
+            f"With the queue: {with_queue.profile}.",
             table(
                 [f"{count:,} idle MQTT subscribers", "Mosquitto", OURS],
                 [["KB each", figure(theirs), judged(ours, ours <= MOST_FOR_A_CONNECTION_KB)]],
@@ -34,7 +37,7 @@ def overheads(compiled: str, runs: int, scale: float) -> str:
     )
 
 
-def _record_us(compiled: str, runs: int, scale: float, queue: bool) -> float:
+def _records(compiled: str, runs: int, scale: float, queue: bool) -> Result:
     count, result, name = max(1, round(RECORDS.count * scale)), Result(), fresh_name()
     with (
         Contestant(OURS, compiled) as ours,
@@ -54,7 +57,9 @@ def _record_us(compiled: str, runs: int, scale: float, queue: bool) -> float:
         send(count, 0)
         for _ in range(runs):
             measure(ours, send, count, 0, result)
-    return result.cost
+        if queue:
+            result.profile = profile(ours.broker.pid, lambda: send(count, 0))
+    return result
 
 
 def _connection_kb(kind: str, compiled: str, count: int) -> float:

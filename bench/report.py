@@ -64,6 +64,10 @@ class Report:
             ),
         )
 
+    def profiles(self) -> str:
+        rows = [[row.scenario.label, row.ours.profile] for row in self.rows() if row.ours.profile]
+        return table(["Scenario", "Where Triwire's CPU goes"], rows)
+
     def speeds(self) -> str:
         headings = ["Scenario", "Peer, a second", "Triwire, a second"]
         headings += ["Peer's p50 ms", "Triwire's p50 ms", "Peer's p99 ms", "Triwire's p99 ms"]

@@ -70,6 +70,7 @@ class Coalescer:
         self._trial = Trial()
         self._turn_ended = self._urgent_until = self._bytes = 0
         self._due = False
+        self.gathered = False  # it has slept, so the next turn may have many reads
         self.now_ns: Callable[[], int] = time.monotonic_ns
         self.sleep: Callable[[float], None] = time.sleep
 
@@ -94,4 +95,4 @@ class Coalescer:
         urgent = self._turn_ended < self._urgent_until
         if self._bytes < ENOUGH_BYTES and not urgent and not self._loop.has_actions:
             self.sleep(self._delay_ns / 1e9)
-            self._turn_ended = self.now_ns()
+            self._turn_ended, self.gathered = self.now_ns(), True

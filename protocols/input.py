@@ -301,8 +301,7 @@ class Receiver(Writer):
             self.dismiss(Unavailable(text))
         finally:
             self._outbox.reading = False
-            self._outbox.flush()
-            self.flush()  # ahead of any that are left for another turn
+            self._outbox.flush_after_read(self)
 
     def _after_read(self, client: Client, used: int) -> None:
         """A request that takes several turns publishes between reads, and counts at the next."""

@@ -49,6 +49,7 @@ class Outbox:
         self.connections: deque[Writer] = deque()
         self.reading = False
         self.coalescer: Coalescer | None = None
+        self._flush_due = False
         self._streams: deque[Writer] = deque()
         self._ended = 0  # in this turn
         self._endings: deque[Callable[[], None]] = deque()
@@ -65,6 +66,21 @@ class Outbox:
                 if clock.now() - began >= TURN_MS:
                     clock.soon(self.flush)
                     return
+
+    def flush_after_read(self, reader: Writer) -> None:
+        """Write now, unless reads have gathered: then one write a socket serves all of them."""
+        if self.coalescer is None or not self.coalescer.gathered:
+            self.flush()
+            reader.flush()  # ahead of any that are left for another turn
+        elif not self._flush_due:
+            self._flush_due = True
+            self._clock.soon(self._flush_gathered)
+
+    def _flush_gathered(self) -> None:
+        self._flush_due = False
+        if self.coalescer is not None:
+            self.coalescer.gathered = False
+        self.flush()
 
     def end(self, ending: Callable[[], None]) -> None:
         """Close a socket or clean up after one: now, or in a later turn if a crowd is leaving."""

@@ -1,4 +1,4 @@
-"""The least that any broker could spend on a load: C programs that only read, write and sync."""
+"""What the system calls of a load cost by themselves: C programs that only read, write and sync."""
 
 import socket
 import subprocess

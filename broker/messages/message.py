@@ -28,7 +28,10 @@ Headers = list[tuple[str, bytes | None]]
 
 
 class Message(msgspec.Struct, array_like=True, gc=False):
-    """A message in no protocol's encoding. A body of None is a tombstone."""
+    """A message in no protocol's encoding. A body of None is a tombstone.
+
+    The order of the fields is stored, and `wrap_fields` writes them in it.
+    """
 
     body: bytes | None
     key: bytes | None = None

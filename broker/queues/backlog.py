@@ -8,12 +8,12 @@ from typing import Final
 from broker.delivery import NO_TTL, Cursor, Delivery, Dispatcher
 from broker.memory import OVERHEAD_BYTES, SHARED_BYTES
 from broker.messages import DURABLE, PLAIN, USUAL, Envelope, Item, SubscriptionOptions
-from broker.shard import PAGE_BYTES, Log
+from broker.shard import PAGE_BYTES, READS, Log
 from broker.store import BULK_BYTES
 
 # One queue's share of the cache: some thousands of small messages, a few socket reads' worth.
 AHEAD_BYTES: Final = 4 * 1024 * 1024
-# That is few large ones. With a consumer, it keeps this many while the cache is `roomy`.
+# A queue with a consumer keeps this many messages whatever their size, while the cache is `roomy`.
 AHEAD_MESSAGES: Final = 1024
 
 
@@ -23,6 +23,7 @@ class Backlog(Cursor):
         self.fresh = 0  # messages never delivered
         self.fresh_bytes = 0
         self._inherited = log.end  # below this, what is not durable is left from an earlier run
+        self._large = False  # the last message that was read from the log
         self.loaded = log.end
         self.ack_state.next = log.end
         self.ack_state.on_settled = self._drop_settled
@@ -40,9 +41,9 @@ class Backlog(Cursor):
 
     @property
     def roomy(self) -> bool:
-        """Whether half of the cache is free, and no other queue waits to read into it."""
-        memory = self.memory
-        return 2 * memory.ready_bytes < memory.cache_bytes and not self._pager.crowded
+        """Whether the cache has room for all the largest pages that may be read at once."""
+        room = self.memory.cache_bytes - self.memory.ready_bytes
+        return room >= READS * BULK_BYTES and not self._pager.crowded
 
     def fits(self, envelope: Envelope) -> bool:
         """Whether a new message can wait in memory."""
@@ -87,6 +88,7 @@ class Backlog(Cursor):
 
     def accept(self, item: Item) -> None:
         if self.survives(item):
+            self._large = item.envelope.size >= SHARED_BYTES
             durable = self.dispatcher.durable and is_durable(item.envelope, item.options)
             self.keep(self.delivery_of(item, durable))
 
@@ -96,8 +98,7 @@ class Backlog(Cursor):
     def page_bytes(self, offset: int) -> int:
         """A usual page holds so few large messages that a consumer could never catch up."""
         draining = offset == self.loaded and self.dispatcher.has_room()
-        large = self.fresh_bytes >= self.fresh * SHARED_BYTES
-        return BULK_BYTES if draining and large and self.roomy else PAGE_BYTES
+        return BULK_BYTES if draining and self._large and self.roomy else PAGE_BYTES
 
     def has_little(self) -> bool:
         return self.fresh_bytes + self.fresh * OVERHEAD_BYTES < PAGE_BYTES // 16

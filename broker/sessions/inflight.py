@@ -25,6 +25,7 @@ COMPLETION: Final = 2 << 16
 
 # Messages in flight stay in memory, so a client that reads but never answers gets only this much.
 INFLIGHT_BYTES: Final = 16 * 1024 * 1024
+_READ: Final = Right.READ  # looking it up would take a tenth of a delivery's time
 
 
 class InflightWindow:
@@ -122,7 +123,7 @@ class InflightWindow:
         # Outside a pass over the queue, it comes straight from the router, which has checked.
         if not self._queue.busy or delivery.step >= COMPLETION:
             return False
-        return not self.transport.client.may(Right.READ, SUBJECT, delivery.envelope.address.subject)
+        return not self.transport.client.may(_READ, SUBJECT, delivery.envelope.address.subject)
 
     def _send(
         self, delivery: Delivery, options: SubscriptionOptions, id: int, again: bool, queue: str

@@ -3,7 +3,7 @@
 from broker.shard.delayed import DelayedMessage, peek_delayed
 from broker.shard.delays import DELAY_KIND, SCRATCH_KIND, Delays, served
 from broker.shard.formats import FORMAT_KEY, UNFINISHED_KEY, check_format
-from broker.shard.journal import Action, Journal, Semaphore
+from broker.shard.journal import READS, Action, Journal, Semaphore
 from broker.shard.log import PAGE_BYTES, PAGE_LIMIT_BYTES, Cache, ColdReadFailed, Failed, Log
 from broker.shard.packing import (
     CONTROL,

@@ -13,10 +13,9 @@ from broker.shard import Action, Journal, Shard, keys
 from broker.spread.calls import Answer, Deliver, Delivered, row_of
 from broker.spread.commands import COMMAND, Command
 from broker.spread.network import Peer
-from broker.store import Entry
+from broker.store import BULK_BYTES, Entry
 
 OWNER: Final = 0  # of the outboxes' logs; no queue or topic has this id
-BATCH_BYTES: Final = 2 * MB
 # With this much waiting, those who add to it are slowed down. With `FULL_BYTES` they are refused.
 BEHIND_BYTES: Final = 32 * MB
 FULL_BYTES: Final = 256 * MB
@@ -92,7 +91,7 @@ class Outbox:
     def _send(self) -> None:
         if not self._sending and self._log.start < self._log.high_watermark:
             self._sending = True
-            self._log.fetch(self._log.start, BATCH_BYTES, self._fetched)
+            self._log.fetch(self._log.start, BULK_BYTES, self._fetched)
 
     def _fetched(self, entries: list[Entry], _: int) -> None:
         self._peer.insist(Deliver([row_of(entry) for entry in entries]), self._delivered)

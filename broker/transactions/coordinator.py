@@ -185,8 +185,8 @@ class TransactionCoordinator:
             if renew or transaction.state is not outcome:
                 self._finish(transaction, outcome, fence=renew)
             else:
-                # It looks like a repeat, but may end a transaction that a newer home shard has
-                # begun. Then this commit fails, and so the request is not answered.
+                # It looks like a repeat. But if the database has ended this node's lease early, it
+                # may end a transaction that was begun elsewhere. Then this commit fails unanswered.
                 self._save(transaction)
         elif transaction.state is State.COMMITTED and not committed:
             raise InvalidTxnState(f"transaction {name!r} has been committed")

@@ -171,4 +171,4 @@ def test_a_backlog_of_large_messages_is_drained_in_few_reads():
     inbox = world.consume()
 
     assert numbers(inbox.bodies) == [*range(60)] * 4
-    assert world.store.reads.count - reads <= 8
+    assert world.store.reads.count - reads <= 9

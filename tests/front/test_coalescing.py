@@ -3,6 +3,8 @@
 import pytest
 
 from protocols.coalescing import AWAKE, ENOUGH_BYTES, PHASE_MS, Coalescer
+from protocols.output import outbox_of
+from tests.mqtt.rig import Rig
 
 DELAY_US = 200
 
@@ -98,3 +100,22 @@ def test_the_loop_does_not_sleep_while_it_has_work():
         loop.turn(30, (100, True), then=lambda: None)
 
     assert loop.sleeps == []
+
+
+def test_the_reads_that_have_gathered_cost_their_subscriber_one_write():
+    rig, writes = Rig(), []
+    reader, writers = rig.subscribed("a"), [rig() for _ in range(3)]
+    coalescer = outbox_of(rig.node).coalescer = Loop().coalescer
+    reader.socket.write, rig.stepping = writes.append, True
+    packets = [each.publish_packet("a", b"%d" % number) for number, each in enumerate(writers)]
+
+    def turn():
+        for writer, packet in zip(writers, packets, strict=True):
+            writer.send(packet)
+        rig.clock.run()
+
+    coalescer.gathered = True
+    turn()
+    turn()
+
+    assert writes == [b"".join(packets), *packets]

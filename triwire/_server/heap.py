@@ -10,7 +10,7 @@ REUSED_BYTES: Final = 8 * MB
 
 
 def reuse_large_buffers() -> None:
-    """Have freed buffers of up to this size used again, and not given back to the system.
+    """Have freed buffers of up to `REUSED_BYTES` used again, not given back to the system.
 
     glibc keeps twice the largest block that has been freed. Until that is several batches' worth,
     each batch that is decompressed takes new pages, which is a third of the CPU of that load.

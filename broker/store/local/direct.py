@@ -1,5 +1,6 @@
 """Writes and reads past the page cache, where filling pages takes four times the CPU or more."""
 
+import errno
 import mmap
 import os
 from functools import cached_property
@@ -33,7 +34,10 @@ class DirectBuffer:
     def read_head(self, descriptor: int, position: int) -> bytes:
         """What the block holds before a position, which a write there has to repeat."""
         kept = position % BLOCK
-        return self.read(descriptor, position - kept, kept).ljust(kept, b"\0")
+        head = self.read(descriptor, position - kept, kept)
+        if len(head) < kept:
+            raise OSError(errno.EIO, f"the file ends before byte {position}, where its data should")
+        return head
 
     def write(self, descriptor: int, position: int, parts: list[bytes]) -> bytes:
         """Write from the start of a block, with zeros to fill the last. Return that one's head."""

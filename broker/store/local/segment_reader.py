@@ -14,7 +14,7 @@ from broker.store.local.segments import Segments
 # Reading over a gap this wide costs less than another system call and its wait for the GIL.
 WIDEST_GAP: Final = 64 * KB
 LONGEST_EXTENT: Final = 2 * MB
-OPEN_FILES: Final = 16
+OPEN_FILES: Final = {Mode.READ: 16, Mode.READ_ONCE: 2}  # the latter take two descriptors each
 
 
 def extents(rows: Iterable[Row]) -> Iterator[list[Row]]:
@@ -72,7 +72,7 @@ class SegmentReader:
     def _file(self, segment: int) -> File:
         file = self._files.pop(segment, None) or self._segments.open(segment, self._mode)
         self._files[segment] = file
-        if len(self._files) > OPEN_FILES:
+        if len(self._files) > OPEN_FILES[self._mode]:
             self._files.pop(next(iter(self._files))).close()
         return file
 

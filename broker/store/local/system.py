@@ -184,7 +184,8 @@ class SystemHost:
     def __init__(self, directory: Path, direct_io: bool = False) -> None:
         self._root = directory
         direct_modes = (Mode.SYNCHRONOUS, Mode.READ_ONCE) if direct_io and DIRECT else ()
-        self._buffers = {mode: DirectBuffer() for mode in direct_modes}  # one thread uses each
+        # Only the commit thread appends, and only the read thread reads once.
+        self._buffers = {mode: DirectBuffer() for mode in direct_modes}
 
     def path(self, name: str) -> str:
         return str(self._root / name)
