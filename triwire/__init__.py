@@ -1,7 +1,7 @@
 """Triwire's public Python API: a fresh broker for a test. Every other name here is private."""
 
 __all__ = ["Broker", "ControlError", "Fault", "Message", "StartError", "__version__", "run"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # The server can take its signals only after this module has run, so it imports nothing up front.
 TYPE_CHECKING = False
