@@ -157,6 +157,13 @@ def test_a_faulty_file_is_refused_whole(shell, text):
     assert "definitions file" in shell.fails("import -", input=text)
 
 
+def test_the_records_in_a_field_are_told_apart(shell, name):
+    shown = shell(f"namespace set {name} --partition-shards 2")
+    shell(f"namespace delete {name}")
+
+    assert "shard=0, node=-, epoch=0; shard=1, node=-, epoch=0" in shown
+
+
 def test_users_namespaces_and_tokens_are_managed(guarded, name):
     admin = Shell(url=guarded.http_url, user="admin", password=PASSWORD)
     admin(f"namespace set {name} --max-storage-bytes 1MB")

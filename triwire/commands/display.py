@@ -68,7 +68,8 @@ def cell_text(name: str, value: object) -> str:
     if isinstance(value, int | float):
         return _size(value) if name.endswith("bytes") else f"{value:,}".removesuffix(".0")
     if isinstance(value, list):
-        return ", ".join(cell_text(name, each) for each in value)
+        between = "; " if isinstance(value[0], dict) else ", "
+        return between.join(cell_text(name, each) for each in value)
     if isinstance(value, dict):
         return ", ".join(f"{printable(key)}={cell_text(key, each)}" for key, each in value.items())
     return printable(str(value))
