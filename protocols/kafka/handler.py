@@ -171,9 +171,9 @@ class KafkaHandler:
             self._replies.clear()
         call, self._call = self._call, None
         if call is not None:
-            call.answered = True
-            if call.on_abandon is not None:
-                call.on_abandon()
+            call.answered, abandon, call.on_abandon = True, call.on_abandon, None
+            if abandon is not None:
+                abandon()
         while self._on_close:
             self._on_close.pop()()
 
@@ -330,7 +330,7 @@ class KafkaHandler:
             return None
 
     def _finish(self, call: Call[Any], durable: bool, frame: Frame) -> None:
-        call.answered = True
+        call.answered, call.on_abandon = True, None  # which would keep it in a cycle
         self._call = None
         if frame:
             if self.spread is not None and self._replies is not None and durable:

@@ -1,14 +1,18 @@
 """What may end after a long life is freed at once, as the collector seldom looks at the old."""
 
 import gc
+import struct
 from collections import Counter
 from contextlib import contextmanager
 
 import pytest
 
 from broker.errors import BrokerError
+from compat.kafka.wire import sized
 from protocols.amqp.codec import methods as m
 from protocols.amqp.codec.frames import content_frames, method_frame
+from protocols.kafka.codec import encode
+from protocols.kafka.schemas.fetch import FETCH, FetchPartition, FetchRequest, FetchTopic
 from tests.fuzz.stage import AMQP_OPENING, Stage
 from tests.mqtt.wire import Will
 
@@ -79,6 +83,23 @@ def test_an_mqtt_connection_and_its_session_leave_no_cycles():
         assert stage.namespace.sessions.by_name["device"].queue.unacked
         hang_up(device.socket)
         del device
+
+
+@pytest.mark.parametrize("answered", [True, False])
+def test_a_kafka_fetch_that_had_to_wait_leaves_no_cycles(answered):
+    stage = Stage()
+    end = stage.captured.partitions[0].log.end
+    wanted = FetchPartition(partition=0, fetch_offset=end, partition_max_bytes=1000)
+    topics = [FetchTopic(topic="t", partitions=[wanted])]
+    request = encode(FetchRequest(max_wait_ms=500, min_bytes=1, topics=topics), 4, False)
+
+    with no_cycles_left(stage):
+        pipe = stage.pipe("kafka")
+        pipe.sendall(sized(struct.pack(">hhih", FETCH.key, 4, 1, -1) + request))
+        stage.clock.advance(500 if answered else 499)
+        assert bool(pipe.unread) == answered
+        hang_up(pipe)
+        del pipe
 
 
 def test_a_deleted_queue_leaves_no_cycles_whatever_it_held():
