@@ -28,6 +28,8 @@ WRITE_BYTES: Final = 256 * 1024
 ALL_WRITES_BYTES: Final = 8 * 1024 * 1024
 LEAST_WRITE_BYTES: Final = 4 * 1024
 LEAST_SLICE_BYTES: Final = 64 * 1024
+# Slices are written for so long in a turn. uvloop keeps the GIL meanwhile, which commits need.
+SLICES_MS: Final = 1
 # A client that lets this much of its own replies pile up is no longer read.
 UNREAD_REPLY_BYTES: Final = 4 * 1024 * 1024
 # Deliveries also stop while an adapter holds this much output back, to send it after a commit.
@@ -105,7 +107,7 @@ class Outbox:
 
     def _write_slices(self) -> None:
         streams, clock = self._streams, self._clock
-        until = clock.now() + TURN_MS
+        until = clock.now() + SLICES_MS
         try:
             while streams and clock.now() < until:
                 connection = streams[0]
