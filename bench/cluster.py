@@ -21,7 +21,7 @@ PARTS = OWNER, OTHERS, DATABASE = "Owner", "Other nodes", "PostgreSQL"
 class Entrance:
     """The cluster as a contestant, for clients that connect to one of its nodes."""
 
-    warm_after = 0
+    kind, warm_after = "cluster", 0
 
     def __init__(self, name: str, node, parts: dict[str, list[Usage]]) -> None:
         self.name, self.broker, self._parts = name, node, parts
