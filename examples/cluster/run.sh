@@ -8,8 +8,14 @@ here=$(cd "$(dirname "$0")" && pwd)
 for each in /usr/lib/postgresql/*/bin /usr/sbin; do PATH="$PATH:$each"; done
 
 started=""
-trap 'for each in $started; do kill "$each" 2>/dev/null && wait "$each" || true; done' EXIT
-trap exit INT TERM
+stop() {
+    trap '' HUP INT TERM
+    for each in $started; do
+        kill "$each" && wait "$each" || true
+    done 2>/dev/null
+}
+trap stop EXIT
+trap exit HUP INT TERM
 
 need() {
     for program; do
@@ -17,8 +23,10 @@ need() {
     done
 }
 
-# The last to start is the first to stop.
+# The last to start is the first to stop. Ctrl-C would reach them all at once, and take the database
+# from under the nodes, so each has a process group of its own where there is setsid.
 start() {
+    if command -v setsid >/dev/null; then set -- setsid "$@"; fi
     "$@" &
     started="$! $started"
 }
