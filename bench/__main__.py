@@ -97,7 +97,8 @@ def compare(options: argparse.Namespace, wanted: set[str], page: Page, failures:
                 with attempt(scenario.name, failures), ExitStack() as briefly:
                     if scenario.floor:
                         entered.append(briefly.enter_context(Contestant(scenario.floor, "")))
-                    results = contest(scenario, entered, options.runs, options.scale)
+                    against = report.ours_in(scenario.against)
+                    results = contest(scenario, entered, options.runs, options.scale, against)
                     report.results[scenario] = results
                     page.put("cost", report.costs(stock=True))
                     page.put("generator", report.costs(stock=False), signed=False)

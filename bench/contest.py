@@ -42,8 +42,13 @@ class Result:
 
 
 def contest(
-    scenario: Scenario, contestants: Sequence[Contestant], runs: int, scale: float
+    scenario: Scenario,
+    contestants: Sequence[Contestant],
+    runs: int,
+    scale: float,
+    against: Result | None = None,
 ) -> dict[str, Result]:
+    """`against` is Triwire's result in the scenario that this one is compared with, if any."""
     load = scenario.load
     count = max(1, round(load.count * scale))
     results = {contestant.name: Result() for contestant in contestants}
@@ -73,16 +78,14 @@ def contest(
                     if contestant.name in (OURS, PEERS[scenario.peer]):
                         os.sync()
                         result.latencies += send(paced, half)
+        theirs = against or results.get(PEERS[scenario.peer])
         for contestant, send, result in turns:
-            if contestant.name == OURS and _missed(scenario, result, results):
+            if contestant.name == OURS and theirs and _missed(scenario, result, theirs):
                 result.profile = profile(contestant.broker.pid, partial(send, count, load.rate))
     return results
 
 
-def _missed(scenario: Scenario, ours: Result, results: dict[str, Result]) -> bool:
-    theirs = results.get(PEERS[scenario.peer])
-    if theirs is None:
-        return False
+def _missed(scenario: Scenario, ours: Result, theirs: Result) -> bool:
     slower = scenario.pipelined and ours.rate < theirs.rate
     return slower or theirs.cost < ours.cost * (scenario.target or 0)
 

@@ -23,12 +23,14 @@ class Row:
 class Report:
     results: dict[Scenario, dict[str, Result]] = field(default_factory=dict)
 
+    def ours_in(self, name: str) -> Result | None:
+        return next((each[OURS] for at, each in self.results.items() if at.name == name), None)
+
     def rows(self) -> list[Row]:
-        by_name = {scenario.name: results for scenario, results in self.results.items()}
         rows = []
         for scenario, results in self.results.items():
-            if scenario.against:
-                rival, theirs = f"{OURS}, {scenario.against}", by_name[scenario.against][OURS]
+            if theirs := self.ours_in(scenario.against):
+                rival = f"{OURS}, {scenario.against}"
             else:
                 rival, theirs = PEERS[scenario.peer], results[PEERS[scenario.peer]]
             variants = {kind: results[name] for kind, name in VARIANTS.items() if name in results}
