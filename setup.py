@@ -39,7 +39,9 @@ HOT = {
     "broker/shard": "delays journal keys log packing pager shard throttle",
     "broker/shared_groups": "reader",
     "broker/store": "changes",
-    "broker/store/local": "commit_log encoding index key_index log_index sectors shard",
+    "broker/store/local": "commit_log encoding index key_index log_index reader sectors "
+    "segment_reader shard",
+    "broker/store/objects": "cache layout ledger mover pacing reader shard",
     "broker/time": "timer turn",
     "broker/topics": "log_cleaner murmur partition topic",
     "protocols/amqp": "channel confirms content deliveries handler publishing subscription",

@@ -15,7 +15,8 @@ from broker.store.local.steps import Commit
 
 # Past this size a frame's own bytes are most of its cost, and zeros ahead would double them.
 LARGEST_PADDED_FRAME: Final = 64 * KB
-# The padding starts here and grows with the segment, so that a new directory stays small.
+# The padding starts here and grows with each run of small frames, so that a new directory stays
+# small, and a small frame between large ones does not write zeros that they only write over.
 LEAST_PADDING: Final = 16 * KB
 
 
@@ -32,6 +33,7 @@ class CommitLog:
         self.segment = segment
         self.end = self._size = end or SEGMENT_HEADER
         self._file = segments.open(segment, Mode.SYNCHRONOUS)
+        self._small_from = 0  # where the segment's last large frame ends
         self._ragged = False  # whether a failed write may have left bytes past the end
         self._rolling = False  # whether the next segment may exist, which closes this one
         try:
@@ -70,6 +72,8 @@ class CommitLog:
                 self._cut_tail()
             raise
         self.end = frame.end
+        if frame.end - frame.position > LARGEST_PADDED_FRAME:
+            self._small_from = frame.end
         return frame
 
     def roll(self) -> None:
@@ -80,7 +84,7 @@ class CommitLog:
         full, self._file = self._file, self._segments.open(self.segment + 1, Mode.SYNCHRONOUS)
         self.segment += 1
         self.end = self._size = SEGMENT_HEADER
-        self._rolling = False
+        self._small_from, self._rolling = 0, False
         full.close()
 
     def close(self) -> None:
@@ -92,7 +96,7 @@ class CommitLog:
         # On a disk that is nearly full, the zeros must not be what fails a frame.
         spare = self._segments.host.free() // 2 - (frame.end - frame.position)
         room = max(0, min(self._geometry.segment - frame.end, spare))
-        return min(max(frame.end, LEAST_PADDING), self._geometry.padding, room)
+        return min(max(frame.end - self._small_from, LEAST_PADDING), self._geometry.padding, room)
 
     def _cut_tail(self) -> None:
         self._file.truncate(self.end)

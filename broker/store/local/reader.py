@@ -1,11 +1,13 @@
 """The read thread. It also removes segments, so that none goes from under a read."""
 
 import logging
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
+from heapq import merge
 from itertools import islice
-from typing import Final, TypeVar
+from typing import Final, NamedTuple, TypeVar
 
 from broker.store.changes import Entry
 from broker.store.interface import BULK_BYTES, Pairs, Seek, StoreError
@@ -24,6 +26,17 @@ T = TypeVar("T")
 # One read stops at these, whatever its byte limit, so that other reads get their turn.
 MOST_ENTRIES: Final = 4096
 MOST_EXTENTS: Final = 32
+MOST_TOGETHER: Final = 16  # bulk reads that share one pass over the disk
+
+
+class Read(NamedTuple):
+    """The arguments of a `ShardStore.read`."""
+
+    shard: str
+    log: int
+    offset: int
+    max_bytes: int
+    done: Callable[[list[Entry] | StoreError], None]
 
 
 class Reader:
@@ -34,18 +47,22 @@ class Reader:
         self._post = post
         self._files = SegmentReader(segments)
         self._bulk_files = SegmentReader(segments, Mode.READ_ONCE)
+        self._bulk_reads: deque[Read] = deque()
         self._worker = self._host.worker("reader")
 
     def submit(self, work: Callable[[], T], done: Callable[[T | StoreError], None]) -> None:
         def run() -> None:
-            result: T | StoreError
-            try:
-                result = work()
-            except Exception as error:  # Whatever went wrong, the read must be answered.
-                result = failure("read", self._host.path(ROOT), error)
-            self._post(partial(done, result))
+            self._post(partial(done, self._attempt(work)))
 
         self._worker.submit(run)
+
+    def read(self, read: Read) -> None:
+        """Bulk reads that wait at once are made together, since logs lie side by side on disk."""
+        if read.max_bytes < BULK_BYTES:
+            self.submit(partial(self._entries, read), read.done)
+        else:
+            self._bulk_reads.append(read)
+            self._worker.submit(self._read_together)
 
     def remove(self, segments: set[int]) -> None:
         """Remove segments that a durable checkpoint has no need of, after the reads under way."""
@@ -54,19 +71,6 @@ class Reader:
     def close(self) -> None:
         self._worker.stop()
         self._close_files()
-
-    def entries(self, shard: str, log: int, offset: int, max_bytes: int) -> list[Entry]:
-        """Damage fails the read that starts at it; an earlier read ends before it."""
-        entries: list[Entry] = []
-        files = self._bulk_files if max_bytes >= BULK_BYTES else self._files
-        for extent in islice(extents(self._rows(shard, log, offset, max_bytes)), MOST_EXTENTS):
-            for row, data in files.read(extent):
-                if isinstance(data, DamageError):
-                    if entries:
-                        return entries
-                    raise data
-                entries.append(row.entry(data))
-        return entries
 
     def find(self, shard: str, log: int, seek: Seek, value: int, start: int) -> int:
         with self._index:
@@ -77,24 +81,72 @@ class Reader:
         with self._index:
             return self._index.shards[shard].keys.between(start, stop, limit)
 
-    def _rows(self, shard: str, log: int, offset: int, max_bytes: int) -> list[Row]:
+    def _attempt(self, work: Callable[[], T]) -> T | StoreError:
+        try:
+            return work()
+        except Exception as error:  # Whatever went wrong, the read must be answered.
+            return failure("read", self._host.path(ROOT), error)
+
+    def _read_together(self) -> None:
+        """A read that gets nothing so is made again alone, and so meets only its own errors."""
+        waiting = self._bulk_reads
+        reads = [waiting.popleft() for _ in range(min(len(waiting), MOST_TOGETHER))]
+        pages: list[list[Entry]] = [[] for _ in reads]
+        if len(reads) > 1:
+            self._attempt(partial(self._fill, reads, pages))
+        for read, page in zip(reads, pages, strict=True):
+            self._post(partial(read.done, page or self._attempt(partial(self._entries, read))))
+
+    def _entries(self, read: Read) -> list[Entry]:
+        """Damage fails the read that starts at it; an earlier read ends before it."""
+        page: list[Entry] = []
+        try:
+            self._fill([read], [page])
+        except DamageError:
+            if not page:
+                raise
+        return page
+
+    def _fill(self, reads: list[Read], pages: list[list[Entry]]) -> None:
+        """Add each read's entries to its page, going through the disk in order."""
+        for read in reads:
+            self._prefetch(read)
+        owners: deque[int] = deque()  # for each row that is planned, the number of its read
         with self._index:
-            found = self._index.log(shard, log)
-            blocks = found.blocks(offset, max_bytes, MOST_ENTRIES) if found else []
+            plan = list(islice(extents(self._merged(reads, owners)), MOST_EXTENTS * len(reads)))
+        files = self._bulk_files if reads[0].max_bytes >= BULK_BYTES else self._files
+        for extent in plan:
+            for row, data in files.read(extent):
+                if isinstance(data, DamageError):
+                    raise data
+                pages[owners.popleft()].append(row.entry(data))
+
+    def _prefetch(self, read: Read) -> None:
+        """Load the pages of the index that a read needs, without holding its lock."""
+        with self._index:
+            found = self._index.log(read.shard, read.log)
+            blocks = found.blocks(read.offset, read.max_bytes, MOST_ENTRIES) if found else []
         self._index.blocks.prefetch(blocks)
-        rows: list[Row] = []
-        with self._index:
-            found = self._index.log(shard, log)
-            try:
-                for row in islice(found.rows(offset) if found else (), MOST_ENTRIES):
-                    max_bytes -= row.length
-                    if rows and max_bytes < 0:
-                        break
-                    rows.append(row)
-            except DamageError:
-                if not rows:
-                    raise
-        return rows
+
+    def _merged(self, reads: list[Read], owners: deque[int]) -> Iterator[Row]:
+        for _, _, number, row in merge(*[self._rows(at, read) for at, read in enumerate(reads)]):
+            owners.append(number)
+            yield row
+
+    def _rows(self, number: int, read: Read) -> Iterator[tuple[int, int, int, Row]]:
+        """A read's rows, each after its place on the disk and the number of the read."""
+        found = self._index.log(read.shard, read.log)
+        room, first = read.max_bytes, True
+        try:
+            for row in islice(found.rows(read.offset) if found else (), MOST_ENTRIES):
+                room -= row.length
+                if room < 0 and not first:
+                    return
+                first = False
+                yield row.segment, row.position, number, row
+        except DamageError:
+            if first:
+                raise
 
     def _close_files(self) -> None:
         self._files.close()

@@ -9,7 +9,7 @@ from broker.store.changes import Change, Entry
 from broker.store.interface import Pairs, Seek, Span, StoreError
 from broker.store.local.encoding import encode
 from broker.store.local.index import Index
-from broker.store.local.reader import Reader
+from broker.store.local.reader import Read, Reader
 from broker.store.local.writer import Waiting, Writer
 
 T = TypeVar("T")
@@ -54,7 +54,7 @@ class LocalShard:
         max_bytes: int,
         done: Callable[[list[Entry] | StoreError], None],
     ) -> None:
-        self._ask(lambda: self._reader.entries(self._name, log, offset, max_bytes), done)
+        self._reader.read(Read(self._name, log, offset, max_bytes, partial(self._answer, done)))
 
     def find(
         self, log: int, seek: Seek, value: int, start: int, done: Callable[[int | StoreError], None]

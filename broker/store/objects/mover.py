@@ -7,7 +7,7 @@ happens in between, an object is either pointed to or going to be deleted.
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import Final, NamedTuple
+from typing import Final
 
 from msgspec.structs import replace
 
@@ -24,15 +24,51 @@ from broker.time import Future, run
 
 # A round takes no more than so many objects of one log, so that the others do not wait for it.
 OBJECTS_A_LOG: Final = 16
+# So many logs are read at once, as the store can then read neighbours with one system call. They
+# are expected to fill no more than this many times `object_bytes`.
+LOGS_AT_ONCE: Final = 16
+SHARED_OBJECT: Final = 2
 
 
-class Goal(NamedTuple):
-    """What a round is to upload of a log: up to an offset, in no more than so many runs."""
+class Goal:
+    """What a round is to upload of a log: up to its present end, in no more than so many runs."""
 
-    state: LogState
-    stop: int
-    runs: int
-    edits: int
+    def __init__(self, state: LogState, runs: int) -> None:
+        self.state = state
+        self.runs = runs
+        self.edits = state.edits
+        self.offset = state.next_upload
+        self.stop = state.end
+        self.expected = state.backlog  # about the bytes from `offset` to `stop`
+
+
+class Run:
+    """The entries of one log that are being gathered for an object."""
+
+    def __init__(self, goal: Goal, limit: int) -> None:
+        self.goal = goal
+        self.entries: list[Entry] = []
+        self.size = 0
+        self.open = True
+        self._limit = limit
+
+    def take(self, page: list[Entry]) -> None:
+        goal, entries = self.goal, self.entries
+        page = [entry for entry in page if entry.base < goal.stop]
+        if not page:
+            if goal.offset == goal.state.next_upload:
+                goal.state.examined = goal.stop  # the rest has been dropped
+            goal.offset = goal.stop
+        for entry in page:
+            too_wide = bool(entries) and entry.end - entries[0].base > layout.MOST_OFFSETS
+            if self.size >= self._limit or too_wide:
+                self.open = False
+                break
+            entries.append(entry)
+            goal.offset = entry.end
+            goal.expected -= len(entry.data)
+            self.size += len(entry.data) + layout.ROW.size
+        self.open = self.open and goal.offset < goal.stop and self.size < self._limit
 
 
 class Upload:
@@ -91,13 +127,13 @@ class Mover:
         else:
             runs = {state: size // sizes.object_bytes for state, size in backlogs.items()}
         goals = [
-            Goal(state, state.end, min(runs[state], OBJECTS_A_LOG), state.edits)
+            Goal(state, min(runs[state], OBJECTS_A_LOG))
             for state in sorted(runs, key=lambda state: state.id)
             if runs[state]
         ]
         if goals:
             self.began, self._looked_at = context.clock.now(), 0
-            self.job.start(self._round(goals))
+            self.job.start(self._round(deque(goals)))
 
     def _pressed(self) -> bool:
         """Whether the backlog can wait no longer for objects to fill."""
@@ -111,63 +147,83 @@ class Mover:
         grown = backlog >= object_bytes and 8 * abs(backlog - self._looked_at) >= object_bytes
         return grown or self._pressed()
 
-    async def _round(self, goals: list[Goal]) -> None:
+    async def _round(self, goals: deque[Goal]) -> None:
         """Raises the error of any log that could not be read, once the others have moved."""
-        failure: StoreError | None = None
-        upload = await self._begin()
-        for goal in goals:
-            state, offset = goal.state, goal.state.next_upload
-            for _ in range(goal.runs):
-                try:
-                    offset = await self._gather(upload, goal, offset)
-                except StoreError as error:
-                    failure = error
-                    break
-                if upload.size >= self._context.sizes.object_bytes:
-                    self._ship(upload)
-                    upload = await self._begin()
-                if offset >= goal.stop:
-                    if state in self.waiting:
-                        self.waiting[state] = self.began
-                    break
-        self._ship(upload)
+        failures: list[StoreError] = []
+        while goals:
+            await Future[None](partial(self._context.acquire_upload, self._ledger))
+            self._ship(await self._fill(goals, failures))
         if self.intents:
             await Future[None](partial(setattr, self, "_drained"))
-        if failure is not None:
-            raise failure
+        if failures:
+            raise failures[-1]
 
-    async def _begin(self) -> Upload:
-        await Future[None](partial(self._context.acquire_upload, self._ledger))
-        return Upload()
+    async def _fill(self, goals: deque[Goal], failures: list[StoreError]) -> Upload:
+        """Gather an object from the first goals, and put back those that need another."""
+        upload, unmet = Upload(), list[Goal]()
+        while goals and not unmet and upload.size < self._context.sizes.object_bytes:
+            runs = self._next_runs(goals, upload.size)
+            await self._gather(runs, failures)
+            for each in runs:
+                goal = each.goal
+                goal.runs -= 1
+                if each.entries:
+                    upload.goals.append(goal)
+                    upload.runs.append((goal.state.id, each.entries))
+                    upload.size += each.size
+                if goal.offset < goal.stop and goal.runs > 0:
+                    unmet.append(goal)
+                elif goal.offset >= goal.stop and goal.state in self.waiting:
+                    self.waiting[goal.state] = self.began
+        goals.extendleft(reversed(unmet))
+        return upload
 
-    async def _gather(self, upload: Upload, goal: Goal, offset: int) -> int:
-        """Add a run of a log's entries to an upload, and return the offset to go on from."""
-        state, entries, size = goal.state, list[Entry](), 0
-        limit, full = self._context.sizes.object_bytes, False
-        while offset < goal.stop and not full:
-            page = [each for each in await self._read(state, offset) if each.base < goal.stop]
-            if not page:
-                if not entries and offset == state.next_upload:
-                    state.examined = goal.stop  # the rest has been dropped
-                offset = goal.stop
-            for entry in page:
-                full = bool(entries) and entry.end - entries[0].base > layout.MOST_OFFSETS
-                if not full:
-                    entries.append(entry)
-                    offset, size = entry.end, size + len(entry.data) + layout.ROW.size
-                if full := full or size >= limit:
-                    break
-        if entries:
-            upload.goals.append(goal)
-            upload.runs.append((state.id, entries))
-            upload.size += size
-        return offset
+    def _next_runs(self, goals: deque[Goal], size: int) -> list[Run]:
+        """Take the goals that are to be read together, for an object that has this much."""
+        runs: list[Run] = []
+        limit = self._context.sizes.object_bytes
+        while goals and len(runs) < LOGS_AT_ONCE and size < SHARED_OBJECT * limit:
+            runs.append(Run(goals.popleft(), limit))
+            size += min(runs[-1].goal.expected, limit)
+        return runs
 
-    async def _read(self, state: LogState, offset: int) -> list[Entry]:
+    async def _gather(self, runs: list[Run], failures: list[StoreError]) -> None:
+        """Stops early if the runs turn out to be far larger than was expected."""
+        most = (SHARED_OBJECT + 1) * self._context.sizes.object_bytes
+        while sum([each.size for each in runs]) < most:
+            await self._ledger.pause()
+            reading = [each for each in runs if each.open]
+            if not reading:
+                return
+            for each, page in zip(reading, await self._pages(reading), strict=True):
+                if isinstance(page, StoreError):
+                    failures.append(page)
+                    each.open, each.goal.runs = False, 0
+                else:
+                    each.take(page)
+
+    async def _pages(self, runs: list[Run]) -> list[list[Entry] | StoreError]:
+        """The next entries of each run: from memory, or else from the base store."""
         size = min(BULK_BYTES, self._context.sizes.object_bytes)
-        await self._ledger.pause()
-        recent = None if state.recent is None else state.recent(offset, size)
-        return recent or await self._ledger.read(state.id, offset, size)
+        pages: dict[Run, list[Entry] | StoreError] = {}
+        for each in runs:
+            recent = each.goal.state.recent
+            if recent is not None and (page := recent(each.goal.offset, size)):
+                pages[each] = page
+
+        def read_rest(done: Callable[[None], None]) -> None:
+            def answered(asker: Run, page: list[Entry] | StoreError) -> None:
+                pages[asker] = page
+                if len(pages) == len(runs):
+                    done(None)
+
+            for each in [each for each in runs if each not in pages]:
+                goal = each.goal
+                self._ledger.base.read(goal.state.id, goal.offset, size, partial(answered, each))
+
+        if len(pages) < len(runs):
+            await Future(read_rest)
+        return [pages[each] for each in runs]
 
     def _ship(self, upload: Upload) -> None:
         if upload.runs:
