@@ -38,6 +38,8 @@ class SimulatedFile:
         self._machine.interleave()
         return bytes(self._inode.cached[position : position + length])
 
+    peek = read
+
     def write(self, position, data):
         machine = self._machine
         if position + len(data) - self._inode.size > machine.free():

@@ -80,7 +80,7 @@ def test_a_read_past_the_page_cache_gives_what_a_plain_one_does(tmp_path, monkey
         for _ in range(50):
             start = chance.choice([0, BLOCK, len(data) + 1, chance.randrange(len(data))])
             length = chance.choice([1, LEAST_DIRECT_READ_BYTES, LARGE, 2 * LARGE + 3])
-            assert reader.read(start, length) == data[start : start + length]
+            assert reader.peek(start, length) == data[start : start + length]
 
 
 def test_a_read_is_made_although_direct_io_cannot_be_had(tmp_path, monkeypatch):
@@ -91,4 +91,4 @@ def test_a_read_is_made_although_direct_io_cannot_be_had(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "preadv", refuse)
 
     with closing(SystemHost(tmp_path, direct_io=True).open("log", Mode.READ_ONCE)) as reader:
-        assert reader.read(1, LARGE) == b"x" * (LARGE - 1)
+        assert reader.peek(1, LARGE) == b"x" * (LARGE - 1)

@@ -301,3 +301,16 @@ def test_eviction_lets_no_publisher_on_to_a_disk_that_others_have_filled():
     world.node.review()
 
     assert world.node.disk_low
+
+
+def test_zeros_ahead_start_small_again_after_a_large_frame():
+    bench = Bench(geometry=Geometry())
+
+    def zeros_after(size):
+        end = bench.shard.raw.logs()[1].end if bench.shard.raw.logs() else 0
+        bench.shard.commit(Append(1, entry(end, b"x" * size)))
+        return sum(bench.files().values()) - bench.shard.raw.size(1)
+
+    zeros_after(2 * MB)
+    assert zeros_after(100) < 20 * KB
+    assert max(zeros_after(30 * KB) for _ in range(40)) > 400 * KB

@@ -24,17 +24,17 @@ class DirectBuffer:
     def _buffer(self) -> memoryview:
         return memoryview(mmap.mmap(-1, BUFFER_BYTES, mmap.MAP_PRIVATE))
 
-    def read(self, descriptor: int, position: int, length: int) -> bytes:
-        """Short at the end of the file, and of the buffer."""
+    def read(self, descriptor: int, position: int, length: int) -> memoryview:
+        """A view of the buffer. It is short at the end of the file, and of the buffer."""
         start = position % BLOCK
         stop = start + length
         found = os.preadv(descriptor, [self._buffer[: stop + -stop % BLOCK]], position - start)
-        return bytes(self._buffer[start : min(found, stop)])
+        return self._buffer[start : min(found, stop)]
 
     def read_head(self, descriptor: int, position: int) -> bytes:
         """What the block holds before a position, which a write there has to repeat."""
         kept = position % BLOCK
-        head = self.read(descriptor, position - kept, kept)
+        head = bytes(self.read(descriptor, position - kept, kept))
         if len(head) < kept:
             raise OSError(errno.EIO, f"the file ends before byte {position}, where its data should")
         return head

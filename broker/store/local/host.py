@@ -27,6 +27,9 @@ class File(Closable, Protocol):
     def read(self, position: int, length: int) -> bytes:
         """Short only at the end of the file."""
 
+    def peek(self, position: int, length: int) -> bytes | memoryview:
+        """As `read`, but perhaps in a buffer that the thread's next read uses again."""
+
     def write(self, position: int, data: bytes) -> None: ...
 
     def append(self, position: int, parts: list[bytes]) -> None:

@@ -112,9 +112,11 @@ class Reader:
         for read in reads:
             self._prefetch(read)
         owners: deque[int] = deque()  # for each row that is planned, the number of its read
+        bulk = reads[0].max_bytes >= BULK_BYTES
         with self._index:
-            plan = list(islice(extents(self._merged(reads, owners)), MOST_EXTENTS * len(reads)))
-        files = self._bulk_files if reads[0].max_bytes >= BULK_BYTES else self._files
+            rows = self._merged(reads, owners)
+            plan = list(islice(extents(rows, bulk), MOST_EXTENTS * len(reads)))
+        files = self._bulk_files if bulk else self._files
         for extent in plan:
             for row, data in files.read(extent):
                 if isinstance(data, DamageError):

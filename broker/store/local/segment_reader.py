@@ -13,18 +13,21 @@ from broker.store.local.segments import Segments
 
 # Reading over a gap this wide costs less than another system call and its wait for the GIL.
 WIDEST_GAP: Final = 64 * KB
+# In bulk, a gap is at most this plus twice the next entry, or most of the copying would be of gaps.
+THRIFTY_GAP: Final = 8 * KB
 LONGEST_EXTENT: Final = 2 * MB
 OPEN_FILES: Final = {Mode.READ: 16, Mode.READ_ONCE: 2}  # the latter take two descriptors each
 
 
-def extents(rows: Iterable[Row]) -> Iterator[list[Row]]:
+def extents(rows: Iterable[Row], bulk: bool = False) -> Iterator[list[Row]]:
     """Split rows, in their order, into runs that one read covers."""
     run: list[Row] = []
     reach = 0
     for row in rows:
+        gap = min(THRIFTY_GAP + 2 * row.length, WIDEST_GAP) if bulk else WIDEST_GAP
         if run and not (
             row.segment == run[0].segment
-            and run[-1].position <= row.position <= reach + WIDEST_GAP
+            and run[-1].position <= row.position <= reach + gap
             and row.position - run[0].position < LONGEST_EXTENT
         ):
             yield run
@@ -48,14 +51,14 @@ class SegmentReader:
         segment, start = extent[0].segment, extent[0].position
         stop = max(row.position + row.length for row in extent)
         try:
-            raw = self._file(segment).read(start, stop - start)
+            raw = self._file(segment).peek(start, stop - start)
         except FileNotFoundError:
             raw = b""
         place, data, checksum = (-1, 0), b"", 0
         for row in extent:
             if place != (row.position, row.length):
                 place = row.position, row.length
-                data = raw[row.position - start : row.position - start + row.length]
+                data = bytes(raw[row.position - start : row.position - start + row.length])
                 checksum = crc32c(data)
             intact = checksum == row.checksum and len(data) == row.length
             yield row, data if intact else self._damage(row)

@@ -56,6 +56,9 @@ class SystemFile:
             raise OSError(error.errno, where) from None
         return data
 
+    def peek(self, position: int, length: int) -> bytes | memoryview:
+        return self.read(position, length)
+
     def write(self, position: int, data: bytes) -> None:
         write_all(self.descriptor, memoryview(data), position)
         if self._sync_writes:
@@ -84,7 +87,7 @@ class SystemFile:
 
 
 class DirectFile(SystemFile):
-    """A file whose large appends and reads use direct I/O, if its file system has that."""
+    """A file whose large appends and peeks use direct I/O, if its file system has that."""
 
     def __init__(self, path: Path, mode: Mode, buffer: DirectBuffer) -> None:
         super().__init__(path, mode)
@@ -94,7 +97,7 @@ class DirectFile(SystemFile):
         self._refused = False
         self._head: tuple[int, bytes] | None = None  # where the last append ended, and its block
 
-    def read(self, position: int, length: int) -> bytes:
+    def peek(self, position: int, length: int) -> bytes | memoryview:
         if not self._refused and length >= LEAST_DIRECT_READ_BYTES:
             try:
                 data = self._buffer.read(self._open_direct(), position, length)
@@ -102,8 +105,8 @@ class DirectFile(SystemFile):
                 self._refused = True
             else:
                 rest = length - len(data)
-                return data + super().read(position + len(data), rest) if rest else data
-        return super().read(position, length)
+                return bytes(data) + self.read(position + len(data), rest) if rest else data
+        return self.read(position, length)
 
     def append(self, position: int, parts: list[bytes]) -> None:
         if not self._refused and sum(map(len, parts)) >= LEAST_DIRECT_BYTES:

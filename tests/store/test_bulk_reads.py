@@ -1,0 +1,97 @@
+"""Bulk reads that wait at once share a pass over the disk, and each gets what it would alone."""
+
+import random
+
+import pytest
+
+from broker.settings import KB
+from broker.store.changes import Append, Trim
+from broker.store.interface import BULK_BYTES, StoreError
+from broker.store.local.reader import MOST_TOGETHER
+from tests.simulation.machine import SimulatedFile
+from tests.store.driver import entry, fields
+from tests.store.test_space import Bench
+
+FILLER = 99
+
+
+def read_together(bench, offsets):
+    """The page, or the error, for each log from its offset."""
+    pages = {}
+    for log, offset in offsets.items():
+        bench.shard.raw.read(log, offset, BULK_BYTES, lambda it, log=log: pages.update({log: it}))
+    bench.clock.run()
+    return pages
+
+
+def interleaved(logs, count):
+    bench = Bench()
+    for offset in range(count):
+        bench.shard.commit(*(Append(log, entry(offset, data(log, offset))) for log in logs))
+    return bench
+
+
+def data(log, offset):
+    return b"log %d, offset %d;" % (log, offset) + bytes(KB)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_each_log_reads_as_it_would_alone_after_cleaning(seed):
+    chance, bench = random.Random(seed), Bench()
+    stored = {log: [] for log in range(1, MOST_TOGETHER + 5)}
+    for turn in range(150):
+        shared, changes = chance.randbytes(300), []
+        for log in chance.sample(list(stored), 3):
+            body = chance.choice((shared, b"", chance.randbytes(chance.randrange(2000))))
+            stored[log].append(entry(len(stored[log]), body))
+            changes.append(Append(log, stored[log][-1]))
+        bench.shard.commit(*changes, Append(FILLER, entry(turn, bytes(12 * KB))))
+    bench.shard.commit(Trim(FILLER, 100))
+    bench.idle(31)
+    assert any(name.endswith(".cold") for name in bench.files())
+
+    starts = {log: chance.randint(0, len(entries)) for log, entries in stored.items()}
+    found = {log: [] for log in stored}
+    reading = dict(starts)
+    while reading:
+        pages = read_together(bench, reading)
+        reading = {log: page[-1].end for log, page in pages.items() if page}
+        for log, page in pages.items():
+            found[log] += page
+
+    assert {log: fields(entries) for log, entries in found.items()} == {
+        log: fields(entries[starts[log] :]) for log, entries in stored.items()
+    }
+
+
+def test_neighbours_are_read_once_for_all_of_them(monkeypatch):
+    bench, lengths = interleaved(range(1, 5), 10), []
+
+    def peek(file, position, length):
+        lengths.append(length)
+        return file.read(position, length)
+
+    monkeypatch.setattr(SimulatedFile, "peek", peek)
+    pages = read_together(bench, dict.fromkeys(range(1, 5), 0))
+
+    assert ([len(page) for page in pages.values()], len(lengths)) == ([10] * 4, 1)
+
+
+def test_damage_fails_only_the_read_that_starts_at_it(monkeypatch):
+    bench = interleaved((1, 2, 3), 5)
+
+    def peek(file, position, length):
+        found = file.read(position, length)
+        return found.replace(b"log 1, offset 0", b"log ?, offset 0").replace(
+            b"2, offset 3", b"?" * 11
+        )
+
+    monkeypatch.setattr(SimulatedFile, "peek", peek)
+    pages = read_together(bench, {1: 0, 2: 0, 3: 0})
+
+    assert isinstance(pages[1], StoreError)
+    assert "(offsets 0 to 0) are damaged" in str(pages[1])
+    assert [[each.data for each in pages[log]] for log in (2, 3)] == [
+        [data(2, offset) for offset in range(3)],
+        [data(3, offset) for offset in range(5)],
+    ]
