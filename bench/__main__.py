@@ -32,7 +32,7 @@ STUDIES = {
     "fixture": lambda options: fixture(options.compiled, options.runs, options.scale),
     "growth": lambda options: growth(options.compiled, options.runs, options.scale),
     "overheads": lambda options: overheads(options.compiled, options.runs, options.scale),
-    "objects": lambda options: objects(options.compiled, options.scale),
+    "objects": lambda options: objects(options.compiled, options.runs, options.scale),
     "cluster": lambda options: cluster(options.compiled, options.runs, options.scale),
 }
 NAMES = [*(scenario.name for scenario in SCENARIOS), *STUDIES]

@@ -5,19 +5,20 @@ import os
 import shutil
 import sys
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from statistics import quantiles
+from statistics import median, quantiles
 
 from obstore.store import S3Store
 
 from bench.contestants import scratch
-from bench.depth.objects import random_batches
 from bench.depth.topics import BulkTopic
 from bench.depth.trial import require_count
 from bench.gauges import cpu_seconds
 from bench.load import PATIENCE, LoadError
+from bench.producers import RECORD_BYTES, generator, librdkafka
 from bench.rest import rest
 from bench.tables import MB, figure, judged, table
 from compat.kafka.logs.topic import Topic, data_of
@@ -28,19 +29,28 @@ from protocols.kafka.schemas.fetch import FETCH
 from tests.kafka.batches import batch
 
 GB = 1024 * MB
-REQUEST_RECORDS = 1024  # of 1 KB, in all of a request's batches
 LIVE_PAUSE_SECONDS = 0.005
 PARTITIONS = (4, 100)
 IDLE_PARTITIONS = 1000
 # The object store and the replaying client would be on other machines, so they get what is left.
 NICENESS = 19
 FLUSH_SECONDS = 10  # a sixtieth of the default, so that a short run sees several
+POLL_SECONDS = 0.5
+STEADY = 50 * MB // RECORD_BYTES  # records a second; SeaweedFS takes two or three times that here
+# Each writes so many GB.
+PRODUCERS = {
+    "librdkafka, 50 MB/s": (partial(librdkafka, rate=STEADY), 0.5),
+    "librdkafka with keys, 50 MB/s": (partial(librdkafka, rate=STEADY, keyed=True), 0.5),
+    "generator, 50 MB/s": (partial(generator, rate=STEADY), 0.5),
+    "generator, flat out": (generator, 1),
+}
 
 
 class Bench(ExitStack):
-    def __init__(self, python: str, scale: float) -> None:
+    def __init__(self, python: str, runs: int, scale: float) -> None:
         super().__init__()
         self.python = python
+        self.runs = runs
         self.scale = scale
         self.rows: list[list[str]] = []
         self.server = self.enter_context(seaweedfs.start(scratch(self), NICENESS))
@@ -58,17 +68,28 @@ class Bench(ExitStack):
         self.rows.append([f"{partitions:,}", what, judged(found, met), figure(target), of])
         print(" ", *self.rows[-1], file=sys.stderr)
 
+    def producing(self, partitions: int, name: str) -> None:
+        """Compare a producer's cost with and without an object store, in runs that alternate."""
+        produce, size = PRODUCERS[name]
+        pairs = [
+            [self._cpu(prefix, partitions, produce, size) / size for prefix in ("cost", None)]
+            for _ in range(self.runs)
+        ]
+        ratios = sorted(tiered / local for tiered, local in pairs)
+        tiered, local = (median(each) / self.scale for each in zip(*pairs, strict=True))
+        of = f"{tiered:.2f} and {local:.2f} s a GB; from {ratios[0]:.2f} to {ratios[-1]:.2f}"
+        self.report(partitions, f"Produce CPU ÷ local: {name}", median(ratios), 1.5, of)
+
     def stream(self, partitions: int) -> None:
-        """Write 1 GB with and without an object store, and replay it from there."""
+        """Write 1 GB, and replay it from the object store."""
         prefix, report = f"stream-{partitions}", partial(self.report, partitions)
-        with self.broker(None) as broker:
-            _, _, local_cpu = self._produce(broker, partitions)
-        shutil.rmtree(broker.data_dir)
         with self.broker(prefix) as broker:
-            topic, records, cpu = self._produce(broker, partitions)
+            topic = BulkTopic(broker.kafka, "stream", partitions, {"local_retention_ms": 0})
+            records = self._records(1)
+            generator(topic, partitions, records)
+            _cpu_until_none(broker, "local_bytes")
             size = _status(broker)["remote_bytes"]
             report("PUTs a GB", _status(broker)["requests"]["put"] * GB / size, 200)
-            report("Produce CPU ÷ local", cpu / local_cpu, 1.5, f"{cpu:.2f} and {local_cpu:.2f} s")
             broker.restart()
             os.sync()  # the object store's writing back would delay the broker's own syncs
             topic.reconnect()
@@ -92,22 +113,20 @@ class Bench(ExitStack):
             puts = _status(broker)["requests"]["put"] * 60 / (time.monotonic() - began)
         self.report(IDLE_PARTITIONS, "PUTs a minute", puts, 10, "A record a second each")
 
-    def _produce(self, broker: Launched, partitions: int) -> tuple[BulkTopic, int, float]:
-        """The processor time includes moving every record, and removing its local copy."""
-        topic = BulkTopic(broker.kafka, "stream", partitions, {"local_retention_ms": 0})
-        width, requests = min(partitions, 16), round(self.scale * GB / MB)
-        (data,) = random_batches(1, REQUEST_RECORDS // width)
-        _status(broker)  # the first request loads the HTTP server, which is no part of this
-        before, deadline = cpu_seconds(broker.pid), time.monotonic() + 5 * PATIENCE
-        topic.write(
-            {(turn * width + each) % partitions: data for each in range(width)}
-            for turn in range(requests)
-        )
-        while (status := _status(broker)) and status["local_bytes"]:
-            time.sleep(0.5)
-            if time.monotonic() > deadline:
-                raise LoadError(f"the records were not moved: {status}")
-        return topic, requests * REQUEST_RECORDS, cpu_seconds(broker.pid) - before
+    def _records(self, gigabytes: float) -> int:
+        return max(1, round(self.scale * gigabytes * GB / MB)) * MB // RECORD_BYTES
+
+    def _cpu(self, prefix: str | None, partitions: int, produce: Callable, size: float) -> float:
+        """The broker's processor time for taking records, and for moving every one if it does."""
+        with self.broker(prefix) as broker:
+            topic = BulkTopic(broker.kafka, "cost", partitions, {})
+            _status(broker)  # the first request loads the HTTP server, which is no part of this
+            before = cpu_seconds(broker.pid)
+            produce(topic, partitions, self._records(size))
+            cpu = cpu_seconds(broker.pid) - before
+            cpu += _cpu_until_none(broker, "upload_backlog_bytes") if prefix else 0
+        shutil.rmtree(broker.data_dir)
+        return cpu
 
     def _download(self, prefix: str) -> float:
         """The bytes a second at which the same objects are fetched, one after another."""
@@ -119,33 +138,70 @@ class Bench(ExitStack):
         return sum(len(client.get(name).bytes()) for name in names) / (time.monotonic() - began)
 
     def _live(self, broker: Launched, topic: BulkTopic, partitions: int) -> tuple[float, float]:
-        """A live consumer's p99 during a replay, and without one."""
-        live, seconds = Topic(broker.kafka, "live", 1, {}), max(2, 8 * self.scale)
-        alone = _live_p99(live, seconds)
-        replay = multiprocessing.get_context("fork").Process(
-            target=_replay, args=(topic, partitions)
-        )
-        replay.start()
-        try:
-            during = _live_p99(live, seconds)
-        finally:
-            replay.kill()
-            replay.join()
-        return during, alone
+        """A live consumer's p99 during a replay, and without one, in runs that alternate."""
+        live, seconds = Topic(broker.kafka, "live", 1, {}), max(2, 5 * self.scale)
+        *others, last = sorted(os.sched_getaffinity(0))
+        during, alone = [], []
+        with _confined(self.server.pid, [last]), _confined(os.getpid(), others or [last]):
+            for _ in range(self.runs):
+                alone += _live_waits(live, seconds)
+                topic.reconnect()
+                replay = multiprocessing.get_context("fork").Process(
+                    target=_replay, args=(topic, partitions, last)
+                )
+                replay.start()
+                try:
+                    during += _live_waits(live, seconds)
+                finally:
+                    replay.kill()
+                    replay.join()
+                time.sleep(POLL_SECONDS)  # for the reads ahead to end
+        return _p99(during), _p99(alone)
 
 
 def _status(broker: Launched):
     return rest(broker, "GET /v1/overview")["node"]["object_store"]
 
 
-def _replay(topic: BulkTopic, partitions: int) -> None:
+def _cpu_until_none(broker: Launched, field: str) -> float:
+    """Wait for a count of bytes to reach 0, and give the CPU, but for that of just waiting."""
+    cpu, deadline = 0.0, time.monotonic() + 5 * PATIENCE
+    before, status = cpu_seconds(broker.pid), _status(broker)
+    while status[field]:
+        if time.monotonic() > deadline:
+            raise LoadError(f"the records were not moved: {status}")
+        time.sleep(POLL_SECONDS)
+        earlier, status, now = status, _status(broker), cpu_seconds(broker.pid)
+        cpu, before = cpu + (now - before if status != earlier else 0), now
+    return cpu
+
+
+@contextmanager
+def _confined(pid: int, cores: list[int]):
+    """Keep a process's threads to some cores for a while."""
+
+    def confine(to) -> None:
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread.name), to)
+
+    before = os.sched_getaffinity(pid)
+    confine(cores)
+    try:
+        yield
+    finally:
+        confine(before)
+
+
+def _replay(topic: BulkTopic, partitions: int, core: int) -> None:
     os.nice(NICENESS)
+    os.sched_setaffinity(0, [core])
     deadline = time.monotonic() + PATIENCE
     while time.monotonic() < deadline:
         topic.count(partitions)
 
 
-def _live_p99(topic: Topic, seconds: float) -> float:
+def _live_waits(topic: Topic, seconds: float) -> list[float]:
     """From producing a record until a consumer that was waiting for it has it."""
     consumer, waits, offset = Wire(topic.address), [], topic.end
     deadline = time.monotonic() + seconds
@@ -157,12 +213,18 @@ def _live_p99(topic: Topic, seconds: float) -> float:
         require_count("answers", bool(data_of(consumer.receive().responses[0].partitions[0])), 1)
         waits.append(time.monotonic() - began)
     consumer.close()
+    return waits
+
+
+def _p99(waits: list[float]) -> float:
     return quantiles(waits, n=100, method="inclusive")[-1]
 
 
-def objects(compiled: str, scale: float) -> str:
-    with Bench(compiled, scale) as bench:
+def objects(compiled: str, runs: int, scale: float) -> str:
+    with Bench(compiled, runs, scale) as bench:
         for partitions in PARTITIONS:
             bench.stream(partitions)
+            for name in PRODUCERS:
+                bench.producing(partitions, name)
         bench.idle()
     return table(["Partitions", "Measure", "Figure", "Target", "From"], bench.rows)
