@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Final, cast
 from weakref import WeakKeyDictionary
 
@@ -30,6 +31,7 @@ LEAST_WRITE_BYTES: Final = 4 * 1024
 LEAST_SLICE_BYTES: Final = 64 * 1024
 # Slices are written for so long in a turn. uvloop keeps the GIL meanwhile, which commits need.
 SLICES_MS: Final = 1
+REST_MS: Final = 1  # before each slice, on a connection that is `slowed`
 # A client that lets this much of its own replies pile up is no longer read.
 UNREAD_REPLY_BYTES: Final = 4 * 1024 * 1024
 # Deliveries also stop while an adapter holds this much output back, to send it after a commit.
@@ -193,6 +195,7 @@ class Writer(asyncio.Protocol):
         self.clock: Clock = node.clock
         self.socket_window = PrefetchWindow()  # give it to this connection's consumers
         self.closing = False
+        self.slowed = False  # large output rests between its slices, so that it delays no commit
         self._muted = False
         self._hung_up = False
         self._transport: asyncio.Transport | None = None
@@ -290,6 +293,9 @@ class Writer(asyncio.Protocol):
                 transport.close()
         if not self._full_since:
             self._reopen()
+            if self.slowed:
+                self._stream()
+                return False
             self._streaming = not backlog.empty
         return self._streaming
 
@@ -326,4 +332,7 @@ class Writer(asyncio.Protocol):
     def _stream(self) -> None:
         if self._backlog is not None and not (self._streaming or self._full_since):
             self._streaming = True
-            self._outbox.stream(self)
+            if self.slowed:
+                self.clock.after(REST_MS, partial(self._outbox.stream, self))
+            else:
+                self._outbox.stream(self)

@@ -183,6 +183,11 @@ class Log:
         tier = self.journal.tier
         return tier is not None and tier.is_cold(self.id, offset)
 
+    def is_paced(self, offset: int) -> bool:
+        """Whether reads at this offset are cold, and are being slowed for publishers."""
+        tier = self.journal.tier
+        return tier is not None and tier.pacing and tier.is_cold(self.id, offset)
+
     def ready(self, offset: int, wake: Callable[[], None]) -> bool:
         """Whether `fetch` would not wait for the object store. If it would, `wake` says when to
         ask again. Readers ask before they take a turn that others need."""

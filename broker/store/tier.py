@@ -51,6 +51,10 @@ class Placement(NamedTuple):
 class Tier(Protocol):
     """One shard's use of the object store. Its `read` and `find` may end in a `RemoteError`."""
 
+    @property
+    def pacing(self) -> bool:
+        """Whether cold reads are being slowed for publishers. Their readers should go easy too."""
+
     def on_failure(self, failed: Callable[[StoreError], None]) -> None:
         """Report a failed commit of the tier's own, after which the shard must be reopened."""
 

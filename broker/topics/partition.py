@@ -200,7 +200,7 @@ class Partition:
             self.advanced()
 
     def watch(self, changed: Callable[[], None]) -> None:
-        """Until `unwatch`, call `changed` when either end moves or the topic is deleted."""
+        """Until `unwatch`, call `changed` when there may be more to read, or less."""
         self._watchers[changed] = None
 
     def unwatch(self, changed: Callable[[], None]) -> None:
@@ -211,7 +211,7 @@ class Partition:
         self.feed.advance()
         for reader in self.topic.readers:
             reader.advanced(self.index)
-        self._tell_watchers()
+        self.tell_watchers()
 
     def went_away(self) -> None:
         """The shard that this mirrors has stopped answering."""
@@ -228,12 +228,13 @@ class Partition:
             self.isolation.forget(self.log.end)
             self.log.journal.delete(keys.key(compaction.KEY, self.log.id))
         self.log.delete()
-        self._tell_watchers()
+        self.tell_watchers()
 
     def _grown(self) -> None:
         self.topic.on_grown(self)
         self.advanced()
 
-    def _tell_watchers(self) -> None:
+    def tell_watchers(self) -> None:
+        """An end has moved, or cold records that a watcher asked for may be ready."""
         for changed in list(self._watchers):
             changed()

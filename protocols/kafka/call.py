@@ -158,6 +158,10 @@ class Call(Generic[Response]):
         """Close the connection after the earlier answers, and log why."""
         self.handler.hang_up(why)
 
+    def mark_answered(self) -> None:
+        """No later answer counts. `on_abandon` goes too, as it would keep this in a cycle."""
+        self.answered, self.on_abandon = True, None
+
     def guarded(self, step: Callable[P, None]) -> Callable[P, None]:
         """Wrap a callback: it is skipped once answered, and what it raises fails the call."""
 

@@ -57,11 +57,6 @@ class CachedPartition:
     def mark_dirty(self) -> None:
         self._session.mark_dirty(self)
 
-    def wake(self) -> None:
-        """As `mark_dirty`, unless the session has let go of the partition meanwhile."""
-        if self.partition is not None:
-            self.mark_dirty()
-
     def follow(self, partition: Partition) -> Partition:
         """Watch the partition given, unless one is watched already, and return the watched one."""
         if self.partition is None:

@@ -171,7 +171,8 @@ class KafkaHandler:
             self._replies.clear()
         call, self._call = self._call, None
         if call is not None:
-            call.answered, abandon, call.on_abandon = True, call.on_abandon, None
+            abandon = call.on_abandon
+            call.mark_answered()
             if abandon is not None:
                 abandon()
         while self._on_close:
@@ -324,13 +325,13 @@ class KafkaHandler:
         try:
             return frames.response_frame(api, version, correlation, response)
         except TooManyElementsError:
-            call.answered, call.on_abandon = True, None
+            call.mark_answered()
             work = frames.response_in_slices(api, version, correlation, response)
             self._in_slices(work, partial(self._finish, call, durable))
             return None
 
     def _finish(self, call: Call[Any], durable: bool, frame: Frame) -> None:
-        call.answered, call.on_abandon = True, None  # which would keep it in a cycle
+        call.mark_answered()
         self._call = None
         if frame:
             if self.spread is not None and self._replies is not None and durable:

@@ -6,6 +6,7 @@ from broker.node.node import Node
 from broker.store import ObjectSettings
 from broker.store.objects.bucket import BucketError, Missing
 from broker.store.objects.context import Context, Origin, Sizes
+from broker.store.objects.pacing import LIVE_MS
 from broker.store.objects.requests import Requests
 from broker.store.objects.store import TieredStore
 from broker.store.tier import LocalRetention
@@ -124,6 +125,7 @@ class Emptying(Blocking):
             if hasattr(change, "log"):
                 self._keep(change.log)
         super().commit(*changes)
+        self._subject.store.context.clock.time += LIVE_MS  # or uploads would wait for a timer
         shard, states = self.raw, self.raw.ledger.logs.values()
         while shard.ledger.unsettled or any(
             each.retention and self._local(each) for each in states

@@ -5,8 +5,12 @@ from typing import Final
 
 from broker.settings import MB
 
-M_ARENA_MAX: Final = -8  # from glibc's malloc.h
+# From glibc's malloc.h.
+M_TRIM_THRESHOLD: Final = -1
+M_MMAP_THRESHOLD: Final = -3
+M_ARENA_MAX: Final = -8
 REUSED_BYTES: Final = 8 * MB
+OBJECT_BYTES: Final = 32 * MB  # more than an object takes
 
 
 def reuse_large_buffers() -> None:
@@ -22,9 +26,13 @@ def share_one_heap() -> None:
     """Have all threads allocate from one heap. This must come before the store starts its own.
 
     glibc gives each thread a heap, which keeps the extents that were freed in it: a replay of
-    100 partitions from an object store took 212 MB so, and 173 MB with one heap.
+    100 partitions from an object store took 212 MB so, and 173 MB with one heap. That heap keeps
+    two objects' worth of what is freed, or each upload and download would fault in new pages.
     """
     import ctypes
 
     with suppress(AttributeError):  # another C library
-        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_ARENA_MAX, 1)
+        mallopt(M_MMAP_THRESHOLD, OBJECT_BYTES)
+        mallopt(M_TRIM_THRESHOLD, 2 * OBJECT_BYTES)

@@ -2,7 +2,7 @@
 
 A thousand partitions may be replayed at once, each from an extent of megabytes. An extent that is
 being read is therefore kept, and other readers wait, or each would be fetched many times over.
-Extents of one object that readers need, or are about to, are fetched by one GET.
+Small extents of one object that readers need, or are about to, are fetched by one GET.
 """
 
 import logging
@@ -10,7 +10,7 @@ from collections import deque
 from functools import partial
 from typing import Final, NamedTuple, Protocol
 
-from broker.settings import KB, MB, MINUTE, SECOND
+from broker.settings import KB, MINUTE, SECOND
 from broker.store.objects.bucket import Bucket, BucketError, Missing
 from broker.store.objects.layout import Contents, Extent
 from broker.store.objects.requests import GET, Action, Requests
@@ -37,7 +37,8 @@ DAMAGE_ALARM_MS: Final = 5 * MINUTE
 REVIEW_MS: Final = 100
 GATHER_MS: Final = 2  # for the other partitions of the same fetch to ask for their extents
 LEAST_COST: Final = 8 * KB
-LARGE_BYTES: Final = 6 * MB  # an extent of this size is worth a GET of its own
+# An extent of this size gets a GET of its own, which spares a copy: under 300 GETs a GB.
+LARGE_BYTES: Final = 3584 * KB
 
 
 class Owner(Protocol):
@@ -117,7 +118,8 @@ class Cache:
                 self._queue.append(block)
             else:
                 self._queue.appendleft(block)
-            if streaming and len(self._group(block)) <= block.extent.neighbours:
+            small = block.cost < LARGE_BYTES
+            if streaming and small and len(self._group(block)) <= block.extent.neighbours:
                 self._gathering.by(block.asked_at + GATHER_MS)
             else:
                 self._admit()
@@ -176,8 +178,11 @@ class Cache:
 
     def _group(self, block: Block) -> list[Block]:
         """The blocks that one GET should fetch with this one, in their object's order."""
+        if block.cost >= LARGE_BYTES:
+            return [block]
         expected = {block, *self._expected.get(block.extent.name, ())}
-        group = sorted(expected, key=lambda each: each.extent.position)
+        group = [each for each in expected if each.cost < LARGE_BYTES]
+        group.sort(key=lambda each: each.extent.position)
         span = group[-1].extent.position + group[-1].extent.length - group[0].extent.position
         cost = sum([each.cost for each in group])
         return group if span <= 2 * cost and 2 * cost <= self._limit else [block]

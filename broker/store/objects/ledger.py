@@ -6,6 +6,7 @@ failed commit nothing more is done: only opening the shard again tells what was 
 
 import logging
 from collections.abc import Callable, Iterable
+from enum import Enum
 from functools import partial
 from typing import Any, Final, TypeVar
 
@@ -21,7 +22,7 @@ from broker.store.objects.layout import Extent, extent_of
 from broker.store.objects.records import LogRecord
 from broker.store.objects.requests import Action
 from broker.store.tier import POINTERS, LocalRetention, Placement, Recent
-from broker.time import Future, Task, run
+from broker.time import Future, Task, Timer, run
 
 logger = logging.getLogger("triwire.objects")
 
@@ -30,6 +31,15 @@ Done = Callable[[StoreError | None], None]
 
 POINTER_PAGE_BYTES: Final = 32 * KB
 FIRST_BACKOFF_MS: Final = 200
+PATIENCE_MS: Final = 25  # for a commit of the core's to share a sync with
+
+
+class Wait(Enum):
+    """How long changes wait for the core's to join them in a commit."""
+
+    NO = "not at all"
+    TURN = "one turn of the loop"
+    PATIENTLY = "up to `PATIENCE_MS`, if records are being appended"
 
 
 class LogState:
@@ -94,7 +104,8 @@ class Ledger:
         self._waiters: list[Done] = []
         self._touched: dict[LogState, None] = {}
         self._committing = False
-        self._lulls: dict[Action, bool] = {}
+        self._patience = Timer(self.clock, self._send)
+        self._lulls: dict[Callable[[None], None], None] = {}
         for key, value in base.load(*records.under(records.LOGS)):
             id = int.from_bytes(key[len(records.LOGS) :], "big")
             state = self.add(id, records.decode(value, LogRecord))
@@ -130,18 +141,21 @@ class Ledger:
         if not state.record.settled:
             self.unsettled[state] = None
 
-    def write(self, changes: Iterable[Change], done: Done, now: bool = False) -> None:
-        """Unless they are wanted `now`, the changes wait a turn for the core's to join them."""
+    def write(self, changes: Iterable[Change], done: Done, wait: Wait = Wait.TURN) -> None:
         self._changes += changes
         self._waiters.append(done)
-        if now:
+        if wait is Wait.NO:
             self._send()
+        elif wait is Wait.PATIENTLY and self.context.pacer.live:
+            self._patience.by(self.clock.now() + PATIENCE_MS)
         else:
             self.clock.soon(self._send)
 
-    def commit(self, changes: Iterable[Change] = ()) -> Future[None]:
+    def commit(self, changes: Iterable[Change] = (), wait: Wait = Wait.TURN) -> Future[None]:
         """Resumes once the changes are durable, and never if that fails."""
-        return Future(lambda done: self.write(changes, lambda error: None if error else done(None)))
+        return Future(
+            lambda done: self.write(changes, lambda error: None if error else done(None), wait)
+        )
 
     async def ask(self, question: Callable[[Callable[[T | StoreError], None]], None]) -> T:
         """Read from the base store. Raises `StoreError`."""
@@ -156,17 +170,8 @@ class Ledger:
 
     async def lull(self, longest_ms: int) -> None:
         """Wait for the commit that is under way, if there is one and it is quick."""
-
-        def wait(done: Callable[[None], None]) -> None:
-            def end() -> None:
-                if self._lulls.pop(end, False) and not self.closed:
-                    done(None)
-
-            self._lulls[end] = True
-            self.clock.after(longest_ms, end)
-
         if self._committing:
-            await Future(wait)
+            await Future[None](partial(self._await_lull, longest_ms))
 
     def pause(self) -> Future[None]:
         """Let the loop serve its sockets."""
@@ -200,6 +205,7 @@ class Ledger:
 
     def close(self) -> None:
         self.closed = True
+        self._patience.close()
         self._changes, self._waiters = [], []
         self.context.forget(self)
         self.base.close()
@@ -217,6 +223,7 @@ class Ledger:
                 changes.append(Put(key, None) if gone else records.put(key, record))
         sent = [(state, state.record, state.appended) for state in touched]
         self._committing = True
+        self._patience.cancel()
         self.base.commit(changes, partial(self._committed, sent, waiters))
 
     def _committed(
@@ -245,7 +252,16 @@ class Ledger:
         if self._waiters:
             self.clock.soon(self._send)
         for wake in self._lulls:
-            self.clock.soon(wake)
+            self.clock.soon(partial(self._end_lull, wake))
+
+    def _await_lull(self, longest_ms: int, wake: Callable[[None], None]) -> None:
+        self._lulls[wake] = None
+        self.clock.after(longest_ms, partial(self._end_lull, wake))
+
+    def _end_lull(self, wake: Callable[[None], None]) -> None:
+        if wake in self._lulls and not self.closed:
+            del self._lulls[wake]
+            wake(None)
 
 
 class Job:

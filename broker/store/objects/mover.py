@@ -16,7 +16,7 @@ from broker.store.interface import BULK_BYTES, StoreError
 from broker.store.objects import layout, records
 from broker.store.objects.bucket import Bucket
 from broker.store.objects.layout import Extent
-from broker.store.objects.ledger import Job, Ledger, LogState
+from broker.store.objects.ledger import Job, Ledger, LogState, Wait
 from broker.store.objects.ownership import Ownership
 from broker.store.objects.requests import PUT
 from broker.store.tier import POINTERS
@@ -238,14 +238,14 @@ class Mover:
         intent = records.garbage(upload.name, ledger.clock.now(), doubtful=True)
         upload.intent = intent.key
         self.intents[intent.key] = None
-        await ledger.commit([*claim, intent])
+        await ledger.commit([*claim, intent], Wait.PATIENTLY)
         size, upload.doubtful = await ledger.insist(PUT, upload.put)
         self._context.requests.uploaded_bytes += size
         self._context.release_upload(ledger)
         upload.stored = True
         while self._uploads and self._uploads[0].stored:  # a log's pointers go in order
             done = self._uploads.popleft()
-            ledger.write(self._pointers(done), partial(self._pointed, done))
+            ledger.write(self._pointers(done), partial(self._pointed, done), Wait.PATIENTLY)
 
     def _pointers(self, upload: Upload) -> list[Change]:
         changes: list[Change] = []

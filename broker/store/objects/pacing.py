@@ -9,7 +9,7 @@ from broker.settings import MB, SECOND
 from broker.time import Clock
 
 # While records are appended, cold reads get this much a second...
-PACED_RATE: Final = 64 * MB
+PACED_RATE: Final = 96 * MB
 # ...and this many times what is appended, so that a reader that is behind always catches up.
 CATCH_UP: Final = 2
 LIVE_MS: Final = 100  # after an append
@@ -22,6 +22,16 @@ class ReplayPacer:
         self._credit = 0  # bytes that appends have earned for cold reads
         self._paid_until = 0.0  # when the bytes read so far will have been earned
 
+    @property
+    def live(self) -> bool:
+        """Whether records have just been appended."""
+        return self._clock.now() < self._live_until
+
+    @property
+    def pacing(self) -> bool:
+        """Whether cold reads have just had to wait."""
+        return self.live and self._clock.now() < self._paid_until + LIVE_MS
+
     def appended(self, size: int) -> None:
         self._live_until = self._clock.now() + LIVE_MS
         self._credit = min(self._credit + CATCH_UP * size, PACED_RATE)
@@ -32,5 +42,6 @@ class ReplayPacer:
         if now >= self._live_until:
             return 0
         size, self._credit = max(0, size - self._credit), max(0, self._credit - size)
-        self._paid_until = max(self._paid_until, now) + size * SECOND / PACED_RATE
+        if size:
+            self._paid_until = max(self._paid_until, now) + size * SECOND / PACED_RATE
         return max(0, int(self._paid_until) - now)

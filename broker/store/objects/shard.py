@@ -11,7 +11,7 @@ from broker.store.interface import Pairs, Seek, ShardStore, Span, StoreError
 from broker.store.objects.collector import Collector
 from broker.store.objects.context import Context
 from broker.store.objects.direct import DirectWriter
-from broker.store.objects.ledger import Done, Ledger, LogState
+from broker.store.objects.ledger import Done, Ledger, LogState, Wait
 from broker.store.objects.mover import Mover
 from broker.store.objects.ownership import Ownership
 from broker.store.objects.reader import Reader
@@ -72,6 +72,10 @@ class TieredShard:
     def busy(self) -> bool:
         """Whether it has work of its own under way."""
         return not self.ledger.idle or any(job.running for job in self._jobs)
+
+    @property
+    def pacing(self) -> bool:
+        return self._context.pacer.pacing
 
     @property
     def trouble(self) -> str:
@@ -232,7 +236,7 @@ class TieredShard:
             else:
                 state.edits += 1
                 edited.append(state)
-        ledger.write([*first, *changes], partial(self._committed, grown, edited, done), now=True)
+        ledger.write([*first, *changes], partial(self._committed, grown, edited, done), Wait.NO)
 
     def _committed(
         self, grown: int, edited: list[LogState], done: Done, error: StoreError | None

@@ -41,6 +41,8 @@ BATCHES_FROM: Final = 4
 ZSTD_FROM: Final = 10
 # The most asked of the store at once, which bounds the work of one turn.
 READ_BYTES: Final = 4 * PAGE_BYTES
+# An answer takes only this much more once it has a paced read, as it is encoded in one turn.
+PACED_BYTES: Final = 4 * READ_BYTES
 
 
 def _refuse(request: FetchRequest, code: Code, text: str) -> FetchResponse:
@@ -81,6 +83,7 @@ class _Fetch:
             self._limit = self._client.allowance.most_at_once(CONSUME_QUOTA, self._limit)
         self._may_wait: bool = request.max_wait_ms > 0
         self._gathering = True
+        self._paced = False
         self._timer: TimerHandle | None = None
         self._seen: dict[CachedPartition, None] = {}
 
@@ -197,7 +200,9 @@ class _Fetch:
     ) -> list[Entry] | None:
         """Read from the store, or give None: no other partition waits for the object store."""
         log, fault = partition.log, None
-        if log.ready(cached.offset, cached.wake):
+        if log.ready(cached.offset, partition.tell_watchers):
+            if not self._paced and log.is_paced(cached.offset):
+                self._paced, self._limit = True, min(self._limit, self._size + PACED_BYTES)
             try:
                 return await page(log, cached.offset, size)
             except Unavailable as error:
@@ -296,4 +301,5 @@ class _Fetch:
         session.busy = False
         if session.id == NO_SESSION:
             session.close()
+        self._call.handler.connection.slowed = self._paced
         self._call.reply_now(FetchResponse(session_id=session.id, responses=answers))

@@ -1,0 +1,89 @@
+"""How logs are packed into objects, and what those cost to write and to read."""
+
+from broker.settings import KB, MB
+from broker.store import StoreError
+from broker.store.objects import layout
+from broker.store.objects.context import Sizes
+from broker.store.objects.ledger import PATIENCE_MS
+from broker.store.objects.mover import LOGS_AT_ONCE, SHARED_OBJECT
+from tests.objects.rig import SMALL, TieredLogs
+
+
+def produce(world, sizes, value="x" * 50):
+    """Give each partition of a new topic so many batches, all in one commit."""
+    topic = world.cold_topic(partitions=len(sizes))
+    for partition, count in zip(topic.partitions, sizes, strict=True):
+        world.partition = lambda _="t", partition=partition: partition
+        for _ in range(count):
+            world.append(value)
+    world.clock.run()
+    return topic.partitions
+
+
+def indexes(world):
+    return [layout.index_of(world.bucket.get(name)) for name in world.bucket.names]
+
+
+def test_objects_are_sorted_and_bounded_whatever_the_mix_of_logs(world):
+    sizes = [1, 40, 2, 2, 90, 0, *[1] * (2 * LOGS_AT_ONCE), 7, 7, 7]
+    partitions = produce(world, sizes)
+    world.move()
+
+    moved = dict.fromkeys([each.log.id for each in partitions], 0)
+    for index in indexes(world):
+        logs = [log for log, _ in index]
+        assert logs == sorted(set(logs))
+        assert sum(each.length for _, each in index) < (SHARED_OBJECT + 2) * SMALL.object_bytes
+        for log, extent in index:
+            assert extent.base == moved[log]
+            moved[log] = extent.end
+    assert list(moved.values()) == sizes
+
+
+def test_a_log_that_cannot_be_read_holds_back_none_that_is_read_with_it(world, monkeypatch):
+    ledger = world.namespace.shard.journal.store.ledger
+    read, unreadable = ledger.base.read, set()
+
+    def failing(log, offset, max_bytes, done):
+        if log in unreadable:
+            world.clock.soon(lambda: done(StoreError("it is damaged")))
+        else:
+            read(log, offset, max_bytes, done)
+
+    monkeypatch.setattr(ledger.base, "read", failing)
+    partitions = produce(world, [1, 1, 1])
+    unreadable.add(partitions[1].log.id)
+    world.move()
+    assert [bool(each.log.placement.remote) for each in partitions] == [True, False, True]
+    assert "it is damaged" in world.objects.alarm
+
+    unreadable.clear()
+    world.clock.advance(2 * SMALL.longest_backoff_ms)
+    assert (world.objects.status().upload_backlog_bytes, world.objects.alarm) == (0, "")
+
+
+def test_uploads_share_the_commits_of_a_steady_publisher(world):
+    world.topic()
+    world.produce("x" * SMALL.object_bytes)
+    world.move()
+    commits, names = world.store.commits.count, len(world.bucket.names)
+    for _ in range(50):
+        world.produce("x" * 300)
+        world.clock.advance(PATIENCE_MS - 5)
+
+    assert len(world.bucket.names) - names > 10
+    assert world.store.commits.count - commits == 50
+
+
+def test_large_extents_of_one_object_are_fetched_apart_and_small_ones_together():
+    world = TieredLogs(options={"sizes": Sizes()})
+    partitions = produce(world, [8, 1, 1, 8], "x" * (MB // 2 - KB))
+    world.move()
+    assert len(world.bucket.names) == 1
+
+    gets, downloaded = (world.objects.status().requests["get"], [])
+    for partition in partitions:
+        partition.log.ready(0, lambda: downloaded.append(True))
+    world.clock.advance(10)
+
+    assert (len(downloaded), world.objects.status().requests["get"] - gets) == (4, 3)
