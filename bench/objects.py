@@ -36,6 +36,7 @@ IDLE_PARTITIONS = 1000
 NICENESS = 19
 FLUSH_SECONDS = 10  # a sixtieth of the default, so that a short run sees several
 POLL_SECONDS = 0.5
+IDLE_POLLS = 4
 STEADY = 50 * MB // RECORD_BYTES  # records a second; SeaweedFS takes two or three times that here
 # Each writes so many GB.
 PRODUCERS = {
@@ -87,7 +88,7 @@ class Bench(ExitStack):
             topic = BulkTopic(broker.kafka, "stream", partitions, {"local_retention_ms": 0})
             records = self._records(1)
             generator(topic, partitions, records)
-            _cpu_until_none(broker, "local_bytes")
+            _await_move(broker)
             size = _status(broker)["remote_bytes"]
             report("PUTs a GB", _status(broker)["requests"]["put"] * GB / size, 200)
             broker.restart()
@@ -99,8 +100,8 @@ class Bench(ExitStack):
             report("GETs a GB", _status(broker)["requests"]["get"] * GB / size, 300)
             rates = f"{rate / MB:.0f} and {plain / MB:.0f} MB/s"
             report("Replay's rate ÷ download's", rate / plain, 0.5, rates)
-            during, alone = self._live(broker, topic, partitions)
-            waits = f"{during * 1000:.1f} and {alone * 1000:.1f} ms"
+            during, alone, rate = self._live(broker, topic, partitions)
+            waits = f"{during * 1000:.1f} and {alone * 1000:.1f} ms, at {rate / MB:.0f} MB/s"
             report("Live p99 in a replay ÷ without", during / alone, 2, waits)
 
     def idle(self) -> None:
@@ -117,14 +118,16 @@ class Bench(ExitStack):
         return max(1, round(self.scale * gigabytes * GB / MB)) * MB // RECORD_BYTES
 
     def _cpu(self, prefix: str | None, partitions: int, produce: Callable, size: float) -> float:
-        """The broker's processor time for taking records, and for moving every one if it does."""
+        """The broker's processor time. It includes moving every record, and removing its copy."""
+        os.sync()  # or this run would pay for what the object store has left unwritten
         with self.broker(prefix) as broker:
-            topic = BulkTopic(broker.kafka, "cost", partitions, {})
+            topic = BulkTopic(broker.kafka, "cost", partitions, {"local_retention_ms": 0})
             _status(broker)  # the first request loads the HTTP server, which is no part of this
             before = cpu_seconds(broker.pid)
             produce(topic, partitions, self._records(size))
+            polls = _await_move(broker) if prefix else 0
             cpu = cpu_seconds(broker.pid) - before
-            cpu += _cpu_until_none(broker, "upload_backlog_bytes") if prefix else 0
+            cpu -= polls * _cpu_of_a_poll(broker) if polls else 0
         shutil.rmtree(broker.data_dir)
         return cpu
 
@@ -137,11 +140,11 @@ class Bench(ExitStack):
         began = time.monotonic()
         return sum(len(client.get(name).bytes()) for name in names) / (time.monotonic() - began)
 
-    def _live(self, broker: Launched, topic: BulkTopic, partitions: int) -> tuple[float, float]:
-        """A live consumer's p99 during a replay, and without one, in runs that alternate."""
+    def _live(self, broker: Launched, topic: BulkTopic, partitions: int) -> tuple[float, ...]:
+        """A live consumer's p99 during a replay and without one, and the replay's rate."""
         live, seconds = Topic(broker.kafka, "live", 1, {}), max(2, 5 * self.scale)
         *others, last = sorted(os.sched_getaffinity(0))
-        during, alone = [], []
+        during, alone, before = [], [], _status(broker)["downloaded_bytes"]
         with _confined(self.server.pid, [last]), _confined(os.getpid(), others or [last]):
             for _ in range(self.runs):
                 alone += _live_waits(live, seconds)
@@ -152,28 +155,39 @@ class Bench(ExitStack):
                 replay.start()
                 try:
                     during += _live_waits(live, seconds)
+                    require_count("replays that still run", replay.is_alive(), 1)
                 finally:
                     replay.kill()
                     replay.join()
                 time.sleep(POLL_SECONDS)  # for the reads ahead to end
-        return _p99(during), _p99(alone)
+        rate = (_status(broker)["downloaded_bytes"] - before) / (self.runs * seconds)
+        return _p99(during), _p99(alone), rate
 
 
 def _status(broker: Launched):
     return rest(broker, "GET /v1/overview")["node"]["object_store"]
 
 
-def _cpu_until_none(broker: Launched, field: str) -> float:
-    """Wait for a count of bytes to reach 0, and give the CPU, but for that of just waiting."""
-    cpu, deadline = 0.0, time.monotonic() + 5 * PATIENCE
-    before, status = cpu_seconds(broker.pid), _status(broker)
-    while status[field]:
+def _await_move(broker: Launched) -> int:
+    """Wait until no record is local, and say how many polls that took."""
+    polls, deadline = 0, time.monotonic() + 5 * PATIENCE
+    while (status := _status(broker))["local_bytes"]:
         if time.monotonic() > deadline:
             raise LoadError(f"the records were not moved: {status}")
         time.sleep(POLL_SECONDS)
-        earlier, status, now = status, _status(broker), cpu_seconds(broker.pid)
-        cpu, before = cpu + (now - before if status != earlier else 0), now
-    return cpu
+        polls += 1
+    return polls
+
+
+def _cpu_of_a_poll(broker: Launched) -> float:
+    """What an idle broker spends from one poll to the next, which is no cost of any record."""
+    costs = []
+    for _ in range(IDLE_POLLS):
+        before = cpu_seconds(broker.pid)
+        time.sleep(POLL_SECONDS)
+        _status(broker)
+        costs.append(cpu_seconds(broker.pid) - before)
+    return min(costs)
 
 
 @contextmanager
