@@ -23,7 +23,8 @@ COMPILE = os.environ.get("TRIWIRE_COMPILE")
 # Only the `triwire` command puts that folder on its path (triwire/_cli.py).
 PRIVATE_PACKAGES = ("broker", "protocols")
 PRIVATE_FOLDER = "triwire._private"
-# The modules that every message passes through, by package.
+# The modules that every message passes through, by package. None may declare a msgspec Struct:
+# mypyc drops a class's keywords, such as `array_like`, and so would change what is stored.
 HOT = {
     "broker/access": "caller pattern_rules permissions",
     "broker/delivery": "ack_state consumer cursor deadlines delivery dispatcher prefetch "
@@ -41,7 +42,7 @@ HOT = {
     "broker/store": "changes",
     "broker/store/local": "commit_log encoding index key_index log_index reader sectors "
     "segment_reader shard",
-    "broker/store/objects": "cache layout ledger mover pacing reader shard",
+    "broker/store/objects": "cache ledger mover pacing reader shard",
     "broker/time": "timer turn",
     "broker/topics": "log_cleaner murmur partition topic",
     "protocols/amqp": "channel confirms content deliveries handler publishing subscription",

@@ -5,7 +5,7 @@ from broker.store import StoreError
 from broker.store.objects import layout
 from broker.store.objects.context import Sizes
 from broker.store.objects.ledger import PATIENCE_MS
-from broker.store.objects.mover import LOGS_AT_ONCE, SHARED_OBJECT
+from broker.store.objects.mover import LOGS_AT_ONCE, OVERFILL
 from tests.objects.rig import SMALL, TieredLogs
 
 
@@ -33,7 +33,7 @@ def test_objects_are_sorted_and_bounded_whatever_the_mix_of_logs(world):
     for index in indexes(world):
         logs = [log for log, _ in index]
         assert logs == sorted(set(logs))
-        assert sum(each.length for _, each in index) < (SHARED_OBJECT + 2) * SMALL.object_bytes
+        assert sum(each.length for _, each in index) < (OVERFILL + 2) * SMALL.object_bytes
         for log, extent in index:
             assert extent.base == moved[log]
             moved[log] = extent.end
@@ -77,13 +77,13 @@ def test_uploads_share_the_commits_of_a_steady_publisher(world):
 
 def test_large_extents_of_one_object_are_fetched_apart_and_small_ones_together():
     world = TieredLogs(options={"sizes": Sizes()})
-    partitions = produce(world, [8, 1, 1, 8], "x" * (MB // 2 - KB))
+    partitions = produce(world, [1, 1, 8, 1, 1, 8], "x" * (MB // 2 - KB))
     world.move()
     assert len(world.bucket.names) == 1
 
     gets, downloaded = (world.objects.status().requests["get"], [])
-    for partition in partitions:
+    for partition in sorted(partitions, key=lambda each: each.log.size):
         partition.log.ready(0, lambda: downloaded.append(True))
     world.clock.advance(10)
 
-    assert (len(downloaded), world.objects.status().requests["get"] - gets) == (4, 3)
+    assert (len(downloaded), world.objects.status().requests["get"] - gets) == (6, 4)

@@ -10,7 +10,7 @@ M_TRIM_THRESHOLD: Final = -1
 M_MMAP_THRESHOLD: Final = -3
 M_ARENA_MAX: Final = -8
 REUSED_BYTES: Final = 8 * MB
-OBJECT_BYTES: Final = 32 * MB  # more than an object takes
+OBJECT_BYTES: Final = 32 * MB  # more than nearly any object takes
 
 
 def reuse_large_buffers() -> None:

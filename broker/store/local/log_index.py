@@ -148,6 +148,20 @@ class LogIndex:
             rows = self._rows(self._pages[at])
             yield from unpack(rows[first_after(rows, offset) :])
 
+    def packed_rows(self, offset: int, max_bytes: int, max_rows: int) -> Iterator[bytes]:
+        """Copies of the pages that hold at least so much of `rows(offset)`."""
+        for at in range(self._after(offset), len(self._pages)):
+            page = self._pages[at]
+            rows = self._rows(page)
+            if page.first < offset:
+                rows = rows[first_after(rows, offset) :]
+            else:
+                max_bytes -= page.size
+            yield bytes(rows)
+            max_rows -= len(rows) // ROW.size
+            if max_bytes < 0 or max_rows <= 0:
+                return
+
     def blocks(self, offset: int, max_bytes: int, max_rows: int) -> list[Block]:
         """About the blocks that so much of `rows(offset)` would load."""
         blocks: list[Block] = []

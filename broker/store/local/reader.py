@@ -15,7 +15,7 @@ from broker.store.local.damage import DamageError, failure
 from broker.store.local.directory import ROOT, SEGMENTS
 from broker.store.local.host import Job, Mode
 from broker.store.local.index import Index
-from broker.store.local.rows import Row
+from broker.store.local.rows import Row, unpack
 from broker.store.local.segment_reader import SegmentReader, extents
 from broker.store.local.segments import Segments
 
@@ -27,6 +27,7 @@ T = TypeVar("T")
 MOST_ENTRIES: Final = 4096
 MOST_EXTENTS: Final = 32
 MOST_TOGETHER: Final = 16  # bulk reads that share one pass over the disk
+MOST_TURNS: Final = 4  # that pass takes up to this many times `MOST_EXTENTS`
 
 
 class Read(NamedTuple):
@@ -88,7 +89,7 @@ class Reader:
             return failure("read", self._host.path(ROOT), error)
 
     def _read_together(self) -> None:
-        """A read that gets nothing so is made again alone, and so meets only its own errors."""
+        """A read that the shared pass leaves empty is made alone, so it gets no other's error."""
         waiting = self._bulk_reads
         reads = [waiting.popleft() for _ in range(min(len(waiting), MOST_TOGETHER))]
         pages: list[list[Entry]] = [[] for _ in reads]
@@ -109,26 +110,15 @@ class Reader:
 
     def _fill(self, reads: list[Read], pages: list[list[Entry]]) -> None:
         """Add each read's entries to its page, going through the disk in order."""
-        for read in reads:
-            self._prefetch(read)
-        owners: deque[int] = deque()  # for each row that is planned, the number of its read
         bulk = reads[0].max_bytes >= BULK_BYTES
-        with self._index:
-            rows = self._merged(reads, owners)
-            plan = list(islice(extents(rows, bulk), MOST_EXTENTS * len(reads)))
         files = self._bulk_files if bulk else self._files
-        for extent in plan:
+        owners: deque[int] = deque()  # for each row that is yet to be read, the number of its read
+        rows = islice(self._merged(reads, owners), MOST_ENTRIES)
+        for extent in islice(extents(rows, bulk), min(len(reads), MOST_TURNS) * MOST_EXTENTS):
             for row, data in files.read(extent):
                 if isinstance(data, DamageError):
                     raise data
                 pages[owners.popleft()].append(row.entry(data))
-
-    def _prefetch(self, read: Read) -> None:
-        """Load the pages of the index that a read needs, without holding its lock."""
-        with self._index:
-            found = self._index.log(read.shard, read.log)
-            blocks = found.blocks(read.offset, read.max_bytes, MOST_ENTRIES) if found else []
-        self._index.blocks.prefetch(blocks)
 
     def _merged(self, reads: list[Read], owners: deque[int]) -> Iterator[Row]:
         for _, _, number, row in merge(*[self._rows(at, read) for at, read in enumerate(reads)]):
@@ -137,18 +127,30 @@ class Reader:
 
     def _rows(self, number: int, read: Read) -> Iterator[tuple[int, int, int, Row]]:
         """A read's rows, each after its place on the disk and the number of the read."""
-        found = self._index.log(read.shard, read.log)
         room, first = read.max_bytes, True
-        try:
-            for row in islice(found.rows(read.offset) if found else (), MOST_ENTRIES):
-                room -= row.length
-                if room < 0 and not first:
-                    return
-                first = False
-                yield row.segment, row.position, number, row
-        except DamageError:
-            if first:
-                raise
+        for row in unpack(self._packed_rows(read)):
+            room -= row.length
+            if room < 0 and not first:
+                return
+            first = False
+            yield row.segment, row.position, number, row
+
+    def _packed_rows(self, read: Read) -> bytes:
+        """At least a read's rows. Commits wait for the index, so it is held only to copy them."""
+        wanted = read.offset, read.max_bytes, MOST_ENTRIES
+        with self._index:
+            found = self._index.log(read.shard, read.log)
+            blocks = found.blocks(*wanted) if found else []
+        self._index.blocks.prefetch(blocks)
+        copies: list[bytes] = []
+        with self._index:
+            found = self._index.log(read.shard, read.log)
+            try:
+                copies.extend(found.packed_rows(*wanted) if found else ())
+            except DamageError:
+                if not copies:
+                    raise
+        return b"".join(copies)
 
     def _close_files(self) -> None:
         self._files.close()

@@ -181,8 +181,16 @@ class Cache:
         if block.cost >= LARGE_BYTES:
             return [block]
         expected = {block, *self._expected.get(block.extent.name, ())}
-        group = [each for each in expected if each.cost < LARGE_BYTES]
-        group.sort(key=lambda each: each.extent.position)
+        group: list[Block] = []
+        reach = 0
+        for each in sorted(expected, key=lambda each: each.extent.position):
+            if each.cost < LARGE_BYTES:
+                if each.extent.position - reach >= LARGE_BYTES:  # too far to fetch across
+                    if block in group:
+                        break
+                    group = []
+                group.append(each)
+                reach = each.extent.position + each.extent.length
         span = group[-1].extent.position + group[-1].extent.length - group[0].extent.position
         cost = sum([each.cost for each in group])
         return group if span <= 2 * cost and 2 * cost <= self._limit else [block]

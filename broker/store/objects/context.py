@@ -25,7 +25,7 @@ AMPLE_BYTES: Final = 2048 * MB
 class Sizes:
     """Tests shrink these, so that a few commits reach what otherwise takes gigabytes or hours."""
 
-    # An object is closed once it has this much: at most 128 PUTs a GB. So is an extent.
+    # An object or an extent is closed once it has this much: at most 128 PUTs a GB.
     object_bytes: int = 8 * MB
     # Logs wait until they have this much each on average, as each extent costs a reader a GET...
     extent_bytes: int = 4 * MB

@@ -24,10 +24,10 @@ from broker.time import Future, run
 
 # A round takes no more than so many objects of one log, so that the others do not wait for it.
 OBJECTS_A_LOG: Final = 16
-# So many logs are read at once, as the store can then read neighbours with one system call. They
-# are expected to fill no more than this many times `object_bytes`.
+# So many logs are read at once, as the store can then read neighbours with one system call...
 LOGS_AT_ONCE: Final = 16
-SHARED_OBJECT: Final = 2
+# ...or fewer, once they are expected to bring an object to this many times `object_bytes`.
+OVERFILL: Final = 2
 
 
 class Goal:
@@ -163,7 +163,7 @@ class Mover:
         upload, unmet = Upload(), list[Goal]()
         while goals and not unmet and upload.size < self._context.sizes.object_bytes:
             runs = self._next_runs(goals, upload.size)
-            await self._gather(runs, failures)
+            await self._gather(runs, upload.size, failures)
             for each in runs:
                 goal = each.goal
                 goal.runs -= 1
@@ -182,15 +182,15 @@ class Mover:
         """Take the goals that are to be read together, for an object that has this much."""
         runs: list[Run] = []
         limit = self._context.sizes.object_bytes
-        while goals and len(runs) < LOGS_AT_ONCE and size < SHARED_OBJECT * limit:
+        while goals and len(runs) < LOGS_AT_ONCE and size < OVERFILL * limit:
             runs.append(Run(goals.popleft(), limit))
             size += min(runs[-1].goal.expected, limit)
         return runs
 
-    async def _gather(self, runs: list[Run], failures: list[StoreError]) -> None:
-        """Stops early if the runs turn out to be far larger than was expected."""
-        most = (SHARED_OBJECT + 1) * self._context.sizes.object_bytes
-        while sum([each.size for each in runs]) < most:
+    async def _gather(self, runs: list[Run], size: int, failures: list[StoreError]) -> None:
+        """Read for an object that has this much. It stops early at far more than was expected."""
+        most = (OVERFILL + 1) * self._context.sizes.object_bytes
+        while size + sum([each.size for each in runs]) < most:
             await self._ledger.pause()
             reading = [each for each in runs if each.open]
             if not reading:

@@ -29,7 +29,7 @@ class ReplayPacer:
 
     @property
     def pacing(self) -> bool:
-        """Whether cold reads have just had to wait."""
+        """Whether cold reads have just taken more than appends had earned for them."""
         return self.live and self._clock.now() < self._paid_until + LIVE_MS
 
     def appended(self, size: int) -> None:
