@@ -1,5 +1,6 @@
 """Measures what an object store costs, on SeaweedFS."""
 
+import mmap
 import multiprocessing
 import os
 import shutil
@@ -11,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 
+from fastcrc.crc32 import iscsi as crc32c
 from obstore.store import S3Store
 
 from bench.contestants import scratch
@@ -37,6 +39,7 @@ NICENESS = 19
 FLUSH_SECONDS = 10  # a sixtieth of the default, so that a short run sees several
 POLL_SECONDS = 0.5
 IDLE_POLLS = 4
+OBJECT_BYTES = 16 * MB
 STEADY = 50 * MB // RECORD_BYTES  # records a second; SeaweedFS takes two or three times that here
 # Each writes so many GB.
 PRODUCERS = {
@@ -114,6 +117,24 @@ class Bench(ExitStack):
             puts = _status(broker)["requests"]["put"] * 60 / (time.monotonic() - began)
         self.report(IDLE_PARTITIONS, "PUTs a minute", puts, 10, "A record a second each")
 
+    def floor(self) -> None:
+        """The least that moving can cost: one direct read, checksum and PUT for each object."""
+        path, client, costs = scratch(self) / "segment", self._client(), []
+        count = max(1, round(self.scale * GB / OBJECT_BYTES))
+        with path.open("wb") as file:
+            file.writelines([os.urandom(OBJECT_BYTES)] * count)
+        buffer = memoryview(mmap.mmap(-1, OBJECT_BYTES))
+        for _ in range(self.runs):
+            os.sync()
+            with os.fdopen(os.open(path, os.O_RDONLY | os.O_DIRECT), "rb", buffering=0) as file:
+                before = time.process_time()
+                while file.readinto(buffer):
+                    crc32c(buffer)
+                    client.put(f"floor/{file.tell()}", [buffer], use_multipart=False)
+                costs.append((time.process_time() - before) * GB / file.tell())
+        of = f"From {min(costs):.2f} to {max(costs):.2f}"
+        self.rows.append(["", "The floor of moving, CPU s a GB", figure(median(costs)), "", of])
+
     def _records(self, gigabytes: float) -> int:
         return max(1, round(self.scale * gigabytes * GB / MB)) * MB // RECORD_BYTES
 
@@ -131,11 +152,15 @@ class Bench(ExitStack):
         shutil.rmtree(broker.data_dir)
         return cpu
 
-    def _download(self, prefix: str) -> float:
-        """The bytes a second at which the same objects are fetched, one after another."""
+    def _client(self) -> S3Store:
         keys = {"access_key_id": seaweedfs.KEY, "secret_access_key": seaweedfs.SECRET}
         config = {**keys, "aws_endpoint_url_s3": self.server.endpoint, "region": seaweedfs.REGION}
-        client = S3Store(seaweedfs.BUCKET, config=config, client_options={"allow_http": True})
+        config["unsigned_payload"] = True
+        return S3Store(seaweedfs.BUCKET, config=config, client_options={"allow_http": True})
+
+    def _download(self, prefix: str) -> float:
+        """The bytes a second at which the same objects are fetched, one after another."""
+        client = self._client()
         names = [each["path"] for each in client.list(prefix).collect()]
         began = time.monotonic()
         return sum(len(client.get(name).bytes()) for name in names) / (time.monotonic() - began)
@@ -241,4 +266,5 @@ def objects(compiled: str, runs: int, scale: float) -> str:
             for name in PRODUCERS:
                 bench.producing(partitions, name)
         bench.idle()
+        bench.floor()
     return table(["Partitions", "Measure", "Figure", "Target", "From"], bench.rows)
