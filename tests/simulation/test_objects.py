@@ -25,9 +25,9 @@ def test_a_seed_replays_exactly():
 
 
 def no_intent(patch):
-    async def commit(ledger, changes=()):
+    async def commit(ledger, changes=(), *wait):
         intents = [each for each in changes if isinstance(each, Put) and each.value == b"\xc3"]
-        await original(ledger, [each for each in changes if each not in intents])
+        await original(ledger, [each for each in changes if each not in intents], *wait)
 
     original = Ledger.commit
     patch(Ledger, "commit", commit)
@@ -60,9 +60,9 @@ def uploads_are_swept(patch):
 
 
 def deleting_is_not_fenced(patch):
-    async def commit(ledger, changes=()):
+    async def commit(ledger, changes=(), *wait):
         if changes or ledger.base.epoch == ledger.base._base.epoch:
-            await original(ledger, changes)
+            await original(ledger, changes, *wait)
 
     original = Ledger.commit
     patch(Ledger, "commit", commit)
