@@ -4,9 +4,10 @@ import random
 
 import pytest
 
-from broker.settings import KB
+from broker.settings import KB, MB
 from broker.store.changes import Append, Trim
 from broker.store.interface import BULK_BYTES, StoreError
+from broker.store.local.geometry import Geometry
 from broker.store.local.reader import MOST_TOGETHER
 from tests.simulation.machine import SimulatedFile
 from tests.store.driver import entry, fields
@@ -75,6 +76,35 @@ def test_neighbours_are_read_once_for_all_of_them(monkeypatch):
     pages = read_together(bench, dict.fromkeys(range(1, 5), 0))
 
     assert ([len(page) for page in pages.values()], len(lengths)) == ([10] * 4, 1)
+
+
+def test_a_lone_read_fills_its_page_with_small_entries_that_lie_between_large_ones():
+    bench = Bench(geometry=Geometry())
+    for offset in range(200):
+        small, large = entry(offset, bytes(500)), entry(offset, bytes(12 * KB))
+        bench.shard.commit(Append(1, small), Append(FILLER, large))
+
+    assert len(read_together(bench, {1: 0})[1]) == 200
+
+
+def test_a_small_read_does_not_wait_for_the_rest_of_a_shared_pass(monkeypatch):
+    bench, lengths, found = Bench(geometry=Geometry()), [], []
+    for offset in range(8):
+        bench.shard.commit(*(Append(log, entry(offset, bytes(MB // 4))) for log in range(1, 5)))
+    bench.shard.commit(Append(FILLER, entry(0, b"small")))
+
+    def peek(file, position, length):
+        lengths.append(length)
+        if len(lengths) == 1:
+            bench.shard.raw.read(FILLER, 0, KB, found.extend)
+        return file.read(position, length)
+
+    monkeypatch.setattr(SimulatedFile, "peek", peek)
+    pages = read_together(bench, dict.fromkeys(range(1, 5), 0))
+
+    assert [len(page) for page in pages.values()] == [8] * 4
+    assert [each.data for each in found] == [b"small"]
+    assert lengths.index(len(b"small")) == 1 < len(lengths) - 2
 
 
 def test_damage_fails_only_the_read_that_starts_at_it(monkeypatch):

@@ -49,13 +49,17 @@ class Reader:
         self._files = SegmentReader(segments)
         self._bulk_files = SegmentReader(segments, Mode.READ_ONCE)
         self._bulk_reads: deque[Read] = deque()
+        self._small_reads: deque[Job] = deque()
         self._worker = self._host.worker("reader")
 
     def submit(self, work: Callable[[], T], done: Callable[[T | StoreError], None]) -> None:
+        """Make a small read. It waits for no more than one extent of a bulk read under way."""
+
         def run() -> None:
             self._post(partial(done, self._attempt(work)))
 
-        self._worker.submit(run)
+        self._small_reads.append(run)
+        self._worker.submit(self._make_small_reads)
 
     def read(self, read: Read) -> None:
         """Bulk reads that wait at once are made together, since logs lie side by side on disk."""
@@ -88,6 +92,10 @@ class Reader:
         except Exception as error:  # Whatever went wrong, the read must be answered.
             return failure("read", self._host.path(ROOT), error)
 
+    def _make_small_reads(self) -> None:
+        for _ in range(len(self._small_reads)):
+            self._small_reads.popleft()()
+
     def _read_together(self) -> None:
         """A read that the shared pass leaves empty is made alone, so it gets no other's error."""
         waiting = self._bulk_reads
@@ -114,7 +122,10 @@ class Reader:
         files = self._bulk_files if bulk else self._files
         owners: deque[int] = deque()  # for each row that is yet to be read, the number of its read
         rows = islice(self._merged(reads, owners), MOST_ENTRIES)
-        for extent in islice(extents(rows, bulk), min(len(reads), MOST_TURNS) * MOST_EXTENTS):
+        most = min(len(reads), MOST_TURNS) * MOST_EXTENTS
+        for extent in islice(extents(rows, thrifty=len(reads) > 1), most):
+            if bulk:
+                self._make_small_reads()
             for row, data in files.read(extent):
                 if isinstance(data, DamageError):
                     raise data

@@ -13,18 +13,18 @@ from broker.store.local.segments import Segments
 
 # Reading over a gap this wide costs less than another system call and its wait for the GIL.
 WIDEST_GAP: Final = 64 * KB
-# In bulk, a gap is at most this plus twice the next entry, or most of the copying would be of gaps.
+# A thrifty read's gap is at most this plus twice the next entry, or it would mostly copy gaps.
 THRIFTY_GAP: Final = 8 * KB
 LONGEST_EXTENT: Final = 2 * MB
 OPEN_FILES: Final = {Mode.READ: 16, Mode.READ_ONCE: 2}  # the latter take two descriptors each
 
 
-def extents(rows: Iterable[Row], bulk: bool = False) -> Iterator[list[Row]]:
+def extents(rows: Iterable[Row], thrifty: bool = False) -> Iterator[list[Row]]:
     """Split rows, in their order, into runs that one read covers."""
     run: list[Row] = []
     reach = 0
     for row in rows:
-        gap = min(THRIFTY_GAP + 2 * row.length, WIDEST_GAP) if bulk else WIDEST_GAP
+        gap = min(THRIFTY_GAP + 2 * row.length, WIDEST_GAP) if thrifty else WIDEST_GAP
         if run and not (
             row.segment == run[0].segment
             and run[-1].position <= row.position <= reach + gap
