@@ -1,7 +1,7 @@
 """How logs are packed into objects, and what those cost to write and to read."""
 
 from broker.settings import KB, MB
-from broker.store import StoreError
+from broker.store import BULK_BYTES, StoreError
 from broker.store.objects import layout
 from broker.store.objects.context import Sizes
 from broker.store.objects.ledger import PATIENCE_MS
@@ -38,6 +38,35 @@ def test_objects_are_sorted_and_bounded_whatever_the_mix_of_logs(world):
             assert extent.base == moved[log]
             moved[log] = extent.end
     assert list(moved.values()) == sizes
+
+
+def test_objects_stay_bounded_while_a_trim_hides_the_backlog():
+    world, sizes = TieredLogs(options={"sizes": Sizes()}), Sizes()
+    partitions = world.topic("t", 12, {"local.retention.ms": "3600000"}).partitions
+
+    def give_each_4_mb():
+        for partition in partitions:
+            world.partition = lambda _="t", partition=partition: partition
+            for _ in range(8):
+                world.append("x" * (MB // 2))
+        world.clock.run()
+
+    give_each_4_mb()
+    world.move()
+    world.bucket.hung = True  # so that the sizes after the trims stay unknown
+    for partition in partitions:
+        partition.log.trim(7)
+    world.clock.run()
+    give_each_4_mb()
+    world.clock.advance(1500)
+    world.bucket.resume()
+    world.move()
+    world.move()
+
+    objects = [[extent for _, extent in index] for index in indexes(world)]
+    assert sum(each.end - each.base for extents in objects for each in extents) == 12 * 16
+    largest = max(sum(each.length for each in extents) for extents in objects)
+    assert largest <= (OVERFILL + 1) * sizes.object_bytes + BULK_BYTES
 
 
 def test_a_log_that_cannot_be_read_holds_back_none_that_is_read_with_it(world, monkeypatch):

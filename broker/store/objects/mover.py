@@ -7,6 +7,7 @@ happens in between, an object is either pointed to or going to be deleted.
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from math import ceil
 from typing import Final
 
 from msgspec.structs import replace
@@ -190,21 +191,21 @@ class Mover:
     async def _gather(self, runs: list[Run], size: int, failures: list[StoreError]) -> None:
         """Read for an object that has this much. It stops early at far more than was expected."""
         most = (OVERFILL + 1) * self._context.sizes.object_bytes
-        while size + sum([each.size for each in runs]) < most:
+        page_bytes = min(BULK_BYTES, self._context.sizes.object_bytes)
+        while (room := most - size - sum([each.size for each in runs])) > 0:
             await self._ledger.pause()
-            reading = [each for each in runs if each.open]
+            reading = [each for each in runs if each.open][: ceil(room / page_bytes)]
             if not reading:
                 return
-            for each, page in zip(reading, await self._pages(reading), strict=True):
+            for each, page in zip(reading, await self._pages(reading, page_bytes), strict=True):
                 if isinstance(page, StoreError):
                     failures.append(page)
                     each.open, each.goal.runs = False, 0
                 else:
                     each.take(page)
 
-    async def _pages(self, runs: list[Run]) -> list[list[Entry] | StoreError]:
+    async def _pages(self, runs: list[Run], size: int) -> list[list[Entry] | StoreError]:
         """The next entries of each run: from memory, or else from the base store."""
-        size = min(BULK_BYTES, self._context.sizes.object_bytes)
         pages: dict[Run, list[Entry] | StoreError] = {}
         for each in runs:
             recent = each.goal.state.recent
