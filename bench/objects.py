@@ -45,6 +45,7 @@ STEADY = 50 * MB // RECORD_BYTES  # records a second; SeaweedFS takes two or thr
 PRODUCERS = {
     "librdkafka, 50 MB/s": (partial(librdkafka, rate=STEADY), 0.5),
     "librdkafka with keys, 50 MB/s": (partial(librdkafka, rate=STEADY, keyed=True), 0.5),
+    "librdkafka, flat out": (partial(librdkafka, rate=0), 1),
     "generator, 50 MB/s": (partial(generator, rate=STEADY), 0.5),
     "generator, flat out": (generator, 1),
 }
