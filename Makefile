@@ -25,7 +25,7 @@ LIBRARY_TESTS += tests/logins/test_oidc.py tests/logins/test_key_sources.py
 LIBRARY_TESTS += tests/access/test_expressions.py
 
 .PHONY: run test test-compiled test-extended test-cluster test-lowest test-newest
-.PHONY: lint format bench depth soak fuzz wheel clean
+.PHONY: lint format bench depth soak fuzz wheel environments clean
 
 run: .cache/compiled/.done
 	@exec "$(COMPILED)/triwire" serve $(ARGS)
@@ -78,6 +78,8 @@ fuzz: .venv/.done
 
 wheel: $(WHEELS)/.done
 
+environments: .cache/compiled/.extras $(LOWEST)/.done $(NEWEST)/.done
+
 clean:
 	rm -rf .venv .cache build *.egg-info
 
@@ -92,7 +94,7 @@ $(LOWEST)/.done: pyproject.toml | .venv/.done
 	$(DEV)/python $(PIP) install --no-warn-conflicts --target $(LOWEST) -r $(LOWEST)/requirements.txt
 	@touch $@
 
-$(NEWEST)/.done: pyproject.toml constraints.txt
+$(NEWEST)/.done: pyproject.toml constraints.txt | .venv/.done
 	rm -rf $(NEWEST)
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$(NEWEST)" --channel conda-forge python=$(NEWEST_PYTHON) pip
 	$(NEWEST)/bin/python $(PIP) install --constraint constraints.txt --editable ".[test]"
