@@ -1,5 +1,8 @@
 """A real broker whose clock libfaketime steps, on a directory and on PostgreSQL."""
 
+import os
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -9,6 +12,7 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from compat.cluster.conftest import database, postgres  # noqa: F401
 from compat.cluster.postgres import query
+from compat.toolchains import CHECKOUT
 from compat.waiting import eventually
 from tests.http.rest import Rest, bodies
 from tests.mqtt import wire as mqtt
@@ -153,6 +157,15 @@ def test_a_lease_is_still_renewed_after_every_clock_has_gone_back(start, postgre
     for _ in range(3):
         last = renewed_at()
         assert eventually(lambda last=last: renewed_at() != last)
+
+
+def test_the_pause_that_gathers_small_reads_works_under_a_faked_clock(tmp_path):
+    program = "from protocols.coalescing import Coalescer; Coalescer(None, 500).sleep(0.0005)"
+    env = os.environ | FakedClock(tmp_path, every_clock=False).variables
+    command = [sys.executable, "-c", program]
+    ended = subprocess.run(command, cwd=CHECKOUT, env=env, capture_output=True, timeout=60)
+
+    assert (ended.returncode, ended.stderr) == (0, b"")
 
 
 def test_a_restart_during_a_leap_harms_nothing(start):

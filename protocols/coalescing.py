@@ -7,6 +7,8 @@ while a client waits for each answer, and while sleeping is found to lower the t
 
 import time
 from collections.abc import Callable
+from functools import partial
+from select import select
 from typing import Final, Protocol
 
 from broker.time import NS_PER_MS
@@ -72,7 +74,8 @@ class Coalescer:
         self._due = False
         self.gathered = False  # it has slept, so the next turn may have many reads
         self.now_ns: Callable[[], int] = time.monotonic_ns
-        self.sleep: Callable[[float], None] = time.sleep
+        # Not `time.sleep`, which fails where libfaketime leaves the monotonic clock alone.
+        self.sleep: Callable[[float], object] = partial(select, [], [], [])
 
     def read(self, size: int, patient: bool) -> None:
         """A read has been served. Its client is `patient` if it does not wait for each answer."""
