@@ -39,9 +39,9 @@ HOT = {
     "broker/sessions": "inflight registry session transport",
     "broker/shard": "delays journal keys log packing pager shard throttle",
     "broker/shared_groups": "reader",
-    "broker/store": "changes",
-    "broker/store/local": "commit_log encoding index key_index log_index reader sectors "
-    "segment_reader shard",
+    "broker/store": "changes checksums",
+    "broker/store/local": "buffer_pool commit_log encoding index key_index log_index reader "
+    "sectors segment_reader shard",
     "broker/store/objects": "cache ledger mover pacing reader shard",
     "broker/time": "timer turn",
     "broker/topics": "log_cleaner murmur partition topic",

@@ -35,6 +35,51 @@ class Entry:
         return self.base + self.count
 
 
+class EntryView:
+    """An entry whose data may still lie in the buffer that it was read into, and keeps that alive.
+
+    The data has been checked against `checksum`, its CRC-32C.
+    """
+
+    __slots__ = (
+        "arrival",
+        "base",
+        "checksum",
+        "count",
+        "data",
+        "encoding",
+        "flags",
+        "produced",
+        "producer",
+    )
+
+    def __init__(
+        self,
+        base: int,
+        count: int,
+        encoding: int,
+        flags: int,
+        arrival: int,
+        produced: int,
+        producer: int,
+        data: bytes | memoryview,
+        checksum: int,
+    ) -> None:
+        self.base = base
+        self.count = count
+        self.encoding = encoding
+        self.flags = flags
+        self.arrival = arrival
+        self.produced = produced
+        self.producer = producer
+        self.data = data
+        self.checksum = checksum
+
+    @property
+    def end(self) -> int:
+        return self.base + self.count
+
+
 class Change:
     """One step of a commit. A commit's steps apply in order, all or none."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Final, NamedTuple, Protocol, runtime_checkable
 
-from broker.store.changes import Entry
+from broker.store.changes import Entry, EntryView
 from broker.store.interface import ShardStore, Span, Store, StoreError
 
 # The log with this bit set lists the objects that hold the entries of the log without it.
@@ -117,6 +117,21 @@ class Objects(Protocol):
         """Whether it is making room on the disk, or about to."""
 
     def status(self) -> ObjectStatus: ...
+
+
+@runtime_checkable
+class Viewable(Protocol):
+    """A shard that can hand over entries for an upload without copying their data."""
+
+    def view(
+        self,
+        log: int,
+        offset: int,
+        stop: int,
+        size: int,
+        done: Callable[[list[EntryView] | StoreError], None],
+    ) -> None:
+        """As `ShardStore.read`, for entries that start below `stop`, until they reach `size`."""
 
 
 @runtime_checkable

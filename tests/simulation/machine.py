@@ -40,6 +40,9 @@ class SimulatedFile:
 
     peek = read
 
+    def view(self, position, length):
+        return memoryview(self.peek(position, length))
+
     def write(self, position, data):
         machine = self._machine
         if position + len(data) - self._inode.size > machine.free():
@@ -179,6 +182,9 @@ class Machine:
 
     def free(self):
         return max(0, self._disk.capacity - self._disk.used())
+
+    def trim_memory(self):
+        pass
 
     def _locate(self, name):
         directory, _, leaf = name.rpartition("/")

@@ -8,7 +8,7 @@ from broker.errors import Busy
 from broker.node import Node
 
 LIMIT: Final = "ulimit -n"
-# Beyond those that are open at start-up. The local store needs at most 20 to read segments and
+# Beyond those that are open at start-up. The local store needs at most 32 to read segments and
 # 16 to clean, however many there are, and PostgreSQL's has ten connections. The rest is for what
 # is open for a moment: a new segment, a directory, a certificate, a module, a page of the console.
 RESERVED: Final = 64

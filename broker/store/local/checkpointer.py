@@ -80,6 +80,7 @@ class Checkpointer:
         with suppress(OSError):
             self._disk.measure()
         self._disk.keep_reserve()
+        self._segments.host.trim_memory()
         low = self._disk.usage().low
         if low:
             self._writer.roll()

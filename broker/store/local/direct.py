@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Final
 
 from broker.settings import KB, MB
+from broker.store.local.buffer_pool import BufferPool
 
 # Direct I/O takes whole blocks, from memory that is aligned likewise. No usual disk's are larger.
 BLOCK: Final = 4 * KB
@@ -20,16 +21,27 @@ BUFFER_BYTES: Final = 8 * MB
 class DirectBuffer:
     """For one thread. Its buffer takes memory only as far as writes have filled it."""
 
+    def __init__(self) -> None:
+        self._pool = BufferPool(BUFFER_BYTES)
+
     @cached_property
     def _buffer(self) -> memoryview:
         return memoryview(mmap.mmap(-1, BUFFER_BYTES, mmap.MAP_PRIVATE))
 
     def read(self, descriptor: int, position: int, length: int) -> memoryview:
         """A view of the buffer. It is short at the end of the file, and of the buffer."""
-        start = position % BLOCK
-        stop = start + length
-        found = os.preadv(descriptor, [self._buffer[: stop + -stop % BLOCK]], position - start)
-        return self._buffer[start : min(found, stop)]
+        return _read_into(self._buffer[: _covering(position, length)], descriptor, position, length)
+
+    def view(self, descriptor: int, position: int, length: int) -> memoryview:
+        """As `read`, but later reads leave it as it is."""
+        room = self._pool.take(_covering(position, length))
+        if room is None:
+            return memoryview(bytes(self.read(descriptor, position, length)))
+        return _read_into(room, descriptor, position, length)
+
+    def trim(self) -> None:
+        """From any thread. See `BufferPool.trim`."""
+        self._pool.trim()
 
     def read_head(self, descriptor: int, position: int) -> bytes:
         """What the block holds before a position, which a write there has to repeat."""
@@ -54,6 +66,18 @@ class DirectBuffer:
         buffer[filled:end] = bytes(end - filled)
         write_all(descriptor, buffer[:end], position)
         return bytes(buffer[filled - filled % BLOCK : filled])
+
+
+def _covering(position: int, length: int) -> int:
+    """The size of the blocks that hold these bytes of a file."""
+    stop = position % BLOCK + length
+    return stop + -stop % BLOCK
+
+
+def _read_into(room: memoryview, descriptor: int, position: int, length: int) -> memoryview:
+    start = position % BLOCK
+    found = os.preadv(descriptor, [room], position - start)
+    return room[start : min(found, start + length)]
 
 
 def write_all(descriptor: int, data: memoryview, position: int) -> None:

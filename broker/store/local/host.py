@@ -30,6 +30,9 @@ class File(Closable, Protocol):
     def peek(self, position: int, length: int) -> bytes | memoryview:
         """As `read`, but perhaps in a buffer that the thread's next read uses again."""
 
+    def view(self, position: int, length: int) -> memoryview:
+        """As `read`, but perhaps in a larger buffer, which the result keeps from other use."""
+
     def write(self, position: int, data: bytes) -> None: ...
 
     def append(self, position: int, parts: list[bytes]) -> None:
@@ -100,6 +103,9 @@ class Host(Protocol):
 
     def free(self) -> int:
         """Bytes that the disk can still take."""
+
+    def trim_memory(self) -> None:
+        """Called about every `TICK_MS`, to give back buffers that have gone unused."""
 
     def random(self, length: int) -> bytes: ...
 

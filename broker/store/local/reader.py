@@ -7,9 +7,9 @@ from contextlib import closing
 from functools import partial
 from heapq import merge
 from itertools import islice
-from typing import Final, NamedTuple, TypeVar
+from typing import Any, Final, NamedTuple, TypeVar
 
-from broker.store.changes import Entry
+from broker.store.changes import Entry, EntryView
 from broker.store.interface import BULK_BYTES, Pairs, Seek, StoreError
 from broker.store.local.damage import DamageError, failure
 from broker.store.local.directory import ROOT, SEGMENTS
@@ -22,6 +22,7 @@ from broker.store.local.segments import Segments
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
+Page = list[Entry | EntryView]
 
 # One read stops at these, whatever its byte limit, so that other reads get their turn.
 MOST_ENTRIES: Final = 4096
@@ -31,13 +32,14 @@ MOST_TURNS: Final = 4  # that pass takes up to this many times `MOST_EXTENTS`
 
 
 class Read(NamedTuple):
-    """The arguments of a `ShardStore.read`."""
+    """The arguments of a `ShardStore.read`, or with `stop` those of a `Viewable.view`."""
 
     shard: str
     log: int
     offset: int
     max_bytes: int
-    done: Callable[[list[Entry] | StoreError], None]
+    done: Callable[[Any], None]
+    stop: int | None = None
 
 
 class Reader:
@@ -49,6 +51,7 @@ class Reader:
         self._files = SegmentReader(segments)
         self._bulk_files = SegmentReader(segments, Mode.READ_ONCE)
         self._bulk_reads: deque[Read] = deque()
+        self._views: deque[Read] = deque()
         self._small_reads: deque[Job] = deque()
         self._worker = self._host.worker("reader")
 
@@ -67,7 +70,11 @@ class Reader:
             self.submit(partial(self._entries, read), read.done)
         else:
             self._bulk_reads.append(read)
-            self._worker.submit(self._read_together)
+            self._worker.submit(partial(self._read_together, self._bulk_reads))
+
+    def view(self, read: Read) -> None:
+        self._views.append(read)
+        self._worker.submit(partial(self._read_together, self._views))
 
     def remove(self, segments: set[int]) -> None:
         """Remove segments that a durable checkpoint has no need of, after the reads under way."""
@@ -96,19 +103,18 @@ class Reader:
         for _ in range(len(self._small_reads)):
             self._small_reads.popleft()()
 
-    def _read_together(self) -> None:
+    def _read_together(self, waiting: deque[Read]) -> None:
         """A read that the shared pass leaves empty is made alone, so it gets no other's error."""
-        waiting = self._bulk_reads
         reads = [waiting.popleft() for _ in range(min(len(waiting), MOST_TOGETHER))]
-        pages: list[list[Entry]] = [[] for _ in reads]
+        pages: list[Page] = [[] for _ in reads]
         if len(reads) > 1:
             self._attempt(partial(self._fill, reads, pages))
         for read, page in zip(reads, pages, strict=True):
             self._post(partial(read.done, page or self._attempt(partial(self._entries, read))))
 
-    def _entries(self, read: Read) -> list[Entry]:
+    def _entries(self, read: Read) -> Page:
         """Damage fails the read that starts at it; an earlier read ends before it."""
-        page: list[Entry] = []
+        page: Page = []
         try:
             self._fill([read], [page])
         except DamageError:
@@ -116,20 +122,42 @@ class Reader:
                 raise
         return page
 
-    def _fill(self, reads: list[Read], pages: list[list[Entry]]) -> None:
+    def _fill(self, reads: list[Read], pages: list[Page]) -> None:
         """Add each read's entries to its page, going through the disk in order."""
-        bulk = reads[0].max_bytes >= BULK_BYTES
-        files = self._bulk_files if bulk else self._files
         owners: deque[int] = deque()  # for each row that is yet to be read, the number of its read
         rows = islice(self._merged(reads, owners), MOST_ENTRIES)
         most = min(len(reads), MOST_TURNS) * MOST_EXTENTS
-        for extent in islice(extents(rows, thrifty=len(reads) > 1), most):
+        planned = islice(extents(rows, thrifty=len(reads) > 1), most)
+        if reads[0].stop is None:
+            found: Iterator[Entry | EntryView] = self._copied(planned, reads[0].max_bytes)
+        else:
+            found = self._viewed(list(planned))
+        for entry in found:
+            pages[owners.popleft()].append(entry)
+
+    def _copied(self, planned: Iterator[list[Row]], max_bytes: int) -> Iterator[Entry]:
+        bulk = max_bytes >= BULK_BYTES
+        files = self._bulk_files if bulk else self._files
+        for extent in planned:
             if bulk:
                 self._make_small_reads()
             for row, data in files.read(extent):
                 if isinstance(data, DamageError):
                     raise data
-                pages[owners.popleft()].append(row.entry(data))
+                yield row.entry(data)
+
+    def _viewed(self, planned: list[list[Row]]) -> Iterator[EntryView]:
+        """The reads come first, as code that runs after each one finds the CPU's caches cold."""
+        fetched = []
+        for extent in planned:
+            self._make_small_reads()
+            fetched.append(self._bulk_files.view(extent))
+        for checked in fetched:
+            self._make_small_reads()
+            for row, data in checked:
+                if isinstance(data, DamageError):
+                    raise data
+                yield row.view(data)
 
     def _merged(self, reads: list[Read], owners: deque[int]) -> Iterator[Row]:
         for _, _, number, row in merge(*[self._rows(at, read) for at, read in enumerate(reads)]):
@@ -138,12 +166,15 @@ class Reader:
 
     def _rows(self, number: int, read: Read) -> Iterator[tuple[int, int, int, Row]]:
         """A read's rows, each after its place on the disk and the number of the read."""
-        room, first = read.max_bytes, True
+        room, stop, first = read.max_bytes, read.stop, True
         for row in unpack(self._packed_rows(read)):
-            room -= row.length
-            if room < 0 and not first:
+            if stop is None:
+                over = room < row.length and not first
+            else:
+                over = row.base >= stop or (room <= 0 and not first)
+            if over:
                 return
-            first = False
+            room, first = room - row.length, False
             yield row.segment, row.position, number, row
 
     def _packed_rows(self, read: Read) -> bytes:

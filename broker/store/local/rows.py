@@ -8,7 +8,7 @@ from typing import Final
 
 import msgspec
 
-from broker.store.changes import Entry
+from broker.store.changes import Entry, EntryView
 
 # A row is a head, which a frame carries too, and a place, which is known once that is written.
 HEAD: Final = struct.Struct("<qIBBqqqII")
@@ -50,6 +50,19 @@ class Row(msgspec.Struct, gc=False):
             self.produced,
             self.producer,
             data,
+        )
+
+    def view(self, data: bytes | memoryview) -> EntryView:
+        return EntryView(
+            self.base,
+            self.count,
+            self.encoding,
+            self.flags,
+            self.arrival,
+            self.produced,
+            self.producer,
+            data,
+            self.checksum,
         )
 
 

@@ -1,7 +1,7 @@
 """Fetches the data of entries from segments, in few system calls, and checks it."""
 
-from collections.abc import Iterable, Iterator
-from typing import Final
+from collections.abc import Callable, Iterable, Iterator
+from typing import Final, TypeVar
 
 from fastcrc.crc32 import iscsi as crc32c
 
@@ -11,12 +11,14 @@ from broker.store.local.host import File, Mode
 from broker.store.local.rows import Row
 from broker.store.local.segments import Segments
 
+Data = TypeVar("Data", bound=bytes | memoryview)
+
 # Reading over a gap this wide costs less than another system call and its wait for the GIL.
 WIDEST_GAP: Final = 64 * KB
 # A thrifty read's gap is at most this plus twice the next entry, or it would mostly copy gaps.
 THRIFTY_GAP: Final = 8 * KB
 LONGEST_EXTENT: Final = 2 * MB
-OPEN_FILES: Final = {Mode.READ: 16, Mode.READ_ONCE: 2}  # the latter take two descriptors each
+OPEN_FILES: Final = {Mode.READ: 16, Mode.READ_ONCE: 8}  # the latter take two descriptors each
 
 
 def extents(rows: Iterable[Row], thrifty: bool = False) -> Iterator[list[Row]]:
@@ -38,6 +40,14 @@ def extents(rows: Iterable[Row], thrifty: bool = False) -> Iterator[list[Row]]:
         yield run
 
 
+def _span(extent: list[Row]) -> int:
+    return max([row.position + row.length for row in extent]) - extent[0].position
+
+
+def _itself(data: bytes | memoryview) -> bytes | memoryview:
+    return data
+
+
 class SegmentReader:
     """Not thread-safe."""
 
@@ -48,20 +58,13 @@ class SegmentReader:
 
     def read(self, extent: list[Row]) -> Iterator[tuple[Row, bytes | DamageError]]:
         """Read an extent's entries. Neighbours that hold the same data get the same object."""
-        segment, start = extent[0].segment, extent[0].position
-        stop = max(row.position + row.length for row in extent)
-        try:
-            raw = self._file(segment).peek(start, stop - start)
-        except FileNotFoundError:
-            raw = b""
-        place, data, checksum = (-1, 0), b"", 0
-        for row in extent:
-            if place != (row.position, row.length):
-                place = row.position, row.length
-                data = bytes(raw[row.position - start : row.position - start + row.length])
-                checksum = crc32c(data)
-            intact = checksum == row.checksum and len(data) == row.length
-            yield row, data if intact else self._damage(row)
+        return self._checked(extent, self._fetch(extent, in_place=False), bytes)
+
+    def view(self, extent: list[Row]) -> Iterator[tuple[Row, bytes | memoryview | DamageError]]:
+        """As `read`, with no copy unless the views would keep wide gaps in memory."""
+        if 4 * sum([row.length for row in extent]) < 3 * _span(extent):
+            return iter(list(self.read(extent)))  # before the next read reuses the buffer
+        return self._checked(extent, self._fetch(extent, in_place=True), _itself)
 
     def read_all(self, rows: Iterable[Row]) -> Iterator[tuple[Row, bytes | DamageError]]:
         for extent in extents(rows):
@@ -71,6 +74,28 @@ class SegmentReader:
         """Close the files. A later read opens them again."""
         while self._files:
             self._files.popitem()[1].close()
+
+    def _fetch(self, extent: list[Row], in_place: bool) -> bytes | memoryview:
+        start, length = extent[0].position, _span(extent)
+        try:
+            file = self._file(extent[0].segment)
+            return file.view(start, length) if in_place else file.peek(start, length)
+        except FileNotFoundError:
+            return b""
+
+    def _checked(
+        self, extent: list[Row], raw: bytes | memoryview, keep: Callable[[bytes | memoryview], Data]
+    ) -> Iterator[tuple[Row, Data | DamageError]]:
+        start = extent[0].position
+        place, data, checksum = (-1, 0), keep(b""), 0
+        for row in extent:
+            position, length = row.position, row.length
+            if place != (position, length):
+                place = position, length
+                data = keep(raw[position - start : position - start + length])
+                checksum = crc32c(data)
+            intact = checksum == row.checksum and len(data) == length
+            yield row, data if intact else self._damage(row)
 
     def _file(self, segment: int) -> File:
         file = self._files.pop(segment, None) or self._segments.open(segment, self._mode)

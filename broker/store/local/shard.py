@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from broker.store.changes import Change, Entry
+from broker.store.changes import Change, Entry, EntryView
 from broker.store.interface import Pairs, Seek, Span, StoreError
 from broker.store.local.encoding import encode
 from broker.store.local.index import Index
@@ -55,6 +55,16 @@ class LocalShard:
         done: Callable[[list[Entry] | StoreError], None],
     ) -> None:
         self._reader.read(Read(self._name, log, offset, max_bytes, partial(self._answer, done)))
+
+    def view(
+        self,
+        log: int,
+        offset: int,
+        stop: int,
+        size: int,
+        done: Callable[[list[EntryView] | StoreError], None],
+    ) -> None:
+        self._reader.view(Read(self._name, log, offset, size, partial(self._answer, done), stop))
 
     def find(
         self, log: int, seek: Seek, value: int, start: int, done: Callable[[int | StoreError], None]

@@ -8,6 +8,7 @@ import shutil
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -59,6 +60,9 @@ class SystemFile:
     def peek(self, position: int, length: int) -> bytes | memoryview:
         return self.read(position, length)
 
+    def view(self, position: int, length: int) -> memoryview:
+        return memoryview(self.read(position, length))
+
     def write(self, position: int, data: bytes) -> None:
         write_all(self.descriptor, memoryview(data), position)
         if self._sync_writes:
@@ -87,7 +91,7 @@ class SystemFile:
 
 
 class DirectFile(SystemFile):
-    """A file whose large appends and peeks use direct I/O, if its file system has that."""
+    """A file whose large appends, peeks and views use direct I/O, if its file system has that."""
 
     def __init__(self, path: Path, mode: Mode, buffer: DirectBuffer) -> None:
         super().__init__(path, mode)
@@ -98,15 +102,10 @@ class DirectFile(SystemFile):
         self._head: tuple[int, bytes] | None = None  # where the last append ended, and its block
 
     def peek(self, position: int, length: int) -> bytes | memoryview:
-        if not self._refused and length >= LEAST_DIRECT_READ_BYTES:
-            try:
-                data = self._buffer.read(self._open_direct(), position, length)
-            except OSError:  # if the fault is the disk's, the plain read says where
-                self._refused = True
-            else:
-                rest = length - len(data)
-                return bytes(data) + self.read(position + len(data), rest) if rest else data
-        return self.read(position, length)
+        return self._read_with(self._buffer.read, position, length)
+
+    def view(self, position: int, length: int) -> memoryview:
+        return memoryview(self._read_with(self._buffer.view, position, length))
 
     def append(self, position: int, parts: list[bytes]) -> None:
         if not self._refused and sum(map(len, parts)) >= LEAST_DIRECT_BYTES:
@@ -130,6 +129,19 @@ class DirectFile(SystemFile):
         if self._direct is not None:
             os.close(self._direct)
         super().close()
+
+    def _read_with(
+        self, read: Callable[[int, int, int], memoryview], position: int, length: int
+    ) -> bytes | memoryview:
+        if not self._refused and length >= LEAST_DIRECT_READ_BYTES:
+            try:
+                data = read(self._open_direct(), position, length)
+            except OSError:  # if the fault is the disk's, the plain read says where
+                self._refused = True
+            else:
+                rest = length - len(data)
+                return bytes(data) + self.read(position + len(data), rest) if rest else data
+        return self.read(position, length)
 
     def _open_direct(self) -> int:
         if self._direct is None:
@@ -235,6 +247,10 @@ class SystemHost:
 
     def free(self) -> int:
         return shutil.disk_usage(self._root).free
+
+    def trim_memory(self) -> None:
+        for buffer in self._buffers.values():
+            buffer.trim()
 
     def random(self, length: int) -> bytes:
         return os.urandom(length)

@@ -5,6 +5,8 @@ from typing import Protocol
 
 from broker.store.interface import StoreError
 
+Piece = bytes | memoryview
+
 
 class BucketError(StoreError):
     """A request failed. One that changes something may still have taken effect, or do so later."""
@@ -26,7 +28,7 @@ class Bucket(Protocol):
     def address(self) -> str:
         """The URL and the endpoint: all that says where the objects are."""
 
-    def put(self, name: str, pieces: Sequence[bytes]) -> None:
+    def put(self, name: str, pieces: Sequence[Piece]) -> None:
         """Store the pieces as one object, durably, and whole or not at all."""
 
     def get(self, name: str, start: int = 0, length: int | None = None) -> memoryview:

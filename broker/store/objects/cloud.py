@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from obstore import exceptions
 from obstore.store import AzureStore, GCSStore, S3Store
 
-from broker.store.objects.bucket import BucketError, Missing, Refused
+from broker.store.objects.bucket import BucketError, Missing, Piece, Refused
 
 CLIENTS: Final[dict[str, Any]] = {"s3": S3Store, "gs": GCSStore, "az": AzureStore}
 TIMEOUTS: Final = {"timeout": timedelta(seconds=30), "connect_timeout": timedelta(seconds=3)}
@@ -49,7 +49,7 @@ class CloudBucket:
         except (exceptions.BaseError, OSError, ValueError) as error:
             raise Refused(f"cannot use the object store {url}: {_reason(error)}") from None
 
-    def put(self, name: str, pieces: Sequence[bytes]) -> None:
+    def put(self, name: str, pieces: Sequence[Piece]) -> None:
         with _translating():
             self._client.put(name, pieces, use_multipart=False)
 

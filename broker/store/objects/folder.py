@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Final
 
-from broker.store.objects.bucket import BucketError, Missing, Refused
+from broker.store.objects.bucket import BucketError, Missing, Piece, Refused
 
 UNFINISHED: Final = ".part"
 
@@ -22,7 +22,7 @@ class Folder:
         with self._translating():
             self._root.mkdir(0o700, parents=True, exist_ok=True)
 
-    def put(self, name: str, pieces: Sequence[bytes]) -> None:
+    def put(self, name: str, pieces: Sequence[Piece]) -> None:
         path, draft = self._root / name, self._root / (name + UNFINISHED)
         with self._translating():
             for folder in reversed(Path(name).parents[:-1]):

@@ -11,7 +11,9 @@ from fastcrc.crc32 import iscsi as crc32c
 from msgspec.structs import replace
 
 from broker.settings import KB
-from broker.store.changes import Entry
+from broker.store.changes import Entry, EntryView
+from broker.store.checksums import combine
+from broker.store.objects.bucket import Piece
 
 FORMAT: Final = 1
 MAGIC: Final = b"TRIO"
@@ -25,6 +27,8 @@ MOST_OFFSETS: Final = 2**32 - 1
 MOST_ENTRIES: Final = 4096  # that one read returns
 # Entries that are this large on average are sent as they are, which spares a copy of the object.
 LEAST_PIECE: Final = 16 * KB
+
+Entries = Sequence[Entry | EntryView]
 
 
 class Extent(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -112,18 +116,19 @@ class Contents:
         return entries
 
 
-def encode(name: str, runs: Sequence[tuple[int, list[Entry]]]) -> tuple[list[bytes], list[Extent]]:
+def encode(name: str, runs: Sequence[tuple[int, Entries]]) -> tuple[list[Piece], list[Extent]]:
     """The pieces of an object that holds these logs' entries, and an extent for each log."""
-    pieces: list[bytes] = []
+    pieces: list[Piece] = []
     extents: list[Extent] = []
     position = 0
     for _, entries in runs:
         rows, data = _rows(entries), [entry.data for entry in entries]
-        first, size, checksum = entries[0], sum(map(len, data)), 0
+        first, size = entries[0], sum(map(len, data))
         if size < LEAST_PIECE * len(data):
             data = [b"".join(data)]
-        for piece in data:
-            checksum = crc32c(piece, checksum)
+            checksum = crc32c(data[0])
+        else:
+            checksum = _checksum(entries)
         place = (name, position, len(rows), crc32c(rows), size, checksum)
         times = (max([each.arrival for each in entries]), max([each.produced for each in entries]))
         extents.append(
@@ -151,7 +156,18 @@ def index_of(whole: memoryview) -> list[tuple[int, Extent]] | None:
     return msgspec.msgpack.decode(index, type=list[tuple[int, Extent]])
 
 
-def _rows(entries: list[Entry]) -> bytes:
+def _checksum(entries: Entries) -> int:
+    """Data that has just been checked is not gone through again."""
+    checksum = 0
+    for each in entries:
+        if isinstance(each, EntryView):
+            checksum = combine(checksum, each.checksum, len(each.data))
+        else:
+            checksum = crc32c(each.data, checksum)
+    return checksum
+
+
+def _rows(entries: Entries) -> bytes:
     rows: list[bytes] = []
     position = 0
     for each in entries:

@@ -12,15 +12,15 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from broker.store.changes import Append, Change, Entry, Put
+from broker.store.changes import Append, Change, Entry, EntryView, Put
 from broker.store.interface import BULK_BYTES, StoreError
 from broker.store.objects import layout, records
-from broker.store.objects.bucket import Bucket
-from broker.store.objects.layout import Extent
+from broker.store.objects.bucket import Bucket, Piece
+from broker.store.objects.layout import Entries, Extent
 from broker.store.objects.ledger import Job, Ledger, LogState, Wait
 from broker.store.objects.ownership import Ownership
 from broker.store.objects.requests import PUT
-from broker.store.tier import POINTERS
+from broker.store.tier import POINTERS, Viewable
 from broker.time import Future, run
 
 # A round takes no more than so many objects of one log, so that the others do not wait for it.
@@ -48,12 +48,16 @@ class Run:
 
     def __init__(self, goal: Goal, limit: int) -> None:
         self.goal = goal
-        self.entries: list[Entry] = []
+        self.entries: list[Entry | EntryView] = []
         self.size = 0
         self.open = True
         self._limit = limit
 
-    def take(self, page: list[Entry]) -> None:
+    @property
+    def room(self) -> int:
+        return self._limit - self.size
+
+    def take(self, page: Entries) -> None:
         goal, entries = self.goal, self.entries
         page = [entry for entry in page if entry.base < goal.stop]
         if not page:
@@ -75,13 +79,13 @@ class Run:
 class Upload:
     def __init__(self) -> None:
         self.goals: list[Goal] = []
-        self.runs: list[tuple[int, list[Entry]]] = []
+        self.runs: list[tuple[int, Entries]] = []
         self.size = 0
         self.name = ""
         self.intent = b""
         self.extents: list[Extent] = []
         self.stored = self.doubtful = self.used = False
-        self._pieces: list[bytes] = []
+        self._pieces: list[Piece] = []
 
     def put(self, bucket: Bucket) -> int:
         """Runs off the loop. A second attempt sends the same bytes under the same name."""
@@ -103,6 +107,7 @@ class Mover:
         self._ledger = ledger
         self._context = ledger.context
         self._ownership = ownership
+        self._viewable = ledger.base if isinstance(ledger.base, Viewable) else None
         self._looked_at = 0  # the backlog when every log was last looked at
         self._uploads: deque[Upload] = deque()
         self._drained: Callable[[None], None] | None = None
@@ -197,30 +202,37 @@ class Mover:
             reading = [each for each in runs if each.open][: ceil(room / page_bytes)]
             if not reading:
                 return
-            for each, page in zip(reading, await self._pages(reading, page_bytes), strict=True):
+            pages = await self._pages(reading, page_bytes, max(page_bytes, room // len(reading)))
+            for each, page in zip(reading, pages, strict=True):
                 if isinstance(page, StoreError):
                     failures.append(page)
                     each.open, each.goal.runs = False, 0
                 else:
                     each.take(page)
 
-    async def _pages(self, runs: list[Run], size: int) -> list[list[Entry] | StoreError]:
-        """The next entries of each run: from memory, or else from the base store."""
-        pages: dict[Run, list[Entry] | StoreError] = {}
+    async def _pages(self, runs: list[Run], size: int, share: int) -> list[Entries | StoreError]:
+        """The next entries of each run: from memory, or else from the base store.
+
+        A view brings nothing that is not wanted, so it may take up to the run's `share`.
+        """
+        pages: dict[Run, Entries | StoreError] = {}
         for each in runs:
             recent = each.goal.state.recent
             if recent is not None and (page := recent(each.goal.offset, size)):
                 pages[each] = page
 
         def read_rest(done: Callable[[None], None]) -> None:
-            def answered(asker: Run, page: list[Entry] | StoreError) -> None:
+            def answered(asker: Run, page: Entries | StoreError) -> None:
                 pages[asker] = page
                 if len(pages) == len(runs):
                     done(None)
 
             for each in [each for each in runs if each not in pages]:
-                goal = each.goal
-                self._ledger.base.read(goal.state.id, goal.offset, size, partial(answered, each))
+                goal, log, answer = each.goal, each.goal.state.id, partial(answered, each)
+                if self._viewable is None:
+                    self._ledger.base.read(log, goal.offset, size, answer)
+                else:
+                    self._viewable.view(log, goal.offset, goal.stop, min(share, each.room), answer)
 
         if len(pages) < len(runs):
             await Future(read_rest)
