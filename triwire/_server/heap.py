@@ -10,7 +10,7 @@ M_TRIM_THRESHOLD: Final = -1
 M_MMAP_THRESHOLD: Final = -3
 M_ARENA_MAX: Final = -8
 REUSED_BYTES: Final = 8 * MB
-OBJECT_BYTES: Final = 32 * MB  # more than nearly any object takes
+EXTENT_BYTES: Final = 10 * MB  # more than nearly any GET of the object store brings
 
 
 def reuse_large_buffers() -> None:
@@ -26,13 +26,14 @@ def share_one_heap() -> None:
     """Have all threads allocate from one heap. This must come before the store starts its own.
 
     glibc gives each thread a heap, which keeps the extents that were freed in it: a replay of
-    100 partitions from an object store took 212 MB so, and 173 MB with one heap. That heap keeps
-    two objects' worth of what is freed, or each upload and download would fault in new pages.
+    100 partitions from an object store took 212 MB so, and 173 MB with one heap. Downloads use it,
+    or each would fault in new pages. Larger blocks do not: with those of up to 32 MB in it, the
+    holes that they left came to 200 MB.
     """
     import ctypes
 
     with suppress(AttributeError):  # another C library
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_ARENA_MAX, 1)
-        mallopt(M_MMAP_THRESHOLD, OBJECT_BYTES)
-        mallopt(M_TRIM_THRESHOLD, 2 * OBJECT_BYTES)
+        mallopt(M_MMAP_THRESHOLD, EXTENT_BYTES)
+        mallopt(M_TRIM_THRESHOLD, 2 * EXTENT_BYTES)

@@ -10,7 +10,7 @@ from collections import deque
 from functools import partial
 from typing import Final, NamedTuple, Protocol
 
-from broker.settings import KB, MINUTE, SECOND
+from broker.settings import KB, MB, MINUTE, SECOND
 from broker.store.objects.bucket import Bucket, BucketError, Missing
 from broker.store.objects.layout import Contents, Extent
 from broker.store.objects.requests import GET, Action, Requests
@@ -39,6 +39,8 @@ GATHER_MS: Final = 2  # for the other partitions of the same fetch to ask for th
 LEAST_COST: Final = 8 * KB
 # An extent of this size gets a GET of its own, which spares a copy: under 300 GETs a GB.
 LARGE_BYTES: Final = 3584 * KB
+# Smaller ones share a GET of up to this size, which is held besides the copies made from it.
+SHARED_BYTES: Final = 8 * MB
 
 
 class Owner(Protocol):
@@ -139,7 +141,8 @@ class Cache:
             return False
         group = self._group(block)
         complete = len(group) >= min(extent.neighbours + 1, len(self._by_owner))
-        if not (complete or block.cost >= LARGE_BYTES) or not self._make_room(group, 1):
+        worthwhile = block.cost >= LARGE_BYTES or _cost(group) > SHARED_BYTES - LARGE_BYTES
+        if not (complete or worthwhile) or not self._make_room(group, 1):
             return False
         self._start(group)
         return True
@@ -182,18 +185,19 @@ class Cache:
             return [block]
         expected = {block, *self._expected.get(block.extent.name, ())}
         group: list[Block] = []
-        reach = 0
+        start = reach = 0
         for each in sorted(expected, key=lambda each: each.extent.position):
             if each.cost < LARGE_BYTES:
-                if each.extent.position - reach >= LARGE_BYTES:  # too far to fetch across
+                position, length = each.extent.position, each.extent.length
+                too_far = position - reach >= LARGE_BYTES
+                if not group or too_far or position + length - start > SHARED_BYTES:
                     if block in group:
                         break
-                    group = []
+                    group, start = [], position
                 group.append(each)
-                reach = each.extent.position + each.extent.length
-        span = group[-1].extent.position + group[-1].extent.length - group[0].extent.position
-        cost = sum([each.cost for each in group])
-        return group if span <= 2 * cost and 2 * cost <= self._limit else [block]
+                reach = position + length
+        cost = _cost(group)
+        return group if reach - start <= 2 * cost and 2 * cost <= self._limit else [block]
 
     def _admit(self) -> None:
         while self._queue and self._requests.has_room(GET):
@@ -211,11 +215,11 @@ class Cache:
 
     def _make_room(self, group: list[Block], kept_before: int) -> bool:
         """Evict, if that frees enough. An extent that is over the limit is held alone."""
-        excess = self._size - max(0, self._limit - sum([each.cost for each in group]))
+        excess = self._size - max(0, self._limit - _cost(group))
         if excess <= 0:
             return True
         idle = [each for each in self._held if each.contents and each.kept_until < kept_before]
-        if sum([each.cost for each in idle]) < excess:
+        if _cost(idle) < excess:
             return False
         for block in sorted(idle, key=lambda each: (each.kept_until, each.expires)):
             if excess > 0:
@@ -304,6 +308,10 @@ class Cache:
         waiters, block.waiters = block.waiters, {}
         for wake in waiters:
             self._clock.soon(wake)
+
+
+def _cost(blocks: list[Block]) -> int:
+    return sum([each.cost for each in blocks])
 
 
 def _fetch(extents: list[Extent], with_data: bool, bucket: Bucket) -> Fetched:
