@@ -40,8 +40,8 @@ HOT = {
     "broker/shard": "delays journal keys log packing pager shard throttle",
     "broker/shared_groups": "reader",
     "broker/store": "changes checksums",
-    "broker/store/local": "buffer_pool commit_log encoding index key_index log_index reader "
-    "sectors segment_reader shard",
+    "broker/store/local": "buffer_pool commit_log direct encoding index key_index log_index "
+    "reader sectors segment_reader shard",
     "broker/store/objects": "cache ledger mover pacing reader shard",
     "broker/time": "timer turn",
     "broker/topics": "log_cleaner murmur partition topic",

@@ -151,12 +151,11 @@ class PostingClock(FakeClock):
 class TieredSubject(Subject):
     """The subject of the stores' contract, with the logs that `moves` accepts in a bucket."""
 
-    def __init__(self, start, bucket, moves):
+    def __init__(self, start, bucket, moves, sizes=SMALL):
         def start_tiered(post):
             clock = PostingClock(post)
-            return tiered(
-                start(post), bucket, clock, lambda work: post(work()), object_store_flush_ms=0
-            )
+            options = {"sizes": sizes, "object_store_flush_ms": 0}
+            return tiered(start(post), bucket, clock, lambda work: post(work()), **options)
 
         self.moves = moves
         super().__init__(start_tiered)

@@ -1,23 +1,34 @@
 """How logs are packed into objects, and what those cost to write and to read."""
 
+import random
+
+import pytest
+
 from broker.settings import KB, MB
-from broker.store import BULK_BYTES, StoreError
+from broker.store import BULK_BYTES, Append, StoreError
 from broker.store.objects import layout
+from broker.store.objects.cache import SHARED_BYTES
 from broker.store.objects.context import Sizes
 from broker.store.objects.ledger import PATIENCE_MS
 from broker.store.objects.mover import LOGS_AT_ONCE, OVERFILL
-from tests.objects.rig import SMALL, TieredLogs
+from tests.objects.rig import SMALL, MemoryBucket, TieredLogs, TieredSubject
+from tests.store.driver import entry, fields
+from tests.store.test_contract import STORES
 
 
 def produce(world, sizes, value="x" * 50):
     """Give each partition of a new topic so many batches, all in one commit."""
-    topic = world.cold_topic(partitions=len(sizes))
-    for partition, count in zip(topic.partitions, sizes, strict=True):
+    partitions = world.cold_topic(partitions=len(sizes)).partitions
+    append_to_each(world, partitions, sizes, value)
+    return partitions
+
+
+def append_to_each(world, partitions, sizes, value):
+    for partition, count in zip(partitions, sizes, strict=True):
         world.partition = lambda _="t", partition=partition: partition
         for _ in range(count):
             world.append(value)
     world.clock.run()
-    return topic.partitions
 
 
 def indexes(world):
@@ -44,20 +55,13 @@ def test_objects_stay_bounded_while_a_trim_hides_the_backlog():
     world, sizes = TieredLogs(options={"sizes": Sizes()}), Sizes()
     partitions = world.topic("t", 12, {"local.retention.ms": "3600000"}).partitions
 
-    def give_each_4_mb():
-        for partition in partitions:
-            world.partition = lambda _="t", partition=partition: partition
-            for _ in range(8):
-                world.append("x" * (MB // 2))
-        world.clock.run()
-
-    give_each_4_mb()
+    append_to_each(world, partitions, [8] * 12, "x" * (MB // 2))
     world.move()
     world.bucket.hung = True  # so that the sizes after the trims stay unknown
     for partition in partitions:
         partition.log.trim(7)
     world.clock.run()
-    give_each_4_mb()
+    append_to_each(world, partitions, [8] * 12, "x" * (MB // 2))
     world.clock.advance(1500)
     world.bucket.resume()
     world.move()
@@ -116,3 +120,43 @@ def test_large_extents_of_one_object_are_fetched_apart_and_small_ones_together()
     world.clock.advance(10)
 
     assert (len(downloaded), world.objects.status().requests["get"] - gets) == (6, 4)
+
+
+def test_small_extents_of_a_large_object_share_gets_of_a_bounded_size(monkeypatch):
+    world, lengths, downloaded = TieredLogs(options={"sizes": Sizes()}), [], []
+    partitions = produce(world, [1] * LOGS_AT_ONCE, "x" * (MB - 2 * KB))
+    world.move()
+    assert len(world.bucket.names) == 1
+    get = world.bucket.get
+
+    def noting(name, start=0, length=None):
+        lengths.append(length)
+        return get(name, start, length)
+
+    monkeypatch.setattr(world.bucket, "get", noting)
+    for partition in partitions:
+        partition.log.ready(0, lambda: downloaded.append(True))
+    world.clock.advance(10)
+
+    assert (len(downloaded), len(lengths)) == (LOGS_AT_ONCE, 2)
+    assert max(lengths) <= SHARED_BYTES
+
+
+@pytest.mark.parametrize("largest", [KB, 100 * KB, 3 * MB])
+def test_entries_that_are_uploaded_from_the_disk_s_buffers_read_back_whole(tmp_path, largest):
+    chance, bucket = random.Random(largest), MemoryBucket()
+    stored = {log: [] for log in (1, 2, 3)}
+    appends = []
+    for log in chance.choices(list(stored), k=24):
+        stored[log].append(entry(len(stored[log]), chance.randbytes(chance.randrange(largest))))
+        appends.append(Append(log, stored[log][-1]))
+    subject = TieredSubject(STORES["local"](tmp_path), bucket, lambda _: True, Sizes())
+    try:
+        shard = subject.open()
+        shard.commit(*appends)
+
+        for log, entries in stored.items():
+            assert shard.raw.placement(log).local == 0
+            assert fields([shard.read(log, each.base, 1)[0] for each in entries]) == fields(entries)
+    finally:
+        subject.store.close()

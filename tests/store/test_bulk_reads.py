@@ -1,8 +1,10 @@
 """Bulk reads that wait at once share a pass over the disk, and each gets what it would alone."""
 
 import random
+from functools import partial
 
 import pytest
+from fastcrc.crc32 import iscsi as crc32c
 
 from broker.settings import KB, MB
 from broker.store.changes import Append, Trim
@@ -16,11 +18,22 @@ from tests.store.test_space import Bench
 FILLER = 99
 
 
-def read_together(bench, offsets):
+def read(shard, log, offset, done):
+    shard.read(log, offset, BULK_BYTES, done)
+
+
+def view(shard, log, offset, done, stop=2**62, size=BULK_BYTES):
+    shard.view(log, offset, stop, size, done)
+
+
+both_ways = pytest.mark.parametrize("ask", [read, view])
+
+
+def read_together(bench, offsets, ask=read):
     """The page, or the error, for each log from its offset."""
     pages = {}
     for log, offset in offsets.items():
-        bench.shard.raw.read(log, offset, BULK_BYTES, lambda it, log=log: pages.update({log: it}))
+        ask(bench.shard.raw, log, offset, partial(pages.__setitem__, log))
     bench.clock.run()
     return pages
 
@@ -36,8 +49,9 @@ def data(log, offset):
     return b"log %d, offset %d;" % (log, offset) + bytes(KB)
 
 
+@both_ways
 @pytest.mark.parametrize("seed", range(5))
-def test_each_log_reads_as_it_would_alone_after_cleaning(seed):
+def test_each_log_reads_as_it_would_alone_after_cleaning(seed, ask):
     chance, bench = random.Random(seed), Bench()
     stored = {log: [] for log in range(1, MOST_TOGETHER + 5)}
     for turn in range(150):
@@ -55,7 +69,7 @@ def test_each_log_reads_as_it_would_alone_after_cleaning(seed):
     found = {log: [] for log in stored}
     reading = dict(starts)
     while reading:
-        pages = read_together(bench, reading)
+        pages = read_together(bench, reading, ask)
         reading = {log: page[-1].end for log, page in pages.items() if page}
         for log, page in pages.items():
             found[log] += page
@@ -87,7 +101,8 @@ def test_a_lone_read_fills_its_page_with_small_entries_that_lie_between_large_on
     assert len(read_together(bench, {1: 0})[1]) == 200
 
 
-def test_a_small_read_does_not_wait_for_the_rest_of_a_shared_pass(monkeypatch):
+@both_ways
+def test_a_small_read_does_not_wait_for_the_rest_of_a_shared_pass(monkeypatch, ask):
     bench, lengths, found = Bench(geometry=Geometry()), [], []
     for offset in range(8):
         bench.shard.commit(*(Append(log, entry(offset, bytes(MB // 4))) for log in range(1, 5)))
@@ -100,14 +115,15 @@ def test_a_small_read_does_not_wait_for_the_rest_of_a_shared_pass(monkeypatch):
         return file.read(position, length)
 
     monkeypatch.setattr(SimulatedFile, "peek", peek)
-    pages = read_together(bench, dict.fromkeys(range(1, 5), 0))
+    pages = read_together(bench, dict.fromkeys(range(1, 5), 0), ask)
 
     assert [len(page) for page in pages.values()] == [8] * 4
     assert [each.data for each in found] == [b"small"]
     assert lengths.index(len(b"small")) == 1 < len(lengths) - 2
 
 
-def test_damage_fails_only_the_read_that_starts_at_it(monkeypatch):
+@both_ways
+def test_damage_fails_only_the_read_that_starts_at_it(monkeypatch, ask):
     bench = interleaved((1, 2, 3), 5)
 
     def peek(file, position, length):
@@ -117,7 +133,7 @@ def test_damage_fails_only_the_read_that_starts_at_it(monkeypatch):
         )
 
     monkeypatch.setattr(SimulatedFile, "peek", peek)
-    pages = read_together(bench, {1: 0, 2: 0, 3: 0})
+    pages = read_together(bench, {1: 0, 2: 0, 3: 0}, ask)
 
     assert isinstance(pages[1], StoreError)
     assert "(offsets 0 to 0) are damaged" in str(pages[1])
@@ -125,3 +141,24 @@ def test_damage_fails_only_the_read_that_starts_at_it(monkeypatch):
         [data(2, offset) for offset in range(3)],
         [data(3, offset) for offset in range(5)],
     ]
+
+
+@pytest.mark.parametrize(
+    ("stop", "size", "bases"),
+    [(9, 1, [2]), (9, 2 * KB, [2, 3]), (9, 3 * KB, [2, 3, 4]), (4, MB, [2, 3]), (2, MB, [])],
+)
+def test_a_view_ends_at_its_stop_or_once_it_has_its_size(stop, size, bases):
+    page = read_together(interleaved((1, 2), 9), {1: 2}, partial(view, stop=stop, size=size))[1]
+
+    assert [(each.base, each.data, each.checksum) for each in page] == [
+        (base, data(1, base), crc32c(data(1, base))) for base in bases
+    ]
+
+
+def test_a_view_keeps_no_wide_gaps_in_memory():
+    bench = interleaved(range(1, 5), 10)
+    (alone,) = read_together(bench, {1: 0}, view).values()
+    together = read_together(bench, dict.fromkeys(range(1, 5), 0), view)
+
+    assert {type(each.data) for each in alone} == {bytes}
+    assert {type(each.data) for page in together.values() for each in page} == {memoryview}

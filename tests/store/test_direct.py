@@ -92,3 +92,23 @@ def test_a_read_is_made_although_direct_io_cannot_be_had(tmp_path, monkeypatch):
 
     with closing(SystemHost(tmp_path, direct_io=True).open("log", Mode.READ_ONCE)) as reader:
         assert reader.peek(1, LARGE) == b"x" * (LARGE - 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_view_stays_as_it_was_whatever_is_read_later(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(direct, "BUFFER_BYTES", 2 * LARGE)
+    chance, held = random.Random(seed), []
+    data = chance.randbytes(5 * LARGE + chance.randrange(BLOCK))
+    (tmp_path / "log").write_bytes(data)
+
+    with closing(SystemHost(tmp_path, direct_io=True).open("log", Mode.READ_ONCE)) as reader:
+        for _ in range(200):
+            start = chance.choice([0, len(data) + 1, chance.randrange(len(data))])
+            length = chance.choice([1, LEAST_DIRECT_READ_BYTES, LARGE, 2 * LARGE + 3])
+            held.append((reader.view(start, length)[1:], data[start : start + length][1:]))
+            reader.peek(chance.randrange(len(data)), LARGE)
+            if chance.random() < 0.6:
+                view, expected = held.pop(chance.randrange(len(held)))
+                assert bytes(view) == expected
+
+    assert all(bytes(view) == expected for view, expected in held)

@@ -3,7 +3,6 @@
 import errno
 import mmap
 import os
-from functools import cached_property
 from typing import Final
 
 from broker.settings import KB, MB
@@ -23,10 +22,7 @@ class DirectBuffer:
 
     def __init__(self) -> None:
         self._pool = BufferPool(BUFFER_BYTES)
-
-    @cached_property
-    def _buffer(self) -> memoryview:
-        return memoryview(mmap.mmap(-1, BUFFER_BYTES, mmap.MAP_PRIVATE))
+        self._buffer = memoryview(mmap.mmap(-1, BUFFER_BYTES, mmap.MAP_PRIVATE))
 
     def read(self, descriptor: int, position: int, length: int) -> memoryview:
         """A view of the buffer. It is short at the end of the file, and of the buffer."""

@@ -99,6 +99,7 @@ class Ledger:
         self.unsettled: dict[LogState, None] = {}
         # Of the logs that are being moved: the bytes that wait, and all their local bytes.
         self.backlog = self.movable = 0
+        self.backlogs: dict[LogState, int] = {}  # of each log that has one
         self._spans = base.logs()
         self._changes: list[Change] = []
         self._waiters: list[Done] = []
@@ -129,6 +130,10 @@ class Ledger:
         self.backlog += backlog - state.counted[0]
         self.movable += movable - state.counted[1]
         state.counted = backlog, movable
+        if backlog:
+            self.backlogs[state] = backlog
+        else:
+            self.backlogs.pop(state, None)
 
     def touch(self, state: LogState) -> None:
         """The next commit changes this log."""

@@ -108,7 +108,6 @@ class Mover:
         self._context = ledger.context
         self._ownership = ownership
         self._viewable = ledger.base if isinstance(ledger.base, Viewable) else None
-        self._looked_at = 0  # the backlog when every log was last looked at
         self._uploads: deque[Upload] = deque()
         self._drained: Callable[[None], None] | None = None
 
@@ -116,7 +115,6 @@ class Mover:
         """Start a round of uploads if one is due."""
         if not self.waiting or not self.job.free or not self._may_be_due():
             return
-        self._looked_at = self._ledger.backlog
         context, sizes = self._context, self._context.sizes
         self.waiting = {
             state: since
@@ -126,9 +124,7 @@ class Mover:
         backlogs = {state: state.backlog for state in self.waiting if state.next_upload < state.end}
         if not backlogs:
             return
-        enough = min(max(sizes.object_bytes, sizes.extent_bytes * len(backlogs)), sizes.round_bytes)
-        plenty = len(backlogs) > 1 and sum(backlogs.values()) >= enough
-        if plenty or self._pressed():
+        if self._plenty(len(backlogs), sum(backlogs.values())) or self._pressed():
             runs = dict.fromkeys(backlogs, OBJECTS_A_LOG)
         else:
             runs = {state: size // sizes.object_bytes for state, size in backlogs.items()}
@@ -138,8 +134,14 @@ class Mover:
             if runs[state]
         ]
         if goals:
-            self.began, self._looked_at = context.clock.now(), 0
+            self.began = context.clock.now()
             self.job.start(self._round(deque(goals)))
+
+    def _plenty(self, logs: int, backlog: int) -> bool:
+        """Whether several logs have enough between them to share objects."""
+        sizes = self._context.sizes
+        enough = min(max(sizes.object_bytes, sizes.extent_bytes * logs), sizes.round_bytes)
+        return logs > 1 and backlog >= enough
 
     def _pressed(self) -> bool:
         """Whether the backlog can wait no longer for objects to fill."""
@@ -149,9 +151,12 @@ class Mover:
 
     def _may_be_due(self) -> bool:
         """Spares thousands of quiet logs a look at each tick."""
-        backlog, object_bytes = self._ledger.backlog, self._context.sizes.object_bytes
-        grown = backlog >= object_bytes and 8 * abs(backlog - self._looked_at) >= object_bytes
-        return grown or self._pressed()
+        backlogs = self._ledger.backlogs
+        return (
+            self._plenty(len(backlogs), self._ledger.backlog)
+            or max(backlogs.values(), default=0) >= self._context.sizes.object_bytes
+            or self._pressed()
+        )
 
     async def _round(self, goals: deque[Goal]) -> None:
         """Raises the error of any log that could not be read, once the others have moved."""
