@@ -128,10 +128,11 @@ class Viewable(Protocol):
         log: int,
         offset: int,
         stop: int,
-        size: int,
+        max_bytes: int,
+        enough: int,
         done: Callable[[list[EntryView] | StoreError], None],
     ) -> None:
-        """As `ShardStore.read`, for entries that start below `stop`, until they reach `size`."""
+        """As `ShardStore.read`, but it ends at the offset `stop`, or once it has `enough` bytes."""
 
 
 @runtime_checkable

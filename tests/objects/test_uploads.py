@@ -10,7 +10,7 @@ from broker.store.objects import layout
 from broker.store.objects.cache import SHARED_BYTES
 from broker.store.objects.context import Sizes
 from broker.store.objects.ledger import PATIENCE_MS
-from broker.store.objects.mover import LOGS_AT_ONCE, OVERFILL
+from broker.store.objects.mover import LOGS_AT_ONCE, OVERFILL, Goal
 from tests.objects.rig import SMALL, MemoryBucket, TieredLogs, TieredSubject
 from tests.store.driver import entry, fields
 from tests.store.test_contract import STORES
@@ -160,3 +160,29 @@ def test_entries_that_are_uploaded_from_the_disk_s_buffers_read_back_whole(tmp_p
             assert fields([shard.read(log, each.base, 1)[0] for each in entries]) == fields(entries)
     finally:
         subject.store.close()
+
+
+def test_small_logs_between_large_ones_are_put_together():
+    world = TieredLogs(options={"sizes": Sizes()})
+    produce(world, [8, 1] * 8, "x" * (MB // 2))
+    world.move()
+
+    with_small = [index for index in indexes(world) if any(each.size < MB for _, each in index)]
+    assert len(with_small) == 1 < len(world.bucket.names)
+    assert [log for log, _ in with_small[0]] == sorted(log for log, _ in with_small[0])
+
+
+def test_objects_from_the_disk_stay_bounded_when_the_backlog_is_underestimated(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(Goal, "expected", property(lambda _: 0, lambda *_: None), raising=False)
+    bucket, sizes, data = MemoryBucket(), Sizes(), bytes(BULK_BYTES - 100)
+    subject = TieredSubject(STORES["local"](tmp_path), bucket, lambda _: True, sizes)
+    try:
+        subject.open().commit(*(Append(log, entry(at, data)) for at in (0, 1) for log in range(12)))
+    finally:
+        subject.store.close()
+
+    largest = max(len(bucket.objects[name]) for name in bucket.names)
+    assert OVERFILL * sizes.object_bytes < largest
+    assert largest <= (OVERFILL + 1) * sizes.object_bytes + BULK_BYTES

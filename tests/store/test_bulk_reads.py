@@ -1,6 +1,9 @@
 """Bulk reads that wait at once share a pass over the disk, and each gets what it would alone."""
 
+import gc
 import random
+import weakref
+from array import array
 from functools import partial
 
 import pytest
@@ -22,8 +25,8 @@ def read(shard, log, offset, done):
     shard.read(log, offset, BULK_BYTES, done)
 
 
-def view(shard, log, offset, done, stop=2**62, size=BULK_BYTES):
-    shard.view(log, offset, stop, size, done)
+def view(shard, log, offset, done, stop=2**62, max_bytes=BULK_BYTES, enough=2**62):
+    shard.view(log, offset, stop, max_bytes, enough, done)
 
 
 both_ways = pytest.mark.parametrize("ask", [read, view])
@@ -144,11 +147,18 @@ def test_damage_fails_only_the_read_that_starts_at_it(monkeypatch, ask):
 
 
 @pytest.mark.parametrize(
-    ("stop", "size", "bases"),
-    [(9, 1, [2]), (9, 2 * KB, [2, 3]), (9, 3 * KB, [2, 3, 4]), (4, MB, [2, 3]), (2, MB, [])],
+    ("limit", "bases"),
+    [
+        ({"enough": 1}, [2]),
+        ({"enough": 3 * KB}, [2, 3, 4]),
+        ({"max_bytes": 1}, [2]),
+        ({"max_bytes": 3 * KB}, [2, 3]),
+        ({"stop": 4}, [2, 3]),
+        ({"stop": 2}, []),
+    ],
 )
-def test_a_view_ends_at_its_stop_or_once_it_has_its_size(stop, size, bases):
-    page = read_together(interleaved((1, 2), 9), {1: 2}, partial(view, stop=stop, size=size))[1]
+def test_a_view_ends_at_the_first_of_its_limits(limit, bases):
+    page = read_together(interleaved((1, 2), 9), {1: 2}, partial(view, **limit))[1]
 
     assert [(each.base, each.data, each.checksum) for each in page] == [
         (base, data(1, base), crc32c(data(1, base))) for base in bases
@@ -162,3 +172,21 @@ def test_a_view_keeps_no_wide_gaps_in_memory():
 
     assert {type(each.data) for each in alone} == {bytes}
     assert {type(each.data) for page in together.values() for each in page} == {memoryview}
+
+
+@pytest.mark.parametrize("damaged", [0, 3])
+def test_damage_keeps_no_buffer_until_garbage_is_collected(monkeypatch, damaged):
+    bench, buffers = interleaved((1,), 5), weakref.WeakValueDictionary()
+
+    def damaging(file, position, length):
+        found = file.read(position, length).replace(b"offset %d" % damaged, b"offset ?")
+        buffers[position] = buffer = array("B", found)
+        return memoryview(buffer)
+
+    monkeypatch.setattr(SimulatedFile, "view", damaging)
+    gc.disable()
+    try:
+        failed = isinstance(read_together(bench, {1: 0}, view)[1], StoreError)
+        assert (failed, len(buffers)) == (not damaged, 0)
+    finally:
+        gc.enable()

@@ -9,8 +9,9 @@ from broker.node import Node
 
 LIMIT: Final = "ulimit -n"
 # Beyond those that are open at start-up. The local store needs at most 32 to read segments and
-# 16 to clean, however many there are, and PostgreSQL's has ten connections. The rest is for what
-# is open for a moment: a new segment, a directory, a certificate, a module, a page of the console.
+# 16 to clean, however many there are, and PostgreSQL's has ten connections. An object store adds
+# nine, or 22 with diskless topics. The rest is for what is open for a moment: a new segment,
+# a directory, a certificate, a module, a page of the console.
 RESERVED: Final = 64
 # For new connections in their TLS handshake or being refused as busy, once the rest are taken.
 SPARE: Final = 32

@@ -40,6 +40,7 @@ class Read(NamedTuple):
     max_bytes: int
     done: Callable[[Any], None]
     stop: int | None = None
+    enough: int = 0
 
 
 class Reader:
@@ -97,7 +98,8 @@ class Reader:
         try:
             return work()
         except Exception as error:  # Whatever went wrong, the read must be answered.
-            return failure("read", self._host.path(ROOT), error)
+            # Its traceback would keep the pass's buffers until the next garbage collection.
+            return failure("read", self._host.path(ROOT), error).with_traceback(None)
 
     def _make_small_reads(self) -> None:
         for _ in range(len(self._small_reads)):
@@ -117,9 +119,10 @@ class Reader:
         page: Page = []
         try:
             self._fill([read], [page])
-        except DamageError:
+        except DamageError as error:
             if not page:
                 raise
+            error.__traceback__ = None
         return page
 
     def _fill(self, reads: list[Read], pages: list[Page]) -> None:
@@ -166,15 +169,14 @@ class Reader:
 
     def _rows(self, number: int, read: Read) -> Iterator[tuple[int, int, int, Row]]:
         """A read's rows, each after its place on the disk and the number of the read."""
-        room, stop, first = read.max_bytes, read.stop, True
+        size, max_bytes, stop, first = 0, read.max_bytes, read.stop, True
         for row in unpack(self._packed_rows(read)):
-            if stop is None:
-                over = room < row.length and not first
-            else:
-                over = row.base >= stop or (room <= 0 and not first)
-            if over:
+            if stop is not None and (row.base >= stop or size >= read.enough):
                 return
-            room, first = room - row.length, False
+            size += row.length
+            if size > max_bytes and not first:
+                return
+            first = False
             yield row.segment, row.position, number, row
 
     def _packed_rows(self, read: Read) -> bytes:

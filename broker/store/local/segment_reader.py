@@ -18,7 +18,8 @@ WIDEST_GAP: Final = 64 * KB
 # A thrifty read's gap is at most this plus twice the next entry, or it would mostly copy gaps.
 THRIFTY_GAP: Final = 8 * KB
 LONGEST_EXTENT: Final = 2 * MB
-OPEN_FILES: Final = {Mode.READ: 16, Mode.READ_ONCE: 8}  # the latter take two descriptors each
+# The latter take two descriptors each. A round of uploads passes over its segments for each object.
+OPEN_FILES: Final = {Mode.READ: 16, Mode.READ_ONCE: 8}
 
 
 def extents(rows: Iterable[Row], thrifty: bool = False) -> Iterator[list[Row]]:
@@ -100,11 +101,9 @@ class SegmentReader:
 
     def _file(self, segment: int) -> File:
         file = self._files.pop(segment, None) or self._segments.open(segment, self._mode)
-        if len(self._files) >= self._most_files:
-            # Uploads pass over the same segments for each object, so the oldest is needed first.
-            order = reversed if self._mode is Mode.READ_ONCE else iter
-            self._files.pop(next(order(self._files))).close()
         self._files[segment] = file
+        if len(self._files) > self._most_files:
+            self._files.pop(next(iter(self._files))).close()
         return file
 
     def _damage(self, row: Row) -> DamageError:

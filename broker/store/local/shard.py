@@ -61,10 +61,12 @@ class LocalShard:
         log: int,
         offset: int,
         stop: int,
-        size: int,
+        max_bytes: int,
+        enough: int,
         done: Callable[[list[EntryView] | StoreError], None],
     ) -> None:
-        self._reader.view(Read(self._name, log, offset, size, partial(self._answer, done), stop))
+        answer = partial(self._answer, done)
+        self._reader.view(Read(self._name, log, offset, max_bytes, answer, stop, enough))
 
     def find(
         self, log: int, seek: Seek, value: int, start: int, done: Callable[[int | StoreError], None]

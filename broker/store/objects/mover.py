@@ -16,6 +16,7 @@ from broker.store.changes import Append, Change, Entry, EntryView, Put
 from broker.store.interface import BULK_BYTES, StoreError
 from broker.store.objects import layout, records
 from broker.store.objects.bucket import Bucket, Piece
+from broker.store.objects.cache import LARGE_BYTES
 from broker.store.objects.layout import Entries, Extent
 from broker.store.objects.ledger import Job, Ledger, LogState, Wait
 from broker.store.objects.ownership import Ownership
@@ -128,11 +129,9 @@ class Mover:
             runs = dict.fromkeys(backlogs, OBJECTS_A_LOG)
         else:
             runs = {state: size // sizes.object_bytes for state, size in backlogs.items()}
-        goals = [
-            Goal(state, min(runs[state], OBJECTS_A_LOG))
-            for state in sorted(runs, key=lambda state: state.id)
-            if runs[state]
-        ]
+        # Small extents can share a GET only if no large one lies between them.
+        order = sorted(runs, key=lambda state: (backlogs[state] >= LARGE_BYTES, state.id))
+        goals = [Goal(state, min(runs[state], OBJECTS_A_LOG)) for state in order if runs[state]]
         if goals:
             self.began = context.clock.now()
             self.job.start(self._round(deque(goals)))
@@ -187,6 +186,8 @@ class Mover:
                 elif goal.offset >= goal.stop and goal.state in self.waiting:
                     self.waiting[goal.state] = self.began
         goals.extendleft(reversed(unmet))
+        upload.goals.sort(key=lambda goal: goal.state.id)
+        upload.runs.sort(key=lambda each: each[0])
         return upload
 
     def _next_runs(self, goals: deque[Goal], size: int) -> list[Run]:
@@ -237,7 +238,7 @@ class Mover:
                 if self._viewable is None:
                     self._ledger.base.read(log, goal.offset, size, answer)
                 else:
-                    self._viewable.view(log, goal.offset, goal.stop, min(share, each.room), answer)
+                    self._viewable.view(log, goal.offset, goal.stop, share, each.room, answer)
 
         if len(pages) < len(runs):
             await Future(read_rest)
