@@ -183,6 +183,7 @@ def test_objects_from_the_disk_stay_bounded_when_the_backlog_is_underestimated(
     finally:
         subject.store.close()
 
-    largest = max(len(bucket.objects[name]) for name in bucket.names)
+    objects = [layout.index_of(bucket.get(name)) for name in bucket.names]
+    largest = max(sum(each.size for _, each in index) for index in objects)
     assert OVERFILL * sizes.object_bytes < largest
     assert largest <= (OVERFILL + 1) * sizes.object_bytes + BULK_BYTES
