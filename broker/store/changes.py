@@ -38,7 +38,8 @@ class Entry:
 class EntryView:
     """An entry whose data may still lie in the buffer that it was read into, and keeps that alive.
 
-    The data has been checked against `checksum`, its CRC-32C.
+    The data has been checked against `checksum`, its CRC-32C. It is not an `Entry`, whose readers
+    all rely on `data` being bytes.
     """
 
     __slots__ = (

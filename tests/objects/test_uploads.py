@@ -7,7 +7,7 @@ import pytest
 from broker.settings import KB, MB
 from broker.store import BULK_BYTES, Append, StoreError
 from broker.store.objects import layout
-from broker.store.objects.cache import SHARED_BYTES
+from broker.store.objects.cache import SHARED_GET_BYTES
 from broker.store.objects.context import Sizes
 from broker.store.objects.ledger import PATIENCE_MS
 from broker.store.objects.mover import LOGS_AT_ONCE, OVERFILL, Goal
@@ -139,7 +139,7 @@ def test_small_extents_of_a_large_object_share_gets_of_a_bounded_size(monkeypatc
     world.clock.advance(10)
 
     assert (len(downloaded), len(lengths)) == (LOGS_AT_ONCE, 2)
-    assert max(lengths) <= SHARED_BYTES
+    assert max(lengths) <= SHARED_GET_BYTES
 
 
 @pytest.mark.parametrize("largest", [KB, 100 * KB, 3 * MB])

@@ -55,7 +55,6 @@ class SegmentReader:
     def __init__(self, segments: Segments, mode: Mode = Mode.READ) -> None:
         self._segments = segments
         self._mode = mode
-        self._most_files = OPEN_FILES[mode]
         self._files: dict[int, File] = {}  # the least recently used first
 
     def read(self, extent: list[Row]) -> Iterator[tuple[Row, bytes | DamageError]]:
@@ -102,7 +101,7 @@ class SegmentReader:
     def _file(self, segment: int) -> File:
         file = self._files.pop(segment, None) or self._segments.open(segment, self._mode)
         self._files[segment] = file
-        if len(self._files) > self._most_files:
+        if len(self._files) > OPEN_FILES[self._mode]:
             self._files.pop(next(iter(self._files))).close()
         return file
 

@@ -40,7 +40,7 @@ LEAST_COST: Final = 8 * KB
 # An extent of this size gets a GET of its own, which spares a copy: under 300 GETs a GB.
 LARGE_BYTES: Final = 3584 * KB
 # Smaller ones share a GET of up to this size, which is held besides the copies made from it.
-SHARED_BYTES: Final = 8 * MB
+SHARED_GET_BYTES: Final = 8 * MB
 
 
 class Owner(Protocol):
@@ -141,7 +141,7 @@ class Cache:
             return False
         group = self._group(block)
         complete = len(group) >= min(extent.neighbours + 1, len(self._by_owner))
-        worthwhile = block.cost >= LARGE_BYTES or _cost(group) > SHARED_BYTES - LARGE_BYTES
+        worthwhile = block.cost >= LARGE_BYTES or _cost(group) > SHARED_GET_BYTES - LARGE_BYTES
         if not (complete or worthwhile) or not self._make_room(group, 1):
             return False
         self._start(group)
@@ -190,7 +190,7 @@ class Cache:
             if each.cost < LARGE_BYTES:
                 position, length = each.extent.position, each.extent.length
                 too_far = position - reach >= LARGE_BYTES
-                if not group or too_far or position + length - start > SHARED_BYTES:
+                if not group or too_far or position + length - start > SHARED_GET_BYTES:
                     if block in group:
                         break
                     group, start = [], position

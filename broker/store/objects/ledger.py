@@ -57,7 +57,7 @@ class LogState:
         self.edits = 0  # when this changes, what has been read for an upload is void
         self.examined = 0  # nothing below this offset is left to upload
         self.release_at = 0  # none of its local copies is too old before this time
-        self.counted = (0, 0)  # its part of the ledger's `backlog` and `movable`
+        self.movable = 0  # its part of the ledger's
 
     @property
     def next_upload(self) -> int:
@@ -127,13 +127,11 @@ class Ledger:
     def recount(self, state: LogState) -> None:
         """A log's bytes or its storage class have changed."""
         backlog, movable = state.backlog, 0 if state.retention is None else state.local
-        self.backlog += backlog - state.counted[0]
-        self.movable += movable - state.counted[1]
-        state.counted = backlog, movable
+        self.backlog += backlog - self.backlogs.pop(state, 0)
+        self.movable += movable - state.movable
+        state.movable = movable
         if backlog:
             self.backlogs[state] = backlog
-        else:
-            self.backlogs.pop(state, None)
 
     def touch(self, state: LogState) -> None:
         """The next commit changes this log."""

@@ -67,14 +67,14 @@ class Run:
             goal.offset = goal.stop
         for entry in page:
             too_wide = bool(entries) and entry.end - entries[0].base > layout.MOST_OFFSETS
-            if self.size >= self._limit or too_wide:
+            if self.room <= 0 or too_wide:
                 self.open = False
                 break
             entries.append(entry)
             goal.offset = entry.end
             goal.expected -= len(entry.data)
             self.size += len(entry.data) + layout.ROW.size
-        self.open = self.open and goal.offset < goal.stop and self.size < self._limit
+        self.open = self.open and goal.offset < goal.stop and self.room > 0
 
 
 class Upload:
@@ -170,7 +170,7 @@ class Mover:
 
     async def _fill(self, goals: deque[Goal], failures: list[StoreError]) -> Upload:
         """Gather an object from the first goals, and put back those that need another."""
-        upload, unmet = Upload(), list[Goal]()
+        upload, taken, unmet = Upload(), list[Run](), list[Goal]()
         while goals and not unmet and upload.size < self._context.sizes.object_bytes:
             runs = self._next_runs(goals, upload.size)
             await self._gather(runs, upload.size, failures)
@@ -178,16 +178,16 @@ class Mover:
                 goal = each.goal
                 goal.runs -= 1
                 if each.entries:
-                    upload.goals.append(goal)
-                    upload.runs.append((goal.state.id, each.entries))
+                    taken.append(each)
                     upload.size += each.size
                 if goal.offset < goal.stop and goal.runs > 0:
                     unmet.append(goal)
                 elif goal.offset >= goal.stop and goal.state in self.waiting:
                     self.waiting[goal.state] = self.began
         goals.extendleft(reversed(unmet))
-        upload.goals.sort(key=lambda goal: goal.state.id)
-        upload.runs.sort(key=lambda each: each[0])
+        taken.sort(key=lambda each: each.goal.state.id)
+        upload.goals = [each.goal for each in taken]
+        upload.runs = [(each.goal.state.id, each.entries) for each in taken]
         return upload
 
     def _next_runs(self, goals: deque[Goal], size: int) -> list[Run]:
